@@ -1,0 +1,1 @@
+"""Lowering: from the tracer's IR to machine code. Internal."""

@@ -1,0 +1,1 @@
+"""Layouts of register and shared tiles, and their inference."""

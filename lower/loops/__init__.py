@@ -1,0 +1,1 @@
+"""The target-neutral loop IR, and the passes that build it."""

@@ -1,0 +1,135 @@
+"""The loop IR: what every back end reads.
+
+It is a `Program` whose expressions never touch memory: there is no Read and no Choose. Of the
+tracer's statements it keeps Let, For, Parallel, While, If, Scope, Leave, Quiet, Hold, Take, Extern
+and Exit; `Program.requires` has become an `If` that exits with MISS. The rest are below.
+
+An expression is evaluated where a statement first needs it, and a Let is such a statement. So a Let
+is how work is hoisted, and nothing that can raise a floating-point error is evaluated ahead of the
+If that guards it. A Sym may be bound in several blocks, but never while it is in scope.
+
+Inside `Lanes`, statements run for all lanes in step. A value *varies* if it depends on the lane or
+on a varying Register. Only Let, For (of uniform extent), If and the statements that access memory
+and Registers appear there. An If whose condition varies idles the lanes that fail it, and is
+skipped when all do. Idle lanes touch no memory, change no Register and raise no floating-point
+error.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tracer.ir.expr import DType, Expr, Func, Sym
+from tracer.ir.ops import Op
+from tracer.ir.program import Block, Statement
+
+
+class Memory(Enum):
+    STACK = "stack"  # of a small constant size; never held by a Slot or handed to the caller
+    HEAP = "heap"
+    RESULT = "result"  # a new ndarray with the Func's extents and strides
+
+
+@dataclass(frozen=True, eq=False)
+class Acquire(Statement):
+    """Bind a Func to new storage of `size` elements, aligned for vectors unless it is a result.
+
+    Whatever is still bound when the program or a Parallel turn ends is released then.
+    """
+
+    func: Func
+    size: Expr
+    memory: Memory
+
+
+@dataclass(frozen=True, eq=False)
+class Release(Statement):
+    """The Func, bound by Acquire or Take, is not used again before it is bound anew."""
+
+    func: Func
+
+
+@dataclass(frozen=True, eq=False)
+class Poll(Statement):
+    """Count work towards the next look at pending signals, which may end the program."""
+
+    work: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes(Statement):
+    """Run the body with `var` = 0 to `count - 1` in step. `count` is a power of two."""
+
+    var: Sym
+    count: int
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Statement):
+    """The slope of the address in the lane picks the access: 0, 1, a stride, or none (a gather)."""
+
+    sym: Sym
+    func: Func
+    address: Expr  # in elements
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    """Lanes take effect in order, so of several with one address the last wins.
+
+    With `combine`, each lane in turn replaces the element by `combine(element, value)`; then
+    either the address varies or there are no lanes.
+    """
+
+    func: Func
+    address: Expr
+    value: Expr
+    combine: Op | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Register:
+    """A mutable value, undefined until it is assigned. A uniform one ignores idle lanes."""
+
+    name: str
+    dtype: DType
+    varying: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Assign(Statement):
+    register: Register
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Fetch(Statement):
+    sym: Sym
+    register: Register
+
+
+@dataclass(frozen=True, eq=False)
+class Combine(Statement):
+    """Reduce across lanes whose numbers differ only in `bits`; all of them get the result.
+
+    Such lanes are idle or active together. With every bit set, the result is uniform.
+    """
+
+    sym: Sym
+    op: Op
+    value: Expr
+    bits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Convert(Statement):
+    """Move a register tile to another layout. No lane is idle.
+
+    Lane `l` of `syms[s]` is lane `m` of `values[t]`, where `(t, m) = sources[s][l]`.
+    """
+
+    syms: tuple[Sym, ...]
+    values: tuple[Expr, ...]
+    sources: tuple[tuple[tuple[int, int], ...], ...]

@@ -1,0 +1,1 @@
+"""Passes that decide what is computed where, from IR to IR."""

@@ -1,0 +1,28 @@
+"""The machine that code is made for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """What scheduling and code generation need to know about a CPU."""
+
+    triple: str
+    cpu: str
+    features: str  # in LLVM's spelling: "+avx2,+fma,-avx512f"
+    l1_bytes: int = 32 * 1024
+    l2_bytes: int = 512 * 1024
+
+    def has(self, feature: str) -> bool:
+        return f",+{feature}," in f",{self.features},"
+
+    @property
+    def vector_bits(self) -> int:
+        return 512 if self.has_masks else 256 if self.has("avx2") else 128
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether a load or store of some lanes costs about as much as one of all."""
+        return self.has("avx512bw") and self.has("avx512vl") and self.has("avx512dq")

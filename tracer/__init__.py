@@ -1,0 +1,1 @@
+"""Tracing: from Python functions to IR. Internal."""

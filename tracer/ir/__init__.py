@@ -1,0 +1,1 @@
+"""The IR that the tracer produces and lowering consumes. Internal."""

@@ -1,0 +1,231 @@
+"""Expressions: immutable, and interned so that equal ones are the same object.
+
+Build them with the functions here and in `index`, never with the classes (Sym and Func aside).
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tracer.ir import ops
+from tracer.ir.ops import OPS, Op
+
+DType: TypeAlias = np.dtype[Any]
+BOOL: DType = np.dtype(np.bool_)
+INDEX: DType = np.dtype(np.int64)
+
+_T = TypeVar("_T")
+_serials = itertools.count()
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+_NOTHING: frozenset[Any] = frozenset()
+
+
+def union(sets: Iterable[frozenset[_T]]) -> frozenset[_T]:
+    """The union, which is one of the given sets wherever that is possible."""
+    result: frozenset[_T] = _NOTHING
+    for other in sets:
+        if not other <= result:
+            result = other if result <= other else result | other
+    return result
+
+
+class Expr:
+    """One element's value. `free` and `funcs` hold all the Syms and Funcs below it."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "free", "funcs", "serial")
+
+    def __init__(self, dtype: DType, args: tuple[Expr, ...] = ()) -> None:
+        self.dtype = dtype
+        self.args = args
+        self.serial = next(_serials)
+        self.free: frozenset[Sym] = union([a.free for a in args])
+        self.funcs: frozenset[Func] = union([a.funcs for a in args])
+
+
+class Const(Expr):
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value.dtype)
+        self.value = value  # a NumPy scalar
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+class Sym(Expr):
+    """A name that is bound once: a parameter, a Let, a loop counter or an axis of a domain."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, dtype: DType = INDEX) -> None:
+        super().__init__(dtype)
+        self.name = name  # for reports only; it need not be unique
+        self.free = frozenset((self,))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Apply(Expr):
+    __slots__ = ("op",)
+
+    def __init__(self, op: Op, args: tuple[Expr, ...], dtype: DType) -> None:
+        super().__init__(dtype, args)
+        self.op = op
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name}: {self.dtype}>"
+
+
+class Choose(Expr):
+    """`args[1] if args[0] else args[2]`. Unlike `where`, it evaluates only the chosen arm."""
+
+    __slots__ = ()
+
+
+class Read(Expr):
+    """The element of `func` at `args`, as it is when the enclosing statement begins.
+
+    The index must be in range wherever the Read is evaluated.
+    """
+
+    __slots__ = ("func",)
+
+    def __init__(self, func: Func, index: tuple[Expr, ...]) -> None:
+        super().__init__(func.dtype, index)
+        self.func = func
+        self.funcs = self.funcs | {func}
+
+    def __repr__(self) -> str:
+        return f"{self.func.name}{list(self.args)}"
+
+
+Monomial: TypeAlias = tuple[Expr, ...]
+
+
+class Poly(Expr):
+    """Index arithmetic in normal form: a sum of coefficient * product of atoms.
+
+    An atom is any INDEX expression but a Const or a Poly; `args` lists them.
+    """
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        super().__init__(INDEX, tuple(dict.fromkeys(a for atoms, _ in terms for a in atoms)))
+        self.terms = terms
+
+    def __repr__(self) -> str:
+        return " + ".join("*".join(map(repr, (c, *atoms))) for atoms, c in self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Func:
+    """An array's storage. Its Definitions are the statements that write it, in program order."""
+
+    name: str  # for reports only
+    dtype: DType
+    extents: tuple[Expr, ...]
+    strides: tuple[Expr, ...]  # in elements
+
+    @property
+    def ndim(self) -> int:
+        return len(self.extents)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def intern(kind: type[_T], *fields: Any) -> _T:
+    key = (kind, *fields)
+    node: _T | None = _interned.get(key)
+    if node is None:
+        node = _interned[key] = kind(*fields)
+    return node
+
+
+def const(value: Any, dtype: DType) -> Const:
+    scalar = dtype.type(value)
+    key = (Const, dtype, scalar.tobytes())  # by bits: -0.0 is not 0.0, and NaN is itself
+    node: Const | None = _interned.get(key)
+    if node is None:
+        node = _interned[key] = Const(scalar)
+    return node
+
+
+TRUE = const(True, BOOL)
+FALSE = const(False, BOOL)
+
+
+def read(func: Func, index: Sequence[Expr] = ()) -> Expr:
+    return intern(Read, func, tuple(index))
+
+
+def apply(op: Op, args: Sequence[Expr], dtype: DType) -> Expr:
+    """`op(*args)`. Constants fold unless that would lose a floating-point warning or an error."""
+    if op is ops.WHERE and (isinstance(args[0], Const) or args[1] is args[2]):
+        return args[2] if args[0] is FALSE else args[1]
+    values = [a.value for a in args if isinstance(a, Const)]
+    if len(values) == len(args):
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                return const(ops.evaluate(op, values, dtype)[()], dtype)
+        except (FloatingPointError, ValueError):
+            pass
+    return intern(Apply, op, tuple(args), dtype)
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    return value if value.dtype == dtype else apply(ops.CAST, (value,), dtype)
+
+
+def where(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    return apply(ops.WHERE, (condition, then, otherwise), then.dtype)
+
+
+def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    if isinstance(condition, Const) or then is otherwise:
+        return otherwise if condition is FALSE else then
+    return intern(Choose, then.dtype, (condition, then, otherwise))
+
+
+def is_op(e: Expr, name: str) -> bool:
+    return isinstance(e, Apply) and e.op.name == name
+
+
+def _connect(name: str, conditions: Iterable[Expr], neutral: Expr, decisive: Expr) -> Expr:
+    result = neutral
+    for c in dict.fromkeys(conditions):
+        if c is decisive:
+            return c
+        if c is not neutral:
+            result = c if result is neutral else apply(OPS[name], (result, c), BOOL)
+    return result
+
+
+def all_of(*conditions: Expr) -> Expr:
+    return _connect("logical_and", conditions, TRUE, FALSE)
+
+
+def any_of(*conditions: Expr) -> Expr:
+    return _connect("logical_or", conditions, FALSE, TRUE)
+
+
+def negation(condition: Expr) -> Expr:
+    if is_op(condition, "logical_not") and condition.args[0].dtype == BOOL:
+        return condition.args[0]
+    return apply(OPS["logical_not"], (condition,), BOOL)
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    """The conditions that `all_of` would join to give this one."""
+    if is_op(condition, "logical_and") and condition.args[0].dtype == BOOL:
+        return [c for a in condition.args for c in conjuncts(a)]
+    return [] if condition is TRUE else [condition]

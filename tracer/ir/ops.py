@@ -1,0 +1,134 @@
+"""The op table: every operation on elements is one row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """An operation on elements whose operands already have the dtypes of NumPy's loop."""
+
+    name: str
+    function: Callable[..., Any]  # folds constants, runs in the interpreter, judges in tests
+    cost: int = 1  # in additions; fusion weighs this before it recomputes a value
+    output: int = 0  # which result, where `function` has several
+
+    @property
+    def ufunc(self) -> np.ufunc | None:
+        return self.function if isinstance(self.function, np.ufunc) else None
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+def _complex(real: Any, imag: Any) -> Any:
+    z = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
+    z.real, z.imag = real, imag
+    return z
+
+
+def _overflows(operation: np.ufunc) -> Callable[[Any, Any], Any]:
+    def test(a: Any, b: Any) -> Any:
+        exact = operation(np.asarray(a).astype(object), np.asarray(b).astype(object))
+        limits = np.iinfo(np.asarray(a).dtype)
+        return np.asarray((exact < limits.min) | (exact > limits.max), bool)
+
+    return test
+
+
+# Operations that are not ufuncs. The node's dtype says what CAST and BITCAST give.
+CAST = Op("cast", _unchanged)
+BITCAST = Op("bitcast", _unchanged, 0)
+WHERE = Op("where", np.where)
+REAL = Op("real", np.real, 0)
+IMAG = Op("imag", np.imag, 0)
+COMPLEX = Op("complex", _complex, 0)
+ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add))
+SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract))
+MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3)
+
+# Index arithmetic. QUOTIENT rounds down, and treats a divisor below 1 as 1.
+QUOTIENT = Op("quotient", lambda a, b: a // np.maximum(b, 1), 20)
+NONNEGATIVE = Op("nonnegative", lambda a: a >= 0)
+
+_UFUNCS_BY_COST = {
+    1: """add subtract multiply negative positive absolute fabs square conjugate sign signbit
+        copysign maximum minimum fmax fmin floor ceil trunc rint deg2rad rad2deg radians degrees
+        equal not_equal less less_equal greater greater_equal isnan isinf isfinite
+        logical_and logical_or logical_xor logical_not
+        bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count""",
+    3: "heaviside nextafter spacing ldexp",
+    8: "divide reciprocal sqrt",
+    20: "floor_divide remainder fmod exp exp2 expm1 log log2 log10 log1p hypot",
+    30: "sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh cbrt",
+    50: "power float_power arctan2 logaddexp logaddexp2 gcd lcm",
+}
+_OTHER_UFUNC_COST = 50
+
+OPS: dict[str, Op] = {
+    name: Op(name, getattr(np, name), cost)
+    for cost, names in _UFUNCS_BY_COST.items()
+    for name in names.split()
+}
+_BY_UFUNC = {(op.function, op.output): op for op in OPS.values()}
+
+
+def op_for(ufunc: np.ufunc, output: int = 0) -> Op:
+    """The row for one result of a ufunc. One without a row, such as SciPy's, gets one here."""
+    if (ufunc, output) not in _BY_UFUNC:
+        # The name reaches generated source and the cache key; back ends match on it.
+        stem = "".join(c for c in ufunc.__name__ if c.isascii() and c.isalnum())
+        name = f"ufunc_{stem}_{output}"
+        while any(op.name == name for op in _BY_UFUNC.values()):
+            name += "_"
+        _BY_UFUNC[ufunc, output] = Op(name, ufunc, _OTHER_UFUNC_COST, output)
+    return _BY_UFUNC[ufunc, output]
+
+
+def evaluate(op: Op, operands: list[Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Apply an op to NumPy values."""
+    if op.ufunc is not None:
+        signature = (*(np.asarray(x).dtype for x in operands), *[None] * op.ufunc.nout)
+        result = op.ufunc(*operands, signature=signature)
+        return np.asarray(result[op.output] if op.ufunc.nout > 1 else result)
+    result = np.asarray(op.function(*operands))
+    if op is BITCAST:
+        return result.view(dtype)
+    if result.dtype.kind == "c" and dtype.kind not in "cb":
+        result = result.real
+    return result.astype(dtype, copy=False)
+
+
+def identity(op: Op, dtype: np.dtype[Any]) -> Any:
+    """The value that leaves any other unchanged when a reduction combines the two."""
+    if op.name in ("maximum", "minimum"):
+        if dtype.kind == "b":
+            return op.name == "minimum"
+        low, high = (-np.inf, np.inf)
+        if dtype.kind in "iu":
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        limit = low if op.name == "maximum" else high
+        return complex(limit, limit) if dtype.kind == "c" else limit
+    if op.name in ("fmax", "fmin"):
+        return np.nan if dtype.kind in "fc" else identity(OPS[op.name[1:] + "imum"], dtype)
+    if op.name == "add" and dtype.kind in "fc":
+        return -dtype.type(0)
+    return np.array(_IDENTITIES[op.name]).astype(dtype)[()]
+
+
+_IDENTITIES = {
+    **dict.fromkeys(("add", "logical_or", "logical_xor", "bitwise_or", "bitwise_xor"), 0),
+    **dict.fromkeys(("multiply", "logical_and"), 1),
+    "bitwise_and": -1,
+}
+# What a Definition may combine with: ops that can be regrouped and have an identity.
+COMBINERS = frozenset(OPS[name] for name in (*_IDENTITIES, "maximum", "minimum", "fmax", "fmin"))

@@ -1,0 +1,235 @@
+"""Statements and programs.
+
+A Sym or a Func is in scope from the statement that binds it to the end of that block. A value that
+changes, such as one carried round a loop, lives in a Func of no dimensions; an array that changes
+identity lives in a Slot.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from tracer.ir.expr import TRUE, Expr, Func, Sym
+from tracer.ir.ops import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    line: int = field(default=0, kw_only=True)  # in the user's source
+
+
+Block: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Range:
+    """One axis of a domain: `var` takes the values 0 to `extent - 1`, or none if that is <= 0."""
+
+    var: Sym
+    extent: Expr
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`func[index] = value` at each point of a domain for which `where` holds.
+
+    At other points neither `index` nor `value` is evaluated. Where several points write one
+    element, the last in row-major order wins; with `combine`, the element becomes
+    `combine(element, value)` for each. So a reduction is a Definition whose index leaves out some
+    axes, and may be regrouped along those; a scatter keeps its order.
+    """
+
+    func: Func
+    index: tuple[Expr, ...]
+    value: Expr  # of func's dtype
+    combine: Op | None = None  # one of ops.COMBINERS
+    where: Expr = TRUE
+    # Set by lowering only: a reduction starts from this constant, not from the element.
+    initial: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Realize(Statement):
+    """Run Definitions over a domain. As in NumPy, all reads come before the first write.
+
+    A domain of no axes has one point: that is a scalar store. The tracer gives each Realize one
+    Definition and the Syms `index.AXES[:rank]`; lowering merges and renames.
+    """
+
+    domain: tuple[Range, ...]
+    definitions: tuple[Definition, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Let(Statement):
+    """Name a value. This is the only way to keep what a Read saw past later writes."""
+
+    sym: Sym
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate(Statement):
+    """Bind a Func to new storage with undefined contents.
+
+    Its strides are dense in some order, and its extents are not negative and read no memory.
+    """
+
+    func: Func
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A variable that refers to storage and keeps it alive. It is visible everywhere."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Hold(Statement):
+    """Point a Slot at the storage of a Func, `offset` elements from the Func's first."""
+
+    slot: Slot
+    func: Func
+    offset: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Take(Statement):
+    """Bind a Func to what a Slot points at. Nothing is copied: writes reach the held storage."""
+
+    func: Func
+    slot: Slot
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A strided window on a Func; `offset` and `strides` are in elements."""
+
+    func: Func
+    offset: Expr
+    extents: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Extern(Statement):
+    """One call of NumPy's own inner loop for a ufunc, generalised ones such as matmul included.
+
+    Each operand has one loop dimension, of the same extent, and then the core dimensions of the
+    ufunc's signature, optional ones too. Outputs overlap no input and are wholly written.
+    """
+
+    ufunc: np.ufunc
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class For(Statement):
+    """Run the body with `var` = 0 to `extent - 1`. The extent reads no memory."""
+
+    var: Sym
+    extent: Expr
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Parallel(Statement):
+    """A For whose turns are independent. Only lowering makes it.
+
+    Nothing in the body exits, leaves a Scope outside it, or shares a Slot with the code outside it.
+    """
+
+    var: Sym
+    extent: Expr
+    body: Block
+    work: Expr  # all turns together, in units of Op.cost on one element
+
+
+@dataclass(frozen=True, eq=False)
+class While(Statement):
+    """Run the body again and again, until a Leave or an Exit."""
+
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Scope(Statement):
+    """A block that a Leave can end early: `break`, `continue`, or a helper's `return`."""
+
+    label: Label
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Leave(Statement):
+    label: Label
+
+
+@dataclass(frozen=True, eq=False)
+class Quiet(Statement):
+    """Run the body and discard the floating-point errors of these kinds that it raises.
+
+    Unlike other blocks it opens no scope: what the body binds stays bound after it.
+    """
+
+    kinds: frozenset[str]  # of "divide", "over", "under", "invalid"
+    body: Block
+
+
+# Exit codes below zero are the same for every program.
+MISS = -1  # the program's requirements do not hold for these arguments; nothing was done
+RERUN = -2  # nothing that the caller can see was written; run the function in Python instead
+RAISED = -3  # compiled code only: a Python exception is set (MemoryError, KeyboardInterrupt)
+
+
+@dataclass(frozen=True, eq=False)
+class Exit(Statement):
+    """End the program. The caller turns the code and the values into a result or an exception.
+
+    A Func is handed over as the whole ndarray that owns its storage: the input object itself, or
+    the one array that was made for an Allocate.
+    """
+
+    code: int
+    values: tuple[Expr | Func, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Statement):
+    """Take the Exit unless the condition holds.
+
+    It keeps its place among Checks and writes to inputs. Unless it `protects`, later statements
+    are safe to run even when it fails (a gather clamps its indices), so they may be fused with
+    earlier ones.
+    """
+
+    condition: Expr
+    failure: Exit
+    protects: bool = True
+
+
+@dataclass(frozen=True)
+class Program:
+    inputs: tuple[Func, ...]  # their extents and strides are expressions over the parameters
+    parameters: tuple[Sym, ...]
+    body: Block  # every path ends in an Exit
+    requires: tuple[Expr, ...] = ()  # conditions on the parameters, tested in order on entry
+    # Pairs of inputs that may share memory. Any other pair is disjoint, or neither is written.
+    overlaps: tuple[tuple[Func, Func], ...] = ()
