@@ -1,0 +1,1 @@
+"""The syntax walker: scopes, loops, branches, calls and guards."""
