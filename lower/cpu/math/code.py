@@ -1,0 +1,243 @@
+"""A small language of values over LLVM text, in which a routine reads like its mathematics."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from lower.target import Target
+
+WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
+_SUFFIXES = {"float": "f32", "double": "f64"}
+_SAME_WIDTH = {"float": "i32", "double": "i64", "i32": "float", "i64": "double"}
+
+Operand: TypeAlias = "Value | float"
+
+
+@dataclass(frozen=True)
+class Routine:
+    """An LLVM function. Symbols are spelled without the `@`."""
+
+    name: str
+    definitions: dict[str, str]  # it and all that it needs, declarations included
+    imports: tuple[str, ...]  # for `numpy_loops.resolve`
+
+
+class Code:
+    """A function that is being written. Every value in it has `lanes` elements."""
+
+    def __init__(self, name: str, lanes: int, target: Target) -> None:
+        self.name, self.lanes, self.target = name, lanes, target
+        self.parameters: list[Value] = []
+        self.lines = ["entry:"]
+        self.block = "entry"
+        self.definitions: dict[str, str] = {}
+        self.imports: list[str] = []
+
+    def type(self, kind: str) -> str:
+        return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
+
+    def result_type(self, values: tuple[Value, ...]) -> str:
+        types = ", ".join(value.type for value in values)
+        return types if len(values) == 1 else f"{{{types}}}"
+
+    def parameter(self, kind: str) -> Value:
+        self.parameters.append(Value(self, kind, f"%p{len(self.parameters)}"))
+        return self.parameters[-1]
+
+    def constant(self, kind: str, number: float) -> Value:
+        text = literal(kind, number)
+        return Value(self, kind, text if self.lanes == 1 else f"splat ({kind} {text})")
+
+    def assign(self, instruction: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def value(self, kind: str, instruction: str) -> Value:
+        return Value(self, kind, self.assign(instruction))
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def start(self, block: str) -> None:
+        self.block = block
+        self.lines.append(f"{block}:")
+
+    def branch_rarely(self, condition: str, rare: str, usual: str) -> None:
+        weights = '!prof !{!"branch_weights", i32 1, i32 2000}'
+        self.do(f"br i1 {condition}, label %{rare}, label %{usual}, {weights}")
+
+    def call(self, result: str, symbol: str, *arguments: tuple[str, str]) -> str:
+        """Declare and call an outside function. Each argument is a type and a value."""
+        types = ", ".join(type_ for type_, _ in arguments)
+        self.definitions[symbol] = f"declare {result} @{symbol}({types})"
+        call = f"call {result} @{symbol}({', '.join(map(' '.join, arguments))})"
+        if result != "void":
+            return self.assign(call)
+        self.do(call)
+        return ""
+
+    def include(self, routine: Routine) -> None:
+        self.definitions.update(routine.definitions)
+        self.imports += routine.imports
+
+    def give(self, values: tuple[Value, ...]) -> None:
+        """Return a value, or a struct of several."""
+        type_, result = self.result_type(values), values[0].text
+        if len(values) > 1:
+            result = "poison"
+            for field, value in enumerate(values):
+                result = self.assign(f"insertvalue {type_} {result}, {value}, {field}")
+        self.do(f"ret {type_} {result}")
+
+    def finish(self, values: tuple[Value, ...], attributes: str = "") -> Routine:
+        self.give(values)
+        parameters = ", ".join(map(str, self.parameters))
+        head = f"define internal {self.result_type(values)} @{self.name}({parameters})"
+        text = "\n".join((f"{head} {attributes}nounwind {{", *self.lines, "}"))
+        imports = tuple(dict.fromkeys(self.imports))
+        return Routine(self.name, {**self.definitions, self.name: text}, imports)
+
+
+class Value:
+    """A number in each lane. Python's numbers take the kind of the Value that they meet.
+
+    Integers are signed, and `>>` keeps the sign. Ordering floats raises the invalid flag on a NaN,
+    so routines order the `bits` of anything that may be one.
+    """
+
+    __slots__ = ("code", "kind", "text")
+
+    def __init__(self, code: Code, kind: str, text: str) -> None:
+        self.code, self.kind, self.text = code, kind, text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    @property
+    def type(self) -> str:
+        return self.code.type(self.kind)
+
+    @property
+    def width(self) -> int:
+        return WIDTHS[self.kind]
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind in _SUFFIXES
+
+    def like(self, other: Operand) -> Value:
+        return other if isinstance(other, Value) else self.code.constant(self.kind, other)
+
+    def convert(self, instruction: str, kind: str) -> Value:
+        return self.code.value(kind, f"{instruction} {self} to {self.code.type(kind)}")
+
+    def bits(self) -> Value:
+        return self.convert("bitcast", _SAME_WIDTH[self.kind])
+
+    as_float = bits
+
+    def to_float(self) -> Value:
+        return self.convert("sitofp", _SAME_WIDTH[self.kind])
+
+    def binary(self, instruction: str, other: Operand) -> Value:
+        return self.code.value(self.kind, f"{instruction} {self}, {self.like(other).text}")
+
+    def _arithmetic(self, name: str, other: Operand) -> Value:
+        return self.binary("f" + name if self.is_float else name, other)
+
+    def _compare(self, floats: str, integers: str, other: Operand) -> Value:
+        test = f"fcmp {floats}" if self.is_float else f"icmp {integers}"
+        return self.code.value("i1", f"{test} {self}, {self.like(other).text}")
+
+    def __add__(self, other: Operand) -> Value:
+        return self._arithmetic("add", other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self._arithmetic("sub", other)
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Value:
+        return self._arithmetic("mul", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.binary("fdiv", other)
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return self.code.value(self.kind, f"fneg {self}") if self.is_float else 0 - self
+
+    def __abs__(self) -> Value:
+        return intrinsic("fabs", self)
+
+    def __and__(self, other: Operand) -> Value:
+        return self.binary("and", other)
+
+    def __or__(self, other: Operand) -> Value:
+        return self.binary("or", other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return self.binary("xor", other)
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __lshift__(self, count: int) -> Value:
+        return self.binary("shl", count)
+
+    def __rshift__(self, count: int) -> Value:
+        return self.binary("ashr", count)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self._compare("olt", "slt", other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self._compare("ogt", "sgt", other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self._compare("oge", "sge", other)
+
+    def equals(self, other: Operand) -> Value:
+        return self._compare("oeq", "eq", other)
+
+    def differs(self, other: Operand) -> Value:
+        return self._compare("une", "ne", other)
+
+    def above(self, other: Operand) -> Value:
+        """`>` for unsigned integers."""
+        return self._compare("ugt", "ugt", other)
+
+
+def literal(kind: str, number: float) -> str:
+    if kind == "float":
+        (number,) = struct.unpack("f", struct.pack("f", number))
+    if kind in _SUFFIXES:
+        return "0x" + struct.pack(">d", number).hex().upper()
+    half = 1 << (WIDTHS[kind] - 1)
+    return str((int(number) + half) % (2 * half) - half)
+
+
+def intrinsic(name: str, first: Value, *others: Operand) -> Value:
+    """Call one of LLVM's intrinsics whose operands and result all have one type."""
+    code = first.code
+    suffix = ("" if code.lanes == 1 else f"v{code.lanes}") + _SUFFIXES.get(first.kind, first.kind)
+    arguments = [(first.type, first.like(x).text) for x in (first, *others)]
+    return Value(code, first.kind, code.call(first.type, f"llvm.{name}.{suffix}", *arguments))
+
+
+def where(condition: Value, then: Value, otherwise: Operand) -> Value:
+    return then.code.value(then.kind, f"select {condition}, {then}, {then.like(otherwise)}")
+
+
+def shuffle(code: Code, type_: str, first: str, second: str, picks: list[int]) -> str:
+    mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+    return code.assign(f"shufflevector {type_} {first}, {type_} {second}, {mask}")

@@ -1,0 +1,98 @@
+"""NumPy's own inner loops, as symbols that generated code can import.
+
+A symbol names a constant record of two pointers, `{ptr loop, ptr data}`. Declare it with
+`declaration(symbol)`, load both fields and call
+
+    void loop(ptr operands, ptr dimensions, ptr steps, ptr data)
+
+`operands` holds a pointer to each input and then to each output. `dimensions` (i64) holds the
+number of elements, then each distinct core dimension in the order of its first appearance in the
+signature. `steps` (i64, in bytes) holds each operand's step between elements, then the core strides
+of every operand in turn. An optional core dimension that is absent has extent 1 and stride 0.
+
+Operands are aligned, and a bool is a byte. The loop may overwrite `operands`, and may clear the
+floating-point flags that were set before it, so the caller saves those and merges them back.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracer.ir import ops
+
+_PREFIX = "numpy_loop"
+
+
+class _UfuncFields(ctypes.Structure):
+    """The start of `PyUFuncObject`, from NumPy's public header, after the object header."""
+
+    _fields_ = (
+        ("nin", ctypes.c_int),
+        ("nout", ctypes.c_int),
+        ("nargs", ctypes.c_int),
+        ("identity", ctypes.c_int),
+        ("functions", ctypes.POINTER(ctypes.c_void_p)),
+        ("data", ctypes.POINTER(ctypes.c_void_p)),
+        ("ntypes", ctypes.c_int),
+    )
+
+
+# Loaded code points at these, so they stay for good. The op table keeps their ufuncs alive.
+_records: dict[str, ctypes.Array[ctypes.c_void_p]] = {}
+
+
+def loop_symbol(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> str:
+    """The import that stands for a ufunc's loop. `dtypes` are the inputs', then the outputs'.
+
+    It carries the name of the ufunc's row in the op table. That name is unique in a process and is
+    part of a program's digest, so cached code links to the ufunc that was traced.
+    """
+    return ".".join((_PREFIX, ops.op_for(ufunc).name, *map(_code, dtypes)))
+
+
+def declaration(symbol: str) -> str:
+    return f"@{symbol} = external constant {{ptr, ptr}}"
+
+
+def signatures(ufunc: np.ufunc) -> Iterator[tuple[np.dtype[Any], ...]]:
+    """The dtypes of each of a ufunc's loops, in the order in which NumPy tries them."""
+    for types in ufunc.types:
+        yield tuple(np.dtype(char) for char in types.replace("->", ""))
+
+
+def resolve(symbol: str) -> int:
+    """The address of a symbol's record. Raises LookupError if this process has no such loop."""
+    if symbol not in _records:
+        prefix, _, rest = symbol.partition(".")
+        name, *codes = rest.split(".")
+        if prefix != _PREFIX:
+            raise LookupError(f"{symbol} does not name a loop")
+        _records.setdefault(symbol, _record(_ufunc_named(name), codes))
+    return ctypes.addressof(_records[symbol])
+
+
+def _code(dtype: np.dtype[Any]) -> str:
+    return f"{dtype.kind}{dtype.itemsize}"
+
+
+def _ufunc_named(name: str) -> np.ufunc:
+    for op in list(ops._BY_UFUNC.values()):
+        if op.ufunc is not None and ops.op_for(op.ufunc).name == name:
+            return op.ufunc
+    raise LookupError(f"no ufunc called {name} has been traced")
+
+
+def _record(ufunc: np.ufunc, codes: list[str]) -> ctypes.Array[ctypes.c_void_p]:
+    fields = _UfuncFields.from_address(id(ufunc) + object.__basicsize__)
+    counts = (fields.nin, fields.nout, fields.nargs, fields.ntypes)
+    if counts != (ufunc.nin, ufunc.nout, ufunc.nargs, ufunc.ntypes):
+        raise LookupError("this NumPy lays out its ufuncs in an unknown way")
+    for number, dtypes in enumerate(signatures(ufunc)):
+        if list(map(_code, dtypes)) == codes and fields.functions[number]:
+            data = fields.data[number] if fields.data else None
+            return (ctypes.c_void_p * 2)(fields.functions[number], data)
+    raise LookupError(f"{ufunc.__name__} has no loop for {', '.join(codes)}")
