@@ -1,0 +1,25 @@
+"""Keeps the tests away from the user's own cache and settings."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+
+def pytest_configure(config):
+    folder, owner = tempfile.mkdtemp(prefix="accel-tests-"), os.getpid()
+    # A forked child that ends by an exception runs this too, and must leave the folder alone.
+    config.add_cleanup(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    os.environ["ACCEL_CACHE_DIR"] = folder
+    os.environ.pop("ACCEL_DISABLE", None)
+
+
+@pytest.fixture
+def cache_dir(tmp_path, monkeypatch):
+    """An empty disk cache, for this test and for the processes that it starts."""
+    folder = tmp_path / "cache"
+    monkeypatch.setenv("ACCEL_CACHE_DIR", str(folder))
+    return folder
