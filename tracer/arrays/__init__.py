@@ -1,0 +1,24 @@
+"""NumPy on traced values.
+
+A value here is an Array, a Scalar, a plain Python or NumPy number, or a list, tuple, range or slice
+of those. Everything raises `Unsupported` for what it cannot trace or NumPy would reject.
+
+    input_array(source, ndarray, name)  an Array for an outside array; adds its guard
+    implementation(function)            how to trace a NumPy callable, or None: functions, scalar
+                                        types, any ufunc, `ufunc.reduce`, `np.ndarray.sum`, Methods
+    call(function, args, kwargs)        trace a callable that has an implementation
+    attribute(value, name)              of an Array or NumPy number; a method comes as a Method
+    set_attribute(array, name, value)
+    operate(operator.add, a, b)         any function of `operator` (in place too), or `divmod`
+    get_item(value, key), set_item(array, key, value)
+    truth(value)                        `bool(value)` as an Expr that reads no memory
+    item(value)                         the only element of an Array as a NumPy number
+    convert(number, dtype)              an Expr of that dtype, as NumPy converts on assignment
+    ArrayVariable                       arrays carried round loops and out of branches
+"""
+
+from tracer.arrays.array import Array
+from tracer.arrays.inputs import input_array
+from tracer.arrays.variables import ArrayVariable
+
+__all__ = ["Array", "ArrayVariable", "input_array"]

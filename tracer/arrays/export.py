@@ -1,0 +1,57 @@
+"""Rebuilding a returned view over the array that owns its storage. This runs on every call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def rebuild_view(
+    owner: NDArray[Any],
+    whole: bool,
+    dtype: np.dtype[Any],
+    start: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    writeable: bool,
+) -> NDArray[Any]:
+    """`start` and `strides` are in bytes."""
+    if whole:
+        return owner
+    if 0 in shape:
+        start = 0
+    flags = owner.flags
+    if flags.forc:
+        view: NDArray[Any] = np.ndarray(shape, dtype, owner, start, strides)
+    else:
+        view = _view_of_strided(owner, dtype, start, shape, strides)
+    if not (writeable and flags.writeable):
+        view.flags.writeable = False
+    return view
+
+
+def _view_of_strided(
+    owner: NDArray[Any],
+    dtype: np.dtype[Any],
+    start: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+) -> NDArray[Any]:
+    """NumPy builds views only on contiguous buffers, so look for one underneath."""
+    root = owner.base if type(owner.base) is np.ndarray else owner
+    root = root.transpose(sorted(range(root.ndim), key=lambda dim: -root.strides[dim]))
+    address = owner.__array_interface__["data"][0] + start
+    if root.flags.forc and root.flags.writeable >= owner.flags.writeable:
+        return np.ndarray(
+            shape, dtype, root, address - root.__array_interface__["data"][0], strides
+        )
+    interface = {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides}
+    return np.asarray(_Window(owner, {**interface, "data": (address, False)}))
+
+
+class _Window:
+    def __init__(self, base: NDArray[Any], interface: dict[str, Any]) -> None:
+        self.base = base
+        self.__array_interface__ = interface

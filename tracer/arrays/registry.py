@@ -1,0 +1,37 @@
+"""The table of what can be traced: NumPy's callables, by identity, and ndarray's attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # ufuncs need no row, unless they are generalised
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # each takes the ufunc first
+METHODS: dict[str, Callable[..., Any]] = {}  # each takes the array or NumPy scalar first
+PROPERTIES: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[_F], _F]:
+    """Enter a function in the table, for NumPy callables and for ndarray's methods or attributes.
+
+    It takes NumPy's parameter names. A call that does not fit its signature is refused, so it
+    lists only the keywords that it honours. A None, for what this NumPy lacks, is skipped.
+    """
+
+    def enter(implementation: _F) -> _F:
+        FUNCTIONS.update({f: implementation for f in functions if f is not None})
+        METHODS.update(dict.fromkeys(method.split(), implementation))
+        PROPERTIES.update(dict.fromkeys(attribute.split(), implementation))
+        return implementation
+
+    return enter
+
+
+def ufunc_method(name: str) -> Callable[[_F], _F]:
+    def enter(implementation: _F) -> _F:
+        UFUNC_METHODS[name] = implementation
+        return implementation
+
+    return enter

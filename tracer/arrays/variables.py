@@ -1,0 +1,94 @@
+"""A name whose array changes identity: round a loop, or between the arms of a branch."""
+
+from __future__ import annotations
+
+from tracer.arrays.array import Array
+from tracer.arrays.layout import memory_order
+from tracer.builder import Checkpoint, current
+from tracer.ir import index
+from tracer.ir.expr import BOOL, INDEX, Expr, Func
+from tracer.ir.program import Hold, Slot, Take
+from tracer.trace import Unsupported
+
+
+class ArrayVariable:
+    """A Slot, and a variable for each part of the description that differs among its arrays.
+
+        variable = ArrayVariable("u", first, builder.checkpoint())
+        variable.declare(); variable.store(first)
+        ...  # in the body: u = variable.load(), and at its end variable.store(last)
+        if variable.widen(last): ...  # roll back and trace again, from `declare`
+
+    `store` does nothing useful with an array that `widen` has not seen or would widen for.
+    """
+
+    def __init__(self, name: str, first: Array, outside: Checkpoint) -> None:
+        """Syms that were bound after `outside` are taken to be out of scope at a `load`."""
+        self.name, self.dtype, self.writeable = name, first.dtype, first.writeable
+        self._slot = Slot(name)
+        self._serial = outside.serial
+        self._order = memory_order(first)
+        self._dense = True
+        self._parts: list[Expr | None] = list(self._describe(first))  # None where they differ
+        self._cells: dict[int, Func] = {}
+        self.widen(first)
+
+    def accepts(self, array: Array) -> bool:
+        """Whether one variable can hold both this array and the first."""
+        kind = (array.dtype, array.ndim, array.writeable, array.lens)
+        return kind == (self.dtype, len(self._order), self.writeable, None)
+
+    def widen(self, array: Array) -> bool:
+        """Make room for this array too. True if code that used the variable is now out of date."""
+        if not self.accepts(array):
+            raise Unsupported(f"{self.name!r} holds arrays of different types or dimensions")
+        builder, before = current(), (self._dense, *self._parts)
+        for k, (old, new) in enumerate(zip(self._parts, self._describe(array), strict=True)):
+            if old is not None:
+                local = any(s.serial > self._serial and not builder.is_fixed(s) for s in old.free)
+                same = builder.resolve(old) is builder.resolve(new)
+                # Lengths that agree now, such as those of two buffers, are nearly always meant to.
+                if local or not (same or (k < array.ndim and builder.equate(old, new))):
+                    self._parts[k] = None
+        dense = index.dense_strides(array.extents, self._order)
+        self._dense &= all(
+            builder.resolve(extent) is index.ONE or builder.resolve(a) is builder.resolve(b)
+            for extent, a, b in zip(array.extents, array.steps, dense, strict=True)
+        )
+        return before != (self._dense, *self._parts)
+
+    def declare(self) -> None:
+        """Allocate the variables, in a block that encloses every `store` and `load`."""
+        ndim, last = len(self._order), len(self._parts) - 1
+        self._cells = {
+            k: current().allocate(self.name, BOOL if k == last else INDEX)
+            for k, part in enumerate(self._parts)
+            if part is None and not (self._dense and ndim <= k < 2 * ndim)
+        }
+
+    def store(self, array: Array) -> None:
+        builder, parts = current(), self._describe(array)
+        builder.emit(Hold(self._slot, array.func, array.offset))
+        for k, cell in self._cells.items():
+            builder.store(cell, parts[k])
+
+    def load(self) -> Array:
+        builder, ndim = current(), len(self._order)
+        parts = [
+            builder.load(self._cells[k]) if k in self._cells else part or index.ZERO
+            for k, part in enumerate(self._parts)
+        ]
+        extents = tuple(
+            index.maximum(n, 0) if k in self._cells else n for k, n in enumerate(parts[:ndim])
+        )
+        steps = index.dense_strides(extents, self._order) if self._dense else parts[ndim:-2]
+        array = Array(Func(self.name, self.dtype, extents, tuple(steps)), self._order)
+        array.origin, array.whole, array.writeable = parts[-2], parts[-1], self.writeable
+        builder.emit(Take(array.func, self._slot))
+        return array
+
+    @staticmethod
+    def _describe(array: Array) -> tuple[Expr, ...]:
+        pairs = zip(array.extents, array.steps, strict=True)
+        steps = [index.ZERO if extent is index.ONE else step for extent, step in pairs]
+        return (*array.extents, *steps, index.add(array.origin, array.offset), array.whole)

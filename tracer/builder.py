@@ -1,0 +1,332 @@
+"""The program under construction.
+
+    with Builder(history) as builder:
+        ...  # operations on traced values emit into `current()`
+        builder.exit(outputs.ending(recipe))
+        trace = builder.finish(positional, keywords)
+
+Questions about conditions (`prove`, `ensure`, `decide`, `specialise`) are in `Knowledge`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self
+
+from tracer.effects import Effects
+from tracer.endings import Ending
+from tracer.ir import index
+from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, is_op, read
+from tracer.ir.facts import Facts
+from tracer.ir.ops import Op
+from tracer.ir.program import (
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    Exit,
+    For,
+    Leave,
+    Let,
+    Program,
+    Range,
+    Realize,
+    Statement,
+)
+from tracer.ir.walk import Renamer, map_blocks
+from tracer.knowledge import Knowledge
+from tracer.trace import ArrayInput, Guard, Guards, History, Recipe, Trace, Unsupported
+
+_current: ContextVar[Builder] = ContextVar("builder")
+
+
+def current() -> Builder:
+    return _current.get()
+
+
+@dataclass(frozen=True, eq=False)
+class Reserved(Statement):
+    """A place for statements that may turn out to be needed. `finish` splices them in."""
+
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class _Failure(Exit):
+    """An error. It becomes RERUN if nothing that the caller can see was written before it."""
+
+    reason: str = ""  # why the function cannot be traced, if it has no ending and needs one
+
+
+@dataclass(eq=False)
+class Frame:
+    """A block that is being emitted."""
+
+    statements: list[Statement]
+    certain: bool  # it runs if the enclosing block does
+    loop_start: int  # the `Effects.clock` at which the innermost loop around it began
+    is_open: bool = True
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    frame: Frame
+    length: int
+    knowledge: tuple[Facts, int, int, int]
+    diverted: bool
+    serial: int  # Syms that are made later have a higher one
+
+
+class Builder(Knowledge):
+    def __init__(self, history: History, python_operator: Callable[..., Any] | None = None) -> None:
+        """`python_operator(operator.add, a, b)` does Scalars' arithmetic among Python numbers."""
+        super().__init__()
+        self.history = history
+        self.python_operator = python_operator
+        self.line = 0  # stamped on each statement; the walker keeps it current
+        self.guards: list[Guard] = []  # in order; the walker adds its own
+        self.effects = Effects()
+        self.quiet = 0  # how many Quiet blocks are open; the walker keeps it current
+        self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
+        self.frame = Frame([], True, -1)
+        self._diverted = False  # some path has left early
+        self._recipes: list[Recipe] = []
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+
+    # Statements
+
+    def emit(self, statement: Statement) -> None:
+        """Append a statement. Its writes, Holds and Takes are noted, so emit each one here."""
+        if not statement.line:
+            object.__setattr__(statement, "line", self.line)
+        if isinstance(statement, Leave | Exit) and not isinstance(statement, _Failure):
+            self._diverted |= not self.frame.certain
+        self.effects.note(statement)
+        self.frame.statements.append(statement)
+
+    def let(self, value: Expr, name: str = "t", *, always: bool = False) -> Expr:
+        """An expression for the present value that reads no memory."""
+        if not value.funcs and not (always and value.args):
+            return value
+        sym = Sym(name, value.dtype)
+        self.emit(Let(sym, value))
+        return sym
+
+    def allocate(
+        self,
+        name: str,
+        dtype: DType,
+        extents: Sequence[Expr] = (),
+        order: Sequence[int] | None = None,
+    ) -> Func:
+        """New storage. Without extents it is a variable: see `store` and `load`."""
+        func = index.dense_func(name, dtype, extents, order)
+        self.emit(Allocate(func))
+        return func
+
+    def realize(
+        self,
+        extents: Sequence[Expr],
+        func: Func,
+        at: Sequence[Expr],
+        value: Expr,
+        combine: Op | None = None,
+        where: Expr = TRUE,
+    ) -> None:
+        """One Definition, over the domain that gives `index.AXES` these extents."""
+        domain = tuple(map(Range, index.AXES, extents))
+        self.emit(Realize(domain, (Definition(func, tuple(at), value, combine, where),)))
+
+    def store(self, variable: Func, value: Expr) -> None:
+        self.realize((), variable, (), value)
+
+    def load(self, variable: Func) -> Expr:
+        return self.let(read(variable), variable.name)
+
+    # Blocks
+
+    @contextmanager
+    def block(
+        self, *assumptions: Expr, certain: bool = False, repeats: bool = False
+    ) -> Iterator[list[Statement]]:
+        """Collect statements for the caller to wrap in an If, While, Scope or Quiet, and emit.
+
+        `certain`: the block runs whenever this point is reached. `repeats`: it is a loop's body.
+        """
+        outer, mark = self.frame, self._mark()
+        start = self.effects.tick() if repeats else outer.loop_start
+        frame = self.frame = Frame([], certain and outer.certain, start)
+        self.assume(*assumptions)
+        try:
+            yield frame.statements
+        finally:
+            frame.is_open = False
+            self.frame = outer
+            self._forget(mark)
+
+    @contextmanager
+    def loop(self, extent: Expr, name: str = "k") -> Iterator[Sym]:
+        """Emit a For around what is emitted inside; gives its counter, which starts at 0."""
+        line, counter = self.line, Sym(name)
+        turns = self.simplify(extent)
+        if is_op(turns, "maximum") and turns.args[1] is index.ZERO:
+            turns = turns.args[0]
+        known = index.within(counter, 0, turns), index.at_least(turns, 1)
+        self.counters[counter] = turns
+        try:
+            with self.block(*known, repeats=True) as body:
+                yield counter
+        finally:
+            del self.counters[counter]
+        self.emit(For(counter, turns, tuple(body), line=line))
+
+    def reserve(self) -> Reserved:
+        place = Reserved()
+        self.emit(place)
+        return place
+
+    @contextmanager
+    def filling(self, place: Reserved) -> Iterator[None]:
+        """Emit into an earlier place. What is emitted must not rest on facts learned since."""
+        with self.block() as statements:
+            yield
+        place.body.extend(statements)
+
+    def checkpoint(self) -> Checkpoint:
+        frame = self.frame
+        return Checkpoint(
+            frame, len(frame.statements), self._mark(), self._diverted, Sym("mark").serial
+        )
+
+    def rollback(self, point: Checkpoint) -> None:
+        """Discard what was emitted and assumed since a checkpoint of the current block.
+
+        Inputs, parameters, guards and requirements stay. Arrays made since must not be used.
+        """
+        assert point.frame is self.frame
+        del self.frame.statements[point.length :]
+        self._forget(point.knowledge)
+        self._diverted = point.diverted
+        self.memo.clear()
+
+    # Ends
+
+    @property
+    def certain(self) -> bool:
+        """Whether every call that raises nothing earlier gets here."""
+        return self.frame.certain and not self._diverted
+
+    def exit(self, ending: Ending) -> None:
+        self.emit(Exit(self._code(ending), ending.values))
+
+    def fail(self, ending: Ending) -> None:
+        """End with an error. Python reruns the call, unless a visible write may have happened."""
+        self.emit(_Failure(self._code(ending), ending.values))
+
+    def check(self, condition: Expr, failure: Ending | str, *, protects: bool = True) -> None:
+        """Go on only if the condition holds: by proof, by requirement, or else by a Check.
+
+        `failure` raises what Python would. Where Python would not raise, give a reason instead:
+        the call is rerun, and if a visible write may precede the Check, tracing is refused.
+        """
+        if not condition.funcs:
+            if self.ensure(condition):
+                return
+            condition = self.simplify(condition)
+            hint = self.hint(condition)
+            if self.certain and hint is not None and not hint:
+                if isinstance(failure, str):
+                    raise Unsupported(failure)
+                self.raises("the call raises an exception")
+        if isinstance(failure, str):
+            ending = _Failure(RERUN, (), failure, line=self.line)
+        else:
+            ending = _Failure(self._code(failure), failure.values, line=self.line)
+        self.emit(Check(condition, ending, protects))
+        if protects and condition is not FALSE:
+            self.assume(condition)
+
+    def raises(self, reason: object) -> NoReturn:
+        """Give up, because Python raises if it gets here."""
+        raise Unsupported(str(reason), raises=self.certain)
+
+    def _code(self, ending: Ending) -> int:
+        self._recipes.append(ending.recipe)
+        return len(self._recipes) - 1
+
+    def finish(self, positional: int, keywords: tuple[str, ...]) -> Trace:
+        """The trace of a call with this many positional arguments and these keywords."""
+        body = _spliced(self.frame.statements)
+        written = self.effects.written_inputs(body)
+        for func in written:
+            self.effects.inputs[func].admit_writes(self)
+        codes: dict[int, int] = {}
+        body = self._settle_exits(body, False, codes)[0]
+        overlaps, disjoint = self.effects.overlaps(written)
+
+        rename = Renamer(lambda e: self.replaced.get(e, e) if isinstance(e, Sym) else e)
+        program = Program(
+            tuple(map(rename.func, self.effects.inputs)),
+            tuple(self.parameters),
+            rename.block(body) if self.replaced else body,
+            self.requirements(),
+            tuple((rename.func(a), rename.func(b)) for a, b in overlaps),
+        )
+        checks = [
+            replace(g, func=rename.func(g.func), writeable=g.func in written)
+            if isinstance(g, ArrayInput)
+            else g
+            for g in self.guards
+        ]
+        guards = Guards(positional, keywords, (*checks, *disjoint))
+        return Trace(program, guards, tuple(self._recipes[code] for code in codes))
+
+    def _settle_exits(self, block: Block, dirty: bool, codes: dict[int, int]) -> tuple[Block, bool]:
+        """Number the exits. `dirty` says that a visible write may have happened."""
+
+        def settle(end: Exit) -> Exit:
+            if isinstance(end, _Failure) and not dirty:
+                return Exit(RERUN, line=end.line)
+            if isinstance(end, _Failure) and end.reason:
+                raise Unsupported(f"{end.reason}, after a write to an argument (line {end.line})")
+            code = end.code if end.code < 0 else codes.setdefault(end.code, len(codes))
+            return Exit(code, end.values, line=end.line)
+
+        def settle_inner(inner: Block) -> Block:
+            settled, after = self._settle_exits(inner, dirty, codes)
+            endings.append(after)
+            return settled
+
+        result = []
+        for statement in block:
+            endings: list[bool] = []
+            if isinstance(statement, Exit):
+                statement = settle(statement)
+            elif isinstance(statement, Check):
+                statement = replace(statement, failure=settle(statement.failure))
+            else:
+                dirty = dirty or self.effects.dirties(statement)
+                statement = map_blocks(statement, settle_inner)
+            dirty = dirty or any(endings)
+            result.append(statement)
+        return tuple(result), dirty
+
+
+def _spliced(block: Sequence[Statement]) -> Block:
+    result: list[Statement] = []
+    for statement in block:
+        if isinstance(statement, Reserved):
+            result += _spliced(statement.body)
+        else:
+            result.append(map_blocks(statement, _spliced))
+    return tuple(result)

@@ -1,0 +1,115 @@
+"""Which storage a trace writes, when, and which of it the caller can see."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracer.ir.expr import Expr, Func
+from tracer.ir.program import Block, Extern, For, Hold, Realize, Slot, Statement, Take, While
+from tracer.ir.walk import statements_in
+from tracer.knowledge import Knowledge
+from tracer.trace import Disjoint, Source, Unsupported
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    array: np.ndarray[Any, Any]  # this call's
+    distinct: Expr  # the condition under which no two of its elements share memory
+
+    def admit_writes(self, knowledge: Knowledge) -> None:
+        if not knowledge.ensure(self.distinct):
+            raise Unsupported("a write to an array whose elements may share memory")
+        if not self.array.flags.writeable:
+            raise Unsupported("a write that may reach a read-only array")
+
+
+def _targets(statement: Statement) -> list[Func]:
+    if isinstance(statement, Realize):
+        return [definition.func for definition in statement.definitions]
+    return [out.func for out in statement.outputs] if isinstance(statement, Extern) else []
+
+
+class Effects:
+    def __init__(self) -> None:
+        self.inputs: dict[Func, Input] = {}
+        self.clock = 0
+        self._written_at: dict[Func, int] = {}
+        self._held: set[Func] = set()
+        self._taken: set[Func] = set()
+        self._visible: set[Func] = set()
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def note(self, statement: Statement) -> None:
+        for func in _targets(statement):
+            self._written_at[func] = self.tick()
+        if isinstance(statement, Hold):
+            self._held.add(statement.func)
+        elif isinstance(statement, Take):
+            self._taken.add(statement.func)
+
+    def is_taken(self, func: Func) -> bool:
+        """Whether the Func came out of a Slot, so that its storage is known only at run time."""
+        return func in self._taken
+
+    def may_alias(self, a: Func, b: Func) -> bool:
+        if a is b:
+            return True
+        if a in self.inputs and b in self.inputs:
+            return np.may_share_memory(self.inputs[a].array, self.inputs[b].array)
+        shared = (f in self._taken or f in self._held or f in self.inputs for f in (a, b))
+        return (a in self._taken or b in self._taken) and all(shared)
+
+    def written_since(self, func: Func, clock: int) -> bool:
+        """Whether a statement emitted after that time may write the Func's storage."""
+        return any(
+            self._written_at.get(other, 0) > clock and self.may_alias(func, other)
+            for other in (func, *self.inputs, *self._held, *self._taken)
+        )
+
+    def written_inputs(self, body: Block) -> list[Func]:
+        """The inputs that a finished program may write, through Slots too."""
+        origins: dict[Func | Slot, list[Func | Slot]] = defaultdict(list)
+        written: set[Func] = set()
+        for statement in statements_in(body):
+            written.update(_targets(statement))
+            if isinstance(statement, Hold):
+                origins[statement.slot].append(statement.func)
+            elif isinstance(statement, Take):
+                origins[statement.func].append(statement.slot)
+        reached: set[Func] = set()
+        for func in written:
+            seen: set[Func | Slot] = {func}
+            pending: list[Func | Slot] = [func]
+            while pending:
+                new = set(origins.get(pending.pop(), ())) - seen
+                seen |= new
+                pending += new
+            if inputs := [f for f in self.inputs if f in seen]:
+                self._visible.add(func)
+                reached.update(inputs)
+        return [func for func in self.inputs if func in reached]
+
+    def dirties(self, statement: Statement) -> bool:
+        """Whether a statement writes an input, or is a loop that does. After `written_inputs`."""
+        inner = statements_in((statement,)) if isinstance(statement, For | While) else (statement,)
+        return any(func in self._visible for s in inner for func in _targets(s))
+
+    def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
+        """The pairs of inputs whose overlap matters: those that do overlap, and guards for the rest."""
+        pairs, guards = [], []
+        for a, b in itertools.combinations(self.inputs, 2):
+            if a in written or b in written:
+                if self.may_alias(a, b):
+                    pairs.append((a, b))
+                else:
+                    guards.append(Disjoint(self.inputs[a].source, self.inputs[b].source))
+        return pairs, guards
