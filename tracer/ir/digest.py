@@ -76,8 +76,9 @@ class _Describer:
         raise TypeError(f"a {type(value).__name__} has no digest")
 
     def _record(self, value: Any) -> str:
-        parts = tuple([getattr(value, name) for name in _fields(type(value))])
-        return _hash(type(value).__name__ + self.describe(parts))
+        kind: type = type(value)
+        parts = tuple([getattr(value, name) for name in _fields(kind)])
+        return _hash(kind.__name__ + self.describe(parts))
 
     def _named(self, value: Any) -> str:
         """Something with an identity of its own: a Func, Slot, Label or Register."""

@@ -44,7 +44,7 @@ _ERROR_KINDS = frozenset(("divide", "over", "under", "invalid"))
 
 
 class VerificationError(AssertionError):
-    """A program breaks a rule of the IR. That is a fault in the compiler, not in the user's code."""
+    """A program breaks a rule of the IR. That is a fault in the compiler, not the user's."""
 
 
 def verify(program: Program) -> None:
@@ -142,8 +142,8 @@ class _Verifier:
             raise VerificationError(f"{what} is {e.dtype}, not {dtype}")
         self._in_scope(e.free)
         self._in_scope(e.funcs)
-        if e.args and e not in self._typed:
-            for node in postorder((e,), lambda n: n.args and n not in self._typed):
+        if e not in self._typed:
+            for node in postorder((e,), lambda n: n not in self._typed):
                 _check_node(node)
                 self._typed.add(node)
 
@@ -306,7 +306,7 @@ def _check_node(e: Expr) -> None:
         fits = dtypes == (BOOL, e.dtype, e.dtype)
     elif isinstance(e, Read):
         fits = dtypes == (INDEX,) * e.func.ndim
-    else:
+    else:  # a Poly, or a leaf
         fits = all(a.dtype == INDEX and not isinstance(a, Const | Poly) for a in e.args)
     if not fits:
         name = e.op.name if isinstance(e, Apply) else type(e).__name__
