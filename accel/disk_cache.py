@@ -1,0 +1,187 @@
+"""Object code kept between processes.
+
+An entry is one file: a checksum, a line of JSON and the code. Loading it runs it, so only files
+that this user alone can write are read. Whatever goes wrong here, the caller sees only a miss.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+MAX_BYTES = 256 * 2**20
+
+# Keys fall into shards by their first digit, and each shard gets an equal share of MAX_BYTES, so a
+# store has to look at only a part of the folder.
+_SHARDS = 16
+_ABANDONED_SECONDS = 3600  # a partial file this old has lost its writer
+_CHECKSUM_BYTES = 32
+_OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
+_PACKAGES = ("accel", "tracer", "lower")
+
+
+def key(*parts: str) -> str:
+    """The key for code that depends on these strings and on the compiler that makes it."""
+    return sha256(json.dumps([_compiler_identity(), parts]).encode()).hexdigest()
+
+
+def load(key: str) -> tuple[bytes, dict[str, Any]] | None:
+    """The code and the metadata that were stored under this key, if they are still intact."""
+    try:
+        location = folder()
+        if location is None or not _is_private_folder(location):
+            return None
+        path = _entry_path(location, key)
+        with open(path, "rb", opener=_open_without_waiting) as file:
+            status = os.fstat(file.fileno())
+            if not (stat.S_ISREG(status.st_mode) and _is_private(status) and _fits(status.st_size)):
+                return None
+            checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    if checksum != _checksum(key, payload):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # the least recently used entries are the first to go
+    meta, _, code = payload.partition(b"\n")
+    return code, json.loads(meta)
+
+
+def store(key: str, code: bytes, meta: dict[str, Any]) -> None:
+    """Keep the code, if that is possible. Readers see the whole entry or none of it."""
+    payload = json.dumps(meta).encode() + b"\n" + code
+    with suppress(OSError):
+        location = folder()
+        if location is None or not _fits(_CHECKSUM_BYTES + len(payload)):
+            return
+        os.makedirs(location, mode=0o700, exist_ok=True)
+        if _is_private_folder(location):
+            _write_atomically(_entry_path(location, key), _checksum(key, payload) + payload)
+            _trim(location, shard=key[0])
+
+
+def clear() -> None:
+    """Remove every entry. Other files in the folder are left alone."""
+    if (location := folder()) is not None:
+        for path, _ in _files(location):
+            _remove(path)
+
+
+def folder() -> str | None:
+    """Where the entries are; None for a user without a home, unless ACCEL_CACHE_DIR is set."""
+    if chosen := os.environ.get("ACCEL_CACHE_DIR"):
+        return os.path.expanduser(chosen)
+    import platformdirs
+
+    try:
+        location = platformdirs.user_cache_dir("accel", appauthor=False)
+    except (KeyError, OSError, RuntimeError):
+        return None
+    home = os.path.expanduser("~")
+    homeless = location.startswith(home) and not os.path.isdir(home)
+    return None if homeless or not os.path.isabs(location) else location
+
+
+@cache
+def _compiler_identity() -> list[str]:
+    import llvmlite  # the top package only; it does not load LLVM
+
+    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    sources = _source_digest([os.path.join(root, package) for package in _PACKAGES])
+    return [sys.version, sys.implementation.name, np.__version__, llvmlite.__version__, sources]
+
+
+def _source_digest(roots: list[str]) -> str:
+    hasher = sha256()
+    for root in roots:
+        if not os.path.isdir(root):  # in a zip file, say: no entry of another process will match
+            hasher.update(os.urandom(16))
+        for parent, children, names in os.walk(root):
+            children[:] = sorted(set(children) - {"__pycache__"})
+            for name in sorted(names):
+                with suppress(OSError), open(os.path.join(parent, name), "rb", buffering=0) as file:
+                    hasher.update(os.fsencode(name) + b"\0" + file.read() + b"\0")
+    return hasher.hexdigest()
+
+
+def _entry_path(location: str, key: str) -> str:
+    return os.path.join(location, f"{key}.accel")
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    # The key is part of it, so a sound entry under another's name is rejected too.
+    return sha256(key.encode() + payload).digest()
+
+
+def _fits(size: int) -> bool:
+    return size <= MAX_BYTES // _SHARDS
+
+
+def _is_private(status: os.stat_result) -> bool:
+    if not hasattr(os, "geteuid"):  # Windows keeps its permissions elsewhere
+        return True
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _is_private_folder(location: str) -> bool:
+    private = _is_private(os.stat(location))
+    if not private:
+        _report_shared(location)
+    return private
+
+
+@cache
+def _report_shared(location: str) -> None:
+    import logging  # not `warnings`, which a filter can turn into an exception in the user's call
+
+    logging.getLogger("accel").warning(
+        "accel is not using its disk cache, because other users can write to %s", location
+    )
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))  # it might be a named pipe
+
+
+def _write_atomically(path: str, contents: bytes) -> None:
+    partial = f"{path}.{os.urandom(8).hex()}.partial"
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(contents)
+        os.replace(partial, path)
+    finally:
+        _remove(partial)
+
+
+def _files(location: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    with suppress(OSError):
+        for name in os.listdir(location):
+            if name.startswith(prefix) and re.fullmatch(_OUR_FILES, name):
+                path = os.path.join(location, name)
+                with suppress(FileNotFoundError):  # another process got there first
+                    yield path, os.lstat(path)
+
+
+def _trim(location: str, shard: str) -> None:
+    room = MAX_BYTES // _SHARDS
+    for path, status in sorted(_files(location, shard), key=lambda file: -file[1].st_mtime_ns):
+        room -= status.st_size
+        abandoned = path.endswith(".partial") and time.time() - status.st_mtime > _ABANDONED_SECONDS
+        if abandoned or room < 0:
+            _remove(path)
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
