@@ -1,0 +1,48 @@
+"""From LLVM source to object code, and from object code to addresses in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from lower.target import Target
+
+
+class Library(Protocol):
+    """Loaded code. Keep it alive for as long as any thread may run that code."""
+
+    def address(self, name: str) -> int: ...
+
+
+def compile_object(text: str, target: Target, level: int = 2) -> bytes:
+    """Position-independent object code, which may be loaded in any process."""
+    from lower.cpu import llvm
+
+    return bytes(llvm.translate(text, target, level))
+
+
+def assembly(text: str, target: Target, level: int = 2) -> str:
+    from lower.cpu import llvm
+
+    return str(llvm.translate(text, target, level, assembly=True))
+
+
+def link(code: bytes, symbols: Mapping[str, int]) -> Library:
+    """Load code whose undefined symbols are among these or in the C library."""
+    from lower.cpu import llvm
+
+    return llvm.OrcLibrary(code, symbols)
+
+
+def load(code: bytes, imports: Iterable[str] | Mapping[str, int] = ()) -> Library:
+    """Load a kernel: link it with the runtime, and with NumPy's loops of these names."""
+    from lower.cpu import runtime
+
+    symbols = dict(runtime.symbols())
+    if isinstance(imports, Mapping):
+        symbols.update(imports)
+    elif names := tuple(imports):
+        from lower.cpu import numpy_loops
+
+        symbols.update({name: numpy_loops.resolve(name) for name in names})
+    return link(code, symbols)

@@ -1,0 +1,58 @@
+"""Compile and link native modules. They stay loaded until the process ends."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TypeAlias
+
+from lower.cpu import jit
+from lower.cpu.host import host_target
+from lower.cpu.native.words import Primitive, Symbol
+
+# (name, how to compile it) -> object code. The caller decides whether that is kept on disk.
+Store: TypeAlias = Callable[[str, Callable[[], bytes]], bytes]
+
+
+def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
+    return compile_it()
+
+
+def load(name: str, modules: Sequence[ModuleType], store: Store, level: int) -> jit.Library:
+    if sys.platform not in ("linux", "darwin") or sys.maxsize < 2**32:
+        raise RuntimeError("the native runtime needs 64-bit Linux or macOS")
+
+    def compile_it() -> bytes:
+        from lower.cpu.native.translate import translate
+
+        target = host_target()
+        return jit.compile_object(translate(modules, target.triple), target, level)
+
+    symbols = {
+        value.name: value.find() if value.find else exported(value.name)
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, Symbol) and not isinstance(value, Primitive)
+    }
+    library = jit.link(store(name, compile_it), symbols)
+    keep_forever(library)
+    return library
+
+
+def exported(name: str) -> int:
+    """The address of a symbol of Python or of the C library."""
+    return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
+
+
+def keep_forever(value: object) -> None:
+    """Workers and daemon threads outlive the interpreter's clean-up of modules."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
+def static_memory(size: int) -> int:
+    """The address of zeroed memory that starts a cache line and is never freed."""
+    memory = ctypes.create_string_buffer(size + 128)
+    keep_forever(memory)
+    return (ctypes.addressof(memory) + 127) & -128

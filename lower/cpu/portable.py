@@ -1,0 +1,87 @@
+"""Calling a kernel through ctypes. It is slower than the native entry, but assumes less."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lower.cpu import abi, jit, runtime
+from lower.cpu.host import host_target
+from lower.cpu.runtime.run import FLAG_SHIFT
+from lower.target import Target
+from tracer.ir.expr import DType, Func
+from tracer.ir.program import Check, Exit, Program
+from tracer.ir.walk import statements_in
+
+ALL_FLAGS = sum(abi.FLAG_BITS.values())
+Outputs: TypeAlias = tuple[DType | None, ...]  # the dtype of each number; None for an array
+
+_POINTER = ctypes.c_void_p
+_RUN = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p, _POINTER, ctypes.c_int64)
+_decref = ctypes.PYFUNCTYPE(None, _POINTER)(("Py_DecRef", ctypes.pythonapi))
+
+
+def exit_outputs(program: Program) -> dict[int, Outputs]:
+    """What each exit code leaves in the result cells."""
+    exits = (s.failure if isinstance(s, Check) else s for s in statements_in(program.body))
+    return {
+        s.code: tuple(None if isinstance(value, Func) else value.dtype for value in s.values)
+        for s in exits
+        if isinstance(s, Exit)
+    }
+
+
+class Executable:
+    """A loaded kernel, with the types of what goes in and what comes out."""
+
+    def __init__(self, library: jit.Library, program: Program) -> None:
+        self.library = library
+        self.address = library.address(abi.KERNEL)
+        self.parameter_dtypes = [sym.dtype for sym in program.parameters]
+        self.outputs = exit_outputs(program)
+        self.result_cells = max(map(len, self.outputs.values()), default=0)
+        self._run = _RUN(runtime.symbols()["accel_run"])
+
+    def __call__(
+        self, inputs: Sequence[np.ndarray[Any, Any]], parameters: Sequence[Any]
+    ) -> tuple[int, tuple[Any, ...], int]:
+        """The exit code, the exit's values and the floating-point flags."""
+        cells = [struct.pack("PP", array.ctypes.data, id(array)) for array in inputs]
+        for value, dtype in zip(parameters, self.parameter_dtypes, strict=True):
+            cells.append(dtype.type(value).tobytes().ljust(abi.CELL_BYTES, b"\0"))
+        results = (ctypes.c_uint64 * (2 * self.result_cells + 2))()
+        status = self._run(self.address, b"".join(cells), results, ALL_FLAGS)
+        code = status >> FLAG_SHIFT
+        values = tuple(
+            _adopt(results[2 * k])
+            if dtype is None
+            else np.frombuffer(results, dtype, 1, k * abi.CELL_BYTES)[0]
+            for k, dtype in enumerate(self.outputs.get(code, ()))
+        )
+        return code, values, status & ALL_FLAGS
+
+
+def _adopt(reference: int) -> Any:
+    value = ctypes.cast(reference, ctypes.py_object).value
+    _decref(reference)
+    return value
+
+
+def load_module(module: abi.Module, program: Program, target: Target | None = None) -> Executable:
+    code = jit.compile_object(module.text, target or host_target())
+    return Executable(jit.load(code, module.imports), program)
+
+
+def run_module(
+    module: abi.Module,
+    program: Program,
+    inputs: Sequence[np.ndarray[Any, Any]],
+    parameters: Sequence[Any],
+    target: Target | None = None,
+) -> tuple[int, tuple[Any, ...]]:
+    """Compile a module and run it once, with the interpreter's arguments and result."""
+    return load_module(module, program, target)(inputs, parameters)[:2]

@@ -1,0 +1,52 @@
+"""The runtime that `abi` describes: loading it, and the settings that Python may change."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+from lower.cpu import abi, host
+from lower.cpu.native import loader
+from lower.cpu.runtime import pool, run, shared, state, storage
+from lower.locks import COMPILER
+
+MODULES = (state, storage, pool, run)
+_EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache")
+
+_symbols: dict[str, int] = {}
+_threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
+_chosen_threads: int | None = None
+
+
+def symbols(store: loader.Store = loader.no_store) -> dict[str, int]:
+    """The addresses of the runtime's functions. The first call loads it."""
+    with COMPILER:
+        if not _symbols:
+            library = loader.load("runtime", MODULES, store, level=0)
+            _symbols.update({name: library.address(name) for name in _EXPORTS})
+            set_threads(_chosen_threads)
+    return _symbols
+
+
+def set_threads(count: int | None) -> None:
+    """Use at most this many threads, the caller included; None means one for each usable core."""
+    global _chosen_threads
+    _chosen_threads = count
+    _threads.value = min(count or host.usable_cores(), shared.MAX_THREADS)
+
+
+def empty_cache() -> None:
+    """Free the scratch memory that is kept between calls."""
+    if _symbols:
+        ctypes.PYFUNCTYPE(None)(_symbols["accel_empty_cache"])()
+
+
+def _start_afresh() -> None:
+    """A child has none of its parent's workers, and their locks may have been held."""
+    threads = _threads.value
+    ctypes.memset(shared.STATE_ADDRESS, 0, shared.STATE_BYTES)
+    _threads.value = threads
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

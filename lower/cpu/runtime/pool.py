@@ -1,0 +1,218 @@
+"""Native: the thread pool.
+
+A job's turns are cut into chunks, and each thread gets a contiguous share of them. It works from
+the front of its own share and then from the back of the others, so threads seldom meet on a page.
+The caller works too and waits only for chunks that are under way. A worker that is asleep, late or
+lost to a fork therefore costs nothing but its help.
+"""
+
+from __future__ import annotations
+
+from lower.cpu.native.libc import (
+    pthread_cond_init,
+    pthread_cond_signal,
+    pthread_cond_wait,
+    pthread_create,
+    pthread_mutex_init,
+    pthread_mutex_lock,
+    pthread_mutex_unlock,
+    sched_yield,
+    usleep,
+)
+from lower.cpu.native.words import (
+    NULL,
+    Word,
+    address_of,
+    atomic_add,
+    atomic_load,
+    atomic_or,
+    atomic_swap,
+    compare_and_swap,
+    invoke,
+    pause,
+    stack,
+)
+from lower.cpu.runtime.shared import JOB, POOL, SEAT_BYTES, SEATS, TEAM
+from lower.cpu.runtime.state import (
+    Call,
+    accel_get_flags,
+    accel_poll,
+    accel_set_flags,
+    begin,
+    drop_gil,
+    fail,
+    nanoseconds,
+)
+from lower.cpu.runtime.storage import give_back_blocks
+
+# A unit of work is about 0.04 ns.
+SHARE_WORK = 60_000  # the least that repays handing a share to a spinning worker
+WAKE_WORK = 2_500_000  # the least that repays waking one
+CHUNK_WORK = 200_000
+CHUNKS_PER_SHARE = 32
+SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps
+SPINS_PER_LOOK = 64  # at the clock
+
+UNSTARTED, AWAKE, ASLEEP = 0, 1, 2
+MUTEX, CONDITION = 64, 128  # offsets in a seat
+LOW_HALF = (1 << 32) - 1
+
+
+def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Word) -> Word:
+    if turns <= 0:
+        return 0
+    if work >= 2 * SHARE_WORK and not call.in_task:
+        drop_gil(call)
+        wanted = min(min(POOL.threads, turns), work // SHARE_WORK)
+        # While another call has the pool, the cores are busy anyway.
+        if wanted > 1 and not atomic_swap(POOL.pool_busy, 1):
+            seats = recruit(wanted, work)
+            if seats > 1:
+                post(call, task, closure, turns, work, seats)
+                lead(call)
+            elif invoke(task, call, closure, 0, turns):
+                fail(call)
+            POOL.last_job_ended = nanoseconds()
+            atomic_swap(POOL.pool_busy, 0)
+            return accel_poll(call)
+    return invoke(task, call, closure, 0, turns)
+
+
+def recruit(wanted: Word, work: Word) -> Word:
+    """How many threads take part. Jobs too small to wake a worker add up while they keep coming."""
+    if nanoseconds() - POOL.last_job_ended > SPIN_NS:
+        POOL.credit = 0
+    POOL.credit = min(POOL.credit + min(work, wanted * WAKE_WORK), wanted * WAKE_WORK)
+    for number in range(1, wanted):
+        seat = SEATS + number * SEAT_BYTES
+        if atomic_load(seat.seat_state) != AWAKE:
+            if POOL.credit < WAKE_WORK or not wake(seat, number):
+                return number
+            POOL.credit -= WAKE_WORK
+    return wanted
+
+
+def wake(seat: Word, number: Word) -> Word:
+    if atomic_load(seat.seat_state) == ASLEEP:
+        pthread_mutex_lock(seat + MUTEX)
+        atomic_swap(seat.seat_state, AWAKE)
+        pthread_mutex_unlock(seat + MUTEX)
+        pthread_cond_signal(seat + CONDITION)
+        return True
+    seat.seat_number = number
+    seat.seat_state = AWAKE
+    pthread_mutex_init(seat + MUTEX, NULL)
+    pthread_cond_init(seat + CONDITION, NULL)
+    if pthread_create(address_of(seat.thread_handle), NULL, serve, seat):
+        seat.seat_state = UNSTARTED
+        POOL.threads = number  # the system allows no more
+        return False
+    return True
+
+
+def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: Word) -> None:
+    chunks = min(turns, seats * max(1, min(work // (seats * CHUNK_WORK), CHUNKS_PER_SHARE)))
+    for number in range(seats):
+        seat = SEATS + number * SEAT_BYTES
+        seat.unclaimed = number * chunks // seats | (number + 1) * chunks // seats << 32
+    JOB.task = task
+    JOB.closure = closure
+    JOB.turns = turns
+    JOB.chunks = chunks
+    JOB.seats_used = seats
+    JOB.job_caller = call
+    POOL.jobs_posted += 1
+    atomic_swap(JOB.open_job, POOL.jobs_posted)
+
+
+def lead(call: Call) -> None:
+    call.in_task = True
+    run_chunks(call, 0)
+    call.in_task = False
+    atomic_swap(JOB.open_job, 0)
+    spins = 0
+    while atomic_load(TEAM.working):
+        pause()
+        spins += 1
+        if spins % SPINS_PER_LOOK == 0:
+            accel_poll(call)
+            if spins < 500 * SPINS_PER_LOOK:
+                sched_yield()
+            else:
+                usleep(50)
+    if TEAM.worker_flags:
+        accel_set_flags(accel_get_flags() | atomic_swap(TEAM.worker_flags, 0))
+
+
+def run_chunks(call: Call, own: Word) -> None:
+    size = JOB.turns // JOB.chunks
+    larger = JOB.turns % JOB.chunks
+    for distance in range(JOB.seats_used):
+        seat = SEATS + (own + distance) % JOB.seats_used * SEAT_BYTES
+        while not atomic_load(call.caller.failed):
+            share = atomic_load(seat.unclaimed)
+            if share & LOW_HALF == share >> 32:
+                break
+            rest = share - (1 << 32) if distance else share + 1
+            if compare_and_swap(seat.unclaimed, share, rest) == share:
+                chunk = rest >> 32 if distance else share & LOW_HALF
+                first = chunk * size + min(chunk, larger)
+                if invoke(JOB.task, call, JOB.closure, first, first + size + (chunk < larger)):
+                    fail(call)
+                elif not own:
+                    accel_poll(call)
+
+
+def serve(seat: Word) -> None:
+    """A worker's whole life. It never touches Python, so it may outlive the interpreter."""
+    call = stack(Call.BYTES)
+    begin(call)
+    call.in_task = True
+    while True:
+        help_while_jobs_come(call, seat.seat_number)
+        give_back_blocks(call)
+        pthread_mutex_lock(seat + MUTEX)
+        atomic_swap(seat.seat_state, ASLEEP)
+        while atomic_load(seat.seat_state) == ASLEEP:
+            pthread_cond_wait(seat + CONDITION, seat + MUTEX)
+        pthread_mutex_unlock(seat + MUTEX)
+
+
+def help_while_jobs_come(call: Call, number: Word) -> None:
+    parkings = atomic_load(JOB.parkings)
+    deadline = nanoseconds() + SPIN_NS
+    seen = 0
+    spins = 0
+    while True:
+        job = atomic_load(JOB.open_job)
+        if job and job != seen:
+            seen = job
+            parkings = atomic_load(JOB.parkings)
+            if join(call, number):
+                deadline = nanoseconds() + SPIN_NS
+        pause()
+        spins += 1
+        if spins % SPINS_PER_LOOK == 0:
+            if atomic_load(JOB.parkings) != parkings or nanoseconds() > deadline:
+                return
+            sched_yield()  # the caller may be waiting for this very core
+
+
+def join(call: Call, number: Word) -> Word:
+    """The caller closes a job before it reads `working`, so one seen open here stays valid."""
+    atomic_add(TEAM.working, 1)
+    needed = atomic_load(JOB.open_job) and number < JOB.seats_used
+    if needed:
+        call.caller = JOB.job_caller
+        accel_set_flags(0)
+        run_chunks(call, number)
+        atomic_or(TEAM.worker_flags, accel_get_flags())
+    atomic_add(TEAM.working, -1)
+    return needed
+
+
+def accel_before_extern(call: Call, work: Word) -> None:
+    if work >= 2 * SHARE_WORK:
+        drop_gil(call)
+    if work >= WAKE_WORK and not call.in_task:
+        atomic_add(JOB.parkings, 1)  # BLAS will want the cores

@@ -1,0 +1,28 @@
+"""Native: one call of a kernel, from start to end."""
+
+from __future__ import annotations
+
+from lower.cpu.native.capi import PyErr_NoMemory, PyErr_Occurred
+from lower.cpu.native.words import Word, address_of, invoke, stack
+from lower.cpu.runtime.state import Call, accel_get_flags, accel_set_flags, begin, take_gil
+from lower.cpu.runtime.storage import give_back_blocks, trim
+from tracer.ir.program import RAISED
+
+FLAG_SHIFT = 4
+
+
+def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Word:
+    """Returns `exit code << FLAG_SHIFT | flags`, for those flags that are watched."""
+    call = stack(Call.BYTES)
+    begin(call)
+    if watched and accel_get_flags() & watched:
+        accel_set_flags(0)
+    code = invoke(kernel, call, arguments, results)
+    flags = accel_get_flags() & watched if watched else 0
+    if call.free_blocks:
+        give_back_blocks(call)
+    take_gil(call)
+    trim(address_of(call.spare_arrays), 0, 0)
+    if code == RAISED and not PyErr_Occurred():
+        PyErr_NoMemory()
+    return code << FLAG_SHIFT | flags

@@ -1,0 +1,93 @@
+"""Native: one thread's share of a call, with the GIL, signals and floating-point flags."""
+
+from __future__ import annotations
+
+from lower.cpu.native.capi import PyErr_CheckSignals, PyEval_RestoreThread, PyEval_SaveThread
+from lower.cpu.native.libc import (
+    CLOCK_MONOTONIC,
+    FE_DIVIDE_BIT,
+    clock_gettime,
+    feclearexcept,
+    feraiseexcept,
+    fetestexcept,
+)
+from lower.cpu.native.words import NULL, Int, Record, Word, atomic_load, atomic_swap, stack
+
+# With another Python thread busy, taking the GIL costs a switch interval of 5 ms.
+SIGNAL_INTERVAL_NS = 100_000_000
+FE_ALL = 1 | 7 << FE_DIVIDE_BIT
+
+
+class Call(Record):
+    caller: Call  # the calling thread's; only that one ever takes the GIL
+    failed: Word  # in the caller's: every thread should give up
+    thread_state: Word  # Python's, while the GIL is dropped
+    signals_due: Word
+    in_task: Word
+    free_blocks: Word
+    spare_arrays: Word
+
+
+def begin(call: Call) -> None:
+    call.caller = call
+    call.failed = 0
+    call.thread_state = NULL
+    call.signals_due = 0
+    call.in_task = 0
+    call.free_blocks = NULL
+    call.spare_arrays = NULL
+
+
+def fail(call: Call) -> Word:
+    atomic_swap(call.caller.failed, 1)
+    return NULL
+
+
+def nanoseconds() -> Word:
+    time = stack(16)
+    clock_gettime(CLOCK_MONOTONIC, time)
+    return time[0] * 1_000_000_000 + time[1]
+
+
+def drop_gil(call: Call) -> None:
+    if call.caller == call and not call.thread_state:
+        call.thread_state = PyEval_SaveThread()
+
+
+def take_gil(call: Call) -> Word:
+    """Returns whether it had been dropped."""
+    if not call.thread_state:
+        return False
+    PyEval_RestoreThread(call.thread_state)
+    call.thread_state = NULL
+    return True
+
+
+def accel_poll(call: Call) -> Word:
+    if call.caller == call and not atomic_load(call.failed):
+        now = nanoseconds()
+        if not call.signals_due:
+            call.signals_due = now + SIGNAL_INTERVAL_NS
+        elif now > call.signals_due:
+            flags = accel_get_flags()  # a handler may do arithmetic of its own
+            take_gil(call)
+            if PyErr_CheckSignals():
+                fail(call)
+            accel_set_flags(flags)
+            call.signals_due = 0
+        drop_gil(call)
+    return atomic_load(call.caller.failed)
+
+
+def accel_get_flags() -> Word:
+    raised = fetestexcept(FE_ALL)
+    return raised >> FE_DIVIDE_BIT | (raised & 1) << 3
+
+
+def accel_set_flags(flags: Int) -> None:
+    wanted = (flags & 7) << FE_DIVIDE_BIT | flags >> 3
+    raised = fetestexcept(FE_ALL)  # seven times cheaper than changing them
+    if raised & ~wanted:
+        feclearexcept(raised & ~wanted)
+    if wanted & ~raised:
+        feraiseexcept(wanted & ~raised)

@@ -1,0 +1,220 @@
+"""Native: counted handles on scratch blocks, result arrays and inputs.
+
+A released block goes to its thread's free list. When the call ends, large blocks move to a cache
+that all calls share, since fresh pages cost about as much as a pass over them.
+"""
+
+from __future__ import annotations
+
+from lower.cpu.native.capi import (
+    Array,
+    Py_DecRef,
+    Py_IncRef,
+    PyArray_DescrFromType,
+    PyArray_NewFromDescr,
+    PyArray_Type,
+)
+from lower.cpu.native.libc import MADV_HUGEPAGE, free, madvise, malloc
+from lower.cpu.native.words import (
+    NULL,
+    Int,
+    Record,
+    Word,
+    address_of,
+    atomic_add,
+    atomic_load,
+    atomic_swap,
+)
+from lower.cpu.runtime.shared import CACHE
+from lower.cpu.runtime.state import Call, drop_gil, fail, take_gil
+
+LARGEST_BYTES = 1 << 56
+CACHED_FROM_BYTES = 64 << 10  # malloc itself keeps smaller blocks mapped
+CACHE_BYTES = 256 << 20
+CACHE_BLOCKS = 64
+HUGE_FROM_BYTES = 4 << 20
+PAGE = 4096
+SPARE_ARRAYS = 16
+SPARE_BYTES = 64 << 20
+BORROWED = -1
+
+
+class Storage(Record):
+    data: Word
+    users: Word
+    capacity: Word  # in bytes, or BORROWED
+    array: Array  # null for scratch
+    next: Word
+
+
+def accel_allocate(call: Call, size: Word) -> Word:
+    if size < 0 or size > LARGEST_BYTES:
+        return fail(call)
+    block = take_fitting(address_of(call.free_blocks), size)
+    if not block and size >= CACHED_FROM_BYTES and not atomic_swap(CACHE.cache_busy, 1):
+        block = take_fitting(address_of(CACHE.cached_blocks), size)
+        atomic_swap(CACHE.cache_busy, 0)
+    if not block:
+        free_outgrown(address_of(call.free_blocks), size)
+        block = new_block(size)
+    if not block:
+        return fail(call)
+    block.users = 1
+    return block
+
+
+def take_fitting(link: Word, size: Word) -> Word:
+    """Unlink the smallest block of a list that is large enough and not mostly waste."""
+    best = NULL
+    limit = 2 * size + PAGE
+    while link[0] and limit > size + size // 8 + 64:
+        block = link[0]
+        if block.capacity >= size and block.capacity < limit:
+            best = link
+            limit = block.capacity
+        link = address_of(block.next)
+    if not best:
+        return NULL
+    block = best[0]
+    best[0] = block.next
+    return block
+
+
+def free_outgrown(link: Word, size: Word) -> None:
+    """An array that grows from turn to turn must not leave all its earlier blocks behind."""
+    while link[0]:
+        block = link[0]
+        if block.capacity < size and block.capacity > size // 2:
+            link[0] = block.next
+            free(block)
+            return
+        link = address_of(block.next)
+
+
+def new_block(size: Word) -> Word:
+    capacity = size + size // 8 + 64  # room to grow; untouched pages cost nothing
+    # Large blocks all start alike within a page, so streams through them would share cache sets.
+    stagger = (atomic_add(CACHE.blocks_made, 1) * 5 & 63) * 64 if size >= CACHED_FROM_BYTES else 0
+    block = malloc(Storage.BYTES + 63 + stagger + capacity)
+    if block:
+        block.data = (block + Storage.BYTES + 63 + stagger) & -64
+        block.capacity = capacity
+        block.array = NULL
+        if size >= HUGE_FROM_BYTES:
+            madvise(block & -PAGE, size + 2 * PAGE, MADV_HUGEPAGE)
+    return block
+
+
+def give_back_blocks(call: Call) -> None:
+    """Nothing waits for the cache: a thread that finds it busy does without."""
+    while call.free_blocks:
+        block = call.free_blocks
+        call.free_blocks = block.next
+        worth_keeping = block.capacity >= CACHED_FROM_BYTES and block.capacity <= CACHE_BYTES
+        if worth_keeping and not atomic_swap(CACHE.cache_busy, 1):
+            block.next = CACHE.cached_blocks
+            CACHE.cached_blocks = block
+            trim(address_of(CACHE.cached_blocks), CACHE_BLOCKS, CACHE_BYTES)
+            atomic_swap(CACHE.cache_busy, 0)
+        else:
+            free(block)
+
+
+def trim(link: Word, count: Word, size: Word) -> None:
+    """Free all of a list but its newest entries. Arrays among them need the GIL."""
+    while link[0]:
+        storage = link[0]
+        if count > 0 and storage.capacity <= size:
+            count -= 1
+            size -= storage.capacity
+            link = address_of(storage.next)
+        else:
+            link[0] = storage.next
+            if storage.array:
+                Py_DecRef(storage.array)
+            free(storage)
+
+
+def accel_empty_cache() -> None:
+    if not atomic_swap(CACHE.cache_busy, 1):
+        trim(address_of(CACHE.cached_blocks), 0, 0)
+        atomic_swap(CACHE.cache_busy, 0)
+
+
+def accel_allocate_array(call: Call, number: Int, rank: Int, extents: Word, strides: Word) -> Word:
+    link = address_of(call.spare_arrays)
+    while link[0]:
+        storage = link[0]
+        if can_reuse(storage.array, number, rank, extents, strides):
+            link[0] = storage.next
+            storage.users = 1
+            return storage
+        link = address_of(storage.next)
+
+    size = 0
+    for axis in range(rank):
+        size = max(size, extents[axis] * strides[axis])
+    was_dropped = take_gil(call)
+    if call.spare_arrays:
+        trim(address_of(call.spare_arrays), SPARE_ARRAYS, max(SPARE_BYTES, 4 * size))
+    dtype = PyArray_DescrFromType(number)
+    array = PyArray_NewFromDescr(PyArray_Type, dtype, rank, extents, strides, NULL, 0, NULL)
+    storage = new_handle(call, array.array_data, array, size) if array else fail(call)
+    if not storage:
+        Py_DecRef(array)
+    if was_dropped:
+        drop_gil(call)
+    return storage
+
+
+def can_reuse(array: Array, number: Word, rank: Word, extents: Word, strides: Word) -> Word:
+    if array.ob_refcnt != 1 or array.array_rank != rank or array.array_dtype.type_number != number:
+        return False
+    for axis in range(rank):
+        if array.array_extents[axis] != extents[axis] or array.array_strides[axis] != strides[axis]:
+            return False
+    return True
+
+
+def new_handle(call: Call, data: Word, array: Array, capacity: Word) -> Word:
+    storage = malloc(Storage.BYTES)
+    if not storage:
+        return fail(call)
+    storage.data = data
+    storage.users = 1
+    storage.capacity = capacity
+    storage.array = array
+    return storage
+
+
+def accel_borrow(call: Call, cell: Word) -> Word:
+    return new_handle(call, cell[0], cell[1], BORROWED)
+
+
+def accel_retain(storage: Storage) -> None:
+    atomic_add(storage.users, 1)
+
+
+def accel_release(call: Call, storage: Storage) -> None:
+    if not storage or (atomic_load(storage.users) > 1 and atomic_add(storage.users, -1) > 1):
+        return
+    if storage.capacity == BORROWED:
+        free(storage)
+    elif storage.array:
+        storage.next = call.spare_arrays
+        call.spare_arrays = storage
+    else:
+        storage.next = call.free_blocks
+        call.free_blocks = storage
+
+
+def accel_export(call: Call, storage: Storage) -> Word:
+    take_gil(call)
+    Py_IncRef(storage.array)
+    return storage.array
+
+
+def accel_export_input(call: Call, cell: Word) -> Word:
+    take_gil(call)
+    Py_IncRef(cell[1])
+    return cell[1]
