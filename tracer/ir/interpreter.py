@@ -91,7 +91,7 @@ def _pointer_to(array: Array) -> _Pointer:
     if array.size == 0:
         return _Pointer(array, np.empty(0, array.dtype), 0)
     low, high = _reach(array.shape, [s // array.itemsize for s in array.strides])
-    backward = [axis for axis, stride in enumerate(array.strides) if stride < 0]
+    backward = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
     ascending = np.flip(array, backward) if backward else array
     return _Pointer(array, as_strided(ascending, (high - low + 1,), (array.itemsize,)), -low)
 
