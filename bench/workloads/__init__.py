@@ -1,0 +1,1 @@
+"""NumPy as its users write it: the acceptance set and the benchmark suite."""
