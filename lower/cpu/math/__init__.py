@@ -4,18 +4,23 @@ A routine takes and gives `lanes` elements, a power of two from 1 to 64: scalars
 vectors. A bool is an i1. A float16 travels as a float that is already rounded to half. A complex
 operand is two arguments in a row, and a complex result is a struct of two. Every lane must hold
 real data, because every lane raises its floating-point flags.
+
+The common functions are written out here, within 4 ULP of NumPy and with its divide, overflow and
+invalid flags. On one target, a lane's result does not depend on the other lanes or their number.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from lower.cpu.math.code import Routine
-from lower.cpu.math.delegate import delegate
-from lower.cpu.math.inline import is_inline
+from lower.cpu.math.code import Code, Routine
+from lower.cpu.math.delegate import delegate, kinds, routine_name
+from lower.cpu.math.inline import MODULES, is_inline
+from lower.cpu.math.rare import finish
 from lower.target import Target
 from tracer.ir.ops import Op
 
@@ -26,4 +31,11 @@ def routine(
     op: Op, arg_dtypes: Sequence[np.dtype[Any]], dtype: np.dtype[Any], lanes: int, target: Target
 ) -> Routine:
     """The function for an op. Unless `is_inline`, it calls NumPy's loop and is `noinline`."""
-    return delegate(op, tuple(arg_dtypes), dtype, lanes, target)
+    fallback = delegate(op, tuple(arg_dtypes), dtype, lanes, target)
+    if not is_inline(op, arg_dtypes, target):
+        return fallback
+    module = import_module(f"{__name__}.{MODULES[arg_dtypes[0].kind, op.name]}")
+    code = Code(routine_name("math", op, (*arg_dtypes, dtype), lanes), lanes, target)
+    arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
+    result = getattr(module, op.name)(*arguments)
+    return finish(code, result if isinstance(result, tuple) else (result,), fallback)

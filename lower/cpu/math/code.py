@@ -9,6 +9,7 @@ from typing import TypeAlias
 from lower.target import Target
 
 WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
+RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 _SUFFIXES = {"float": "f32", "double": "f64"}
 _SAME_WIDTH = {"float": "i32", "double": "i64", "i32": "float", "i64": "double"}
 
@@ -34,6 +35,7 @@ class Code:
         self.block = "entry"
         self.definitions: dict[str, str] = {}
         self.imports: list[str] = []
+        self.deferred: Value | None = None  # the lanes that are left to NumPy's loop
 
     def type(self, kind: str) -> str:
         return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
@@ -66,8 +68,7 @@ class Code:
         self.lines.append(f"{block}:")
 
     def branch_rarely(self, condition: str, rare: str, usual: str) -> None:
-        weights = '!prof !{!"branch_weights", i32 1, i32 2000}'
-        self.do(f"br i1 {condition}, label %{rare}, label %{usual}, {weights}")
+        self.do(f"br i1 {condition}, label %{rare}, label %{usual}, {RARELY}")
 
     def call(self, result: str, symbol: str, *arguments: tuple[str, str]) -> str:
         """Declare and call an outside function. Each argument is a type and a value."""
@@ -196,6 +197,9 @@ class Value:
 
     def __rshift__(self, count: int) -> Value:
         return self.binary("ashr", count)
+
+    def shift_in_zeros(self, count: int) -> Value:
+        return self.binary("lshr", count)
 
     def __lt__(self, other: Operand) -> Value:
         return self._compare("olt", "slt", other)

@@ -10,8 +10,22 @@ import numpy as np
 from lower.target import Target
 from tracer.ir.ops import Op
 
-# By the kind of the operands: the op's name, and the module of this package that defines it.
-MODULES: dict[str, dict[str, str]] = {"f": {}, "c": {}}
+# By the kind of the operands: each module of this package, and the ufuncs that it defines.
+_FAMILIES = {
+    "f": {
+        "exponential": "exp exp2 expm1 sinh cosh tanh",
+        "logarithm": "log log2 log10 log1p",
+        "powers": "power float_power cbrt hypot",
+        "trigonometry": "sin cos tan arcsin arccos arctan arctan2",
+    },
+    "c": {"complex_plane": "absolute exp log sqrt"},
+}
+MODULES = {
+    (kind, name): module
+    for kind, families in _FAMILIES.items()
+    for module, names in families.items()
+    for name in names.split()
+}
 _DTYPES = frozenset(map(np.dtype, ("f4", "f8", "c8", "c16")))
 
 
@@ -19,7 +33,7 @@ def is_inline(op: Op, dtypes: Sequence[np.dtype[Any]], target: Target | None = N
     """Whether `routine` computes an op on operands of these dtypes without NumPy's loop."""
     if target is not None and not _has_fused_multiply_add(target):
         return False
-    return dtypes[0] in _DTYPES and op.name in MODULES[dtypes[0].kind]
+    return dtypes[0] in _DTYPES and (dtypes[0].kind, op.name) in MODULES
 
 
 def _has_fused_multiply_add(target: Target) -> bool:

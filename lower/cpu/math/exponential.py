@@ -1,0 +1,131 @@
+"""Exponentials and hyperbolic functions. Each writes its argument as `n log(2) + r`, `r` small."""
+
+from __future__ import annotations
+
+import math
+
+from lower.cpu.math import avx512
+from lower.cpu.math import constants as c
+from lower.cpu.math.code import Value
+from lower.cpu.math.floats import (
+    beyond,
+    bias,
+    by_precision,
+    clamp,
+    copysign,
+    fma,
+    fraction_bits,
+    nearest,
+    polynomial,
+    power_of_two,
+)
+from lower.cpu.math.rare import unless
+
+_LOG2_E = 1 / math.log(2)
+
+
+def exp_limits(x: Value) -> tuple[float, float]:
+    """Below the first, exp is zero. Above the second, it is about to overflow."""
+    return by_precision(x, -750, -106), by_precision(x, 709.7, 88.7)
+
+
+def exp(x: Value) -> Value:
+    lowest, highest = exp_limits(x)
+    x = clamp(unless(beyond(x, highest), x), lowest)
+    n, count = _steps(x, _LOG2_E)
+    r = _remainder(x, n)
+    return _assemble(fma(r * r, _series(r), r), n, count)
+
+
+def exp2(x: Value) -> Value:
+    lowest, highest = (limit * _LOG2_E for limit in exp_limits(x))
+    x = clamp(unless(beyond(x, highest), x), lowest)
+    n, count = _steps(x, 1)
+    r = (x - n) * math.log(2)
+    return _assemble(fma(r * r, _series(r), r), n, count)
+
+
+def exp_of_sum(high: Value, low: Value) -> Value:
+    """exp(high + low), within `exp_limits`, so closely that a representable result is exact."""
+    n, count = _steps(high, _LOG2_E)
+    ln2, ln2_low = c.LN2[high.kind]
+    high, low = fma(n, -ln2, high), fma(n, -ln2_low, low)
+    if _uses_table(high):
+        low += avx512.look_up("sixteenths_error", c.SIXTEENTHS_ERROR["double"], count)
+    r = high + low
+    return _assemble(high + fma(r * r, _series(r), low), n, count)
+
+
+def expm1(x: Value) -> Value:
+    y = clamp(unless(beyond(x, by_precision(x, 709, 88)), x), -40)
+    n, count = nearest(y, _LOG2_E, offset=bias(x))
+    r, scale = _remainder(y, n), power_of_two(count)
+    return copysign(fma(scale, fma(r * r, polynomial(r, c.EXPM1), r), scale - 1), x)
+
+
+def sinh(x: Value) -> Value:
+    sinh_n, cosh_n, sinh_r, coshm1_r = _hyperbolic_parts(x)
+    return copysign(fma(sinh_n, coshm1_r, fma(cosh_n, sinh_r, sinh_n)), x)
+
+
+def cosh(x: Value) -> Value:
+    sinh_n, cosh_n, sinh_r, coshm1_r = _hyperbolic_parts(x)
+    return cosh_n + fma(cosh_n, coshm1_r, sinh_n * sinh_r)
+
+
+def tanh(x: Value) -> Value:
+    """By the addition formula, with tanh(n log(2) / 2) = (2**n - 1) / (2**n + 1)."""
+    size = clamp(abs(x), 20)
+    n, count = nearest(size, 2 * _LOG2_E, offset=bias(x))
+    # One part of log(2) is enough: as n grows, the result stops depending on r.
+    r = fma(n, -math.log(2) / 2, size)
+    square = r * r
+    tanh_r = fma(r * square, polynomial(square, c.TANH), r)
+    scale = power_of_two(count)
+    less, more = scale - 1, scale + 1
+    return copysign(fma(more, tanh_r, less) / fma(less, tanh_r, more), x)
+
+
+def _hyperbolic_parts(x: Value) -> tuple[Value, Value, Value, Value]:
+    """sinh and cosh of `n log(2)`, then sinh(r) and cosh(r) - 1, for the magnitude of `x`."""
+    size = abs(x)
+    size = unless(beyond(size, by_precision(x, 707, 86)), size)
+    n, count = nearest(size, _LOG2_E, offset=bias(x) - 1)
+    rising, falling = power_of_two(count), power_of_two(2 * (bias(x) - 1) - count)
+    r = _remainder(size, n)
+    square = r * r
+    sinh_r = fma(r * square, polynomial(square, c.SINH), r)
+    return rising - falling, rising + falling, sinh_r, square * polynomial(square, c.COSH)
+
+
+def _remainder(x: Value, n: Value) -> Value:
+    ln2, ln2_low = c.LN2[x.kind]
+    return fma(n, -ln2_low, fma(n, -ln2, x))
+
+
+def _uses_table(x: Value) -> bool:
+    """Whether `n` moves in sixteenths. That halves the series, and the table fits in registers."""
+    return x.kind == "double" and x.code.target.has_masks
+
+
+def _steps(x: Value, factor: float) -> tuple[Value, Value]:
+    return nearest(x, factor, 1 / 16 if _uses_table(x) else 1, offset=2 * bias(x))
+
+
+def _series(r: Value) -> Value:
+    return polynomial(r, c.EXP_SIXTEENTH if _uses_table(r) else c.EXP)
+
+
+def _assemble(expm1_r: Value, n: Value, count: Value) -> Value:
+    """`(1 + expm1_r) * 2**n`, where `n` and `count` come from `_steps`."""
+    if _uses_table(n):
+        entry = avx512.look_up("sixteenths", c.SIXTEENTHS["double"], count)
+        mantissa, count = fma(entry, expm1_r, entry), count.shift_in_zeros(4)
+    else:
+        mantissa = expm1_r + 1
+    if avx512.fills_registers(n):
+        return avx512.scale(mantissa, n)
+    # Two factors, because 2**n itself may be out of range when the product is not.
+    places = fraction_bits(n)
+    half = count.shift_in_zeros(1) << places
+    return mantissa * half.as_float() * ((count << places) - half).as_float()

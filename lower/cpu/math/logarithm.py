@@ -1,0 +1,90 @@
+"""Logarithms. Each writes its argument as `(1 + f) 2**n`, and log(1 + f) as `f + tail`."""
+
+from __future__ import annotations
+
+from lower.cpu.math import constants as c
+from lower.cpu.math.code import Value, where
+from lower.cpu.math.floats import (
+    beyond,
+    bias,
+    copysign,
+    exact_product,
+    exact_sum,
+    fma,
+    fraction_bits,
+    is_abnormal,
+    is_nan,
+    polynomial,
+    split,
+)
+from lower.cpu.math.rare import defer, unless
+
+
+def log(x: Value) -> Value:
+    return _keep_nan(x, log_of_parts(*_reduce(x)))
+
+
+def log2(x: Value) -> Value:
+    n, f = _reduce(x)
+    high, low = c.LOG2_E[x.kind]
+    return _keep_nan(x, n + fma(f, high, fma(_tail(f), high, f * low)))
+
+
+def log10(x: Value) -> Value:
+    n, f = _reduce(x)
+    (high, low), (step, step_low) = c.LOG10_E[x.kind], c.LOG10_2[x.kind]
+    fraction = fma(f, high, fma(_tail(f), high, fma(f, low, n * step_low)))
+    return _keep_nan(x, fma(n, step, fraction))
+
+
+def log1p(x: Value) -> Value:
+    just_above_minus_one = 2.0 ** -(fraction_bits(x) + 1) - 1
+    y = unless(beyond(x, just_above_minus_one) | beyond(x, 2.0 ** (bias(x) - 2)), x)
+    n, _, scale = split(y + 1)
+    # Taking f from y itself keeps the bits that the sum with 1 lost.
+    return copysign(log_of_parts(n, fma(y, scale, scale - 1)), x)
+
+
+def log_of_parts(n: Value, f: Value) -> Value:
+    ln2, ln2_low = c.LN2_SHORT[f.kind]
+    return fma(n, ln2, f) + fma(n, ln2_low, _tail(f))
+
+
+def long_log(x: Value) -> tuple[Value, Value]:
+    """The logarithm of a positive normal number as a sum, good to ten more bits than `x` has."""
+    n, m, _ = split(x)
+    f, inverse = m - 1, 1 / (m + 1)
+    # log(m) = 2 s + 2/3 s**3 + ..., where s = f / (2 + f). Those two terms need their low parts.
+    s = f * inverse
+    s_low = fma(-s, f, fma(s, -2, f)) * inverse
+    square, square_low = exact_product(s, s)
+    cube, cube_low = exact_product(square, s)
+    factor, factor_low = c.TWO_THIRDS[x.kind]
+    ln2, ln2_low = c.LN2_SHORT[x.kind]
+
+    linear, linear_low = exact_sum(n * ln2, s + s)
+    high = fma(cube, factor, linear)
+    low = fma(cube, factor, linear - high) + fma(n, ln2_low, linear_low)
+    low = fma(fma(square_low, s, cube_low), factor, low)
+    low = fma(s_low, fma(square, fma(square, 2, 2), 2), low)
+    low = fma(cube, fma(square, polynomial(square, c.LOG_RATIO_TAIL), factor_low), low)
+    return exact_sum(high, low)
+
+
+def _reduce(x: Value) -> tuple[Value, Value]:
+    defer(is_abnormal(x) & ~is_nan(x))
+    n, m, _ = split(x)
+    return n, m - 1
+
+
+def _keep_nan(x: Value, result: Value) -> Value:
+    return where(is_nan(x), x, result)
+
+
+def _tail(f: Value) -> Value:
+    if f.kind == "float":
+        return f * f * polynomial(f, c.LOG1P)
+    # For a double, a division costs less than the longer series. Note that 2 s = f - s f.
+    s = f / (f + 2)
+    square = s * s
+    return s * fma(square, polynomial(square, c.LOG_RATIO), -f)
