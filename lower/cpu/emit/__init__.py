@@ -1,0 +1,40 @@
+"""The loop IR as LLVM source, with explicit vectors that leave LLVM little to optimise."""
+
+from __future__ import annotations
+
+from lower.cpu import abi
+from lower.cpu.emit import statements
+from lower.cpu.emit.builder import Unit
+from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.indices import Sum
+from lower.cpu.emit.memory import Access
+from lower.cpu.emit.values import Value
+from lower.target import Target
+from tracer.ir.program import Hold, Program
+from tracer.ir.walk import statements_in
+
+__all__ = ["emit"]
+
+_ARGUMENTS = Value("ptr", 1, "%arguments")
+
+
+def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
+    """The module that defines `abi.KERNEL` for a program in the loop IR."""
+    unit = Unit(target, fastmath)
+    held = frozenset(s.func for s in statements_in(loops.body) if isinstance(s, Hold))
+    frame = Frame(unit, held)
+    _bind_arguments(frame, loops)
+    statements.block(frame, loops.body)
+    signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
+    kernel = statements.finish(frame, signature)
+    return abi.Module("\n".join((kernel, *unit.definitions.values(), "")), tuple(unit.imports))
+
+
+def _bind_arguments(frame: Frame, loops: Program) -> None:
+    b = frame.b
+    for position, func in enumerate(loops.inputs):
+        frame.inputs[func] = b.offset(_ARGUMENTS, abi.CELL_BYTES, position)
+        frame.bind(func, b.load(frame.inputs[func], "ptr"))
+    for position, sym in enumerate(loops.parameters, len(loops.inputs)):
+        cell = b.offset(_ARGUMENTS, abi.CELL_BYTES, position)
+        frame.bind(sym, Access(b, cell, sym.dtype, Sum()).load())

@@ -1,0 +1,346 @@
+"""Writes the text of one LLVM function.
+
+An instruction that has no effect and cannot trap is *pure*. It is written once for all the code
+that it dominates, and outside every loop that its operands do not depend on. So LLVM needs neither
+value numbering nor code motion, and expansions need not care what is invariant.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from lower.cpu import abi
+from lower.cpu.emit.values import BITS, Value, constant, i64, type_of
+from lower.target import Target
+
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+_RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
+
+
+@dataclass
+class Unit:
+    """What the functions of one module share."""
+
+    target: Target
+    fastmath: bool
+    definitions: dict[str, str] = field(default_factory=dict)  # by symbol
+    imports: dict[str, None] = field(default_factory=dict)
+    serials: Iterator[int] = field(default_factory=itertools.count)
+    inlined_lines: int = 0
+
+    @property
+    def is_x86(self) -> bool:
+        return self.target.triple.startswith("x86")
+
+    def supports(self, x86_feature: str) -> bool:
+        """For the features that x86 gained late, and that other CPUs have as a matter of course."""
+        return not self.is_x86 or self.target.has(x86_feature)
+
+
+@dataclass
+class _Level:
+    """The code at one loop depth. While a deeper one is open, it ends in that loop's preheader."""
+
+    lines: list[str] = field(default_factory=list)
+    scopes: list[list[Hashable]] = field(default_factory=lambda: [[]])
+
+
+class Builder:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.target = unit.target
+        self.mask: Value | None = None  # the active lanes; None when all are
+        self.known: dict[Hashable, Any] = {}  # what has been computed on every path to here
+        self.prologue: list[str] = []
+        self.block = "entry"
+        self._levels = [_Level()]
+        self._serials = itertools.count()
+        self._buffers: dict[Hashable, Value] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self._levels) - 1
+
+    def text(self, signature: str) -> str:
+        return "\n".join(
+            (f"define {signature} {{", "entry:", *self.prologue, *self._levels[0].lines, "}")
+        )
+
+    # Placing instructions
+
+    def fresh(self, kind: str, lanes: int = 1) -> Value:
+        return Value(kind, lanes, f"%v{next(self._serials)}", self.depth)
+
+    def do(self, instruction: str) -> None:
+        self._levels[-1].lines.append(instruction)
+
+    def here(self, kind: str, lanes: int, instruction: str) -> Value:
+        value = self.fresh(kind, lanes)
+        self.do(f"{value.text} = {instruction}")
+        return value
+
+    def on_entry(self, kind: str, instruction: str) -> Value:
+        value = self.fresh(kind)
+        value.depth = 0
+        self.prologue.append(f"{value.text} = {instruction}")
+        return value
+
+    def once(self, kind: str, lanes: int, instruction: str, depth: int) -> Value:
+        value: Value | None = self.known.get(instruction)
+        if value is None:
+            value = Value(kind, lanes, f"%v{next(self._serials)}", depth)
+            self._levels[depth].lines.append(f"{value.text} = {instruction}")
+            self.remember(instruction, value, depth)
+        return value
+
+    def pure(self, kind: str, lanes: int, instruction: str, *operands: Value) -> Value:
+        return self.once(kind, lanes, instruction, max([x.depth for x in operands]))
+
+    def remember(self, key: Hashable, value: object, depth: int = -1) -> None:
+        """Add to `known` until the innermost scope at that loop depth ends."""
+        self.known[key] = value
+        self._levels[depth].scopes[-1].append(key)
+
+    # Control flow
+
+    def label(self) -> str:
+        return f"b{next(self._serials)}"
+
+    def start(self, label: str) -> None:
+        self.do(f"{label}:")
+        self.block = label
+
+    def fall_into(self, label: str) -> None:
+        self.do(f"br label %{label}")
+        self.start(label)
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+        self.start(self.label())
+
+    def branch(self, condition: Value, then: str, otherwise: str) -> None:
+        self.do(f"br {condition}, label %{then}, label %{otherwise}")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        scopes = self._levels[-1].scopes
+        scopes.append([])
+        yield
+        for key in scopes.pop():
+            self.known.pop(key, None)
+
+    @contextmanager
+    def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
+        then, end = self.label(), self.label()
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        self.do(f"br {condition}, label %{then}, label %{end}{weights}")
+        self.start(then)
+        with self.scope():
+            yield
+        self.fall_into(end)
+
+    def either(self, condition: Value, *arms: Callable[[], object]) -> None:
+        """Run the first arm if the condition holds, else the second."""
+        labels, end = (self.label(), self.label()), self.label()
+        self.branch(condition, *labels)
+        for label, arm in zip(labels, arms, strict=True):
+            self.start(label)
+            with self.scope():
+                arm()
+            self.do(f"br label %{end}")
+        self.start(end)
+
+    @contextmanager
+    def loop(self) -> Iterator[str]:
+        """Gives the label of the loop's head. The body must end in a branch."""
+        head = self.block = self.label()
+        self._levels.append(_Level())
+        with self.scope():
+            yield head
+        body = self._levels.pop().lines
+        self._levels[-1].lines += (f"br label %{head}", f"{head}:", *body)
+
+    @contextmanager
+    def count(self, begin: Value, end: Value) -> Iterator[Value]:
+        """A loop from `begin` up to `end`, which must be greater."""
+        before, latch, after = self.block, self.label(), self.label()
+        with self.loop() as head:
+            following = self.fresh("i64").text
+            turn = self.here(
+                "i64", 1, f"phi i64 [{begin.text}, %{before}], [{following}, %{latch}]"
+            )
+            yield turn
+            self.fall_into(latch)
+            self.do(f"{following} = add nuw nsw {turn}, 1")
+            self.branch(self.here("i1", 1, f"icmp ne i64 {following}, {end.text}"), head, after)
+        self.start(after)
+
+    @contextmanager
+    def under(self, mask: Value | None) -> Iterator[None]:
+        outer, self.mask = self.mask, mask
+        yield
+        self.mask = outer
+
+    def active(self, condition: Value) -> Value:
+        """The lanes that are active and meet the condition."""
+        return condition if self.mask is None else self.binary("and", self.mask, condition)
+
+    def any(self, condition: Value) -> Value:
+        return condition if condition.lanes == 1 else self.compare("ne", self.packed(condition), 0)
+
+    def packed(self, mask: Value) -> Value:
+        """One integer with a bit for each lane."""
+        return self.pure(f"i{mask.lanes}", 1, f"bitcast {mask} to i{mask.lanes}", mask)
+
+    # Pure instructions. A scalar beside a vector is splatted, and a number becomes a constant.
+
+    def splat(self, x: Value, lanes: int) -> Value:
+        if x.lanes == lanes:
+            return x
+        assert x.lanes == 1, "a varying value is used where a uniform one is needed"
+        if x.constant is not None:
+            return constant(x.kind, x.constant, lanes)
+        vector = type_of(x.kind, lanes)
+        first = self.pure(x.kind, lanes, f"insertelement {vector} poison, {x}, i32 0", x)
+        spread = f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        result = self.pure(x.kind, lanes, spread, x)
+        result.scalar = x
+        return result
+
+    def _alike(self, x: Value, y: Value | float) -> tuple[Value, Value]:
+        if not isinstance(y, Value):
+            return x, x.like(y)
+        lanes = max(x.lanes, y.lanes)
+        return self.splat(x, lanes), self.splat(y, lanes)
+
+    def binary(self, name: str, x: Value, y: Value | int) -> Value:
+        x, y = self._alike(x, y)
+        if name in _FOLDS:
+            if x.integer is not None and y.integer is not None:
+                return x.like(_FOLDS[name](x.integer, y.integer))
+            if x.integer is not None and name != "sub":
+                x, y = y, x
+            if y.integer == _RIGHT_IDENTITIES[name]:
+                return x
+        return self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
+
+    def invert(self, x: Value) -> Value:
+        return self.binary("xor", x, -1)
+
+    def negate(self, x: Value) -> Value:
+        return self.binary("sub", x.like(0), x)
+
+    def compare(self, predicate: str, x: Value, y: Value | float) -> Value:
+        x, y = self._alike(x, y)
+        name = "icmp" if x.kind[0] == "i" else "fcmp"
+        return self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
+
+    def is_null(self, pointer: Value) -> Value:
+        return self.pure("i1", 1, f"icmp eq {pointer}, null", pointer)
+
+    def select(self, condition: Value, x: Value, y: Value | float) -> Value:
+        x, y = self._alike(self.splat(x, max(x.lanes, condition.lanes)), y)
+        condition = condition.scalar or condition
+        return self.pure(x.kind, x.lanes, f"select {condition}, {x}, {y}", condition, x, y)
+
+    def convert(self, name: str, x: Value, kind: str) -> Value:
+        if x.kind == kind:
+            return x
+        return self.pure(kind, x.lanes, f"{name} {x} to {type_of(kind, x.lanes)}", x)
+
+    def resize(self, x: Value, kind: str, signed: bool = False) -> Value:
+        if x.integer is not None:
+            return constant(kind, x.integer if signed else x.integer % (1 << x.bits), x.lanes)
+        return self.convert(
+            "trunc" if BITS[kind] < x.bits else "sext" if signed else "zext", x, kind
+        )
+
+    def intrinsic(self, name: str, x: Value, *others: Value | float, flag: str = "") -> Value:
+        """One whose operands and result all have one type, save for a constant `flag`."""
+        operands = [x, *(y if isinstance(y, Value) else x.like(y) for y in others)]
+        arguments = ", ".join(map(str, operands)) + (flag and f", {flag}")
+        return self.pure(x.kind, x.lanes, f"call {x.type} @llvm.{name}({arguments})", *operands)
+
+    def field(self, record: Value, position: int, kind: str, lanes: int) -> Value:
+        return self.pure(kind, lanes, f"extractvalue {record}, {position}", record)
+
+    def extract(self, x: Value, lane: Value | int) -> Value:
+        if x.lanes == 1 or x.scalar is not None:
+            return x.scalar or x
+        lane = lane if isinstance(lane, Value) else i64(lane)
+        return self.pure(x.kind, 1, f"extractelement {x}, {lane}", x, lane)
+
+    def vector(self, scalars: Sequence[Value]) -> Value:
+        result = Value(scalars[0].kind, len(scalars), "poison")
+        for lane, x in enumerate(scalars):
+            instruction = f"insertelement {result}, {x}, i32 {lane}"
+            result = self.pure(x.kind, len(scalars), instruction, result, x)
+        return result
+
+    def shuffle(self, x: Value, y: Value | None, picks: Sequence[int | None]) -> Value:
+        """Lanes of `x` and then of `y`, by number. None stands for a lane that is never used."""
+        if len(picks) == x.lanes and all(pick in (k, None) for k, pick in enumerate(picks)):
+            return x
+        if len(picks) == 1:
+            return self.extract(x, picks[0] or 0)
+        y = y or Value(x.kind, x.lanes, "poison")
+        numbers = ", ".join(["i32 poison" if pick is None else f"i32 {pick}" for pick in picks])
+        instruction = f"shufflevector {x}, {y}, <{len(picks)} x i32> <{numbers}>"
+        return self.pure(x.kind, len(picks), instruction, x, y)
+
+    def offset(self, pointer: Value, unit: int, count: Value | int) -> Value:
+        """The pointer moved by `count` steps of `unit` bytes."""
+        count = count if isinstance(count, Value) else i64(count)
+        if count.constant == 0:
+            return pointer
+        instruction = f"getelementptr [{unit} x i8], {pointer}, {count}"
+        return self.pure("ptr", count.lanes, instruction, pointer, count)
+
+    # Memory and calls
+
+    def variable(self, kind: str, lanes: int = 1) -> Value:
+        """A pointer to a local that LLVM will keep in registers."""
+        return self.on_entry("ptr", f"alloca {type_of(kind, lanes)}")
+
+    def buffer(self, size: int, purpose: Hashable = None) -> Value:
+        """Bytes on the stack. Requests with the same size and purpose share them."""
+        key = (size, next(self._serials) if purpose is None else (purpose,))
+        if key not in self._buffers:
+            alignment = min(64, 1 << (max(size, 8).bit_length() - 1))
+            self._buffers[key] = self.on_entry("ptr", f"alloca [{size} x i8], align {alignment}")
+        return self._buffers[key]
+
+    def load(self, pointer: Value, kind: str, lanes: int = 1) -> Value:
+        instruction = f"load {type_of(kind, lanes)}, {pointer}, align {_alignment(kind)}"
+        return self.here(kind, lanes, instruction)
+
+    def store(self, pointer: Value, x: Value) -> None:
+        self.do(f"store {x}, {pointer}, align {_alignment(x.kind)}")
+
+    def runtime(self, name: str, *arguments: Value) -> Value:
+        result, parameters = abi.RUNTIME[name]
+        self.unit.definitions.setdefault(name, f"declare {result} @{name}({parameters})")
+        return self.call(result, f"@{name}", *arguments)
+
+    def call(self, result: str, callee: str, *arguments: Value) -> Value:
+        instruction = f"call {result} {callee}({', '.join(map(str, arguments))})"
+        if result != "void":
+            return self.here(result, 1, instruction)
+        self.do(instruction)
+        return Value(result, 1, "")
+
+
+def _alignment(kind: str) -> int:
+    return max(BITS[kind] // 8, 1)

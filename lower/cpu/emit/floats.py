@@ -1,0 +1,189 @@
+"""Floating-point arithmetic that raises NumPy's flags and no others.
+
+LLVM takes a plain `fdiv` to have no effect, so it would move one out of its branch, fold it into a
+select, or pad it with junk lanes. Whatever can raise a flag is a constrained intrinsic instead.
+Idle lanes are kept silent by a quiet NaN in one operand, which then spreads to all that follows.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lower.cpu.emit.builder import Builder
+from lower.cpu.emit.values import Value, constant, type_of
+
+_STRICT = 'metadata !"fpexcept.strict"'
+_NEAREST = 'metadata !"round.tonearest"'
+LIMITS: dict[str, np.finfo[np.floating]] = {
+    "float": np.finfo(np.float32),
+    "double": np.finfo(np.float64),
+}
+# For each flag, a division that raises it alone.
+_RAISERS = {"divide": (1, 0), "invalid": (0, 0), "over": (1e300, 1e-300), "under": (1e-300, 1e300)}
+
+
+def constrained(b: Builder, name: str, kind: str, *operands: Value, option: str = "") -> Value:
+    lanes = operands[0].lanes
+    arguments = ", ".join([*map(str, operands), *filter(None, (option, _STRICT))])
+    instruction = f"call {type_of(kind, lanes)} @llvm.experimental.constrained.{name}({arguments})"
+    return b.once(kind, lanes, instruction, b.depth)
+
+
+def _silenced(b: Builder, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+    if b.mask is None or any(x.nan_outside is b.mask for x in operands):
+        return operands
+    chosen = max(operands, key=lambda x: (x.constant is None, x.scalar is None))
+    silent = b.select(b.mask, chosen, math.nan)
+    silent.nan_outside = b.mask
+    return tuple([silent if x is chosen else x for x in operands])
+
+
+def exact(b: Builder, name: str, *operands: Value, kind: str = "") -> Value:
+    """One IEEE operation, rounded to `kind` if that is given."""
+    operands = _silenced(b, operands)
+    result = constrained(b, name, kind or operands[0].kind, *operands, option=_NEAREST)
+    result.nan_outside = b.mask
+    return result
+
+
+def _arithmetic(b: Builder, name: str, x: Value, y: Value) -> Value:
+    if not b.unit.fastmath:
+        return exact(b, name, x, y)
+    x, y = _silenced(b, (x, y))
+    result = b.once(x.kind, x.lanes, f"{name} reassoc contract nsz {x}, {y.text}", b.depth)
+    result.nan_outside = b.mask
+    return result
+
+
+def add(b: Builder, x: Value, y: Value) -> Value:
+    return _arithmetic(b, "fadd", x, y)
+
+
+def subtract(b: Builder, x: Value, y: Value) -> Value:
+    return _arithmetic(b, "fsub", x, y)
+
+
+def multiply(b: Builder, x: Value, y: Value) -> Value:
+    return _arithmetic(b, "fmul", x, y)
+
+
+def divide(b: Builder, x: Value, y: Value) -> Value:
+    if y.constant is not None and 2.0**-126 <= abs(y.constant) <= 2.0**126:
+        is_power_of_two = abs(math.frexp(y.constant)[0]) == 0.5
+        if is_power_of_two or b.unit.fastmath:
+            return multiply(b, x, rounded_like(x, 1 / y.constant))
+    return exact(b, "fdiv", x, y)
+
+
+def rounded_like(x: Value, number: float) -> Value:
+    return x.like(float(LIMITS[x.kind].dtype.type(number)))
+
+
+def raise_flag(b: Builder, flag: str, condition: Value) -> None:
+    """Raise a flag if an active lane meets the condition."""
+    if condition.constant != 0:
+        with b.when(b.any(b.active(condition)), rarely=True):
+            operands = [constant("double", number) for number in _RAISERS[flag]]
+            constrained(b, "fdiv", "double", *operands, option=_NEAREST)
+
+
+# Operations that raise nothing
+
+
+def bits_of(b: Builder, x: Value) -> Value:
+    return b.convert("bitcast", x, f"i{x.bits}")
+
+
+def negative(b: Builder, x: Value) -> Value:
+    result = b.pure(x.kind, x.lanes, f"fneg {x}", x)
+    result.nan_outside = x.nan_outside
+    return result
+
+
+def absolute(b: Builder, x: Value) -> Value:
+    result = b.intrinsic("fabs", x)
+    result.nan_outside = x.nan_outside
+    return result
+
+
+def copysign(b: Builder, x: Value, y: Value) -> Value:
+    return b.intrinsic("copysign", x, y)
+
+
+def signbit(b: Builder, x: Value) -> Value:
+    return b.compare("slt", bits_of(b, x), 0)
+
+
+def magnitude(b: Builder, x: Value) -> Value:
+    """The bits less the sign: an integer that orders as `abs(x)` does, with NaN above infinity."""
+    return b.binary("and", bits_of(b, x), (1 << (x.bits - 1)) - 1)
+
+
+def infinity_bits(x: Value) -> int:
+    limits = LIMITS[x.kind]
+    return ((1 << limits.nexp) - 1) << limits.nmant
+
+
+def isnan(b: Builder, x: Value) -> Value:
+    if x.constant is not None:
+        return constant("i1", math.isnan(x.constant), x.lanes)
+    return b.compare("une", x, x)
+
+
+def isinf(b: Builder, x: Value) -> Value:
+    return b.compare("oeq", absolute(b, x), math.inf)
+
+
+def isfinite(b: Builder, x: Value) -> Value:
+    return ordered(b, "lt", absolute(b, x), x.like(math.inf))
+
+
+def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
+    """`lt`, `le`, `gt` or `ge`. A plain `fcmp` may become an instruction that signals on NaN."""
+    if x.lanes == 1 or b.target.has("avx"):
+        return constrained(b, "fcmp", "i1", x, y, option=f'metadata !"o{relation}"')
+    # SSE and NEON have no quiet comparison of vectors, so compare integers of the same order.
+    keys = [b.select(signbit(b, v), b.negate(magnitude(b, v)), magnitude(b, v)) for v in (x, y)]
+    numbers = b.invert(b.binary("or", isnan(b, x), isnan(b, y)))
+    return b.binary("and", b.compare(f"s{relation}", *keys), numbers)
+
+
+def extreme(b: Builder, relation: str, x: Value, y: Value) -> Value:
+    """`y` if it stands in that relation to `x`; NaN if either is."""
+    if x.constant is not None:
+        x, y = y, x
+    return b.select(b.binary("or", ordered(b, relation, y, x), isnan(b, y)), y, x)
+
+
+def extreme_number(b: Builder, relation: str, x: Value, y: Value) -> Value:
+    """`y` if it stands in that relation to `x`; NaN only if both are."""
+    return b.select(b.binary("or", ordered(b, relation, y, x), isnan(b, x)), y, x)
+
+
+def sign(b: Builder, x: Value) -> Value:
+    unit = b.select(b.compare("oeq", x, 0), x.like(0), copysign(b, x.like(1), x))
+    return b.select(isnan(b, x), x, unit)
+
+
+def heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
+    step = b.select(b.compare("oeq", x, 0), at_zero, b.select(signbit(b, x), x.like(0), 1))
+    return b.select(isnan(b, x), x, step)
+
+
+def to_integral(b: Builder, name: str, x: Value) -> Value:
+    """`floor`, `ceil`, `trunc` or `rint`."""
+    if b.unit.supports("sse4.1"):
+        return b.intrinsic(name, x)
+    size, threshold = absolute(b, x), x.like(2.0 ** LIMITS[x.kind].nmant)
+    has_fraction = ordered(b, "lt", size, threshold)
+    with b.under(has_fraction):
+        whole = exact(b, "fsub", exact(b, "fadd", size, threshold), threshold)
+        if name != "rint":
+            goal = size if name == "trunc" else x
+            whole = copysign(b, whole, goal)
+            relation, step = ("lt", 1) if name == "ceil" else ("gt", -1)
+            overshot = ordered(b, relation, whole, goal)
+            whole = exact(b, "fadd", whole, b.select(overshot, x.like(step), 0))
+    return b.select(has_fraction, copysign(b, whole, x), x)

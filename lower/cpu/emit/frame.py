@@ -1,0 +1,165 @@
+"""What the loop IR's names and expressions stand for inside one LLVM function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from lower.cpu.emit import indices
+from lower.cpu.emit.builder import Builder, Unit
+from lower.cpu.emit.indices import Sum
+from lower.cpu.emit.operations import operate
+from lower.cpu.emit.values import (
+    Number,
+    Pair,
+    Value,
+    constant,
+    i32,
+    kind_of,
+    map_parts,
+    part_count,
+)
+from lower.loops.ir import Register
+from tracer.ir import ops
+from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym
+from tracer.ir.program import RAISED, Label, Slot
+from tracer.ir.rewrite import postorder
+
+CALL = Value("ptr", 1, "%call")
+Meaning: TypeAlias = Number | Sum
+
+
+class Frame:
+    """The kernel, or one task."""
+
+    def __init__(self, unit: Unit, held: frozenset[Func], outer: Frame | None = None) -> None:
+        self.b = Builder(unit)
+        self.held = held  # the Funcs that some Slot points at
+        self.outer = outer  # of a task: the frame that it is outlined from
+        self.captured: list[Value] = []  # of a task: the outer values in its closure, in order
+        self.lanes = 1
+        self.names: dict[Sym | Func, Meaning] = {}  # a Func stands for its data pointer
+        self.inputs: dict[Func, Value] = {}  # their cells among the arguments
+        self.handles: dict[Func | Slot, Value] = {}  # where each keeps its storage, or null
+        self.slots: dict[Slot, Value] = {}  # where each keeps its data pointer
+        self.spare_stack = 16 * 1024  # bytes that may yet stand in for small heap blocks
+        self.labels: dict[Label, tuple[str, int]] = {}  # with the number of open Quiets there
+        self.quiets: list[Callable[[], None]] = []  # each writes the end of an open Quiet
+        self.countdown: Value | None = None
+        self.code = self.b.variable("i32")
+        self._registers: dict[tuple[Register, int], list[Value]] = {}
+        self._bound: list[Sym | Func] = []
+
+    # Names
+
+    def bind(self, name: Sym | Func, meaning: Meaning) -> None:
+        self.names[name] = meaning
+        self._bound.append(name)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        mark = len(self._bound)
+        with self.b.scope():
+            yield
+        while len(self._bound) > mark:
+            self.names.pop(self._bound.pop(), None)
+
+    def sees(self, name: Sym | Func) -> bool:
+        return name in self.names or (self.outer is not None and self.outer.sees(name))
+
+    def _look_up(self, name: Sym | Func) -> Meaning:
+        if name not in self.names:
+            assert self.outer is not None, f"{name} is not in scope"
+            number = self.outer._as_number(self.outer._look_up(name))
+            self.names[name] = map_parts(self._capture, number)
+        return self.names[name]
+
+    def _capture(self, outer: Value) -> Value:
+        if outer.constant is not None:
+            return outer
+        cell = self.b.on_entry("ptr", f"getelementptr i64, ptr %closure, i64 {len(self.captured)}")
+        self.captured.append(outer)
+        return self.b.on_entry(outer.kind, f"load {outer.type}, {cell}")
+
+    def data(self, func: Func) -> Value:
+        pointer = self._look_up(func)
+        assert isinstance(pointer, Value)
+        return pointer
+
+    def variables(self, register: Register) -> list[Value]:
+        """Where the parts of a Register live. A task starts with a copy of the outer value."""
+        kind, lanes = kind_of(register.dtype), self.lanes if register.varying else 1
+        if (register, lanes) not in self._registers:
+            variables = [self.b.variable(kind, lanes) for _ in range(part_count(register.dtype))]
+            self._registers[register, lanes] = variables
+            if self.outer is not None and lanes == 1:
+                originals = self.outer._registers.get((register, 1), ())
+                for variable, original in zip(variables, originals, strict=False):
+                    copy = self._capture(self.outer.b.load(original, kind))
+                    self.b.prologue.append(f"store {copy}, {variable}")
+        return self._registers[register, lanes]
+
+    # Ways out
+
+    def leave(self, code: int) -> None:
+        for end in reversed(self.quiets):
+            end()
+        self.b.store(self.code, i32(code))
+        self.b.jump("exit")
+
+    def fail_if(self, condition: Value) -> None:
+        with self.b.when(condition, rarely=True):
+            self.leave(RAISED)
+
+    # Expressions
+
+    def meaning(self, root: Expr) -> Meaning:
+        known = self.b.known
+        if root.args and root not in known:
+            for node in postorder((root,), lambda e: e.args and e not in known):
+                self.b.remember(node, self._compute(node))
+        return self._operand(root)
+
+    def number(self, e: Expr) -> Number:
+        return self._as_number(self.meaning(e))
+
+    def value(self, e: Expr) -> Value:
+        number = self.number(e)
+        assert isinstance(number, Value)
+        return number
+
+    def index(self, e: Expr) -> Sum:
+        meaning = self.meaning(e)
+        assert not isinstance(meaning, Pair)
+        return indices.as_sum(meaning)
+
+    def _as_number(self, meaning: Meaning) -> Number:
+        return indices.value_of(self.b, meaning) if isinstance(meaning, Sum) else meaning
+
+    def _operand(self, e: Expr) -> Meaning:
+        if isinstance(e, Sym):
+            return self._look_up(e)
+        if isinstance(e, Const):
+            kind, number = kind_of(e.dtype), e.value.item()
+            if e.dtype.kind == "c":
+                return Pair(constant(kind, number.real), constant(kind, number.imag))
+            return constant(kind, number)
+        meaning: Meaning = self.b.known[e]
+        return meaning
+
+    def _compute(self, e: Expr) -> Meaning:
+        if isinstance(e, Poly):
+            atoms = {atom: self.index(atom) for atom in e.args}
+            products = [([atoms[atom] for atom in term], scale) for term, scale in e.terms]
+            return indices.polynomial(self.b, products)
+        assert isinstance(e, Apply), f"the loop IR has no {type(e).__name__}"
+        operands = [self._operand(arg) for arg in e.args]
+        ramp = operands[0]
+        if isinstance(ramp, Sum) and ramp.step:
+            if e.op is ops.NONNEGATIVE and (mask := indices.is_nonnegative(self.b, ramp)):
+                return mask
+            if e.op is ops.CAST and e.dtype.kind in "iu":
+                return indices.narrowed(self.b, ramp, kind_of(e.dtype))
+        numbers = [self._as_number(x) for x in operands]
+        return operate(self.b, e.op, numbers, [arg.dtype for arg in e.args], e.dtype)

@@ -1,0 +1,141 @@
+"""Index arithmetic, kept as sums so that addresses and masks need no vectors of indices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from lower.cpu.emit.builder import Builder
+from lower.cpu.emit.values import Value, i64, table
+
+_ZERO, _ONE = i64(0), i64(1)
+
+
+@dataclass(frozen=True)
+class Sum:
+    """`sum(terms) + constant + lane * stride + scattered`, in int64."""
+
+    terms: tuple[Value, ...] = ()  # uniform: at most one for each loop depth, the outermost first
+    constant: int = 0
+    stride: Value = _ZERO
+    scattered: Value | None = None
+    lanes: int = 1
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.scattered is None and self.stride.constant == 0
+
+    @property
+    def step(self) -> int | None:
+        """How far it moves from each lane to the next, if that is a constant."""
+        return self.stride.integer if self.scattered is None else None
+
+
+def lane_number(lanes: int) -> Sum:
+    return Sum(stride=_ONE, lanes=lanes) if lanes > 1 else Sum()
+
+
+def as_sum(x: Value | Sum) -> Sum:
+    if isinstance(x, Sum):
+        return x
+    if x.integer is not None:
+        return Sum(constant=x.integer)
+    x = x.scalar or x
+    return Sum((x,)) if x.lanes == 1 else Sum(scattered=x, lanes=x.lanes)
+
+
+def _total(b: Builder, values: Iterable[Value]) -> Value:
+    ordered = sorted(values, key=lambda x: x.depth)
+    return reduce(lambda x, y: b.binary("add", x, y), ordered) if ordered else _ZERO
+
+
+def base_of(b: Builder, x: Sum) -> Value:
+    """The uniform part."""
+    return _total(b, (i64(x.constant), *x.terms))
+
+
+def spread_of(b: Builder, x: Sum) -> Value:
+    """The varying part, as a vector."""
+    vectors = [] if x.scattered is None else [x.scattered]
+    if x.stride.constant != 0:
+        vectors.append(b.binary("mul", table("i64", range(x.lanes)), x.stride))
+    return _total(b, vectors)
+
+
+def value_of(b: Builder, x: Sum) -> Value:
+    return b.binary("add", base_of(b, x), spread_of(b, x))
+
+
+def narrowed(b: Builder, x: Sum, kind: str) -> Value:
+    """The low bits of a sum that has a `step`, with no vector of int64 on the way."""
+    assert x.step is not None
+    steps = table(kind, [lane * x.step for lane in range(x.lanes)])
+    return b.binary("add", steps, b.resize(base_of(b, x), kind))
+
+
+def address_in(b: Builder, data: Value, itemsize: int, x: Sum) -> Value:
+    """The pointer to the uniform part. Each loop adds its own term to that of the loop outside."""
+    for term in x.terms:
+        data = b.offset(data, itemsize, term)
+    return b.offset(data, itemsize, x.constant)
+
+
+def polynomial(b: Builder, products: Iterable[tuple[Sequence[Sum], int]]) -> Sum:
+    """The sum of `coefficient * product(factors)`."""
+    constant, lanes = 0, 1
+    uniform: list[tuple[list[Value], int]] = []
+    strides: list[tuple[list[Value], int]] = []
+    scattered: list[Value] = []
+    for factors, coefficient in products:
+        lanes = max([lanes, *(x.lanes for x in factors)])
+        if not factors:
+            constant += coefficient
+            continue
+        *others, last = sorted(factors, key=lambda x: (not x.is_uniform, len(x.terms)))
+        scale = [value_of(b, x) for x in others]
+        if any(x.lanes > 1 for x in scale):
+            scattered.append(_product(b, [*scale, value_of(b, last)], coefficient))
+            continue
+        uniform += [([*scale, term], coefficient) for term in last.terms]
+        if not scale:
+            constant += coefficient * last.constant
+        elif last.constant:
+            uniform.append((scale, coefficient * last.constant))
+        if last.stride.constant != 0:
+            strides.append(([*scale, last.stride], coefficient))
+        if last.scattered is not None:
+            scattered.append(b.binary("mul", last.scattered, _product(b, scale, coefficient)))
+    stride = _total(b, [_product(b, *product) for product in strides])
+    spread = _total(b, scattered) if scattered else None
+    return Sum(_by_depth(b, uniform), constant, stride, spread, lanes)
+
+
+def _product(b: Builder, factors: Iterable[Value], coefficient: int) -> Value:
+    ordered = sorted(factors, key=lambda x: x.depth)
+    return reduce(lambda x, y: b.binary("mul", x, y), ordered, i64(coefficient))
+
+
+def _by_depth(b: Builder, products: list[tuple[list[Value], int]]) -> tuple[Value, ...]:
+    """One value for each loop depth, with one multiplication for each innermost factor."""
+    scales: dict[Value, list[Value]] = {}
+    for factors, coefficient in products:
+        *outer, innermost = sorted(factors, key=lambda x: x.depth)
+        scales.setdefault(innermost, []).append(_product(b, outer, coefficient))
+    levels: dict[int, list[Value]] = {}
+    for factor, parts in scales.items():
+        term = b.binary("mul", factor, _total(b, parts))
+        levels.setdefault(term.depth, []).append(term)
+    return tuple([_total(b, levels[depth]) for depth in sorted(levels)])
+
+
+def is_nonnegative(b: Builder, x: Sum) -> Value | None:
+    """`x >= 0` for a short ramp, by clamping its base until narrow lanes can hold it."""
+    reach = abs(x.step or 0) * x.lanes
+    if x.step is None or not 0 < reach < 1 << 30:
+        return None
+    needed = next(bits for bits in (8, 16, 32) if reach < 1 << (bits - 1))
+    kind = f"i{max(needed, min(32, b.target.vector_bits // x.lanes))}"
+    base = b.intrinsic("smax", b.intrinsic("smin", base_of(b, x), reach), -reach)
+    thresholds = table(kind, [-lane * x.step for lane in range(x.lanes)])
+    return b.compare("sge", b.resize(base, kind), thresholds)

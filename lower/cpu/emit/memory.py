@@ -1,0 +1,264 @@
+"""Loads and stores. Each touches only the elements of active lanes, or gaps between them on a load.
+
+An element is one *part*, or two if it is complex. In registers each part has its own vector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from lower.cpu.emit import casts, indices, shuffles
+from lower.cpu.emit.builder import Builder
+from lower.cpu.emit.indices import Sum
+from lower.cpu.emit.operations import operate
+from lower.cpu.emit.shuffles import Source
+from lower.cpu.emit.values import (
+    BITS,
+    Number,
+    Value,
+    i64,
+    lanes_of,
+    map_parts,
+    part_count,
+    stored_kind,
+    table,
+    type_of,
+)
+from tracer.ir.expr import DType
+from tracer.ir.ops import Op
+
+_LONGEST_SHUFFLED_STEP = 8  # in parts
+_MOST_UNROLLED_LANES = 16
+
+
+class Access:
+    """The elements at one address in each lane."""
+
+    def __init__(self, b: Builder, data: Value, dtype: DType, address: Sum) -> None:
+        self.b = b
+        self.dtype = dtype
+        self.address = address
+        self.lanes = 1 if address.is_uniform else address.lanes
+        self.kind = stored_kind(dtype)
+        self.part_bytes = BITS[self.kind] // 8
+        self.parts = part_count(dtype)
+        self.first = indices.address_in(b, data, dtype.itemsize, address)
+
+    def load(self) -> Number:
+        b = self.b
+        if self.lanes == 1:
+            with b.under(None):
+                return self._load_element(self.first)
+        if self._is_compact() and (b.mask is None or self._can_mask()):
+            parts = self._load_compact()
+        elif b.mask is None:
+            parts = self._load_unrolled()
+        elif b.target.has_masks and self.part_bytes >= 4:
+            parts = self._gather()
+        else:
+            parts = self._load_in_loop()
+        return casts.from_stored(b, parts, self.dtype)
+
+    def store(self, x: Number, lanes: int, combine: Op | None = None) -> None:
+        """`lanes` is the number that run in step here."""
+        b = self.b
+        if combine is not None and self.lanes > 1 and self.address.step:
+            x, combine = self._combined(combine, self.load(), x), None
+        if self.lanes == 1 and (combine is None or lanes == 1):
+            x = map_parts(lambda part: b.extract(part, self._last_lane(part.lanes)), x)
+            with b.under(None):
+                self._update(self.first, x, combine)
+            return
+        self.lanes = lanes
+        if lanes_of(x) == 1:
+            with b.under(None):
+                parts = [b.splat(part, lanes) for part in casts.to_stored(b, x, self.dtype)]
+        else:
+            parts = list(casts.to_stored(b, x, self.dtype))
+        has_gaps = abs(self.address.step or 0) != 1
+        if self._is_compact() and (
+            b.target.has_masks or (not has_gaps and (b.mask is None or self._can_mask()))
+        ):
+            self._store_compact(parts)
+            return
+
+        def store_lane(lane: Value | int, pointer: Value, scalars: list[Value]) -> None:
+            if combine is None:
+                self._store_parts(pointer, scalars)
+            else:
+                self._update(pointer, casts.from_stored(b, scalars, self.dtype), combine)
+
+        self._for_each_lane(parts, store_lane)
+
+    # One element
+
+    def _load_parts(self, pointer: Value) -> list[Value]:
+        b = self.b
+        return [b.load(b.offset(pointer, self.part_bytes, k), self.kind) for k in range(self.parts)]
+
+    def _store_parts(self, pointer: Value, parts: Sequence[Value]) -> None:
+        for k, part in enumerate(parts):
+            self.b.store(self.b.offset(pointer, self.part_bytes, k), part)
+
+    def _load_element(self, pointer: Value) -> Number:
+        return casts.from_stored(self.b, self._load_parts(pointer), self.dtype)
+
+    def _update(self, pointer: Value, x: Number, combine: Op | None) -> None:
+        if combine is not None:
+            x = self._combined(combine, self._load_element(pointer), x)
+        self._store_parts(pointer, casts.to_stored(self.b, x, self.dtype))
+
+    def _combined(self, op: Op, old: Number, x: Number) -> Number:
+        return operate(self.b, op, (old, x), (self.dtype, self.dtype), self.dtype)
+
+    def _last_lane(self, lanes: int) -> Value | int:
+        b = self.b
+        if b.mask is None or lanes == 1:
+            return lanes - 1
+        return b.binary("xor", b.intrinsic("ctlz", b.packed(b.mask), flag="i1 false"), lanes - 1)
+
+    # Whole vectors, shuffled
+
+    def _is_compact(self) -> bool:
+        step = abs(self.address.step or 0)
+        return step == 1 or 0 < step * self.parts <= min(_LONGEST_SHUFFLED_STEP, self.lanes // 2)
+
+    def _can_mask(self) -> bool:
+        target = self.b.target
+        return target.has_masks or (target.has("avx") and self.part_bytes >= 4)
+
+    def _chunks(self, overlap: bool) -> Iterator[tuple[Value, list[Source | None]]]:
+        """Cover the elements with vectors. Gives each one's pointer, and its (part, lane)s.
+
+        With `overlap`, the last vector moves back so as to end with the last element.
+        """
+        assert self.address.step
+        step, lanes = self.address.step * self.parts, self.lanes
+        owners = {lane * step + k: (k, lane) for lane in range(lanes) for k in range(self.parts)}
+        low, high = min(owners), max(owners) + 1
+        for start in range(low, high, lanes):
+            start = min(start, high - lanes) if overlap else start
+            contents = [owners.pop(start + k, None) for k in range(lanes)]
+            yield self.b.offset(self.first, self.part_bytes, start), contents
+
+    def _chunk_mask(self, contents: list[Source | None]) -> Value | None:
+        mask = self.b.mask
+        if mask is None:
+            return None if all(contents) else table("i1", map(bool, contents))
+        picks = [source[1] if source else mask.lanes for source in contents]
+        return self.b.shuffle(mask, mask.like(0), picks)
+
+    def _load_compact(self) -> list[Value]:
+        b, vector = self.b, type_of(self.kind, self.lanes)
+        chunks: list[Value] = []
+        places: dict[Source | None, Source] = {}
+        for pointer, contents in self._chunks(overlap=b.mask is None):
+            places.update({source: (len(chunks), k) for k, source in enumerate(contents)})
+            if b.mask is None:
+                chunks.append(b.load(pointer, self.kind, self.lanes))
+            else:
+                arguments = f"{self._aligned(pointer)}, {self._chunk_mask(contents)}"
+                instruction = (
+                    f"call {vector} @llvm.masked.load({arguments}, {vector} zeroinitializer)"
+                )
+                chunks.append(b.here(self.kind, self.lanes, instruction))
+        return [
+            shuffles.assemble(b, chunks, [places[k, lane] for lane in range(self.lanes)])
+            for k in range(self.parts)
+        ]
+
+    def _store_compact(self, parts: list[Value]) -> None:
+        for pointer, contents in self._chunks(overlap=False):
+            chunk, mask = shuffles.assemble(self.b, parts, contents), self._chunk_mask(contents)
+            if mask is None:
+                self.b.store(pointer, chunk)
+            else:
+                self.b.do(
+                    f"call void @llvm.masked.store({chunk}, {self._aligned(pointer)}, {mask})"
+                )
+
+    def _aligned(self, pointer: Value) -> str:
+        return f"{pointer.type} align {self.part_bytes} {pointer.text}"
+
+    # Lane by lane
+
+    def _pointer(self, lane: Value | int, scattered: Value | None) -> Value:
+        b, itemsize = self.b, self.dtype.itemsize
+        pointer = b.offset(self.first, itemsize, scattered or 0)
+        if lane == 0 or self.address.stride.constant == 0:
+            return pointer
+        return b.offset(pointer, itemsize, b.binary("mul", self.address.stride, lane))
+
+    def _unrolled_pointers(self) -> Iterator[Value]:
+        scattered = self.address.scattered
+        for lane in range(self.lanes):
+            yield self._pointer(lane, scattered and self.b.extract(scattered, lane))
+
+    def _load_unrolled(self) -> list[Value]:
+        elements = [self._load_parts(pointer) for pointer in self._unrolled_pointers()]
+        return [self.b.vector(scalars) for scalars in zip(*elements, strict=True)]
+
+    def _gather(self) -> list[Value]:
+        b, vector = self.b, type_of(self.kind, self.lanes)
+        spread, parts = indices.spread_of(b, self.address), []
+        for k in range(self.parts):
+            pointers = b.offset(
+                b.offset(self.first, self.part_bytes, k), self.dtype.itemsize, spread
+            )
+            arguments = f"{self._aligned(pointers)}, {b.mask}, {vector} zeroinitializer"
+            parts.append(
+                b.here(self.kind, self.lanes, f"call {vector} @llvm.masked.gather({arguments})")
+            )
+        return parts
+
+    def _load_in_loop(self) -> list[Value]:
+        b = self.b
+        zero = Value(self.kind, self.lanes, "zeroinitializer")
+        buffers = [_spilled(b, zero, ("loaded", k)) for k in range(self.parts)]
+
+        def load_lane(lane: Value | int, pointer: Value, _: list[Value]) -> None:
+            for buffer, part in zip(buffers, self._load_parts(pointer), strict=True):
+                b.store(b.offset(buffer, self.part_bytes, lane), part)
+
+        self._for_each_lane([], load_lane)
+        return [b.load(buffer, self.kind, self.lanes) for buffer in buffers]
+
+    def _for_each_lane(
+        self, vectors: list[Value], visit: Callable[[Value | int, Value, list[Value]], None]
+    ) -> None:
+        """Visit the active lanes in order, each with its pointer and its share of the vectors."""
+        b, scattered = self.b, self.address.scattered
+        if b.mask is None and self.lanes <= _MOST_UNROLLED_LANES:
+            for number, pointer in enumerate(self._unrolled_pointers()):
+                visit(number, pointer, [b.extract(x, number) for x in vectors])
+            return
+        vectors = [*vectors, scattered] if scattered else vectors
+        buffers = [_spilled(b, x, ("spilled", k)) for k, x in enumerate(vectors)]
+        with _active_lanes(b, self.lanes) as lane, b.under(None):
+            scalars = [
+                b.load(b.offset(buffer, x.bits // 8, lane), x.kind)
+                for x, buffer in zip(vectors, buffers, strict=True)
+            ]
+            visit(lane, self._pointer(lane, scalars.pop() if scattered else None), scalars)
+
+
+def _spilled(b: Builder, x: Value, purpose: object) -> Value:
+    buffer = b.buffer(x.lanes * x.bits // 8, purpose)
+    b.store(buffer, x)
+    return buffer
+
+
+@contextmanager
+def _active_lanes(b: Builder, lanes: int) -> Iterator[Value]:
+    """A loop over the numbers of the active lanes, of which there is at least one."""
+    pending, done = b.variable("i64"), b.label()
+    everything = i64((1 << lanes) - 1)
+    b.store(pending, everything if b.mask is None else b.resize(b.packed(b.mask), "i64"))
+    with b.loop() as head:
+        bits = b.load(pending, "i64")
+        yield b.intrinsic("cttz", bits, flag="i1 true")
+        rest = b.binary("and", bits, b.binary("add", bits, -1))
+        b.store(pending, rest)
+        b.branch(b.compare("ne", rest, 0), head, done)
+    b.start(done)

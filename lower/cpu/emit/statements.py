@@ -1,0 +1,290 @@
+"""Statements, and the functions that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lower.cpu import abi
+from lower.cpu.emit import casts, indices, shuffles, storage
+from lower.cpu.emit.extern import extern
+from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.memory import Access
+from lower.cpu.emit.operations import operate
+from lower.cpu.emit.values import Number, Value, from_parts, i64, kind_of, map_parts, parts_of
+from lower.loops.ir import (
+    Acquire,
+    Assign,
+    Combine,
+    Convert,
+    Fetch,
+    Lanes,
+    Load,
+    Poll,
+    Release,
+    Store,
+)
+from tracer.ir.expr import Expr, Func
+from tracer.ir.program import (
+    Block,
+    Exit,
+    Extern,
+    For,
+    Hold,
+    If,
+    Leave,
+    Let,
+    Parallel,
+    Quiet,
+    Scope,
+    Take,
+    While,
+)
+
+RESULTS = Value("ptr", 1, "%results")
+_LEAST_SHARED_WORK = 1 << 12  # for less, even asking the runtime about threads is a loss
+
+
+def block(frame: Frame, body: Block) -> None:
+    with frame.scope():
+        _run(frame, body)
+
+
+def _run(frame: Frame, body: Block) -> None:
+    for statement in body:
+        _EMITTERS[type(statement)](frame, statement)
+
+
+def finish(frame: Frame, signature: str) -> str:
+    """The function's text, ending in the one way out that all paths take."""
+    b = frame.b
+    frame.leave(0)
+    b.fall_into("exit")
+    storage.release_all(frame)
+    b.do(f"ret {b.load(frame.code, 'i32')}")
+    return b.text(f"{signature} nounwind")
+
+
+# Values and memory
+
+
+def _let(frame: Frame, s: Let) -> None:
+    frame.bind(s.sym, frame.meaning(s.value))
+
+
+def _access(frame: Frame, func: Func, address: Expr) -> Access:
+    return Access(frame.b, frame.data(func), func.dtype, frame.index(address))
+
+
+def _load(frame: Frame, s: Load) -> None:
+    frame.bind(s.sym, _access(frame, s.func, s.address).load())
+
+
+def _store(frame: Frame, s: Store) -> None:
+    value = frame.number(s.value)
+    _access(frame, s.func, s.address).store(value, frame.lanes, s.combine)
+
+
+def _assign(frame: Frame, s: Assign) -> None:
+    b, lanes = frame.b, frame.lanes if s.register.varying else 1
+    parts = parts_of(frame.number(s.value))
+    for variable, part in zip(frame.variables(s.register), parts, strict=True):
+        part = b.splat(part, lanes)
+        if lanes > 1 and b.mask is not None:
+            part = b.select(b.mask, part, b.load(variable, part.kind, lanes))
+        b.store(variable, part)
+
+
+def _fetch(frame: Frame, s: Fetch) -> None:
+    kind, lanes = kind_of(s.register.dtype), frame.lanes if s.register.varying else 1
+    variables = frame.variables(s.register)
+    frame.bind(s.sym, from_parts(frame.b.load(variable, kind, lanes) for variable in variables))
+
+
+# Lanes
+
+
+def _lanes(frame: Frame, s: Lanes) -> None:
+    assert frame.lanes == 1, "Lanes do not nest"
+    frame.lanes = s.count
+    with frame.scope():
+        frame.bind(s.var, indices.lane_number(s.count))
+        _run(frame, s.body)
+    frame.lanes = 1
+
+
+def _in_all_lanes(frame: Frame, e: Expr) -> Number:
+    return map_parts(lambda part: frame.b.splat(part, frame.lanes), frame.number(e))
+
+
+def _combine(frame: Frame, s: Combine) -> None:
+    dtype = s.value.dtype
+
+    def combine(x: Number, y: Number) -> Number:
+        return operate(frame.b, s.op, (x, y), (dtype, dtype), dtype)
+
+    frame.bind(s.sym, shuffles.butterfly(frame.b, _in_all_lanes(frame, s.value), s.bits, combine))
+
+
+def _convert(frame: Frame, s: Convert) -> None:
+    tiles = zip(*(parts_of(_in_all_lanes(frame, e)) for e in s.values), strict=True)
+    moved = [shuffles.rearrange(frame.b, list(tile), s.sources) for tile in tiles]
+    for sym, *parts in zip(s.syms, *moved, strict=True):
+        frame.bind(sym, from_parts(parts))
+
+
+# Control flow
+
+
+def _if(frame: Frame, s: If) -> None:
+    b, condition = frame.b, frame.value(s.condition)
+    condition = condition.scalar or condition
+    if condition.constant is not None:
+        block(frame, s.then if condition.constant else s.otherwise)
+    elif condition.lanes == 1:
+        b.either(condition, lambda: block(frame, s.then), lambda: block(frame, s.otherwise))
+    else:
+        for holds, body in ((True, s.then), (False, s.otherwise)):
+            if body:
+                mask = b.active(condition if holds else b.invert(condition))
+                with b.when(b.any(mask)), b.under(mask):
+                    block(frame, body)
+
+
+def _for(frame: Frame, s: For) -> None:
+    b, extent = frame.b, frame.value(s.extent)
+    with b.when(b.compare("sgt", extent, 0)), b.count(i64(0), extent) as turn, frame.scope():
+        frame.bind(s.var, turn)
+        _run(frame, s.body)
+
+
+def _while(frame: Frame, s: While) -> None:
+    b = frame.b
+    with b.loop() as head:
+        block(frame, s.body)
+        b.do(f"br label %{head}")
+    b.start(b.label())
+
+
+def _scope(frame: Frame, s: Scope) -> None:
+    end = frame.b.label()
+    frame.labels[s.label] = end, len(frame.quiets)
+    block(frame, s.body)
+    frame.b.fall_into(end)
+
+
+def _leave(frame: Frame, s: Leave) -> None:
+    label, open_quiets = frame.labels[s.label]
+    for end in reversed(frame.quiets[open_quiets:]):
+        end()
+    frame.b.jump(label)
+
+
+def _quiet(frame: Frame, s: Quiet) -> None:
+    b = frame.b
+    silenced = sum(abi.FLAG_BITS[kind] for kind in s.kinds)
+    allowed = b.binary("or", b.runtime("accel_get_flags"), ~silenced)
+
+    def end() -> None:
+        raised = b.runtime("accel_get_flags")
+        kept = b.binary("and", raised, allowed)
+        with b.when(b.compare("ne", kept, raised), rarely=True):
+            b.runtime("accel_set_flags", kept)
+
+    frame.quiets.append(end)
+    with b.scope():  # the same expression is computed again outside, where its errors count
+        _run(frame, s.body)
+    frame.quiets.pop()()
+
+
+def _exit(frame: Frame, s: Exit) -> None:
+    b = frame.b
+    for position, x in enumerate(s.values):
+        cell = b.offset(RESULTS, abi.CELL_BYTES, position)
+        if isinstance(x, Func):
+            b.store(cell, storage.export(frame, x))
+        else:
+            for k, part in enumerate(casts.to_stored(b, frame.number(x), x.dtype)):
+                b.store(b.offset(cell, part.bits // 8, k), part)
+    frame.leave(s.code)
+
+
+def _poll(frame: Frame, s: Poll) -> None:
+    b = frame.b
+    if frame.countdown is None:
+        frame.countdown = b.variable("i64")
+        b.prologue.append(f"store i64 {abi.POLL_WORK}, {frame.countdown}")
+    left = b.binary("sub", b.load(frame.countdown, "i64"), frame.value(s.work))
+    b.store(frame.countdown, left)
+    # Unsigned, so that a negative amount of work cannot put the next look off.
+    with b.when(b.compare("ugt", left, abi.POLL_WORK), rarely=True):
+        b.store(frame.countdown, i64(abi.POLL_WORK))
+        frame.fail_if(b.compare("ne", b.runtime("accel_poll", CALL), 0))
+
+
+# Tasks
+
+
+def _parallel(frame: Frame, s: Parallel) -> None:
+    b, turns = frame.b, frame.value(s.extent)
+    with b.when(b.compare("sgt", turns, 0)):
+        task, captured = _outline(frame, s)
+        closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
+        status = b.variable("i32")
+        worth_sharing = b.compare("uge", work, _LEAST_SHARED_WORK)
+        b.either(
+            b.binary("and", worth_sharing, b.compare("sgt", turns, 1)),
+            lambda: b.store(status, b.runtime("accel_parallel", CALL, task, closure, turns, work)),
+            lambda: b.store(status, b.call("i32", task.text, CALL, closure, i64(0), turns)),
+        )
+        frame.fail_if(b.compare("ne", b.load(status, "i32"), 0))
+
+
+def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
+    """Define the task that runs a range of turns. Gives it, and what its closure must hold."""
+    unit = outer.b.unit
+    frame = Frame(unit, outer.held, outer)
+    scratch = {
+        x.func: x
+        for x in s.body
+        if isinstance(x, Acquire) and x.func not in frame.held and all(map(outer.sees, x.size.free))
+    }
+    for x in s.body:
+        if isinstance(x, Acquire) and x.func in scratch and x.size is not scratch[x.func].size:
+            del scratch[x.func]
+    _run(frame, tuple(scratch.values()))
+    body = [x for x in s.body if not (isinstance(x, Acquire | Release) and x.func in scratch)]
+    b, begin, end = frame.b, Value("i64", 1, "%begin"), Value("i64", 1, "%end")
+    with b.when(b.compare("slt", begin, end)), b.count(begin, end) as turn, frame.scope():
+        frame.bind(s.var, turn)
+        _run(frame, tuple(body))
+    name = f"task{next(unit.serials)}"
+    signature = f"internal i32 @{name}({CALL}, ptr %closure, {begin}, {end}) noinline"
+    unit.definitions[name] = finish(frame, signature)
+    return Value("ptr", 1, f"@{name}"), frame.captured
+
+
+_EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
+    Let: _let,
+    Load: _load,
+    Store: _store,
+    Assign: _assign,
+    Fetch: _fetch,
+    Lanes: _lanes,
+    Combine: _combine,
+    Convert: _convert,
+    If: _if,
+    For: _for,
+    While: _while,
+    Scope: _scope,
+    Leave: _leave,
+    Quiet: _quiet,
+    Exit: _exit,
+    Poll: _poll,
+    Parallel: _parallel,
+    Extern: extern,
+    Acquire: storage.acquire,
+    Release: storage.release,
+    Hold: storage.hold,
+    Take: storage.take,
+}

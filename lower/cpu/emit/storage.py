@@ -1,0 +1,180 @@
+"""Acquiring and releasing memory.
+
+Each Func or Slot that can refer to counted storage has a *handle*: a local that holds one count
+of that storage, or null. The handles lie in one array, and every way out releases them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from lower.cpu.emit import integers
+from lower.cpu.emit.builder import Builder
+from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.values import NULL, Value, constant, i32, i64
+from lower.loops.ir import Acquire, Memory, Release
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Poly
+from tracer.ir.program import Hold, Slot, Take
+
+_SMALL_BYTES = 512  # a heap block up to this size goes on the stack instead
+_IMPOSSIBLE_BYTES = 1 << 62
+_MOST_UNROLLED_HANDLES = 4
+
+
+def _handle(frame: Frame, owner: Func | Slot) -> Value:
+    if owner not in frame.handles:
+        position = f"getelementptr ptr, ptr %handles, i64 {len(frame.handles)}"
+        frame.handles[owner] = frame.b.on_entry("ptr", position)
+    return frame.handles[owner]
+
+
+def _replace(b: Builder, handle: Value, storage: Value) -> None:
+    old = b.load(handle, "ptr")
+    b.store(handle, storage)
+    with b.when(b.invert(b.is_null(old))):
+        b.runtime("accel_release", CALL, old)
+
+
+def _share(frame: Frame, owner: Func | Slot, storage: Value) -> None:
+    b = frame.b
+    with b.when(b.invert(b.is_null(storage))):
+        b.runtime("accel_retain", storage)
+    _replace(b, _handle(frame, owner), storage)
+
+
+def release_all(frame: Frame) -> None:
+    b, count = frame.b, len(frame.handles)
+    if not count:
+        return
+    array = f"[{count} x ptr]"
+    b.prologue[:0] = f"%handles = alloca {array}", f"store {array} zeroinitializer, ptr %handles"
+    if count <= _MOST_UNROLLED_HANDLES:
+        for handle in frame.handles.values():
+            _replace(b, handle, NULL)
+    else:
+        with b.count(i64(0), i64(count)) as k:
+            _replace(b, b.offset(Value("ptr", 1, "%handles"), 8, k), NULL)
+
+
+def words(b: Builder, values: Sequence[Value], purpose: str) -> Value:
+    """An array on the stack, for the next call to read."""
+    array = b.buffer(8 * max(len(values), 1), purpose)
+    for k, value in enumerate(values):
+        b.store(b.offset(array, 8, k), value)
+    return array
+
+
+def _overflows(frame: Frame, products: Iterable[Sequence[Expr]]) -> Value:
+    """Whether any of the products, or any inside one of their factors, is beyond an int64."""
+    b, result = frame.b, constant("i1", False)
+    pending = list(products)
+    for factors in pending:
+        product = i64(1)
+        for factor in factors:
+            if isinstance(factor, Poly):
+                pending += [(index.of(scale), *atoms) for atoms, scale in factor.terms if atoms]
+            value = frame.value(factor)
+            if product.constant != 1:
+                result = b.binary("or", result, integers.overflows(b, "smul", product, value))
+            product = b.binary("mul", product, value)
+    return result
+
+
+def _keep(frame: Frame, func: Func, storage: Value) -> Value:
+    """Take over newly made storage, and give its data pointer."""
+    frame.fail_if(frame.b.is_null(storage))
+    frame.b.store(_handle(frame, func), storage)
+    return frame.b.load(storage, "ptr")
+
+
+def _acquire_heap(frame: Frame, func: Func, size: Expr) -> Value:
+    b, itemsize = frame.b, func.dtype.itemsize
+    # The size may be a name for a product that has already wrapped round, so check the extents too.
+    extents = [e for e in func.extents if all(map(frame.sees, e.free))]
+    too_large = _overflows(frame, [extents, (size,)])
+    count = b.intrinsic("smax", frame.value(size), 0)
+    too_large = b.binary("or", too_large, b.compare("sgt", count, _IMPOSSIBLE_BYTES // itemsize))
+    size_bytes = b.select(too_large, i64(_IMPOSSIBLE_BYTES), b.binary("mul", count, itemsize))
+
+    def allocate() -> Value:
+        return _keep(frame, func, b.runtime("accel_allocate", CALL, size_bytes))
+
+    if func in frame.held or frame.spare_stack < _SMALL_BYTES or index.static(size) is not None:
+        return allocate()
+    frame.spare_stack -= _SMALL_BYTES
+    data = b.variable("ptr")
+    b.store(data, b.buffer(_SMALL_BYTES))
+    with b.when(b.compare("sgt", size_bytes, _SMALL_BYTES)):
+        b.store(data, allocate())
+    return b.load(data, "ptr")
+
+
+def _acquire_result(frame: Frame, func: Func) -> Value:
+    b = frame.b
+    too_large = _overflows(frame, [(e,) for e in func.extents])
+    if too_large.constant != 0:
+        with b.when(too_large, rarely=True):
+            _keep(frame, func, b.runtime("accel_allocate", CALL, i64(_IMPOSSIBLE_BYTES)))
+    extents = words(b, [frame.value(e) for e in func.extents], "extents")
+    steps = [b.binary("mul", frame.value(e), func.dtype.itemsize) for e in func.strides]
+    arguments = i32(func.dtype.num), i32(func.ndim), extents, words(b, steps, "strides")
+    return _keep(frame, func, b.runtime("accel_allocate_array", CALL, *arguments))
+
+
+def acquire(frame: Frame, s: Acquire) -> None:
+    b, func, size = frame.b, s.func, index.static(s.size)
+    size_bytes = None if size is None else max(size, 1) * func.dtype.itemsize
+    on_stack = s.memory is Memory.STACK
+    if s.memory is Memory.HEAP and func not in frame.held and size_bytes is not None:
+        on_stack = size_bytes <= min(_SMALL_BYTES, frame.spare_stack)
+        frame.spare_stack -= size_bytes if on_stack else 0
+    if on_stack:
+        assert size_bytes is not None
+        frame.bind(func, b.buffer(size_bytes, func))
+        return
+    if b.depth > 0 or func in frame.handles:
+        _replace(b, _handle(frame, func), NULL)
+    if s.memory is Memory.RESULT:
+        frame.bind(func, _acquire_result(frame, func))
+    else:
+        frame.bind(func, _acquire_heap(frame, func, s.size))
+
+
+def release(frame: Frame, s: Release) -> None:
+    if s.func in frame.handles:
+        _replace(frame.b, frame.handles[s.func], NULL)
+
+
+def _storage_of(frame: Frame, func: Func) -> Value:
+    """Null for a Func from outside a task, which outlives the task's Slots."""
+    b = frame.b
+    if func in frame.inputs:
+        with b.when(b.is_null(b.load(_handle(frame, func), "ptr"))):
+            _keep(frame, func, b.runtime("accel_borrow", CALL, frame.inputs[func]))
+    return b.load(frame.handles[func], "ptr") if func in frame.handles else NULL
+
+
+def _slot_data(frame: Frame, slot: Slot) -> Value:
+    if slot not in frame.slots:
+        frame.slots[slot] = frame.b.variable("ptr")
+    return frame.slots[slot]
+
+
+def hold(frame: Frame, s: Hold) -> None:
+    b = frame.b
+    data = b.offset(frame.data(s.func), s.func.dtype.itemsize, frame.value(s.offset))
+    b.store(_slot_data(frame, s.slot), data)
+    _share(frame, s.slot, _storage_of(frame, s.func))
+
+
+def take(frame: Frame, s: Take) -> None:
+    _share(frame, s.func, frame.b.load(_handle(frame, s.slot), "ptr"))
+    frame.bind(s.func, frame.b.load(_slot_data(frame, s.slot), "ptr"))
+
+
+def export(frame: Frame, func: Func) -> Value:
+    """A new reference to the ndarray that owns a Func's storage."""
+    if func in frame.inputs:
+        return frame.b.runtime("accel_export_input", CALL, frame.inputs[func])
+    return frame.b.runtime("accel_export", CALL, frame.b.load(frame.handles[func], "ptr"))

@@ -1,0 +1,129 @@
+"""LLVM values, and how NumPy's dtypes map on to them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+from tracer.ir.expr import DType
+
+BITS = {
+    **{f"i{bits}": bits for bits in (1, 2, 4, 8, 16, 32, 64, 128)},
+    **{"half": 16, "float": 32, "double": 64, "ptr": 64},
+}
+_FLOAT_KINDS = {2: "half", 4: "float", 8: "double"}
+
+
+def type_of(kind: str, lanes: int) -> str:
+    return kind if lanes == 1 else f"<{lanes} x {kind}>"
+
+
+class Value:
+    """A scalar or a vector of LLVM's type `kind`. It prints as an operand, type included."""
+
+    __slots__ = ("constant", "depth", "kind", "lanes", "nan_outside", "scalar", "text", "type")
+
+    def __init__(self, kind: str, lanes: int, text: str, depth: int = 0) -> None:
+        self.kind = kind
+        self.lanes = lanes
+        self.type = type_of(kind, lanes)
+        self.text = text
+        self.depth = depth  # how many loops lie around its definition
+        self.constant: float | None = None  # what every lane holds, if that is known
+        self.scalar: Value | None = None  # what it is a splat of
+        self.nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
+
+    @property
+    def bits(self) -> int:
+        return BITS[self.kind]
+
+    @property
+    def integer(self) -> int | None:
+        """The constant of an integer type, read as signed."""
+        return None if self.constant is None else int(self.constant)
+
+    def like(self, number: float) -> Value:
+        """A constant of the same type."""
+        return constant(self.kind, number, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+class Pair(NamedTuple):
+    """A complex number."""
+
+    real: Value
+    imag: Value
+
+
+Number: TypeAlias = Value | Pair
+
+
+def parts_of(number: Number) -> tuple[Value, ...]:
+    return number if isinstance(number, Pair) else (number,)
+
+
+def from_parts(parts: Iterable[Value]) -> Number:
+    first, *others = parts
+    return Pair(first, others[0]) if others else first
+
+
+def map_parts(change: Callable[..., Value], *numbers: Number) -> Number:
+    return from_parts(map(change, *map(parts_of, numbers)))
+
+
+def lanes_of(number: Number) -> int:
+    return parts_of(number)[0].lanes
+
+
+def part_count(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def stored_kind(dtype: DType) -> str:
+    """The type of one part of an element in memory."""
+    size = dtype.itemsize // part_count(dtype)
+    return _FLOAT_KINDS[size] if dtype.kind in "fc" and size > 2 else f"i{8 * size}"
+
+
+def kind_of(dtype: DType) -> str:
+    """The type of one part of an element in registers. A float16 is a float, rounded to half."""
+    if dtype.kind == "b":
+        return "i1"
+    return "float" if dtype.char == "e" else stored_kind(dtype)
+
+
+def _wrapped(number: int, bits: int) -> int:
+    half = 1 << (bits - 1)
+    return (number + half) % (2 * half) - half
+
+
+def constant(kind: str, number: float, lanes: int = 1) -> Value:
+    """A float must be one that `kind` holds exactly."""
+    if kind[0] == "i":
+        number = _wrapped(int(number), BITS[kind])
+        text = str(number)
+    else:
+        text = "0x" + struct.pack(">d", number).hex()
+    value = Value(kind, lanes, text if lanes == 1 else f"splat ({kind} {text})")
+    value.constant = number
+    return value
+
+
+def table(kind: str, numbers: Iterable[int]) -> Value:
+    """A constant vector of integers."""
+    items = [f"{kind} {_wrapped(number, BITS[kind])}" for number in numbers]
+    return Value(kind, len(items), f"<{', '.join(items)}>")
+
+
+def i64(number: int) -> Value:
+    return constant("i64", number)
+
+
+def i32(number: int) -> Value:
+    return constant("i32", number)
+
+
+NULL = Value("ptr", 1, "null")
