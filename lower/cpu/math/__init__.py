@@ -31,11 +31,11 @@ def routine(
     op: Op, arg_dtypes: Sequence[np.dtype[Any]], dtype: np.dtype[Any], lanes: int, target: Target
 ) -> Routine:
     """The function for an op. Unless `is_inline`, it calls NumPy's loop and is `noinline`."""
-    fallback = delegate(op, tuple(arg_dtypes), dtype, lanes, target)
     if not is_inline(op, arg_dtypes, target):
-        return fallback
+        return delegate(op, tuple(arg_dtypes), dtype, lanes, target)
     module = import_module(f"{__name__}.{MODULES[arg_dtypes[0].kind, op.name]}")
     code = Code(routine_name("math", op, (*arg_dtypes, dtype), lanes), lanes, target)
     arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
     result = getattr(module, op.name)(*arguments)
+    fallback = delegate(op, tuple(arg_dtypes), dtype, lanes, target, cold=True)
     return finish(code, result if isinstance(result, tuple) else (result,), fallback)

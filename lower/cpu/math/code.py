@@ -32,7 +32,6 @@ class Code:
         self.name, self.lanes, self.target = name, lanes, target
         self.parameters: list[Value] = []
         self.lines = ["entry:"]
-        self.block = "entry"
         self.definitions: dict[str, str] = {}
         self.imports: list[str] = []
         self.deferred: Value | None = None  # the lanes that are left to NumPy's loop
@@ -64,7 +63,6 @@ class Code:
         self.lines.append(f"  {instruction}")
 
     def start(self, block: str) -> None:
-        self.block = block
         self.lines.append(f"{block}:")
 
     def branch_rarely(self, condition: str, rare: str, usual: str) -> None:

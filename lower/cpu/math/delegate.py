@@ -32,17 +32,29 @@ def routine_name(prefix: str, op: Op, dtypes: tuple[DType, ...], lanes: int) -> 
 
 
 def delegate(
-    op: Op, arg_dtypes: tuple[DType, ...], dtype: DType, lanes: int, target: Target
+    op: Op,
+    arg_dtypes: tuple[DType, ...],
+    dtype: DType,
+    lanes: int,
+    target: Target,
+    *,
+    cold: bool = False,
 ) -> Routine:
+    """A `cold` routine is not optimised, which saves more compile time than it costs."""
     assert op.ufunc is not None
     dtypes = _loop_dtypes(op.ufunc, arg_dtypes, op.output, dtype)
-    code = Code(routine_name("numpy", op, (*arg_dtypes, dtype), lanes), lanes, target)
+    code = Code(
+        routine_name("numpy.cold" if cold else "numpy", op, (*arg_dtypes, dtype), lanes),
+        lanes,
+        target,
+    )
     # The spare element keeps buffers from touching, which some loops mistake for an overlap.
     buffers = [code.assign(f"alloca [{(lanes + 1) * d.itemsize} x i8], align 16") for d in dtypes]
     for buffer, arg_dtype in zip(buffers, arg_dtypes, strict=False):
         _store([code.parameter(kind) for kind in kinds(arg_dtype)], arg_dtype, buffer)
     _call_loop(code, numpy_loops.loop_symbol(op.ufunc, dtypes), buffers, dtypes)
-    return code.finish(_load(code, dtype, buffers[len(arg_dtypes) + op.output]), "noinline ")
+    results = _load(code, dtype, buffers[len(arg_dtypes) + op.output])
+    return code.finish(results, "noinline optnone " if cold else "noinline ")
 
 
 def _loop_dtypes(

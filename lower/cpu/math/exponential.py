@@ -19,7 +19,7 @@ from lower.cpu.math.floats import (
     polynomial,
     power_of_two,
 )
-from lower.cpu.math.rare import unless
+from lower.cpu.math.rare import confined, unless
 
 _LOG2_E = 1 / math.log(2)
 
@@ -30,8 +30,7 @@ def exp_limits(x: Value) -> tuple[float, float]:
 
 
 def exp(x: Value) -> Value:
-    lowest, highest = exp_limits(x)
-    x = clamp(unless(beyond(x, highest), x), lowest)
+    x = confined(x, *exp_limits(x))
     n, count = _steps(x, _LOG2_E)
     r = _remainder(x, n)
     return _assemble(fma(r * r, _series(r), r), n, count)
@@ -39,7 +38,7 @@ def exp(x: Value) -> Value:
 
 def exp2(x: Value) -> Value:
     lowest, highest = (limit * _LOG2_E for limit in exp_limits(x))
-    x = clamp(unless(beyond(x, highest), x), lowest)
+    x = confined(x, lowest, highest)
     n, count = _steps(x, 1)
     r = (x - n) * math.log(2)
     return _assemble(fma(r * r, _series(r), r), n, count)
@@ -57,7 +56,7 @@ def exp_of_sum(high: Value, low: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    y = clamp(unless(beyond(x, by_precision(x, 709, 88)), x), -40)
+    y = confined(x, -40, by_precision(x, 709, 88))
     n, count = nearest(y, _LOG2_E, offset=bias(x))
     r, scale = _remainder(y, n), power_of_two(count)
     return copysign(fma(scale, fma(r * r, polynomial(r, c.EXPM1), r), scale - 1), x)

@@ -43,7 +43,7 @@ def polynomial(x: Value, coefficients: Table | tuple[float, ...]) -> Value:
     """Coefficients come lowest first. Estrin's scheme keeps the chain of dependences short."""
     first, *rest = coefficients[x.kind] if isinstance(coefficients, dict) else coefficients
     terms, power = [x.like(c) for c in rest], x
-    while len(terms) > 3:
+    while len(terms) > 4:
         pairs = [fma(power, high, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
         terms, power = pairs + terms[2 * len(pairs) :], power * power
     total = terms.pop()
@@ -85,13 +85,15 @@ def split(x: Value) -> tuple[Value, Value, Value]:
     Any other `x` gives some such `n` and `m`, and no flag.
     """
     places = fraction_bits(x)
-    lowest = bits_of(math.sqrt(0.5), x)
-    moved = x.bits() + (bits_of(1.0, x) - lowest)
-    exponent = moved.shift_in_zeros(places)
-    # Not every target converts vectors of 64-bit integers, so add the exponent to 2**places.
-    n = (exponent | bits_of(2.0**places, x)).as_float() - (2.0**places + bias(x))
-    m = ((moved & (1 << places) - 1) + lowest).as_float()
-    return n, m, power_of_two(2 * bias(x) - exponent)
+    moved = x.bits() - bits_of(math.sqrt(0.5), x)
+    exponent = moved & -1 << places
+    if x.width == 64 and x.code.lanes > 1 and x.code.target.vector_bits == 256:
+        # AVX2 cannot convert 64-bit integers, so write the exponent into the low bits of a float.
+        shifter = 2.0**places + 2048
+        n = (moved.shift_in_zeros(places) ^ bits_of(shifter, x)).as_float() - shifter
+    else:
+        n = (moved >> places).to_float()
+    return n, (x.bits() - exponent).as_float(), (bits_of(1.0, x) - exponent).as_float()
 
 
 def is_nan(x: Value) -> Value:
@@ -131,9 +133,8 @@ def clamp(x: Value, limit: float) -> Value:
 
 def by_size(a: Value, b: Value) -> tuple[Value, Value, Value]:
     """The larger and the smaller magnitude, and whether the larger is `b`'s. A NaN is largest."""
-    a, b = abs(a), abs(b)
-    swapped = b.bits() > a.bits()
-    return where(swapped, b, a), where(swapped, a, b), swapped
+    a, b = abs(a).bits(), abs(b).bits()
+    return intrinsic("smax", a, b).as_float(), intrinsic("smin", a, b).as_float(), b > a
 
 
 def copysign(x: Value, sign: Value) -> Value:

@@ -10,31 +10,33 @@ from lower.cpu.math.floats import (
     copysign,
     exact_product,
     exact_sum,
+    fence,
     fma,
     fraction_bits,
     is_abnormal,
     is_nan,
+    is_negative,
     polynomial,
     split,
 )
-from lower.cpu.math.rare import defer, unless
+from lower.cpu.math.rare import defer, return_unless, unless
 
 
 def log(x: Value) -> Value:
-    return _keep_nan(x, log_of_parts(*_reduce(x)))
+    return _mend(x, log_of_parts(*_reduce(x)))
 
 
 def log2(x: Value) -> Value:
     n, f = _reduce(x)
     high, low = c.LOG2_E[x.kind]
-    return _keep_nan(x, n + fma(f, high, fma(_tail(f), high, f * low)))
+    return _mend(x, n + fma(f, high, fma(_tail(f), high, f * low)))
 
 
 def log10(x: Value) -> Value:
     n, f = _reduce(x)
     (high, low), (step, step_low) = c.LOG10_E[x.kind], c.LOG10_2[x.kind]
     fraction = fma(f, high, fma(_tail(f), high, fma(f, low, n * step_low)))
-    return _keep_nan(x, fma(n, step, fraction))
+    return _mend(x, fma(n, step, fraction))
 
 
 def log1p(x: Value) -> Value:
@@ -72,13 +74,19 @@ def long_log(x: Value) -> tuple[Value, Value]:
 
 
 def _reduce(x: Value) -> tuple[Value, Value]:
-    defer(is_abnormal(x) & ~is_nan(x))
     n, m, _ = split(x)
     return n, m - 1
 
 
-def _keep_nan(x: Value, result: Value) -> Value:
-    return where(is_nan(x), x, result)
+def _mend(x: Value, result: Value) -> Value:
+    abnormal = is_abnormal(x)
+    return_unless(abnormal, result)
+    is_zero, nan = x.equals(0), is_nan(x)
+    is_off_domain = is_zero | is_negative(x) | nan
+    defer(abnormal & ~is_off_domain)
+    # -1/0 and 0/0 give the value and the flag for zero and for negative numbers.
+    dividend = fence(where(is_zero, x.like(-1), where(nan, x, 0)))
+    return where(is_off_domain, dividend / fence(where(is_off_domain, x.like(0), 1)), result)
 
 
 def _tail(f: Value) -> Value:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
 from lower.cpu.math.exponential import exp_limits, exp_of_sum
 from lower.cpu.math.floats import (
-    beyond,
     bias,
     by_precision,
     by_size,
@@ -25,27 +26,24 @@ from lower.cpu.math.floats import (
     sqrt,
 )
 from lower.cpu.math.logarithm import long_log
-from lower.cpu.math.rare import defer, harmless, unless
+from lower.cpu.math.rare import defer, return_unless, unless
 
 
 def power(x: Value, y: Value) -> Value:
-    y = unless(outside(abs(y), 0, 2.0**64), y)
+    y = unless(outside(abs(y), 0, by_precision(y, 2.0**40, 2.0**18)), y)
     size = abs(x)
-    is_fraction = _is_fraction(y)
-    is_odd = _is_fraction(y * 0.5) & ~is_fraction
-    # Zeros and NaNs are common in data, and for most exponents they are their own powers.
-    stays = (x.equals(0) & (y > 0)) | (is_nan(x) & y.differs(0))
-    defer((is_abnormal(size) | (is_negative(x) & is_fraction)) & ~stays)
-
     log, log_low = long_log(size)
     high, low = exact_product(log, y)
-    low = fma(log_low, y, low)
-    lowest, highest = exp_limits(x)
-    defer((high > highest) & ~stays)
-    is_extreme = (high < lowest) | (high > highest)
-    high = fence(where(is_extreme, high.like(lowest), high))
-    low = fence(where(is_extreme, low.like(0), low))
-    result = where(stays, size, exp_of_sum(high, low))
+    is_extreme = abs(high) > exp_limits(x)[1]
+    result = exp_of_sum(fence(where(is_extreme, x.like(0), high)), fma(log_low, y, low))
+    return_unless(is_abnormal(x) | is_extreme, result)
+
+    is_fraction = _is_fraction(y)
+    is_odd = _is_fraction(y * 0.5) & ~is_fraction
+    vanishes = high < exp_limits(x)[0]
+    stays = (x.equals(0) & (y > 0)) | (is_nan(x) & y.differs(0))
+    defer((is_abnormal(size) | (is_negative(x) & is_fraction) | (is_extreme & ~vanishes)) & ~stays)
+    result = where(stays, size, where(vanishes, x.like(0), result))
     return where(is_odd, copysign(result, x), result)
 
 
@@ -54,8 +52,6 @@ float_power = power
 
 def cbrt(x: Value) -> Value:
     size = abs(x)
-    stays = x.equals(0) | is_nan(x)
-    defer(is_abnormal(size) & ~stays)
     n, m, _ = split(size)
     thirds, count = nearest(n, 1 / 3, offset=bias(x))
     spare = fma(thirds, -3, n)
@@ -71,17 +67,24 @@ def cbrt(x: Value) -> Value:
     square, square_low = exact_product(root, root)
     residual = fma(square_low, root, fma(square, root, -reduced))
     root = fma(residual, slope * (-1 / 3), root)
-    return where(stays, x, copysign(root * power_of_two(count), x))
+    root = copysign(root * power_of_two(count), x)
+    return_unless(is_abnormal(size), root)
+
+    stays = x.equals(0) | is_nan(x)
+    defer(is_abnormal(size) & ~stays)
+    return where(stays, x, root)
 
 
 def hypot(x: Value, y: Value) -> Value:
     larger, smaller, _ = by_size(x, y)
-    # The smaller one matters beside a NaN, which an infinity overrides.
-    rare = (is_hard_to_square(larger) & larger.differs(0) & ~is_nan(larger)) | beyond(
-        smaller, _square_limit(x)
-    )
-    defer(rare)
-    return norm(harmless(larger, rare), harmless(smaller, rare))
+    unusual = is_hard_to_square(larger) & larger.differs(0)
+    result = norm(*(fence(where(unusual, x.like(0), size)) for size in (larger, smaller)))
+    return_unless(unusual, result)
+
+    # An infinity beside a NaN overrides it.
+    stays = is_nan(larger) & smaller.differs(math.inf)
+    defer(unusual & ~stays)
+    return where(stays, larger, result)
 
 
 def norm(larger: Value, smaller: Value) -> Value:
@@ -90,11 +93,8 @@ def norm(larger: Value, smaller: Value) -> Value:
 
 def is_hard_to_square(size: Value) -> Value:
     """Whether a magnitude is NaN, or its square would come near either end of the range."""
-    return outside(size, 1 / _square_limit(size), _square_limit(size))
-
-
-def _square_limit(x: Value) -> float:
-    return by_precision(x, 2.0**500, 2.0**60)
+    limit = by_precision(size, 2.0**500, 2.0**60)
+    return outside(size, 1 / limit, limit)
 
 
 def _is_fraction(x: Value) -> Value:

@@ -1,13 +1,14 @@
 """The way out for arguments that a routine does not cover: NumPy's loop takes those lanes.
 
-The routines themselves never raise the divide, overflow or invalid flag. They defer each argument
-that would, so those flags are NumPy's by construction.
+A routine computes every lane on a path that raises no divide, overflow or invalid flag. Arguments
+that should raise one are deferred, so that the flag is NumPy's own, or are mended after
+`return_unless`, which is cheaper and suits special values that are common in data.
 """
 
 from __future__ import annotations
 
 from lower.cpu.math.code import Code, Routine, Value, where
-from lower.cpu.math.floats import fence
+from lower.cpu.math.floats import beyond, clamp, fence
 
 
 def defer(rare: Value) -> None:
@@ -31,6 +32,33 @@ def unless(rare: Value, x: Value) -> Value:
     return harmless(x, rare)
 
 
+def confined(x: Value, lowest: float, highest: float) -> Value:
+    """Raise `x` to a negative limit, and defer it above a positive one. A NaN stays."""
+    rare = beyond(x, highest)
+    defer(rare)
+    if x.code.lanes == 1:
+        return clamp(x, lowest)
+    return fence(where(rare | beyond(x, lowest), x.like(lowest), x))
+
+
+def return_unless(unusual: Value, result: Value) -> None:
+    """Return now if no lane is unusual or deferred. The code that follows seldom runs."""
+    code = result.code
+    if code.deferred is not None and code.lanes > 1:
+        unusual |= code.deferred
+    _return_if_none(unusual, (result,), "unusual")
+
+
+def _return_if_none(mask: Value, results: tuple[Value, ...], otherwise: str) -> None:
+    code = mask.code
+    bits = code.assign(f"bitcast {mask} to i{code.lanes}")
+    done = f"done{len(code.lines)}"
+    code.branch_rarely(code.assign(f"icmp ne i{code.lanes} {bits}, 0"), otherwise, done)
+    code.start(done)
+    code.give(results)
+    code.start(otherwise)
+
+
 def finish(code: Code, results: tuple[Value, ...], fallback: Routine) -> Routine:
     """End a routine, with what `fallback` gives in the deferred lanes."""
     rare = code.deferred
@@ -38,12 +66,10 @@ def finish(code: Code, results: tuple[Value, ...], fallback: Routine) -> Routine
         return code.finish(results)
     code.include(fallback)
     if code.lanes > 1:
-        mask = code.assign(f"bitcast {rare} to i{code.lanes}")
-        code.branch_rarely(code.assign(f"icmp ne i{code.lanes} {mask}, 0"), "rare", "usual")
-        code.start("usual")
-    code.give(results)
-
-    code.start("rare")
+        _return_if_none(rare, results, "rare")
+    else:
+        code.give(results)
+        code.start("rare")
     type_ = code.result_type(results)
     call = code.assign(
         f"call {type_} @{fallback.name}({', '.join(map(str, code.parameters))}) cold"
