@@ -15,7 +15,15 @@ def shift(b: Builder, name: str, x: Value, count: Value) -> Value:
     """A count that is negative or past the width shifts everything out."""
     if name == "ashr":
         return b.binary(name, x, b.intrinsic("umin", count, x.bits - 1))
-    return b.select(b.compare("ult", count, x.bits), b.binary(name, x, count), 0)
+    if x.lanes == 1 or _narrowed(count).lanes == 1 or b.unit.supports("avx2"):
+        x = b.binary(name, x, count)
+    else:
+        # For SSE, LLVM would make 2**count as a float, which can raise the invalid flag.
+        for step in (1 << k for k in range(x.bits.bit_length() - 1)):
+            x = b.select(
+                b.compare("ne", b.binary("and", count, step), 0), b.binary(name, x, step), x
+            )
+    return b.select(b.compare("ult", count, x.bits), x, 0)
 
 
 def overflows(b: Builder, name: str, x: Value, y: Value) -> Value:
