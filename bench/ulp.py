@@ -39,11 +39,9 @@ class Compiled:
     Given `flags`, each turn starts with those floating-point flags and records what it ends with.
     """
 
-    def __init__(self, ufunc, dtypes, lanes, target, output=0, flags=None):
-        self.lanes = lanes
-        self.dtype = ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin + output]
-        found = routine(op_for(ufunc, output), dtypes, self.dtype, lanes, target)
-        inputs = [kind for dtype in dtypes for kind in kinds(dtype)]
+    def __init__(self, found, dtypes, dtype, lanes, target, flags=None):
+        self.lanes, self.dtype = lanes, dtype
+        inputs = [kind for arg_dtype in dtypes for kind in kinds(arg_dtype)]
         self.text = _loop(found, inputs, kinds(self.dtype), lanes, flags)
         self.imports, self.target = found.imports, target
         self.library = None
@@ -68,6 +66,12 @@ class Compiled:
         if self.dtype.kind == "c":
             return np.stack(parts, axis=1).view(self.dtype)[:, 0]
         return parts[0].astype(self.dtype, copy=False)
+
+
+def compile_ufunc(ufunc, dtypes, lanes, target, output=0, flags=None):
+    dtype = ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin + output]
+    found = routine(op_for(ufunc, output), dtypes, dtype, lanes, target)
+    return Compiled(found, dtypes, dtype, lanes, target, flags)
 
 
 def _parts(array):
@@ -254,7 +258,7 @@ def main():
         if name not in (options.names or [name]) or not is_inline(op_for(ufunc), dtypes, target):
             continue
         lanes = options.lanes or target.vector_bits // np.finfo(dtype).bits
-        compiled = Compiled(ufunc, dtypes, lanes, target)
+        compiled = compile_ufunc(ufunc, dtypes, lanes, target)
         rounds = max(1, round(options.millions * 1e6 / batch))
         batches = (samples(rng, name, dtype, batch) for _ in range(rounds))
         from_numpy, from_exact = worst_errors(compiled, ufunc, batches)

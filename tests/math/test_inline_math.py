@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from bench.ulp import CASES, Compiled, samples, targets, ulps
+from bench.ulp import CASES, Compiled, compile_ufunc, samples, targets, ulps
 from lower.cpu import jit
 from lower.cpu.abi import FLAG_BITS
-from lower.cpu.math import is_inline
+from lower.cpu.math import is_inline, sin_and_cos
 from lower.target import Target
 from tracer.ir.ops import OPS
 
@@ -24,7 +24,7 @@ each_target = pytest.mark.parametrize(
 @cache
 def compiled(name, dtype, target, lanes=16):
     ufunc = getattr(np, name)
-    return Compiled(ufunc, [dtype] * ufunc.nin, lanes, TARGETS[target], flags=0)
+    return compile_ufunc(ufunc, [dtype] * ufunc.nin, lanes, TARGETS[target], flags=0)
 
 
 def apply(function, *arrays):
@@ -135,6 +135,17 @@ def test_every_number_of_lanes(name, char, lanes, target):
     assert_none(~same_bits(alone, together), *arrays, alone, together)
 
 
+@each_target
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("dtype", [np.dtype("d"), np.dtype("f")], ids=str)
+def test_sin_and_cos_together_are_as_apart(dtype, lanes, target):
+    (x,) = samples(np.random.default_rng(7), "sin", dtype, 1024)
+    found, pair = sin_and_cos(dtype, lanes, TARGETS[target]), np.result_type(dtype, 1j)
+    both = Compiled(found, [dtype], pair, lanes, TARGETS[target])(x)
+    for name, got in (("sin", both.real), ("cos", both.imag)):
+        assert_none(~same_bits(got, compiled(name, dtype, target)(x)), x, got)
+
+
 def exact_results(dtype):
     """Rows of a function's name, its arguments, and results that a float holds exactly."""
     real = np.finfo(dtype)
@@ -191,7 +202,7 @@ def test_bounded_functions_stay_within_one(name, dtype, target):
 def test_arm_gets_vector_code_without_library_calls(name, dtype):
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     ufunc = getattr(np, name)
-    assembly = jit.assembly(Compiled(ufunc, [dtype] * ufunc.nin, 4, target).text, target)
+    assembly = jit.assembly(compile_ufunc(ufunc, [dtype] * ufunc.nin, 4, target).text, target)
     called = {line.split()[1] for line in assembly.splitlines() if line.split()[:1] == ["bl"]}
     assert "fmla" in assembly
     assert all(callee.startswith(("numpy.", "accel_")) for callee in called)

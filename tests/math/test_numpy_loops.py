@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.ulp import Compiled, targets
+from bench.ulp import compile_ufunc, targets
 from lower.cpu import numpy_loops
 from lower.cpu.abi import FLAG_BITS
 from lower.cpu.math import is_inline
@@ -55,7 +55,7 @@ def test_delegated_routines_give_numpys_bits(name, chars, output, lanes, target)
     arrays = [np.roll(values(dtype), shift) for shift, dtype in enumerate(dtypes)]
     with np.errstate(all="ignore"):
         want = ufunc(*arrays)
-    got = Compiled(ufunc, dtypes, lanes, TARGETS[target], output)(*arrays)
+    got = compile_ufunc(ufunc, dtypes, lanes, TARGETS[target], output)(*arrays)
     np.testing.assert_array_equal(got, want[output] if ufunc.nout > 1 else want, strict=True)
 
 
@@ -63,13 +63,13 @@ def test_delegated_routines_give_numpys_bits(name, chars, output, lanes, target)
 def test_every_half_survives_the_round_trip(target):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = np.where(np.isnan(halves), np.float16("nan"), halves)
-    got = Compiled(np.positive, [halves.dtype], 8, TARGETS[target])(halves)
+    got = compile_ufunc(np.positive, [halves.dtype], 8, TARGETS[target])(halves)
     assert got.tobytes() == halves.tobytes()
 
 
 @pytest.mark.parametrize("ufunc", [np.maximum, np.fmod])
 def test_earlier_flags_are_kept(ufunc):
-    function = Compiled(ufunc, [DOUBLE] * 2, 8, TARGETS["host"], flags=FLAG_BITS["over"])
+    function = compile_ufunc(ufunc, [DOUBLE] * 2, 8, TARGETS["host"], flags=FLAG_BITS["over"])
     function(np.ones(8), np.zeros(8))
     invalid = FLAG_BITS["invalid"] if ufunc is np.fmod else 0
     assert list(function.flags) == [FLAG_BITS["over"] | invalid]

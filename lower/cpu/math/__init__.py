@@ -22,9 +22,9 @@ from lower.cpu.math.delegate import delegate, kinds, routine_name
 from lower.cpu.math.inline import MODULES, is_inline
 from lower.cpu.math.rare import finish
 from lower.target import Target
-from tracer.ir.ops import Op
+from tracer.ir.ops import OPS, Op
 
-__all__ = ["Routine", "is_inline", "routine"]
+__all__ = ["Routine", "is_inline", "routine", "sin_and_cos"]
 
 
 def routine(
@@ -39,3 +39,17 @@ def routine(
     result = getattr(module, op.name)(*arguments)
     fallback = delegate(op, tuple(arg_dtypes), dtype, lanes, target, cold=True)
     return finish(code, result if isinstance(result, tuple) else (result,), fallback)
+
+
+def sin_and_cos(dtype: np.dtype[Any], lanes: int, target: Target) -> Routine:
+    """A struct of both, for little more than the cost of one. Only where sin `is_inline`.
+
+    LLVM's code generator does not find the work that the two routines have in common.
+    """
+    from lower.cpu.math import trigonometry
+
+    ops = OPS["sin"], OPS["cos"]
+    code = Code(routine_name("math.sin_and", ops[1], (dtype,), lanes), lanes, target)
+    results = trigonometry.sin_and_cos(code.parameter(*kinds(dtype)))
+    fallbacks = [delegate(op, (dtype,), dtype, lanes, target, cold=True) for op in ops]
+    return finish(code, results, *fallbacks)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 
-from lower.cpu.math.code import RARELY, Operand, Value, intrinsic, where
+from lower.cpu.math.code import RARELY, Operand, Value, intrinsic
 from lower.cpu.math.constants import Table
 
 

@@ -64,11 +64,14 @@ def long_log(x: Value) -> tuple[Value, Value]:
     factor, factor_low = c.TWO_THIRDS[x.kind]
     ln2, ln2_low = c.LN2_SHORT[x.kind]
 
-    linear, linear_low = exact_sum(n * ln2, s + s)
+    whole = n * ln2
+    linear = fma(s, 2, whole)
+    linear_low = fma(s, 2, whole - linear)
     high = fma(cube, factor, linear)
     low = fma(cube, factor, linear - high) + fma(n, ln2_low, linear_low)
     low = fma(fma(square_low, s, cube_low), factor, low)
-    low = fma(s_low, fma(square, fma(square, 2, 2), 2), low)
+    slope = polynomial(square, (2, 2, 2) if x.kind == "double" else (2, 2))
+    low = fma(s_low, slope, low)
     low = fma(cube, fma(square, polynomial(square, c.LOG_RATIO_TAIL), factor_low), low)
     return exact_sum(high, low)
 

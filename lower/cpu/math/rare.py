@@ -59,27 +59,27 @@ def _return_if_none(mask: Value, results: tuple[Value, ...], otherwise: str) -> 
     code.start(otherwise)
 
 
-def finish(code: Code, results: tuple[Value, ...], fallback: Routine) -> Routine:
-    """End a routine, with what `fallback` gives in the deferred lanes."""
+def finish(code: Code, results: tuple[Value, ...], *fallbacks: Routine) -> Routine:
+    """End a routine. In the deferred lanes, one fallback gives all results, or each gives one."""
     rare = code.deferred
     if rare is None:
         return code.finish(results)
-    code.include(fallback)
     if code.lanes > 1:
         _return_if_none(rare, results, "rare")
     else:
         code.give(results)
         code.start("rare")
-    type_ = code.result_type(results)
-    call = code.assign(
-        f"call {type_} @{fallback.name}({', '.join(map(str, code.parameters))}) cold"
-    )
-    theirs = [
-        code.value(ours.kind, f"extractvalue {type_} {call}, {field}")
-        if len(results) > 1
-        else Value(code, ours.kind, call)
-        for field, ours in enumerate(results)
-    ]
+    shares = [results] if len(fallbacks) == 1 else [(result,) for result in results]
+    theirs = [x for pair in zip(fallbacks, shares, strict=True) for x in _call(code, *pair)]
     if code.lanes > 1:
         theirs = [where(rare, *pair) for pair in zip(theirs, results, strict=True)]
     return code.finish(tuple(theirs))
+
+
+def _call(code: Code, fallback: Routine, like: tuple[Value, ...]) -> list[Value]:
+    code.include(fallback)
+    type_, arguments = code.result_type(like), ", ".join(map(str, code.parameters))
+    call = code.assign(f"call {type_} @{fallback.name}({arguments}) cold")
+    if len(like) == 1:
+        return [Value(code, like[0].kind, call)]
+    return [code.value(x.kind, f"extractvalue {type_} {call}, {i}") for i, x in enumerate(like)]

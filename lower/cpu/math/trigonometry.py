@@ -9,9 +9,9 @@ from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import (
     beyond,
     bias,
+    bits_of,
     by_precision,
     by_size,
-    clamp,
     copysign,
     exact_product,
     exact_sum,
@@ -35,7 +35,6 @@ def cos(x: Value) -> Value:
 
 
 def sin_and_cos(x: Value) -> tuple[Value, Value]:
-    """Both come from the same instructions, so LLVM shares them when a kernel needs both."""
     n, quadrant, r = _quadrants(x)
     _, second, third = c.HALF_PI[x.kind]
     r = fma(n, -third, fma(n, -second, r))
@@ -81,9 +80,12 @@ def arccos(x: Value) -> Value:
 
 
 def arctan(x: Value) -> Value:
-    larger, smaller, is_steep = by_size(x.like(1), clamp(abs(x), 2.0**60))
-    octants, ratio = _octants(larger, smaller, is_steep)
-    return copysign(_add_arctan(octants, ratio), x)
+    size = abs(x)
+    is_shallow, is_steep = size.bits() < bits_of(0.5, x), size.bits() > bits_of(2, x)
+    rise = where(is_shallow, size, where(is_steep, x.like(-1), size - 1))
+    run = where(is_shallow, x.like(1), where(is_steep, size, size + 1))
+    octants = where(is_shallow, x.like(0), where(is_steep, x.like(2), 1))
+    return copysign(_add_arctan(octants, rise / run), x)
 
 
 def arctan2(y: Value, x: Value) -> Value:
@@ -109,7 +111,7 @@ def _half_angle(x: Value) -> tuple[Value, Value, Value]:
     """Whether `|x| > 1/2`, sin(arccos|x| / 2), and the square of that if so, or else of `x`."""
     size = abs(x)
     size = unless(beyond(size, 1), size)
-    is_near_one = size.bits() > size.like(0.5).bits()
+    is_near_one = size.bits() > bits_of(0.5, x)
     square = where(is_near_one, fma(size, -0.5, 0.5), size * size)
     return is_near_one, sqrt(square), square
 
