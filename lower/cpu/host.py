@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import os
 from functools import cache
+from importlib import import_module
 
 from lower.target import Target
 
 _CACHES = "/sys/devices/system/cpu/cpu0/cache"
+_CPU_FACTS = ("vendor_id", "cpu family", "model", "stepping", "flags")  # Linux on x86
 _UNITS = {"K": 1 << 10, "M": 1 << 20}
 
 
@@ -17,7 +19,20 @@ def host_target() -> Target:
     """The CPU that this process runs on."""
     from lower.cpu import llvm
 
-    return Target(*llvm.describe_host(), **cache_sizes())
+    triple, cpu, features = llvm.describe_host()
+    return Target(triple, cpu, features, **cache_sizes())
+
+
+@cache
+def identity() -> str:
+    """Text that differs between any two hosts whose Targets do. It seldom needs LLVM."""
+    first_core = _read("/proc/cpuinfo", 1 << 14).partition("\n\n")[0]
+    facts = [line for line in first_core.splitlines() if line.split(":")[0].strip() in _CPU_FACTS]
+    # Under valgrind and other emulators the kernel describes a CPU that the process does not see.
+    seen = import_module("numpy._core._multiarray_umath").__cpu_features__
+    if len(facts) < len(_CPU_FACTS):
+        return repr(host_target())
+    return repr((facts, seen, cache_sizes()))
 
 
 def cache_sizes(folder: str = _CACHES) -> dict[str, int]:
@@ -54,9 +69,9 @@ def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup
     return min(quotas)
 
 
-def _read(path: str) -> str:
+def _read(path: str, limit: int = -1) -> str:
     try:
         with open(path) as file:
-            return file.read().strip()
+            return file.read(limit).strip()
     except (OSError, ValueError):
         return ""

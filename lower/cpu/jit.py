@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
+from lower.cpu import elf
 from lower.target import Target
 
 
@@ -29,6 +31,8 @@ def assembly(text: str, target: Target, level: int = 2) -> str:
 
 def link(code: bytes, symbols: Mapping[str, int]) -> Library:
     """Load code whose undefined symbols are among these or in the C library."""
+    with contextlib.suppress(elf.Unfamiliar):
+        return elf.ElfLibrary(code, symbols)
     from lower.cpu import llvm
 
     return llvm.OrcLibrary(code, symbols)

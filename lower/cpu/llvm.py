@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-import llvmlite.binding as binding  # type: ignore[import-untyped]
+import llvmlite.binding as binding
 
-from lower.locks import COMPILER
+from lower.locks import COMPILER, HELD_ACROSS_FORK
 from lower.target import Target
 
 _library_numbers = itertools.count()
 
-# The garbage collector frees LLVM's objects from any thread, under llvmlite's own lock. Handlers
-# that run before a fork do so in reverse order, so COMPILER is taken here to keep it outermost.
-if hasattr(os, "register_at_fork"):
-    for _lock in (binding.ffi.lib._lock._lock, COMPILER):
-        os.register_at_fork(
-            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-        )
+# The garbage collector frees LLVM's objects from any thread, under llvmlite's own lock.
+with COMPILER:
+    HELD_ACROSS_FORK.append(binding.ffi.lib._lock._lock)
 
 
 def describe_host() -> tuple[str, str, str]:

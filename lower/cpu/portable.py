@@ -59,7 +59,7 @@ class Executable:
         values = tuple(
             _adopt(results[2 * k])
             if dtype is None
-            else np.frombuffer(results, dtype, 1, k * abi.CELL_BYTES)[0]
+            else np.frombuffer(memoryview(results), dtype, 1, k * abi.CELL_BYTES)[0]
             for k, dtype in enumerate(self.outputs.get(code, ()))
         )
         return code, values, status & ALL_FLAGS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
+import sys
 
 import numpy as np
 
@@ -33,8 +33,6 @@ class Descriptor(Object):
     type_number: Int
     descriptor_flags: Word
     item_bytes: Word
-    item_alignment: Word
-    descriptor_metadata: Word
 
 
 ALIGNED = 0x100
@@ -48,8 +46,7 @@ def capsule_pointer(capsule: object, name: bytes | None) -> int:
 
 def _numpy_api(name: str, index: int, signature: str) -> Symbol:
     def find() -> int:
-        core: Any = np._core  # type: ignore[attr-defined]
-        table = capsule_pointer(core._multiarray_umath._ARRAY_API, None)
+        table = capsule_pointer(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)
         return ctypes.c_size_t.from_address(table + 8 * index).value
 
     return Symbol(name, signature, find)

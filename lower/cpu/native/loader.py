@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TypeAlias
 
 from lower.cpu import jit
+from lower.cpu.elf import exported
 from lower.cpu.host import host_target
 from lower.cpu.native.words import Primitive, Symbol
 
@@ -20,7 +21,9 @@ def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
     return compile_it()
 
 
-def load(name: str, modules: Sequence[ModuleType], store: Store, level: int) -> jit.Library:
+def load(
+    name: str, modules: Sequence[ModuleType], exports: Sequence[str], store: Store, level: int
+) -> jit.Library:
     if sys.platform not in ("linux", "darwin") or sys.maxsize < 2**32:
         raise RuntimeError("the native runtime needs 64-bit Linux or macOS")
 
@@ -28,7 +31,7 @@ def load(name: str, modules: Sequence[ModuleType], store: Store, level: int) -> 
         from lower.cpu.native.translate import translate
 
         target = host_target()
-        return jit.compile_object(translate(modules, target.triple), target, level)
+        return jit.compile_object(translate(modules, exports, target.triple), target, level)
 
     symbols = {
         value.name: value.find() if value.find else exported(value.name)
@@ -39,11 +42,6 @@ def load(name: str, modules: Sequence[ModuleType], store: Store, level: int) -> 
     library = jit.link(store(name, compile_it), symbols)
     keep_forever(library)
     return library
-
-
-def exported(name: str) -> int:
-    """The address of a symbol of Python or of the C library."""
-    return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
 
 
 def keep_forever(value: object) -> None:

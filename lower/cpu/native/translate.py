@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import itertools
 from collections.abc import Sequence
 from types import FunctionType, ModuleType
@@ -40,15 +41,21 @@ _PAUSES = {
 }
 
 
-def translate(modules: Sequence[ModuleType], triple: str) -> str:
-    """LLVM source for all the functions of these modules."""
+def translate(modules: Sequence[ModuleType], exports: Sequence[str], triple: str) -> str:
+    """LLVM source for the functions of these modules that the exported ones need."""
     declarations: dict[str, str] = {}
-    definitions = []
-    for module in modules:
-        source = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
-        for node in ast.parse(source).body:
-            if isinstance(node, ast.FunctionDef):
-                definitions.append(_Function(vars(module), declarations, triple).define(node))
+    syntax = {
+        node.name: (node, vars(module))
+        for module in modules
+        for node in ast.parse(inspect.getsource(module)).body
+        if isinstance(node, ast.FunctionDef)
+    }
+    needed, definitions = list(exports), []
+    for name in needed:
+        node, scope = syntax[name]
+        function = _Function(scope, declarations, triple)
+        definitions.append(function.define(node, exported=name in exports))
+        needed += [callee for callee in function.callees if callee not in needed]
     return "\n".join([*declarations.values(), *definitions])
 
 
@@ -65,18 +72,20 @@ class _Function:
         self.lines: list[str] = []
         self.variables: dict[str, str] = {}
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
+        self.callees: dict[str, None] = {}
         self.numbers = itertools.count()
 
-    def define(self, node: ast.FunctionDef) -> str:
+    def define(self, node: ast.FunctionDef, exported: bool) -> str:
         names = [parameter.arg for parameter in node.args.args]
         parameters = list(zip(_parameter_types(self.scope[node.name]), names, strict=True))
         for kind, name in parameters:
             self.assign(ast.Name(name), self.widen(f"%{name}.in", kind))
         self.block(node.body)
-        linkage = "" if node.name.startswith("accel_") else "internal "
+        linkage = "" if exported else "internal "
         signature = ", ".join(f"{kind} %{name}.in" for kind, name in parameters)
         slots = [f"{slot} = alloca i64" for slot in self.variables.values()]
-        head = f"define {linkage}i64 @{node.name}({signature}) nounwind {{"
+        attributes = "nounwind alwaysinline" if node.decorator_list else "nounwind"
+        head = f"define {linkage}i64 @{node.name}({signature}) {attributes} {{"
         return "\n".join([head, *slots, *self.lines, "ret i64 0", "}"])
 
     def emit(self, instruction: str) -> str:
@@ -125,6 +134,8 @@ class _Function:
                 self.jump(end, otherwise)
                 self.block(orelse)
                 self.jump(end, end)
+            case ast.Match(subject, cases):
+                self.switch(self.value(subject), cases)
             case ast.While(test, body, []):
                 self.loop(test, body, [])
             case ast.For(ast.Name() as counter, ast.Call(ast.Name("range"), [*start, stop]), body):
@@ -135,6 +146,15 @@ class _Function:
                 self.loop(ast.Compare(counter, [ast.Lt()], [limit]), body, [step])
             case _:
                 raise SyntaxError(f"not a native statement: {ast.unparse(node)}")
+
+    def switch(self, subject: str, cases: list[Any]) -> None:
+        *arms, end = self.labels(len(cases) + 1)
+        values = [self.value(case.pattern.value) for case in cases]
+        table = " ".join(f"i64 {v}, label %{arm}" for v, arm in zip(values, arms, strict=True))
+        self.lines += [f"switch i64 {subject}, label %{end} [{table}]", f"{arms[0]}:"]
+        for case, following in zip(cases, [*arms[1:], end], strict=True):
+            self.block(case.body)
+            self.jump(end, following)
 
     def loop(self, test: ast.expr, body: list[ast.stmt], step: list[ast.stmt]) -> None:
         head, inside, again, end = self.labels(4)
@@ -239,6 +259,7 @@ class _Function:
     def callee(self, function: Any) -> tuple[str, list[str], str]:
         """The name, the parameter types and the result type."""
         if not isinstance(function, Symbol):
+            self.callees[function.__name__] = None
             return f"@{function.__name__}", _parameter_types(function), "i64"
         letters, result = function.signature.split(">")
         name, kinds = f"@{function.name}", [_TYPES[letter] for letter in letters]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 Word: TypeAlias = Any
 Int: TypeAlias = Any  # 32 bits in memory and in calls
 Byte: TypeAlias = Any
 NULL: Word = 0
 WORD = 8
+_F = TypeVar("_F")
 
 FIELDS: dict[str, tuple[int, int]] = {}  # name: (offset, bytes)
 
@@ -50,6 +51,11 @@ class Primitive(Symbol):
 def variable(name: str, find: Callable[[], int] | None = None) -> Word:
     """The address of an outside variable."""
     return Symbol(name, find=find)
+
+
+def inline(function: _F) -> _F:
+    """Marks a function that is compiled into its callers."""
+    return function
 
 
 stack = Primitive("stack")  # (bytes) -> memory that lasts until the function returns

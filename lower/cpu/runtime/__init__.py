@@ -11,7 +11,7 @@ from lower.cpu.runtime import pool, run, shared, state, storage
 from lower.locks import COMPILER
 
 MODULES = (state, storage, pool, run)
-_EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache")
+EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache")
 
 _symbols: dict[str, int] = {}
 _threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
@@ -22,17 +22,22 @@ def symbols(store: loader.Store = loader.no_store) -> dict[str, int]:
     """The addresses of the runtime's functions. The first call loads it."""
     with COMPILER:
         if not _symbols:
-            library = loader.load("runtime", MODULES, store, level=0)
-            _symbols.update({name: library.address(name) for name in _EXPORTS})
+            library = loader.load("runtime", MODULES, EXPORTS, store, level=0)
+            _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)
     return _symbols
 
 
 def set_threads(count: int | None) -> None:
-    """Use at most this many threads, the caller included; None means one for each usable core."""
+    """Use at most this many threads, the caller included; None means the default."""
     global _chosen_threads
     _chosen_threads = count
-    _threads.value = min(count or host.usable_cores(), shared.MAX_THREADS)
+    _threads.value = min(count or _default_threads(), shared.MAX_THREADS)
+
+
+def _default_threads() -> int:
+    asked = os.environ.get("ACCEL_NUM_THREADS", "").strip()
+    return int(asked) if asked.isdecimal() and int(asked) else host.usable_cores()
 
 
 def empty_cache() -> None:

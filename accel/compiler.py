@@ -1,0 +1,75 @@
+"""From a traced program to loaded code, by way of the caches. Call it while holding COMPILER."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from accel import config, disk_cache
+from accel.config import Options
+from lower.cpu import abi, host, jit, runtime
+from lower.cpu.portable import Executable
+from tracer.ir.digest import digest
+from tracer.ir.program import Program
+
+
+class Compiler:
+    """The code of one kernel and of its regions."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.compiles = 0
+        self.disk_hits = 0
+        self._loaded: dict[str, Executable] = {}
+
+    def executable(self, program: Program, name: str) -> Executable:
+        identity = digest(program)
+        if identity not in self._loaded:
+            runtime.symbols(self.keep)
+            library = self._from_disk(identity) or self._compile(program, identity, name)
+            self._loaded[identity] = Executable(library, program)
+        return self._loaded[identity]
+
+    def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
+        """The object code of a part of the runtime."""
+        if not self.options.cache:
+            return compile_it()
+        key = disk_cache.key(name, host.identity())
+        if found := disk_cache.load(key):
+            return found[0]
+        code = compile_it()
+        disk_cache.store(key, code, {})
+        return code
+
+    def _key(self, identity: str) -> str:
+        return disk_cache.key(identity, host.identity(), f"fastmath={self.options.fastmath}")
+
+    def _from_disk(self, identity: str) -> jit.Library | None:
+        if self.options.cache and (found := disk_cache.load(self._key(identity))):
+            code, meta = found
+            with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
+                library = jit.load(code, meta["imports"])
+                library.address(abi.KERNEL)
+                self.disk_hits += 1
+                return library
+        return None
+
+    def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
+        from lower.pipeline import lower
+
+        from lower.cpu.emit import emit
+
+        start, target = time.perf_counter(), host.host_target()
+        lowered = lower(program, target)
+        if config.is_set("ACCEL_DEBUG"):
+            config.debug(f"{name} is lowered to\n{lowered.report()}")
+        module = emit(lowered.loops, target, fastmath=self.options.fastmath)
+        code = jit.compile_object(module.text, target)
+        library = jit.load(code, module.imports)
+        library.address(abi.KERNEL)  # links it, so that what fails is not stored
+        self.compiles += 1
+        config.debug(f"{name} compiled in {time.perf_counter() - start:.3f} s")
+        if self.options.cache:
+            disk_cache.store(self._key(identity), code, {"imports": list(module.imports)})
+        return library

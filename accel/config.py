@@ -1,0 +1,57 @@
+"""Options of a kernel, and settings of the process."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from typing import Literal, NamedTuple, TypeAlias
+
+from lower.locks import COMPILER
+from lower.target import Target
+
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+
+
+class Options(NamedTuple):
+    strict: bool = False
+    device: Device = "auto"
+    fastmath: bool = False
+    cache: bool = True
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def debug(message: str) -> None:
+    if is_set("ACCEL_DEBUG"):
+        print(f"accel: {message}", file=sys.stderr)
+
+
+def debug_exception() -> None:
+    """Show the exception that is being handled."""
+    if is_set("ACCEL_DEBUG"):
+        sys.excepthook(*sys.exc_info())
+
+
+def get_host_target() -> Target:
+    """The CPU that kernels are compiled for."""
+    with COMPILER:
+        from lower.cpu.host import host_target
+
+        return host_target()
+
+
+def set_num_threads(count: int | None) -> None:
+    """Let each call use at most `count` threads, the calling one included.
+
+    None restores the default: ACCEL_NUM_THREADS, or else one for each core that the process may
+    use. Results do not depend on the count.
+    """
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    with COMPILER:
+        from lower.cpu import runtime
+
+        runtime.set_threads(None if count is None else operator.index(count))

@@ -1,0 +1,228 @@
+"""Serve a call: find a variant whose guards it passes, or make one.
+
+This is the portable way in. Once the native entry is loaded it takes the hits, and only the other
+calls come here.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from array import array
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from accel import config, native
+from accel.compiler import Compiler
+from accel.config import Options
+from accel.errors import FallbackError, FallbackWarning
+from accel.float_errors import Reporter, warn_at, watched_flags
+from accel.variants import (
+    MISSED,
+    NEEDS_PYTHON,
+    Compiled,
+    Delegated,
+    Variant,
+    similar_calls,
+    with_fixed_parameters,
+)
+from lower.locks import COMPILER
+from tracer import python as walker
+from tracer import replay
+from tracer.trace import Guards, History, Trace, Unsupported
+
+if TYPE_CHECKING:
+    from accel.regions import Regions
+
+MAX_VARIANTS = 64
+REMEMBERED_ERRORS = 8
+HITS, MISSES, FALLBACKS = range(3)
+
+Function: TypeAlias = Callable[..., Any]
+Arguments: TypeAlias = tuple[Any, ...]
+Keywords: TypeAlias = dict[str, Any]
+Advice: TypeAlias = Callable[[Trace | Unsupported, Arguments], Function | None]
+
+
+class Region:
+    """A kernel for a part of a function. As in Kernel, `__call__` is a slot."""
+
+    __slots__ = ("__call__",)
+
+
+class Dispatcher:
+    """All that is known about one function. `route` tells its owner where calls should go."""
+
+    # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
+    _learning = False
+
+    def __init__(
+        self,
+        function: FunctionType,
+        options: Options,
+        route: Callable[[Function], None],
+        parent: Dispatcher | None = None,
+        advise: Advice | None = None,
+    ) -> None:
+        self.function = function
+        self.options = options
+        self.route = route
+        self.compiler: Compiler = parent.compiler if parent else Compiler(options)
+        self.counts = array("q", [0, 0, 0])  # native code adds to them too
+        self.history = History()
+        self.regions: Regions | None = None
+        self.variants: tuple[Variant, ...] = ()  # the compiled ones first
+        self.last_resort: Function | None = None  # takes new kinds of call past MAX_VARIANTS
+        self._raising: tuple[Delegated, ...] = ()  # recent calls in which NumPy raises
+        self._advise = advise
+        self._warned: list[str] = parent._warned if parent else []
+        self._native = native.Route()
+        route(self.call)
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        start, kind, known = time.perf_counter(), HITS, self.variants
+        try:
+            outcome = _attempt((*known, *self._raising), args, kwargs)
+            while outcome is MISSED and kind == HITS and self.last_resort is None:
+                with COMPILER:
+                    if Dispatcher._learning:
+                        return self.function(*args, **kwargs)
+                    if self.variants is known:
+                        kind, warned = MISSES, bool(self._warned)
+                        fresh = self._learn(args, kwargs)
+                    else:  # another thread has been here
+                        fresh = [variant for variant in self.variants if variant not in known]
+                    known = self.variants
+                    warnings = self._warned[:1] if kind == MISSES and not warned else []
+                for message in warnings:
+                    warn_at(self.function, message, FallbackWarning)
+                start = time.perf_counter()
+                outcome = _attempt(fresh, args, kwargs)
+        finally:
+            self.counts[kind] += 1
+
+        if outcome is MISSED or outcome is NEEDS_PYTHON or isinstance(outcome, Delegated):
+            self.counts[FALLBACKS] += 1
+            outcome = self._python_for(outcome)(*args, **kwargs)
+        self._native.consider(self, time.perf_counter() - start)
+        return outcome
+
+    def _python_for(self, outcome: object) -> Function:
+        if isinstance(outcome, Delegated):
+            return outcome.delegate
+        return (outcome is MISSED and self.last_resort) or self.function
+
+    def _learn(self, args: Arguments, kwargs: Keywords) -> list[Variant]:
+        """Trace the call and record the variant that serves it, unless there are too many."""
+        Dispatcher._learning = True
+        try:
+            if len(self.variants) >= MAX_VARIANTS:
+                reason = f"limit: it has been specialised {MAX_VARIANTS} times (recompile limit)"
+                regions = self.regions
+                self.last_resort = regions.latest if regions else self._give_up(reason, args)
+                return []
+            variant, raises = self._specialise(args, kwargs)
+            if isinstance(variant, Delegated) and raises:
+                self._raising = (variant, *self._raising[: REMEMBERED_ERRORS - 1])
+            else:
+                self._add(variant)
+            return [variant]
+        finally:
+            Dispatcher._learning = False
+
+    def _add(self, variant: Variant) -> None:
+        variants = sorted((*self.variants, variant), key=lambda v: isinstance(v, Delegated))
+        self.variants = tuple(variants)
+
+    def _specialise(self, args: Arguments, kwargs: Keywords) -> tuple[Variant, bool]:
+        """A variant for this call, and whether the call is expected to raise."""
+        guards = similar_calls(args, kwargs)
+        try:
+            outcome = _trace(self.function, args, kwargs, self.history)
+            guards = outcome.guards or guards
+            if isinstance(outcome, Unsupported):
+                return self._refuse(outcome, guards, args, kwargs), outcome.raises
+            if self._advise and (instead := self._advise(outcome, args)):
+                return Delegated(guards, instead), False
+            executable = self.compiler.executable(outcome.program, self.function.__qualname__)
+            return Compiled(outcome, executable, Reporter(self.function, outcome.program)), False
+        except FallbackError:
+            raise
+        except Exception as error:
+            config.debug_exception()
+            reason = f"the compiler failed ({type(error).__name__}: {error})"
+            return Delegated(guards, self._give_up(reason, args)), False
+
+    def _refuse(
+        self, refusal: Unsupported, guards: Guards, args: Arguments, kwargs: Keywords
+    ) -> Delegated:
+        where = self._location(refusal)
+        config.debug("{}:{}: not compiled whole: {}".format(*where, refusal.reason))
+        if refusal.raises:
+            run = functools.partial(self._expect_error, guards, (refusal.reason, *where))
+            binding = replay.bind(guards, args, kwargs) if refusal.guards else None
+            narrow = with_fixed_parameters(guards, binding) if binding else guards
+            return Delegated(narrow, (self._advise and self._advise(refusal, args)) or run)
+        if self.options.strict:
+            raise FallbackError(refusal.reason, *where)
+        if refusal.reason.startswith("limit:"):
+            return Delegated(guards, self._give_up(refusal.reason, args))
+        if self._advise:
+            return Delegated(guards, self._advise(refusal, args) or self.function)
+        if self.regions is None:
+            from accel.regions import Regions
+
+            self.regions = Regions(self.function, self._spawn)
+        return Delegated(guards, self.regions.split(refusal, args, kwargs))
+
+    def _expect_error(
+        self, guards: Guards, cause: tuple[str, str, int], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        result = self.function(*args, **kwargs)
+        if self.options.strict:  # the tracer was wrong about NumPy, so this was a mere fallback
+            raise FallbackError(*cause)
+        with COMPILER:
+            if len(self.variants) < MAX_VARIANTS:
+                self._add(Delegated(guards, self.function))
+        return result
+
+    def _give_up(self, reason: str, args: Arguments) -> Function:
+        if self.options.strict:
+            raise FallbackError(reason, *self._location())
+        self._warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
+        return (self._advise and self._advise(Unsupported(reason), args)) or self.function
+
+    def _location(self, refusal: Unsupported | None = None) -> tuple[str, int]:
+        function, node = refusal.frames[-1] if refusal and refusal.frames else (self.function, None)
+        code = function.__code__
+        return code.co_filename, getattr(node, "lineno", code.co_firstlineno)
+
+    def _spawn(self, function: FunctionType, advise: Advice) -> Function:
+        region: Any = Region()
+        route = functools.partial(setattr, region, "__call__")
+        Dispatcher(function, self.options, route, self, advise)
+        return region  # type: ignore[no-any-return]
+
+
+def _trace(
+    function: FunctionType, args: Arguments, kwargs: Keywords, history: History
+) -> Trace | Unsupported:
+    try:
+        return walker.trace(function, args, kwargs, history)
+    except Unsupported as refusal:
+        refusal.__context__ = refusal.__cause__ = None  # their frames hold the arguments
+        return refusal.with_traceback(None)
+
+
+def _attempt(variants: Iterable[Variant], args: Arguments, kwargs: Keywords) -> Any:
+    """The result of compiled code, or else MISSED, NEEDS_PYTHON or a Delegated that fits."""
+    watched = watched_flags()
+    if watched is None:
+        return NEEDS_PYTHON
+    for variant in variants:
+        if binding := replay.bind(variant.guards, args, kwargs):
+            outcome = variant if isinstance(variant, Delegated) else variant.run(binding, watched)
+            if outcome is not MISSED:
+                return outcome
+    return MISSED

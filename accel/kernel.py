@@ -1,0 +1,230 @@
+"""The `kernel` decorator and the object that it returns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    SupportsIndex,
+    TypeVar,
+    overload,
+)
+
+from accel import config, pickling
+from accel.config import Device, Options
+from lower.locks import COMPILER
+
+if TYPE_CHECKING:
+    from accel.dispatch import Dispatcher
+    from accel.explain import Explanation
+
+_P = ParamSpec("_P")
+_Q = ParamSpec("_Q")
+_R = TypeVar("_R")
+_S = TypeVar("_S")
+
+_called: weakref.WeakSet[Kernel[..., Any]] = weakref.WeakSet()
+
+
+class CacheInfo(NamedTuple):
+    """Each call is a hit or a miss. Each program is compiled or else found on disk."""
+
+    hits: int = 0  # calls served without tracing
+    misses: int = 0  # calls that were traced
+    fallbacks: int = 0  # calls, of either kind, that ran any part in NumPy
+    compiles: int = 0
+    disk_hits: int = 0
+
+
+def _shared_with_function(name: str) -> property:
+    return property(
+        lambda self: getattr(self.__wrapped__, name),
+        lambda self, value: setattr(self.__wrapped__, name, value),
+    )
+
+
+class Kernel(Generic[_P, _R]):
+    """A function under `@kernel`. The plain function is its `__wrapped__`."""
+
+    # `__call__` is a slot, so each kernel can point it at native code with no Python frame between.
+    __slots__ = (
+        "__accel_function__",
+        "__call__",
+        "__dict__",
+        "__weakref__",
+        "_copy",
+        "_state",
+        "options",
+    )
+
+    __wrapped__: Callable[_P, _R]
+    __name__: str
+    __qualname__: str
+    __code__ = _shared_with_function("__code__")
+    __defaults__ = _shared_with_function("__defaults__")
+    __kwdefaults__ = _shared_with_function("__kwdefaults__")
+    __globals__ = _shared_with_function("__globals__")
+    __closure__ = _shared_with_function("__closure__")
+    _stand_in = property(pickling.stand_in)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+
+    def __init__(self, function: Callable[_P, _R], options: Options) -> None:
+        self.__accel_function__ = _as_python_function(function)  # what the tracer walks
+        self.__name__ = self.__qualname__ = self.__accel_function__.__name__
+        functools.update_wrapper(self, function)
+        self.options = options
+        self._copy: FunctionType | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self._state: Dispatcher | None = None
+        self._route(self._first_call)
+
+    def _route(self, destination: Callable[..., Any]) -> None:
+        self.__call__ = destination  # type: ignore[method-assign]
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if config.is_set("ACCEL_DISABLE"):
+            self._route(self.__wrapped__)
+            return self.__wrapped__(*args, **kwargs)
+        return self.dispatcher.call(*args, **kwargs)
+
+    @property
+    def dispatcher(self) -> Dispatcher:
+        """What this kernel has learned from its calls. Internal."""
+        with COMPILER:
+            if self._state is None:
+                from accel.dispatch import Dispatcher
+
+                self._state = Dispatcher(self.__accel_function__, self.options, self._route)
+                _called.add(self)
+            return self._state
+
+    def cache_info(self) -> CacheInfo:
+        """How the calls so far were served."""
+        if self._state is None:
+            return CacheInfo()
+        hits, misses, fallbacks = self._state.counts
+        compiler = self._state.compiler
+        return CacheInfo(hits, misses, fallbacks, compiler.compiles, compiler.disk_hits)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """A printable report on what this call would do. It runs nothing and changes nothing."""
+        with COMPILER:
+            from accel.explain import explain
+
+            return explain(self, args, kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Kernel[Concatenate[_S, _Q], _R], instance: _S, owner: type | None = None
+    ) -> Kernel[_Q, _R]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None or not hasattr(type(self.__wrapped__), "__get__"):
+            return self
+        return MethodType(self, instance)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__qualname__}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return pickling.reduce(self, int(protocol))
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def _as_python_function(function: Callable[..., Any]) -> FunctionType:
+    """A bound method, a partial or a callable object is traced as a helper of this function."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    chosen: Any = function if isinstance(function, FunctionType) else call
+    return chosen  # type: ignore[no-any-return]
+
+
+@overload
+def kernel(
+    function: Callable[_P, _R],
+    /,
+    *,
+    strict: bool = False,
+    device: Device = "auto",
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Kernel[_P, _R]: ...
+@overload
+def kernel(
+    *, strict: bool = False, device: Device = "auto", fastmath: bool = False, cache: bool = True
+) -> Callable[[Callable[_P, _R]], Kernel[_P, _R]]: ...
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    strict: bool = False,
+    device: Device = "auto",
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Any:
+    """Compile a NumPy function on its first call. It gives the same answers, faster.
+
+    strict: raise `FallbackError` for a call that cannot be compiled whole, instead of running some
+        or all of it in NumPy.
+    device: "auto" runs where the data is, and "cpu" on the CPU.
+    fastmath: allow changes to floating-point results that NumPy's rules forbid.
+    cache: keep compiled code on disk for later processes.
+    """
+    if device == "cuda":
+        raise NotImplementedError('device="cuda" is not available yet; use "auto" or "cpu"')
+    if device not in ("auto", "cpu"):
+        raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}')
+    options = Options(bool(strict), device, bool(fastmath), bool(cache))
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        if not callable(function):
+            raise TypeError(f"kernel takes a function, not {type(function).__name__}")
+        return Kernel(function.__wrapped__ if isinstance(function, Kernel) else function, options)
+
+    return decorate if function is None else decorate(function)
+
+
+def clear_cache() -> None:
+    """Forget all compiled code, on disk and in memory, and free the kept scratch memory.
+
+    Every kernel starts afresh, with its counts at zero.
+    """
+    with COMPILER:
+        from accel import disk_cache
+        from lower.cpu import runtime
+
+        disk_cache.clear()
+        runtime.empty_cache()
+        for function in list(_called):
+            if function._state is not None:
+                function._state.route = lambda destination: None
+            function._reset()

@@ -1,0 +1,72 @@
+"""When and how a kernel's calls move from Python's dispatcher to the native entry."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from accel import config
+from lower.locks import COMPILER
+
+if TYPE_CHECKING:
+    from accel.dispatch import Dispatcher
+    from accel.plans import WrittenPlan
+    from accel.variants import Variant
+    from lower.cpu.entry import Entry
+
+# Python's dispatcher costs tens of microseconds a call, and compiling the entry tens of
+# milliseconds once. So the entry waits for a call that is short, or for many calls.
+SHORT_SECONDS = 0.5e-3
+MANY_CALLS = 16
+
+_entry: Entry | None = None
+_usable = True
+
+
+class Route:
+    """The native way into one Dispatcher's variants."""
+
+    def __init__(self) -> None:
+        self._plans: dict[Variant, WrittenPlan | None] = {}
+        self._published: object = None
+
+    def consider(self, dispatcher: Dispatcher, seconds: float) -> None:
+        """Bring the route up to date, if that pays after a call which took this long."""
+        global _usable
+        if not _usable or self._published == (dispatcher.variants, dispatcher.last_resort):
+            return
+        if _entry is None and seconds > SHORT_SECONDS and sum(dispatcher.counts[:2]) < MANY_CALLS:
+            return
+        with COMPILER:
+            try:
+                self._publish(dispatcher)
+            except Exception:  # Python's dispatcher gives the same answers
+                config.debug_exception()
+                _usable = _entry is not None
+
+    def _publish(self, dispatcher: Dispatcher) -> None:
+        global _entry
+        self._published = variants, last_resort = dispatcher.variants, dispatcher.last_resort
+        from accel.plans import write_plan
+        from lower.cpu.abi import CELL_BYTES
+        from lower.cpu.entry import Entry
+        from lower.cpu.entry.plan import Table, Writer
+
+        _entry = _entry or Entry(dispatcher.compiler.keep)
+        for variant in variants:
+            if variant not in self._plans:
+                self._plans[variant] = write_plan(variant)
+        plans = [plan for variant in variants if (plan := self._plans[variant])]
+
+        writer = Writer()
+        writer.kept += [plans, dispatcher.counts]
+        table = {
+            "counts": dispatcher.counts.buffer_info()[0],
+            "plain": writer.reference(dispatcher.function),
+            "otherwise": writer.reference(last_resort or dispatcher.call),
+            "otherwise_counts": last_resort is None,
+            "depth": max([plan.depth for plan in plans], default=0),
+            "cell_bytes": max([plan.cells for plan in plans], default=0) * CELL_BYTES,
+            "plan_count": len(plans),
+            "plans": writer.words([plan.address for plan in plans]),
+        }
+        dispatcher.route(_entry.function(writer.records(Table, [table]), tuple(writer.kept)))

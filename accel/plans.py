@@ -1,0 +1,230 @@
+"""Write variants as plans for the native entry. `tracer.replay` defines what they must do.
+
+A plan may turn down a call that its guards allow, since Python then looks at that call again.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, assert_never
+
+import numpy as np
+
+from accel.variants import Compiled, Variant
+from lower.cpu.abi import CELL_BYTES
+from lower.cpu.entry.plan import MAX_DEPTH, Do, Ending, Plan, Step, Writer
+from lower.cpu.native.capi import ALIGNED, WRITEABLE
+from lower.cpu.portable import Outputs
+from tracer import trace as t
+from tracer.ir.expr import INDEX, DType
+
+MAX_CELLS = 4096  # they lie on the C stack
+_FLOAT = np.dtype(float)
+
+
+@dataclass(frozen=True)
+class WrittenPlan:
+    address: int
+    kept: list[object]
+    depth: int
+    cells: int
+
+
+def write_plan(variant: Variant) -> WrittenPlan | None:
+    """None if the variant is too large for the entry."""
+    writer, guards = _PlanWriter(variant), variant.guards
+    for guard in guards.checks:
+        writer.check(guard)
+    fields = {
+        "positional": guards.positional,
+        "keywords": writer.reference(guards.keywords) if guards.keywords else 0,
+    }
+    cells = 0
+    if isinstance(variant, Compiled):
+        executable, recipes = variant.executable, variant.trace.recipes
+        if variant.written:  # `Compiled.run` knows how to undo writes
+            filters = writer.source(t.Item(t.Pinned(vars(warnings)), "filters"))
+            writer.add(Do.NO_ERROR_FILTER, filters, operand=writer.reference(RuntimeWarning))
+        fields["guards"] = writer.end(writer.reference(True))
+        endings = [writer.ending(r, executable.outputs.get(k)) for k, r in enumerate(recipes)]
+        report = functools.partial(variant.report, can_rerun=not variant.written)
+        fields["endings"] = writer.records(Ending, endings)
+        fields["kernel"] = executable.address
+        fields["report"] = writer.reference(report)
+        writer.reference(executable)
+        cells = max(len(writer.cells) + 1, executable.result_cells)
+    else:
+        fields["guards"] = writer.end(writer.reference(True))
+        fields["delegate"] = writer.reference(variant.delegate)
+    if writer.depth >= MAX_DEPTH or cells > MAX_CELLS:
+        return None
+    return WrittenPlan(writer.records(Plan, [fields]), writer.kept, writer.depth, max(cells, 1))
+
+
+class _PlanWriter(Writer):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        bound: tuple[object, ...] = ()
+        if isinstance(variant, Compiled):
+            bound = (*variant.trace.program.inputs, *variant.trace.program.parameters)
+        self.cells = {value: k * CELL_BYTES for k, value in enumerate(bound)}
+        self.height = self.depth = variant.guards.positional + len(variant.guards.keywords)
+        self.steps: list[dict[str, int]] = []
+        self.names: dict[object, int] = {}  # of the sources and recipes on the stack
+
+    def add(self, action: Do, subject: int, items: Sequence[int] = (), **fields: int) -> None:
+        if items:
+            fields.update(count=len(items), items=self.words(items))
+        self.steps.append({"action": action, "subject": subject, **fields})
+
+    def push(self, action: Do, subject: int = 0, items: Sequence[int] = (), **fields: int) -> int:
+        self.add(action, subject, items, **fields)
+        self.height += 1
+        self.depth = max(self.depth, self.height)
+        return self.height - 1
+
+    def call(self, function: Callable[..., Any], *arguments: int) -> int:
+        return self.push(Do.CALL, self.reference(function), arguments)
+
+    def end(self, outcome: int) -> int:
+        """The address of the steps so far."""
+        self.add(Do.END, outcome)
+        steps, self.steps = self.steps, []
+        return self.records(Step, steps)
+
+    def cell(self, bound: object) -> int:
+        """What the program does not use goes to a spare cell."""
+        return self.cells.get(bound, len(self.cells) * CELL_BYTES)
+
+    def source(self, source: t.Source) -> int:
+        if isinstance(source, t.Argument):
+            return source.position
+        if isinstance(source, t.Pinned):
+            return self.reference(source.value)
+        if source not in self.names:
+            self.names[source] = self._look_up(source)
+        return self.names[source]
+
+    def _look_up(self, source: t.CellContents | t.Attribute | t.Item) -> int:
+        match source:
+            case t.CellContents(cell):
+                return self.push(Do.CONTENTS, self.reference(cell))
+            case t.Attribute(t.Pinned(FunctionType()) as base, "__code__"):
+                return self.push(Do.CODE, self.source(base))
+            case t.Attribute(base, name):
+                key = self.reference(sys.intern(name))
+                return self.push(Do.ATTRIBUTE, self.source(base), operand=key)
+            case _:
+                key = self.reference(source.key)
+                return self.push(Do.ITEM, self.source(source.base), operand=key)
+
+    # Guards
+
+    def check(self, guard: t.Guard) -> None:
+        match guard:
+            case t.Is(source, value):
+                self.add(Do.IS, self.source(source), operand=self.reference(value))
+            case t.HasType(source, kind):
+                self.add(Do.HAS_TYPE, self.source(source), operand=self.reference(kind))
+            case t.Equals(source, value):
+                self._equals(self.source(source), value)
+            case t.HasLength(source, length):
+                self.add(Do.HAS_LENGTH, self.source(source), count=length)
+            case t.HasKeys(source, keys):
+                found = self.call(tuple, self.source(source))
+                self.add(Do.HAS_LENGTH, found, count=len(keys))
+                for k, key in enumerate(keys):
+                    self._equals(self.push(Do.ITEM, found, operand=self.reference(k)), key)
+            case t.Lacks(source, key):
+                self.add(Do.LACKS, self.source(source), operand=self.reference(key))
+            case t.SameObject(first, second, same):
+                action = Do.IS if same else Do.IS_NOT
+                self.add(action, self.source(first), operand=self.source(second))
+            case t.Disjoint(first, second):
+                self.add(Do.DISJOINT, self.source(first), operand=self.source(second))
+            case t.Holds(sources, test):
+                verdict = self.call(bool, self.call(test, *map(self.source, sources)))
+                self.add(Do.IS, verdict, operand=self.reference(True))
+            case t.ScalarInput():
+                self._bind_scalar(guard)
+            case t.ArrayInput():
+                self.add(
+                    Do.BIND_ARRAY,
+                    self.source(guard.source),
+                    [self.cell(sym) for sym in guard.extents + guard.strides],
+                    operand=self.reference(guard.dtype),
+                    detail=ALIGNED | WRITEABLE * guard.writeable,
+                    cell=self.cell(guard.func),
+                )
+            case _:
+                assert_never(guard)
+
+    def _equals(self, subject: int, value: object) -> None:
+        size = np.asarray(value).nbytes if isinstance(value, float | complex | np.inexact) else 0
+        self.add(Do.EQUALS, subject, operand=self.reference(value), count=size)
+
+    def _bind_scalar(self, guard: t.ScalarInput) -> None:
+        subject, cell = self.source(guard.source), self.cell(guard.sym)
+        kind, dtype = guard.type, guard.sym.dtype
+        if kind is int and dtype == INDEX:
+            return self.add(Do.BIND_INT, subject, cell=cell)
+        if kind is bool and dtype.kind in "biu":
+            return self.add(Do.BIND_BOOL, subject, cell=cell)
+        if kind is int or np.dtype(kind) != dtype:
+            self.add(Do.HAS_TYPE, subject, operand=self.reference(kind))
+            subject, kind = self.call(functools.partial(_converted, dtype), subject), dtype.type
+        fields = {"operand": self.reference(kind), "count": dtype.itemsize, "cell": cell}
+        return self.add(Do.BIND_BYTES, subject, (), **fields)
+
+    # Recipes
+
+    def ending(self, recipe: t.Recipe, outputs: Outputs | None) -> dict[str, int]:
+        if outputs is None:
+            return {}  # no Exit has this code
+        height, names = self.height, dict(self.names)
+        arrays = {
+            k: self.push(Do.ADOPT, cell=k * CELL_BYTES)
+            for k, dtype in enumerate(outputs)
+            if dtype is None
+        }
+        adoption = self.end(self.reference(True))
+        steps = self.end(self._build(recipe, outputs, arrays))
+        self.height, self.names = height, names
+        return {"adoption": adoption, "recipe": steps}
+
+    def _build(self, recipe: t.Recipe, outputs: Outputs, arrays: dict[int, int]) -> int:
+        if isinstance(recipe, t.Constant):
+            return self.reference(recipe.value)
+        if isinstance(recipe, t.Passed):
+            return self.source(recipe.source)
+        if recipe not in self.names:
+            if isinstance(recipe, t.Output):
+                dtype = outputs[recipe.position]
+                name = arrays[recipe.position] if dtype is None else self._number(recipe, dtype)
+            elif isinstance(recipe, t.TupleOf):
+                items = [self._build(item, outputs, arrays) for item in recipe.items]
+                name = self.push(Do.TUPLE, items=items)
+            else:
+                items = [self._build(item, outputs, arrays) for item in recipe.args]
+                name = self.call(recipe.function, *items)
+            self.names[recipe] = name
+        return self.names[recipe]
+
+    def _number(self, output: t.Output, dtype: DType) -> int:
+        cell = output.position * CELL_BYTES
+        if output.type is float and dtype == _FLOAT:
+            return self.push(Do.FLOAT, cell=cell)
+        if output.type is int and dtype == INDEX:
+            return self.push(Do.INT, cell=cell)
+        scalar = self.push(Do.SCALAR, self.reference(dtype), cell=cell)
+        return scalar if output.type is dtype.type else self.call(output.type, scalar)
+
+
+def _converted(dtype: DType, value: Any) -> Any:
+    number = dtype.type(value)
+    return number if type(value) is not int or number.item() == value else None

@@ -1,0 +1,94 @@
+"""The ways in which a kernel can serve a call, each valid under its own guards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from accel.float_errors import Reporter, warnings_may_raise
+from lower.cpu.portable import Executable
+from tracer import replay
+from tracer.ir.program import MISS, RERUN
+from tracer.trace import (
+    Argument,
+    ArrayInput,
+    Attribute,
+    Equals,
+    Guard,
+    Guards,
+    HasType,
+    ScalarInput,
+    Source,
+    Trace,
+)
+
+# What `Compiled.run` returns in place of a result.
+MISSED = object()
+NEEDS_PYTHON = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    trace: Trace
+    executable: Executable
+    report: Reporter
+
+    @property
+    def guards(self) -> Guards:
+        return self.trace.guards
+
+    @property
+    def written(self) -> list[Source]:
+        return [g.source for g in self.guards.checks if isinstance(g, ArrayInput) and g.writeable]
+
+    def run(self, binding: replay.Binding, watched: int) -> Any:
+        """Serve a call through ctypes."""
+        # A warning that raises stops NumPy between two writes; only NumPy can say which.
+        undoable = bool(watched) and warnings_may_raise()
+        saved = [(a, a.copy("K")) for a in map(binding.value, self.written)] if undoable else []
+        program = self.trace.program
+        code, values, flags = self.executable(binding.inputs(program), binding.parameters(program))
+        if code in (MISS, RERUN):
+            return MISSED if code == MISS else NEEDS_PYTHON
+        if flags & watched and self.report(flags & watched, undoable):
+            for array, contents in saved:
+                array[...] = contents
+            return NEEDS_PYTHON
+        return replay.build(self.trace.recipes[code], values, binding)
+
+
+@dataclass(frozen=True, eq=False)
+class Delegated:
+    """Python serves the call: the plain function, or the function split into regions."""
+
+    guards: Guards
+    delegate: Callable[..., Any]
+
+
+Variant: TypeAlias = Compiled | Delegated
+
+
+def similar_calls(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Guards:
+    """Guards for calls with arguments of the same types, dtypes and ranks."""
+    checks: list[Guard] = []
+    for position, value in enumerate((*args, *kwargs.values())):
+        source = Argument(position)
+        checks.append(HasType(source, type(value)))
+        if type(value) is np.ndarray:
+            checks += [Equals(Attribute(source, n), getattr(value, n)) for n in ("dtype", "ndim")]
+    return Guards(len(args), tuple(kwargs), tuple(checks))
+
+
+def with_fixed_parameters(guards: Guards, binding: replay.Binding) -> Guards:
+    """These guards, narrowed to the numbers, shapes and strides of one call."""
+    sources: list[Source] = []
+    for guard in guards.checks:
+        if isinstance(guard, ScalarInput):
+            sources.append(guard.source)
+        elif isinstance(guard, ArrayInput):
+            sources += [Attribute(guard.source, "shape"), Attribute(guard.source, "strides")]
+    fixed = [Equals(source, binding.value(source)) for source in sources]
+    return Guards(guards.positional, guards.keywords, (*guards.checks, *fixed))
