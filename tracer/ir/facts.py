@@ -61,9 +61,9 @@ class Facts:
 
     def simplifier(self) -> Callable[[Expr], Expr]:
         """A function that removes the comparisons, clamps and quotients that these facts settle."""
-        return rewriter(self._simplify_node)
+        return rewriter(self.simplify_node)
 
-    def _simplify_node(self, e: Expr) -> Expr:
+    def simplify_node(self, e: Expr) -> Expr:
         if e in self.known:
             return TRUE
         if is_op(e, "nonnegative"):

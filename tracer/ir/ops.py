@@ -80,18 +80,25 @@ OPS: dict[str, Op] = {
     for name in names.split()
 }
 _BY_UFUNC = {(op.function, op.output): op for op in OPS.values()}
+_BY_NAME = dict(OPS)
 
 
 def op_for(ufunc: np.ufunc, output: int = 0) -> Op:
     """The row for one result of a ufunc. One without a row, such as SciPy's, gets one here."""
     if (ufunc, output) not in _BY_UFUNC:
         # The name reaches generated source and the cache key; back ends match on it.
-        stem = "".join(c for c in ufunc.__name__ if c.isascii() and c.isalnum())
-        name = f"ufunc_{stem}_{output}"
-        while any(op.name == name for op in _BY_UFUNC.values()):
-            name += "_"
-        _BY_UFUNC[ufunc, output] = Op(name, ufunc, _OTHER_UFUNC_COST, output)
+        stem = "ufunc_" + "".join(c for c in ufunc.__name__ if c.isascii() and c.isalnum())
+        while f"{stem}_0" in _BY_NAME:
+            stem += "_"
+        for k in range(ufunc.nout):
+            op = Op(f"{stem}_{k}", ufunc, _OTHER_UFUNC_COST, k)
+            _BY_UFUNC[ufunc, k] = _BY_NAME[op.name] = op
     return _BY_UFUNC[ufunc, output]
+
+
+def op_named(name: str) -> Op:
+    """The row of a ufunc that is in the table, or that `op_for` has seen."""
+    return _BY_NAME[name]
 
 
 def evaluate(op: Op, operands: list[Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:

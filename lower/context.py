@@ -1,0 +1,29 @@
+"""What every pass is given besides the program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lower.layout.register import RegisterLayout
+from lower.target import Target
+from tracer.ir.program import Realize
+
+
+@dataclass(frozen=True)
+class Options:
+    """Overrides for tests and experiments. None of them may change a result beyond regrouping."""
+
+    tile: int | None = None  # the extent of every tile along every tiled axis
+    # The layout of a loop nest's stores, with one dimension per axis of its domain; or None.
+    pin: Callable[[Realize], RegisterLayout | None] | None = None
+    inline: bool = True
+    group: bool = True
+    verify: bool = False  # check the program after every pass
+
+
+@dataclass(frozen=True)
+class Context:
+    target: Target
+    options: Options = Options()
+    notes: list[str] = field(default_factory=list)  # decisions and refusals, for `explain`

@@ -1,0 +1,5 @@
+"""Errors of lowering. This module imports nothing, so `accel` can export them cheaply."""
+
+
+class LayoutError(Exception):
+    """A tile's layout cannot be inferred, or a pinned layout is not valid."""

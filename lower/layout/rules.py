@@ -1,0 +1,142 @@
+"""Layout rules. A rule only proposes: the driver keeps what it says about unknown tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from lower.layout.register import RegisterLayout, lanes_along
+from lower.layout.seeds import default_axis, seed_tile, spans_nest, wanted_axis
+from lower.layout.shared import SharedLayout
+from lower.layout.state import Layouts
+from lower.layout.tensors import (
+    Elementwise,
+    Instruction,
+    Layout,
+    Load,
+    Reduce,
+    Store,
+    Tensor,
+    Transfer,
+    Value,
+)
+from lower.schedule.accesses import is_small, typical
+from tracer.ir import index
+from tracer.ir.expr import Func
+
+Proposal: TypeAlias = dict[Tensor, Layout]
+_CACHE_LINE = 64
+
+
+def fitted(layout: RegisterLayout, value: Value) -> RegisterLayout:
+    return layout.reduce(value.nest.absent(value.expr.free))
+
+
+def transfer_layout(transfer: Transfer, layouts: Layouts) -> RegisterLayout | None:
+    """The nest's own layout, unless its tile is square so that this access can be contiguous."""
+    nest = transfer.nest
+    tile = layouts.register(nest)
+    if tile is None or isinstance(transfer, Reduce) or layouts.chosen_by[nest] == "pinned":
+        return tile
+    if (axis := layouts.contiguous(transfer)) and not nest.conditional:
+        k = nest.axes.index(axis)
+        wide = [var for var, n in zip(nest.axes, tile.shape, strict=True) if n == tile.lanes]
+        if len(wide) == 2 and axis in wide and transfer.access.free.issuperset(wide):
+            return lanes_along(k, tile.lanes, tile.shape)
+    return tile
+
+
+def _towards(operands: tuple[Value, ...], layout: RegisterLayout, layouts: Layouts) -> Proposal:
+    """The layout for each operand, but for loads that would rather keep one of their own."""
+    proposal: Proposal = {}
+    for value in operands:
+        load = layouts.program.loads.get(value)
+        if load is None or transfer_layout(load, layouts) in (layout, None):
+            proposal[value] = fitted(layout, value)
+    return proposal
+
+
+def operands_follow_result(i: Elementwise | Load, layouts: Layouts) -> Proposal:
+    layout = layouts.register(i.result)
+    return _towards(i.operands, layout, layouts) if layout else {}
+
+
+def result_follows_operand(i: Elementwise, layouts: Layouts) -> Proposal:
+    """Only from an operand of full shape: a broadcast one says nothing about the other axes."""
+    full = i.nest.absent(i.result.expr.free)
+    known = [v for v in i.operands if v in layouts.known and i.nest.absent(v.expr.free) == full]
+    if not known:
+        return {}
+    found = [layouts.known[v] for v in known]
+    return {i.result: layouts.known[i.nest] if layouts.known[i.nest] in found else found[0]}
+
+
+def reduction_follows_tile(i: Reduce, layouts: Layouts) -> Proposal:
+    """Lanes along a reduced axis all end up holding the result."""
+    tile = layouts.register(i.nest)
+    return {i.result: tile.reduce(i.nest.absent(i.access.free))} if tile else {}
+
+
+def load_follows_tile(i: Load, layouts: Layouts) -> Proposal:
+    layout = transfer_layout(i, layouts)
+    waiting = i.shared and i.access.func not in layouts.known
+    return {i.result: fitted(layout, i.result)} if layout and not waiting else {}
+
+
+def operands_follow_store(i: Store, layouts: Layouts) -> Proposal:
+    layout = transfer_layout(i, layouts)
+    return _towards(i.operands, layout, layouts) if layout else {}
+
+
+def tile_from_access(i: Transfer, layouts: Layouts) -> Proposal:
+    """The seed: lanes go along the axis on which this access is contiguous."""
+    if i.nest in layouts.known or (i.shared and not spans_nest(i)):
+        return {}
+    wanted = wanted_axis(i, layouts)
+    return {i.nest: seed_tile(i.nest, wanted[0], layouts)} if wanted else {}
+
+
+def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
+    """The dimension that the lanes run along goes innermost."""
+    tile, func = layouts.register(i.nest), i.access.func
+    if not i.shared or tile is None or func in layouts.known:
+        return {}
+    order = declared_order(func)
+    if tile.spatial and (axis := tile.spatial[-1].axis) is not None:
+        slopes = [index.slope(e, i.nest.axes[axis]) for e in i.access.index]
+        if slopes.count(index.ONE) == 1 and None not in slopes:
+            order.append(order.pop(order.index(slopes.index(index.ONE))))
+    padded = len(order) > 1 and not is_small(func.extents[order[-1]])
+    unit = _CACHE_LINE // func.dtype.itemsize if padded else 1
+    return {func: SharedLayout(tuple(order), unit)}
+
+
+def declared_order(func: Func) -> list[int]:
+    return sorted(range(func.ndim), key=lambda dim: -typical(func.strides[dim]))
+
+
+def default_tile(i: Store, layouts: Layouts) -> Proposal:
+    nest = i.nest
+    return {} if nest in layouts.known else {nest: seed_tile(nest, default_axis(nest), layouts)}
+
+
+@dataclass(frozen=True)
+class Rule:
+    applies_to: type[Instruction] | tuple[type[Instruction], ...]
+    propose: Callable[[Any, Layouts], Proposal]
+    seeds: bool = False  # it needs no known layout, and competes with others by bytes moved
+    last_resort: bool = False
+
+
+# By priority.
+RULES = (
+    Rule(Store, operands_follow_store),
+    Rule((Elementwise, Load), operands_follow_result),
+    Rule(Load, load_follows_tile),
+    Rule(Elementwise, result_follows_operand),
+    Rule(Reduce, reduction_follows_tile),
+    Rule(Transfer, tile_from_access, seeds=True),
+    Rule(Transfer, scratch_from_accessor),
+    Rule(Store, default_tile, last_resort=True),
+)

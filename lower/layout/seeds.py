@@ -1,0 +1,127 @@
+"""The CPU's seeds: the register tile that a loop nest gets once its lanes have an axis."""
+
+from __future__ import annotations
+
+from math import prod
+
+from lower.layout.register import RegisterLayout, lanes_along, local
+from lower.layout.state import Layouts
+from lower.layout.tensors import Nest, Transfer
+from lower.schedule.accesses import SMALL, exprs_in, is_small, stride_along, typical
+from lower.schedule.cost import arithmetic
+from tracer.ir import index
+from tracer.ir.expr import DType, Read, Sym
+from tracer.ir.rewrite import postorder
+
+_SCALAR_COST = 96  # a tiny nest that costs no more than this in all is written out as scalars
+_UNROLLED_COST = 48  # the arithmetic that one step of a loop may grow to by unrolling
+_MAX_TRANSPOSED_LANES = 16
+_MAX_TRANSPOSED_COST = 64
+_MAX_REGISTERS_PER_VALUE = 4
+
+
+def _lane_bytes(dtype: DType) -> int:
+    return 4 if dtype.char == "e" else dtype.itemsize // (2 if dtype.kind == "c" else 1)
+
+
+def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
+    """Fills a vector with the type that most of the work is done in."""
+    definitions = nest.statement.definitions
+    nodes = postorder(exprs_in(definitions), lambda e: axis in e.free)
+    data = [e.dtype for e in nodes if e.funcs or e.dtype.kind in "fc"]
+    sizes = sorted(_lane_bytes(t) for t in data if t.kind != "b") or [1]
+    stored = [_lane_bytes(d.func.dtype) for d in definitions]
+    usual = sizes[len(sizes) // 2] if data else max(stored)
+    size = max(usual, max(sizes + stored) // _MAX_REGISTERS_PER_VALUE)
+    lanes = layouts.context.target.vector_bits // 8 // size
+    extent = index.static(nest.extents[axis])
+    return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
+
+
+def scalar_tile(nest: Nest) -> RegisterLayout | None:
+    """All of a tiny nest in the slots of one lane, so that small arrays can live in registers."""
+    sizes = [index.static(extent) or 0 for extent in nest.extents.values()]
+    cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
+    in_any_order = len(nest.spreadable) == len(sizes) and not nest.scatters
+    return local(*sizes) if in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST else None
+
+
+def spans_nest(transfer: Transfer) -> bool:
+    return transfer.access.free.issuperset(transfer.nest.large)
+
+
+def wanted_axis(transfer: Transfer, layouts: Layouts) -> tuple[Sym, bool] | None:
+    """The axis along which lanes would access memory best, and whether that is contiguous."""
+    nest, address = transfer.nest, layouts.address(transfer)
+    if address is None:
+        return None
+    axes = [var for var in nest.large or nest.axes if var in nest.spreadable]
+    strides = {var: n for var in axes if (n := stride_along(address, var)) and n <= SMALL}
+    best = min(strides, key=strides.__getitem__, default=None)
+    return best and (best, strides[best] == 1)
+
+
+def seed_strength(transfer: Transfer, layouts: Layouts) -> tuple[int, ...]:
+    """Ties between seeds go by bytes moved, so a small or strided operand cannot set the layout."""
+    nest = transfer.nest
+    if not (wanted := wanted_axis(transfer, layouts)):
+        return ()
+    axis, contiguous = wanted
+    allies = {
+        (t.access.func, t.access.writes)
+        for t in layouts.program.transfers[nest]
+        if spans_nest(t) and layouts.contiguous(t) is axis
+    }
+    moved = sum(func.dtype.itemsize for func, _ in allies)
+    depth = nest.order.index(axis)
+    rank = len(transfer.access.free.intersection(nest.large))
+    # Strided lanes do best on an outer axis, where the inner loops use each vector many times.
+    return rank, contiguous, moved, depth if contiguous else -depth
+
+
+def default_axis(nest: Nest) -> Sym | None:
+    candidates = [var for var in nest.large if var in nest.spreadable]
+    by_size = sorted(nest.spreadable, key=lambda var: typical(nest.extents[var]))
+    return (candidates or by_size or [None])[-1]
+
+
+def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
+    shape = dict.fromkeys(nest.axes, 1)
+    if (tiny := scalar_tile(nest)) or axis is None:
+        return tiny or local(*shape.values())
+    lanes = shape[axis] = _lane_count(nest, axis, layouts)
+    cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
+    if other := _transposed_axis(nest, axis, lanes, cost, layouts):
+        shape[other] = lanes
+    elif not nest.scatters:
+        # Short axes inside the lanes' own are unrolled: their elements are interleaved in memory.
+        for var in nest.order[nest.order.index(axis) + 1 :]:
+            size = index.static(nest.extents[var]) or 0
+            if 0 < size <= SMALL and cost * size <= 4 * _UNROLLED_COST and var in nest.spreadable:
+                shape[var], cost = size, cost * size
+        shape[axis] *= _unrolling(nest, axis, lanes, cost)
+    return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
+
+
+def _unrolling(nest: Nest, axis: Sym, lanes: int, cost: int) -> int:
+    """Accumulators need several independent chains; other loops only shed their overhead."""
+    most = 4 if nest.reduced else 1 if nest.conditional else 2
+    if (extent := index.static(nest.extents[axis])) is not None:
+        most = min(most, extent // lanes)
+    budget = _UNROLLED_COST if nest.reduced else _UNROLLED_COST // 3
+    return next((n for n in (4, 2) if n <= most and n * cost <= budget), 1)
+
+
+def _transposed_axis(nest: Nest, axis: Sym, lanes: int, cost: int, layouts: Layouts) -> Sym | None:
+    """A second axis for a square tile, if a large array is contiguous along that one."""
+    if nest.conditional or nest.scatters or is_small(nest.extents[axis]):
+        return None
+    if lanes > _MAX_TRANSPOSED_LANES or cost > _MAX_TRANSPOSED_COST:
+        return None
+    for transfer in layouts.program.transfers[nest]:
+        other = layouts.contiguous(transfer)
+        if other is not axis and axis in transfer.access.free and other in nest.large:
+            gathers = any(isinstance(e, Read) for e in postorder(transfer.access.index))
+            if other in nest.spreadable and not gathers:
+                return other
+    return None

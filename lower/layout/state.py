@@ -1,0 +1,45 @@
+"""The side table that inference fills in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from lower.context import Context
+from lower.layout.register import RegisterLayout
+from lower.layout.shared import SharedLayout
+from lower.layout.tensors import Layout, Tensor, TileProgram, Transfer, Value
+from lower.schedule.accesses import contiguous_axis
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Sym
+
+
+@dataclass
+class Layouts:
+    """The layouts of one group, each with the rule that chose it."""
+
+    program: TileProgram
+    context: Context
+    known: dict[Tensor, Layout] = field(default_factory=dict)
+    chosen_by: dict[Tensor, str] = field(default_factory=dict)
+    # Values that a user needs in another layout than their own, operands before their users.
+    conversions: dict[tuple[Value, RegisterLayout], None] = field(default_factory=dict)
+
+    def register(self, tensor: Tensor) -> RegisterLayout | None:
+        layout = self.known.get(tensor)
+        return layout if isinstance(layout, RegisterLayout) else None
+
+    def shared(self, func: Func) -> SharedLayout | None:
+        layout = self.known.get(func)
+        return layout if isinstance(layout, SharedLayout) else None
+
+    def address(self, transfer: Transfer) -> Expr | None:
+        """None while it depends on a shared layout that is not known."""
+        access = transfer.access
+        if not transfer.shared:
+            return access.address
+        layout = self.shared(access.func)
+        return layout and index.address(access.index, layout.strides(access.func))
+
+    def contiguous(self, transfer: Transfer) -> Sym | None:
+        address = self.address(transfer)
+        return address and contiguous_axis(address, transfer.nest.axes)

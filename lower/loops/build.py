@@ -1,0 +1,146 @@
+"""From a scheduled program to the loop IR."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.context import Context
+from lower.layout.inference import infer_layouts
+from lower.layout.state import Layouts
+from lower.layout.tensors import Nest
+from lower.loops.frames import Frame, Lowering
+from lower.loops.ir import Acquire, Memory, Poll, Release
+from lower.loops.memory import allocate_late, last_uses, plan_memory
+from lower.loops.nest import build_nest, store_element
+from lower.schedule.blocks import Place, entry_facts, map_inner
+from lower.schedule.cost import work
+from lower.schedule.effects import effects
+from tracer.ir import index
+from tracer.ir.expr import TRUE, Expr, Func, negation
+from tracer.ir.program import (
+    MISS,
+    Allocate,
+    Block,
+    Check,
+    Exit,
+    Extern,
+    For,
+    If,
+    Leave,
+    Let,
+    Parallel,
+    Program,
+    Realize,
+    Statement,
+    While,
+)
+from tracer.ir.walk import map_operands, statements_in
+
+_STATEMENT_WORK = 32  # of one scalar statement, which no vector shares
+_UNKNOWN_WORK = 1 << 12  # of a nest or a call whose size only the turn itself finds out
+_SHORT_LOOP = 64  # turns; a loop that is known to be this short leaves polling to the one around it
+
+
+def build_loops(program: Program, context: Context) -> tuple[Program, list[Layouts]]:
+    builder = _Builder(program, context)
+    body = builder.block(program.body, Place(entry_facts(program)))
+    entry = [If(negation(c), (Exit(MISS),)) for c in program.requires if c is not TRUE]
+    return replace(program, body=(*entry, *body), requires=()), builder.groups
+
+
+class _Builder:
+    def __init__(self, program: Program, context: Context) -> None:
+        self.context = context
+        self.plan = plan_memory(program)
+        self.groups: list[Layouts] = []
+        self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
+        self.on_stack: set[Func] = set()
+        loops = (s for s in statements_in(program.body) if isinstance(s, For | While))
+        self.repeated = {t for s in loops for t in statements_in(s.body) if isinstance(t, Parallel)}
+
+    def block(self, block: Block, place: Place) -> Block:
+        block = allocate_late(block)
+        layouts = self._lay_out(block, place)
+        ending = last_uses(block, place.used_later)
+        result: list[Statement] = []
+        for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
+            if isinstance(s, Allocate):
+                result += self._acquire(s.func, layouts.get(s.func))
+            elif isinstance(s, Realize) and s.domain:
+                result += self._nest(s, layouts[s])
+            else:
+                result += self._statement(s, lowered)
+            if not isinstance(s, Exit | Leave) and not place.in_parallel:
+                result += [Release(f) for f in ending.get(s, ()) if f not in self.on_stack]
+        return tuple(result)
+
+    def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:
+        """The nests of one tile are laid out together, since they share its scratch."""
+        nests = [Nest(s, place.facts) for s in block if isinstance(s, Realize) and s.domain]
+        scratch = place.private(block) if place.in_parallel else set()
+        others = (s for s in block if not (isinstance(s, Realize) and s.domain))
+        scratch = scratch.difference(*[effects(s).funcs for s in others])
+        found: dict[Realize | Func, Layouts] = {}
+        for group in [nests] if scratch else [[nest] for nest in nests]:
+            layouts = infer_layouts(group, frozenset(scratch), self.context)
+            self.groups.append(layouts)
+            found |= {nest.statement: layouts for nest in group}
+            found |= dict.fromkeys(scratch, layouts)
+        return found
+
+    def _acquire(self, func: Func, layouts: Layouts | None) -> list[Statement]:
+        size = index.mul(*func.extents)
+        if layouts and (shared := layouts.shared(func)):
+            size = shared.size(func)
+            self.strides[func] = shared.strides(func)
+        memory = self.plan.memory(func, size)
+        if memory is Memory.STACK:
+            self.on_stack.add(func)
+        return [Acquire(func, size, memory)]
+
+    def _lowering(self, s: Statement) -> Lowering:
+        return Lowering(lambda func: self.strides.get(func, func.strides), s.line)
+
+    def _nest(self, s: Realize, layouts: Layouts) -> Block:
+        (nest,) = (n for n in layouts.program.nests if n.statement is s)
+        return build_nest(nest, layouts, self._lowering(s))
+
+    def _statement(self, s: Statement, lowered: Statement) -> Block:
+        """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""
+        frame = Frame(self._lowering(s))
+
+        def evaluate(e: Expr) -> Expr:
+            return frame.evaluate([e], {})[0]
+
+        if isinstance(s, Realize):
+            for d in s.definitions:
+                store_element(frame, d, {})
+        elif isinstance(s, Check):
+            condition = evaluate(s.condition)
+            frame.add(If(negation(condition), self._statement(s.failure, s.failure), line=s.line))
+        elif isinstance(s, For | While):
+            assert isinstance(lowered, For | While)
+            frame.add(replace(lowered, body=(*_poll(s), *lowered.body)))
+        else:
+            frame.add(map_operands(lowered, evaluate))
+        if s in self.repeated and isinstance(s, Parallel):
+            frame.add(Poll(s.work))
+        return frame.block
+
+
+def _poll(loop: For | While) -> Block:
+    """Count one turn of a loop, as far as its work is known when the turn begins."""
+    turns = index.static(loop.extent) if isinstance(loop, For) else None
+    inner = list(statements_in(loop.body))
+    heavy = [s for s in inner if isinstance(s, Extern) or (isinstance(s, Realize) and s.domain)]
+    if turns is not None and turns <= _SHORT_LOOP and not heavy:
+        return ()
+    bound = {s.sym for s in inner if isinstance(s, Let)} | {
+        s.var for s in inner if isinstance(s, For | Parallel)
+    }
+    total = index.of(_STATEMENT_WORK * len(inner))
+    for s in heavy:
+        amount = work(s) if isinstance(s, Realize) else None
+        known = amount is not None and bound.isdisjoint(amount.free)
+        total = index.add(total, index.maximum(amount, 0) if known and amount else _UNKNOWN_WORK)
+    return (Poll(total),)

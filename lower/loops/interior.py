@@ -1,0 +1,65 @@
+"""Splitting the interior of a domain from its borders.
+
+Piecewise definitions compare an axis with a bound. In the interior each such comparison has one
+answer, so the code there has no masks and no clamps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from lower.schedule.accesses import exprs_in, typical
+from tracer.ir import index
+from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, Sym, all_of, any_of, is_op
+from tracer.ir.program import Definition, Realize
+from tracer.ir.rewrite import postorder, rewriter, substituter
+from tracer.ir.walk import map_operands
+
+
+@dataclass(frozen=True)
+class Interior:
+    definitions: tuple[Definition, ...]  # as they are where all limits hold
+    limits: tuple[Expr, ...]  # each is at least 0 there, and has a slope of 1 or -1 in the axis
+
+
+def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
+    """`outer` are the axes whose loops enclose that of `axis`; a limit may depend on those too."""
+    if not any(map(_is_comparison, postorder(exprs_in(s.definitions), lambda e: axis in e.free))):
+        return Interior(s.definitions, ())
+    inner = {r.var for r in s.domain} - {axis, *outer}
+    at_centre = substituter({r.var: index.of(typical(r.extent) // 2) for r in s.domain})
+    limits: dict[Expr, None] = {}
+
+    def settle(gap: Expr) -> bool | None:
+        slope = index.slope(gap, axis)
+        if gap.funcs or slope is None or index.static(slope) not in (1, -1) or inner & gap.free:
+            return None
+        holds = typical(at_centre(gap)) >= 0  # a guess, which decides speed alone
+        limits[gap if holds else index.sub(-1, gap)] = None
+        return holds
+
+    def rule(e: Expr) -> Expr:
+        if is_op(e, "nonnegative") and (holds := settle(e.args[0])) is not None:
+            return TRUE if holds else FALSE
+        if _is_comparison(e) and e.dtype == INDEX:
+            if (first_is_greater := settle(index.sub(*e.args))) is not None:
+                return e.args[first_is_greater != is_op(e, "maximum")]
+        elif is_op(e, "logical_and") and e.args[0].dtype.kind == "b":
+            return all_of(*e.args)
+        elif is_op(e, "logical_or") and e.args[0].dtype.kind == "b":
+            return any_of(*e.args)
+        return e
+
+    inside = map_operands(replace(s, domain=()), rewriter(rule, lambda e: axis in e.free))
+    return Interior(inside.definitions, tuple(limits))
+
+
+def _is_comparison(e: Expr) -> bool:
+    clamps = e.dtype == INDEX and (is_op(e, "minimum") or is_op(e, "maximum"))
+    # Only a clamp of a position: data may wrap around, which index arithmetic does not allow for.
+    return (is_op(e, "nonnegative") or (clamps and all(map(_is_position, e.args)))) and not e.funcs
+
+
+def _is_position(e: Expr) -> bool:
+    return abs(typical(e)) < 2**60

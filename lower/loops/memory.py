@@ -1,0 +1,80 @@
+"""Memory planning: where storage comes from, and for how long it is held."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from lower.loops.ir import Memory
+from lower.schedule.effects import effects
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func
+from tracer.ir.program import Allocate, Block, Check, Exit, Hold, Program, Slot, Statement, Take
+from tracer.ir.walk import statements_in
+
+_MAX_STACK_BYTES = 2048
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    results: frozenset[Func]  # whose storage may be handed to the caller
+    held: frozenset[Func]
+
+    def memory(self, func: Func, size: Expr) -> Memory:
+        if func in self.results:
+            return Memory.RESULT
+        elements = index.static(size)
+        small = elements is not None and elements * func.dtype.itemsize <= _MAX_STACK_BYTES
+        return Memory.STACK if small and func not in self.held else Memory.HEAP
+
+
+def plan_memory(program: Program) -> MemoryPlan:
+    sources: defaultdict[Func | Slot, list[Func | Slot]] = defaultdict(list)
+    pending: list[Func | Slot] = []
+    held = set()
+    for s in statements_in(program.body):
+        s = s.failure if isinstance(s, Check) else s
+        if isinstance(s, Exit):
+            pending += [value for value in s.values if isinstance(value, Func)]
+        elif isinstance(s, Hold):
+            sources[s.slot].append(s.func)
+            held.add(s.func)
+        elif isinstance(s, Take):
+            sources[s.func].append(s.slot)
+    results = set()
+    while pending:
+        if isinstance(holder := pending.pop(), Func):
+            results.add(holder)
+        pending += sources.pop(holder, ())
+    return MemoryPlan(frozenset(results), frozenset(held))
+
+
+def allocate_late(block: Block) -> Block:
+    """Each Allocate just ahead of the first statement that uses its Func."""
+    waiting: dict[Func, Statement] = {}
+    result: list[Statement] = []
+    for s in block:
+        if isinstance(s, Allocate):
+            waiting[s.func] = s
+        else:
+            used = effects(s).funcs
+            result += [waiting.pop(func) for func in list(waiting) if func in used]
+            result.append(s)
+    return (
+        (*result, *waiting.values())
+        if not block or not isinstance(block[-1], Exit)
+        else tuple(result)
+    )
+
+
+def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list[Func]]:
+    """For each statement, the Funcs of this block that are not needed after it."""
+    last: dict[Func, Statement] = {}
+    for s in block:
+        last |= dict.fromkeys(last.keys() & effects(s).funcs, s)
+        if isinstance(s, Allocate | Take) and s.func not in used_later:
+            last[s.func] = s
+    ending: defaultdict[Statement, list[Func]] = defaultdict(list)
+    for func, s in last.items():
+        ending[s].append(func)
+    return ending

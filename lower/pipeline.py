@@ -1,0 +1,67 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lower.context import Context, Options
+from lower.layout.report import describe_layouts
+from lower.layout.state import Layouts
+from lower.loops.build import build_loops
+from lower.schedule.dead import drop_dead_code
+from lower.schedule.grouping import group_and_tile
+from lower.schedule.inline import inline_producers
+from lower.schedule.overlap import separate_overlaps
+from lower.schedule.reductions import fold_initial_values
+from lower.schedule.simplify import drop_unit_axes, simplify
+from lower.schedule.versions import name_versions
+from lower.target import Target
+from tracer.ir.program import Program
+from tracer.ir.verifier import verify
+
+# Each takes and gives the tracer's IR, so the interpreter can check any of them.
+PASSES = (
+    drop_unit_axes,
+    fold_initial_values,
+    name_versions,
+    drop_dead_code,  # before inlining, so that dead readers do not count as uses
+    inline_producers,
+    simplify,
+    separate_overlaps,  # after inlining, which brings new reads into an update
+    drop_dead_code,
+    group_and_tile,
+    drop_dead_code,
+)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    scheduled: Program  # after PASSES
+    loops: Program
+    layouts: list[Layouts]
+    notes: list[str]
+
+    def report(self) -> str:
+        """Groups, refused merges and layouts, for people."""
+        sections = {
+            "Groups": list(dict.fromkeys(self.notes)),
+            "Layouts": [line for group in self.layouts for line in describe_layouts(group)],
+        }
+        return "\n".join(
+            "\n  ".join([f"{title}:", *(lines or ["none"])]) for title, lines in sections.items()
+        )
+
+
+def schedule(program: Program, context: Context) -> Program:
+    for run in PASSES:
+        program = run(program, context)
+        if context.options.verify:
+            verify(program)
+    return program
+
+
+def lower(program: Program, target: Target, options: Options | None = None) -> Lowered:
+    context = Context(target, options or Options())
+    scheduled = schedule(program, context)
+    loops, layouts = build_loops(scheduled, context)
+    return Lowered(scheduled, loops, layouts, context.notes)

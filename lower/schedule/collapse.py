@@ -1,0 +1,80 @@
+"""Joining neighbouring axes that are contiguous in every array, so that short rows fill vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lower.schedule.accesses import accesses, memory_order, reduced_axes
+from tracer.ir import index
+from tracer.ir.expr import Expr, Read, Sym, is_op
+from tracer.ir.facts import Facts
+from tracer.ir.program import Range, Realize
+from tracer.ir.rewrite import postorder, rewriter, substituter
+from tracer.ir.walk import map_operands
+
+
+def collapse_axes(s: Realize, facts: Facts) -> Realize:
+    order = memory_order(s)
+    for outer in reversed(order[:-1]):
+        inner = order[order.index(outer) + 1]
+        if joined := _join(s, outer, inner, facts):
+            s = joined
+            order.remove(inner)
+    return s
+
+
+def _join(s: Realize, outer: Sym, inner: Sym, facts: Facts) -> Realize | None:
+    """The statement over one axis for the two, which keeps the outer one's name."""
+    extents = {r.var: r.extent for r in s.domain}
+    length = extents[inner]
+    for d in s.definitions:
+        reduced = reduced_axes(s, d)
+        if (outer in reduced) != (inner in reduced):
+            return None
+    rests = [e for d in s.definitions for e in (d.where, d.value)]
+    for access in accesses(s):
+        long_step, rest = index.split(access.address, outer)
+        step, rest = index.split(rest, inner)
+        if long_step is not index.mul(step, length):
+            return None
+        rests += [rest, step]
+    limits = _limits_on(outer, inner, rests)
+    if limits is None:
+        return None
+
+    # The quotients cancel in every address. A limit on the outer axis is one on the joined axis.
+    high = index.quotient(outer, length)
+    split = substituter({outer: high, inner: index.sub(outer, index.mul(high, length))})
+    scaled = {split(e): _scaled_limit(e, outer, length) for e in limits}
+    rescale = rewriter(lambda e: scaled.get(e, e), lambda e: outer in e.free)
+    size = index.mul(facts.simplify(index.maximum(extents[outer], 0)), length)
+    domain = tuple(
+        Range(outer, size) if r.var is outer else r for r in s.domain if r.var is not inner
+    )
+    body = map_operands(replace(s, domain=()), (lambda e: rescale(split(e))) if scaled else split)
+    return replace(body, domain=domain)
+
+
+def _limits_on(outer: Sym, inner: Sym, roots: Iterable[Expr]) -> list[Expr] | None:
+    """The comparisons of `outer` with a bound; None if either axis has another use as a value."""
+    limits = []
+
+    def enter(e: Expr) -> bool:
+        if isinstance(e, Read) or not (outer in e.free or inner in e.free):
+            return False
+        if is_op(e, "nonnegative") and inner not in e.free:
+            slope = index.slope(e.args[0], outer)
+            if slope is not None and index.static(slope) in (1, -1):
+                limits.append(e)
+                return False
+        return True
+
+    return None if {outer, inner}.intersection(postorder(roots, enter)) else limits
+
+
+def _scaled_limit(limit: Expr, outer: Sym, length: Expr) -> Expr:
+    slope, bound = index.split(limit.args[0], outer)
+    if slope is index.ONE:
+        return index.at_least(index.add(outer, index.mul(bound, length)), 0)
+    return index.less(outer, index.mul(index.add(bound, 1), length))

@@ -1,0 +1,114 @@
+"""What a statement reads, writes, needs and binds, nested blocks included."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from tracer.ir.expr import Expr, Func, Sym, union
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    Exit,
+    Extern,
+    For,
+    Hold,
+    Leave,
+    Let,
+    Parallel,
+    Quiet,
+    Realize,
+    Statement,
+    Take,
+    While,
+)
+from tracer.ir.walk import blocks_of, operands_of, statements_in
+
+
+@dataclass(frozen=True)
+class Effects:
+    reads: frozenset[Func]
+    writes: frozenset[Func]
+    exposes: frozenset[Func]  # used as storage, not element by element: held, returned, passed on
+    syms: frozenset[Sym]  # used; may include some that are bound inside
+    binds: frozenset[Sym | Func]  # for the statements after this one
+    uses_slots: bool
+    checks: bool  # has a Check
+    diverts: bool  # later statements must not start before this one has let them
+
+    @property
+    def funcs(self) -> frozenset[Func]:
+        return union([self.reads, self.writes, self.exposes])
+
+
+_known: WeakKeyDictionary[Statement, Effects] = WeakKeyDictionary()
+
+
+def effects(statement: Statement) -> Effects:
+    if (found := _known.get(statement)) is None:
+        found = _known[statement] = _combine(statement, own_effects(statement))
+    return found
+
+
+def own_effects(s: Statement) -> Effects:
+    """The effects of a statement without its blocks."""
+    operands = operands_of(s)
+    exprs = [e for e in operands if isinstance(e, Expr)]
+    whole = frozenset(f for f in operands if isinstance(f, Func))
+    writes: frozenset[Func] = frozenset()
+    binds: frozenset[Sym | Func] = frozenset()
+    reads = union([e.funcs for e in exprs])
+    if isinstance(s, Realize):
+        reads |= {d.func for d in s.definitions if d.combine and d.initial is None}
+        writes, whole = whole, writes
+    elif isinstance(s, Allocate | Take):
+        exprs += [*s.func.extents, *s.func.strides]
+        binds, whole = frozenset(whole), frozenset()
+    elif isinstance(s, Let):
+        binds = frozenset((s.sym,))
+    elif isinstance(s, Extern):
+        writes = frozenset(operand.func for operand in s.outputs)
+    return Effects(
+        reads=reads | (whole - writes),
+        writes=writes,
+        exposes=whole,
+        syms=union([e.free for e in exprs]),
+        binds=binds,
+        uses_slots=isinstance(s, Hold | Take),
+        checks=isinstance(s, Check),
+        diverts=isinstance(s, Exit | Leave | While) or (isinstance(s, Check) and s.protects),
+    )
+
+
+def _combine(statement: Statement, own: Effects) -> Effects:
+    parts = [own, *(effects(s) for block in blocks_of(statement) for s in block)]
+    if len(parts) == 1:
+        return own
+    return Effects(
+        reads=frozenset().union(*[p.reads for p in parts]),
+        writes=frozenset().union(*[p.writes for p in parts]),
+        exposes=union([p.exposes for p in parts]),
+        syms=frozenset().union(*[p.syms for p in parts]),
+        binds=union([p.binds for p in parts]) if isinstance(statement, Quiet) else own.binds,
+        uses_slots=any(p.uses_slots for p in parts),
+        checks=any(p.checks for p in parts),
+        diverts=any(p.diverts for p in parts),
+    )
+
+
+def bound_in(block: Block) -> set[Sym | Func]:
+    """Everything that is bound at any depth, the axes of domains aside."""
+    found: set[Sym | Func] = set()
+    for s in statements_in(block):
+        if isinstance(s, For | Parallel):
+            found.add(s.var)
+        elif isinstance(s, Let | Allocate | Take):
+            found |= effects(s).binds
+    return found
+
+
+def mentions(block: Block) -> Counter[Func]:
+    """For each Func, how many of the block's own statements use it."""
+    return Counter(func for s in block for func in effects(s).funcs)

@@ -1,0 +1,113 @@
+"""Choosing which stages are computed together, tile by tile."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from lower.context import Context
+from lower.schedule.accesses import crosses_layouts, is_scatter
+from lower.schedule.aliases import Aliases, find_aliases
+from lower.schedule.blocks import Place, inside_out
+from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
+from lower.schedule.effects import effects, mentions
+from lower.schedule.graph import Graph
+from lower.schedule.tiles import tile_group
+from tracer.ir.expr import Func
+from tracer.ir.program import Block, Program, Realize, Statement
+
+_MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
+_MAX_SIBLINGS = 3  # tried for each stage
+
+
+def group_and_tile(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        if not any(isinstance(s, Realize) and s.domain for s in block):
+            return block
+        return _Grouper(block, place, aliases, context).run()
+
+    return inside_out(program, change)
+
+
+class _Grouper:
+    """Greedy, from the last stage back: a producer's halo depends on all of its consumers."""
+
+    def __init__(self, block: Block, place: Place, aliases: Aliases, context: Context) -> None:
+        self.block, self.place, self.aliases, self.context = block, place, aliases, context
+        self.graph = Graph(block, aliases)
+        self.private = place.private(block)
+        self.mentions = mentions(block)
+        self.stages = {
+            node: Stage(s)
+            for node, s in enumerate(block)
+            if isinstance(s, Realize)
+            and s.domain
+            and not is_scatter(s, s.definitions[0], place.facts)
+        }
+        self.groups: dict[int, Group] = {}
+
+    def run(self) -> Block:
+        readers: defaultdict[Func, list[int]] = defaultdict(list)
+        for node, stage in reversed(self.stages.items()):
+            self.groups[node] = self._bounds([node])
+            if not self.context.options.group:
+                continue
+            consumers = self._clusters(f for f in self.graph.followers[node] if f in self.stages)
+            if len(consumers) < 2 or not self._try_merge(node, consumers, quietly=True):
+                for other in consumers:
+                    self._try_merge(node, [other])
+            operands = dict.fromkeys(
+                a.func for a in stage.shifts if a.free.issuperset(stage.large) and a.func.ndim
+            )
+            siblings = self._clusters(n for f in operands for n in reversed(readers[f]))
+            for other in [c for c in siblings if c not in consumers][:_MAX_SIBLINGS]:
+                self._try_merge(node, [other], quietly=True)
+            for func in operands:
+                readers[func].append(node)
+        result: list[Statement] = []
+        for cluster in self.graph.in_order():
+            if cluster in self.stages:
+                result += tile_group(self.groups[cluster], self.place, self.context)
+            else:
+                result.append(self.block[cluster])
+        return tuple(result)
+
+    def _clusters(self, nodes: Iterable[int]) -> list[int]:
+        return list(dict.fromkeys(self.graph.cluster[node] for node in nodes))
+
+    def _bounds(self, nodes: list[int]) -> Group:
+        inside = mentions(tuple(self.block[node] for node in nodes))
+
+        def is_private(func: Func) -> bool:
+            return func in self.private and inside[func] == self.mentions[func]
+
+        stages = [self.stages[node] for node in nodes]
+        return infer_bounds(stages, is_private, self.aliases, self.place.facts)
+
+    def _try_merge(self, node: int, others: list[int], quietly: bool = False) -> bool:
+        clusters = self._clusters([node, *others])
+        if len(clusters) == 1:
+            return True
+        nodes = self.graph.nodes(clusters)
+        try:
+            if len(nodes) > _MAX_STAGES:
+                raise Refusal("the group is full")
+            if (blocker := self.graph.between(nodes)) is not None:
+                raise Refusal(f"line {self.block[blocker].line} has to run between them")
+            group = self._bounds(nodes)
+            for part in map(self.groups.__getitem__, clusters):
+                if len(group.axes) < len(part.axes) and crosses_layouts(part.anchor.statement):
+                    raise Refusal("a transposition needs tiles along both of its axes")
+        except Refusal as refusal:
+            if not quietly:
+                a, b = (self._describe(n) for n in (node, self.graph.members[clusters[1]][0]))
+                self.context.notes.append(f"not merged: {a} with {b}: {refusal}")
+            return False
+        self.groups[self.graph.merge(nodes)] = group
+        return True
+
+    def _describe(self, node: int) -> str:
+        (func,) = effects(self.block[node]).writes
+        return f"{func.name} (line {self.block[node].line})"

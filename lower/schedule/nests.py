@@ -1,0 +1,116 @@
+"""Merging the stages of a group into as few loop nests as their dependences allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from lower.schedule.accesses import Access, accesses, may_regroup, reduced_axes
+from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
+from lower.schedule.effects import effects
+from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, read
+from tracer.ir.program import Definition, Range, Realize
+from tracer.ir.rewrite import postorder, rebuild, substituter
+from tracer.ir.walk import map_operands
+
+
+@dataclass(frozen=True)
+class Nest:
+    """A loop nest whose axes bear the names of the group's anchor."""
+
+    statement: Realize
+    halos: dict[Sym, Halo]
+
+
+def build_nests(group: Group) -> list[Nest]:
+    nests: list[Nest] = []
+    for stage in group.stages:
+        new = _in_anchor_names(stage, group)
+        for position in reversed(range(len(nests))):
+            if merged := _merge(nests[position], new):
+                nests[position] = merged
+                break
+            if _conflict(nests[position].statement, new.statement):
+                nests.append(new)
+                break
+        else:
+            nests.append(new)
+    return _without_unread(nests, group.local)
+
+
+def _in_anchor_names(stage: Stage, group: Group) -> Nest:
+    s = stage.statement
+    names = {match[stage]: var for var, match in group.names.items() if stage in match}
+    names = {r.var: names.get(r.var) or Sym("own") for r in s.domain}
+    if any(old is not new for old, new in names.items()):
+        domain = tuple(Range(names[r.var], r.extent) for r in s.domain)
+        s = map_operands(replace(s, domain=domain), substituter(names))
+    return Nest(s, {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()})
+
+
+def _conflict(a: Realize, b: Realize) -> frozenset[Func]:
+    first, second = effects(a), effects(b)
+    return (first.writes & second.funcs) | (first.funcs & second.writes)
+
+
+def _reduction_shapes(s: Realize) -> set[tuple[frozenset[Sym], bool]]:
+    return {(frozenset(reduced_axes(s, d)), may_regroup(d)) for d in s.definitions if d.combine}
+
+
+def _merge(nest: Nest, new: Nest) -> Nest | None:
+    a, b = nest.statement, new.statement
+    if nest.halos != new.halos or set(a.domain) != set(b.domain):
+        return None
+    if len(_reduction_shapes(a) | _reduction_shapes(b)) > 1:
+        return None
+    shared = _conflict(a, b)
+    if any(d.combine and d.func in shared for d in (*a.definitions, *b.definitions)):
+        return None
+    for x in accesses(a):
+        if x.func in shared:
+            others = (y for y in accesses(b) if y.func is x.func and (x.writes or y.writes))
+            if not all(x.index == y.index or _differ_by_constant(x, y) for y in others):
+                return None
+    (d,) = _forwarded(a.definitions, b).definitions
+    overwritten = d.where is TRUE and not d.combine
+    kept = [
+        e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
+    ]
+    return Nest(replace(a, definitions=(*kept, d)), nest.halos)
+
+
+def _differ_by_constant(x: Access, y: Access) -> bool:
+    return any(
+        not i.free and not j.free and not i.args and not j.args and i is not j
+        for i, j in zip(x.index, y.index, strict=True)
+        if not i.funcs and not j.funcs
+    )
+
+
+def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
+    """`s`, with the values of the earlier Definitions where it would read them from memory."""
+    stored: dict[Expr, Expr] = {}
+    for d in earlier:
+        element = read(d.func, d.index)
+        stored[element] = choose(d.where, d.value, stored.get(element, element))
+    funcs = {d.func for d in earlier}
+    done: dict[Expr, Expr] = {}
+
+    def forward(root: Expr) -> Expr:
+        # Reads are looked up as they were written: what they stand for reads the older values.
+        for e in postorder([root], lambda e: e not in done and not funcs.isdisjoint(e.funcs)):
+            done[e] = stored.get(e) or rebuild(e, [done.get(a, a) for a in e.args])
+        return done.get(root, root)
+
+    return map_operands(s, forward)
+
+
+def _without_unread(nests: list[Nest], local: frozenset[Func]) -> list[Nest]:
+    result: list[Nest] = []
+    needed: set[Func] = set()
+    for nest in reversed(nests):
+        s = nest.statement
+        if kept := tuple(d for d in s.definitions if d.func not in local or d.func in needed):
+            s = s if len(kept) == len(s.definitions) else replace(s, definitions=kept)
+            needed |= effects(s).reads
+            result.append(Nest(s, nest.halos))
+    return result[::-1]

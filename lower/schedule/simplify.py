@@ -1,0 +1,138 @@
+"""Local clean-ups that leave every value, and every floating-point warning, as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lower.context import Context
+from lower.schedule.accesses import is_scatter, reduced_axes
+from lower.schedule.blocks import Place, facts_after, in_domain, map_realizes, outside_in
+from lower.schedule.strength import reduce_strength
+from tracer.ir import index
+from tracer.ir.expr import (
+    FALSE,
+    TRUE,
+    Apply,
+    Choose,
+    Const,
+    Expr,
+    Read,
+    apply,
+    is_op,
+    read,
+    where,
+)
+from tracer.ir.facts import Facts
+from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
+from tracer.ir.rewrite import postorder, rewriter, substituter
+from tracer.ir.walk import map_operands
+
+# Ops that raise no floating-point error and cost next to nothing, on any dtype.
+_HARMLESS = frozenset(
+    ["where", "real", "imag", "complex", "bitcast", "negative", "positive", "conjugate", "fabs", "copysign", "signbit", "isnan", "isinf", "isfinite", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "maximum", "minimum", "logical_and", "logical_or", "logical_xor", "logical_not", "nonnegative"]
+)
+_MAX_SPECULATED = 8  # nodes
+
+
+def drop_unit_axes(program: Program, context: Context) -> Program:
+    """Give domains only axes that matter, so that later passes can compare them."""
+
+    def change(s: Realize, facts: Facts) -> Block:
+        units = {r.var: index.ZERO for r in s.domain if r.extent is index.ONE}
+        if units:
+            domain = tuple(r for r in s.domain if r.var not in units)
+            s = map_operands(replace(s, domain=domain), substituter(units))
+        (d,) = s.definitions
+        if d.combine and not s.domain:
+            s = replace(s, definitions=(_without_combine(d),))
+        return (s,)
+
+    return map_realizes(program, change)
+
+
+def _without_combine(d: Definition) -> Definition:
+    assert d.combine is not None
+    value = apply(d.combine, (read(d.func, d.index), d.value), d.func.dtype)
+    return replace(d, value=value, combine=None)
+
+
+def simplify(program: Program, context: Context) -> Program:
+    def change(block: Block, place: Place) -> Block:
+        result: list[Statement] = []
+        facts = place.facts
+        for s in block:
+            if isinstance(s, Realize):
+                s = _simplify_realize(s, facts)
+            elif isinstance(s, Let | Check | If):
+                s = map_operands(s, _simplifier(facts))
+            if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
+                result.append(s)
+            facts = facts_after(s, facts)
+        return tuple(result)
+
+    return outside_in(program, change)
+
+
+def _does_nothing(s: Statement) -> bool:
+    return isinstance(s, Realize) and not s.definitions
+
+
+def _simplify_realize(s: Realize, facts: Facts) -> Realize:
+    simple = map_operands(replace(s, domain=()), _simplifier(in_domain(facts, s.domain)))
+    definitions = []
+    for old, d in zip(s.definitions, simple.definitions, strict=True):
+        # An index that lost an axis would turn a store into a reduction.
+        if reduced_axes(s, d) != reduced_axes(s, old):
+            d = replace(d, index=old.index)
+        if d.combine and d.initial is None and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
+            d = _without_combine(d)
+        copies_itself = not d.combine and d.value is read(d.func, d.index)
+        if d.initial is not None or not (d.where is FALSE or copies_itself):
+            definitions.append(d)
+    return replace(s, definitions=tuple(definitions))
+
+
+def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
+    def rule(e: Expr) -> Expr:
+        if isinstance(e, Choose) and e.args[0].funcs and is_harmless(e.args[1:], facts):
+            return where(*e.args)  # a branch on data would be mispredicted
+        if is_op(e, "less") or is_op(e, "greater_equal") or is_op(e, "greater"):
+            e = _as_index_comparison(e, facts)
+        return reduce_strength(facts.simplify_node(e))
+
+    return rewriter(rule)
+
+
+def _as_index_comparison(e: Expr, facts: Facts) -> Expr:
+    """Decide a comparison that inlining has turned into one between positions."""
+    a, b = e.args
+    if e.funcs or a.dtype != index.ZERO.dtype or b.dtype != a.dtype or not _are_positions(e):
+        return e
+    a, b = (b, a) if is_op(e, "greater") else (a, b)
+    known = facts.decide(index.at_least(a, b) if is_op(e, "greater_equal") else index.less(a, b))
+    return e if known is None else TRUE if known else FALSE
+
+
+def _are_positions(e: Expr) -> bool:
+    """Other int64 values may be large enough to wrap, which `Facts` does not allow for."""
+    return any(a in index.AXES for a in e.args) and not any(
+        isinstance(a, Const) and abs(int(a.value)) > 2**60 for a in e.args
+    )
+
+
+def is_harmless(roots: tuple[Expr, ...], facts: Facts) -> bool:
+    """Whether these are cheap, and safe to evaluate at every point."""
+    nodes = postorder(roots, lambda e: e.args or isinstance(e, Read))
+    if len(nodes) > _MAX_SPECULATED:
+        return False
+    for e in nodes:
+        if isinstance(e, Read):
+            bounds = zip(e.args, e.func.extents, strict=True)
+            if not all(facts.decide(index.within(i, 0, n)) for i, n in bounds):
+                return False
+        elif isinstance(e, Apply):
+            exact = e.op.cost <= 1 and all(a.dtype.kind in "biu" for a in e.args)
+            if not (e.op.name in _HARMLESS or (exact and e.dtype.char != "e")):
+                return False
+    return True

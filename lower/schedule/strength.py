@@ -1,0 +1,68 @@
+"""Cheaper forms of powers and divisions, within the contract's accuracy."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tracer.ir.expr import BOOL, Const, Expr, all_of, apply, cast, choose, const, is_op, where
+from tracer.ir.ops import OPS
+
+# Each product adds a rounding error; these are the largest exponents that stay within 4 ULP.
+_MAX_WHOLE = 6
+_MAX_OTHER = 3
+_MAX_WIDENED = 32  # float32, computed in float64
+_MAX_INTEGER = 64
+_DOUBLE = np.dtype(np.float64)
+
+
+def reduce_strength(e: Expr) -> Expr:
+    if is_op(e, "power") and isinstance(e.args[1], Const):
+        if e.dtype.kind == "f" and e.dtype.itemsize >= 4:
+            return _float_power(e, e.args[0], float(e.args[1].value))
+        if e.dtype.kind in "iu" and 1 <= e.args[1].value <= _MAX_INTEGER:
+            return _product(e.args[0], int(e.args[1].value))
+    if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):
+        mantissa, exponent = math.frexp(e.args[1].value)
+        if abs(mantissa) == 0.5 and abs(exponent) < 14:  # the reciprocal is exact
+            return _op("multiply", e.args[0], const(1 / float(e.args[1].value), e.dtype))
+    return e
+
+
+def _op(name: str, *args: Expr) -> Expr:
+    return apply(OPS[name], args, args[0].dtype)
+
+
+def _product(x: Expr, n: int) -> Expr:
+    if n == 1:
+        return x
+    if n % 2:
+        return _op("multiply", _product(x, n - 1), x)
+    half = _product(x, n // 2)
+    return _op("multiply", half, half)
+
+
+def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
+    if exponent.is_integer() and 1 <= exponent <= _MAX_WHOLE:
+        return _product(x, int(exponent))
+    if not (2 * exponent).is_integer() or not 0 < abs(exponent) <= _MAX_OTHER:
+        if e.dtype == _DOUBLE or not exponent.is_integer() or not 0 < exponent <= _MAX_WIDENED:
+            return e
+        return cast(_product(cast(x, _DOUBLE), int(exponent)), e.dtype)
+    # Near the ends of the range an intermediate would overflow, and zeros, infinities and negative
+    # bases have rules of their own: those elements take the general power.
+    limit = 2.0 ** (np.finfo(e.dtype).maxexp // 4)
+    size = _op("fabs", x) if exponent.is_integer() else x
+    ordinary = all_of(
+        apply(OPS["greater"], (size, const(1 / limit, e.dtype)), BOOL),
+        apply(OPS["less"], (size, const(limit, e.dtype)), BOOL),
+    )
+    one = const(1, e.dtype)
+    x = where(ordinary, x, one)
+    whole = int(abs(exponent))
+    factors = [_product(x, whole)] * (whole > 0) + [_op("sqrt", x)] * (not exponent.is_integer())
+    value = _op("multiply", *factors) if len(factors) > 1 else factors[0]
+    if exponent < 0:
+        value = _op("divide", one, value)
+    return where(ordinary, value, choose(ordinary, one, e))

@@ -1,0 +1,100 @@
+"""Tile sizes, as expressions: they follow the extents at run time, but never the thread count."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from lower.context import Context
+from lower.schedule.accesses import accesses, crosses_layouts, reduced_axes
+from lower.schedule.cost import point_cost
+from lower.schedule.nests import Nest
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Sym, where
+
+_TILE_WORK = 1 << 17  # enough to hide the cost of starting a tile, yet fine enough to share out
+_MIN_POINTS = 512
+_ROWS_PER_HALO = 8  # so at most an eighth is recomputed
+_ROWS_PER_PARTIAL = 64
+_TRANSPOSED_ROWS = 64
+_ROUNDING = 16  # so that whole vectors fill a tile
+
+
+def choose_tile_sizes(
+    nests: Sequence[Nest],
+    extents: dict[Sym, Expr],
+    context: Context,
+    name: Callable[[Expr], Expr],
+) -> dict[Sym, Expr]:
+    """A size of at least 1 for each axis of `extents`, which lists them outermost first."""
+    if context.options.tile:
+        return dict.fromkeys(extents, index.of(context.options.tile))
+    axes = list(extents)
+    least = {var: _least_size(nests, var) for var in axes}
+    room = name(_volume(nests, axes, context))
+    if len(axes) == 1 and len(nests) == 1 and index.static(room):
+        return {axes[0]: _rounded(room)}
+    sizes = {}
+    while axes:
+        var = axes.pop()
+        reserved = index.mul(*[least[outer] for outer in axes])
+        size = index.maximum(index.quotient(room, reserved), least[var])
+        if not sizes and axes:
+            # Equal parts, since a sliver at the end of each row would be mostly halo and tail.
+            parts = name(index.ceil_quotient(extents[var], size))
+            size = index.add(index.ceil_quotient(extents[var], parts), _ROUNDING - 1)
+        sizes[var] = name(index.clamp(_rounded(name(size)), 1, extents[var]))
+        room = index.quotient(room, sizes[var])
+    return sizes
+
+
+def _rounded(size: Expr) -> Expr:
+    whole = index.mul(index.quotient(size, _ROUNDING), _ROUNDING)
+    return where(index.at_least(size, _ROUNDING), whole, size)
+
+
+def _least_size(nests: Sequence[Nest], var: Sym) -> int:
+    size = 1
+    for nest in nests:
+        s = nest.statement
+        low, high = nest.halos[var]
+        size = max(size, (high - low) * _ROWS_PER_HALO)
+        if any(var in reduced_axes(s, d) and _keeps_an_axis(d.index) for d in s.definitions):
+            size = max(size, _ROWS_PER_PARTIAL)
+        if crosses_layouts(s) and var in _contiguous(nest):
+            size = max(size, _TRANSPOSED_ROWS)
+    return size
+
+
+def _keeps_an_axis(point: tuple[Expr, ...]) -> bool:
+    return any(e.free for e in point)
+
+
+def _contiguous(nest: Nest) -> set[Sym]:
+    s = nest.statement
+    return {
+        r.var for r in s.domain for a in accesses(s) if index.slope(a.address, r.var) is index.ONE
+    }
+
+
+def _volume(nests: Sequence[Nest], axes: Sequence[Sym], context: Context) -> Expr:
+    """How many points of the tiled axes one tile should hold."""
+
+    def per_point(nest: Nest, weight: int, used: frozenset[Sym] | None = None) -> Expr:
+        whole = [r for r in nest.statement.domain if r.var not in axes]
+        return index.mul(weight, *[r.extent for r in whole if used is None or r.var in used])
+
+    if len(nests) == 1:
+        cost = point_cost(nests[0].statement)
+        points = max(_TILE_WORK // cost, _MIN_POINTS)
+        if crosses_layouts(nests[0].statement):
+            points = max(points, 4 * _TRANSPOSED_ROWS**2)
+        return index.quotient(points, per_point(nests[0], 1))
+    # What one nest leaves for the next has to stay in the cache.
+    footprints: dict[Func, Expr] = {}
+    for nest in nests:
+        for a in accesses(nest.statement):
+            if a.func not in footprints and not a.free.isdisjoint(axes):
+                footprints[a.func] = per_point(nest, a.func.dtype.itemsize, a.free)
+    has_halos = any(low != high for nest in nests for low, high in nest.halos.values())
+    budget = context.target.l2_bytes // (2 if has_halos and len(axes) > 1 else 8)
+    return index.quotient(budget, index.add(*footprints.values()))

@@ -1,0 +1,109 @@
+"""Turning updates of a temporary into initial Definitions of new Funcs, which can be inlined."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.context import Context
+from lower.schedule.accesses import is_small, pure_axes, shifted_axis, variables
+from lower.schedule.blocks import Place, outside_in
+from lower.schedule.effects import effects
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Read, Sym, all_of, choose, const, read
+from tracer.ir.facts import Facts
+from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement
+from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.walk import map_blocks, map_operands
+
+_MAX_PIECES = 6
+
+
+def name_versions(program: Program, context: Context) -> Program:
+    return outside_in(program, _name_versions)
+
+
+def _name_versions(block: Block, place: Place) -> Block:
+    result: list[Statement] = []
+    latest: dict[Func, Func] = {}
+    unshared: set[Func] = set()
+    written: set[Func] = set()
+    # How many pieces define a Func so far; listed only while no other statement has used it.
+    pieces: dict[Func, int] = {}
+    private = place.private(block)
+    for s in block:
+        used = effects(s)
+        if isinstance(s, Allocate) and s.func not in place.used_later:
+            unshared.add(s.func)
+            # An array that is put together from parts and handed over is best written part by part.
+            pieces |= {s.func: 0} if s.func in private else {}
+        unshared -= used.exposes
+        func = s.definitions[0].func if isinstance(s, Realize) and len(s.definitions) == 1 else None
+        count = pieces.get(func, _MAX_PIECES) if func else 0
+        for other in used.funcs:
+            pieces.pop(other, None)
+        s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
+        if func in unshared and isinstance(s, Realize):
+            whole = s if pure_axes(s) is not None else None
+            if whole is None and count < _MAX_PIECES:
+                whole = _as_piecewise(s, func in written, place.facts)
+            if whole is not None:
+                pieces[func] = 1 if whole is s else count + 1
+                s = whole
+                if func in written or func in used.reads:
+                    latest[func] = replace(func)
+                    result.append(Allocate(latest[func], line=s.line))
+                    s = replace(s, definitions=(replace(s.definitions[0], func=latest[func]),))
+        written |= used.writes
+        result.append(s)
+    return tuple(result)
+
+
+def renamed(s: Statement, funcs: dict[Func, Func]) -> Statement:
+    if not funcs:
+        return s
+    on_expr = rewriter(
+        lambda e: read(funcs.get(e.func, e.func), e.args) if isinstance(e, Read) else e,
+        lambda e: not e.funcs.isdisjoint(funcs),
+    )
+
+    def change(s: Statement) -> Statement:
+        s = map_operands(s, on_expr, lambda f: funcs.get(f, f))
+        return map_blocks(s, lambda block: tuple(map(change, block)))
+
+    return change(s)
+
+
+def _as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
+    """An update of a box, as a Definition of every element that keeps those outside the box."""
+    d = s.definitions[0]
+    if d.combine or not s.domain:
+        return None
+    extents = {r.var: r.extent for r in s.domain}
+    position: dict[Sym, Expr] = {}
+    inside = []
+    for axis, e, extent in zip(index.AXES, d.index, d.func.extents, strict=False):
+        if extent is index.ONE and e is index.ZERO:
+            continue
+        if shifted := shifted_axis(e, variables(s)):
+            var, start = shifted
+            if var in position:
+                return None
+            position[var], length = index.sub(axis, start), extents[var]
+        elif e.free.isdisjoint(extents) and not e.funcs:
+            start, length = e, index.ONE
+        else:
+            return None
+        if length is not extent and is_small(extent):
+            return None
+        stop = index.add(start, length)
+        inside += [index.at_least(axis, start)] * (not facts.at_least(0, start))
+        inside += [index.less(axis, stop)] * (not facts.at_least(stop, extent))
+    if len(position) != len(extents):
+        return None
+    ranges = [Range(*pair) for pair in zip(index.AXES, d.func.extents, strict=False)]
+    point = tuple(index.ZERO if r.extent is index.ONE else r.var for r in ranges)
+    moved = substituter(position)
+    before = read(d.func, point) if written else const(0, d.func.dtype)
+    value = choose(all_of(*inside), choose(moved(d.where), moved(d.value), before), before)
+    domain = tuple(r for r in ranges if r.extent is not index.ONE)
+    return Realize(domain, (Definition(d.func, point, value),), line=s.line)
