@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from accel.copying import faithful_copy
+from accel.matching import difference
 
 _SHORTEST_SAMPLE = 1e-3  # seconds; quicker calls are timed in batches
 _LARGEST_BATCH = 200
@@ -18,6 +19,17 @@ class Run(NamedTuple):
     args: Sequence[Any]  # as the call left them
     kwargs: Mapping[str, Any]
     seconds: float
+
+    def difference_from(self, want: Run) -> str | None:
+        return (
+            difference(want.result, self.result)
+            or difference(want.args, self.args, "args")
+            or difference(want.kwargs, self.kwargs, "kwargs")
+        )
+
+    def changed(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether the call changed its copies of these arguments."""
+        return difference((args, kwargs), (self.args, self.kwargs), exact=True) is not None
 
 
 def run_on_copy(

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from accel.matching import difference
 from accel.timing import Run, run_on_copy, time_in_turns
 from bench.contenders import BASELINE, CONTENDERS
 from bench.suite import Workload
@@ -71,7 +70,7 @@ def _check_and_time(workload: Workload, scale: float, seconds: float) -> dict[st
             functions[name] = function
         except Exception as error:
             results[name] = Measurement(failure=f"{type(error).__name__}: {error}")
-    mutates = difference(args, want.args, exact=True) is not None
+    mutates = want.changed(args, {})
     del want
     samples = time_in_turns(list(functions.values()), args, {}, mutates=mutates, seconds=seconds)
     for name, times in zip(functions, samples, strict=True):
@@ -83,7 +82,7 @@ def _check_and_time(workload: Workload, scale: float, seconds: float) -> dict[st
 
 def _checked_call(function: Callable[..., Any], args: tuple[Any, ...], want: Run) -> float:
     got = run_on_copy(function, args, {})
-    if wrong := difference(want.result, got.result) or difference(want.args, got.args, "args"):
+    if wrong := got.difference_from(want):
         raise AssertionError(wrong)
     return got.seconds
 

@@ -59,32 +59,23 @@ def row(workload: str, results: dict[str, Measurement]) -> str:
 
 def summaries(results: Results) -> list[dict[str, Any]]:
     """For each set and contender, figures over the workloads that it got right."""
-    found = []
-    for group in SETS:
-        rows = [row for name, row in results.items() if WORKLOADS[name].group == group]
-        for name in _RIVALS:
-            if right := [row for row in rows if not row[name].failure]:
-                speedups = [row[BASELINE].median / row[name].median for row in right]
-                found.append(
-                    {
-                        "set": group,
-                        "contender": name,
-                        "right": len(right),
-                        "workloads": len(rows),
-                        "geomean": statistics.geometric_mean(speedups),
-                        "worst": min(speedups),
-                        "first_call": statistics.median(row[name].first_call for row in right),
-                    }
-                )
-    return found
+    sets = {g: [row for name, row in results.items() if WORKLOADS[name].group == g] for g in SETS}
+    return [_summary(group, name, rows) for group, rows in sets.items() if rows for name in _RIVALS]
+
+
+def _summary(group: str, name: str, rows: list[dict[str, Measurement]]) -> dict[str, Any]:
+    right = [row for row in rows if not row[name].failure]
+    summary = {"set": group, "contender": name, "right": len(right), "workloads": len(rows)}
+    if speedups := [row[BASELINE].median / row[name].median for row in right]:
+        summary["geomean"], summary["worst"] = statistics.geometric_mean(speedups), min(speedups)
+        summary["first_call"] = statistics.median(row[name].first_call for row in right)
+    return summary
 
 
 def footer(results: Results) -> str:
-    line = (
-        "{set}, {contender}: {right}/{workloads} right, geomean {geomean:.2f}x, "
-        "worst {worst:.2f}x, median first call {first_call:.2f} s"
-    )
-    return "\n".join(line.format(**summary) for summary in summaries(results))
+    count = "{set}, {contender}: {right}/{workloads} right"
+    speed = ", geomean {geomean:.2f}x, worst {worst:.2f}x, median first call {first_call:.2f} s"
+    return "\n".join((count + speed * bool(s["right"])).format(**s) for s in summaries(results))
 
 
 def as_json(results: Results, scale: float) -> dict[str, Any]:
