@@ -57,6 +57,9 @@ RATIO = HIGH / (HIGH + 2)
 FITS = {
     "EXP": exponential(HALF_LN2, ulps=0.1),
     "EXP_SIXTEENTH": exponential(HALF_LN2 / 16, kinds=("double",)),
+    "EXP2": Fit(
+        "2**x = 1 + x P(x)", lambda x: 2**x, lambda x: 1, lambda x: x, -0.5, 0.5, kinds=("float",)
+    ),
     "EXPM1": Fit(
         "expm1(x) = x + x**2 P(x)", mp.expm1, lambda x: x, lambda x: x**2, -HALF_LN2, HALF_LN2
     ),
@@ -66,6 +69,11 @@ FITS = {
     "LOG1P": Fit(
         "log1p(x) = x + x**2 P(x)", mp.log1p, lambda x: x, lambda x: x**2, LOW, HIGH,
         kinds=("float",),
+    ),
+    "LOG2_NEAR": Fit(
+        "log2(1 + x) = x / log(2) + x**2 P(x)",
+        lambda x: mp.log1p(x) / mp.ln2, lambda x: x / mp.ln2, lambda x: x**2, -0.028, 0.028,
+        ulps=2**-7, kinds=("float",),
     ),
     "LOG_RATIO": Fit(
         "log((1 + x) / (1 - x)) = 2 x + x**3 P(x**2)",
@@ -149,6 +157,17 @@ def parts(value, count, bits, spare):
     return found
 
 
+def reciprocals():
+    """For each 32nd of the float mantissas, a number so short that `m * it - 1` is exact."""
+    start = np.float32(0.5**0.5).view(np.int32)
+    edges = (start + (np.arange(33, dtype=np.int32) << 18)).view(np.float32).tolist()
+    for low, high in itertools.pairwise(edges):
+        step = 2**-6 if low > 1 else 2**-5
+        inverse = 1.0 if low <= 1 < high else round(2 / (low + high) / step) * step
+        assert max(1 - low * inverse, high * inverse - 1) < FITS["LOG2_NEAR"].high
+        yield inverse
+
+
 def numbers(values, indent):
     rows = [values[start : start + 3] for start in range(0, len(values), 3)]
     return [" " * indent + " ".join(f"{value!r}," for value in row) for row in rows]
@@ -177,6 +196,14 @@ def main():
     lines += ["", "# 2**(j / 16) = SIXTEENTHS[j] (1 + SIXTEENTHS_ERROR[j])"]
     lines += table("SIXTEENTHS", {"double": [float(p) for p in powers]})
     lines += table("SIXTEENTHS_ERROR", {"double": [float(p / float(p) - 1) for p in powers]})
+
+    inverses = list(reciprocals())
+    logs = [-mp.log(inverse, 2) for inverse in inverses]
+    shorts = [float(mp.nint(log * 2**16)) / 2**16 for log in logs]
+    lows = [rounded(log - short, 24) for log, short in zip(logs, shorts, strict=True)]
+    lines += ["", "# -log2(INVERSES) = LOGS + LOGS_LOW. A whole exponent plus LOGS[j] is exact."]
+    for name, values in (("INVERSES", inverses), ("LOGS", shorts), ("LOGS_LOW", lows)):
+        lines += table(name, {"float": values})
 
     for name, fit in FITS.items():
         found = {kind: polynomial(fit, PRECISIONS[kind]) for kind in fit.kinds}

@@ -105,11 +105,14 @@ def test_flags_are_numpys(name, dtype, target, lanes):
     arrays = [
         np.concatenate(pair) for pair in zip(special_arguments(name, dtype), random, strict=True)
     ]
-    spread = [np.repeat(array, lanes) for array in arrays]
+    # Each argument in all lanes, and then among other arguments.
+    count = len(arrays[0])
+    order = np.r_[np.repeat(np.arange(count), lanes), np.arange(count // lanes * lanes)]
+    spread = [array[order] for array in arrays]
     function = compiled(name, dtype, target, lanes)
     function(*spread)
     got, want = function.flags, numpy_flags(getattr(np, name), spread, lanes)
-    assert_none((got ^ want) & ~FLAG_BITS["under"] != 0, *arrays, got, want)
+    assert_none((got ^ want) & ~FLAG_BITS["under"] != 0, *(x[::lanes] for x in spread), got, want)
 
 
 @each_target
@@ -127,7 +130,7 @@ def test_a_lane_ignores_the_others(name, dtype, target):
 
 @each_target
 @pytest.mark.parametrize("lanes", [2, 4, 8, 32, 64])
-@pytest.mark.parametrize(("name", "char"), [("exp", "f"), ("power", "d"), ("exp", "D")])
+@pytest.mark.parametrize(("name", "char"), [("power", "f"), ("power", "d"), ("exp", "D")])
 def test_every_number_of_lanes(name, char, lanes, target):
     dtype = np.dtype(char)
     arrays = samples(np.random.default_rng(4), name, dtype, 1024)

@@ -12,13 +12,11 @@ invalid flags. On one target, a lane's result does not depend on the other lanes
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import import_module
-from typing import Any
-
-import numpy as np
 
 from lower.cpu.math.code import Code, Routine
-from lower.cpu.math.delegate import delegate, kinds, routine_name
+from lower.cpu.math.delegate import DType, delegate, kinds, routine_name
 from lower.cpu.math.inline import MODULES, is_inline
 from lower.cpu.math.rare import finish
 from lower.target import Target
@@ -28,20 +26,28 @@ __all__ = ["Routine", "is_inline", "routine", "sin_and_cos"]
 
 
 def routine(
-    op: Op, arg_dtypes: Sequence[np.dtype[Any]], dtype: np.dtype[Any], lanes: int, target: Target
+    op: Op, arg_dtypes: Sequence[DType], dtype: DType, lanes: int, target: Target
 ) -> Routine:
     """The function for an op. Unless `is_inline`, it calls NumPy's loop and is `noinline`."""
+    return _routine(op, tuple(arg_dtypes), dtype, lanes, target)
+
+
+@lru_cache(maxsize=256)
+def _routine(
+    op: Op, arg_dtypes: tuple[DType, ...], dtype: DType, lanes: int, target: Target
+) -> Routine:
     if not is_inline(op, arg_dtypes, target):
-        return delegate(op, tuple(arg_dtypes), dtype, lanes, target)
+        return delegate(op, arg_dtypes, dtype, lanes, target)
     module = import_module(f"{__name__}.{MODULES[arg_dtypes[0].kind, op.name]}")
     code = Code(routine_name("math", op, (*arg_dtypes, dtype), lanes), lanes, target)
     arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
     result = getattr(module, op.name)(*arguments)
-    fallback = delegate(op, tuple(arg_dtypes), dtype, lanes, target, cold=True)
+    fallback = delegate(op, arg_dtypes, dtype, lanes, target, cold=True)
     return finish(code, result if isinstance(result, tuple) else (result,), fallback)
 
 
-def sin_and_cos(dtype: np.dtype[Any], lanes: int, target: Target) -> Routine:
+@lru_cache(maxsize=16)
+def sin_and_cos(dtype: DType, lanes: int, target: Target) -> Routine:
     """A struct of both, for little more than the cost of one. Only where sin `is_inline`.
 
     LLVM's code generator does not find the work that the two routines have in common.

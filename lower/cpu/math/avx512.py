@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from lower.cpu.math import constants
 from lower.cpu.math.code import Value, literal, shuffle
 
 _BITS = 512
+_SUFFIXES = {"double": "pd", "float": "ps"}
 _CURRENT_ROUNDING = "4"
 
 
@@ -18,7 +20,7 @@ def scale(x: Value, exponent: Value) -> Value:
     """`x * 2**floor(exponent)`, for a value that `fills_registers`."""
     count = _BITS // x.width
     type_ = f"<{count} x {x.kind}>"
-    symbol = f"llvm.x86.avx512.mask.scalef.{'pd' if x.width == 64 else 'ps'}.512"
+    symbol = f"llvm.x86.avx512.mask.scalef.{_SUFFIXES[x.kind]}.512"
 
     def one(*registers: str) -> str:
         operands = [(type_, register) for register in (*registers, "zeroinitializer")]
@@ -29,26 +31,25 @@ def scale(x: Value, exponent: Value) -> Value:
     return _by_register(one, x.kind, x, exponent)
 
 
-def look_up(name: str, table: tuple[float, ...], index: Value) -> Value:
-    """One of sixteen doubles, by the low four bits of the index."""
-    code = index.code
-    entries = [f"double {literal('double', entry)}" for entry in table]
+def look_up(name: str, index: Value) -> Value:
+    """An entry of a table in `constants` that fills two registers, by the low bits of the index."""
+    code, kind = index.code, "double" if index.width == 64 else "float"
+    entries = [f"{kind} {literal(kind, entry)}" for entry in getattr(constants, name)[kind]]
     if code.lanes == 1:
-        symbol = f"math.{name}"
-        code.definitions[symbol] = (
-            f"@{symbol} = internal constant [16 x double] [{', '.join(entries)}]"
-        )
-        address = code.assign(f"getelementptr double, ptr @{symbol}, {index & 15}")
-        return code.value("double", f"load double, ptr {address}")
+        symbol, array = f"math.{name}", f"[{len(entries)} x {kind}] [{', '.join(entries)}]"
+        code.definitions[symbol] = f"@{symbol} = internal constant {array}"
+        address = code.assign(f"getelementptr {kind}, ptr @{symbol}, {index & len(entries) - 1}")
+        return code.value(kind, f"load {kind}, ptr {address}")
 
-    type_ = "<8 x double>"
-    low, high = ((type_, f"<{', '.join(half)}>") for half in (entries[:8], entries[8:]))
+    count = _BITS // index.width
+    type_ = f"<{count} x {kind}>"
+    low, high = ((type_, f"<{', '.join(half)}>") for half in (entries[:count], entries[count:]))
+    symbol = f"llvm.x86.avx512.vpermi2var.{_SUFFIXES[kind]}.512"
 
     def one(register: str) -> str:
-        symbol = "llvm.x86.avx512.vpermi2var.pd.512"
-        return code.call(type_, symbol, low, ("<8 x i64>", register), high)
+        return code.call(type_, symbol, low, (f"<{count} x {index.kind}>", register), high)
 
-    return _by_register(one, "double", index)
+    return _by_register(one, kind, index)
 
 
 def _by_register(operation: Callable[..., str], kind: str, *operands: Value) -> Value:

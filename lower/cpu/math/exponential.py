@@ -50,9 +50,16 @@ def exp_of_sum(high: Value, low: Value) -> Value:
     ln2, ln2_low = c.LN2[high.kind]
     high, low = fma(n, -ln2, high), fma(n, -ln2_low, low)
     if _uses_table(high):
-        low += avx512.look_up("sixteenths_error", c.SIXTEENTHS_ERROR["double"], count)
+        low += avx512.look_up("SIXTEENTHS_ERROR", count)
     r = high + low
     return _assemble(high + fma(r * r, _series(r), low), n, count)
+
+
+def exp2_of_product(factor: Value, high: Value, low: Value, estimate: Value) -> Value:
+    """`2 ** (factor (high + low))` for floats, given that exponent as a rounded `estimate`."""
+    n, count = _steps(estimate, 1)
+    r = fma(factor, low, fma(factor, high, -n))
+    return _scale(fma(r, polynomial(r, c.EXP2), 1), n, count)
 
 
 def expm1(x: Value) -> Value:
@@ -117,11 +124,13 @@ def _series(r: Value) -> Value:
 
 def _assemble(expm1_r: Value, n: Value, count: Value) -> Value:
     """`(1 + expm1_r) * 2**n`, where `n` and `count` come from `_steps`."""
-    if _uses_table(n):
-        entry = avx512.look_up("sixteenths", c.SIXTEENTHS["double"], count)
-        mantissa, count = fma(entry, expm1_r, entry), count.shift_in_zeros(4)
-    else:
-        mantissa = expm1_r + 1
+    if not _uses_table(n):
+        return _scale(expm1_r + 1, n, count)
+    entry = avx512.look_up("SIXTEENTHS", count)
+    return _scale(fma(entry, expm1_r, entry), n, count.shift_in_zeros(4))
+
+
+def _scale(mantissa: Value, n: Value, count: Value) -> Value:
     if avx512.fills_registers(n):
         return avx512.scale(mantissa, n)
     # Two factors, because 2**n itself may be out of range when the product is not.

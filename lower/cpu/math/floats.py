@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 
-from lower.cpu.math.code import RARELY, Operand, Value, intrinsic
+from lower.cpu.math.code import RARELY, Operand, Value, intrinsic, where
 from lower.cpu.math.constants import Table
 
 
@@ -37,6 +37,10 @@ def sqrt(x: Value) -> Value:
 def fence(x: Value) -> Value:
     """Keeps LLVM from moving arithmetic ahead of a select, where it could raise a flag."""
     return intrinsic("arithmetic.fence", x)
+
+
+def zero_where(condition: Value, x: Value) -> Value:
+    return fence(where(condition, x.like(0), x))
 
 
 def polynomial(x: Value, coefficients: Table | tuple[float, ...]) -> Value:
@@ -85,7 +89,7 @@ def split(x: Value) -> tuple[Value, Value, Value]:
     Any other `x` gives some such `n` and `m`, and no flag.
     """
     places = fraction_bits(x)
-    moved = x.bits() - bits_of(math.sqrt(0.5), x)
+    moved = _from_root_half(x)
     exponent = moved & -1 << places
     if x.width == 64 and x.code.lanes > 1 and x.code.target.vector_bits == 256:
         # AVX2 cannot convert 64-bit integers, so write the exponent into the low bits of a float.
@@ -94,6 +98,15 @@ def split(x: Value) -> tuple[Value, Value, Value]:
     else:
         n = (moved >> places).to_float()
     return n, (x.bits() - exponent).as_float(), (bits_of(1.0, x) - exponent).as_float()
+
+
+def mantissa_bin(x: Value, bits: int) -> Value:
+    """In its low bits: which of `2**bits` equal runs of floats holds the `m` that `split` gives."""
+    return _from_root_half(x).shift_in_zeros(fraction_bits(x) - bits)
+
+
+def _from_root_half(x: Value) -> Value:
+    return x.bits() - bits_of(math.sqrt(0.5), x)
 
 
 def is_nan(x: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lower.cpu.math import avx512
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import (
@@ -16,6 +17,7 @@ from lower.cpu.math.floats import (
     is_abnormal,
     is_nan,
     is_negative,
+    mantissa_bin,
     polynomial,
     split,
 )
@@ -70,10 +72,23 @@ def long_log(x: Value) -> tuple[Value, Value]:
     high = fma(cube, factor, linear)
     low = fma(cube, factor, linear - high) + fma(n, ln2_low, linear_low)
     low = fma(fma(square_low, s, cube_low), factor, low)
-    slope = polynomial(square, (2, 2, 2) if x.kind == "double" else (2, 2))
-    low = fma(s_low, slope, low)
+    low = fma(s_low, polynomial(square, (2, 2, 2)), low)
     low = fma(cube, fma(square, polynomial(square, c.LOG_RATIO_TAIL), factor_low), low)
     return exact_sum(high, low)
+
+
+def long_log2(x: Value) -> tuple[Value, Value]:
+    """Like `long_log` in base 2, by tables that fit in AVX-512's registers. For floats only."""
+    n, m, _ = split(x)
+    index = mantissa_bin(x, 5)
+    r = fma(m, avx512.look_up("INVERSES", index), -1)
+    coarse = n + avx512.look_up("LOGS", index)
+    # log2(1 + r) = r (slope + slope_low)
+    (first, first_low), rest = c.LOG2_E[x.kind], polynomial(r, c.LOG2_NEAR)
+    slope = fma(r, rest, first)
+    slope_low = fma(r, rest, first - slope) + first_low
+    high = fma(r, slope, coarse)
+    return high, fma(r, slope, coarse - high) + fma(r, slope_low, avx512.look_up("LOGS_LOW", index))
 
 
 def _reduce(x: Value) -> tuple[Value, Value]:

@@ -6,15 +6,15 @@ import math
 
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
-from lower.cpu.math.exponential import exp_limits, exp_of_sum
+from lower.cpu.math.exponential import exp2_of_product, exp_limits, exp_of_sum
 from lower.cpu.math.floats import (
     bias,
     by_precision,
     by_size,
     copysign,
     exact_product,
-    fence,
     fma,
+    fraction_bits,
     is_abnormal,
     is_nan,
     is_negative,
@@ -24,23 +24,22 @@ from lower.cpu.math.floats import (
     power_of_two,
     split,
     sqrt,
+    zero_where,
 )
-from lower.cpu.math.logarithm import long_log
+from lower.cpu.math.logarithm import long_log, long_log2
 from lower.cpu.math.rare import defer, return_unless, unless
 
 
 def power(x: Value, y: Value) -> Value:
     y = unless(outside(abs(y), 0, by_precision(y, 2.0**40, 2.0**18)), y)
     size = abs(x)
-    log, log_low = long_log(size)
-    high, low = exact_product(log, y)
-    is_extreme = abs(high) > exp_limits(x)[1]
-    result = exp_of_sum(fence(where(is_extreme, x.like(0), high)), fma(log_low, y, low))
+    uses_tables = x.kind == "float" and x.code.target.has_masks
+    result, exponent, is_extreme = (_power_by_tables if uses_tables else _power_by_series)(size, y)
     return_unless(is_abnormal(x) | is_extreme, result)
 
     is_fraction = _is_fraction(y)
     is_odd = _is_fraction(y * 0.5) & ~is_fraction
-    vanishes = high < exp_limits(x)[0]
+    vanishes = exponent < -(bias(x) + fraction_bits(x) + 3)  # in base 2 or base e
     stays = (x.equals(0) & (y > 0)) | (is_nan(x) & y.differs(0))
     defer((is_abnormal(size) | (is_negative(x) & is_fraction) | (is_extreme & ~vanishes)) & ~stays)
     result = where(stays, size, where(vanishes, x.like(0), result))
@@ -48,6 +47,22 @@ def power(x: Value, y: Value) -> Value:
 
 
 float_power = power
+
+
+def _power_by_series(x: Value, y: Value) -> tuple[Value, Value, Value]:
+    """The power, its logarithm, and whether that is too large either way for it to be right."""
+    log, log_low = long_log(x)
+    high, low = exact_product(log, y)
+    is_extreme = abs(high) > exp_limits(x)[1]
+    return exp_of_sum(zero_where(is_extreme, high), fma(log_low, y, low)), high, is_extreme
+
+
+def _power_by_tables(x: Value, y: Value) -> tuple[Value, Value, Value]:
+    log, log_low = long_log2(x)
+    exponent = (log + log_low) * y
+    is_extreme = abs(exponent) > bias(x)
+    y, estimate = zero_where(is_extreme, y), zero_where(is_extreme, exponent)
+    return exp2_of_product(y, log, log_low, estimate), exponent, is_extreme
 
 
 def cbrt(x: Value) -> Value:
@@ -78,7 +93,7 @@ def cbrt(x: Value) -> Value:
 def hypot(x: Value, y: Value) -> Value:
     larger, smaller, _ = by_size(x, y)
     unusual = is_hard_to_square(larger) & larger.differs(0)
-    result = norm(*(fence(where(unusual, x.like(0), size)) for size in (larger, smaller)))
+    result = norm(zero_where(unusual, larger), zero_where(unusual, smaller))
     return_unless(unusual, result)
 
     # An infinity beside a NaN overrides it.
