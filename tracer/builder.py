@@ -93,6 +93,7 @@ class Builder(Knowledge):
         self.quiet = 0  # how many Quiet blocks are open; the walker keeps it current
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
+        self.checkpoints = 0
         self._diverted = False  # some path has left early
         self._recipes: list[Recipe] = []
 
@@ -175,19 +176,17 @@ class Builder(Knowledge):
             self._forget(mark)
 
     @contextmanager
-    def loop(self, extent: Expr, name: str = "k") -> Iterator[Sym]:
-        """Emit a For around what is emitted inside; gives its counter, which starts at 0."""
+    def loop(self, extent: Expr, name: str = "k", *, exact: bool = False) -> Iterator[Sym]:
+        """Emit a For around what is emitted inside; gives its counter, which starts at 0.
+
+        With `exact`, the extent is not simplified by what is known here.
+        """
         line, counter = self.line, Sym(name)
-        turns = self.simplify(extent)
+        turns = extent if exact else self.simplify(extent)
         if is_op(turns, "maximum") and turns.args[1] is index.ZERO:
             turns = turns.args[0]
-        known = index.within(counter, 0, turns), index.at_least(turns, 1)
-        self.counters[counter] = turns
-        try:
-            with self.block(*known, repeats=True) as body:
-                yield counter
-        finally:
-            del self.counters[counter]
+        with self.ranging({counter: turns}), self.block(repeats=True) as body:
+            yield counter
         self.emit(For(counter, turns, tuple(body), line=line))
 
     def reserve(self) -> Reserved:
@@ -204,6 +203,7 @@ class Builder(Knowledge):
 
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
+        self.checkpoints += 1
         return Checkpoint(
             frame, len(frame.statements), self._mark(), self._diverted, Sym("mark").serial
         )

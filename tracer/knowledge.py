@@ -7,7 +7,8 @@ whatever is concluded from one is recorded as a requirement, which each later ca
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,11 @@ class Knowledge:
             return condition is TRUE
         return self.facts.decide(self.resolve(condition))
 
+    def at_most_one(self, extent: Expr) -> bool:
+        """Whether an axis is known to have no second element, so that it broadcasts."""
+        extent = self.resolve(extent)
+        return self.facts.at_least(1, extent)
+
     def ensure(self, condition: Expr) -> bool:
         """Try to make the condition hold here, with requirements that this call meets.
 
@@ -117,6 +123,19 @@ class Knowledge:
         parts = [p for c in conditions for p in conjuncts(self.resolve(c)) if p is not FALSE]
         self._assumed += parts
         self.facts = self.facts.assuming(*parts)
+
+    @contextmanager
+    def ranging(self, extents: dict[Sym, Expr]) -> Iterator[None]:
+        """Reason about Syms that take each value from 0 up to an extent, as loop counters do."""
+        outer, mark = self.counters, self._mark()
+        self.counters = outer | extents
+        for counter, extent in extents.items():
+            self.assume(index.within(counter, 0, extent), index.at_least(extent, 1))
+        try:
+            yield
+        finally:
+            self.counters = outer
+            self._forget(mark)
 
     def equate(self, a: Index, b: Index) -> bool:
         """Like `ensure(a == b)`, and the finished program has one expression for both if it can."""

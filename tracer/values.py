@@ -20,9 +20,13 @@ PYTHON_DTYPES: dict[type, DType] = {
     float: np.dtype(np.float64),
     complex: np.dtype(np.complex128),
 }
-BINARY_OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
-COMPARISONS = "lt le gt ge eq ne".split()
-UNARY_OPERATORS = "neg pos abs invert".split()
+BINARY_OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor"]
+COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
+UNARY_OPERATORS = ["neg", "pos", "abs", "invert"]
+
+
+class NotStatic(Unsupported):
+    """Tracing needs a value that depends on data or on a loop counter."""
 
 
 class Traced(Exported):
@@ -50,7 +54,7 @@ class Traced(Exported):
     def __bool__(self) -> bool:
         decided = current().decide(_arrays().truth(self))
         if decided is None:
-            raise Unsupported("Python needs the truth of a value that is known only at run time")
+            raise NotStatic("Python needs the truth of a value that is known only at run time")
         return decided
 
     def __index__(self) -> int:
@@ -181,7 +185,7 @@ def static_int(value: Any) -> int:
         return value
     known: int | None = current().specialise(index_of(value))
     if known is None:
-        raise Unsupported("an integer that steers the computation is known only at run time")
+        raise NotStatic("an integer that steers the computation is known only at run time")
     return known
 
 

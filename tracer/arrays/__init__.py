@@ -14,11 +14,35 @@ of those. Everything raises `Unsupported` for what it cannot trace or NumPy woul
     truth(value)                        `bool(value)` as an Expr that reads no memory
     item(value)                         the only element of an Array as a NumPy number
     convert(number, dtype)              an Expr of that dtype, as NumPy converts on assignment
+    Flags                           what `array.flags` gives; `attribute` and `get_item` read it
     ArrayVariable                       arrays carried round loops and out of branches
 """
 
+from tracer.arrays.arguments import item, truth
 from tracer.arrays.array import Array
+from tracer.arrays.attributes import Flags
+from tracer.arrays.dispatch import Method, attribute, call, get_item, implementation, set_attribute
+from tracer.arrays.elements import convert, element
+from tracer.arrays.indexing import set_item
 from tracer.arrays.inputs import input_array
+from tracer.arrays.operators import operate
 from tracer.arrays.variables import ArrayVariable
 
-__all__ = ["Array", "ArrayVariable", "input_array"]
+__all__ = [
+    "Array",
+    "ArrayVariable",
+    "Flags",
+    "Method",
+    "attribute",
+    "call",
+    "convert",
+    "element",
+    "get_item",
+    "implementation",
+    "input_array",
+    "item",
+    "operate",
+    "set_attribute",
+    "set_item",
+    "truth",
+]

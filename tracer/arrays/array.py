@@ -12,7 +12,7 @@ from tracer.builder import current
 from tracer.endings import Outputs
 from tracer.ir import index, ops
 from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, apply, read
-from tracer.ir.index import AXES, ONE, ZERO
+from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
 from tracer.trace import Call, Passed, Recipe, Unsupported
@@ -80,11 +80,12 @@ class Array(Traced):
 
     def spread(self, ndim: int) -> Expr:
         """The element that broadcasting puts at `AXES[:ndim]`."""
-        resolve = current().resolve
+        return self.at(self.spread_axes(ndim))
+
+    def spread_axes(self, ndim: int) -> list[Expr]:
+        single = current().at_most_one
         axes = AXES[ndim - self.ndim : ndim]
-        return self.at(
-            [ZERO if resolve(n) is ONE else i for i, n in zip(axes, self.extents, strict=True)]
-        )
+        return [ZERO if single(n) else i for i, n in zip(axes, self.extents, strict=True)]
 
     def remap(
         self, extents: Sequence[Expr], at: Sequence[Expr], steps: Sequence[Expr] | None = None
@@ -187,6 +188,6 @@ def define(
     builder = current()
     result = empty(name, value.dtype, extents, order)
     builder.realize(result.extents, result.func, result.coordinates, value, None, where)
-    if value.dtype.kind == "b" and where is TRUE:
+    if where is TRUE:
         builder.memo["definition", result.func] = value, builder.effects.clock
     return result

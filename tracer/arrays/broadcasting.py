@@ -1,0 +1,92 @@
+"""Broadcasting symbolic shapes. Extents that have to be equal become one expression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+from tracer.arrays.array import Array
+from tracer.builder import current
+from tracer.endings import calling
+from tracer.ir import index
+from tracer.ir.expr import Const, Expr
+from tracer.ir.index import AXES, ONE, ZERO
+
+_MISMATCH = "operands could not be broadcast together"
+
+
+def broadcast(shapes: Iterable[Sequence[Expr]], error: type[Exception] = ValueError) -> list[Expr]:
+    """The common extents. After this, `Array.spread` reads each operand."""
+    result: list[Expr] = []
+    for shape in shapes:
+        result[:0] = [ONE] * (len(shape) - len(result))
+        for k, extent in enumerate(shape, len(result) - len(shape)):
+            if extent is not ONE and extent is not result[k]:
+                result[k] = extent if result[k] is ONE else _join(result[k], extent, error)
+    return list(map(current().resolve, result))
+
+
+def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
+    builder = current()
+    for one, other in ((a, b), (b, a)):
+        if builder.resolve(one) is ONE:
+            return other
+    if builder.equate(a, b):
+        return b if isinstance(builder.resolve(b), Const) else a
+    for one, other in ((a, b), (b, a)):
+        if _stretches(one, other, error):
+            return other
+    _check_equal(a, b, error, both_ways=True)
+    return b if builder.is_fixed(b) else a
+
+
+def _stretches(extent: Expr, wanted: Expr, error: type[Exception]) -> bool:
+    """Whether an axis can be taken to have one element, which serves all of `wanted`."""
+    builder = current()
+    if builder.equate(extent, 1):
+        return builder.at_most_one(extent)
+    if not builder.at_most_one(extent) or builder.at_most_one(wanted):
+        return False
+    builder.check(index.at_least(extent, 1), calling(_mismatch, error, extent, wanted, True))
+    return True
+
+
+def _check_equal(a: Expr, b: Expr, error: type[Exception], both_ways: bool) -> None:
+    builder = current()
+    if builder.is_fixed(a) and builder.is_fixed(b):
+        builder.raises(_MISMATCH)
+    builder.check(index.equal(a, b), calling(_mismatch, error, a, b, both_ways))
+
+
+def _mismatch(error: type[Exception], a: int, b: int, both_ways: bool) -> NoReturn:
+    if a == 1 or (b == 1 and both_ways):
+        raise NotImplementedError(
+            "an axis whose length is known only at run time turned out to have one element and to "
+            "need broadcasting; index that element instead of slicing it, or remove @kernel"
+        )
+    raise error(f"{_MISMATCH}: lengths {a} and {b}")
+
+
+def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueError) -> None:
+    """Go on only if the array broadcasts to these extents. After this, `Array.spread` reads it."""
+    builder = current()
+    if array.ndim > len(extents):
+        builder.raises(_MISMATCH)
+    for have, wanted in zip(reversed(array.extents), reversed(extents), strict=False):
+        if not (have is ONE or builder.equate(have, wanted) or _stretches(have, wanted, error)):
+            _check_equal(have, wanted, error, both_ways=False)
+
+
+def stretched(array: Array, extents: Sequence[Expr]) -> Array:
+    """The array broadcast to these extents, as a view."""
+    fit(array, extents)
+    return array.remap(extents, array.spread_axes(len(extents)))
+
+
+def without_leading_ones(array: Array, ndim: int) -> Array:
+    """Assignment drops a value's surplus dimensions, which must have one element."""
+    surplus = array.ndim - ndim
+    if surplus <= 0:
+        return array
+    fit(array, [ONE] * surplus + list(array.extents[surplus:]))
+    return array.remap(array.extents[surplus:], [*[ZERO] * surplus, *AXES[:ndim]])

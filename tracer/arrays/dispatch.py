@@ -1,0 +1,130 @@
+"""From a NumPy callable, or an attribute's name, to what traces it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from types import BuiltinMethodType, MethodDescriptorType
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays import indexing
+from tracer.arrays.array import Array
+from tracer.arrays.attributes import Flags
+from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
+from tracer.arrays.ufuncs import apply_ufunc
+from tracer.builder import current
+from tracer.trace import Unsupported
+from tracer.values import is_python_number, type_of
+
+# The modules that fill the registry, in the order in which they are searched. Each is imported
+# only when those before it lack what is wanted, which keeps a first call short.
+FAMILIES = (
+    "creation",
+    "statistics",
+    "pointwise",
+    "joining",
+    "sequential",
+)
+
+
+def load_all() -> None:
+    """Complete the registry."""
+    for family in FAMILIES:
+        import_module(f"tracer.arrays.{family}")
+
+
+def look_up(table: dict[Any, Callable[..., Any]], key: Any) -> Callable[..., Any] | None:
+    for family in FAMILIES:
+        if key in table:
+            break
+        import_module(f"tracer.arrays.{family}")
+    return table.get(key)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A method that is bound to an Array or a NumPy number."""
+
+    name: str
+    owner: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call(self, args, kwargs)
+
+
+def _is_numpys(function: Any) -> bool:
+    """Asked before hashing, since hashing a user's object could run the user's code."""
+    kind = type(function)
+    return kind in _PLAIN_CALLABLES or kind.__module__.partition(".")[0] == "numpy"
+
+
+_PLAIN_CALLABLES = (type, BuiltinMethodType, type(_is_numpys))
+
+
+def implementation(function: Any) -> Callable[..., Any] | None:
+    if isinstance(function, Method):
+        return partial(METHODS[function.name], function.owner)
+    if isinstance(function, np.ufunc) and function.signature is None:
+        return partial(apply_ufunc, function)
+    if isinstance(function, BuiltinMethodType) and isinstance(function.__self__, np.ufunc):
+        method = look_up(UFUNC_METHODS, function.__name__)
+        return method and partial(method, function.__self__)
+    if isinstance(function, MethodDescriptorType) and function.__objclass__ is np.ndarray:
+        return look_up(METHODS, function.__name__) and partial(_unbound, function.__name__)
+    if not _is_numpys(function) or type(function).__hash__ is None:
+        return None
+    if function in FUNCTIONS:
+        return FUNCTIONS[function]
+    home = getattr(function, "__module__", None) or "numpy"
+    return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
+
+
+_HOMES = ("numpy", "scipy", "array_api_compat")
+
+
+def _unbound(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(owner, Array):
+        current().raises(f"ndarray.{name} needs an array")
+    return call(Method(name, owner), args, kwargs)
+
+
+def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    traced = implementation(function)
+    name = function.name if isinstance(function, Method) else getattr(function, "__name__", "?")
+    if traced is None:
+        raise Unsupported(f"{name} cannot be traced")
+    try:
+        return traced(*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next is None:  # they did not even bind
+            raise Unsupported(f"{name} with these arguments") from None
+        raise
+
+
+def attribute(value: Any, name: str) -> Any:
+    if isinstance(value, Flags):
+        return value.get(name)
+    if not hasattr(type_of(value), name):
+        current().raises(f"{type_of(value).__name__!r} object has no attribute {name!r}")
+    if is_python_number(value) and name not in ("real", "imag"):
+        raise Unsupported(f"{type_of(value).__name__}.{name}")
+    if name not in PROPERTIES and callable(getattr(type_of(value), name)):
+        if look_up(METHODS, name):
+            return Method(name, value)
+    elif read := look_up(PROPERTIES, name):
+        return read(value)
+    raise Unsupported(f"{type_of(value).__name__}.{name} cannot be traced")
+
+
+def set_attribute(array: Any, name: str, value: Any) -> None:
+    if not (isinstance(array, Array) and array.dtype.kind == "c" and name in ("real", "imag")):
+        raise Unsupported(f"setting {type_of(array).__name__}.{name}")
+    indexing.set_item(attribute(array, name), ..., value)
+
+
+def get_item(value: Any, key: Any) -> Any:
+    return value.get(key) if isinstance(value, Flags) else indexing.get_item(value, key)

@@ -1,0 +1,58 @@
+"""Functions that find positions or pick by them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays import indexing
+from tracer.arrays.arguments import as_array, to_axis
+from tracer.arrays.array import Array
+from tracer.arrays.creation import copied
+from tracer.arrays.reductions import deliver
+from tracer.arrays.registry import implements
+from tracer.arrays.reshaping import flattened
+from tracer.arrays.selection import mask_of
+from tracer.arrays.views import plane, window
+from tracer.ir.expr import INDEX
+from tracer.trace import Unsupported
+
+
+def _rows(a: Any) -> Array:
+    array = as_array(a)
+    if not array.ndim:
+        raise Unsupported("the positions in an array without dimensions")
+    mask = mask_of(array)
+    return copied(window(mask.table, 0, 0, mask.count))  # the mask's own table is shared
+
+
+@implements(np.nonzero, method="nonzero")
+def nonzero(a: Any) -> tuple[Array, ...]:
+    array = as_array(a)
+    rows = _rows(array)
+    return tuple(plane(rows, 1, dim) for dim in range(array.ndim))
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Array:
+    return nonzero(flattened(a))[0]
+
+
+@implements(np.argwhere)
+def argwhere(a: Any) -> Array:
+    return copied(_rows(a), order="F")
+
+
+@implements(np.take, method="take")
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    array = flattened(a) if axis is None else as_array(a)
+    axis, positions = to_axis(axis or 0, array.ndim), as_array(indices)
+    if (
+        mode != "raise"
+        or positions.dtype.kind not in "iu"
+        or not np.can_cast(positions.dtype, INDEX)
+    ):
+        raise Unsupported("take with this mode or these indices")
+    picked = indexing.get_item(array, (*[slice(None)] * axis, positions))
+    return deliver(copied(as_array(picked), order="C"), out)

@@ -1,0 +1,194 @@
+"""Reductions of several steps: means, variances, counts, and the positions of extremes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
+from tracer.arrays.array import Array
+from tracer.arrays.broadcasting import stretched
+from tracer.arrays.elements import FLOAT, complex_parts, element
+from tracer.arrays.mapping import elementwise
+from tracer.arrays.reductions import (
+    SINGLE,
+    amax,
+    amin,
+    deliver,
+    fold,
+    is_set,
+    reduce_array,
+    reduced_axes,
+    reduced_dtype,
+    sum_,
+)
+from tracer.arrays.registry import implements
+from tracer.arrays.ufuncs import apply_ufunc
+from tracer.builder import current
+from tracer.ir import index, ops
+from tracer.ir.expr import BOOL, INDEX, DType, Expr, any_of, cast, const, where
+from tracer.ir.index import AXES
+from tracer.trace import Unsupported
+from tracer.values import expr_of, is_number, scalar
+
+
+def _population(array: Array, axes: Sequence[int], keepdims: bool, mask: Any) -> Any:
+    """How many elements go into each result: an int64 number or Array."""
+    if mask is True:
+        return scalar(index.mul(*(array.extents[dim] for dim in axes)))
+    return reduce_array(np.add, stretched(as_array(mask), array.extents), axes, INDEX, keepdims)
+
+
+def _refuse_warning(count: Any, least: Any) -> None:
+    """NumPy warns of too few elements by itself. Where that can be foreseen, let it."""
+    builder = current()
+    if is_number(count):
+        count, least = expr_of(count), expr_of(least)
+        if least.dtype == INDEX:
+            enough = index.less(least, count)
+        else:
+            enough = element("less", cast(least, FLOAT), cast(count, FLOAT))
+        if builder.certain and builder.is_fixed(enough) and not builder.ensure(enough):
+            raise Unsupported("a statistic of too few elements, of which NumPy warns")
+
+
+def _divided(total: Array, count: Any, dtype: DType | None = None) -> Array:
+    common = np.result_type(total.dtype, dtype_of(count), 1.0)
+
+    def divide(a: Expr, b: Expr) -> Expr:
+        return cast(element("divide", cast(a, common), cast(b, common)), dtype or total.dtype)
+
+    result: Array = elementwise("mean", divide, total, count, keep_array=True)
+    return result
+
+
+@implements(np.mean, method="mean")
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
+    array, keepdims, where = as_array(a), is_set(keepdims), True if where is MISSING else where
+    axes = reduced_axes(axis, array.ndim)
+    halves = dtype is None and array.dtype == np.float16
+    if dtype is None:
+        dtype = FLOAT if array.dtype.kind in "biu" else SINGLE if halves else None
+    count = _population(array, axes, keepdims, where)
+    _refuse_warning(count, 0)
+    dtype = reduced_dtype(np.add, array, dtype)
+    total = reduce_array(np.add, array, axes, dtype, keepdims, where=where)
+    return deliver(_divided(total, count, array.dtype if halves else None), out)
+
+
+def _squared_size(e: Expr) -> Expr:
+    if e.dtype.kind != "c":
+        return element("square", e)
+    real, imag = complex_parts(e)
+    return element("add", element("square", real), element("square", imag))
+
+
+@implements(np.var, method="var")
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = MISSING,
+) -> Any:
+    array, keepdims, where = as_array(a), is_set(keepdims), True if where is MISSING else where
+    axes = reduced_axes(axis, array.ndim)
+    if correction is not MISSING:
+        if type(ddof) is not int or ddof:
+            raise Unsupported("both ddof and correction")
+        ddof = correction
+    if dtype is None and array.dtype.kind in "biu":
+        dtype = FLOAT
+    if not is_number(ddof) or (dtype is not None and to_dtype(dtype).kind not in "fc"):
+        raise Unsupported("a variance with this ddof or dtype")
+    count = _population(array, axes, keepdims, where)
+    _refuse_warning(count, ddof)
+    if mean is None or mean is MISSING:
+        total = reduce_array(
+            np.add, array, axes, reduced_dtype(np.add, array, dtype), True, where=where
+        )
+        mean = _divided(total, _population(array, axes, True, where))
+    deviations = apply_ufunc(np.subtract, array, mean)
+    squares = elementwise("square", _squared_size, deviations, keep_array=True)
+    dtype = reduced_dtype(np.add, squares, dtype)
+    total = reduce_array(np.add, squares, axes, dtype, keepdims, where=where)
+    freedom = apply_ufunc(np.maximum, apply_ufunc(np.subtract, count, ddof), 0)
+    return deliver(_divided(total, freedom), out)
+
+
+@implements(np.std, method="std")
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    **options: Any,
+) -> Any:
+    if not options.keys() <= {"where", "mean", "correction"}:
+        raise Unsupported("these arguments of std")
+    return apply_ufunc(np.sqrt, var(a, axis, dtype, out, ddof, keepdims, **options), out=out)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    array = as_array(a)
+    high, low = amax(array, axis, None, keepdims), amin(array, axis, None, keepdims)
+    return deliver(as_array(apply_ufunc(np.subtract, high, low)), out)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    flags = elementwise("nonzero", lambda e: cast(e, BOOL), as_array(a), keep_array=True)
+    count = sum_(flags, axis, INDEX, None, keepdims)
+    if axis is None and not is_set(keepdims):  # older versions give a Python int
+        return scalar(expr_of(count), type(np.count_nonzero(np.ones(1))))
+    return count
+
+
+def _position_of(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
+    """The least position at which the extreme occurs; if there is a NaN, that is the extreme."""
+    array = as_array(a)
+    if array.dtype.kind == "c":
+        raise Unsupported("the position of a complex extreme")
+    axes = range(array.ndim) if axis is None else [to_axis(axis, array.ndim)]
+    extreme = reduce_array(ufunc, array, axes, array.dtype)
+    value = array.at(AXES[: array.ndim])
+    found = element(
+        "equal", value, extreme.at([AXES[d] for d in range(array.ndim) if d not in axes])
+    )
+    if array.dtype.kind == "f":
+        found = any_of(found, element("isnan", value))
+    strides = index.dense_strides([array.extents[dim] for dim in axes])
+    position = index.address([AXES[dim] for dim in axes], strides)
+    candidate = where(found, position, const(np.iinfo(INDEX).max, INDEX))
+    least = ops.OPS["minimum"]
+    return deliver(
+        fold("position", least, array.extents, candidate, axes, keepdims=is_set(keepdims)), out
+    )
+
+
+@implements(np.argmax, method="argmax")
+def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return _position_of(np.maximum, a, axis, out, keepdims)
+
+
+@implements(np.argmin, method="argmin")
+def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return _position_of(np.minimum, a, axis, out, keepdims)
