@@ -80,10 +80,10 @@ def _code(dtype: np.dtype[Any]) -> str:
 
 
 def _ufunc_named(name: str) -> np.ufunc:
-    for op in list(ops._BY_UFUNC.values()):
-        if op.ufunc is not None and ops.op_for(op.ufunc).name == name:
-            return op.ufunc
-    raise LookupError(f"no ufunc called {name} has been traced")
+    ufunc = ops.op_named(name).ufunc
+    if ufunc is None:
+        raise LookupError(f"{name} is not a ufunc")
+    return ufunc
 
 
 def _record(ufunc: np.ufunc, codes: list[str]) -> ctypes.Array[ctypes.c_void_p]:

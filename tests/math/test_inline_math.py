@@ -99,7 +99,7 @@ def test_special_values(name, dtype, target):
 
 @each_target
 @each_case
-@pytest.mark.parametrize("lanes", [1, 16])
+@pytest.mark.parametrize("lanes", [1, 2, 16])
 def test_flags_are_numpys(name, dtype, target, lanes):
     random = samples(np.random.default_rng(2), name, dtype, 512)
     arrays = [
@@ -139,7 +139,7 @@ def test_every_number_of_lanes(name, char, lanes, target):
 
 
 @each_target
-@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("lanes", [1, 2, 8])
 @pytest.mark.parametrize("dtype", [np.dtype("d"), np.dtype("f")], ids=str)
 def test_sin_and_cos_together_are_as_apart(dtype, lanes, target):
     (x,) = samples(np.random.default_rng(7), "sin", dtype, 1024)

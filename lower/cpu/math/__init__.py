@@ -11,12 +11,13 @@ invalid flags. On one target, a lane's result does not depend on the other lanes
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 
-from lower.cpu.math.code import Code, Routine
+from lower.cpu.math.code import Code, Routine, Value, shuffle
 from lower.cpu.math.delegate import DType, delegate, kinds, routine_name
+from lower.cpu.math.floats import fence
 from lower.cpu.math.inline import MODULES, is_inline
 from lower.cpu.math.rare import finish
 from lower.target import Target
@@ -39,11 +40,8 @@ def _routine(
     if not is_inline(op, arg_dtypes, target):
         return delegate(op, arg_dtypes, dtype, lanes, target)
     module = import_module(f"{__name__}.{MODULES[arg_dtypes[0].kind, op.name]}")
-    code = Code(routine_name("math", op, (*arg_dtypes, dtype), lanes), lanes, target)
-    arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
-    result = getattr(module, op.name)(*arguments)
-    fallback = delegate(op, arg_dtypes, dtype, lanes, target, cold=True)
-    return finish(code, result if isinstance(result, tuple) else (result,), fallback)
+    name = routine_name("math", op, (*arg_dtypes, dtype), lanes)
+    return _write(name, getattr(module, op.name), [op], arg_dtypes, dtype, lanes, target)
 
 
 @lru_cache(maxsize=16)
@@ -54,8 +52,40 @@ def sin_and_cos(dtype: DType, lanes: int, target: Target) -> Routine:
     """
     from lower.cpu.math import trigonometry
 
-    ops = OPS["sin"], OPS["cos"]
-    code = Code(routine_name("math.sin_and", ops[1], (dtype,), lanes), lanes, target)
-    results = trigonometry.sin_and_cos(code.parameter(*kinds(dtype)))
-    fallbacks = [delegate(op, (dtype,), dtype, lanes, target, cold=True) for op in ops]
-    return finish(code, results, *fallbacks)
+    ops = [OPS["sin"], OPS["cos"]]
+    name = routine_name("math.sin_and", ops[1], (dtype,), lanes)
+    return _write(name, trigonometry.sin_and_cos, ops, (dtype,), dtype, lanes, target)
+
+
+def _write(
+    name: str,
+    formula: Callable[..., Value | tuple[Value, ...]],
+    ops: list[Op],
+    arg_dtypes: tuple[DType, ...],
+    dtype: DType,
+    lanes: int,
+    target: Target,
+) -> Routine:
+    """The routine for a formula that gives the result of each op in turn."""
+    code = Code(name, lanes, target)
+    arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
+    if lanes == 2 and arguments[0].kind == "float":
+        whole = _write(f"{name}.twice", formula, ops, arg_dtypes, dtype, 4, target)
+        return _in_both_halves(code, whole, kinds(dtype) * len(ops))
+    result = formula(*arguments)
+    fallbacks = [delegate(op, arg_dtypes, dtype, lanes, target, cold=True) for op in ops]
+    return finish(code, result if isinstance(result, tuple) else (result,), *fallbacks)
+
+
+def _in_both_halves(code: Code, whole: Routine, result_kinds: tuple[str, ...]) -> Routine:
+    """Two floats fill half a register, and stray values in the other half would raise flags."""
+
+    def resized(x: Value, picks: list[int]) -> str:
+        return shuffle(code, x.type, x.text, "poison", picks)
+
+    doubled = [Value(code, x.kind, resized(x, [0, 1, 0, 1])) for x in code.parameters]
+    code.lanes = 4  # for the call alone
+    results = code.apply(whole, list(map(fence, doubled)), result_kinds, "alwaysinline")
+    halves = tuple(Value(code, x.kind, resized(fence(x), [0, 1])) for x in results)
+    code.lanes = 2
+    return code.finish(halves)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -39,9 +40,9 @@ class Code:
     def type(self, kind: str) -> str:
         return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
 
-    def result_type(self, values: tuple[Value, ...]) -> str:
-        types = ", ".join(value.type for value in values)
-        return types if len(values) == 1 else f"{{{types}}}"
+    def result_type(self, kinds: Sequence[str]) -> str:
+        types = ", ".join(map(self.type, kinds))
+        return types if len(kinds) == 1 else f"{{{types}}}"
 
     def parameter(self, kind: str) -> Value:
         self.parameters.append(Value(self, kind, f"%p{len(self.parameters)}"))
@@ -78,13 +79,21 @@ class Code:
         self.do(call)
         return ""
 
-    def include(self, routine: Routine) -> None:
+    def apply(
+        self, routine: Routine, arguments: list[Value], kinds: Sequence[str], attribute: str
+    ) -> list[Value]:
+        """Call a routine, whose results are of these kinds."""
         self.definitions.update(routine.definitions)
         self.imports += routine.imports
+        type_, listed = self.result_type(kinds), ", ".join(map(str, arguments))
+        call = self.assign(f"call {type_} @{routine.name}({listed}) {attribute}")
+        if len(kinds) == 1:
+            return [Value(self, kinds[0], call)]
+        return [self.value(k, f"extractvalue {type_} {call}, {i}") for i, k in enumerate(kinds)]
 
     def give(self, values: tuple[Value, ...]) -> None:
         """Return a value, or a struct of several."""
-        type_, result = self.result_type(values), values[0].text
+        type_, result = self.result_type([x.kind for x in values]), values[0].text
         if len(values) > 1:
             result = "poison"
             for field, value in enumerate(values):
@@ -94,7 +103,8 @@ class Code:
     def finish(self, values: tuple[Value, ...], attributes: str = "") -> Routine:
         self.give(values)
         parameters = ", ".join(map(str, self.parameters))
-        head = f"define internal {self.result_type(values)} @{self.name}({parameters})"
+        type_ = self.result_type([x.kind for x in values])
+        head = f"define internal {type_} @{self.name}({parameters})"
         text = "\n".join((f"{head} {attributes}nounwind {{", *self.lines, "}"))
         imports = tuple(dict.fromkeys(self.imports))
         return Routine(self.name, {**self.definitions, self.name: text}, imports)

@@ -69,17 +69,8 @@ def finish(code: Code, results: tuple[Value, ...], *fallbacks: Routine) -> Routi
     else:
         code.give(results)
         code.start("rare")
-    shares = [results] if len(fallbacks) == 1 else [(result,) for result in results]
-    theirs = [x for pair in zip(fallbacks, shares, strict=True) for x in _call(code, *pair)]
+    kinds = [result.kind for result in results[: len(results) // len(fallbacks)]]
+    theirs = [x for other in fallbacks for x in code.apply(other, code.parameters, kinds, "cold")]
     if code.lanes > 1:
         theirs = [where(rare, *pair) for pair in zip(theirs, results, strict=True)]
     return code.finish(tuple(theirs))
-
-
-def _call(code: Code, fallback: Routine, like: tuple[Value, ...]) -> list[Value]:
-    code.include(fallback)
-    type_, arguments = code.result_type(like), ", ".join(map(str, code.parameters))
-    call = code.assign(f"call {type_} @{fallback.name}({arguments}) cold")
-    if len(like) == 1:
-        return [Value(code, like[0].kind, call)]
-    return [code.value(x.kind, f"extractvalue {type_} {call}, {i}") for i, x in enumerate(like)]
