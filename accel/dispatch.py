@@ -18,6 +18,7 @@ from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning
 from accel.float_errors import Reporter, warn_at, watched_flags
+from accel.redirect import Redirect
 from accel.variants import (
     MISSED,
     NEEDS_PYTHON,
@@ -45,14 +46,15 @@ Keywords: TypeAlias = dict[str, Any]
 Advice: TypeAlias = Callable[[Trace | Unsupported, Arguments], Function | None]
 
 
-class Region:
-    """A kernel for a part of a function. As in Kernel, `__call__` is a slot."""
+class Region(Redirect):
+    """The kernel for a part of a function."""
 
-    __slots__ = ("__call__",)
+    __slots__ = ("dispatcher",)
+    dispatcher: Dispatcher
 
 
 class Dispatcher:
-    """All that is known about one function. `route` tells its owner where calls should go."""
+    """All that is known about one function. Its calls arrive through `front`."""
 
     # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
     _learning = False
@@ -61,13 +63,13 @@ class Dispatcher:
         self,
         function: FunctionType,
         options: Options,
-        route: Callable[[Function], None],
+        front: Redirect,
         parent: Dispatcher | None = None,
         advise: Advice | None = None,
     ) -> None:
         self.function = function
         self.options = options
-        self.route = route
+        self.front = front
         self.compiler: Compiler = parent.compiler if parent else Compiler(options)
         self.counts = array("q", [0, 0, 0])  # native code adds to them too
         self.history = History()
@@ -78,7 +80,7 @@ class Dispatcher:
         self._advise = advise
         self._warned: list[str] = parent._warned if parent else []
         self._native = native.Route()
-        route(self.call)
+        front._point_at(self.call)
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         start, kind, known = time.perf_counter(), HITS, self.variants
@@ -199,10 +201,9 @@ class Dispatcher:
         return code.co_filename, getattr(node, "lineno", code.co_firstlineno)
 
     def _spawn(self, function: FunctionType, advise: Advice) -> Function:
-        region: Any = Region()
-        route = functools.partial(setattr, region, "__call__")
-        Dispatcher(function, self.options, route, self, advise)
-        return region  # type: ignore[no-any-return]
+        region = Region()
+        region.dispatcher = Dispatcher(function, self.options, region, self, advise)
+        return region
 
 
 def _trace(

@@ -22,6 +22,7 @@ from typing import (
 
 from accel import config, pickling
 from accel.config import Device, Options
+from accel.redirect import Redirect
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
@@ -53,19 +54,10 @@ def _shared_with_function(name: str) -> property:
     )
 
 
-class Kernel(Generic[_P, _R]):
+class Kernel(Redirect, Generic[_P, _R]):
     """A function under `@kernel`. The plain function is its `__wrapped__`."""
 
-    # `__call__` is a slot, so each kernel can point it at native code with no Python frame between.
-    __slots__ = (
-        "__accel_function__",
-        "__call__",
-        "__dict__",
-        "__weakref__",
-        "_copy",
-        "_state",
-        "options",
-    )
+    __slots__ = ("__accel_function__", "__dict__", "__weakref__", "_copy", "_state", "options")
 
     __wrapped__: Callable[_P, _R]
     __name__: str
@@ -91,14 +83,11 @@ class Kernel(Generic[_P, _R]):
 
     def _reset(self) -> None:
         self._state: Dispatcher | None = None
-        self._route(self._first_call)
-
-    def _route(self, destination: Callable[..., Any]) -> None:
-        self.__call__ = destination  # type: ignore[method-assign]
+        self._point_at(self._first_call)
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if config.is_set("ACCEL_DISABLE"):
-            self._route(self.__wrapped__)
+            self._point_at(self.__wrapped__)
             return self.__wrapped__(*args, **kwargs)
         return self.dispatcher.call(*args, **kwargs)
 
@@ -109,7 +98,7 @@ class Kernel(Generic[_P, _R]):
             if self._state is None:
                 from accel.dispatch import Dispatcher
 
-                self._state = Dispatcher(self.__accel_function__, self.options, self._route)
+                self._state = Dispatcher(self.__accel_function__, self.options, self)
                 _called.add(self)
             return self._state
 
@@ -226,5 +215,5 @@ def clear_cache() -> None:
         runtime.empty_cache()
         for function in list(_called):
             if function._state is not None:
-                function._state.route = lambda destination: None
+                function._state.front = Redirect()  # a call in progress must not come back
             function._reset()

@@ -69,4 +69,6 @@ class Route:
             "plan_count": len(plans),
             "plans": writer.words([plan.address for plan in plans]),
         }
-        dispatcher.route(_entry.function(writer.records(Table, [table]), tuple(writer.kept)))
+        address = writer.records(Table, [table])
+        dispatcher.front._point_at(_entry.function(address, tuple(writer.kept)))
+        dispatcher.front._use_vectorcall(_entry.forward)

@@ -118,7 +118,8 @@ class _PlanWriter(Writer):
                 return self.push(Do.CODE, self.source(base))
             case t.Attribute(base, name):
                 key = self.reference(sys.intern(name))
-                return self.push(Do.ATTRIBUTE, self.source(base), operand=key)
+                action = Do.ATTRIBUTE if name.startswith("__") else Do.MEMBER
+                return self.push(action, self.source(base), operand=key)
             case _:
                 key = self.reference(source.key)
                 return self.push(Do.ITEM, self.source(source.base), operand=key)

@@ -14,6 +14,7 @@ from accel.config import Options
 from accel.dispatch import Dispatcher
 from accel.float_errors import Reporter
 from accel.native import Route
+from accel.redirect import Redirect
 from accel.variants import Compiled, Delegated
 from lower.cpu import abi, portable
 from lower.cpu.entry import self_test
@@ -28,12 +29,12 @@ GRID = np.arange(24.0).reshape(4, 6)
 
 def natively(variant):
     """The native entry for this one variant; it returns "miss" for other calls."""
-    routes = []
-    dispatcher = Dispatcher(lambda *args: "plain", Options(), routes.append)
+    front = Redirect()
+    dispatcher = Dispatcher(lambda *args: "plain", Options(), front)
     dispatcher.variants, dispatcher.last_resort = (variant,), lambda *args, **kwargs: "miss"
     Route().consider(dispatcher, 0)
-    assert isinstance(routes[-1], types.BuiltinFunctionType)
-    return routes.pop()
+    assert isinstance(front.__call__, types.BuiltinFunctionType)
+    return front
 
 
 def array_input(source, dtype="f8", rank=2, writeable=False):
@@ -64,6 +65,7 @@ VALUES = [
     *([], [1, 2], (1, 2), {}, {"a": 1, "b": 2}, {"b": 2, "a": 1}, {1: 1, 0.0: 2}, {1: 1, -0.0: 2}),
     types.SimpleNamespace(a=1),
     types.SimpleNamespace(a=2),
+    np,
     collections.OrderedDict(a=1, b=2),
     *(
         GRID,
@@ -95,6 +97,7 @@ CHECKS = [
     [IS_DICT, t.Lacks(FIRST, "a")],
     [IS_DICT, t.Equals(t.Item(FIRST, "a"), 1)],
     [t.Equals(t.Attribute(FIRST, "a"), 1)],
+    [t.Is(t.Attribute(FIRST, "exp"), np.exp)],
     [t.Holds((FIRST,), lambda value: isinstance(value, str) and len(value))],
     *([t.SameObject(FIRST, t.Pinned(GRID), same)] for same in (True, False)),
     *([scalar_input(int, dtype)] for dtype in ("i8", "u8", "u1", "f8")),

@@ -27,7 +27,8 @@ class Entry:
     def __init__(self, store: loader.Store = loader.no_store) -> None:
         if not self_test.passes():
             raise RuntimeError("Python's or NumPy's objects are not laid out as expected")
-        library = loader.load("entry", MODULES, ["accel_enter"], store, level=1)
+        library = loader.load("entry", MODULES, ["accel_enter", "accel_forward"], store, level=1)
+        self.forward = library.address("accel_forward")
         name, writer = ctypes.create_string_buffer(b"kernel"), Writer()
         definition = [ctypes.addressof(name), library.address("accel_enter")]
         self._definition = writer.words([*definition, _FASTCALL_WITH_KEYWORDS, 0])  # a PyMethodDef

@@ -82,6 +82,15 @@ def accel_enter(state: Word, arguments: Word, positional: Word, keywords: Word) 
     return fall_back(table, table.otherwise, arguments, positional, keywords)
 
 
+def accel_forward(holder: Word, arguments: Word, count: Word, keywords: Word) -> Word:
+    """A vectorcall function, for an object whose next word after that pointer is a callable."""
+    destination = holder[3] if holder[3] else Py_True  # which raises TypeError
+    Py_IncRef(destination)  # the call may replace it
+    result = PyObject_Vectorcall(destination, arguments, count, keywords)
+    Py_DecRef(destination)
+    return result
+
+
 def fall_back(table: Table, function: Word, arguments: Word, count: Word, keywords: Word) -> Word:
     table.counts.hits += 1
     table.counts.fallbacks += 1

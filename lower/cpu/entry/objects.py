@@ -15,7 +15,7 @@ class Sized(Object):
 
 
 class Box(Object):
-    """A number, a cell or a capsule."""
+    """A number, a cell, a capsule or a module."""
 
     contents: Word
     imaginary: Word
@@ -42,9 +42,12 @@ Py_False = variable("accel_false", lambda: id(False))
 PyLong_Type = variable("PyLong_Type")
 PyList_Type = variable("PyList_Type")
 PyTuple_Type = variable("PyTuple_Type")
+PyDict_Type = variable("PyDict_Type")
+PyModule_Type = variable("PyModule_Type")
 PyExc_Exception = variable("accel_exception", lambda: id(Exception))
 
 PyContextVar_Get = Symbol("PyContextVar_Get", "www>i")
+PyDict_GetItemWithError = Symbol("PyDict_GetItemWithError", "ww>w")
 PyErr_Clear = Symbol("PyErr_Clear", ">")
 PyErr_ExceptionMatches = Symbol("PyErr_ExceptionMatches", "w>i")
 PyErr_GivenExceptionMatches = Symbol("PyErr_GivenExceptionMatches", "ww>i")

@@ -21,6 +21,7 @@ class Do(IntEnum):
 
     # These push an object.
     ATTRIBUTE = auto()  # operand: the name
+    MEMBER = auto()  # the same, for a name that the type of modules does not define
     ITEM = auto()  # operand: the key
     CONTENTS = auto()  # of a closure's cell
     CODE = auto()  # of a function

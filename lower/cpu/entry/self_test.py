@@ -51,6 +51,7 @@ def _expectations() -> Iterator[bool]:
         yield ctypes.string_at(id(number) + FIELDS["contents"][0], len(data)) == data
 
     pair, items, data = (array, dtype), [array, dtype], b"contents"
+    yield _field(np, "contents") == id(vars(np))
     yield _field(CellType(array), "contents") == id(array)
     yield [_field(sized, "length") for sized in (pair, items, "error")] == [2, 2, 5]
     yield _words(id(pair) + objects.TUPLE_ITEMS, 2) == (id(array), id(dtype))

@@ -8,6 +8,8 @@ from lower.cpu.entry.objects import (
     TUPLE_ITEMS,
     Py_False,
     Py_True,
+    PyDict_GetItemWithError,
+    PyDict_Type,
     PyErr_GivenExceptionMatches,
     PyFloat_FromDouble,
     PyFunction_GetCode,
@@ -15,6 +17,7 @@ from lower.cpu.entry.objects import (
     PyLong_AsLongLongAndOverflow,
     PyLong_FromLongLong,
     PyLong_Type,
+    PyModule_Type,
     PyObject_GetAttr,
     PyObject_GetItem,
     PyObject_RichCompareBool,
@@ -64,8 +67,18 @@ def perform(frame: Frame, step: Word) -> Word:
                 return subject
             case Do.ATTRIBUTE:
                 made = PyObject_GetAttr(subject, step.operand)
+            case Do.MEMBER:
+                if subject.ob_type == PyModule_Type:
+                    made = PyDict_GetItemWithError(subject.contents, step.operand)
+                    Py_IncRef(made)
+                if not made:
+                    made = PyObject_GetAttr(subject, step.operand)
             case Do.ITEM:
-                made = PyObject_GetItem(subject, step.operand)
+                if subject.ob_type == PyDict_Type:
+                    made = PyDict_GetItemWithError(subject, step.operand)
+                    Py_IncRef(made)
+                else:
+                    made = PyObject_GetItem(subject, step.operand)
             case Do.CONTENTS:
                 made = subject.contents
                 Py_IncRef(made)
