@@ -5,13 +5,12 @@ from __future__ import annotations
 from lower.cpu import abi
 from lower.cpu.emit import statements
 from lower.cpu.emit.builder import Unit
-from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.frame import CALL, Frame, Survey
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.values import Value
 from lower.target import Target
-from tracer.ir.program import Hold, Program
-from tracer.ir.walk import statements_in
+from tracer.ir.program import Program
 
 __all__ = ["emit"]
 
@@ -21,8 +20,7 @@ _ARGUMENTS = Value("ptr", 1, "%arguments")
 def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
     """The module that defines `abi.KERNEL` for a program in the loop IR."""
     unit = Unit(target, fastmath)
-    held = frozenset(s.func for s in statements_in(loops.body) if isinstance(s, Hold))
-    frame = Frame(unit, held)
+    frame = Frame(unit, Survey(loops))
     _bind_arguments(frame, loops)
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TypeAlias
 
-from lower.cpu.emit import indices
+from lower.cpu import math
+from lower.cpu.emit import indices, library
 from lower.cpu.emit.builder import Builder, Unit
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.operations import operate
@@ -23,19 +25,36 @@ from lower.cpu.emit.values import (
 from lower.loops.ir import Register
 from tracer.ir import ops
 from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym
-from tracer.ir.program import RAISED, Label, Slot
+from tracer.ir.ops import OPS, Op
+from tracer.ir.program import RAISED, Hold, Label, Program, Slot
 from tracer.ir.rewrite import postorder
+from tracer.ir.walk import exprs_of, statements_in
 
 CALL = Value("ptr", 1, "%call")
 Meaning: TypeAlias = Number | Sum
+_SIN_AND_COS = OPS["sin"], OPS["cos"]
+
+
+class Survey:
+    """Facts about the whole program."""
+
+    def __init__(self, loops: Program) -> None:
+        self._statements = list(statements_in(loops.body))
+        self.held = frozenset(s.func for s in self._statements if isinstance(s, Hold))
+
+    @cached_property
+    def unary(self) -> set[tuple[Op, Expr]]:
+        """Each operation on one operand."""
+        nodes = postorder(e for s in self._statements for e in exprs_of(s))
+        return {(e.op, e.args[0]) for e in nodes if isinstance(e, Apply) and len(e.args) == 1}
 
 
 class Frame:
     """The kernel, or one task."""
 
-    def __init__(self, unit: Unit, held: frozenset[Func], outer: Frame | None = None) -> None:
+    def __init__(self, unit: Unit, survey: Survey, outer: Frame | None = None) -> None:
         self.b = Builder(unit)
-        self.held = held  # the Funcs that some Slot points at
+        self.survey = survey
         self.outer = outer  # of a task: the frame that it is outlined from
         self.captured: list[Value] = []  # of a task: the outer values in its closure, in order
         self.lanes = 1
@@ -161,5 +180,16 @@ class Frame:
                 return mask
             if e.op is ops.CAST and e.dtype.kind in "iu":
                 return indices.narrowed(self.b, ramp, kind_of(e.dtype))
+        if e.op in _SIN_AND_COS and (both := self._sin_and_cos(e.args[0])):
+            return both[_SIN_AND_COS.index(e.op)]
         numbers = [self._as_number(x) for x in operands]
         return operate(self.b, e.op, numbers, [arg.dtype for arg in e.args], e.dtype)
+
+    def _sin_and_cos(self, angle: Expr) -> list[Value] | None:
+        """Both at once, if the program wants both and the math library can share the work."""
+        b, key = self.b, ("sin and cos", angle)
+        if key not in b.known and angle.dtype.kind == "f":
+            wanted = all((op, angle) in self.survey.unary for op in _SIN_AND_COS)
+            if wanted and math.is_inline(_SIN_AND_COS[0], [angle.dtype], b.target):
+                b.remember(key, library.sin_and_cos(b, self.value(angle), angle.dtype))
+        return b.known.get(key)

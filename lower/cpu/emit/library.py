@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from lower.cpu import math
 from lower.cpu.emit import floats, halves
 from lower.cpu.emit.builder import Builder
-from lower.cpu.emit.values import Number, Pair, Value, kind_of, parts_of, type_of
+from lower.cpu.emit.values import Number, Value, from_parts, kind_of, part_count, parts_of, type_of
+from lower.cpu.math import Routine
 from tracer.ir.expr import DType
 from tracer.ir.ops import Op
 
@@ -19,34 +20,39 @@ def call(
     b: Builder, op: Op, operands: Sequence[Number], dtypes: Sequence[DType], dtype: DType
 ) -> Number:
     arguments = [part for x in operands for part in parts_of(x)]
-    lanes, kind = arguments[0].lanes, kind_of(dtype)
-    routine = math.routine(op, dtypes, dtype, lanes, b.target)
+    routine = math.routine(op, dtypes, dtype, arguments[0].lanes, b.target)
+    inlinable = math.is_inline(op, dtypes, b.target)
+    return from_parts(_call(b, routine, inlinable, arguments, kind_of(dtype), part_count(dtype)))
+
+
+def sin_and_cos(b: Builder, x: Value, dtype: DType) -> list[Value]:
+    with b.under(b.mask if x.lanes > 1 else None):
+        return _call(b, math.sin_and_cos(dtype, x.lanes, b.target), True, [x], x.kind, 2)
+
+
+def _call(
+    b: Builder, routine: Routine, inlinable: bool, arguments: list[Value], kind: str, results: int
+) -> list[Value]:
     b.unit.definitions.update(routine.definitions)
     b.unit.imports.update(dict.fromkeys(routine.imports))
-
-    attribute = "noinline"
+    lanes, attribute = arguments[0].lanes, "noinline"
     if b.mask is not None:
         # No constant is in the domain of every function, but an active lane's value must be.
         lane = b.intrinsic("cttz", b.packed(b.mask), flag="i1 false")
-        arguments = [b.select(b.mask, x, b.extract(x, lane)) for x in arguments]
-    elif lanes > 1 and _varies_in_loop(b, arguments) and math.is_inline(op, dtypes, b.target):
+        arguments = [x if x.scalar else b.select(b.mask, x, b.extract(x, lane)) for x in arguments]
+    elif inlinable and b.depth > 0:
         size = routine.definitions[routine.name].count("\n")
         if b.unit.inlined_lines + size <= _INLINED_LINES:
             b.unit.inlined_lines += size
             attribute = "alwaysinline"
 
+    callee = f"@{routine.name}({', '.join(map(str, arguments))}) {attribute}"
     part = type_of(kind, lanes)
-    result = f"{{{part}, {part}}}" if dtype.kind == "c" else part
-    instruction = f"call {result} @{routine.name}({', '.join(map(str, arguments))}) {attribute}"
-    if dtype.kind != "c":
-        return b.here(kind, lanes, instruction)
-    both = b.here(result, 1, instruction)
-    return Pair(b.field(both, 0, kind, lanes), b.field(both, 1, kind, lanes))
-
-
-def _varies_in_loop(b: Builder, arguments: list[Value]) -> bool:
-    """If not, LLVM could hoist the inlined code out of the branch that guards it."""
-    return b.depth > 0 and any(x.depth == b.depth for x in arguments)
+    if results == 1:
+        return [b.here(kind, lanes, f"call {part} {callee}")]
+    record = f"{{{part}, {part}}}"
+    both = b.here(record, 1, f"call {record} {callee}")
+    return [b.field(both, k, kind, lanes) for k in range(results)]
 
 
 def float_division(b: Builder, op: Op, x: Value, y: Value, dtype: DType) -> Number:

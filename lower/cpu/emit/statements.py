@@ -243,11 +243,13 @@ def _parallel(frame: Frame, s: Parallel) -> None:
 def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     """Define the task that runs a range of turns. Gives it, and what its closure must hold."""
     unit = outer.b.unit
-    frame = Frame(unit, outer.held, outer)
+    frame = Frame(unit, outer.survey, outer)
     scratch = {
         x.func: x
         for x in s.body
-        if isinstance(x, Acquire) and x.func not in frame.held and all(map(outer.sees, x.size.free))
+        if isinstance(x, Acquire)
+        and x.func not in frame.survey.held
+        and all(map(outer.sees, x.size.free))
     }
     for x in s.body:
         if isinstance(x, Acquire) and x.func in scratch and x.size is not scratch[x.func].size:

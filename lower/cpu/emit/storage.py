@@ -100,7 +100,11 @@ def _acquire_heap(frame: Frame, func: Func, size: Expr) -> Value:
     def allocate() -> Value:
         return _keep(frame, func, b.runtime("accel_allocate", CALL, size_bytes))
 
-    if func in frame.held or frame.spare_stack < _SMALL_BYTES or index.static(size) is not None:
+    if (
+        func in frame.survey.held
+        or frame.spare_stack < _SMALL_BYTES
+        or index.static(size) is not None
+    ):
         return allocate()
     frame.spare_stack -= _SMALL_BYTES
     data = b.variable("ptr")
@@ -126,7 +130,7 @@ def acquire(frame: Frame, s: Acquire) -> None:
     b, func, size = frame.b, s.func, index.static(s.size)
     size_bytes = None if size is None else max(size, 1) * func.dtype.itemsize
     on_stack = s.memory is Memory.STACK
-    if s.memory is Memory.HEAP and func not in frame.held and size_bytes is not None:
+    if s.memory is Memory.HEAP and func not in frame.survey.held and size_bytes is not None:
         on_stack = size_bytes <= min(_SMALL_BYTES, frame.spare_stack)
         frame.spare_stack -= size_bytes if on_stack else 0
     if on_stack:
