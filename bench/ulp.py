@@ -125,10 +125,10 @@ def _loop(found, inputs, outputs, lanes, flags):
         br i1 %more, label %loop, label %done
         done: ret void
     }}"""
-    return "\n".join({**_FLAG_FUNCTIONS, **found.definitions, "run": run}.values())
+    return "\n".join({**FLAG_FUNCTIONS, **found.definitions, "run": run}.values())
 
 
-_FLAG_FUNCTIONS = {
+FLAG_FUNCTIONS = {
     "accel_get_flags": "declare i32 @accel_get_flags()",
     "accel_set_flags": "declare void @accel_set_flags(i32)",
 }

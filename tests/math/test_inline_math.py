@@ -1,15 +1,17 @@
 """The inline routines against NumPy, on each kind of target that this machine can run."""
 
+import ctypes
 import itertools
 from functools import cache
 
 import numpy as np
 import pytest
 
-from bench.ulp import CASES, Compiled, compile_ufunc, samples, targets, ulps
+from bench.ulp import CASES, FLAG_FUNCTIONS, Compiled, compile_ufunc, samples, targets, ulps
 from lower.cpu import jit
 from lower.cpu.abi import FLAG_BITS
-from lower.cpu.math import is_inline, sin_and_cos
+from lower.cpu.math import is_inline, routine, sin_and_cos
+from lower.cpu.math.delegate import kinds
 from lower.target import Target
 from tracer.ir.ops import OPS
 
@@ -202,10 +204,51 @@ def test_bounded_functions_stay_within_one(name, dtype, target):
 
 
 @each_case
-def test_arm_gets_vector_code_without_library_calls(name, dtype):
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_arm_gets_code_without_library_calls(name, dtype, lanes):
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     ufunc = getattr(np, name)
-    assembly = jit.assembly(compile_ufunc(ufunc, [dtype] * ufunc.nin, 4, target).text, target)
+    assembly = jit.assembly(compile_ufunc(ufunc, [dtype] * ufunc.nin, lanes, target).text, target)
     called = {line.split()[1] for line in assembly.splitlines() if line.split()[:1] == ["bl"]}
-    assert "fmla" in assembly
+    assert ("fmadd" if lanes == 1 else "fmla") in assembly
     assert all(callee.startswith(("numpy.", "accel_")) for callee in called)
+
+
+GUARDED_LOOP = """
+define i32 @run({arguments}, ptr %wanted, ptr %out) {{
+  entry: call void @accel_set_flags(i32 0)
+    br label %loop
+  loop: %turn = phi i64 [0, %entry], [%next, %skip]
+    %is_wanted = load volatile i1, ptr %wanted
+    br i1 %is_wanted, label %compute, label %skip
+  compute: %y = call {result} @{name}({arguments}) alwaysinline
+    store volatile {result} %y, ptr %out
+    br label %skip
+  skip: %next = add i64 %turn, 1
+    %more = icmp slt i64 %next, 3
+    br i1 %more, label %loop, label %done
+  done: %flags = call i32 @accel_get_flags()
+    ret i32 %flags
+}}"""
+
+
+@each_target
+@each_case
+def test_a_routine_that_is_skipped_raises_no_flag(name, dtype, target):
+    """LLVM may hoist arithmetic out of a loop, and so ahead of the branches that guard it."""
+    arrays, machine = special_arguments(name, dtype), TARGETS[target]
+    rows = np.stack(arrays, axis=1).view(arrays[0].real.dtype)
+    result_dtype = compiled(name, dtype, target).dtype
+    found = routine(OPS[name], [dtype] * len(arrays), result_dtype, 1, machine)
+    kind = kinds(dtype)[0]
+    loop = GUARDED_LOOP.format(
+        name=found.name,
+        arguments=", ".join(f"{kind} %x{i}" for i in range(rows.shape[1])),
+        result=f"{{{kind}, {kind}}}" if result_dtype.kind == "c" else kind,
+    )
+    text = "\n".join([loop, *{**FLAG_FUNCTIONS, **found.definitions}.values()])
+    library = jit.load(jit.compile_object(text, machine), found.imports)
+    types = [np.ctypeslib.as_ctypes_type(rows.dtype)] * rows.shape[1] + [ctypes.c_char_p] * 2
+    run = ctypes.CFUNCTYPE(ctypes.c_int, *types)(library.address("run"))
+    flags = np.array([run(*row, b"\0", ctypes.create_string_buffer(16)) for row in rows.tolist()])
+    assert_none(flags & ~FLAG_BITS["under"] != 0, rows, flags)

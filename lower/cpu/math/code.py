@@ -238,11 +238,17 @@ def literal(kind: str, number: float) -> str:
     return str((int(number) + half) % (2 * half) - half)
 
 
-def intrinsic(name: str, first: Value, *others: Operand) -> Value:
-    """Call one of LLVM's intrinsics whose operands and result all have one type."""
+def intrinsic(name: str, first: Value, *others: Operand, strict: bool = False) -> Value:
+    """Call one of LLVM's intrinsics whose operands and result all have one type.
+
+    A `strict` operation is there for its flags too, so it is neither hoisted nor folded.
+    """
     code = first.code
     suffix = ("" if code.lanes == 1 else f"v{code.lanes}") + _SUFFIXES.get(first.kind, first.kind)
     arguments = [(first.type, first.like(x).text) for x in (first, *others)]
+    if strict:
+        name = f"experimental.constrained.{name}"
+        arguments += [("metadata", '!"round.tonearest"'), ("metadata", '!"fpexcept.strict"')]
     return Value(code, first.kind, code.call(first.type, f"llvm.{name}.{suffix}", *arguments))
 
 

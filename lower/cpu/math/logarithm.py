@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from lower.cpu.math import avx512
 from lower.cpu.math import constants as c
-from lower.cpu.math.code import Value, where
+from lower.cpu.math.code import Value, intrinsic, where
 from lower.cpu.math.floats import (
     beyond,
     bias,
     copysign,
     exact_product,
     exact_sum,
-    fence,
     fma,
     fraction_bits,
     is_abnormal,
@@ -103,8 +102,9 @@ def _mend(x: Value, result: Value) -> Value:
     is_off_domain = is_zero | is_negative(x) | nan
     defer(abnormal & ~is_off_domain)
     # -1/0 and 0/0 give the value and the flag for zero and for negative numbers.
-    dividend = fence(where(is_zero, x.like(-1), where(nan, x, 0)))
-    return where(is_off_domain, dividend / fence(where(is_off_domain, x.like(0), 1)), result)
+    dividend = where(is_zero, x.like(-1), where(nan, x, 0))
+    quotient = intrinsic("fdiv", dividend, where(is_off_domain, x.like(0), 1), strict=True)
+    return where(is_off_domain, quotient, result)
 
 
 def _tail(f: Value) -> Value:

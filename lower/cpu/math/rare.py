@@ -23,7 +23,11 @@ def defer(rare: Value) -> None:
 
 def harmless(x: Value, rare: Value, substitute: float = 0.0) -> Value:
     """`x`, with a value that raises no flag in lanes that have been deferred."""
-    return x if x.code.lanes == 1 else fence(where(rare, x.like(substitute), x))
+    if x.code.lanes > 1:
+        return fence(where(rare, x.like(substitute), x))
+    # A scalar has branched away already. This keeps LLVM from hoisting its uses above that branch.
+    register = "x" if x.code.target.triple.startswith("x86") else "w"
+    return x.code.value(x.kind, f'call {x.type} asm sideeffect "", "={register},0"({x}) nounwind')
 
 
 def unless(rare: Value, x: Value) -> Value:
@@ -37,7 +41,7 @@ def confined(x: Value, lowest: float, highest: float) -> Value:
     rare = beyond(x, highest)
     defer(rare)
     if x.code.lanes == 1:
-        return clamp(x, lowest)
+        return clamp(harmless(x, rare), lowest)
     return fence(where(rare | beyond(x, lowest), x.like(lowest), x))
 
 
