@@ -117,14 +117,15 @@ def test_many_threads_share_the_pool():
     assert (arrays == 300).all()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forked_child_starts_its_own_workers():
+def test_both_sides_of_a_fork_have_workers():
     sign, data = parallel(SIGN), np.zeros(200, np.int64)
     sign(data, HEAVY)
     if not (child := os.fork()):
         sign(data, HEAVY)
         os._exit(len(set(data)))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 4
+    sign(data, HEAVY)
+    assert len(set(data)) == 4
 
 
 def test_flags_of_workers_reach_the_caller_once():

@@ -11,7 +11,7 @@ from lower.cpu.runtime import pool, run, shared, state, storage
 from lower.locks import COMPILER
 
 MODULES = (state, storage, pool, run)
-EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache")
+EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 
 _symbols: dict[str, int] = {}
 _threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
@@ -46,6 +46,12 @@ def empty_cache() -> None:
         ctypes.PYFUNCTYPE(None)(_symbols["accel_empty_cache"])()
 
 
+def _dismiss_workers() -> None:
+    """Python warns when a process forks while it has other threads."""
+    if _symbols:
+        ctypes.PYFUNCTYPE(None)(_symbols["accel_dismiss_workers"])()
+
+
 def _start_afresh() -> None:
     """A child has none of its parent's workers, and their locks may have been held."""
     threads = _threads.value
@@ -54,4 +60,4 @@ def _start_afresh() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(before=_dismiss_workers, after_in_child=_start_afresh)

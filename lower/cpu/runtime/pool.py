@@ -13,6 +13,7 @@ from lower.cpu.native.libc import (
     pthread_cond_signal,
     pthread_cond_wait,
     pthread_create,
+    pthread_join,
     pthread_mutex_init,
     pthread_mutex_lock,
     pthread_mutex_unlock,
@@ -32,7 +33,7 @@ from lower.cpu.native.words import (
     pause,
     stack,
 )
-from lower.cpu.runtime.shared import JOB, POOL, SEAT_BYTES, SEATS, TEAM
+from lower.cpu.runtime.shared import JOB, MAX_THREADS, POOL, SEAT_BYTES, SEATS, TEAM
 from lower.cpu.runtime.state import (
     Call,
     accel_get_flags,
@@ -51,9 +52,9 @@ WAKE_WORK = 2_500_000  # the least that repays waking one
 CHUNK_WORK = 200_000
 CHUNKS_PER_SHARE = 32
 SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps
-SPINS_PER_LOOK = 64  # at the clock
+SPINS_PER_LOOK = 256  # at the clock
 
-UNSTARTED, AWAKE, ASLEEP = 0, 1, 2
+UNSTARTED, AWAKE, ASLEEP, DISMISSED = range(4)
 MUTEX, CONDITION = 64, 128  # offsets in a seat
 LOW_HALF = (1 << 32) - 1
 
@@ -94,10 +95,7 @@ def recruit(wanted: Word, work: Word) -> Word:
 
 def wake(seat: Word, number: Word) -> Word:
     if atomic_load(seat.seat_state) == ASLEEP:
-        pthread_mutex_lock(seat + MUTEX)
-        atomic_swap(seat.seat_state, AWAKE)
-        pthread_mutex_unlock(seat + MUTEX)
-        pthread_cond_signal(seat + CONDITION)
+        tell(seat, AWAKE)
         return True
     seat.seat_number = number
     seat.seat_state = AWAKE
@@ -108,6 +106,27 @@ def wake(seat: Word, number: Word) -> Word:
         POOL.threads = number  # the system allows no more
         return False
     return True
+
+
+def tell(seat: Word, state: Word) -> None:
+    pthread_mutex_lock(seat + MUTEX)
+    atomic_swap(seat.seat_state, state)
+    pthread_mutex_unlock(seat + MUTEX)
+    pthread_cond_signal(seat + CONDITION)
+
+
+def accel_dismiss_workers() -> None:
+    """End their threads, unless a job is under way. The next large job starts new ones."""
+    if atomic_swap(POOL.pool_busy, 1):
+        return
+    for number in range(1, MAX_THREADS):
+        seat = SEATS + number * SEAT_BYTES
+        if atomic_load(seat.seat_state) == UNSTARTED:
+            break
+        tell(seat, DISMISSED)
+        pthread_join(seat.thread_handle, NULL)
+        seat.seat_state = UNSTARTED
+    atomic_swap(POOL.pool_busy, 0)
 
 
 def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: Word) -> None:
@@ -136,7 +155,7 @@ def lead(call: Call) -> None:
         spins += 1
         if spins % SPINS_PER_LOOK == 0:
             accel_poll(call)
-            if spins < 500 * SPINS_PER_LOOK:
+            if spins < 200 * SPINS_PER_LOOK:
                 sched_yield()
             else:
                 usleep(50)
@@ -168,11 +187,11 @@ def serve(seat: Word) -> None:
     call = stack(Call.BYTES)
     begin(call)
     call.in_task = True
-    while True:
+    while atomic_load(seat.seat_state) != DISMISSED:
         help_while_jobs_come(call, seat.seat_number)
         give_back_blocks(call)
         pthread_mutex_lock(seat + MUTEX)
-        atomic_swap(seat.seat_state, ASLEEP)
+        compare_and_swap(seat.seat_state, AWAKE, ASLEEP)
         while atomic_load(seat.seat_state) == ASLEEP:
             pthread_cond_wait(seat + CONDITION, seat + MUTEX)
         pthread_mutex_unlock(seat + MUTEX)
