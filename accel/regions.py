@@ -1,0 +1,61 @@
+"""Run a function that cannot be traced whole as Python around compiled regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from accel import config
+from accel.errors import FallbackWarning
+from accel.float_errors import warn_at
+from tracer.regions import Break, Part, Spawn, Splitter
+from tracer.trace import Unsupported
+
+__all__ = ["Break", "Part", "Regions"]
+
+
+class Regions:
+    """The split forms of one kernel's function. `spawn` makes a kernel of each region."""
+
+    def __init__(self, function: FunctionType, spawn: Spawn) -> None:
+        self._function = function
+        self._latest: tuple[Callable[..., Any], object] = function, None
+        self._splitter = Splitter(spawn, self._report)
+        self._has_warned = False
+
+    def split(
+        self, error: Unsupported, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Callable[..., Any]:
+        """What to call instead of the function, given why its trace failed on these arguments."""
+        run = self._splitter.split(self._function, error, args, kwargs)
+        if not error.raises:
+            self._latest = run, _version(self._function)
+        return run
+
+    def latest(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Make a call without guards: a split form is right for any arguments."""
+        run, version = self._latest
+        return (run if _version(self._function) == version else self._function)(*args, **kwargs)
+
+    @property
+    def breaks(self) -> list[Break]:
+        """What calls so far had to leave to Python."""
+        return list(self._splitter.breaks)
+
+    def parts(self) -> list[Part]:
+        """The regions that calls so far have compiled."""
+        return list(self._splitter.parts)
+
+    def _report(self, error: Exception) -> None:
+        config.debug_exception()
+        if not self._has_warned:
+            self._has_warned = True
+            name = self._function.__qualname__
+            message = f"accel could not split {name}, so more of it runs in NumPy: {error!r}"
+            warn_at(self._function, message, FallbackWarning)
+
+
+def _version(function: FunctionType) -> object:
+    """What a split form takes for granted. It keeps the code alive, and so its identity."""
+    return id(function.__code__), len(function.__defaults__ or ()), *(function.__kwdefaults__ or ())

@@ -1,0 +1,107 @@
+"""Turn divided blocks into plain syntax, and that into code that passes for the user's own."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any, TypeAlias
+
+from tracer.regions import borders, hoist, syntax
+from tracer.regions.divide import Divider, HelperCall, Region
+from tracer.regions.flow import NO_NAMES, Names
+from tracer.regions.scope import Scope
+from tracer.regions.syntax import Block
+
+Placeholder: TypeAlias = Region | HelperCall
+
+
+def expand(block: Block, divider: Divider, used: list[Placeholder]) -> Block:
+    """Write out the placeholders as they stand now. `used` gets those that are still called."""
+    merged: list[tuple[ast.stmt, Names]] = []
+    for statement in _flattened(block):
+        spent = divider.spent.get(statement, NO_NAMES)
+        if isinstance(statement, HelperCall):
+            statement = _helper_call(statement, used)
+        # Between two statements that Python runs, a temporary only costs time and memory.
+        while merged and (whole := hoist.put_back(merged[-1][0], statement)):
+            definition, more = merged.pop()
+            statement, spent = whole, (spent | more) - divider.scope.flow.of(definition).binds
+        merged.append((statement, spent))
+
+    result: Block = []
+    for statement, spent in merged:
+        if isinstance(statement, Region):
+            used.append(statement)
+            result += borders.call_site(statement)
+        else:
+            result.append(syntax.map_blocks(statement, lambda inner: expand(inner, divider, used)))
+            result += syntax.all_located(syntax.forget(spent), statement)
+    return result
+
+
+def _flattened(block: Block) -> Block:
+    result: Block = []
+    todo = block[::-1]
+    while todo:
+        statement = todo.pop()
+        if isinstance(statement, Region) and statement.pieces is not None:
+            todo += statement.pieces[::-1]
+        else:
+            result.append(statement)
+    return result
+
+
+def _helper_call(site: HelperCall, used: list[Placeholder]) -> ast.stmt:
+    if not site.pays:
+        return site.statement
+    used.append(site)
+    callee = syntax.located(syntax.call(borders.slot(site.slot), site.call.func), site.call)
+    return syntax.replaced(site.statement, {site.call: syntax.changed(site.call, func=callee)})
+
+
+def positional(names: Sequence[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def own_signature(scope: Scope) -> ast.arguments:
+    """The function's parameters, without annotations or defaults."""
+    given = scope.tree.args
+    bare = syntax.changed(given, defaults=[], kw_defaults=[None] * len(given.kwonlyargs))
+    return syntax.transformed(bare, lambda a: ast.arg(a.arg) if isinstance(a, ast.arg) else None)
+
+
+def driver_code(scope: Scope, signature: ast.arguments, body: Block, free: Names) -> CodeType:
+    """Code whose free variables are `free` and the slots, in the order of their names."""
+    cells = sorted({*free, borders.SLOTS})
+    head: Block = [ast.Nonlocal(cells)]
+    # A name that only regions bind here must still not be taken for a global.
+    for name in sorted(scope.locals - free):
+        head.append(ast.AnnAssign(syntax.store(name), ast.Constant(0), None, 1))
+    return compiled(scope, definition(scope, signature, head + body, scope.declared_global), cells)
+
+
+def definition(
+    scope: Scope, signature: ast.arguments, body: Block, written: Names
+) -> ast.FunctionDef:
+    """`written` are the globals that the body may bind."""
+    head: Block = [ast.Global(sorted(written))] if written else []
+    fields: dict[str, Any] = {"decorator_list": [], "returns": None}
+    tree = ast.FunctionDef(name=scope.code.co_name, args=signature, body=head + body, **fields)
+    return syntax.located(tree, ast.Pass(lineno=scope.code.co_firstlineno))
+
+
+def compiled(scope: Scope, tree: ast.FunctionDef, cells: Sequence[str] = ()) -> CodeType:
+    # Nested functions get their qualified names from this one. As a global, it has no prefix.
+    original = scope.code
+    named = syntax.changed(tree, name=original.co_qualname)
+    outer = syntax.changed(tree, args=positional(cells), body=[ast.Global([named.name]), named])
+    for part in (outer.args, outer.body[0]):
+        syntax.located(part, tree)
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    module = ast.Module([outer], [])
+    code: CodeType = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
+    for _ in range(2):
+        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return code.replace(co_name=original.co_name)

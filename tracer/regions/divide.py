@@ -1,0 +1,204 @@
+"""Group the statements that are not pinned into regions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tracer.regions import calls, hoist, syntax
+from tracer.regions.flow import NO_NAMES, Context, Names, Way
+from tracer.regions.names import mentions
+from tracer.regions.scope import Scope
+from tracer.regions.syntax import PREFIX, Block
+
+# Leaving one of these early runs more of its code, or it binds names in ways that we do not follow.
+_ALWAYS_PINNED = {
+    ast.Try: "a try statement",
+    ast.TryStar: "a try statement",
+    ast.Match: "a match statement",
+    ast.ClassDef: "a class definition",
+    ast.AsyncFunctionDef: "a coroutine definition",
+}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a region hands back when it is left in one way."""
+
+    certain: tuple[str, ...]
+    doubtful: tuple[str, ...]  # may be unbound, so each comes with a flag
+    dead: Names  # the driver's copies of these are stale, and nobody reads them
+
+
+class Region(ast.stmt):
+    """Stands in a driver's tree for a run of statements."""
+
+    body: Block
+    context: Context
+    inputs: tuple[str, ...]
+    doubtful_inputs: tuple[str, ...]  # may be unbound
+    outputs: dict[Way, Outputs]
+    slot: int  # where drivers find what to call
+    pieces: Block | None = None  # what drivers do instead of calling it, once that is settled
+
+    @property
+    def is_tail(self) -> bool:
+        """The function's result is all that it hands back."""
+        last = self.outputs.get(Way.RETURN)
+        return len(self.outputs) == 1 and last is not None and not last.certain + last.doubtful
+
+
+class HelperCall(ast.stmt):
+    """Stands for a pinned statement whose callee may be split in its turn."""
+
+    statement: ast.stmt
+    call: ast.Call
+    slot: int  # where drivers find the function from a callee to its split form
+    pays: bool = True
+
+
+class Divider:
+    """Divides the blocks of one function, and remembers what it decided about each statement."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.pins = hoist.Pins()
+        self.spent: dict[ast.stmt, Names] = {}  # temporaries that nothing reads after the statement
+        self.breaks: list[tuple[int, str]] = []  # line and reason, of those that syntax gives away
+        self._rigid: dict[ast.stmt, str] = {}
+
+    def divide(self, block: Block, context: Context, halve: bool = False) -> Block:
+        """The block with Regions for its runs. With `halve`, no run is left in one piece."""
+        result: Block = []
+        run: list[tuple[ast.stmt, Context]] = []
+
+        def close() -> None:
+            middle = len(run) // 2 if halve else 0
+            result.extend(self._region(run[:middle]) + self._region(run[middle:]))
+            run.clear()
+
+        for statement, own in self._settled(block, context):
+            effect = self.scope.flow.of(statement)
+            is_pinned = statement in self.pins.pinned
+            is_alone = is_pinned or not self.scope.volatile.isdisjoint(effect.reads)
+            if is_alone:
+                close()
+            if is_pinned:
+                result.append(self._pinned(statement, own))
+            else:
+                self._note_spent(statement, statement, own)
+                run.append((statement, own))
+            if is_alone or effect.binds & own.exposed:
+                close()
+        close()
+        return result
+
+    def _settled(self, block: Block, context: Context) -> Iterator[tuple[ast.stmt, Context]]:
+        """The statements, less what a region cannot hold or is known to fail on."""
+        for statement, own in self.scope.flow.contexts(block, context):
+            if statement in self.pins.pinned:
+                yield statement, own
+            elif pieces := self._taken_apart(statement, own):
+                yield from self._settled(pieces, own)
+            else:
+                yield statement, own
+
+    def _taken_apart(self, statement: ast.stmt, context: Context) -> Block | None:
+        is_simple = not isinstance(statement, syntax.COMPOUND)
+        reason = self._why_rigid(statement)
+        if not reason and is_simple and (found := calls.certain_break(statement, self.scope)):
+            self.breaks.append((statement.lineno, found[1]))
+            path = syntax.path_to(found[0], [statement])
+            return hoist.isolate([statement], path, self.scope, self.pins)
+        if reason := reason or self._why_not_here(statement, context):
+            if is_simple or type(statement) in _ALWAYS_PINNED:
+                self.breaks.append((statement.lineno, reason))
+            return hoist.open_up(statement, self.scope, self.pins)
+        return None
+
+    def _why_rigid(self, statement: ast.stmt) -> str:
+        """Why the statement has to run in the function's own frame, if it does."""
+        if statement not in self._rigid:
+            found = mentions(syntax.header_of(statement))
+            if type(statement) in _ALWAYS_PINNED:
+                reason = _ALWAYS_PINNED[type(statement)]
+            elif found.walrus:
+                reason = "an assignment expression"
+            elif shared := found.captured & self.scope.shared:
+                reason = f"a closure over {min(shared)}, which may be rebound"
+            else:
+                inner = (s for block in syntax.blocks_of(statement) for s in block)
+                reason = next(filter(None, map(self._why_rigid, inner)), "")
+            self._rigid[statement] = reason
+        return self._rigid[statement]
+
+    def _why_not_here(self, statement: ast.stmt, context: Context) -> str:
+        """A region works on copies of names. Say why somebody could tell, if they could."""
+        effect = self.scope.flow.of(statement)
+        is_simple = not isinstance(statement, syntax.COMPOUND)
+        if effect.deletes:
+            later = context.exposed.union(*(context.live[way] for way in effect.ways))
+            if missed := effect.deletes & later:
+                return f"deletes {min(missed)}, which is used later"
+        if (seen := effect.binds & context.exposed) and not _binds_at_once(statement):
+            return f"binds {min(seen)}, which a handler or a closure can see"
+        volatile = effect.reads & self.scope.volatile
+        if volatile and not (is_simple and calls.all_quiet([statement], self.scope)):
+            return f"reads {min(volatile)}, which a call may rebind"
+        return ""
+
+    def _pinned(self, statement: ast.stmt, context: Context) -> ast.stmt:
+        result = statement
+        if isinstance(statement, syntax.COMPOUND):
+            inner = self.scope.flow.inside(statement, context)
+            result = syntax.map_blocks(statement, lambda block: self.divide(block, inner[block[0]]))
+        elif call := self.pins.helper_calls.get(statement):
+            result = HelperCall()
+            result.statement, result.call = statement, call
+        self._note_spent(result, statement, context)
+        return result
+
+    def _note_spent(self, key: ast.stmt, statement: ast.stmt, context: Context) -> None:
+        names = self.scope.flow.of(statement).reads
+        if isinstance(statement, ast.For):
+            names |= mentions([statement.target]).binds
+        if Way.ON in self.scope.flow.of(statement).ways:
+            self.spent[key] = _temporaries(names) - context.live[Way.ON]
+
+    def _region(self, run: list[tuple[ast.stmt, Context]]) -> Block:
+        body = [statement for statement, _ in run]
+        if calls.work_in(body, self.scope) < calls.WORTH_TRACING:
+            return body
+        region = ast.copy_location(Region(), body[0])
+        region.body = body
+        region.context = context = replace(run[0][1], live=run[-1][1].live)
+        effect = self.scope.flow.of_block(body)
+        binds = (effect.binds | effect.deletes) & self.scope.locals
+        # A name that is read first but cannot be bound yet is simply the region's own.
+        needed = (effect.reads & self.scope.locals) - (binds - context.maybe_bound)
+        region.outputs = {}
+        for way, bound in sorted(effect.ways.items()):
+            live = context.live[way] | context.exposed
+            passed_through = (binds & live & context.bound) - bound
+            needed |= passed_through
+            certain = (binds & live & bound) | passed_through
+            replaced = (bound | effect.deletes) & binds & context.maybe_bound
+            dead = (replaced | _temporaries(needed)) - live
+            doubtful = tuple(sorted((binds & live) - certain))
+            region.outputs[way] = Outputs(tuple(sorted(certain)), doubtful, dead)
+        region.inputs = tuple(sorted(needed & context.bound))
+        region.doubtful_inputs = tuple(sorted(needed - context.bound))
+        return [region]
+
+
+def _temporaries(names: Names) -> Names:
+    return NO_NAMES.union(name for name in names if name.startswith(PREFIX))
+
+
+def _binds_at_once(statement: ast.stmt) -> bool:
+    """Nothing can fail between its first binding and its end."""
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(elts=targets)]) | ast.Assign(targets=targets):
+            return all(isinstance(target, ast.Name) for target in targets)
+    return isinstance(statement, ast.AugAssign)

@@ -1,0 +1,63 @@
+"""Arrays that no trace accepts: subclasses, other libraries' types, objects, dates.
+
+Every operation on one would be a break of its own, so all that they reach is pinned at once.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+import numpy as np
+
+from tracer.regions import syntax
+from tracer.regions.hoist import Pins
+from tracer.regions.names import last_name, mentions
+from tracer.regions.syntax import Block
+
+_TRACED_DTYPES = "?bBhHiIlLqQefdFD"
+_ARRAY_PROTOCOLS = ("__array_ufunc__", "__array_namespace__", "__dlpack__")
+_CONVERSIONS = frozenset(
+    ("array", "asarray", "ascontiguousarray", "astype", "filled", "float", "int", "len")
+) | {"numpy", "to_numpy", "toarray"}
+
+
+def is_foreign(value: object) -> bool:
+    if type(value) is np.ndarray:
+        dtype = value.dtype
+        return not (dtype.char in _TRACED_DTYPES and dtype.isnative and value.flags.aligned)
+    kind = type(value)
+    is_array = any(name in vars(base) for base in kind.__mro__ for name in _ARRAY_PROTOCOLS)
+    return is_array and not issubclass(kind, np.generic)
+
+
+def pin_users(block: Block, names: Iterable[str], pins: Pins) -> Block:
+    """Pin the statements that read the names, or values computed from them."""
+    reached = set(names)
+
+    def visit(statement: ast.stmt) -> ast.stmt:
+        found = mentions(syntax.header_of(statement))
+        is_user = not reached.isdisjoint(found.reads)
+        if is_user and not _converts(statement):
+            reached.update(found.binds)
+        else:
+            reached.difference_update(found.binds)
+        new = syntax.map_blocks(statement, lambda inner: [*map(visit, inner)])
+        holds_user = any(s in pins.pinned for inner in syntax.blocks_of(new) for s in inner)
+        return pins.add(new) if is_user or holds_user else statement
+
+    return [*map(visit, block)]
+
+
+def _converts(statement: ast.stmt) -> bool:
+    """It probably takes something ordinary out of the array. A wrong guess costs one more trace."""
+    match getattr(statement, "value", None):
+        case ast.Attribute(attr=name):
+            return name not in ("T", "real", "imag")
+        case ast.Subscript(slice=ast.Constant(value=str())):
+            return True
+        case ast.Subscript(value=ast.Attribute(attr="shape")):
+            return True
+        case ast.Call(func=callee):
+            return last_name(callee) in _CONVERSIONS
+    return False

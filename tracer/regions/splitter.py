@@ -1,0 +1,434 @@
+"""Refine regions as their traces fail, and keep the drivers that call them up to date."""
+
+from __future__ import annotations
+
+import ast
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tracer.python import source
+from tracer.regions import assemble, borders, calls, foreign, gain, hoist, syntax
+from tracer.regions.assemble import Placeholder
+from tracer.regions.divide import Divider, HelperCall, Region
+from tracer.regions.flow import NO_NAMES, Context, Names
+from tracer.regions.scope import Scope, can_split
+from tracer.regions.syntax import Block
+from tracer.trace import Trace, Unsupported
+
+Function: TypeAlias = Callable[..., Any]
+# Given each trace of a region and its arguments: what to run instead, or None to compile it.
+Advise: TypeAlias = Callable[[Trace | Unsupported, Sequence[object]], Function | None]
+Spawn: TypeAlias = Callable[[FunctionType, Advise], Function]  # makes a kernel of a region
+_T = TypeVar("_T")
+_U = TypeVar("_U")
+
+MOST_REFINEMENTS = 400  # per function; after that, a region that fails runs in Python whole
+MOST_VARIANTS = 8  # drivers per function, for different kinds of arguments
+# The call that finds the breaks nests deeper for each. From this depth, regions are also halved.
+_DEEP = 24
+
+_OMITTED = object()
+_lock = threading.RLock()  # never held while a kernel or the user's code runs
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+@dataclass(frozen=True)
+class Break:
+    """Something that Python runs, and why."""
+
+    reason: str
+    function: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """A region that is compiled."""
+
+    function: str
+    file: str
+    first_line: int
+    last_line: int
+    kernel: Function
+
+
+class Splitter:
+    """Splits one kernel's function, and the helpers in which it meets breaks."""
+
+    def __init__(self, spawn: Spawn, report: Callable[[Exception], None]) -> None:
+        self.spawn = spawn
+        self.breaks: dict[Break, None] = {}
+        self.parts: list[Part] = []
+        self.sites: list[_Site] = []
+        self._report = report  # of a fault of ours; the code in question then runs as it is
+        self._plans: dict[tuple[int, int], tuple[object, _Plan | None]] = {}
+
+    def split(
+        self,
+        function: FunctionType,
+        error: Unsupported,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> Function:
+        """A function that does the same as `function`, whose trace ended in `error`."""
+
+        def driver() -> Function:
+            plan = self.plan_of(function)
+            if plan is None or not error.frames:
+                self.note(error, function.__code__)
+                return function
+            return plan.outermost(function, error, args, kwargs)
+
+        return function if error.raises else self.carefully(driver, function)
+
+    def carefully(self, action: Callable[[], _T], otherwise: _U) -> _T | _U:
+        try:
+            with _lock:
+                return action()
+        except RecursionError:  # the expression is too deep for Python's compiler, or the stack is
+            return otherwise
+        except Exception as error:
+            self._report(error)
+            return otherwise
+
+    def plan_of(self, function: FunctionType) -> _Plan | None:
+        """Closures made from one `def` share a plan."""
+        key = id(function.__code__), id(function.__globals__)
+        if key not in self._plans:
+            owners = function.__code__, function.__globals__  # so that the ids stay theirs
+            self._plans[key] = owners, None
+            if (tree := source.tree_of(function)) and can_split(function, tree):
+                self._plans[key] = owners, _Plan(self, Scope(function, tree))
+        return self._plans[key][1]
+
+    def note(self, error: Unsupported, code: CodeType) -> None:
+        """Record a break where it is, which may be inside a helper."""
+        line = code.co_firstlineno
+        if error.frames:
+            function, node = error.frames[-1]
+            code, line = function.__code__, getattr(node, "lineno", line)
+        self.breaks[Break(error.reason, code.co_qualname, code.co_filename, line)] = None
+
+    def drop_idle_sites(self) -> None:
+        """Stop looking up callees in which nothing is left to compile."""
+        for site in self.sites:
+            if site.node.pays and not site.leads_to_region(set()):
+                site.node.pays = False
+                site.plan.changed(site.node)
+
+
+class _Plan:
+    """All that we made of one function."""
+
+    def __init__(self, splitter: Splitter, scope: Scope) -> None:
+        self.splitter, self.scope = splitter, scope
+        self.divider = Divider(scope)
+        self.slots: list[object] = [locals, _OMITTED]
+        self.cell = CellType(self.slots)
+        self.sites: dict[HelperCall, _Site] = {}
+        self.users: dict[Placeholder, dict[_Driver, None]] = {}
+        self.refinements = 0
+        self._variants: dict[object, Function] = {}
+        self._as_helper: _Driver | None = None
+
+    def outermost(
+        self,
+        function: FunctionType,
+        error: Unsupported,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> Function:
+        """The driver that stands in for the decorated function itself."""
+        code = self.scope.code
+        values = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | dict(kwargs)
+        shape = len(function.__defaults__ or ()), tuple(function.__kwdefaults__ or ())
+        # How a function divides depends on its flags, and on which arguments are arrays.
+        kinds = tuple((name, _kind(value)) for name, value in values.items())
+        key = shape, kinds if len(self._variants) < MOST_VARIANTS else None
+        if key not in self._variants:
+            self.splitter.note(error, code)
+            body, context = self.scope.body, self.scope.context
+            pieces = self.without_foreign(body, _foreign_among(values))
+            if pieces is None and (path := syntax.path_to(error.frames[0][1], body)):
+                pieces = hoist.isolate(body, path, self.scope, self.divider.pins)
+            block = self._defaults(function, *shape) + self.divide(pieces or body, context, 0)
+            driver = _Driver(self, block, None)
+            driver.function = stand_in = self.instance(driver.code, function)
+            stand_in.__defaults__ = (_OMITTED,) * shape[0]
+            stand_in.__kwdefaults__ = dict.fromkeys(shape[1], _OMITTED)
+            self._variants[key] = stand_in if driver.used else function
+        return self._variants[key]
+
+    def _defaults(self, function: FunctionType, count: int, keywords: tuple[str, ...]) -> Block:
+        """Statements that fetch omitted arguments from the function, as its defaults are then."""
+        code, owner = self.scope.code, borders.slot(self.new_slot(function))
+        last = reversed(code.co_varnames[: code.co_argcount])
+        places: list[tuple[str, str, int | str]] = [
+            *((name, "__defaults__", -1 - k) for k, name in zip(range(count), last, strict=False)),
+            *((name, "__kwdefaults__", name) for name in keywords if name in self.scope.parameters),
+        ]
+        block: Block = []
+        for name, table, key in places:
+            is_omitted = ast.Compare(syntax.load(name), [ast.Is()], [borders.slot(1)])
+            default = syntax.item(ast.Attribute(owner, table, ast.Load()), key)
+            block.append(ast.If(is_omitted, [syntax.assign([name], default)], []))
+        return syntax.all_located(block, self.scope.tree)
+
+    def as_helper(self) -> _Driver:
+        if self._as_helper is None:
+            self._as_helper = _Driver(
+                self, self.divide(self.scope.body, self.scope.context, 0), None
+            )
+        return self._as_helper
+
+    def instance(self, code: CodeType, function: FunctionType) -> FunctionType:
+        """A driver's code with the globals, cells and defaults of a function."""
+        cells = function.__closure__ or ()
+        position = code.co_freevars.index(borders.SLOTS)
+        closure = (*cells[:position], self.cell, *cells[position:])
+        made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+        made.__kwdefaults__ = function.__kwdefaults__
+        return made
+
+    def new_slot(self, value: object) -> int:
+        self.slots.append(value)
+        return len(self.slots) - 1
+
+    def divide(self, block: Block, context: Context, depth: int, halve: bool = False) -> Block:
+        """Divide a block, and give its placeholders something to call."""
+        block = self.divider.divide(block, context, halve)
+        for statement in syntax.statements_in(block):
+            if isinstance(statement, Region):
+                statement.slot = self.new_slot(_Refiner(self, statement, depth).kernel)
+            elif isinstance(statement, HelperCall):
+                self.sites[statement] = site = _Site(self, statement)
+                self.splitter.sites.append(site)
+                statement.slot = self.new_slot(site.enter)
+        code = self.scope.code
+        known = {(b.file, b.line) for b in self.splitter.breaks}
+        for line, reason in self.divider.breaks:
+            if (code.co_filename, line) not in known:
+                self.splitter.breaks[Break(reason, code.co_qualname, code.co_filename, line)] = None
+        self.divider.breaks.clear()
+        return block
+
+    def without_foreign(self, block: Block, names: Names) -> Block | None:
+        pieces = foreign.pin_users(block, names, self.divider.pins) if names else block
+        return None if pieces == block else pieces
+
+    def changed(self, placeholder: Placeholder) -> None:
+        for driver in self.users.pop(placeholder, ()):
+            driver.outdate()
+
+
+class _Driver:
+    """Code that runs a divided block: the whole function, or the pieces of a region."""
+
+    def __init__(self, plan: _Plan, block: Block, region: Region | None) -> None:
+        self.plan, self.block, self.region = plan, block, region
+        self.function: FunctionType | None = None
+        self._build()
+        if region is not None:
+            self.function = FunctionType(self.code, plan.scope.globals, closure=(plan.cell,))
+
+    def _build(self) -> None:
+        plan, scope = self.plan, self.plan.scope
+        used: list[Placeholder] = []
+        body = assemble.expand(self.block, plan.divider, used)
+        if self.region is None:
+            code = assemble.driver_code(scope, assemble.own_signature(scope), body, scope.free)
+        else:
+            body = borders.driver_body(self.region, body, syntax.call(borders.slot(0)))
+            signature = assemble.positional(borders.parameters(self.region))
+            code = assemble.driver_code(scope, signature, body, NO_NAMES)
+        self.code: CodeType = code
+        self.used = used
+        for placeholder in used:
+            plan.users.setdefault(placeholder, {})[self] = None
+        if self.function is not None:
+            self.function.__code__ = code
+
+    def outdate(self) -> None:
+        """Frames that are running go on with the old code, which stays right."""
+        if self.region is not None and self.region.pieces is self.block:
+            # Only such frames still call this driver, and they may never do so again.
+            self.plan.slots[self.region.slot] = self._rebuild_and_run
+        else:
+            self._build()
+
+    def _rebuild_and_run(self, *args: object) -> object:
+        assert self.region is not None and self.function is not None
+        self.plan.slots[self.region.slot] = self.function
+        self.plan.splitter.carefully(self._build, None)
+        return self.function(*args)
+
+
+class _Refiner:
+    """Makes a kernel of a region, and decides what happens when it is traced."""
+
+    def __init__(self, plan: _Plan, region: Region, depth: int) -> None:
+        self.plan, self.region, self.depth = plan, region, depth
+        self.has_compiled = False
+        self._stand_ins: dict[object, Function] = {}
+        self._origins: dict[ast.AST, ast.AST] = {}
+        scope = plan.scope
+        effect = scope.flow.of_block(region.body)
+        tree = assemble.definition(
+            scope,
+            assemble.positional(borders.parameters(region)),
+            borders.traceable_body(region, self._origins),
+            (effect.binds | effect.deletes) & scope.declared_global,
+        )
+        self.function = FunctionType(assemble.compiled(scope, tree), scope.globals)
+        source.register(self.function.__code__, tree)
+        self.kernel = plan.splitter.spawn(self.function, self.advise)
+
+    def advise(self, outcome: Trace | Unsupported, args: Sequence[object]) -> Function | None:
+        if isinstance(outcome, Trace):
+            return self.plan.splitter.carefully(partial(self._traced, outcome), None)
+        if outcome.raises:
+            return self.function
+        return self.plan.splitter.carefully(partial(self._failed, outcome, args), self.function)
+
+    def _traced(self, trace: Trace) -> Function | None:
+        if not gain.pays(trace.program):
+            self._settle(self.region.body, self.function)
+            return self.function
+        if not self.has_compiled:
+            self.has_compiled = True
+            code, body = self.plan.scope.code, self.region.body
+            lines = min(s.lineno for s in body), max(s.end_lineno or s.lineno for s in body)
+            self.plan.splitter.parts.append(
+                Part(code.co_qualname, code.co_filename, *lines, self.kernel)
+            )
+        return None
+
+    def _failed(self, error: Unsupported, args: Sequence[object]) -> Function:
+        plan, region = self.plan, self.region
+        names = _foreign_among(dict(zip(borders.parameters(region), args, strict=True)))
+        node = error.frames[0][1] if error.frames else None
+        key = node, names
+        if key not in self._stand_ins:
+            plan.splitter.note(error, plan.scope.code)
+            plan.refinements += 1
+            block, is_final = region.body, True
+            if node is not None and plan.refinements <= MOST_REFINEMENTS:
+                pieces = plan.without_foreign(region.body, names)
+                is_final = pieces is None  # the next call may bring ordinary arrays
+                pieces = pieces or self._around(node)
+                halve = pieces is None or self.depth >= _DEEP
+                block = plan.divide(pieces or region.body, region.context, self.depth + 1, halve)
+            function = _Driver(plan, block, region).function
+            assert function is not None
+            self._stand_ins[key] = function
+            if is_final:
+                self._settle(block, function)
+        return self._stand_ins[key]
+
+    def _around(self, node: ast.AST) -> Block | None:
+        """The region's statements with the break pinned; None if it cannot be placed."""
+        body, scope, pins = self.region.body, self.plan.scope, self.plan.divider.pins
+        path = syntax.path_to(self._origins.get(node, node), body)
+        return hoist.isolate(body, path, scope, pins) if path else self._around_outputs()
+
+    def _around_outputs(self) -> Block | None:
+        """The trace got through, but a compiled region cannot hand back one of its values."""
+        body, scope, pins = self.region.body, self.plan.scope, self.plan.divider.pins
+        wanted = {n for out in self.region.outputs.values() for n in (*out.certain, *out.doubtful)}
+        for statement in body:
+            if len(body) == 1 or (
+                _makes_code(statement) and scope.flow.of(statement).binds & wanted
+            ):
+                value = statement.value if isinstance(statement, ast.Assign) else statement
+                return hoist.isolate(body, syntax.path_to(value, body), scope, pins)
+        return None
+
+    def _settle(self, pieces: Block, stand_in: Function) -> None:
+        """Do without the kernel from now on, unless it has been of use for other arguments."""
+        if not self.has_compiled and self.region.pieces is None:
+            self.region.pieces = pieces
+            self.plan.slots[self.region.slot] = stand_in
+            self.plan.changed(self.region)
+            self.plan.splitter.drop_idle_sites()
+
+
+class _Site:
+    """A call that Python makes. If the callee is the user's, a split form of it is called."""
+
+    def __init__(self, plan: _Plan, node: HelperCall) -> None:
+        self.plan, self.node = plan, node
+        self._has_run = False
+        self._drivers: dict[int, _Driver] = {}  # by the identity of the callee's code
+
+    def enter(self, callee: Any) -> Any:
+        kind = type(callee)
+        if kind is FunctionType:
+            driver = self._drivers.get(id(callee.__code__))
+            if driver is None or driver.plan.scope.globals is not callee.__globals__:
+                driver = self.plan.splitter.carefully(partial(self._meet, callee), None)
+            return callee if driver is None else driver.plan.instance(driver.code, callee)
+        if kind is MethodType:
+            return MethodType(self.enter(callee.__func__), callee.__self__)
+        if kind is partial:
+            return partial(self.enter(callee.func), *callee.args, **callee.keywords)
+        method = next((vars(c)["__call__"] for c in kind.__mro__ if "__call__" in vars(c)), None)
+        if type(method) is FunctionType:
+            return MethodType(self.enter(method), callee)
+        if not self._has_run:
+            self.plan.splitter.carefully(partial(self._meet, None), None)
+        return callee
+
+    def _meet(self, function: FunctionType | None) -> _Driver | None:
+        splitter, driver = self.plan.splitter, None
+        if function and not _in_library(function) and (plan := splitter.plan_of(function)):
+            self._drivers[id(function.__code__)] = driver = plan.as_helper()
+        if driver is not None or not self._has_run:
+            self._has_run = True
+            splitter.drop_idle_sites()
+        return driver
+
+    def leads_to_region(self, seen: set[_Site]) -> bool:
+        seen.add(self)
+        for driver in self._drivers.values():
+            for placeholder in driver.used:
+                if isinstance(placeholder, Region):
+                    return True
+                site = driver.plan.sites[placeholder]
+                if site not in seen and site.leads_to_region(seen):
+                    return True
+        return not self._has_run
+
+
+def _in_library(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).partition(".")[0] in calls.LIBRARIES
+
+
+def _makes_code(statement: ast.stmt) -> bool:
+    kinds = ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.Import, ast.ImportFrom
+    return isinstance(statement, kinds) or isinstance(getattr(statement, "value", None), kinds)
+
+
+def _foreign_among(values: Mapping[str, object]) -> Names:
+    return frozenset(name for name, value in values.items() if foreign.is_foreign(value))
+
+
+def _kind(value: object) -> object:
+    if value is None or type(value) is bool:
+        return value
+    return "foreign" if foreign.is_foreign(value) else "array" if type(value) is np.ndarray else ""
