@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
 from tracer.effects import Effects
-from tracer.endings import Ending
+from tracer.endings import Ending, raising
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, is_op, read
 from tracer.ir.facts import Facts
@@ -255,6 +255,15 @@ class Builder(Knowledge):
         self.emit(Check(condition, ending, protects))
         if protects and condition is not FALSE:
             self.assume(condition)
+
+    def expect(self, condition: Expr, exception: str) -> None:
+        """Like `check` with a reason, for a limit that real programs do not meet.
+
+        After a visible write it raises NotImplementedError, and so is no cause for refusal.
+        """
+        message = f"line {self.line}: @kernel cannot run {exception}; remove the decorator"
+        loud = raising(NotImplementedError, message)
+        self.check(condition, exception if self.is_fixed(condition) else loud)
 
     def raises(self, reason: object) -> NoReturn:
         """Give up, because Python raises if it gets here."""

@@ -104,7 +104,7 @@ class Effects:
         return any(func in self._visible for s in inner for func in _targets(s))
 
     def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
-        """The pairs of inputs whose overlap matters: those that do overlap, and guards for the rest."""
+        """Of the pairs of inputs with a written one: those that overlap, and guards for the rest."""
         pairs, guards = [], []
         for a, b in itertools.combinations(self.inputs, 2):
             if a in written or b in written:

@@ -20,7 +20,10 @@ PYTHON_DTYPES: dict[type, DType] = {
     float: np.dtype(np.float64),
     complex: np.dtype(np.complex128),
 }
-BINARY_OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor"]
+BINARY_OPERATORS = [
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
+    *("lshift", "rshift", "and", "or", "xor"),
+]
 COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
 UNARY_OPERATORS = ["neg", "pos", "abs", "invert"]
 

@@ -18,7 +18,7 @@ from tracer.ir.index import AXES
 from tracer.trace import Unsupported
 from tracer.values import Scalar, expr_of, index_of, is_number, scalar, static_int, type_of
 
-MISSING: Any = np._NoValue  # type: ignore[attr-defined]
+MISSING: Any = np._NoValue
 MAX_LITERAL_ITEMS = 1024
 MAX_EXTENT = 2**48
 

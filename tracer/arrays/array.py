@@ -125,6 +125,8 @@ class Array(Traced):
         target = self.locate(at)
         if self.lens and combine:
             raise Unsupported("accumulating into a view of another dtype")
+        if self.lens and self.func.dtype.kind == "b":
+            raise Unsupported("writing booleans through a view of another dtype")
         if self.lens is ops.BITCAST:
             value = apply(ops.BITCAST, (value,), self.func.dtype)
         elif self.lens:

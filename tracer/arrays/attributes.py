@@ -145,7 +145,7 @@ def _asks_about_types(function: Callable[..., Any]) -> Callable[..., Any]:
     return ask
 
 
-_TYPE_QUESTIONS = """result_type promote_types can_cast issubdtype isdtype finfo iinfo dtype isscalar
-    iscomplexobj isrealobj"""
+_TYPE_QUESTIONS = """result_type promote_types can_cast issubdtype isdtype finfo iinfo dtype
+    isscalar iscomplexobj isrealobj"""
 for _name in _TYPE_QUESTIONS.split():
     FUNCTIONS[getattr(np, _name)] = _asks_about_types(getattr(np, _name))

@@ -29,6 +29,7 @@ from tracer.arrays.registry import FUNCTIONS, implements
 from tracer.arrays.selection import is_lazy
 from tracer.arrays.views import expand_dims
 from tracer.builder import current
+from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, DType, Expr, all_of, cast, const, where
 from tracer.ir.index import AXES
@@ -276,7 +277,7 @@ def arange(*args: Any, dtype: Any = None, device: Any = None, **named: Any) -> A
         return _integer_range(start, stop, step, dtype)
     if dtype.kind != "f" or any(dtype_of(x) not in (INDEX, FLOAT) for x in (start, stop, step)):
         raise Unsupported("arange of these types")
-    return _float_range(*(convert(x, FLOAT) for x in (start, stop, step)), dtype)
+    return _float_range(convert(start, FLOAT), convert(stop, FLOAT), convert(step, FLOAT), dtype)
 
 
 def _integer_range(start: Any, stop: Any, step: Any, dtype: DType) -> Array:
@@ -286,15 +287,15 @@ def _integer_range(start: Any, stop: Any, step: Any, dtype: DType) -> Array:
     ):
         _check_narrow_bounds(start, stop, step)
     first, end, stride = (index_of(x) for x in (start, stop, step))
-    too_large = "arange of huge numbers"
     for e in (first, end, stride):
-        builder.check(index.within(e, -MAX_EXTENT, MAX_EXTENT), too_large)
+        builder.expect(index.within(e, -(2**61), 2**61), "arange of numbers beyond 2**61")
     sign = -1 if builder.ensure(index.less(stride, 0)) else 1
     size = index.mul(stride, sign)
     builder.check(index.at_least(size, 1), "the step of arange is zero or changes sign")
     length = index.mul(index.sub(end, first), sign)
     if not builder.ensure(index.at_least(length, 0)):
         length = index.maximum(length, 0)
+    builder.expect(index.at_least(MAX_EXTENT, length), "arange over more than 2**48 numbers")
     length = length if size is index.ONE else index.ceil_quotient(length, size)
     value = index.add(first, index.mul(stride, AXES[0]))
     if dtype.kind == "f" and dtype != FLOAT:
@@ -313,16 +314,16 @@ def _check_narrow_bounds(start: Any, stop: Any, step: Any) -> None:
         if dtype.kind not in "iu":
             raise Unsupported("arange of these types")
         valid = all_of(*(fits(e, dtype) for e in (first, index_of(other), result)))
-        current().check(valid, "the length of an arange wraps")
+        current().expect(valid, "an arange whose length wraps in the dtype of its bounds")
 
 
 def _float_range(start: Expr, stop: Expr, step: Expr, dtype: DType) -> Array:
     builder = current()
-    builder.check(element("not_equal", step, 0), "the step of arange is zero")
+    builder.check(element("not_equal", step, 0), raising(ZeroDivisionError, "division by zero"))
     distance = element("subtract", stop, start)
     steps = element("divide", distance, step)
     ordinary = element("logical_xor", element("equal", steps, 0), element("not_equal", distance, 0))
-    builder.check(
+    builder.expect(
         all_of(element("less", element("fabs", steps), MAX_EXTENT), ordinary),
         "arange of extreme numbers",
     )

@@ -139,7 +139,8 @@ def points_of(subscript: Subscript) -> Points:
     last = first + len(common)
     places = {dim: k if k < first else k + len(common) for k, dim in enumerate(others)}
 
-    at, checks = [], []
+    at: list[Expr] = []
+    checks = []
     for dim, extent in enumerate(view.extents):
         if dim in places:
             at.append(AXES[places[dim]])

@@ -81,7 +81,7 @@ def _extent(sizes: tuple[Sym, ...], dim: int, value: np.ndarray[Any, Any]) -> Ex
 
 
 def _order(shape: tuple[int, ...], steps: list[int]) -> list[int]:
-    """The dimensions from the largest stride to the least; those that have none keep their place."""
+    """The dimensions from the largest stride to the least; those with none stay in place."""
     moving = [d for d, n in enumerate(shape) if n > 1 and steps[d] and 0 not in shape]
     by_stride = iter(sorted(moving, key=lambda d: -abs(steps[d])))
     return [next(by_stride) if d in moving else d for d in range(len(shape))]
@@ -100,7 +100,8 @@ def _strides(
     dense = index.dense_strides([n if d in moving else ONE for d, n in enumerate(extents)], order)
     contiguous = all(builder.hint(dense[d]) == steps[d] for d in moving)
     strides = list(dense) if contiguous else [ZERO] * len(shape)
-    distinct, inner, span = TRUE, ONE, ZERO
+    distinct: Expr = TRUE
+    inner, span = ONE, ZERO
     for dim in moving:
         sign = 1 if steps[dim] > 0 else -1
         if contiguous or abs(steps[dim]) == 1:

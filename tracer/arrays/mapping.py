@@ -57,7 +57,7 @@ def elementwise(
 def elementwise_into(
     out: Array, compute: Callable[..., Expr], *operands: Any, where: Any = True
 ) -> Array:
-    """Write `compute(*elements)`, cast to the dtype of `out`, wherever the booleans `where` hold."""
+    """Write `compute(*elements)`, cast to the dtype of `out`, wherever `where` is true."""
     renewable = isinstance(out, Selection) and out.is_lazy and out.is_renewable and where is True
     if renewable and (masked := common_mask([out, *operands])):
         assert isinstance(out, Selection)

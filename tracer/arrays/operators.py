@@ -163,9 +163,9 @@ def _array_power(base: Any, exponent: Any, out: Array | None) -> Any:
     usual = np.result_type(base.dtype, stand_in(exponent))
     for value, cut in cuts.items():
         # Only a square root has other values than power; a real float one may be handled there.
-        if cut and (cut[1] != usual or (value == 0.5 and usual.kind == "c")):
-            if current().decide(element("equal", exponent.expr, value)) is not False:
-                return _array_power(base, _known(exponent), out)
+        differs = cut and (cut[1] != usual or (value == 0.5 and usual.kind == "c"))
+        if differs and current().decide(element("equal", exponent.expr, value)) is not False:
+            return _array_power(base, _known(exponent), out)
     if cuts[0.5] and usual.kind == "f":
         power = convert(exponent, usual)
         half = element("equal", exponent.expr, 0.5)

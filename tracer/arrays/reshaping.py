@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def _mergeable(array: Array, groups: _Groups) -> Expr:
         *(
             index.equal(array.steps[outer], index.mul(array.steps[inner], array.extents[inner]))
             for dims, _ in groups
-            for outer, inner in zip(dims, dims[1:], strict=False)
+            for outer, inner in pairwise(dims)
         )
     )
 
@@ -101,7 +102,8 @@ def _copy(array: Array) -> Array:
 def reshaped(array: Array, extents: Sequence[Expr], copy: bool | None = None) -> Array:
     """The elements in C order under extents of the same size."""
     builder = current()
-    source = _copy(array) if copy else array.reshaped or array
+    array = _copy(array) if copy else array
+    source = array if array.reshaped is None else array.reshaped
     groups = _groups(source.extents, extents, _identical)
     if not builder.ensure(_mergeable(source, groups)):
         source = array
@@ -148,10 +150,9 @@ def _wanted_extents(array: Array, shape: Any) -> list[Expr]:
 def _is_fortran(array: Array, order: Any) -> bool:
     if order in ("K", "k"):
         current().raises("order 'K' is not permitted for reshaping")
-    return (
-        (order is not None
-        and order_like(array, order) != list(range(array.ndim)))
-        or order in ("F", "f")
+    return (order is not None and order_like(array, order) != list(range(array.ndim))) or order in (
+        "F",
+        "f",
     )
 
 

@@ -110,7 +110,7 @@ class Selection(Array):
     """An array whose `axis` runs over the true elements of a mask.
 
     `dense` has the mask's axes in place of that one, and is defined only where the mask holds.
-    Asking for the storage compacts it, back where it was made; it is an ordinary array from then on.
+    Asking for the storage compacts it, back where it was made; from then on it is a plain array.
     """
 
     def __init__(self, mask: Mask, axis: int, dense: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import Expr, all_of, where
+from tracer.ir.expr import INDEX, Expr, all_of, const, is_op, where
 from tracer.ir.index import ONE, ZERO
 from tracer.values import index_of
 
@@ -82,4 +82,17 @@ def to_span(key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
 def _is_one_wide(key: slice) -> bool:
     if key.start is None or key.stop is None:
         return False
-    return index.sub(index_of(key.stop), index_of(key.start)) is ONE
+    start, stop = (_before_widening(index_of(bound)) for bound in (key.start, key.stop))
+    if start.dtype != stop.dtype:
+        return False
+    if start.dtype == INDEX and index.sub(stop, start) is ONE:
+        return True
+    return (
+        is_op(stop, "add")
+        and start.dtype.kind == "i"
+        and stop.args == (start, const(1, start.dtype))
+    )
+
+
+def _before_widening(e: Expr) -> Expr:
+    return e.args[0] if is_op(e, "cast") and e.args[0].dtype.kind == "i" else e

@@ -164,7 +164,7 @@ def _exact_comparison(
         elif not np.iinfo(loop[k]).min <= x <= np.iinfo(loop[k]).max:
             sign = 1 if x > 0 else -1
             outcome = const(ufunc(0, sign) if k else ufunc(sign, 0), BOOL)
-            return [operands[1 - k]], lambda _: outcome
+            return [outcome, operands[1 - k]], lambda known, _: known
     return None
 
 

@@ -235,9 +235,9 @@ def view(a: Any, dtype: Any = np.ndarray) -> Any:
     if dtype is None:
         raise Unsupported("view(None)")
     wanted, own = to_dtype(dtype), a.dtype
-    if wanted != own and (wanted.itemsize != own.itemsize or {"b", "c"} & {wanted.kind, own.kind}):
-        if not (own.kind == "b" and wanted.itemsize == 1):
-            raise Unsupported(f"a view of {own} as {wanted}")
+    reinterprets = wanted.itemsize == own.itemsize and wanted.kind in "iuf" and own.kind != "c"
+    if wanted != own and not reinterprets:
+        raise Unsupported(f"a view of {own} as {wanted}")
     if not isinstance(a, Array):
         return a if wanted == own else scalar(apply(ops.BITCAST, (expr_of(a),), wanted))
     if a.lens not in (None, ops.BITCAST):
