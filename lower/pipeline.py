@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lower.context import Context, Options
@@ -12,23 +13,41 @@ from lower.schedule.dead import drop_dead_code
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
 from lower.schedule.overlap import separate_overlaps
+from lower.schedule.parallelize import parallelize_loops
+from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
 from lower.schedule.simplify import drop_unit_axes, simplify
+from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
 from lower.target import Target
 from tracer.ir.program import Program
 from tracer.ir.verifier import verify
 
 # Each takes and gives the tracer's IR, so the interpreter can check any of them.
-PASSES = (
+Pass = Callable[[Program, Context], Program]
+
+FUSION = (
     drop_unit_axes,
     fold_initial_values,
     name_versions,
     drop_dead_code,  # before inlining, so that dead readers do not count as uses
     inline_producers,
     simplify,
+)
+
+
+def _loops_as_array_code(program: Program, context: Context) -> Program:
+    widened = vectorize_loops(program, context)
+    return program if widened is program else _run(FUSION, widened, context)
+
+
+PASSES = (
+    *FUSION,
+    _loops_as_array_code,  # once fusion has rid their bodies of temporaries
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
+    parallelize_loops,
+    tile_recurrences,
     group_and_tile,
     drop_dead_code,
 )
@@ -52,8 +71,8 @@ class Lowered:
         )
 
 
-def schedule(program: Program, context: Context) -> Program:
-    for run in PASSES:
+def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
+    for run in passes:
         program = run(program, context)
         if context.options.verify:
             verify(program)
@@ -62,6 +81,6 @@ def schedule(program: Program, context: Context) -> Program:
 
 def lower(program: Program, target: Target, options: Options | None = None) -> Lowered:
     context = Context(target, options or Options())
-    scheduled = schedule(program, context)
+    scheduled = _run(PASSES, program, context)
     loops, layouts = build_loops(scheduled, context)
     return Lowered(scheduled, loops, layouts, context.notes)

@@ -13,12 +13,13 @@ from collections.abc import Iterable, Sequence
 
 from lower.context import Context
 from lower.errors import LayoutError
-from lower.layout.rules import RULES, Rule, declared_order
+from lower.layout.rules import RULES, Rule
 from lower.layout.seeds import seed_strength
 from lower.layout.shared import SharedLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Instruction, Layout, Nest, Tensor, Transfer, tile_program
 from lower.layout.validation import insert_conversions, validate
+from lower.schedule.accesses import stride_order
 from tracer.ir import index
 from tracer.ir.expr import Func
 
@@ -51,7 +52,7 @@ def _pinned(layouts: Layouts) -> dict[Tensor, Layout]:
             # Collapsed axes count on the dense layout that the scratch was declared with.
             slopes = (index.slope(e, var) for e in t.access.index for var in nest.axes)
             if t.shared and not any(e.funcs for e in t.access.index) and None in slopes:
-                pinned[t.access.func] = SharedLayout(tuple(declared_order(t.access.func)))
+                pinned[t.access.func] = SharedLayout(tuple(stride_order(t.access.func)))
     return pinned
 
 

@@ -10,7 +10,8 @@ from lower.layout.state import Layouts
 def describe_layouts(layouts: Layouts) -> Iterator[str]:
     for nest in layouts.program.nests:
         names = ", ".join(d.func.name for d in nest.statement.definitions)
-        yield f"line {nest.statement.line}, {names}: {layouts.known[nest]} ({layouts.chosen_by[nest]})"
+        layout = f"{layouts.known[nest]} ({layouts.chosen_by[nest]})"
+        yield f"line {nest.statement.line}, {names}: {layout}"
         for value, needed in layouts.conversions:
             if value.nest is nest:
                 yield f"  conversion from {layouts.known[value]} to {needed}"

@@ -21,9 +21,8 @@ from lower.layout.tensors import (
     Transfer,
     Value,
 )
-from lower.schedule.accesses import is_small, typical
+from lower.schedule.accesses import is_small, stride_order
 from tracer.ir import index
-from tracer.ir.expr import Func
 
 Proposal: TypeAlias = dict[Tensor, Layout]
 _CACHE_LINE = 64
@@ -102,7 +101,7 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
     tile, func = layouts.register(i.nest), i.access.func
     if not i.shared or tile is None or func in layouts.known:
         return {}
-    order = declared_order(func)
+    order = stride_order(func)
     if tile.spatial and (axis := tile.spatial[-1].axis) is not None:
         slopes = [index.slope(e, i.nest.axes[axis]) for e in i.access.index]
         if slopes.count(index.ONE) == 1 and None not in slopes:
@@ -110,10 +109,6 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
     padded = len(order) > 1 and not is_small(func.extents[order[-1]])
     unit = _CACHE_LINE // func.dtype.itemsize if padded else 1
     return {func: SharedLayout(tuple(order), unit)}
-
-
-def declared_order(func: Func) -> list[int]:
-    return sorted(range(func.ndim), key=lambda dim: -typical(func.strides[dim]))
 
 
 def default_tile(i: Store, layouts: Layouts) -> Proposal:

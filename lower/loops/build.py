@@ -13,7 +13,7 @@ from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
 from lower.schedule.blocks import Place, entry_facts, map_inner
-from lower.schedule.cost import work
+from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Func, negation
@@ -23,22 +23,18 @@ from tracer.ir.program import (
     Block,
     Check,
     Exit,
-    Extern,
     For,
     If,
     Leave,
-    Let,
     Parallel,
     Program,
     Realize,
     Statement,
     While,
 )
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import map_operands
 
-_STATEMENT_WORK = 32  # of one scalar statement, which no vector shares
-_UNKNOWN_WORK = 1 << 12  # of a nest or a call whose size only the turn itself finds out
-_SHORT_LOOP = 64  # turns; a loop that is known to be this short leaves polling to the one around it
+_SLIGHT_WORK = 1 << 14
 
 
 def build_loops(program: Program, context: Context) -> tuple[Program, list[Layouts]]:
@@ -55,8 +51,6 @@ class _Builder:
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
         self.on_stack: set[Func] = set()
-        loops = (s for s in statements_in(program.body) if isinstance(s, For | While))
-        self.repeated = {t for s in loops for t in statements_in(s.body) if isinstance(t, Parallel)}
 
     def block(self, block: Block, place: Place) -> Block:
         block = allocate_late(block)
@@ -118,29 +112,20 @@ class _Builder:
         elif isinstance(s, Check):
             condition = evaluate(s.condition)
             frame.add(If(negation(condition), self._statement(s.failure, s.failure), line=s.line))
-        elif isinstance(s, For | While):
-            assert isinstance(lowered, For | While)
+        elif isinstance(s, For | Parallel | While):
+            assert isinstance(lowered, For | Parallel | While)
             frame.add(replace(lowered, body=(*_poll(s), *lowered.body)))
         else:
             frame.add(map_operands(lowered, evaluate))
-        if s in self.repeated and isinstance(s, Parallel):
-            frame.add(Poll(s.work))
         return frame.block
 
 
-def _poll(loop: For | While) -> Block:
-    """Count one turn of a loop, as far as its work is known when the turn begins."""
-    turns = index.static(loop.extent) if isinstance(loop, For) else None
-    inner = list(statements_in(loop.body))
-    heavy = [s for s in inner if isinstance(s, Extern) or (isinstance(s, Realize) and s.domain)]
-    if turns is not None and turns <= _SHORT_LOOP and not heavy:
+def _poll(loop: For | Parallel | While) -> Block:
+    """Count one turn of a loop. A short and cheap one leaves that to the loop around it."""
+    amount = turn_work(loop)
+    total = None if isinstance(loop, While) else index.static(index.mul(loop.extent, amount))
+    if total is not None and total < _SLIGHT_WORK:
         return ()
-    bound = {s.sym for s in inner if isinstance(s, Let)} | {
-        s.var for s in inner if isinstance(s, For | Parallel)
-    }
-    total = index.of(_STATEMENT_WORK * len(inner))
-    for s in heavy:
-        amount = work(s) if isinstance(s, Realize) else None
-        known = amount is not None and bound.isdisjoint(amount.free)
-        total = index.add(total, index.maximum(amount, 0) if known and amount else _UNKNOWN_WORK)
-    return (Poll(total),)
+    if isinstance(loop, Parallel) and not any(isinstance(s, For | While) for s in loop.body):
+        amount = index.quotient(loop.work, loop.extent)  # the lengths of a tile are not yet known
+    return (Poll(amount),)

@@ -14,7 +14,7 @@ from lower.layout.validation import working_layout
 from lower.loops.frames import Frame, Lowering, Point
 from lower.loops.ir import Assign, Combine, Convert, Lanes, Register, Store
 from lower.loops.stepping import Position, Stepper
-from lower.schedule.accesses import stride_along
+from lower.schedule.accesses import may_regroup, stride_along
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, TRUE, DType, Expr, Sym, all_of, apply, cast, choose, const
 from tracer.ir.program import Block, Definition, Let
@@ -166,8 +166,8 @@ class _NestBuilder:
         definitions = self.nest.statement.definitions
         reductions = [k for k, store in enumerate(self.stores) if isinstance(store, Reduce)]
         self.accumulators = {
-            tuple(offsets.values()): [self._start(frame, at, k) for k in reductions]
-            for offsets, _ in at.slots()
+            tuple(offsets.values()): [self._start(frame, at, k, point) for k in reductions]
+            for offsets, point in at.slots()
         }
         every = [a for group in self.accumulators.values() for a in group]
 
@@ -187,11 +187,11 @@ class _NestBuilder:
             for a in self.accumulators[tuple(offsets.values())]:
                 self._finish(frame, a, definitions[a.which], point)
 
-    def _start(self, frame: Frame, at: Position, which: int) -> _Accumulators:
+    def _start(self, frame: Frame, at: Position, which: int, point: Point) -> _Accumulators:
         d = self.nest.statement.definitions[which]
         assert d.combine is not None
         dtype, varying = d.func.dtype, self.tile.lanes > 1
-        sums = d.combine.name == "add" and dtype.kind in "fc"
+        sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d)
 
         def register(dtype: DType) -> Register:
             assert d.combine is not None
@@ -200,15 +200,13 @@ class _NestBuilder:
             return new
 
         opened = replace(at, origins=dict.fromkeys(self.nest.reduced, index.ZERO))
-        running = {
-            tuple(offsets[var] for var in self.nest.reduced): register(
-                _RUNNING.get(dtype.char, dtype)
-            )
-            for offsets, _ in opened.slots()
-        }
-        return _Accumulators(
-            which, running, register(_TOTAL.get(dtype.char, dtype)) if sums else None
-        )
+        slots = [tuple(offsets[var] for var in self.nest.reduced) for offsets, _ in opened.slots()]
+        wide = dtype if d.in_order else _RUNNING.get(dtype.char, dtype)
+        running = {slot: register(wide) for slot in slots}
+        if not may_regroup(d):
+            frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
+        total = register(_TOTAL.get(dtype.char, dtype)) if sums else None
+        return _Accumulators(which, running, total)
 
     def _fold(self, frame: Frame, a: _Accumulators, restart: bool = False) -> Expr:
         """Combine the running accumulators, and add them to the total if there is one."""
@@ -237,10 +235,15 @@ class _NestBuilder:
         if bits:
             frame.add(Combine(sym := Sym("across", value.dtype), d.combine, value, bits))
             value = sym
+        if may_regroup(d):
+            before = cast(_value_before(frame, d, point), value.dtype)
+            value = apply(d.combine, (before, value), value.dtype)
         address = frame.address(d.func, frame.evaluate(list(d.index), point))
-        before = d.initial or frame.load(d.func, address)
-        value = apply(d.combine, (cast(before, value.dtype), value), value.dtype)
         frame.add(Store(d.func, address, cast(value, d.func.dtype)))
+
+
+def _value_before(frame: Frame, d: Definition, point: Point) -> Expr:
+    return d.initial or frame.load(d.func, frame.address(d.func, frame.evaluate([*d.index], point)))
 
 
 def store_element(frame: Frame, d: Definition, point: Point) -> None:

@@ -121,7 +121,7 @@ class Stepper:
             self.on_block(frame, at)
 
     def _split(self, frame: Frame, at: Position, var: Sym, rest: list[Sym]) -> None:
-        """The last axis whose tiles can overhang: whole tiles first, then the vectors around them."""
+        """The last axis whose tiles can overhang: whole tiles, then the vectors around them."""
         extent, size, width = at.nest.extents[var], at.size(var), at.width(var)
         interior = self._interior(at, var)
         low, high = index.ZERO, extent

@@ -109,7 +109,15 @@ def memory_order(s: Realize) -> list[Sym]:
         free = (b for b in order if all(outer_votes[a, b] <= outer_votes[b, a] for a in order))
         result.append(next(free, order[0]))
         order.remove(result[-1])
+    if fixed := next((reduced_axes(s, d) for d in s.definitions if d.in_order), None):
+        in_turn = iter(fixed)
+        return [next(in_turn) if var in fixed else var for var in result]
     return result
+
+
+def stride_order(func: Func) -> list[int]:
+    """The dimensions of a dense Func, outermost first."""
+    return sorted(range(func.ndim), key=lambda dim: -typical(func.strides[dim]))
 
 
 def contiguous_axis(address: Expr, axes: Iterable[Sym]) -> Sym | None:
@@ -159,9 +167,9 @@ def reduced_axes(s: Realize, d: Definition) -> list[Sym]:
 
 def may_regroup(d: Definition) -> bool:
     """A floating-point product keeps NumPy's order: the contract frees only sums."""
-    return d.combine is not None and not (
-        d.combine.name == "multiply" and d.func.dtype.kind in "fc"
-    )
+    if d.combine is None or d.in_order:
+        return False
+    return not (d.combine.name == "multiply" and d.func.dtype.kind in "fc")
 
 
 def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from lower.schedule.accesses import accesses, exprs_in
+from lower.schedule.effects import bound_in
 from tracer.ir import index
 from tracer.ir.expr import Apply, Choose, Expr, Read
-from tracer.ir.program import Realize
+from tracer.ir.program import Block, Extern, For, Parallel, Realize, Statement, While
 from tracer.ir.rewrite import postorder
+from tracer.ir.walk import blocks_of, exprs_of
 
+_SCALAR = 6  # an operation that no vector shares
+_GUESS = 16  # for a length that only the turn itself finds out
 _COMPLEX_FACTOR = 3
 _BYTES_PER_UNIT = 3  # moved to or from the second-level cache
 
@@ -38,3 +42,28 @@ def point_cost(s: Realize) -> int:
 
 def work(s: Realize) -> Expr:
     return index.mul(point_cost(s), *[r.extent for r in s.domain])
+
+
+def turn_work(loop: For | Parallel | While) -> Expr:
+    """One turn of a loop, in terms of what is known before the loop starts."""
+    unknown = bound_in((loop,))
+
+    def size(extent: Expr) -> Expr:
+        return index.maximum(extent, 0) if unknown.isdisjoint(extent.free) else index.of(_GUESS)
+
+    def total(block: Block) -> Expr:
+        return index.add(*map(one, block))
+
+    def one(s: Statement) -> Expr:
+        if isinstance(s, Realize) and s.domain:
+            points = [size(r.extent) for r in s.domain]
+            return index.add(index.mul(point_cost(s), *points), 4 * _SCALAR)
+        if isinstance(s, Parallel):
+            return size(s.work)
+        if isinstance(s, Extern):
+            return index.add(*[index.mul(*map(size, o.extents)) for o in (*s.inputs, *s.outputs)])
+        if isinstance(s, For | While):
+            return index.mul(size(s.extent) if isinstance(s, For) else _GUESS, total(s.body))
+        return index.add(_SCALAR * (1 + arithmetic(exprs_of(s))), *map(total, blocks_of(s)))
+
+    return total(loop.body)

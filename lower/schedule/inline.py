@@ -97,7 +97,7 @@ def _uses_by(s: Statement, position: int, nested: bool = False) -> Iterator[tupl
 def _choose(
     block: Block, producers: dict[Func, _Producer], aliases: Aliases
 ) -> dict[Func, _Producer]:
-    """Decide from the last statement back, so that all uses of a Func are known in their end form."""
+    """Decide from the last statement back, so that each use of a Func has its final form."""
     writes: defaultdict[Func, list[int]] = defaultdict(list)
     for position, s in enumerate(block):
         for func in {alias for f in effects(s).writes for alias in aliases.of(f)}:

@@ -52,8 +52,10 @@ def _conflict(a: Realize, b: Realize) -> frozenset[Func]:
     return (first.writes & second.funcs) | (first.funcs & second.writes)
 
 
-def _reduction_shapes(s: Realize) -> set[tuple[frozenset[Sym], bool]]:
-    return {(frozenset(reduced_axes(s, d)), may_regroup(d)) for d in s.definitions if d.combine}
+def _reduction_shapes(s: Realize) -> set[object]:
+    """Reductions share loops if they run along the same axes, and in one order if that matters."""
+    axes = [(reduced_axes(s, d), d) for d in s.definitions if d.combine]
+    return {frozenset(a) if may_regroup(d) else (d.in_order, *a) for a, d in axes}
 
 
 def _merge(nest: Nest, new: Nest) -> Nest | None:

@@ -19,6 +19,7 @@ from tracer.ir.expr import (
     Expr,
     Read,
     apply,
+    choose,
     is_op,
     read,
     where,
@@ -30,7 +31,35 @@ from tracer.ir.walk import map_operands
 
 # Ops that raise no floating-point error and cost next to nothing, on any dtype.
 _HARMLESS = frozenset(
-    ["where", "real", "imag", "complex", "bitcast", "negative", "positive", "conjugate", "fabs", "copysign", "signbit", "isnan", "isinf", "isfinite", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "maximum", "minimum", "logical_and", "logical_or", "logical_xor", "logical_not", "nonnegative"]
+    [
+        "where",
+        "real",
+        "imag",
+        "complex",
+        "bitcast",
+        "negative",
+        "positive",
+        "conjugate",
+        "fabs",
+        "copysign",
+        "signbit",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "equal",
+        "not_equal",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "maximum",
+        "minimum",
+        "logical_and",
+        "logical_or",
+        "logical_xor",
+        "logical_not",
+        "nonnegative",
+    ]
 )
 _MAX_SPECULATED = 8  # nodes
 
@@ -52,9 +81,12 @@ def drop_unit_axes(program: Program, context: Context) -> Program:
 
 
 def _without_combine(d: Definition) -> Definition:
+    """A Definition that combines only one value with each element, as a plain one."""
     assert d.combine is not None
-    value = apply(d.combine, (read(d.func, d.index), d.value), d.func.dtype)
-    return replace(d, value=value, combine=None)
+    value = apply(d.combine, (d.initial or read(d.func, d.index), d.value), d.func.dtype)
+    if d.initial:
+        return Definition(d.func, d.index, choose(d.where, value, d.initial))
+    return Definition(d.func, d.index, value, where=d.where)
 
 
 def simplify(program: Program, context: Context) -> Program:
@@ -85,7 +117,7 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
         # An index that lost an axis would turn a store into a reduction.
         if reduced_axes(s, d) != reduced_axes(s, old):
             d = replace(d, index=old.index)
-        if d.combine and d.initial is None and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
+        if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = _without_combine(d)
         copies_itself = not d.combine and d.value is read(d.func, d.index)
         if d.initial is not None or not (d.where is FALSE or copies_itself):

@@ -285,7 +285,8 @@ class _Machine:
         index = [self.evaluate(i, points) for i in d.index]
         addresses = points.flat(self._addresses(d.func, index))
         values = points.flat(self.evaluate(d.value, points))
-        if d.combine and not union(i.free for i in d.index).issuperset(points.axes):
+        reduces = not union(i.free for i in d.index).issuperset(points.axes)
+        if d.combine and reduces and not d.in_order:
             addresses, values = _reduced(d.combine, addresses, values)
         return _Write(d.func, addresses, values, d.combine)
 

@@ -104,8 +104,7 @@ def op_named(name: str) -> Op:
 def evaluate(op: Op, operands: list[Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     """Apply an op to NumPy values."""
     if op.ufunc is not None:
-        signature = (*(np.asarray(x).dtype for x in operands), *[None] * op.ufunc.nout)
-        result = op.ufunc(*operands, signature=signature)
+        result = op.ufunc(*operands)
         return np.asarray(result[op.output] if op.ufunc.nout > 1 else result)
     result = np.asarray(op.function(*operands))
     if op is BITCAST:

@@ -49,6 +49,8 @@ class Definition:
     where: Expr = TRUE
     # Set by lowering only: a reduction starts from this constant, not from the element.
     initial: Expr | None = None
+    # Set by lowering only: a reduction that was the user's own loop, so keeps row-major order.
+    in_order: bool = False
 
 
 @dataclass(frozen=True, eq=False)

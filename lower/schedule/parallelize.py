@@ -1,0 +1,109 @@
+"""Threads for loops whose turns are independent, but too irregular to become an axis."""
+
+from __future__ import annotations
+
+from lower.context import Context
+from lower.schedule.accesses import large_axes
+from lower.schedule.aliases import Aliases, find_aliases
+from lower.schedule.blocks import Place, facts_after, outside_in
+from lower.schedule.cost import turn_work
+from lower.schedule.dependences import carried_funcs
+from lower.schedule.effects import bound_in, effects
+from tracer.ir import index
+from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Func, negation, read
+from tracer.ir.facts import Facts
+from tracer.ir.program import (
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    Exit,
+    Extern,
+    For,
+    If,
+    Label,
+    Leave,
+    Parallel,
+    Program,
+    Realize,
+    Scope,
+    Statement,
+    While,
+)
+from tracer.ir.walk import map_blocks, statements_in
+
+_MIN_TURNS = 16
+
+
+def parallelize_loops(program: Program, context: Context) -> Program:
+    if not any(isinstance(s, For) for s in statements_in(program.body)):
+        return program
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        if place.in_parallel:
+            return block
+        result: list[Statement] = []
+        facts = place.facts
+        for s in block:
+            if isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases):
+                context.notes.append(f"line {s.line}: the loop's turns run in parallel")
+                result += _in_parallel(s)
+            else:
+                result.append(s)
+            facts = facts_after(s, facts)
+        return tuple(result)
+
+    return outside_in(program, change)
+
+
+def _pays(loop: For) -> bool:
+    """Turns that work on whole arrays are better served by tiles within each."""
+    turns = index.static(loop.extent)
+    inner = bound_in(loop.body) | {loop.var}
+    nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
+    regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
+    nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
+    return (turns is None or turns >= _MIN_TURNS) and (nested or not regular)
+
+
+def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
+    statements = list(statements_in(loop.body))
+    labels = {s.label for s in statements if isinstance(s, Scope)}
+    for s in statements:
+        s = s.failure if isinstance(s, Check) else s
+        leaves = isinstance(s, Leave) and s.label not in labels
+        if leaves or isinstance(s, Extern) or (isinstance(s, Exit) and s.code != RERUN):
+            return False
+    return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
+
+
+def _store(cell: Func, value: Expr) -> Realize:
+    return Realize((), (Definition(cell, (), value),))
+
+
+def _in_parallel(loop: For) -> Block:
+    """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
+    work = index.mul(loop.extent, turn_work(loop))
+    if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
+        return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
+    failed, turn = index.dense_func("failed", BOOL), Label("turn")
+    give_up = (_store(failed, TRUE), Leave(turn))
+
+    def flagged(block: Block) -> Block:
+        result: list[Statement] = []
+        for s in block:
+            if isinstance(s, Check):
+                result.append(If(negation(s.condition), give_up, line=s.line))
+            else:
+                result += give_up if isinstance(s, Exit) else (map_blocks(s, flagged),)
+        return tuple(result)
+
+    body = (If(read(failed), (Leave(turn),)), *flagged(loop.body))
+    return (
+        Allocate(failed),
+        _store(failed, FALSE),
+        Parallel(loop.var, loop.extent, (Scope(turn, body),), work, line=loop.line),
+        Check(negation(read(failed)), Exit(RERUN), line=loop.line),
+    )

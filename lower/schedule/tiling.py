@@ -1,0 +1,121 @@
+"""The parts of a parallel loop over tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from lower.schedule.accesses import stride_order
+from lower.schedule.bounds import NO_HALO, Halo
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Read, Sym, read
+from tracer.ir.facts import Facts
+from tracer.ir.program import Block, Let, Parallel, Range, Realize, Statement
+from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.walk import map_operands
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One tiled axis."""
+
+    size: Expr
+    count: Expr
+    number: Expr  # of the current tile
+
+    @property
+    def start(self) -> Expr:
+        return index.mul(self.number, self.size)
+
+
+@dataclass
+class Tiling:
+    facts: Facts
+    line: int
+    before: list[Statement] = field(default_factory=list)
+    inside: list[Statement] = field(default_factory=list)
+    turn: Sym = field(default_factory=lambda: Sym("tile"))
+    turns: Expr = index.ONE
+    _named: dict[Expr, Sym] = field(default_factory=dict)
+
+    def _bind(self, name: str, value: Expr, out: list[Statement]) -> Expr:
+        if value.args and value not in self._named:
+            self._named[value] = Sym(name)
+            out.append(Let(self._named[value], value, line=self.line))
+        return self._named.get(value, value)
+
+    def ahead(self, name: str, value: Expr) -> Expr:
+        return self._bind(name, value, self.before)
+
+    def per_tile(self, name: str, value: Expr) -> Expr:
+        return self._bind(name, value, self.inside)
+
+    def clamped(self, extent: Expr) -> Expr:
+        return self.facts.simplify(index.maximum(extent, 0))
+
+    def cut(self, extents: dict[Sym, Expr], sizes: dict[Sym, Expr]) -> dict[Sym, Cut]:
+        """Number the tiles in row-major order; `extents` lists the axes outermost first."""
+        cuts: dict[Sym, Cut] = {}
+        rest: Expr = self.turn
+        for var in reversed(extents):
+            count = self.ahead("tiles", index.ceil_quotient(extents[var], sizes[var]))
+            self.turns, number = index.mul(self.turns, count), rest
+            if len(cuts) + 1 < len(extents):
+                rest = self.per_tile("tile", index.quotient(number, count))
+                number = self.per_tile("tile", index.sub(number, index.mul(rest, count)))
+            cuts[var] = Cut(sizes[var], count, number)
+        return cuts
+
+    def clip(self, s: Realize, cuts: Mapping[Sym, Cut], halos: Mapping[Sym, Halo]) -> Realize:
+        """The part of a loop nest that belongs to the current tile."""
+        domain, shifts = [], {}
+        for r in s.domain:
+            if cut := cuts.get(r.var):
+                low, high = halos.get(r.var, NO_HALO)
+                start = index.add(cut.start, low)
+                start = index.maximum(start, 0) if low < 0 else start
+                stop = index.minimum(index.add(cut.start, cut.size, high), r.extent)
+                shifts[r.var] = index.add(r.var, start)
+                r = Range(r.var, self.per_tile("length", index.sub(stop, start)))
+            domain.append(r)
+        moved = map_operands(replace(s, domain=()), substituter(shifts))
+        return replace(moved, domain=tuple(domain))
+
+    def finish(self, work: Expr) -> Block:
+        loop = Parallel(self.turn, self.turns, tuple(self.inside), work, line=self.line)
+        return (*self.before, loop)
+
+
+def relocator(
+    windows: Mapping[Func, Mapping[int, tuple[Cut, Halo]]],
+) -> tuple[dict[Func, Func], Callable[[Realize], Realize]]:
+    """Scratch for the part of each Func that a tile touches, and what redirects accesses to it."""
+    scratch: dict[Func, Func] = {}
+    origins: dict[Func, list[Expr]] = {}
+    for func, dims in windows.items():
+        extents, origins[func] = list(func.extents), [index.ZERO] * func.ndim
+        for dim, (cut, (low, high)) in dims.items():
+            extents[dim], origins[func][dim] = (
+                index.add(cut.size, high - low),
+                index.add(cut.start, low),
+            )
+        scratch[func] = index.dense_func(func.name, func.dtype, extents, stride_order(func))
+
+    def relocate(func: Func, point: tuple[Expr, ...]) -> tuple[Func, tuple[Expr, ...]]:
+        if func not in scratch:
+            return func, point
+        return scratch[func], tuple(map(index.sub, point, origins[func]))
+
+    redirect = rewriter(
+        lambda e: read(*relocate(e.func, e.args)) if isinstance(e, Read) else e,
+        lambda e: not scratch.keys().isdisjoint(e.funcs),
+    )
+
+    def change(s: Realize) -> Realize:
+        definitions = []
+        for d in map_operands(s, redirect).definitions:
+            func, point = relocate(d.func, d.index)
+            definitions.append(replace(d, func=func, index=point))
+        return replace(s, definitions=tuple(definitions))
+
+    return scratch, change

@@ -1,0 +1,196 @@
+"""Turning a loop whose turns are independent into an axis of the statements in its body.
+
+From there on it is array code: it is inlined, tiled, threaded and laid out like any other.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.context import Context
+from lower.schedule.accesses import accesses, is_small
+from lower.schedule.aliases import Aliases, find_aliases
+from lower.schedule.blocks import Place, facts_after, inside_out
+from lower.schedule.dependences import carried_funcs
+from lower.schedule.effects import bound_in, effects
+from lower.schedule.flatten import NotStraight, flatten
+from tracer.ir import index, ops
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    TRUE,
+    Apply,
+    Choose,
+    Expr,
+    Func,
+    Read,
+    Sym,
+    apply,
+    choose,
+    negation,
+    read,
+)
+from tracer.ir.facts import Facts
+from tracer.ir.ops import OPS
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    For,
+    Let,
+    Program,
+    Range,
+    Realize,
+    Statement,
+)
+from tracer.ir.rewrite import rewriter
+from tracer.ir.walk import map_blocks, map_operands, statements_in
+
+
+def vectorize_loops(program: Program, context: Context) -> Program:
+    if not any(isinstance(s, For) for s in statements_in(program.body)):
+        return program
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        result: list[Statement] = []
+        facts = place.facts
+        for s in block:
+            try:
+                result += _as_axis(s, facts, aliases) if isinstance(s, For) else (s,)
+            except NotStraight as reason:
+                context.notes.append(f"line {s.line}: the loop is not vectorised: {reason}")
+                result.append(s)
+            facts = facts_after(s, facts)
+        return tuple(result)
+
+    return inside_out(program, change)
+
+
+def _as_axis(loop: For, facts: Facts, aliases: Aliases) -> Block:
+    loop = replace(loop, body=flatten(loop.body, aliases))
+    for func in carried_funcs(loop, facts, aliases):
+        loop = _with_reduction(loop, func, aliases)
+    _require_bounded_growth(loop)
+    length = facts.simplify(index.maximum(loop.extent, 0))
+    return _Widener(Range(loop.var, length)).block(loop.body)
+
+
+def _with_reduction(loop: For, func: Func, aliases: Aliases) -> For:
+    """The loop with its one use of a carried Func restated as an accumulation."""
+    users = [s for s in loop.body if not aliases.of(func).isdisjoint(effects(s).funcs)]
+    s = users[0]
+    if len(users) == 1 and isinstance(s, Realize) and (d := _as_accumulation(s.definitions[0])):
+        inner = bound_in(loop.body) | {loop.var}
+        fixed = not any(e.funcs or e.free & inner for e in d.index)
+        if fixed and aliases.of(func).isdisjoint(d.value.funcs | d.where.funcs):
+            accumulation = replace(s, definitions=(d,))
+            return replace(loop, body=tuple(accumulation if t is s else t for t in loop.body))
+    raise NotStraight(f"each turn depends on the last through {func.name}")
+
+
+def _as_accumulation(d: Definition) -> Definition | None:
+    element, value, where = read(d.func, d.index), d.value, d.where
+    if d.combine:
+        return d if d.initial is None and (d.in_order or d.func.dtype.kind in "biu") else None
+    while isinstance(value, Choose) and (element in value.args[1:] or _repeats_itself(value)):
+        condition, then, otherwise = value.args
+        if element in (then, otherwise):
+            condition, value = (
+                (condition, then) if otherwise is element else (negation(condition), otherwise)
+            )
+            where = choose(where, condition, FALSE) if where is not TRUE else condition
+        else:
+            # The two arms of an `if`, in the form that `flatten` gives them.
+            value = choose(condition, then, otherwise.args[1])
+    if not isinstance(value, Apply) or element not in value.args:
+        return None
+    op, term = value.op, value.args[value.args[0] is element]
+    if op.name == "subtract" and value.args[0] is element:
+        op, term = OPS["add"], apply(OPS["negative"], (term,), term.dtype)
+    if op not in ops.COMBINERS or term.dtype != d.func.dtype:
+        return None
+    return replace(d, value=term, combine=op, where=where, in_order=d.func.dtype.kind in "fc")
+
+
+def _repeats_itself(e: Choose) -> bool:
+    other = e.args[2]
+    return isinstance(other, Choose) and other.args[0] is negation(e.args[0])
+
+
+def _require_bounded_growth(loop: For) -> None:
+    """Temporaries gain an axis, so none may outgrow the arrays that the loop works on anyway."""
+    inner = bound_in(loop.body)
+    statements = list(statements_in(loop.body))
+    nests = [s for s in statements if isinstance(s, Realize)]
+    shapes = [e for s in statements if isinstance(s, Allocate) for e in s.func.extents]
+    shapes += [r.extent for s in nests for r in s.domain]
+    shapes += [s.extent for s in statements if isinstance(s, For)]
+    if any(loop.var in e.free or e.free & inner for e in shapes):
+        raise NotStraight("its inner extents change from turn to turn")
+    spanned = [
+        {r.extent for r in s.domain if r.var in a.free}
+        for s in nests
+        for a in accesses(s)
+        if a.func not in inner and any(_follows(e, loop.var) for e in a.index)
+    ]
+    if not spanned:
+        raise NotStraight("it runs along no array")
+    for s in statements:
+        if isinstance(s, Allocate):
+            large = {e for e in s.func.extents if not is_small(e)}
+            repeated = sum(not is_small(e) for e in s.func.extents) > len(large)
+            if not any(large <= extents for extents in spanned) or (repeated and s.func.ndim > 2):
+                raise NotStraight(f"{s.func.name} would be needed for all turns at once")
+
+
+def _follows(e: Expr, var: Sym) -> bool:
+    return index.slope(e, var) not in (None, index.ZERO)
+
+
+class _Widener:
+    """Gives each statement, and each temporary, one more axis."""
+
+    def __init__(self, axis: Range) -> None:
+        self.axis = axis
+        self.funcs: dict[Func, Func] = {}
+        self.scalars: dict[Expr, Expr] = {}
+        self.expr = rewriter(self._redirect)
+
+    def _redirect(self, e: Expr) -> Expr:
+        if isinstance(e, Read) and e.func in self.funcs:
+            return read(self.funcs[e.func], (self.axis.var, *e.args))
+        return self.scalars.get(e, e)
+
+    def block(self, block: Block) -> Block:
+        return tuple(t for s in block for t in self._statement(s))
+
+    def _define(self, d: Definition, s: Statement, domain: tuple[Range, ...] = ()) -> Realize:
+        return Realize((self.axis, *domain), (d,), line=s.line)
+
+    def _statement(self, s: Statement) -> Block:
+        if isinstance(s, Allocate):
+            old, length = s.func, self.axis.extent
+            if all(map(is_small, old.extents)):  # a short vector is better kept as rows of turns
+                strides = (index.ONE, *[index.mul(stride, length) for stride in old.strides])
+            else:
+                strides = (index.mul(*old.extents), *old.strides)
+            self.funcs[old] = Func(old.name, old.dtype, (length, *old.extents), strides)
+            return (Allocate(self.funcs[old], line=s.line),)
+        if isinstance(s, For):
+            return (map_blocks(s, self.block),)
+        s = map_operands(s, self.expr)
+        if isinstance(s, Let):
+            func = index.dense_func(s.sym.name, s.sym.dtype, [self.axis.extent])
+            self.scalars[s.sym] = read(func, [self.axis.var])
+            return Allocate(func), self._define(Definition(func, (self.axis.var,), s.value), s)
+        if isinstance(s, Check):
+            holds = index.dense_func("holds", BOOL)
+            every = Definition(holds, (), s.condition, OPS["logical_and"], initial=TRUE)
+            return Allocate(holds), self._define(every, s), replace(s, condition=read(holds))
+        assert isinstance(s, Realize)
+        (d,) = s.definitions
+        if d.func in self.funcs:
+            d = replace(d, func=self.funcs[d.func], index=(self.axis.var, *d.index))
+        return (self._define(d, s, s.domain),)
