@@ -43,6 +43,9 @@ class World:
             def __bool__(self):
                 return world.note("bool", self) % 2 == 0
 
+            def __eq__(self, other):
+                return world.note("equals", self) % 2 == 0
+
             def __iter__(self):
                 return iter([Value(k) for k in range(world.note("iter", self) % 4)])
 
@@ -55,7 +58,7 @@ class World:
             field = property(operation("field"), operation("set field"))
             method, sum = operation("method"), operation("sum")
 
-        for name in ("add", "mul", "iadd", "neg", "lt", "getitem", "setitem"):
+        for name in ("add", "mul", "mod", "iadd", "neg", "lt", "getitem", "setitem"):
             setattr(Value, f"__{name}__", operation(name))
         effect = operation("effect")
 
@@ -159,7 +162,18 @@ class Writer:
             return [head, *self.block(depth, loop)] if self.random.random() < chance else []
 
         x, p = self.expression(), self.name()
-        match self.random.randrange(11):
+        match self.random.randrange(14):
+            case 11 | 12 | 13:
+                head = self.random.choice(
+                    (f"while {x}", "for k in range(3)", "for k in range(6, 1, -2)")
+                )
+                rare = [
+                    f"if {self.expression()} % free == 0:",
+                    "    effect(k)",
+                    *self.block(depth, True),
+                ]
+                lines = clause(head + ":", loop=True) + ["    " + line for line in rare]
+                return lines + self.block(0, True) + clause("else:", 0.3)
             case 0 | 1 | 2:
                 return clause(f"if {x}:") + clause("else:", 0.5)
             case 3 | 4 | 5:
@@ -184,7 +198,7 @@ class Writer:
         return [f"match {x}:", *("    " + line for line in cases)]
 
     def function(self, name):
-        start = ["global G", "c, d = b, a", "if a is None: e = f = a", "later = effect"]
+        start = ["global G", "c, d = b, a", "if a is None: e = f = a", "later, k = effect, 0"]
         if self.has_closures:
             start.append("nonlocal free")
         body = [*self.block(3, False), f"    return {self.expression()}"]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tracer.regions import calls, hoist, syntax
 from tracer.regions.flow import NO_NAMES, Context, Names, Way
 from tracer.regions.names import mentions
+from tracer.regions.pins import Pins
 from tracer.regions.scope import Scope
 from tracer.regions.syntax import PREFIX, Block
 
@@ -63,7 +64,7 @@ class Divider:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.pins = hoist.Pins()
+        self.pins = Pins()
         self.spent: dict[ast.stmt, Names] = {}  # temporaries that nothing reads after the statement
         self.breaks: list[tuple[int, str]] = []  # line and reason, of those that syntax gives away
         self._rigid: dict[ast.stmt, str] = {}
@@ -172,7 +173,7 @@ class Divider:
             return body
         region = ast.copy_location(Region(), body[0])
         region.body = body
-        region.context = context = replace(run[0][1], live=run[-1][1].live)
+        context = replace(run[0][1], live=run[-1][1].live)
         effect = self.scope.flow.of_block(body)
         binds = (effect.binds | effect.deletes) & self.scope.locals
         # A name that is read first but cannot be bound yet is simply the region's own.
@@ -189,6 +190,8 @@ class Divider:
             region.outputs[way] = Outputs(tuple(sorted(certain)), doubtful, dead)
         region.inputs = tuple(sorted(needed & context.bound))
         region.doubtful_inputs = tuple(sorted(needed - context.bound))
+        # Its pieces may have to make do with what it is given.
+        region.context = replace(context, bound=needed & context.bound)
         return [region]
 
 

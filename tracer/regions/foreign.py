@@ -11,8 +11,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from tracer.regions import syntax
-from tracer.regions.hoist import Pins
 from tracer.regions.names import last_name, mentions
+from tracer.regions.pins import Pins
 from tracer.regions.syntax import Block
 
 _TRACED_DTYPES = "?bBhHiIlLqQefdFD"

@@ -10,29 +10,23 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
-from tracer.regions import calls, syntax
+from tracer.regions import calls, pause, syntax
 from tracer.regions.names import mentions
+from tracer.regions.pins import Pins
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import PREFIX, Block, Node, assign, changed, load, located, replaced
-
-ONCE = "value"  # the kind of temporary that is read once, and so can be put back
-_HELD = "held"
-
-
-@dataclass
-class Pins:
-    """Which statements Python runs. A pinned compound statement may have regions in its blocks."""
-
-    pinned: set[ast.stmt] = field(default_factory=set)
-    helper_calls: dict[ast.stmt, ast.Call] = field(default_factory=dict)  # whose callee may split
-
-    def add(self, statement: ast.stmt) -> ast.stmt:
-        # A copy, since the same statement may be traceable where the function is divided otherwise.
-        statement = changed(statement)
-        self.pinned.add(statement)
-        return statement
+from tracer.regions.syntax import (
+    HELD,
+    ONCE,
+    PREFIX,
+    Block,
+    Node,
+    assign,
+    changed,
+    load,
+    located,
+    replaced,
+)
 
 
 def isolate(block: Block, path: Sequence[ast.AST], scope: Scope, pins: Pins) -> Block:
@@ -106,6 +100,10 @@ class _Hoister:
         if header := self._next(s):
             rest = self._around(s, header)
             return [*self.pieces, rest]
+        if isinstance(s, syntax.LOOPS) and (
+            moved := pause.move_out(s, self.on_path, self.scope, self.pins)
+        ):
+            return moved
         for block in syntax.blocks_of(s):
             for inner in self.on_path.intersection(block):
                 new = isolate(block, self.path[self.path.index(inner) :], self.scope, self.pins)
@@ -129,8 +127,8 @@ class _Hoister:
         operands = self._operands(s.target)
         if any(isinstance(operand, ast.Starred) for operand in operands):
             return [self.pins.add(s)]
-        target = replaced(s.target, self._hoist_all(operands, [s.value], _HELD))
-        name = self.scope.temporary(_HELD)
+        target = replaced(s.target, self._hoist_all(operands, [s.value], HELD))
+        name = self.scope.temporary(HELD)
         self.pieces += [
             located(assign([name], changed(target, ctx=ast.Load())), s),
             changed(s, target=located(syntax.store(name), s)),
@@ -245,7 +243,7 @@ class _Hoister:
         return False
 
     def _unfolded(self, node: ast.expr) -> ast.expr:
-        name = self.scope.temporary(_HELD)
+        name = self.scope.temporary(HELD)
         if isinstance(node, ast.IfExp):
             then, otherwise = (located(assign([name], x), x) for x in (node.body, node.orelse))
             choice = located(ast.If(node.test, [then], [otherwise]), node)
@@ -260,7 +258,7 @@ class _Hoister:
 
     def _loops(self, node: ast.ListComp, result: str) -> Block:
         variables = mentions(generator.target for generator in node.generators).binds
-        names = {name: self.scope.temporary(_HELD) for name in sorted(variables)}
+        names = {name: self.scope.temporary(HELD) for name in sorted(variables)}
 
         def renamed(part: ast.AST) -> ast.AST | None:
             if isinstance(part, ast.Name) and part.id in names:

@@ -11,6 +11,9 @@ Block: TypeAlias = list[ast.stmt]
 Node = TypeVar("Node", bound=ast.AST)
 
 PREFIX = "_region_"  # of every name that we make up
+# Kinds of temporaries. One that is read just once can be put back where it was hoisted from.
+ONCE, HELD = "value", "held"
+
 LOOPS = (ast.For, ast.While)
 TRIES = (ast.Try, ast.TryStar)
 COMPOUND = (ast.If, ast.With, ast.Match, *LOOPS, *TRIES)

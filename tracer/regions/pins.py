@@ -1,0 +1,23 @@
+"""The record of which statements Python runs."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from tracer.regions.syntax import changed
+
+
+@dataclass
+class Pins:
+    """A pinned statement joins no region, though a compound one may have regions in its blocks."""
+
+    pinned: set[ast.stmt] = field(default_factory=set)
+    helper_calls: dict[ast.stmt, ast.Call] = field(default_factory=dict)  # whose callee may split
+    pauses: dict[ast.stmt, int] = field(default_factory=dict)  # blocks moved out of each loop
+
+    def add(self, statement: ast.stmt) -> ast.stmt:
+        """Pin a copy: the same statement may be traceable where the function divides otherwise."""
+        statement = changed(statement)
+        self.pinned.add(statement)
+        return statement
