@@ -41,7 +41,7 @@ class Effects:
         self.clock = 0
         self._written_at: dict[Func, int] = {}
         self._held: set[Func] = set()
-        self._taken: set[Func] = set()
+        self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
         self._visible: set[Func] = set()
 
     def tick(self) -> int:
@@ -54,25 +54,21 @@ class Effects:
         if isinstance(statement, Hold):
             self._held.add(statement.func)
         elif isinstance(statement, Take):
-            self._taken.add(statement.func)
-
-    def is_taken(self, func: Func) -> bool:
-        """Whether the Func came out of a Slot, so that its storage is known only at run time."""
-        return func in self._taken
+            self.taken.add(statement.func)
 
     def may_alias(self, a: Func, b: Func) -> bool:
         if a is b:
             return True
         if a in self.inputs and b in self.inputs:
             return np.may_share_memory(self.inputs[a].array, self.inputs[b].array)
-        shared = (f in self._taken or f in self._held or f in self.inputs for f in (a, b))
-        return (a in self._taken or b in self._taken) and all(shared)
+        shared = (f in self.taken or f in self._held or f in self.inputs for f in (a, b))
+        return (a in self.taken or b in self.taken) and all(shared)
 
     def written_since(self, func: Func, clock: int) -> bool:
         """Whether a statement emitted after that time may write the Func's storage."""
         return any(
             self._written_at.get(other, 0) > clock and self.may_alias(func, other)
-            for other in (func, *self.inputs, *self._held, *self._taken)
+            for other in (func, *self.inputs, *self._held, *self.taken)
         )
 
     def written_inputs(self, body: Block) -> list[Func]:
@@ -104,7 +100,7 @@ class Effects:
         return any(func in self._visible for s in inner for func in _targets(s))
 
     def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
-        """Of the pairs of inputs with a written one: those that overlap, and guards for the rest."""
+        """Of the pairs of inputs with a written one: those that overlap, guards for the rest."""
         pairs, guards = [], []
         for a, b in itertools.combinations(self.inputs, 2):
             if a in written or b in written:

@@ -46,6 +46,7 @@ class Knowledge:
         self.counters: dict[Sym, Expr] = {}  # of the open loops, outermost first, with extents
         self.replaced: dict[Sym, Expr] = {}  # parameters that equal an expression of the others
         self.resolve: Callable[[Expr], Expr] = substituter({})
+        self.elastic: set[Expr] = set()  # run-time extents that are meant to be 1 at times
         self._required: list[Expr] = []
         self._assumed: list[Expr] = []
         self._hints: dict[Expr, Any] = {}

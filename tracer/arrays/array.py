@@ -83,9 +83,14 @@ class Array(Traced):
         return self.at(self.spread_axes(ndim))
 
     def spread_axes(self, ndim: int) -> list[Expr]:
-        single = current().at_most_one
-        axes = AXES[ndim - self.ndim : ndim]
-        return [ZERO if single(n) else i for i, n in zip(axes, self.extents, strict=True)]
+        builder = current()
+
+        def position(axis: Expr, extent: Expr) -> Expr:
+            if extent in builder.elastic:
+                return index.minimum(axis, index.sub(extent, 1))
+            return ZERO if builder.at_most_one(extent) else axis
+
+        return list(map(position, AXES[ndim - self.ndim : ndim], self.extents))
 
     def remap(
         self, extents: Sequence[Expr], at: Sequence[Expr], steps: Sequence[Expr] | None = None

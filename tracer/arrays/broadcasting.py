@@ -9,8 +9,9 @@ from tracer.arrays.array import Array
 from tracer.builder import current
 from tracer.endings import calling
 from tracer.ir import index
-from tracer.ir.expr import Const, Expr
+from tracer.ir.expr import Const, Expr, any_of, where
 from tracer.ir.index import AXES, ONE, ZERO
+from tracer.trace import Unsupported
 
 _MISMATCH = "operands could not be broadcast together"
 
@@ -33,6 +34,11 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
             return other
     if builder.equate(a, b):
         return b if isinstance(builder.resolve(b), Const) else a
+    if a in builder.elastic and b in builder.elastic:
+        longer = where(index.equal(a, 1), b, a)
+        builder.elastic.add(longer)
+        _stretches(b, longer, error)
+        return longer
     for one, other in ((a, b), (b, a)):
         if _stretches(one, other, error):
             return other
@@ -41,8 +47,12 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
 
 
 def _stretches(extent: Expr, wanted: Expr, error: type[Exception]) -> bool:
-    """Whether an axis can be taken to have one element, which serves all of `wanted`."""
+    """Whether an axis can be made to serve all of `wanted`, by repeating its one element."""
     builder = current()
+    if extent in builder.elastic:
+        valid = any_of(index.equal(extent, 1), index.equal(extent, wanted))
+        builder.check(valid, calling(_mismatch, error, extent, wanted, True))
+        return True
     if builder.equate(extent, 1):
         return builder.at_most_one(extent)
     if not builder.at_most_one(extent) or builder.at_most_one(wanted):
@@ -79,6 +89,8 @@ def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueErr
 
 def stretched(array: Array, extents: Sequence[Expr]) -> Array:
     """The array broadcast to these extents, as a view."""
+    if current().elastic.intersection(array.extents):
+        raise Unsupported("a broadcast view whose strides are known only at run time")
     fit(array, extents)
     return array.remap(extents, array.spread_axes(len(extents)))
 

@@ -184,8 +184,8 @@ def flattened(value: Any) -> Array:
 
 
 def _in_order(array: Array, order: Any) -> Array:
-    if order in ("K", "k") and not all(array.ranks):
-        raise Unsupported("memory order of a broadcast array")
+    if order in ("K", "k") and array.ndim > 1 and (not all(array.ranks) or current().effects.taken):
+        raise Unsupported("the memory order of an array that is broadcast or carried round a loop")
     axes = order_like(array, order or "C")
     return array if axes == sorted(axes) else permuted(array, axes)
 

@@ -29,6 +29,7 @@ class ArrayVariable:
         self._serial = outside.serial
         self._order = memory_order(first)
         self._dense = True
+        self._ones: set[int] = set()  # axes along which some of the arrays broadcast
         self._parts: list[Expr | None] = list(self._describe(first))  # None where they differ
         self._cells: dict[int, Func] = {}
         self.widen(first)
@@ -42,7 +43,12 @@ class ArrayVariable:
         """Make room for this array too. True if code that used the variable is now out of date."""
         if not self.accepts(array):
             raise Unsupported(f"{self.name!r} holds arrays of different types or dimensions")
-        builder, before = current(), (self._dense, *self._parts)
+        builder, before = current(), self._state()
+        self._ones.update(
+            dim
+            for dim, n in enumerate(array.extents)
+            if n in builder.elastic or builder.at_most_one(n)
+        )
         for k, (old, new) in enumerate(zip(self._parts, self._describe(array), strict=True)):
             if old is not None:
                 local = any(s.serial > self._serial and not builder.is_fixed(s) for s in old.free)
@@ -55,7 +61,10 @@ class ArrayVariable:
             builder.resolve(extent) is index.ONE or builder.resolve(a) is builder.resolve(b)
             for extent, a, b in zip(array.extents, array.steps, dense, strict=True)
         )
-        return before != (self._dense, *self._parts)
+        return before != self._state()
+
+    def _state(self) -> tuple[object, ...]:
+        return self._dense, *self._parts, {dim for dim in self._ones if self._parts[dim] is None}
 
     def declare(self) -> None:
         """Allocate the variables, in a block that encloses every `store` and `load`."""
@@ -81,6 +90,7 @@ class ArrayVariable:
         extents = tuple(
             index.maximum(n, 0) if k in self._cells else n for k, n in enumerate(parts[:ndim])
         )
+        builder.elastic.update(extents[dim] for dim in self._ones if dim in self._cells)
         steps = index.dense_strides(extents, self._order) if self._dense else parts[ndim:-2]
         array = Array(Func(self.name, self.dtype, extents, tuple(steps)), self._order)
         array.origin, array.whole, array.writeable = parts[-2], parts[-1], self.writeable

@@ -171,7 +171,7 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
 def broadcast_together(values: Sequence[Any]) -> list[Array]:
     arrays = [as_array(value) for value in values]
     extents = broadcast(array.extents for array in arrays)
-    return [array.remap(extents, array.spread_axes(len(extents))) for array in arrays]
+    return [stretched(array, extents) for array in arrays]
 
 
 @implements(np.diagonal, method="diagonal")
