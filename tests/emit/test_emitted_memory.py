@@ -120,6 +120,18 @@ def test_conditions_that_are_affine_in_the_lane(lanes):
         assert_identical(np.outer(slopes, np.arange(lanes)) >= value, got, value)
 
 
+@pytest.mark.parametrize("lanes", [2, 16, 64])
+def test_quotients_of_consecutive_indices(lanes):
+    out, base, divisor, lane = array("out", INDEX), Sym("base"), Sym("divisor"), Sym("lane")
+    store = Store(out, lane, index.quotient(index.add(base, lane), divisor))
+    run = load(program([out], [base, divisor], Lanes(lane, lanes, (store,))))
+    got = np.empty(lanes, INDEX)
+    for by in (*range(-1, 67), 1000, 2**40):
+        for start in (*range(-3, 67), 2**40 - 5, 2**62):
+            run([got], [start, by])
+            assert_identical((start + np.arange(lanes)) // max(by, 1), got, (start, by))
+
+
 def test_index_polynomials_and_narrow_ramps():
     out, narrow = array("out", INDEX), array("narrow", np.int8)
     a, c, lane = Sym("a"), Sym("c"), Sym("lane")

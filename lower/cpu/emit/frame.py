@@ -178,6 +178,8 @@ class Frame:
         if isinstance(ramp, Sum) and ramp.step:
             if e.op is ops.NONNEGATIVE and (mask := indices.is_nonnegative(self.b, ramp)):
                 return mask
+            if e.op is ops.QUOTIENT and ramp.step == 1 and self.index(e.args[1]).is_uniform:
+                return indices.quotient(self.b, ramp, self.value(e.args[1]))
             if e.op is ops.CAST and e.dtype.kind in "iu":
                 return indices.narrowed(self.b, ramp, kind_of(e.dtype))
         if e.op in _SIN_AND_COS and (both := self._sin_and_cos(e.args[0])):

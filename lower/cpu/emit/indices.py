@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from lower.cpu.emit import integers
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.values import Value, i64, table
 
@@ -139,3 +140,17 @@ def is_nonnegative(b: Builder, x: Sum) -> Value | None:
     base = b.intrinsic("smax", b.intrinsic("smin", base_of(b, x), reach), -reach)
     thresholds = table(kind, [-lane * x.step for lane in range(x.lanes)])
     return b.compare("sge", b.resize(base, kind), thresholds)
+
+
+def quotient(b: Builder, x: Sum, divisor: Value) -> Sum:
+    """For a step of 1 and a uniform divisor: lane 0's quotient, plus a small count in each lane."""
+    base, divisor = base_of(b, x), integers.at_least_one(b, divisor, "smax")
+    first = integers.quotient(b, base, divisor)
+    room = b.binary("sub", divisor, b.binary("sub", base, b.binary("mul", first, divisor)))
+    # A divisor above the number of lanes is crossed once at most, as that number would be.
+    period = b.resize(b.intrinsic("smin", divisor, x.lanes), "i32")
+    phase = b.binary("sub", period, b.resize(b.intrinsic("smin", room, x.lanes), "i32"))
+    inverse = b.binary("add", b.binary("udiv", period.like(1 << 16), period), 1)
+    places = b.binary("add", table("i32", range(x.lanes)), phase)
+    crossed = b.binary("lshr", b.binary("mul", places, inverse), 16)
+    return Sum((first,), scattered=b.resize(crossed, "i64"), lanes=x.lanes)

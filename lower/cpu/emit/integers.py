@@ -101,7 +101,8 @@ def _narrowed(x: Value) -> Value:
     return x.scalar or x if x.constant is None else constant(x.kind, x.constant)
 
 
-def _positive(b: Builder, x: Value, maximum: str) -> Value:
+def at_least_one(b: Builder, x: Value, maximum: str) -> Value:
+    """`maximum` is "smax" or "umax"."""
     if x.integer is None:
         return b.intrinsic(maximum, x, 1)
     return x.like(max(x.integer, 1) if maximum == "smax" else x.integer or 1)
@@ -109,7 +110,7 @@ def _positive(b: Builder, x: Value, maximum: str) -> Value:
 
 def quotient(b: Builder, x: Value, y: Value) -> Value:
     """Signed and rounded down, with a divisor below 1 taken as 1."""
-    y = _positive(b, _narrowed(y), "smax")
+    y = at_least_one(b, _narrowed(y), "smax")
     if y.integer is not None and y.integer.bit_count() == 1:
         return b.binary("ashr", x, y.integer.bit_length() - 1)
     sign = b.binary("ashr", x, x.bits - 1)
@@ -121,7 +122,7 @@ def _signed_division(b: Builder, x: Value, y: Value, floor: bool) -> tuple[Value
         whole = quotient(b, x, y)
         return whole, b.binary("sub", x, b.binary("mul", whole, y))
     size = absolute(b, y) if y.integer is None else y.like(abs(y.integer))
-    whole = _unsigned_quotient(b, absolute(b, x), _positive(b, size, "umax"))
+    whole = _unsigned_quotient(b, absolute(b, x), at_least_one(b, size, "umax"))
     signs_differ = b.compare("slt", b.binary("xor", x, y), 0)
     whole = b.select(signs_differ, b.negate(whole), whole)
     rest = b.binary("sub", x, b.binary("mul", whole, y))
@@ -138,7 +139,7 @@ def divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     if signed:
         whole, rest = _signed_division(b, x, y, floor=name != "fmod")
     else:
-        whole = _unsigned_quotient(b, x, _positive(b, y, "umax"))
+        whole = _unsigned_quotient(b, x, at_least_one(b, y, "umax"))
         rest = b.binary("sub", x, b.binary("mul", whole, y))
     result = whole if name == "floor_divide" else rest
     if signed and name == "floor_divide" and y.integer in (None, -1):
