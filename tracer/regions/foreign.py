@@ -6,7 +6,8 @@ Every operation on one would be a break of its own, so all that they reach is pi
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tracer.regions.names import last_name, mentions
 from tracer.regions.pins import Pins
 from tracer.regions.syntax import Block
 
+Found: TypeAlias = frozenset[tuple[str, bool]]
+
+_SPREADING_DTYPES = "OgG"
 _TRACED_DTYPES = "?bBhHiIlLqQefdFD"
 _ARRAY_PROTOCOLS = ("__array_ufunc__", "__array_namespace__", "__dlpack__")
 _CONVERSIONS = frozenset(
@@ -31,17 +35,28 @@ def is_foreign(value: object) -> bool:
     return is_array and not issubclass(kind, np.generic)
 
 
-def pin_users(block: Block, names: Iterable[str], pins: Pins) -> Block:
-    """Pin the statements that read the names, or values computed from them."""
-    reached = set(names)
+def among(values: Mapping[str, object]) -> Found:
+    """The names of foreign arrays, each with whether what is computed from it is foreign too."""
+    return frozenset(
+        (name, type(value) is not np.ndarray or value.dtype.char in _SPREADING_DTYPES)
+        for name, value in values.items()
+        if is_foreign(value)
+    )
+
+
+def pin_users(block: Block, given: Found, pins: Pins) -> Block:
+    """Pin the statements that read the arrays, or others like them that are computed from them."""
+    reached = dict(given)
 
     def visit(statement: ast.stmt) -> ast.stmt:
         found = mentions(syntax.header_of(statement))
-        is_user = not reached.isdisjoint(found.reads)
-        if is_user and not _converts(statement):
-            reached.update(found.binds)
-        else:
-            reached.difference_update(found.binds)
+        is_user = not found.reads.isdisjoint(reached)
+        spreads = any(reached.get(name) for name in found.reads) and not _converts(statement)
+        for name in found.binds:
+            if spreads:
+                reached[name] = True
+            elif not isinstance(statement, ast.AugAssign):
+                reached.pop(name, None)
         new = syntax.map_blocks(statement, lambda inner: [*map(visit, inner)])
         holds_user = any(s in pins.pinned for inner in syntax.blocks_of(new) for s in inner)
         return pins.add(new) if is_user or holds_user else statement

@@ -16,8 +16,10 @@ import numpy as np
 from tracer.python import source
 from tracer.regions import assemble, borders, calls, foreign, gain, hoist, syntax
 from tracer.regions.assemble import Placeholder
+from tracer.regions.churn import Churn
 from tracer.regions.divide import Divider, HelperCall, Region
-from tracer.regions.flow import NO_NAMES, Context, Names
+from tracer.regions.flow import NO_NAMES, Context
+from tracer.regions.names import last_name, mentions
 from tracer.regions.scope import Scope, can_split
 from tracer.regions.syntax import Block
 from tracer.trace import Trace, Unsupported
@@ -34,6 +36,7 @@ MOST_VARIANTS = 8  # drivers per function, for different kinds of arguments
 # The call that finds the breaks nests deeper for each. From this depth, regions are also halved.
 _DEEP = 24
 
+_INSTALLED = "site-packages", "dist-packages"
 _OMITTED = object()
 _lock = threading.RLock()  # never held while a kernel or the user's code runs
 
@@ -164,7 +167,7 @@ class _Plan:
         if key not in self._variants:
             self.splitter.note(error, code)
             body, context = self.scope.body, self.scope.context
-            pieces = self.without_foreign(body, _foreign_among(values))
+            pieces = self.without_foreign(body, foreign.among(values))
             if pieces is None and (path := syntax.path_to(error.frames[0][1], body)):
                 pieces = hoist.isolate(body, path, self.scope, self.divider.pins)
             block = self._defaults(function, *shape) + self.divide(pieces or body, context, 0)
@@ -228,7 +231,7 @@ class _Plan:
         self.divider.breaks.clear()
         return block
 
-    def without_foreign(self, block: Block, names: Names) -> Block | None:
+    def without_foreign(self, block: Block, names: foreign.Found) -> Block | None:
         pieces = foreign.pin_users(block, names, self.divider.pins) if names else block
         return None if pieces == block else pieces
 
@@ -286,14 +289,16 @@ class _Refiner:
         self.plan, self.region, self.depth = plan, region, depth
         self.has_compiled = False
         self._stand_ins: dict[object, Function] = {}
+        self._churn = Churn(borders.parameters(region))
         self._origins: dict[ast.AST, ast.AST] = {}
         scope = plan.scope
-        effect = scope.flow.of_block(region.body)
+        # Even a binding that cannot be reached would make the name a local.
+        written = scope.declared_global and scope.declared_global & mentions(region.body).locals
         tree = assemble.definition(
             scope,
             assemble.positional(borders.parameters(region)),
             borders.traceable_body(region, self._origins),
-            (effect.binds | effect.deletes) & scope.declared_global,
+            written,
         )
         self.function = FunctionType(assemble.compiled(scope, tree), scope.globals)
         source.register(self.function.__code__, tree)
@@ -310,6 +315,8 @@ class _Refiner:
         if not gain.pays(trace.program):
             self._settle(self.region.body, self.function)
             return self.function
+        if (names := self._churn.restless(trace.guards)) is not None:
+            return self._around_restless(names)
         if not self.has_compiled:
             self.has_compiled = True
             code, body = self.plan.scope.code, self.region.body
@@ -319,9 +326,29 @@ class _Refiner:
             )
         return None
 
+    def _around_restless(self, names: list[str]) -> Function:
+        """Leave the use of a value to Python, rather than compile for each of its states."""
+        plan, body = self.plan, self.region.body
+        nodes = [node for statement in body for node in ast.walk(statement)]
+        uses = (node for name in names for node in nodes if last_name(node) == name)
+        block = body
+        if use := next((n for n in uses if isinstance(getattr(n, "ctx", None), ast.Load)), None):
+            error = Unsupported(f"{last_name(use)} keeps changing")
+            error.frames = [(self.function, use)]
+            plan.splitter.note(error, plan.scope.code)
+            pieces = hoist.isolate(
+                body, syntax.path_to(use, body)[:-1], plan.scope, plan.divider.pins
+            )
+            block = plan.divide(pieces, self.region.context, self.depth + 1)
+        function = _Driver(plan, block, self.region).function
+        assert function is not None
+        self.has_compiled = False
+        self._settle(block, function)
+        return function
+
     def _failed(self, error: Unsupported, args: Sequence[object]) -> Function:
         plan, region = self.plan, self.region
-        names = _foreign_among(dict(zip(borders.parameters(region), args, strict=True)))
+        names = foreign.among(dict(zip(borders.parameters(region), args, strict=True)))
         node = error.frames[0][1] if error.frames else None
         key = node, names
         if key not in self._stand_ins:
@@ -396,7 +423,8 @@ class _Site:
 
     def _meet(self, function: FunctionType | None) -> _Driver | None:
         splitter, driver = self.plan.splitter, None
-        if function and not _in_library(function) and (plan := splitter.plan_of(function)):
+        is_users = function is not None and _is_users(function, self.plan.scope)
+        if function and is_users and (plan := splitter.plan_of(function)):
             self._drivers[id(function.__code__)] = driver = plan.as_helper()
         if driver is not None or not self._has_run:
             self._has_run = True
@@ -415,17 +443,20 @@ class _Site:
         return not self._has_run
 
 
-def _in_library(function: FunctionType) -> bool:
-    return str(function.__globals__.get("__name__")).partition(".")[0] in calls.LIBRARIES
+def _is_users(function: FunctionType, caller: Scope) -> bool:
+    """Splitting the insides of someone else's installed package would take long and gain little."""
+    package, own = (
+        str(g.get("__name__")).partition(".")[0] for g in (function.__globals__, caller.globals)
+    )
+    if package in calls.LIBRARIES:
+        return False
+    is_installed = any(folder in function.__code__.co_filename for folder in _INSTALLED)
+    return not is_installed or package == own or own == "accel"
 
 
 def _makes_code(statement: ast.stmt) -> bool:
     kinds = ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.Import, ast.ImportFrom
     return isinstance(statement, kinds) or isinstance(getattr(statement, "value", None), kinds)
-
-
-def _foreign_among(values: Mapping[str, object]) -> Names:
-    return frozenset(name for name, value in values.items() if foreign.is_foreign(value))
 
 
 def _kind(value: object) -> object:
