@@ -300,6 +300,13 @@ class Builder:
         instruction = f"shufflevector {x}, {y}, <{len(picks)} x i32> <{numbers}>"
         return self.pure(x.kind, len(picks), instruction, x, y)
 
+    def section(self, x: Value, start: int, lanes: int) -> Value:
+        if x.constant is not None:
+            return constant(x.kind, x.constant, lanes)
+        if x.scalar is not None:
+            return self.splat(x.scalar, lanes)
+        return self.shuffle(x, None, range(start, start + lanes))
+
     def offset(self, pointer: Value, unit: int, count: Value | int) -> Value:
         """The pointer moved by `count` steps of `unit` bytes."""
         count = count if isinstance(count, Value) else i64(count)

@@ -8,6 +8,8 @@ Idle lanes are kept silent by a quiet NaN in one operand, which then spreads to 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +31,23 @@ def constrained(b: Builder, name: str, kind: str, *operands: Value, option: str 
     arguments = ", ".join([*map(str, operands), *filter(None, (option, _STRICT))])
     instruction = f"call {type_of(kind, lanes)} @llvm.experimental.constrained.{name}({arguments})"
     return b.once(kind, lanes, instruction, b.depth)
+
+
+def by_register(b: Builder, operation: Callable[..., Value], *operands: Value) -> Value:
+    """Apply an operation to one register's worth of lanes at a time.
+
+    LLVM aborts on some constrained comparisons and conversions that it has to split itself.
+    """
+    lanes = operands[0].lanes
+    width = min(lanes, b.target.vector_bits // operands[0].bits)
+    results = [
+        operation(*[b.section(x, start, width) for x in operands])
+        for start in range(0, lanes, width)
+    ]
+    while len(results) > 1:
+        pairs = zip(results[::2], results[1::2], strict=True)
+        results = [b.shuffle(low, high, range(2 * low.lanes)) for low, high in pairs]
+    return results[0]
 
 
 def _silenced(b: Builder, operands: tuple[Value, ...]) -> tuple[Value, ...]:
@@ -143,7 +162,8 @@ def isfinite(b: Builder, x: Value) -> Value:
 def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
     """`lt`, `le`, `gt` or `ge`. A plain `fcmp` may become an instruction that signals on NaN."""
     if x.lanes == 1 or b.target.has("avx"):
-        return constrained(b, "fcmp", "i1", x, y, option=f'metadata !"o{relation}"')
+        predicate = f'metadata !"o{relation}"'
+        return by_register(b, partial(constrained, b, "fcmp", "i1", option=predicate), x, y)
     # SSE and NEON have no quiet comparison of vectors, so compare integers of the same order.
     keys = [b.select(signbit(b, v), b.negate(magnitude(b, v)), magnitude(b, v)) for v in (x, y)]
     numbers = b.invert(b.binary("or", isnan(b, x), isnan(b, y)))

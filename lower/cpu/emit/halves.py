@@ -34,14 +34,11 @@ def to_bits(b: Builder, x: Value) -> Value:
 
 
 def _narrow_natively(b: Builder, x: Value) -> Value:
-    if x.lanes <= b.target.vector_bits // 32:
-        return floats.bits_of(b, floats.exact(b, "fptrunc", x, kind="half"))
-    # LLVM aborts when it has to split this conversion itself.
     x = x if b.mask is None else b.select(b.mask, x, 0)
-    sides = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
     with b.under(None):
-        low, high = (_narrow_natively(b, b.shuffle(x, None, side)) for side in sides)
-    return b.shuffle(low, high, range(x.lanes))
+        return floats.by_register(
+            b, lambda part: floats.bits_of(b, floats.exact(b, "fptrunc", part, kind="half")), x
+        )
 
 
 def rounded(b: Builder, x: Value) -> Value:
