@@ -1,0 +1,308 @@
+"""Reading and setting attributes, without running any descriptor of the user's."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.python import branches, calls, containers, integers, library, recipes, unions
+from tracer.python.objects import (
+    MISSING,
+    Builtin,
+    Dict,
+    Function,
+    Instance,
+    Outside,
+    Partial,
+    Range,
+    Union,
+    describe,
+    is_constant,
+    is_named_tuple,
+    method,
+    real_type,
+    retuple,
+)
+from tracer.python.outside import is_foreign
+from tracer.python.walker import Walker
+from tracer.trace import Attribute, Is, Item, Lacks, Unsupported
+from tracer.values import Traced, is_number, scalar
+
+_FIELD = type(collections.namedtuple("_", "x").x)  # type: ignore[attr-defined]
+# Descriptors whose lookup runs no Python code.
+_INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, _FIELD)
+_IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
+
+
+@dataclass(frozen=True, eq=False)
+class Super:
+    after: type
+    receiver: Any
+
+
+def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
+    """What the class or its bases define, before any descriptor has had its say."""
+    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
+    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+
+
+def is_kernel(value: Any) -> bool:
+    if class_attribute(type(value), "__accel_function__") is not MISSING:
+        return True
+    return "__accel_function__" in _own_attributes(value)
+
+
+def _own_attributes(value: Any) -> Any:
+    try:
+        return object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def get(w: Walker, value: Any, name: str) -> Any:
+    if type(value) is Union:
+        return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
+    found = find(w, value, name)
+    if found is MISSING:
+        w.fail(AttributeError, f"{real_type(value).__name__!r} object has no attribute {name!r}")
+    return found
+
+
+def find(w: Walker, value: Any, name: str) -> Any:
+    """The attribute, or MISSING."""
+    if isinstance(value, types.ModuleType):
+        return _of_module(w, value, name)
+    if name == "__class__":
+        return real_type(value)
+    if isinstance(value, arrays.Flags):
+        return arrays.attribute(value, name)
+    value = integers.settled(w, value)
+    if isinstance(value, Traced) or is_number(value):
+        return _of_numeric(w, value, name)
+    if isinstance(value, type):
+        return _of_class(w, value, name)
+    if isinstance(value, Super):
+        return _bound(w, value.receiver, name, value.after)
+    kind = real_type(value)
+    if kind in (list, tuple) or containers.is_mapping(value):
+        table = containers.LIST_METHODS if kind is list else containers.SEQUENCE_METHODS
+        table = containers.DICT_METHODS if containers.is_mapping(value) else table
+        if name in table:
+            return method(table[name], value)
+    elif is_named_tuple(kind) and name in _NAMED_TUPLE_METHODS:
+        return method(_NAMED_TUPLE_METHODS[name], value)
+    elif isinstance(value, Outside):
+        return _of_outside(w, value, name)
+    elif isinstance(value, Instance):
+        own = unions.single(w, value.value)
+        is_own = name in own and not isinstance(class_attribute(kind, name), property)
+        return own[name] if is_own else _bound(w, value, name)
+    elif isinstance(value, tuple):
+        return value[kind._fields.index(name)] if name in kind._fields else _bound(w, value, name)  # type: ignore[attr-defined]
+    elif isinstance(value, Range) and name in ("start", "stop", "step"):
+        return getattr(value, name)
+    elif isinstance(value, Function):
+        return _of_outside(w, Outside(value.value, value.source, False), name)
+    elif isinstance(value, enum.Enum) and name in ("name", "value"):
+        return w.outside.attribute(Outside(value, w.outside.pin(value), False), f"_{name}_")
+    elif isinstance(value, _IMMUTABLE) and hasattr(value, name):
+        return _of_immutable(value, name)
+    if value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict):
+        if not hasattr(kind, name):
+            return MISSING
+    raise Unsupported(f"the attribute {name!r} of {describe(value)}")
+
+
+def _of_numeric(w: Walker, value: Any, name: str) -> Any:
+    kind = real_type(value)
+    if not hasattr(kind, name):
+        return MISSING
+    if kind in (bool, int, float, complex) and is_constant(value):
+        return _of_immutable(value, name)
+    if kind in (int, float, complex) and name in _NUMBER_METHODS:
+        return method(_NUMBER_METHODS[name], value)
+    return library.adopt(arrays.attribute(value, name))
+
+
+def _of_immutable(value: Any, name: str) -> Any:
+    found = getattr(value, name)
+    if isinstance(value, np.ufunc) or isinstance(found, type) or not callable(found):
+        return library.adopt(found)
+
+    def call(w: Walker, *args: Any, **kwargs: Any) -> Any:
+        if name == "format":
+            return recipes.defer(w, _format, value, args, Dict("dict", kwargs))
+        if name == "join":
+            return recipes.defer(w, found, containers.collect(w, *args))
+        return calls.on_constants(w, found, args, kwargs)
+
+    return Builtin(call)
+
+
+def _format(text: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    return text.format(*args, **kwargs)
+
+
+def _of_module(w: Walker, module: types.ModuleType, name: str) -> Any:
+    names = vars(module)
+    if name in names:
+        return w.outside.read(names[name], Item(w.outside.pin(names), name), False, name)
+    if module.__name__.partition(".")[0] in ("numpy", "scipy"):  # they import their parts lazily
+        if hasattr(module, name) and name in names:
+            return _of_module(w, module, name)
+    elif type(module) is types.ModuleType and "__getattr__" not in names:
+        w.outside.guard(Lacks, w.outside.pin(names), name)
+        return MISSING
+    raise Unsupported(f"the attribute {name!r} of module {module.__name__}")
+
+
+def _is_inert(found: Any) -> bool:
+    if isinstance(found, classmethod | staticmethod):
+        return _is_inert(found.__func__)
+    if class_attribute(type(found), "__get__") is MISSING:
+        return True
+    return type(found) in _INERT or is_kernel(found)
+
+
+def _of_class(w: Walker, kind: type, name: str) -> Any:
+    if name in ("__name__", "__qualname__", "__module__") or kind.__module__ in (
+        "numpy",
+        "builtins",
+    ):
+        return library.adopt(getattr(kind, name, MISSING))
+    is_member = isinstance(kind, enum.EnumMeta) and name in kind.__members__
+    found = class_attribute(kind, name)
+    if not is_member and (found is MISSING or not _is_inert(found)):
+        raise Unsupported(f"the attribute {name!r} of class {kind.__name__}")
+    return w.outside.attribute(Outside(kind, w.outside.pin(kind), False), name)
+
+
+def _bound(w: Walker, receiver: Any, name: str, after: type | None = None) -> Any:
+    """An attribute that comes from the receiver's class."""
+    kind = real_type(receiver)
+    found = class_attribute(kind, name, after)
+    if found is MISSING and class_attribute(kind, "__getattr__") is MISSING:
+        w.outside.holds(w.outside.pin(kind), lambda k: class_attribute(k, name, after) is MISSING)
+        return MISSING
+    if found is object.__init__:
+        return Builtin(lambda w: None)
+    if after:
+        kind = next(base for base in kind.__mro__ if vars(base).get(name) is found)
+    if type(found) is property and found.fget:
+        w.outside.guard(Is, Attribute(w.outside.pin(kind), name), found)
+        return calls.call(w, w.outside.read(found.fget, w.outside.pin(found.fget)), (receiver,), {})
+    if type(found) is types.MemberDescriptorType:
+        return MISSING
+    value = _of_class(w, kind, name)
+    binds = type(found) is types.FunctionType or is_kernel(found)
+    return Partial(value, (receiver,), {}) if binds else value
+
+
+def _of_outside(w: Walker, base: Outside, name: str) -> Any:
+    real, kind = base.value, type(base.value)
+    lookup = class_attribute(kind, "__getattribute__")
+    if type(lookup) is not types.WrapperDescriptorType:
+        raise Unsupported(f"{kind.__name__} has its own way to look up attributes")
+    found, is_own = class_attribute(kind, name), name in _own_attributes(real)
+    if type(found) is property and not is_foreign(found.fget):
+        return _bound(w, base, name)
+    if is_own and type(found) is functools.cached_property:
+        return w.outside.read(
+            vars(real)[name], Item(Attribute(base.source, "__dict__"), name), True
+        )
+    if found is MISSING and not is_own:
+        if class_attribute(kind, "__getattr__") is MISSING:
+            w.outside.holds(base.source, lambda other: not hasattr(other, name))
+            return MISSING
+    elif (
+        found is MISSING or _is_inert(found) or (kind is types.FunctionType and name == "__name__")
+    ):
+        is_data = is_own or type(found) in (types.MemberDescriptorType, _FIELD)
+        if type(found) is not types.MemberDescriptorType or hasattr(real, name):
+            varying = (base.varying or not isinstance(real, tuple)) if is_data else False
+            return w.outside.attribute(base, name, varying or type(found) is types.FunctionType)
+    raise Unsupported(f"{kind.__name__}.{name} cannot be traced")
+
+
+def special_method(w: Walker, value: Any, name: str) -> Any:
+    """A method such as `__call__`, if the value's class defines it in Python; else None."""
+    if not isinstance(value, Outside | Instance | tuple):
+        return None
+    found = class_attribute(real_type(value), name)
+    is_walkable = type(found) is types.FunctionType or (found is not MISSING and is_kernel(found))
+    return _bound(w, value, name) if is_walkable else None
+
+
+def call_special(w: Walker, value: Any, name: str, *args: Any) -> Any:
+    if not (found := special_method(w, value, name)):
+        raise Unsupported(f"{name} on {describe(value)}")
+    return calls.call(w, found, args, {})
+
+
+def assign(w: Walker, target: Any, name: str, value: Any) -> None:
+    if isinstance(target, Traced):
+        branches.for_each_type(
+            w, lambda: arrays.set_attribute(target, name, library.plain(w, value))
+        )
+        return
+    if not isinstance(target, Instance):
+        raise Unsupported(f"setting the attribute {name!r} of an object from outside the function")
+    found = class_attribute(target.type, name)
+    has_room = target.type.__dictoffset__ or type(found) is types.MemberDescriptorType
+    is_plain = type(class_attribute(target.type, "__setattr__")) is types.WrapperDescriptorType
+    if not (has_room and is_plain and _is_inert(found)):
+        raise Unsupported(f"setting {target.type.__name__}.{name}")
+    w.trail.assign(target, unions.single(w, target.value) | {name: value})
+
+
+def is_plain_field(owner: Any, name: str) -> bool:
+    """Whether setting an attribute to the object that it already holds does nothing."""
+    if not isinstance(owner, Outside):
+        return False
+    kind = type(owner.value)
+    if type(class_attribute(kind, "__setattr__")) is not types.WrapperDescriptorType:
+        return False
+    found = class_attribute(kind, name)
+    is_own = name in _own_attributes(owner.value) and _is_inert(found)
+    return is_own or type(found) is types.MemberDescriptorType
+
+
+def _as_dict(w: Walker, record: Any) -> Dict:
+    fields: Any = real_type(record)
+    return Dict("dict", dict(zip(fields._fields, containers.items_of(w, record), strict=True)))
+
+
+def _replace(w: Walker, record: Any, /, **changes: Any) -> Any:
+    fields = _as_dict(w, record).value
+    if not changes.keys() <= fields.keys():
+        w.builder.raises("unexpected field names")
+    return retuple(
+        record.value if isinstance(record, Outside) else record, (fields | changes).values()
+    )
+
+
+def _conjugate(w: Walker, number: Any) -> Any:
+    return (
+        scalar(integers.compute("conjugate", number.expr), complex)
+        if number.type is complex
+        else number
+    )
+
+
+def _bit_length(w: Walker, number: Any) -> Any:
+    return library.constant(w, number).bit_length()
+
+
+_NAMED_TUPLE_METHODS: dict[str, Callable[..., Any]] = {"_asdict": _as_dict, "_replace": _replace}
+_NUMBER_METHODS: dict[str, Callable[..., Any]] = {
+    "conjugate": _conjugate,
+    "bit_length": _bit_length,
+}

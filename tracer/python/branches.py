@@ -1,0 +1,333 @@
+"""Paths that part and meet again: `if`, and the jumps of `break`, `continue` and `return`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
+
+from tracer.builder import Reserved
+from tracer.ir import index
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    INDEX,
+    TRUE,
+    Apply,
+    Const,
+    Expr,
+    all_of,
+    any_of,
+    choose,
+    is_op,
+    where,
+)
+from tracer.ir.program import Check, Exit, If, Label, Leave, Scope, Statement
+from tracer.ir.rewrite import postorder
+from tracer.python import carriers, unions
+from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
+from tracer.python.integers import compute, opposite
+from tracer.python.objects import Conflict
+from tracer.python.variables import Variable
+from tracer.python.walker import Ambiguous, PathEnded, Walker
+from tracer.trace import ScalarInput, Unsupported
+from tracer.values import expr_of, scalar
+
+Action: TypeAlias = Callable[[], Any]
+Liveness: TypeAlias = Callable[[Variable], bool]
+
+_DEAD = Conflict("a variable that was thought to be dead")
+
+
+def always(variable: Variable) -> bool:
+    return True
+
+
+@dataclass(eq=False)
+class Path:
+    """One way of reaching a join."""
+
+    junction: Junction
+    place: Reserved  # for the stores that carry its values across
+    values: dict[Variable | None, Any]  # of the variables that it changed; under None, its result
+    result: Any  # not a snapshot, for when no other path arrives
+
+
+class Junction:
+    """A point that several paths may reach."""
+
+    def __init__(self, w: Walker, live: Liveness) -> None:
+        self.w, self.live = w, live
+        self.border = Border(w, w.save())
+        self.label = Label("exit")
+
+    def arrive(self, result: Any = None) -> Path:
+        changes = self.w.trail.changes(self.border.start.variables)
+        values: dict[Any, Any] = {v: new for v, new in changes.items() if self.live(v)}
+        values = carriers.snapshot(self.border, {**values, None: result})
+        dead = {variable: _DEAD for variable in changes if variable not in values}
+        return Path(self, self.w.builder.reserve(), values | dead, result)
+
+    def jump(self, result: Any = None) -> NoReturn:
+        builder = self.w.builder
+        self.w.arrivals.append(self.arrive(result))
+        if builder.frame is self.border.start.program.frame:
+            builder.frame.statements.append(Leave(self.label, line=builder.line))  # diverts nothing
+        else:
+            builder.emit(Leave(self.label))
+        raise PathEnded
+
+
+def converge(w: Walker, body: Callable[[Junction], Any], live: Liveness = always) -> Any:
+    """Walk code that may jump to its own end. Gives the result of whichever path gets there."""
+    junction = Junction(w, live)
+    start = junction.border.start
+    try:
+        result = body(junction)
+        if not any(path.junction is junction for path in w.arrivals[start.arrivals :]):
+            return result
+        junction.jump(result)
+    except PathEnded:
+        pass
+    paths = [path for path in w.arrivals[start.arrivals :] if path.junction is junction]
+    if not paths:
+        raise PathEnded
+    w.arrivals[start.arrivals :] = [p for p in w.arrivals[start.arrivals :] if p not in paths]
+    statements = w.builder.frame.statements
+    if len(paths) == 1 and statements[-2:-1] == [paths[0].place]:
+        del statements[-2:]
+        return paths[0].result
+    inside = w.cut(start.program)
+    return _join(junction, paths, inside, lambda: w.builder.emit(Scope(junction.label, (*inside,))))
+
+
+def fork(
+    w: Walker, condition: Expr, then: Action, otherwise: Action, live: Liveness = always
+) -> Any:
+    """Walk both arms of a branch, unless it is known which one runs, and join them."""
+    if (answer := unions.known(w, condition)) is not None:
+        return then() if answer else otherwise()
+    builder, line, junction = w.builder, w.builder.line, Junction(w, live)
+    first, first_path = _walk_arm(junction, condition, then)
+    if first_path is None:
+        builder.emit(_dead_end(condition, first, line))
+        builder.assume(opposite(condition))
+        return otherwise()
+    changes = w.trail.changes(junction.border.start.variables)
+    w.trail.undo(junction.border.start.variables)
+    second, second_path = _walk_arm(junction, opposite(condition), otherwise)
+    if second_path is None:
+        builder.emit(_dead_end(opposite(condition), second, line))
+        builder.assume(condition)
+        builder.frame.statements += first[:-1]
+        for variable, value in changes.items():
+            w.trail.assign(variable, value)
+        return first_path.result
+
+    def emit() -> None:
+        builder.emit(If(condition, tuple(first), tuple(second), line=line))
+
+    return _join(junction, [first_path, second_path], first + second, emit, condition)
+
+
+def _dead_end(condition: Expr, arm: Sequence[Statement], line: int) -> Statement:
+    match arm:
+        case [Exit() as end] if type(end) is not Exit:  # a failure, as opposed to a return
+            return Check(opposite(condition), end, line=line)
+    return If(condition, tuple(arm), line=line)
+
+
+def _walk_arm(junction: Junction, given: Expr, arm: Action) -> tuple[list[Statement], Path | None]:
+    w = junction.w
+    with w.builder.block(given) as statements:
+        try:
+            return statements, junction.arrive(arm())
+        except PathEnded:
+            w.trail.undo(junction.border.start.variables)
+            return statements, None
+
+
+def _join(
+    junction: Junction,
+    paths: Sequence[Path],
+    inside: Sequence[Statement],
+    emit: Callable[[], None],
+    condition: Expr | None = None,
+) -> Any:
+    """Merge the paths' variables and results. `condition` tells the first path from the second."""
+    w, border = junction.w, junction.border
+    w.trail.undo(border.start.variables)
+    border.enclose(inside)
+    merged: dict[Variable | None, Any] = {}
+    flats: list[Flat] = [{} for _ in paths]
+    for variable in dict.fromkeys(v for path in paths for v in path.values):
+        before = variable and variable.value
+        values = [path.values.get(variable, before) for path in paths]
+        if all(value is before for value in values):
+            continue
+        merged[variable] = carrier = _carrier_for(variable, border, values)
+        if isinstance(carrier, Carrier):
+            for path, value, flat in zip(paths, values, flats, strict=True):
+                with w.builder.filling(path.place):
+                    carrier.flatten(value, flat)
+
+    parts = [part for c in merged.values() if isinstance(c, Carrier) for part in c.parts()]
+    exprs = {
+        part: _without_storage(border, part, flats, condition)
+        for part in carriers.scalar_parts(parts)
+    }
+    cells = {p: w.builder.allocate(p.name, p.dtype) for p, e in exprs.items() if e is None}
+    carriers.declare_arrays(parts)
+    for path, flat in zip(paths, flats, strict=True):
+        with w.builder.filling(path.place):
+            carriers.store_arrays(parts, flat)
+            for part, cell in cells.items():
+                w.builder.store(cell, flat.get(part) or carriers.zero(part))
+    emit()
+    for part, cell in cells.items():
+        exprs[part] = loaded = w.builder.load(cell)
+        if part.dtype.kind in "iu":
+            w.ranges.note(loaded, *(flat.get(part) or carriers.zero(part) for flat in flats))
+
+    result = None
+    for variable, carrier in merged.items():
+        value = carrier.rebuild(exprs.__getitem__) if isinstance(carrier, Carrier) else carrier
+        if variable:
+            w.trail.assign(variable, value)
+        elif isinstance(result := value, Conflict):
+            raise Unsupported(value.reason)
+    return result
+
+
+def _carrier_for(variable: Variable | None, border: Border, values: Sequence[Any]) -> Any:
+    if conflict := next((value for value in values if isinstance(value, Conflict)), None):
+        return conflict
+    carrier = Carrier(variable.name if variable else "result", border)
+    try:
+        for value in values:
+            carrier.widen(value)
+    except Mismatch as error:
+        border.w.awkward_joins += 1
+        return Conflict(error.reason)
+    border.w.awkward_joins += carrier.is_awkward
+    return carrier
+
+
+def _without_storage(
+    border: Border, part: Part, flats: Sequence[Flat], condition: Expr | None
+) -> Any:
+    """An expression for a Part after the join, if it needs nothing that was bound inside."""
+    exprs = list(dict.fromkeys(flat[part] for flat in flats if part in flat))
+    if not all(map(border.sees, exprs)):
+        return None
+    if condition is not None and len(exprs) == 2:
+        return select(condition, *exprs)
+    if len(exprs) == 1 and (all(part in flat for flat in flats) or _is_harmless(exprs[0])):
+        return exprs[0]
+    return None if exprs else carriers.zero(part)
+
+
+def select(condition: Expr, a: Expr, b: Expr) -> Expr:
+    """`a if condition else b`, in the plainest form that raises no warning for the other."""
+    if not (_is_harmless(a, condition) and _is_harmless(b, condition)):
+        return choose(condition, a, b)
+    if a.dtype == BOOL and (isinstance(a, Const) or isinstance(b, Const)):
+        if not isinstance(b, Const):
+            condition, a, b = opposite(condition), b, a
+        return all_of(condition, a) if b is FALSE else any_of(opposite(condition), a)
+    ordered = is_op(condition, "less") or is_op(condition, "greater")
+    if ordered and a.dtype.kind in "iu" and {a, b} == set(condition.args):
+        least = (a is condition.args[0]) == is_op(condition, "less")
+        if a.dtype == INDEX:
+            return (index.minimum if least else index.maximum)(a, b)
+        return compute("minimum" if least else "maximum", a, b)
+    return where(condition, a, b)
+
+
+def _is_harmless(e: Expr, computed: Expr = TRUE) -> bool:
+    """Whether evaluating `e` as well as `computed` is cheap and raises no floating-point error."""
+    budget = iter(range(24))
+    nodes = postorder((e,), lambda n: n not in computed.args and next(budget, None) is not None)
+    risky = any(
+        isinstance(n, Apply)
+        and (
+            n.dtype.kind in "fc"
+            or n.op.cost > 3
+            or (n.dtype != BOOL and n.args[0].dtype.kind in "fc")
+        )
+        for n in nodes
+    )
+    return not risky and len(nodes) < 24
+
+
+def specialised(w: Walker, condition: Expr) -> Expr:
+    """A constant, if the parameters determine the condition; else the condition."""
+    answer = w.builder.decide(condition) if w.builder.is_fixed(condition) else None
+    return condition if answer is None else TRUE if answer else FALSE
+
+
+def branch(
+    w: Walker,
+    site: ast.AST,
+    condition: Expr,
+    then: Action,
+    otherwise: Action,
+    live: Liveness = always,
+) -> Any:
+    """A branch that the user wrote. One on shapes and flags is settled while tracing."""
+    if isinstance(condition, Const):
+        return then() if condition is TRUE else otherwise()
+    if w.builder.is_fixed(condition) and unions.known(w, condition) is None:
+        if _is_likely_to_vary(w, site, condition):
+            point, awkward = w.save(), w.awkward_joins
+            try:
+                result = fork(w, condition, then, otherwise, live)
+                if w.awkward_joins == awkward:
+                    return result
+            except Unsupported:
+                pass  # perhaps in the arm that this call does not take
+            w.restore(point)
+        condition = specialised(w, condition)
+    return fork(w, condition, then, otherwise, live)
+
+
+def _is_likely_to_vary(w: Walker, site: ast.AST, condition: Expr) -> bool:
+    free = w.builder.resolve(condition).free
+    if len({call.tree for call in w.calls}) < len(w.calls):
+        return False  # recursion ends only if its conditions are settled
+    if any(sym.dtype.kind in "fc" for sym in free):
+        return True
+    if not any(isinstance(g, ScalarInput) and g.sym in free for g in w.builder.guards):
+        return False
+    history, outcome = w.builder.history, w.builder.hint(condition)
+    key = (site, *(call.called_from for call in w.calls))
+    if history.seen.setdefault(key, outcome) != outcome:
+        history.varied.add(key)
+    return key in history.varied
+
+
+def for_each_type(w: Walker, operation: Action) -> Any:
+    """Run an operation, in one arm for each option of the Unions that it finds it must know."""
+    try:
+        return operation()
+    except Ambiguous as ambiguity:
+        value = ambiguity.union
+    (condition, first), *rest = unions.options(w, value)
+
+    def given(narrowed: Any) -> Any:
+        outer = w.narrowed
+        w.narrowed = {**outer, value: narrowed}
+        try:
+            return for_each_type(w, operation)
+        finally:
+            w.narrowed = outer
+
+    others = unions.union(rest, value.stand_in) if rest else first
+    condition = specialised(w, condition) if value.stand_in is None else condition
+    return fork(w, condition, lambda: given(first), lambda: given(others))
+
+
+def truth_of(w: Walker, test: Callable[[], Expr]) -> Expr:
+    """`for_each_type`, for an operation that gives a condition."""
+    return expr_of(for_each_type(w, lambda: scalar(test(), bool)))

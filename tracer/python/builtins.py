@@ -1,0 +1,372 @@
+"""Python's builtins, and the parts of its standard library that numerical code leans on."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import enum
+import functools
+import itertools
+import math
+import operator
+import types
+from collections.abc import Callable
+from functools import cache, partial
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays import Array
+from tracer.ir import ops
+from tracer.ir.expr import apply
+from tracer.python import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    expressions,
+    integers,
+    iteration,
+    library,
+    liveness,
+    numbers,
+    operators,
+    recipes,
+    unions,
+)
+from tracer.python.objects import MISSING, List, Partial, Union, describe, is_constant, real_type
+from tracer.python.variables import Variable
+from tracer.python.walker import Walker
+from tracer.trace import Unsupported
+from tracer.values import Scalar, Traced, is_number, scalar
+
+Implementation = Callable[..., Any]
+
+
+def on_number(w: Walker, value: Any, operation: Callable[[Any], Any]) -> Any:
+    """Apply a function that wants one number of any type, which a 0-d array can stand for."""
+
+    def attempt() -> Any:
+        number = unions.single(w, unions.by_value(w, value))
+        if isinstance(number, Array):
+            if number.ndim:
+                raise Unsupported("an array where a number is expected")
+            number = arrays.item(number)
+        if number is None:
+            w.fail(TypeError, "a number is expected, not 'NoneType'")
+        if not (is_number(number) or numbers.is_python_number(number)):
+            raise Unsupported(f"a number is expected, not {describe(number)}")
+        return operation(number)
+
+    return branches.for_each_type(w, attempt)
+
+
+def _int(w: Walker, value: Any = 0, *base: Any) -> Any:
+    if base or type(value) in (str, bytes):
+        return calls.on_constants(w, int, (value, *base), {})
+    return on_number(w, value, partial(numbers.to_int, w))
+
+
+def _float(w: Walker, value: Any = 0.0) -> Any:
+    if type(value) in (str, bytes):
+        return w.compute(float, value)
+    return on_number(w, value, partial(numbers.to_float, w))
+
+
+def _complex(w: Walker, real: Any = 0, imag: Any = MISSING) -> Any:
+    if imag is MISSING:
+        return on_number(
+            w, real, lambda z: scalar(numbers.as_inexact(w, z, numbers.COMPLEX), complex)
+        )
+    parts = [numbers.as_inexact(w, _float(w, part)) for part in (real, imag)]
+    return scalar(apply(ops.COMPLEX, parts, numbers.COMPLEX), complex)
+
+
+def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
+    if is_constant((number, ndigits)):
+        return w.compute(round, number, ndigits)
+    if isinstance(number, Array):
+        raise Unsupported("round on an array")
+    if ndigits is None:
+        return on_number(w, number, lambda x: numbers.to_int(w, x, "rint"))
+    if isinstance(number, Scalar) and not number.is_python:
+        return library.call(w, np.round, (number, ndigits), {})
+    raise Unsupported("rounding a Python number to some digits")
+
+
+def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        return calls.on_constants(w, pow, (base, exp, mod), {})
+    return operators.binary(w, operator.pow, base, exp)
+
+
+def fold(w: Walker, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    total = Variable("total", start)
+    iteration.each(
+        w, iterable, lambda item: w.trail.assign(total, combine(total.value, item)), total
+    )
+    return expressions.usable(w, total.value)
+
+
+def _sum(w: Walker, iterable: Any, /, start: Any = 0) -> Any:
+    return fold(w, iterable, start, partial(operators.binary, w, operator.add))
+
+
+def _product(w: Walker, iterable: Any, /, *, start: Any = 1) -> Any:
+    return fold(w, iterable, start, partial(operators.binary, w, operator.mul))
+
+
+def _fold_from_first(w: Walker, iterable: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Gives an empty tuple, or a tuple of the result."""
+
+    def step(so_far: Any, item: Any) -> Any:
+        def operation() -> Any:
+            held = unions.single(w, so_far)
+            return (combine(held[0], item) if held else item,)
+
+        return branches.for_each_type(w, operation)
+
+    return fold(w, iterable, (), step)
+
+
+def _only(w: Walker, found: Any, otherwise: Callable[[], Any]) -> Any:
+    def operation() -> Any:
+        held = unions.single(w, found)
+        return held[0] if held else otherwise()
+
+    return branches.for_each_type(w, operation)
+
+
+def _reduce(w: Walker, function: Any, iterable: Any, *initial: Any) -> Any:
+    def combine(a: Any, b: Any) -> Any:
+        return calls.call(w, function, (a, b), {})
+
+    if initial:
+        return fold(w, iterable, initial[0], combine)
+    found = _fold_from_first(w, iterable, combine)
+    return _only(
+        w, found, lambda: w.fail(TypeError, "reduce() of empty iterable with no initial value")
+    )
+
+
+def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+    """`min` or `max`: the first item that no later one beats."""
+
+    def keyed(item: Any) -> Any:
+        return item if key is None else calls.call(w, key, (item,), {})
+
+    def better(best: Any, item: Any) -> Any:
+        if key is None and real_type(best) is real_type(item) is int:
+            return integers.extreme(w, beats, best, item)
+        wins = operators.truth(w, operators.binary(w, beats, keyed(item), keyed(best)))
+        if not all(is_number(v) or type(v) is Union for v in (best, item)):
+            wins = branches.specialised(w, wins)
+        return branches.fork(w, wins, lambda: item, lambda: best)
+
+    def empty() -> Any:
+        return w.fail(ValueError, "the iterable is empty") if default is MISSING else default
+
+    if not args:
+        w.fail(TypeError, "expected at least 1 argument, got 0")
+    if len(args) > 1:
+        return functools.reduce(better, args)
+    return _only(w, _fold_from_first(w, args[0], better), empty)
+
+
+def _search(wanted: bool, w: Walker, iterable: Any, /) -> Any:
+    """`any` or `all`."""
+
+    def look(end: branches.Junction) -> bool:
+        def test(item: Any) -> None:
+            holds = operators.truth(w, item)
+            found = holds if wanted else integers.opposite(holds)
+            branches.branch(w, site, found, lambda: end.jump(wanted), lambda: None)
+
+        iteration.each(w, iterable, test, leaves=True)
+        return not wanted
+
+    site = w.site
+    return branches.converge(w, look)
+
+
+def _next(w: Walker, iterator: Any, *default: Any) -> Any:
+    def first(end: branches.Junction) -> Any:
+        iteration.each(w, iterator, end.jump, leaves=True)
+        return default[0] if default else w.fail(StopIteration, "")
+
+    if not hasattr(real_type(iterator), "__next__"):
+        raise Unsupported(f"next on {describe(iterator)}")
+    return branches.converge(w, first)
+
+
+def _list(w: Walker, iterable: Any = (), /) -> List:
+    containers.extend(w, result := List("list", ()), iterable)
+    return result
+
+
+def _sorted(w: Walker, iterable: Any, /, *, reverse: Any = False) -> Any:
+    return calls.on_constants(w, sorted, (containers.collect(w, iterable),), {"reverse": reverse})
+
+
+def _typed(operation: Implementation) -> Implementation:
+    """For a function of the type of its first argument."""
+    return lambda w, value, *rest: branches.for_each_type(
+        w, lambda: operation(w, unions.single(w, value), *rest)
+    )
+
+
+def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
+    return _issubclass(w, real_type(value), kinds)
+
+
+def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
+    kinds = library.constant(w, kinds)
+    for one in kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)):
+        if type(one) not in (type, abc.ABCMeta, enum.EnumMeta, type(np.dtype)):
+            raise Unsupported(f"a test against {describe(one)}")
+    return bool(w.compute(issubclass, kind, kinds))
+
+
+def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
+    if not default:
+        return attributes.get(w, value, library.constant(w, name))
+    found = attributes.find(w, value, library.constant(w, name))
+    return default[0] if found is MISSING else found
+
+
+def _hasattr(w: Walker, value: Any, name: Any) -> bool:
+    if isinstance(value, Traced):
+        return hasattr(value.type, library.constant(w, name))
+    return attributes.find(w, value, library.constant(w, name)) is not MISSING
+
+
+def _isscalar(w: Walker, value: Any) -> bool:
+    return issubclass(real_type(value), np.generic | Number | str | bytes)
+
+
+def _super(w: Walker, *args: Any) -> attributes.Super:
+    if not args:
+        receiver = liveness.parameters_of(w.scope.call.tree.args)[0]
+        args = expressions.load(w, "__class__"), expressions.load(w, receiver)
+    if len(args) != 2 or not issubclass(real_type(args[1]), args[0]):
+        raise Unsupported("super() outside a plain method")
+    return attributes.Super(*args)
+
+
+def _copy(w: Walker, value: Any) -> Any:
+    if isinstance(value, Array):
+        return library.call(w, np.copy, (value,), {})
+    if containers.is_list(value) or real_type(value) is dict:
+        return calls.call(w, attributes.get(w, value, "copy"), (), {})
+    if is_number(value) or is_constant(value):
+        return value
+    raise Unsupported(f"copying {describe(value)}")
+
+
+def _deepcopy(w: Walker, value: Any) -> Any:
+    if not (isinstance(value, Traced) or is_constant(value)):
+        raise Unsupported(f"a deep copy of {describe(value)}")
+    return _copy(w, value)
+
+
+def _fromfunction(w: Walker, function: Any, shape: Any, *, dtype: Any = float, **named: Any) -> Any:
+    grids = library.call(w, np.indices, (shape,), {"dtype": dtype})
+    return calls.call(w, function, containers.collect(w, grids), named)
+
+
+def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
+    result = library.call(w, np.array, (_list(w, iter), dtype), {})
+    if result.ndim != 1:
+        raise Unsupported("fromiter on items that are not numbers")
+    return result
+
+
+_PURE = frozenset(
+    (
+        *(chr, ord, bin, hex, oct, frozenset),
+        *(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.isdtype),
+    )
+)
+
+
+@cache
+def _table() -> dict[Any, Implementation]:
+    binary = (*operators.IN_PLACE, *operators.IN_PLACE.values(), *integers.COMPARISONS, divmod)
+    unary = (operator.neg, operator.pos, operator.abs, operator.invert)
+    return {
+        **{f: lambda w, a, b, f=f: operators.binary(w, f, a, b) for f in binary},
+        **{f: lambda w, a, f=f: operators.unary(w, f, a) for f in unary},
+        operator.getitem: containers.get_item,
+        operator.index: iteration.as_int,
+        abs: lambda w, a: operators.unary(w, operator.abs, a),
+        bool: lambda w, value=False: scalar(operators.truth(w, value), bool),
+        int: _int,
+        float: _float,
+        complex: _complex,
+        round: _round,
+        pow: _pow,
+        min: partial(_extreme, operator.lt),
+        max: partial(_extreme, operator.gt),
+        any: partial(_search, True),
+        all: partial(_search, False),
+        sum: _sum,
+        math.prod: _product,
+        functools.reduce: _reduce,
+        len: _typed(containers.length),
+        tuple: _typed(containers.collect),
+        list: _list,
+        dict: containers.new_dict,
+        sorted: _sorted,
+        slice: lambda w, *bounds: w.compute(slice, *bounds),
+        range: iteration.new_range,
+        enumerate: iteration.enumerated,
+        zip: iteration.zipped,
+        map: iteration.mapped,
+        reversed: iteration.backwards,
+        next: _next,
+        itertools.product: iteration.product,
+        itertools.pairwise: iteration.pairwise,
+        itertools.combinations: iteration.combinatoric(itertools.combinations),
+        itertools.permutations: iteration.combinatoric(itertools.permutations),
+        np.ndindex: iteration.ndindex,
+        type: _typed(lambda w, value: real_type(value)),
+        isinstance: _typed(_isinstance),
+        issubclass: _issubclass,
+        callable: _typed(
+            lambda w, v: attributes.class_attribute(real_type(v), "__call__") is not MISSING
+        ),
+        np.isscalar: _typed(_isscalar),
+        getattr: _typed(_getattr),
+        hasattr: _typed(_hasattr),
+        super: _super,
+        str: lambda w, value="": recipes.defer(w, str, value),
+        repr: lambda w, value: recipes.defer(w, repr, value),
+        format: lambda w, *args: recipes.defer(w, format, *args),
+        partial: lambda w, function, /, *args, **named: Partial(function, args, named, partial),
+        copy.copy: _typed(_copy),
+        copy.deepcopy: _typed(_deepcopy),
+        np.fromfunction: _fromfunction,
+        np.fromiter: _fromiter,
+    }
+
+
+_HASHABLE = (type, types.BuiltinFunctionType, types.FunctionType, type(np.sum))
+
+
+def implementation(function: Any) -> Implementation | None:
+    if not isinstance(function, _HASHABLE):
+        return None
+    if function in _table():
+        return _table()[function]
+    if getattr(function, "__module__", None) in ("math", "cmath"):
+        from tracer.python import maths  # it is built on this module
+
+        return maths.implementation(function)
+    return None
+
+
+def is_pure(function: Any) -> bool:
+    """Whether a function may run while tracing, on constants."""
+    return isinstance(function, _HASHABLE) and function in _PURE

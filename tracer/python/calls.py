@@ -1,0 +1,272 @@
+"""Calls. A callee is recognised by identity; a Python one is walked in line."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tracer import arrays
+from tracer.python import (
+    attributes,
+    branches,
+    builtins,
+    expressions,
+    library,
+    liveness,
+    recipes,
+    statements,
+    unions,
+)
+from tracer.python.objects import (
+    MISSING,
+    Builtin,
+    Closure,
+    Dict,
+    Function,
+    Instance,
+    Outside,
+    Partial,
+    Union,
+    describe,
+    is_named_tuple,
+)
+from tracer.python.outside import is_foreign
+from tracer.python.source import Tree, tree_of
+from tracer.python.variables import Variable
+from tracer.python.walker import MAX_DEPTH, Activation, Scope, Walker
+from tracer.trace import Unsupported
+
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Signature(NamedTuple):
+    positional: Sequence[str]
+    positional_only: int
+    keyword_only: Sequence[str]
+    rest: str | None
+    named_rest: str | None
+
+
+def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    w.step()
+    match callee:
+        case Function():
+            if arrays.implementation(callee.value):
+                return library.call(w, callee.value, args, kwargs)
+            return call_function(w, callee, args, kwargs)
+        case Closure():
+            return _call_closure(w, callee, args, kwargs)
+        case Partial():
+            return call(w, callee.function, (*callee.args, *args), callee.keywords | kwargs)
+        case Union():
+            return branches.for_each_type(
+                w, lambda: call(w, unions.single(w, callee), args, kwargs)
+            )
+        case Outside() if attributes.is_kernel(callee.value):
+            return call(w, w.outside.attribute(callee, "__accel_function__"), args, kwargs)
+        case Outside() | Instance():
+            if found := attributes.special_method(w, callee, "__call__"):
+                return call(w, found, args, kwargs)
+            raise Unsupported(f"{describe(callee)} cannot be traced")
+    args = [w.outside.look(arg) for arg in args]
+    if own := (callee.function if isinstance(callee, Builtin) else builtins.implementation(callee)):
+        return _call_builtin(w, own, args, kwargs)
+    if arrays.implementation(callee):
+        return library.call(w, callee, args, kwargs)
+    if builtins.is_pure(callee):
+        return on_constants(w, callee, args, kwargs)
+    if isinstance(callee, type):
+        return _construct(w, callee, args, kwargs)
+    raise Unsupported(f"{describe(callee)} cannot be traced")
+
+
+def _call_builtin(
+    w: Walker, own: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    try:
+        return own(w, *args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next is None:  # they did not even bind
+            raise Unsupported("a call with these arguments") from None
+        raise
+
+
+def on_constants(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def operation() -> Any:
+        named = {name: library.constant(w, value) for name, value in kwargs.items()}
+        return library.adopt(w.compute(function, *library.constant(w, tuple(args)), **named))
+
+    return branches.for_each_type(w, operation)
+
+
+def call_function(
+    w: Walker, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    real = function.value
+    if w.calls and is_foreign(real):
+        raise Unsupported(f"{real.__name__} cannot be traced")
+    if real.__code__.co_flags & _SUSPENDS:
+        raise Unsupported(f"{real.__name__} is a generator or a coroutine")
+
+    def default(name: str, from_end: int | None) -> Any:
+        return w.outside.default(function, name, from_end) or MISSING
+
+    values = bind(w, _signature_of_code(real.__code__), args, kwargs, default)
+    if (tree := tree_of(real)) is None:
+        from tracer.python.sourceless import run_without_source  # rare, and slow to import
+
+        return run_without_source(w, function, values)
+    return _inline(w, Activation(tree, function, True, w.builder.line), None, values)
+
+
+def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    tree = closure.tree
+    values = bind(
+        w,
+        _signature_of_tree(tree),
+        args,
+        kwargs,
+        lambda name, _: closure.defaults.get(name, MISSING),
+    )
+    activation = Activation(tree, closure.scope.call.home, False, w.builder.line)
+    return _inline(w, activation, closure.scope, values)
+
+
+def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Any:
+    if len(w.calls) >= MAX_DEPTH:
+        raise Unsupported(f"limit: calls nest more than {MAX_DEPTH} deep")
+    tree, usage = activation.tree, liveness.usage_of(activation.tree)
+
+    def body(returns: branches.Junction | None) -> Any:
+        activation.returns = returns
+        scope = Scope(activation, parent, declared_global=usage.declared_global)
+        scope.variables = {name: Variable(name, owner=scope) for name in sorted(usage.local)}
+        for name, value in values.items():
+            scope.variables[name].value = value
+        w.calls.append(activation)
+        try:
+            with w.inside(scope):
+                if isinstance(tree, ast.Lambda):
+                    w.builder.line = tree.lineno
+                    return expressions.evaluate(w, tree.body)
+                return statements.execute_all(w, tree.body)
+        finally:
+            w.calls.pop()
+            w.builder.line = activation.called_from or w.builder.line
+
+    return branches.converge(w, body) if w.calls else body(None)
+
+
+def _signature_of_code(code: types.CodeType) -> Signature:
+    names = iter(code.co_varnames)
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keyword_only = [next(names) for _ in range(code.co_kwonlyargcount)]
+    rest = next(names) if code.co_flags & inspect.CO_VARARGS else None
+    named_rest = next(names) if code.co_flags & inspect.CO_VARKEYWORDS else None
+    return Signature(positional, code.co_posonlyargcount, keyword_only, rest, named_rest)
+
+
+def _signature_of_tree(tree: Tree) -> Signature:
+    given = tree.args
+    return Signature(
+        [a.arg for a in (*given.posonlyargs, *given.args)],
+        len(given.posonlyargs),
+        [a.arg for a in given.kwonlyargs],
+        given.vararg.arg if given.vararg else None,
+        given.kwarg.arg if given.kwarg else None,
+    )
+
+
+def bind(
+    w: Walker,
+    signature: Signature,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    default: Callable[[str, int | None], Any],
+) -> dict[str, Any]:
+    """The value of each parameter. `default` is as for `Observer.default`, or gives MISSING."""
+    positional = signature.positional
+    values = dict(zip(positional, args, strict=False))
+    rest = tuple(map(w.outside.look, args[len(positional) :]))
+    if rest and not signature.rest:
+        w.fail(
+            TypeError, f"takes {len(positional)} positional arguments but {len(args)} were given"
+        )
+    named_rest = {}
+    for name, value in kwargs.items():
+        if name in positional[signature.positional_only :] or name in signature.keyword_only:
+            if name in values:
+                w.fail(TypeError, f"got multiple values for argument {name!r}")
+            values[name] = value
+        elif signature.named_rest:
+            named_rest[name] = w.outside.look(value)
+        else:
+            w.fail(TypeError, f"got an unexpected keyword argument {name!r}")
+    for position, name in enumerate((*positional, *signature.keyword_only)):
+        if name not in values:
+            from_end = len(positional) - position
+            values[name] = default(name, from_end if from_end > 0 else None)
+            if values[name] is MISSING:
+                w.fail(TypeError, f"missing a required argument: {name!r}")
+    if signature.rest:
+        values[signature.rest] = rest
+    if signature.named_rest:
+        values[signature.named_rest] = Dict(signature.named_rest, named_rest)
+    return values
+
+
+def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if issubclass(kind, BaseException):
+        return recipes.defer_exception(w, kind, args, kwargs)
+    if kind is types.SimpleNamespace and not args:
+        return Instance(kind, dict(kwargs))
+    new, init = kind.__new__, attributes.class_attribute(kind, "__init__")
+    if is_named_tuple(kind) and str(getattr(new, "__globals__", {}).get("__name__")).startswith(
+        "namedtuple_"
+    ):
+        fields = _bind_generated(w, new, args, kwargs)
+        return tuple.__new__(kind, [w.outside.look(fields[name]) for name in kind._fields])  # type: ignore[attr-defined]
+    is_plain = new is object.__new__ and type(kind) is type and not hasattr(kind, "__del__")
+    if not is_plain or is_foreign(kind):
+        raise Unsupported(f"{kind.__name__} cannot be traced")
+    instance = Instance(kind, {})
+    if dataclasses.is_dataclass(kind) and type(init) is types.FunctionType and not tree_of(init):
+        _initialise_dataclass(w, instance, _bind_generated(w, init, args, kwargs))
+    else:
+        call(w, attributes.get(w, instance, "__init__"), args, kwargs)
+    return instance
+
+
+def _bind_generated(
+    w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """The arguments of a constructor that the standard library wrote."""
+    pinned = Function(function, w.outside.pin(function), True)
+
+    def default(name: str, from_end: int | None) -> Any:
+        return w.outside.default(pinned, name, from_end) or MISSING
+
+    return bind(w, _signature_of_code(function.__code__), (None, *args), kwargs, default)
+
+
+def _initialise_dataclass(w: Walker, instance: Instance, given: dict[str, Any]) -> None:
+    fields = dataclasses.fields(instance.type)
+    if len(given) != 1 + sum(f.init for f in fields):
+        raise Unsupported(f"{instance.type.__name__} has init-only fields")
+    for f in fields:
+        value = w.outside.look(given.get(f.name, MISSING))
+        is_placeholder = (
+            isinstance(value, Outside) and type(value.value).__module__ == "dataclasses"
+        )
+        if f.default_factory is not dataclasses.MISSING and (is_placeholder or value is MISSING):
+            value = call(
+                w, w.outside.read(f.default_factory, w.outside.pin(f.default_factory)), (), {}
+            )
+        if value is not MISSING:
+            instance.value = instance.value | {f.name: value}
+    if finish := attributes.special_method(w, instance, "__post_init__"):
+        call(w, finish, (), {})

@@ -1,0 +1,442 @@
+"""Getting a value across a join, or round a loop.
+
+A Carrier is shown each value that may arrive. It keeps what they share, and splits the rest into
+Parts, which are plain scalars, and ArrayVariables. Values of different types become a Union.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tracer.arrays import Array, ArrayVariable
+from tracer.arrays.array import empty
+from tracer.ir import index
+from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, cast, const, where
+from tracer.ir.program import Allocate, Statement, Take
+from tracer.ir.walk import statements_in
+from tracer.python import integers, unions
+from tracer.python.objects import (
+    Builtin,
+    Closure,
+    Conflict,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Outside,
+    Partial,
+    Pile,
+    Range,
+    Union,
+    Wide,
+    describe,
+    is_constant,
+    real_type,
+    retuple,
+)
+from tracer.python.variables import UNBOUND, Variable
+from tracer.python.walker import Savepoint, Walker
+from tracer.trace import Unsupported
+from tracer.values import PYTHON_DTYPES, Scalar, expr_of, is_number, scalar
+
+MAX_OPTIONS = 8
+
+
+class Mismatch(Unsupported):
+    """No Carrier can hold these values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    name: str
+    dtype: DType
+    is_python_int: bool = False
+
+
+Flat: TypeAlias = dict[Any, Any]  # Parts to Exprs, and ArrayVariables to Arrays
+Getter: TypeAlias = Callable[[Part], Expr]
+
+
+@dataclass
+class Border:
+    """The edge of a branch or loop. What was bound inside is out of scope beyond it."""
+
+    w: Walker
+    start: Savepoint
+    inside: Sequence[Statement] = field(default_factory=list)
+
+    @cached_property
+    def _storage(self) -> set[Func]:
+        found = statements_in(tuple(self.inside))
+        return {s.func for s in found if isinstance(s, Allocate | Take)}
+
+    def enclose(self, statements: Sequence[Statement]) -> None:
+        self.inside = statements
+        self.__dict__.pop("_storage", None)
+
+    def sees(self, e: Expr) -> bool:
+        serial, builder = self.start.program.serial, self.w.builder
+        return all(s.serial < serial or builder.is_fixed(s) for s in e.free)
+
+    def shows(self, value: Any) -> bool:
+        """Whether a value can be used beyond the border as it is."""
+        match value:
+            case Scalar():
+                return self.sees(value.expr)
+            case Array():
+                parts = (*value.extents, *value.steps, value.offset, value.origin, value.whole)
+                return value.func not in self._storage and all(map(self.sees, parts))
+            case Variable():
+                return self.start.variables.knows(value)
+            case Closure():
+                return value.born < self.start.variables.time
+            case Partial():
+                return self.shows((value.function, *value.args, *value.keywords.values()))
+            case tuple():
+                return all(map(self.shows, value))
+        if value is UNBOUND or isinstance(value, Outside | Function | Builtin):
+            return True
+        return is_constant(value) or type(value).__module__.startswith(("numpy", "builtins"))
+
+
+class Lane(Protocol):
+    """Carries the values of one type."""
+
+    def widen(self, value: Any) -> bool: ...
+    def parts(self) -> list[Any]: ...
+    def flatten(self, value: Any, out: Flat) -> None: ...
+    def rebuild(self, get: Getter) -> Any: ...
+
+
+class Carrier:
+    def __init__(self, name: str, border: Border, *, varies: bool = False) -> None:
+        """`varies`: expect other values of the first one's type, before any has been seen."""
+        self.name, self.border, self.varies = name, border, varies
+        self.lanes: dict[object, Lane] = {}
+        self._flags = [Part(f"{name}_is", BOOL) for _ in range(MAX_OPTIONS)]
+        self._shared: Part | None = None  # holds the numbers of all types, if one dtype can
+        self._stand_in: type | None = None
+
+    @property
+    def is_awkward(self) -> bool:
+        """Whether it mixes arrays with anything else."""
+        kinds = [type(lane) for key, lane in self.lanes.items() if key is not UNBOUND]
+        return len(kinds) > 1 and _ArrayLane in kinds
+
+    def widen(self, value: Any) -> bool:
+        """Make room for this value too. True if what `rebuild` gave before is now too narrow."""
+        options = [self.border.w.outside.look(v) for _, v in unions.options(self.border.w, value)]
+        keyed = [(self._key(option), option) for option in options]
+        new = [(key, option) for key, option in keyed if key not in self.lanes]
+        was_guess = self.varies and len(self.lanes) == 1
+        changed = bool(new)
+        for key, option in keyed:
+            if key not in self.lanes:
+                self.lanes[key] = self._new_lane(option)
+            elif not (new and was_guess):  # else it came from the guess; the next walk will tell
+                changed |= self.lanes[key].widen(option)
+        if len(self.lanes) > MAX_OPTIONS:
+            raise Mismatch(f"{self.name!r} takes too many different forms")
+        before = self.parts()
+        self._arrange()
+        return changed or before != self.parts()
+
+    def _key(self, value: Any) -> object:
+        if isinstance(value, Conflict):
+            raise Mismatch(value.reason)
+        if type(value) is Wide or is_number(value):
+            return real_type(value)
+        if isinstance(value, Array):
+            return np.ndarray, value.dtype, value.ndim, value.writeable
+        if (record := _record(self.border, value)) is not None:
+            return record[0]
+        if not self.border.shows(value):
+            raise Mismatch(
+                f"{self.name!r} holds {describe(value)} that was made in a loop or branch"
+            )
+        if value is UNBOUND:
+            return value
+        return (type(value), value) if type(value) in (str, bytes) else id(value)
+
+    def _new_lane(self, value: Any) -> Lane:
+        if type(value) is Wide or is_number(value):
+            return _NumberLane(self.name, self.border, value)
+        if isinstance(value, Array):
+            return _ArrayLane(self.name, self.border, value, self.varies and not self.lanes)
+        if (record := _record(self.border, value)) is not None:
+            return _RecordLane(self, record[1], record[2])
+        return _FixedLane(value)
+
+    def _arrange(self) -> None:
+        """Let numbers of different types share a Part, so that their uses can share code."""
+        numbers = [lane for lane in self.lanes.values() if isinstance(lane, _NumberLane)]
+        for lane in numbers:
+            lane.loose = self.varies and len(self.lanes) == 1
+            lane.part = lane.own
+        self._shared = self._stand_in = None
+        if len(numbers) < 2:
+            return
+        for lead in sorted(
+            numbers, key=lambda lane: (lane.kind in PYTHON_DTYPES, lane.kind is int)
+        ):
+            if all(lane.fits(lead.own.dtype) for lane in numbers):
+                self._shared, self._stand_in = lead.own, lead.kind
+                for lane in numbers:
+                    lane.part = lead.own
+                return
+
+    def samples(self) -> list[Any]:
+        """Values that teach a new Carrier what this one knows about numbers."""
+        return [lane.sample() for lane in self.lanes.values() if isinstance(lane, _NumberLane)]
+
+    def parts(self) -> list[Any]:
+        own = [*self._flags[: len(self.lanes) - 1], *([self._shared] if self._shared else ())]
+        return list(dict.fromkeys(own + [p for lane in self.lanes.values() for p in lane.parts()]))
+
+    def flatten(self, value: Any, out: Flat) -> None:
+        """Parts that do not matter for this value are left out."""
+        w, flags = self.border.w, dict(zip(self.lanes, self._flags, strict=False))
+        found: Flat = dict.fromkeys(self._flags[: len(self.lanes) - 1], FALSE)
+        stand_in = value.stand_in if isinstance(value, Union) else None
+        for condition, option in unions.options(w, value):
+            option = w.outside.look(option)
+            key, mine = self._key(option), dict[Any, Any]()
+            lane = self.lanes[key]
+            lane.flatten(option, mine)
+            if self._shared and isinstance(lane, _NumberLane):
+                mine[self._shared] = lane.expr(option)
+            if flags[key] in found:
+                found[flags[key]] = any_of(found[flags[key]], condition)
+            for part, e in mine.items():
+                found[part] = where(condition, e, found[part]) if part in found else e
+        if self._shared and stand_in is not None and expr_of(stand_in).dtype == self._shared.dtype:
+            found[self._shared] = expr_of(stand_in)
+        out.update(found)
+
+    def rebuild(self, get: Getter) -> Any:
+        values = [lane.rebuild(get) for lane in self.lanes.values()]
+        flags = [get(flag) for flag in self._flags[: len(values) - 1]]
+        flags.append(integers.opposite(any_of(*flags)))
+        stand_in = scalar(get(self._shared), self._stand_in) if self._shared else None
+        return unions.union(list(zip(flags, values, strict=True)), stand_in)
+
+
+class _FixedLane:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def widen(self, value: Any) -> bool:
+        return False
+
+    def parts(self) -> list[Any]:
+        return []
+
+    def flatten(self, value: Any, out: Flat) -> None:
+        pass
+
+    def rebuild(self, get: Getter) -> Any:
+        return self.value
+
+
+class _NumberLane:
+    def __init__(self, name: str, border: Border, value: Any) -> None:
+        self.w, self.kind = border.w, real_type(value)
+        self.only = value if type(value) is not Wide and border.shows(value) else None
+        self.loose = False  # carry it even though only one value has been seen
+        self.own = self.part = Part(name, _dtype_of(value), self.kind is int)
+
+    def widen(self, value: Any) -> bool:
+        before = self.parts()
+        if self.only is not None and not _same_number(self.only, value):
+            self.only = None
+        if self.own.dtype == INDEX and _dtype_of(value) != INDEX:
+            self.own = self.part = replace(self.own, dtype=integers.UINT64)
+        return before != self.parts()
+
+    def fits(self, dtype: DType) -> bool:
+        if self.own.dtype == dtype:
+            return True
+        if self.kind not in (int, float) or type(self.only) is not self.kind or dtype.kind == "b":
+            return False
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                back = dtype.type(self.only).item()
+            except (OverflowError, ValueError):
+                return False
+        return bool(back == self.only) and (self.kind is int or dtype.kind in "fc")
+
+    def sample(self) -> Any:
+        return self.only if is_constant(self.only) and self.only is not None else self._unknown()
+
+    def _unknown(self) -> Scalar:
+        return Scalar(Sym(self.own.name, self.own.dtype), self.kind)
+
+    def parts(self) -> list[Any]:
+        return [self.part] if self.only is None or self.loose else []
+
+    def expr(self, value: Any) -> Expr:
+        if self.kind is int and self.own.dtype == self.part.dtype:
+            return integers.exactly(self.w, value, self.part.dtype)
+        return cast(expr_of(value), self.part.dtype)
+
+    def flatten(self, value: Any, out: Flat) -> None:
+        if self.parts():
+            out[self.part] = self.expr(value)
+
+    def rebuild(self, get: Getter) -> Any:
+        return scalar(get(self.part), self.kind) if self.parts() else self.only
+
+
+def _dtype_of(number: Any) -> DType:
+    if type(number) is int and not -(2**63) <= number < 2**64:
+        raise Mismatch("a Python int that needs more than 64 bits")
+    return number.bits.dtype if type(number) is Wide else expr_of(number).dtype
+
+
+def _same_number(a: Any, b: Any) -> bool:
+    return type(b) is not Wide and _dtype_of(a) == _dtype_of(b) and expr_of(a) is expr_of(b)
+
+
+class _ArrayLane:
+    def __init__(self, name: str, border: Border, value: Array, varies: bool) -> None:
+        self.name, self.border, self.only = name, border, value
+        self.variable: ArrayVariable | None = None
+        if not border.shows(value) or (varies and not value.lens):
+            self._loosen()
+
+    def _loosen(self) -> ArrayVariable:
+        if self.variable is None:
+            if self.only.lens:
+                raise Mismatch(f"{self.name!r} holds a view with another dtype than its storage")
+            self.variable = ArrayVariable(self.name, self.only, self.border.start.program)
+        return self.variable
+
+    def widen(self, value: Array) -> bool:
+        if self.variable is None and value is self.only:
+            return False
+        was_fixed, variable = self.variable is None, self._loosen()
+        if not variable.accepts(value):
+            raise Mismatch(f"{self.name!r} holds a view with another dtype than its storage")
+        return variable.widen(value) or was_fixed
+
+    def parts(self) -> list[Any]:
+        return [_Held(self.variable, self.only.ndim)] if self.variable else []
+
+    def flatten(self, value: Array, out: Flat) -> None:
+        out.update(dict.fromkeys(self.parts(), value))
+
+    def rebuild(self, get: Getter) -> Any:
+        return self.variable.load() if self.variable else self.only
+
+
+@dataclass(frozen=True)
+class _Held:
+    variable: ArrayVariable
+    ndim: int
+
+
+def zero(part: Part) -> Expr:
+    return const(0, part.dtype)
+
+
+def scalar_parts(parts: Sequence[Any]) -> list[Part]:
+    return [part for part in parts if isinstance(part, Part)]
+
+
+def declare_arrays(parts: Sequence[Any]) -> None:
+    for part in parts:
+        if isinstance(part, _Held):
+            part.variable.declare()
+
+
+def store_arrays(parts: Sequence[Any], flat: Flat) -> None:
+    """A Slot is never left empty, even on a path where nothing will look into it."""
+    for part in parts:
+        if isinstance(part, _Held) and part in flat:
+            part.variable.store(flat[part])
+        elif isinstance(part, _Held):
+            part.variable.store(empty("nothing", part.variable.dtype, [index.ZERO] * part.ndim))
+
+
+class _RecordLane:
+    def __init__(self, owner: Carrier, fields: Sequence[Any], make: Callable[..., Any]) -> None:
+        self.make = make
+        self.fields = [Carrier(owner.name, owner.border) for _ in fields]
+        self.border = owner.border
+        self._widen(fields)
+
+    def _widen(self, fields: Sequence[Any]) -> bool:
+        return any([c.widen(value) for c, value in zip(self.fields, fields, strict=True)])
+
+    def _fields_of(self, value: Any) -> Sequence[Any]:
+        record = _record(self.border, value)
+        assert record is not None
+        return record[1]
+
+    def widen(self, value: Any) -> bool:
+        return self._widen(self._fields_of(value))
+
+    def parts(self) -> list[Any]:
+        return [part for carrier in self.fields for part in carrier.parts()]
+
+    def flatten(self, value: Any, out: Flat) -> None:
+        for carrier, item in zip(self.fields, self._fields_of(value), strict=True):
+            carrier.flatten(item, out)
+
+    def rebuild(self, get: Getter) -> Any:
+        return self.make(*[carrier.rebuild(get) for carrier in self.fields])
+
+
+def _record(border: Border, value: Any) -> tuple[object, Sequence[Any], Callable[..., Any]] | None:
+    """For a value that is carried field by field: its form, its fields and its constructor."""
+    match value:
+        case tuple():
+            return (type(value), len(value)), value, lambda *items: retuple(value, items)
+        case dict():
+            keys = tuple(value)
+            return (dict, keys), [*value.values()], lambda *v: dict(zip(keys, v, strict=True))
+        case slice() | Range():
+            return type(value), (value.start, value.stop, value.step), type(value)
+        case Pile():
+            fields = (value.buffer, value.count, value.used)
+            return value.form, fields, lambda *parts: Pile(value.form, *parts)
+        case Instance() if not border.shows(value):
+            return (Instance, value.type), (value.value,), lambda v: Instance(value.type, v)
+        case List() | Dict() if not border.shows(value):
+            return type(value), (value.value,), lambda v: type(value)(value.name, v)
+    return None
+
+
+def snapshot(border: Border, values: dict[Any, Any]) -> dict[Any, Any]:
+    """Copy the containers that were made inside the border, since other paths may change them.
+
+    One that is reached twice would come out of a join as two, so it becomes a Conflict.
+    """
+    owners: dict[Variable, Any] = {}
+    shared: set[Any] = set()
+
+    def copy(value: Any, root: Any) -> Any:
+        if isinstance(value, tuple):
+            items = [copy(item, root) for item in value]
+            same = all(a is b for a, b in zip(items, value, strict=True))
+            return value if same else retuple(value, items)
+        if type(value) is dict:
+            return {key: copy(item, root) for key, item in value.items()}
+        if not isinstance(value, Variable) or border.shows(value):
+            return value
+        if value in owners:
+            shared.update((root, owners[value]))
+            return value
+        owners[value] = root
+        if isinstance(value, Instance):
+            return Instance(value.type, copy(value.value, root))
+        return type(value)(value.name, copy(value.value, root))
+
+    copies = {root: copy(value, root) for root, value in values.items()}
+    return copies | dict.fromkeys(shared, Conflict("a list or dict has two names after a branch"))

@@ -1,0 +1,365 @@
+"""Tuples, lists and dicts: those that the walked code made, and those from outside."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays import Array
+from tracer.ir import index
+from tracer.python import (
+    attributes,
+    branches,
+    iteration,
+    library,
+    operators,
+    piles,
+    unions,
+)
+from tracer.python.objects import (
+    Dict,
+    Indexed,
+    List,
+    Outside,
+    Pile,
+    Range,
+    Union,
+    describe,
+    is_constant,
+    is_named_tuple,
+    real_type,
+)
+from tracer.python.walker import MAX_STATIC_TURNS, MAX_UNROLL, Unroll, Walker
+from tracer.trace import Unsupported
+from tracer.values import (
+    Traced,
+    expr_of,
+    index_of,
+    is_number,
+    python_int,
+    scalar,
+    static_int,
+)
+
+_MAPPINGS = (dict, collections.OrderedDict)
+
+
+def is_list(value: Any) -> bool:
+    return type(value) is List or (type(value) is Outside and type(value.value) is list)
+
+
+def is_sequence(value: Any) -> bool:
+    if type(value) is Outside:
+        kind = type(value.value)
+        return kind in (list, tuple) or (
+            is_named_tuple(kind) and kind.__getitem__ is tuple.__getitem__
+        )
+    return isinstance(value, tuple | List)
+
+
+def is_mapping(value: Any) -> bool:
+    return type(value) is Dict or (type(value) is Outside and type(value.value) in _MAPPINGS)
+
+
+def contents(w: Walker, container: List | Dict) -> Any:
+    return unions.single(w, container.value)
+
+
+def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
+    if isinstance(sequence, Outside):
+        return w.outside.items(sequence)
+    items = contents(w, sequence) if isinstance(sequence, List) else sequence
+    if isinstance(items, Pile):
+        piles.refuse(items, "unrolling")
+    return tuple(items)
+
+
+def entries_of(w: Walker, mapping: Any) -> dict[Any, Any]:
+    if not is_mapping(mapping):
+        raise Unsupported(f"a dict is expected, not {describe(mapping)}")
+    return w.outside.entries(mapping) if isinstance(mapping, Outside) else contents(w, mapping)
+
+
+def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
+    return w.outside.keys(mapping) if isinstance(mapping, Outside) else (*contents(w, mapping),)
+
+
+def like(sequence: Any, items: Sequence[Any]) -> Any:
+    return List("list", tuple(items)) if is_list(sequence) else tuple(items)
+
+
+def repeated(items: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    if len(items) * count > MAX_UNROLL:
+        raise Unsupported(f"a list of more than {MAX_UNROLL} items; make it an array")
+    return items * count
+
+
+def collect(w: Walker, iterable: Any) -> tuple[Any, ...]:
+    """All the items of something whose length is known while tracing."""
+    iterable = unions.single(w, iterable)
+    return items_of(w, iterable) if is_sequence(iterable) else iteration.unrolled(w, iterable)
+
+
+def length(w: Walker, value: Any) -> Any:
+    if isinstance(value, Outside) and (is_sequence(value) or is_mapping(value)):
+        return w.outside.length(value)
+    if isinstance(value, List | Dict):
+        held = contents(w, value)
+        return held.count if isinstance(held, Pile) else len(held)
+    if isinstance(value, Array) and value.ndim:
+        return value.shape[0]
+    if isinstance(value, Range):
+        return python_int(w.builder.simplify(index.maximum(iteration.indexed(w, value).length, 0)))
+    if isinstance(value, tuple) or is_constant(value):
+        return w.compute(len, value)
+    if isinstance(value, Traced):
+        w.fail(TypeError, "len() of unsized object")
+    return attributes.call_special(w, value, "__len__")
+
+
+def has_key(w: Walker, mapping: Any, key: Any) -> bool:
+    key = library.constant(w, key)
+    w.compute(hash, key)
+    return (
+        w.outside.has_key(mapping, key)
+        if isinstance(mapping, Outside)
+        else key in contents(w, mapping)
+    )
+
+
+def _subscript(w: Walker, key: Any) -> Any:
+    if type(key) is tuple:
+        return tuple([_subscript(w, part) for part in key])
+    return library.plain(w, unions.by_value(w, key, library.INTEGERS) if _no_bools(key) else key)
+
+
+def _no_bools(key: Any) -> bool:
+    return type(key) is Union and all(real_type(v) is not bool for _, v in key.options)
+
+
+def get_item(w: Walker, base: Any, key: Any) -> Any:
+    w.step()
+    return branches.for_each_type(w, lambda: _get_item(w, unions.single(w, base), key))
+
+
+def _get_item(w: Walker, base: Any, key: Any) -> Any:
+    if isinstance(base, Traced | arrays.Flags | np.generic):
+        return arrays.get_item(base, _subscript(w, key))
+    if is_mapping(base):
+        key = library.constant(w, key)
+        if key not in (base.value if isinstance(base, Outside) else contents(w, base)):
+            has_key(w, base, key)
+            w.fail(KeyError, key)
+        return w.outside.item(base, key) if isinstance(base, Outside) else contents(w, base)[key]
+    if is_sequence(base):
+        return _sequence_item(w, base, _subscript(w, key))
+    if isinstance(base, Range):
+        return library.adopt(w.compute(operator.getitem, *library.constant(w, (base, key))))
+    if base is np.s_ or base is np.index_exp:
+        return key if base is np.s_ or type(key) is tuple else (key,)
+    if arrays.implementation(base) and not callable(base):
+        return library.call(w, base, (key,), {})
+    if type(base) in (str, bytes) or base is None:
+        return w.compute(operator.getitem, base, base and library.constant(w, key))
+    return attributes.call_special(w, base, "__getitem__", key)
+
+
+def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
+    if isinstance(sequence, List) and isinstance(pile := contents(w, sequence), Pile):
+        if not is_number(key):
+            piles.refuse(pile, "slicing")
+        return piles.item_at(w, pile, key)
+    if type(key) is slice:
+        return like(
+            sequence, w.compute(operator.getitem, items_of(w, sequence), _static_slice(key))
+        )
+    if isinstance(key, Traced) and issubclass(key.type, library.INTEGERS):
+        if (picked := _pick(w, sequence, key)) is not None:
+            return picked
+    position = static_int(key)
+    if not isinstance(sequence, Outside):
+        return w.compute(operator.getitem, items_of(w, sequence), position)
+    if not 0 <= position < len(sequence.value):
+        position = w.compute(operator.getitem, range(w.outside.length(sequence)), position)
+    return w.outside.item(sequence, position)
+
+
+def _static_slice(key: slice) -> slice:
+    return slice(*(x if x is None else static_int(x) for x in (key.start, key.stop, key.step)))
+
+
+def _pick(w: Walker, sequence: Any, key: Any) -> Any:
+    """An item at a position that varies. None if the position should be specialised on instead."""
+    position = w.builder.simplify(expr_of(key))
+    if w.builder.is_fixed(position) and _is_first_time(w, position):
+        return None
+    items = items_of(w, sequence)
+    is_table = all(map(is_number, items)) and len({real_type(item) for item in items}) == 1
+    _unroll_counters(w, position, must=not is_table)
+    if not is_table:
+        return None
+    found = arrays.get_item(arrays.call(np.array, (list(items),), {}), python_int(index_of(key)))
+    return scalar(expr_of(found), real_type(items[0]))
+
+
+def _is_first_time(w: Walker, position: Any) -> bool:
+    history, key = w.builder.history, ("position", w.builder.line)
+    if history.seen.setdefault(key, hint := w.builder.hint(position)) != hint:
+        history.varied.add(key)
+    return key not in history.varied
+
+
+def _unroll_counters(w: Walker, position: Any, *, must: bool) -> None:
+    """Ask for the short loops that a position counts to be unrolled, so that it is a constant."""
+    builder = w.builder
+    counters = [sym for sym in position.free if not builder.is_fixed(sym)]
+    if not all(sym in builder.counters and sym in w.counted_by for sym in counters):
+        return
+    for sym in sorted(counters, key=lambda sym: sym.serial):
+        turns = builder.counters[sym]
+        count = builder.hint(turns) if must else index.static(turns)
+        if count is not None and count <= MAX_STATIC_TURNS and w.counted_by[sym] not in w.unrolled:
+            raise Unroll("a position in a list that is known only at run time", w.counted_by[sym])
+
+
+def set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
+    w.step()
+    branches.for_each_type(w, lambda: _set_item(w, unions.single(w, base), key, value))
+
+
+def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
+    if isinstance(base, Array):
+        stand_in = unions.by_value(w, value)
+        if is_number(stand_in) and (
+            base.dtype.kind in "fc" or expr_of(stand_in).dtype == base.dtype
+        ):
+            value = stand_in
+        arrays.set_item(base, _subscript(w, key), library.plain(w, value))
+    elif isinstance(base, Dict):
+        has_key(w, base, key)
+        w.trail.assign(base, contents(w, base) | {library.constant(w, key): value})
+    elif isinstance(base, List):
+        items, key = list(items_of(w, base)), _subscript(w, key)
+        if type(key) is slice:
+            w.compute(operator.setitem, items, _static_slice(key), collect(w, value))
+        else:
+            if isinstance(key, Traced) and not isinstance(key, Array):
+                _unroll_counters(w, expr_of(key), must=True)
+            w.compute(operator.setitem, items, static_int(key), value)
+        replace_items(w, base, items)
+    else:
+        attributes.call_special(w, base, "__setitem__", key, value)
+
+
+def holds_itself(container: Any, item: Any) -> bool:
+    """Whether `container[key] += ...` has nothing to store, once the item was updated in place."""
+    return isinstance(item, Array) and (is_list(container) or is_mapping(container))
+
+
+def delete_item(w: Walker, base: Any, key: Any) -> None:
+    _edit(lambda held, key: held.__delitem__(key))(w, base, key)
+
+
+def _own(container: Any) -> None:
+    if not isinstance(container, List | Dict):
+        raise Unsupported(f"a change to {describe(container)} from outside the function")
+
+
+def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
+    _own(target)
+    w.trail.assign(target, tuple(items))
+
+
+def append(w: Walker, target: Any, item: Any) -> None:
+    _own(target)
+
+    def operation() -> None:
+        held = contents(w, target)
+        if isinstance(held, Pile):
+            w.trail.assign(target, piles.append(w, held, item))
+        elif w.loops and w.loops[-1].knows(target):
+            raise piles.Grows(target, item)
+        else:
+            w.trail.assign(target, (*held, item))
+
+    branches.for_each_type(w, operation)
+
+
+def extend(w: Walker, target: Any, iterable: Any) -> None:
+    _own(target)
+    if is_sequence(iterable) and not isinstance(getattr(iterable, "value", None), Pile):
+        iterable = items_of(w, iterable)
+    iteration.each(w, iterable, lambda item: append(w, target, item))
+
+
+def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
+    """A method that runs on a copy of the real list or dict. Its first arguments are constants."""
+
+    def edit(w: Walker, target: Any, *args: Any) -> Any:
+        _own(target)
+        held: Any = (
+            dict(contents(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
+        )
+        fixed = library.constant(w, args[:constants])
+        result = w.compute(change, held, *fixed, *args[constants:])
+        w.trail.assign(target, held if isinstance(target, Dict) else tuple(held))
+        return result
+
+    return edit
+
+
+def _index(w: Walker, sequence: Any, value: Any) -> Any:
+    return w.compute(library.constant(w, items_of(w, sequence)).index, library.constant(w, value))
+
+
+def _count(w: Walker, sequence: Any, value: Any) -> Any:
+    total = 0
+    for item in items_of(w, sequence):
+        total = operators.binary(
+            w, operator.add, total, scalar(operators.equal(w, item, value), bool)
+        )
+    return total
+
+
+def _get(w: Walker, mapping: Any, key: Any, default: Any = None) -> Any:
+    return get_item(w, mapping, key) if has_key(w, mapping, key) else default
+
+
+def _update(w: Walker, target: Any, source: Any = (), /, **named: Any) -> None:
+    _own(target)
+    pairs = entries_of(w, source).items() if is_mapping(source) else collect(w, source)
+    for pair in (*pairs, *named.items()):
+        set_item(w, target, *iteration.unpack(w, pair, 2))
+
+
+def new_dict(w: Walker, source: Any = (), /, **named: Any) -> Dict:
+    _update(w, result := Dict("dict", {}), source, **named)
+    return result
+
+
+def _view(kind: type, items: Sequence[Any]) -> Indexed:
+    return Indexed(index.of(len(items)), items.__getitem__, True, kind)
+
+
+SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {"index": _index, "count": _count}
+LIST_METHODS: dict[str, Callable[..., Any]] = {
+    **SEQUENCE_METHODS,
+    "append": append,
+    "extend": extend,
+    "copy": lambda w, target: like(target, items_of(w, target)),
+    **{name: _edit(getattr(list, name)) for name in ("insert", "pop", "reverse", "clear")},
+}
+DICT_METHODS: dict[str, Callable[..., Any]] = {
+    "get": _get,
+    "update": _update,
+    "copy": lambda w, mapping: Dict("dict", dict(entries_of(w, mapping))),
+    "keys": lambda w, mapping: _view(type({}.keys()), keys_of(w, mapping)),
+    "values": lambda w, mapping: _view(type({}.values()), [*entries_of(w, mapping).values()]),
+    "items": lambda w, mapping: _view(type({}.items()), [*entries_of(w, mapping).items()]),
+    **{name: _edit(getattr(dict, name)) for name in ("pop", "setdefault", "clear")},
+}

@@ -1,0 +1,335 @@
+"""Iterables: what they yield, and the loops that consume them."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracer import arrays
+from tracer.arrays import Array
+from tracer.endings import raising
+from tracer.ir import index
+from tracer.ir.expr import INDEX, Expr
+from tracer.python import (
+    branches,
+    calls,
+    containers,
+    expressions,
+    integers,
+    library,
+    liveness,
+    loops,
+    operators,
+    piles,
+    statements,
+    unions,
+)
+from tracer.python.loops import Loop
+from tracer.python.objects import (
+    Generator,
+    Indexed,
+    List,
+    Outside,
+    Pile,
+    Product,
+    Range,
+    describe,
+    is_constant,
+    real_type,
+)
+from tracer.python.variables import Variable
+from tracer.python.walker import MAX_UNROLL, Scope, Walker
+from tracer.trace import Unsupported
+from tracer.values import NotStatic, Scalar, index_of, is_number, python_int, static_int
+
+SHORT_COMPREHENSION = 16  # turns
+
+
+def as_int(w: Walker, value: Any) -> Any:
+    """`operator.index(value)`."""
+    value = integers.settled(w, unions.by_value(w, value, library.INTEGERS))
+    if type(value) is int or (isinstance(value, Scalar) and value.type is int):
+        return value
+    return branches.for_each_type(w, lambda: python_int(index_of(library.plain(w, value))))
+
+
+def new_range(w: Walker, *bounds: Any) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        w.fail(TypeError, "range expected 1 to 3 arguments")
+    numbers = [as_int(w, bound) for bound in bounds]
+    start, stop, step = (0, numbers[0], 1) if len(bounds) == 1 else (*numbers, 1)[:3]
+    moves = operators.truth(w, step)
+    w.builder.check(moves, raising(ValueError, "range() arg 3 must not be zero"))
+    return Range(start, stop, step)
+
+
+def _bounded(w: Walker, value: Any) -> Expr:
+    """An int that index arithmetic can take."""
+    e = integers.exactly(w, value, INDEX)
+    if not w.ranges.within(e, -(2**61), 2**61):
+        small = integers.holds("less", integers.compute("absolute", e), 2**61)
+        w.expect(small, range, value, protects=True)
+    return e
+
+
+def _over_range(w: Walker, over: Range) -> Indexed:
+    start, stop, step = (_bounded(w, bound) for bound in (over.start, over.stop, over.step))
+    rising = index.ceil_quotient(index.sub(stop, start), step)
+    falling = index.ceil_quotient(index.sub(start, stop), index.sub(0, step))
+    rises = branches.specialised(w, index.at_least(step, 1))
+    length = w.builder.simplify(branches.select(rises, rising, falling))
+
+    def item(position: Any) -> Any:
+        value = w.builder.resolve(index.add(start, index.mul(index_of(position), step)))
+        if type(position) is not int:
+            w.ranges.note(value, start, stop)
+        return python_int(value)
+
+    return Indexed(length, item, False, range)
+
+
+def indexed(w: Walker, value: Any) -> Indexed:
+    value = unions.single(w, value)
+    if isinstance(value, Indexed):
+        if value.spent:
+            _spend(w, value.spent)
+        return value
+    if isinstance(value, Range):
+        return _over_range(w, value)
+    if isinstance(value, Array) and value.ndim:
+        return Indexed(value.extents[0], lambda position: arrays.get_item(value, position), False)
+    if isinstance(value, List):
+        return _over_list(w, value)
+    if isinstance(value, Outside) and containers.is_sequence(value):
+        value = containers.items_of(w, value)
+    elif containers.is_mapping(value):
+        value = containers.keys_of(w, value)
+    elif isinstance(value, Product):
+        value = unrolled(w, value)
+    if isinstance(value, tuple | str | bytes):
+        return Indexed(index.of(len(value)), value.__getitem__, True)
+    if value is None or is_number(value) or isinstance(value, Array):
+        w.fail(TypeError, f"{real_type(value).__name__!r} object is not iterable")
+    raise Unsupported(f"iterating over {describe(value)}")
+
+
+def _over_list(w: Walker, items: List) -> Indexed:
+    first = containers.contents(w, items)
+
+    def item(position: Any) -> Any:
+        _check_size(w, items, first)
+        held = containers.contents(w, items)
+        return piles.item_at(w, held, position) if isinstance(held, Pile) else held[position]
+
+    if isinstance(first, Pile):
+        return Indexed(index_of(first.count), item, False)
+    return Indexed(index.of(len(first)), item, True)
+
+
+def _check_size(w: Walker, items: List, first: Any) -> None:
+    now = containers.contents(w, items)
+    if now is not first and not (type(now) is type(first) is tuple and len(now) == len(first)):
+        raise Unsupported("a list changes its length while it is iterated over")
+
+
+def _spend(w: Walker, spent: Variable) -> None:
+    """Consuming an iterator in a branch, or in each turn of a loop, makes it uncertain too."""
+    if spent.value is not False:
+        raise Unsupported("an iterator that is used more than once")
+    w.trail.assign(spent, True)
+
+
+def run(w: Walker, iterable: Any, loop: Loop) -> None:
+    iterable = unions.single(w, iterable)
+    if isinstance(iterable, Generator):
+        _spend(w, iterable.spent)
+        comprehend(w, iterable, loop)
+    elif isinstance(iterable, Product):
+        _spend(w, iterable.spent)
+        _nest(w, iterable.factors, (), loop)
+    else:
+        first = containers.contents(w, iterable) if isinstance(iterable, List) else None
+        loops.repeat(w, loop, indexed(w, iterable))
+        if first is not None:
+            _check_size(w, iterable, first)
+
+
+def _nest(w: Walker, factors: Sequence[Indexed], chosen: tuple[Any, ...], loop: Loop) -> None:
+    if not factors:
+        return loop.turn(chosen)
+    outer = loop if len(factors) == 1 else _around(loop, loop.node)
+    turn = lambda item: _nest(w, factors[1:], (*chosen, item), loop)  # noqa: E731
+    return loops.repeat(w, replace(outer, turn=turn), factors[0])
+
+
+def _around(loop: Loop, node: ast.AST) -> Loop:
+    """For a loop whose turns may run the consumer's body any number of times."""
+
+    def live(variable: Variable) -> bool:
+        return loop.read_in_turn(variable) or loop.read_after(variable)
+
+    return replace(loop, node=node, read_in_turn=live, read_after=live)
+
+
+def each(
+    w: Walker,
+    iterable: Any,
+    action: Callable[[Any], None],
+    *changes: Variable,
+    leaves: bool = False,
+) -> None:
+    """The loop inside a builtin. `changes` are the variables that `action` assigns."""
+    run(w, iterable, Loop(w.site, action, SHORT_COMPREHENSION, changes, may_leave=leaves))
+
+
+def unrolled(w: Walker, iterable: Any) -> tuple[Any, ...]:
+    if isinstance(iterable, Generator | Product):
+        items = List("list", ())
+        containers.extend(w, items, iterable)
+        return containers.items_of(w, items)
+    found = indexed(w, iterable)
+    length = w.builder.simplify(index.maximum(found.length, 0))
+    if (count := w.builder.hint(length)) is None:
+        raise NotStatic("the number of items is known only at run time")
+    if count > MAX_UNROLL:
+        raise Unsupported(f"a sequence of more than {MAX_UNROLL} items; make it an array")
+    return tuple(map(found.item, range(static_int(length))))
+
+
+def unpack(w: Walker, iterable: Any, count: int) -> tuple[Any, ...]:
+    iterable = unions.single(w, iterable)
+    if isinstance(iterable, Array) and iterable.ndim:
+        length = iterable.extents[0]
+        if not w.builder.equate(length, count):
+            w.builder.check(
+                index.equal(length, count), raising(ValueError, "wrong number of values to unpack")
+            )
+        return tuple(arrays.get_item(iterable, position) for position in range(count))
+    items = containers.collect(w, iterable)
+    if len(items) != count:
+        w.fail(ValueError, f"expected {count} values to unpack, got {len(items)}")
+    return items
+
+
+def comprehend(w: Walker, generator: Generator, consumer: Loop) -> None:
+    """Run the clauses of a comprehension, with the consumer's turn on each element."""
+    node, home = generator.node, w.scope
+    scope = Scope(generator.scope.call, generator.scope)
+
+    def element() -> None:
+        if isinstance(node, ast.DictComp):
+            value = expressions.evaluate(w, node.key), expressions.evaluate(w, node.value)
+        else:
+            value = expressions.evaluate(w, node.elt)
+        with w.inside(home):
+            consumer.turn(value)
+
+    def clauses(position: int, tests: Sequence[ast.expr] = ()) -> None:
+        if tests:
+            passes = expressions.condition(w, tests[0])
+            branches.branch(w, tests[0], passes, lambda: clauses(position, tests[1:]), lambda: None)
+        elif position == len(node.generators):
+            element()
+        else:
+            clause = node.generators[position]
+
+            def turn(item: Any) -> None:
+                with w.inside(scope):
+                    names = liveness.names_bound((clause.target,))
+                    scope.variables.update({name: Variable(name) for name in names})
+                    statements.assign(w, clause.target, item)
+                    clauses(position + 1, clause.ifs)
+
+            source = expressions.evaluate(w, clause.iter) if position else generator.first
+            run(w, source, replace(_around(consumer, clause), turn=turn))
+
+    with w.inside(scope):
+        clauses(0)
+
+
+def _iterator(kind: type, length: Expr, item: Callable[[Any], Any], static: bool) -> Indexed:
+    return Indexed(length, item, static, kind, Variable("iterator", False))
+
+
+def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Indexed:
+    items, start = indexed(w, iterable), as_int(w, start)
+
+    def item(position: Any) -> Any:
+        return operators.binary(w, operator.add, position, start), items.item(position)
+
+    return _iterator(enumerate, items.length, item, items.static)
+
+
+def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
+    sources = [indexed(w, iterable) for iterable in iterables]
+    length = sources[0].length if sources else index.ZERO
+    for other in (source.length for source in sources[1:]):
+        if not w.builder.equate(length, other):
+            if library.constant(w, strict):
+                raise Unsupported("zip(strict=True) on lengths that may differ")
+            length = w.builder.simplify(index.minimum(length, other))
+    static = any(source.static for source in sources)
+    return _iterator(zip, length, lambda k: tuple([source.item(k) for source in sources]), static)
+
+
+def mapped(w: Walker, function: Any, *iterables: Any) -> Indexed:
+    rows = zipped(w, *iterables)
+    return _iterator(
+        map, rows.length, lambda k: calls.call(w, function, rows.item(k), {}), rows.static
+    )
+
+
+def backwards(w: Walker, iterable: Any) -> Indexed:
+    if isinstance(iterable, Indexed) and iterable.spent:
+        w.fail(TypeError, f"{iterable.type.__name__!r} object is not reversible")
+    items = indexed(w, iterable)
+
+    def item(position: Any) -> Any:
+        return items.item(python_int(index.sub(index.sub(items.length, 1), index_of(position))))
+
+    return _iterator(reversed, items.length, item, items.static)
+
+
+def pairwise(w: Walker, iterable: Any) -> Indexed:
+    items = indexed(
+        w, iterable if not isinstance(iterable, Array | Indexed) else unrolled(w, iterable)
+    )
+
+    def item(position: Any) -> Any:
+        return items.item(position), items.item(python_int(index.add(index_of(position), 1)))
+
+    return _iterator(itertools.pairwise, index.sub(items.length, 1), item, items.static)
+
+
+def product(w: Walker, *iterables: Any, repeat: Any = 1) -> Product:
+    """Python reads the factors first, so all but ranges are copied."""
+    factors = [v if isinstance(v, Range) else containers.collect(w, v) for v in iterables]
+    return Product(tuple(indexed(w, factor) for factor in factors) * static_int(repeat))
+
+
+def ndindex(w: Walker, *shape: Any) -> Product:
+    if len(shape) == 1 and containers.is_sequence(shape[0]):
+        shape = containers.items_of(w, shape[0])
+    for extent in shape:
+        is_valid = operators.truth(w, operators.binary(w, operator.ge, as_int(w, extent), 0))
+        w.builder.check(is_valid, raising(ValueError, "negative dimensions are not allowed"))
+    return product(w, *(new_range(w, extent) for extent in shape))
+
+
+def combinatoric(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `itertools` function that only rearranges the items of one short sequence."""
+
+    def traced(w: Walker, iterable: Any, *args: Any, **kwargs: Any) -> Indexed:
+        if not is_constant((*args, *kwargs.values())):
+            args = library.constant(w, args)
+        found = w.compute(function, containers.collect(w, iterable), *args, **kwargs)
+        items = tuple(itertools.islice(found, MAX_UNROLL + 1))
+        if len(items) > MAX_UNROLL:
+            raise Unsupported(f"{function.__name__} gives more than {MAX_UNROLL} items")
+        return _iterator(type(found), index.of(len(items)), items.__getitem__, True)
+
+    return traced

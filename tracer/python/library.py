@@ -1,0 +1,119 @@
+"""The border with `tracer.arrays`, which knows only numbers, arrays and Python's own containers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.python import branches, calls, containers, integers, piles, unions
+from tracer.python.objects import (
+    Builtin,
+    Closure,
+    Deferred,
+    Dict,
+    Function,
+    Generator,
+    Indexed,
+    Instance,
+    List,
+    Outside,
+    Partial,
+    Pile,
+    Range,
+    Union,
+    Wide,
+    describe,
+    is_constant,
+    retuple,
+)
+from tracer.python.walker import Walker
+from tracer.trace import Unsupported
+from tracer.values import NotStatic, Scalar
+
+_JOINERS = (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack)
+INTEGERS = (int, np.integer)
+
+
+def plain(w: Walker, value: Any) -> Any:
+    """A value as NumPy's functions take it. Call it under `branches.for_each_type`."""
+    match value:
+        case tuple():
+            return tuple([plain(w, item) for item in value])
+        case slice():
+            bounds = (
+                unions.by_value(w, v, INTEGERS) for v in (value.start, value.stop, value.step)
+            )
+            return slice(*(plain(w, bound) for bound in bounds))
+        case Union():
+            return plain(w, unions.single(w, value))
+        case Wide():
+            return integers.settled(w, value)
+        case List() if isinstance(pile := unions.single(w, value.value), Pile):
+            return piles.as_array(w, pile)
+        case List() | Outside() if containers.is_sequence(value):
+            items = [plain(w, item) for item in containers.items_of(w, value)]
+            return items if containers.is_list(value) else tuple(items)
+        case Dict() | Outside() if containers.is_mapping(value):
+            return {key: plain(w, item) for key, item in containers.entries_of(w, value).items()}
+        case Range():
+            bounds = plain(w, (value.start, value.stop, value.step))
+            return range(*bounds) if is_constant(bounds) else arrays.call(np.arange, bounds, {})
+        case Function() | Closure() | Partial() | Builtin():
+            return lambda *args, **kwargs: plain(
+                w, calls.call(w, value, adopt(args), adopt_all(kwargs))
+            )
+        case Deferred():
+            raise NotStatic("a string that is known only at run time")
+        case Outside() | Instance() | Generator() | Indexed():
+            raise Unsupported(f"NumPy is given {describe(value)}")
+    return value
+
+
+def adopt(value: Any) -> Any:
+    """A result of NumPy's, or of a pure function, as the walker holds it."""
+    if isinstance(value, tuple):
+        return retuple(value, map(adopt, value))
+    if type(value) is list:
+        return List("list", tuple(map(adopt, value)))
+    if type(value) is dict:
+        return Dict("dict", adopt_all(value))
+    if type(value) is range:
+        return Range(value.start, value.stop, value.step)
+    if isinstance(value, np.ndarray):
+        raise Unsupported("an array that was computed while tracing")
+    return value
+
+
+def adopt_all(values: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: adopt(value) for key, value in values.items()}
+
+
+def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def operation() -> Any:
+        named = {name: plain(w, value) for name, value in kwargs.items()}
+        if args and isinstance(args[0], List) and any(function is f for f in _JOINERS):
+            if isinstance(pile := unions.single(w, args[0].value), Pile):
+                if set(named) - {"axis"} or len(args) > 2:
+                    piles.refuse(pile, "joining with these arguments")
+                return piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
+        return adopt(arrays.call(function, plain(w, tuple(args)), named))
+
+    return branches.for_each_type(w, operation)
+
+
+def constant(w: Walker, value: Any) -> Any:
+    """The real value, for a pure function that runs while tracing. Later calls must repeat it."""
+    value = plain(w, value)
+    if isinstance(value, tuple | list):
+        return type(value)(constant(w, item) for item in value)
+    if isinstance(value, Scalar):
+        known = w.builder.specialise(value.expr) if value.expr.dtype.kind in "iub" else None
+        if known is None:
+            raise NotStatic("a number that steers the computation is known only at run time")
+        return value.type(known)
+    if not (is_constant(value) or type(value) is range):
+        raise Unsupported(f"a constant is needed, not {describe(value)}")
+    return value

@@ -1,0 +1,187 @@
+"""`math` and `cmath`, which raise outside their domains."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tracer.ir import ops
+from tracer.ir.expr import INDEX, Expr, all_of, any_of, apply, choose, negation
+from tracer.python import builtins, calls, containers, integers, iteration, numbers, operators
+from tracer.python.integers import compute, holds
+from tracer.python.objects import Builtin, is_constant
+from tracer.python.walker import Walker
+from tracer.trace import Unsupported
+from tracer.values import scalar
+
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
+
+
+def _unless(name: str, *limit: float) -> Callable[[Expr], Expr]:
+    """Written as a refusal, since a NaN passes through."""
+    return lambda x: negation(holds(name, x, *limit))
+
+
+def _unless_size(name: str) -> Callable[[Expr], Expr]:
+    return lambda x: negation(holds(name, compute("absolute", x), 1))
+
+
+def _does_not_overflow(x: Expr) -> Expr:
+    return any_of(negation(holds("greater", x, _LARGEST_EXPONENT)), holds("isinf", x))
+
+
+# Where the operand alone tells whether Python raises.
+_DOMAINS: dict[str, Callable[[Expr], Expr]] = {
+    "sqrt": _unless("less", 0),
+    **dict.fromkeys(("log", "log2", "log10"), _unless("less_equal", 0)),
+    "log1p": _unless("less_equal", -1),
+    **dict.fromkeys(("sin", "cos", "tan"), _unless("isinf")),
+    **dict.fromkeys(("asin", "acos"), _unless_size("greater")),
+    "atanh": _unless_size("greater_equal"),
+    "acosh": _unless("less", 1),
+    **dict.fromkeys(("exp", "expm1"), _does_not_overflow),
+}
+_NEVER_RAISE = ("atan", "atan2", "tanh", "asinh", "cbrt", "fabs", "copysign", "nextafter")
+_JUDGED_BY_RESULT = ("sinh", "cosh", "exp2", "pow")
+_SPELLINGS = {"pow": "power"} | {
+    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+}
+
+
+def _reals(w: Walker, args: tuple[Any, ...]) -> list[Any]:
+    return [builtins.on_number(w, arg, partial(numbers.to_float, w)) for arg in args]
+
+
+def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
+    name, values = function.__name__, _reals(w, args)
+    op = ops.OPS[_SPELLINGS.get(name, name)]
+    if op.ufunc is None or op.ufunc.nin != len(args):
+        raise Unsupported(f"math.{name} with these arguments")
+    operands = [numbers.as_inexact(w, value) for value in values]
+    result = apply(op, operands, integers.FLOAT)
+    if name in _DOMAINS:
+        w.expect(_DOMAINS[name](*operands), function, *values)
+    elif name in _JUDGED_BY_RESULT:
+        w.expect(numbers.stays_finite(result, *operands), function, *values)
+    return numbers.result(w, result, float)
+
+
+def _log(w: Walker, x: Any, *base: Any) -> Any:
+    logs = [_ufunc(math.log, w, value) for value in (x, *base)]
+    return operators.binary(w, operator.truediv, *logs) if base else logs[0]
+
+
+def _test(name: str, w: Walker, x: Any) -> Any:
+    return scalar(holds(name, numbers.as_inexact(w, *_reals(w, (x,)))), bool)
+
+
+def _rounded(op: str, w: Walker, x: Any) -> Any:
+    return builtins.on_number(w, x, lambda number: numbers.to_int(w, number, op))
+
+
+def _scaled(factor: float, w: Walker, x: Any) -> Any:
+    return operators.binary(w, operator.mul, *_reals(w, (x,)), factor)
+
+
+def _hypot(w: Walker, first: Any, *rest: Any) -> Any:
+    sizes = [compute("absolute", numbers.as_inexact(w, x)) for x in _reals(w, (first, *rest))]
+    return numbers.result(w, functools.reduce(partial(compute, "hypot"), sizes), float)
+
+
+def _dist(w: Walker, p: Any, q: Any) -> Any:
+    points = [_reals(w, containers.collect(w, point)) for point in (p, q)]
+    gaps = [
+        operators.binary(w, operator.sub, a, b)
+        for a, b in w.compute(list, zip(*points, strict=True))
+    ]
+    return _hypot(w, 0.0, *gaps)
+
+
+def _fmod(w: Walker, x: Any, y: Any) -> Any:
+    values = _reals(w, (x, y))
+    a, b = (numbers.as_inexact(w, value) for value in values)
+    undefined = any_of(holds("isinf", a), holds("equal", b, 0))
+    is_nan = any_of(holds("isnan", a), holds("isnan", b))
+    w.expect(any_of(is_nan, negation(undefined)), math.fmod, *values)
+    return numbers.result(w, compute("fmod", a, b), float)
+
+
+def _modf(w: Walker, x: Any) -> Any:
+    value = numbers.as_inexact(w, *_reals(w, (x,)))
+    return tuple(
+        scalar(apply(ops.op_for(np.modf, k), (value,), value.dtype), float) for k in (0, 1)
+    )
+
+
+def _isclose(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    w.compute(math.isclose, 0, 0, rel_tol=_tolerance(rel_tol), abs_tol=_tolerance(abs_tol))
+    x, y, relative, absolute = (
+        numbers.as_inexact(w, v) for v in _reals(w, (a, b, rel_tol, abs_tol))
+    )
+    size = compute("maximum", compute("absolute", x), compute("absolute", y))
+    gap = compute("absolute", compute("subtract", x, y))
+    near = holds(
+        "less_equal", gap, compute("maximum", compute("multiply", relative, size), absolute)
+    )
+    finite = all_of(holds("isfinite", x), holds("isfinite", y))
+    return scalar(choose(finite, near, holds("equal", x, y)), bool)
+
+
+def _tolerance(value: Any) -> Any:
+    if not is_constant(value):
+        raise Unsupported("math.isclose with a tolerance that is not a constant")
+    return value
+
+
+def _gcd(w: Walker, a: Any, b: Any) -> Any:
+    sizes = (integers.absolute(w, iteration.as_int(w, value)) for value in (a, b))
+    return scalar(compute("gcd", *(integers.exactly(w, size, INDEX) for size in sizes)), int)
+
+
+def _complex_ufunc(function: Any, w: Walker, z: Any) -> Any:
+    value = builtins.implementation(complex)(w, z)  # type: ignore[misc]
+    operand = numbers.as_inexact(w, value, numbers.COMPLEX)
+    result = compute(function.__name__, operand)
+    w.expect(all_of(holds("isfinite", operand), holds("isfinite", result)), function, value)
+    return numbers.result(w, result, complex)
+
+
+_REAL: dict[str, Callable[..., Any]] = {
+    **{
+        n: partial(_ufunc, getattr(math, n)) for n in (*_DOMAINS, *_NEVER_RAISE, *_JUDGED_BY_RESULT)
+    },
+    **{name: partial(_test, name) for name in ("isnan", "isinf", "isfinite")},
+    **{name: partial(_rounded, name) for name in ("floor", "ceil", "trunc")},
+    "log": _log,
+    "degrees": partial(_scaled, 180 / math.pi),
+    "radians": partial(_scaled, math.pi / 180),
+    "hypot": _hypot,
+    "dist": _dist,
+    "fmod": _fmod,
+    "modf": _modf,
+    "isclose": _isclose,
+    "gcd": _gcd,
+}
+_COMPLEX = ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+
+
+def implementation(function: Any) -> Callable[..., Any]:
+    """Any of them runs on constants while tracing."""
+    name = function.__name__
+    traced = _REAL.get(name) if function.__module__ == "math" else None
+    if function.__module__ == "cmath" and name in _COMPLEX:
+        traced = partial(_complex_ufunc, function)
+
+    def call(w: Walker, *args: Any, **kwargs: Any) -> Any:
+        if traced is None or is_constant((*args, *kwargs.values())):
+            return calls.on_constants(w, function, args, kwargs)
+        return calls.call(w, Builtin(traced), args, kwargs)
+
+    return call

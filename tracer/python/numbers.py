@@ -1,0 +1,188 @@
+"""Arithmetic among Python's own numbers, which raise where NumPy's would warn."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tracer.ir import ops
+from tracer.ir.expr import (
+    BOOL,
+    INDEX,
+    TRUE,
+    DType,
+    Expr,
+    all_of,
+    any_of,
+    apply,
+    cast,
+    const,
+    negation,
+)
+from tracer.python import branches, integers
+from tracer.python.integers import COMPARISONS, FLOAT, compute, holds, settled
+from tracer.python.objects import Wide, real_type
+from tracer.python.walker import Walker
+from tracer.trace import Unsupported
+from tracer.values import PYTHON_DTYPES, Scalar, expr_of, scalar
+
+COMPLEX: DType = np.dtype(np.complex128)
+_MAX_CONSTANT_BITS = 100_000
+
+_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
+_LOGICAL = {operator.and_: "logical_and", operator.or_: "logical_or", operator.xor: "logical_xor"}
+_INTEGER = {
+    **dict.fromkeys((operator.add, operator.sub, operator.mul), integers.arithmetic),
+    **dict.fromkeys(_LOGICAL, integers.bitwise),
+    **dict.fromkeys((operator.lshift, operator.rshift), integers.shift),
+    **dict.fromkeys((operator.floordiv, operator.mod), integers.divide),
+}
+_INEXACT = {operator.add: "add", operator.sub: "subtract", operator.mul: "multiply"}
+_DIVISIONS = {
+    operator.truediv: "divide",
+    operator.floordiv: "floor_divide",
+    operator.mod: "remainder",
+}
+
+
+def is_python_number(value: Any) -> bool:
+    kind = type(value)
+    return kind in _RANKS or kind is Wide or (kind is Scalar and value.type in _RANKS)
+
+
+def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
+    if type(a) in _RANKS and type(b) in _RANKS:
+        if function in (operator.pow, operator.lshift) and type(a) is type(b) is int:
+            growth = a.bit_length() - 1 if function is operator.pow else 1
+            if growth * b > _MAX_CONSTANT_BITS:
+                raise Unsupported("a Python int that needs more than 64 bits")
+        return w.compute(function, a, b)
+    if function is divmod:
+        return binary(w, operator.floordiv, a, b), binary(w, operator.mod, a, b)
+    kinds = real_type(a), real_type(b)
+    w.compute(function, kinds[0](1), kinds[1](1))  # a TypeError depends on the types alone
+    kind = max(kinds, key=_RANKS.__getitem__)
+    if kind is bool and function in _LOGICAL:
+        return scalar(holds(_LOGICAL[function], expr_of(a), expr_of(b)), bool)
+    if kind in (bool, int):
+        a, b = (int(x) if type(x) is bool else x for x in (a, b))
+        return _on_integers(w, function, a, b)
+    a, b = settled(w, a), settled(w, b)
+    x, y = (as_inexact(w, value, PYTHON_DTYPES[kind]) for value in (a, b))
+    if function in _INEXACT:
+        return result(w, compute(_INEXACT[function], x, y), kind)
+    if function in _DIVISIONS:
+        w.expect(holds("not_equal", y, 0), function, a, b)
+        return result(w, compute(_DIVISIONS[function], x, y), kind)
+    if function is operator.pow:
+        return result(w, _power(w, a, b, x, y), kind)
+    for value in (a, b):
+        # Python compares an int with a float exactly. Rounding the int matters only on a tie.
+        if real_type(value) is int:
+            w.expect(
+                any_of(integers.fits_float(w, value), holds("not_equal", x, y)), function, a, b
+            )
+    return scalar(holds(COMPARISONS[function], x, y), bool)
+
+
+def result(w: Walker, e: Expr, kind: type) -> Any:
+    """Inside np.errstate it is computed at once, so that its errors are ignored."""
+    return scalar(w.builder.let(e, always=bool(w.builder.quiet)), kind)
+
+
+def _on_integers(w: Walker, function: Any, a: Any, b: Any) -> Any:
+    if function in _INTEGER:
+        return _INTEGER[function](w, function, a, b)
+    a, b = settled(w, a) if function is not operator.pow else a, settled(w, b)
+    if function in COMPARISONS:
+        return scalar(integers.compare(w, function, a, b), bool)
+    if function is operator.pow:
+        whole = TRUE if type(b) is int and b >= 0 else integers.compare(w, operator.ge, b, 0)
+        return branches.fork(
+            w,
+            branches.specialised(w, whole),
+            lambda: integers.power(w, a, b),
+            lambda: binary(w, function, to_float(w, a), b),
+        )
+    # A true quotient is rounded once, which a division of floats repeats only if both are exact.
+    x, y = as_inexact(w, a), as_inexact(w, b)
+    scales = type(b) is int and b > 0 and b & (b - 1) == 0
+    exact = TRUE if scales else all_of(integers.fits_float(w, a), integers.fits_float(w, b))
+    nonzero = TRUE if type(b) is int and b else integers.compare(w, operator.ne, b, 0)
+    w.expect(all_of(nonzero, exact), function, a, b)
+    return scalar(compute("divide", x, y), float)
+
+
+def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
+    is_square = type(b) in (int, float) and b == 2
+    power = compute("multiply", x, x) if is_square else compute("power", x, y)
+    w.expect(stays_finite(power, x, y), operator.pow, a, b)
+    return power
+
+
+def stays_finite(value: Expr, *operands: Expr) -> Expr:
+    """Python raises if finite operands give an infinity or a NaN."""
+    finite = all_of(*(holds("isfinite", x) for x in operands))
+    return any_of(holds("isfinite", value), negation(finite))
+
+
+def unary(w: Walker, function: Any, a: Any) -> Any:
+    if type(a) in _RANKS:
+        return w.compute(function, a)
+    kind = real_type(a)
+    if kind in (bool, int):
+        if function is operator.abs:
+            return integers.absolute(w, a)
+        if function is operator.pos:
+            return integers.arithmetic(w, operator.add, a, 0)
+        return integers.arithmetic(w, operator.sub, -1 if function is operator.invert else 0, a)
+    w.compute(function, kind(1))
+    if function is operator.abs:
+        size = apply(ops.OPS["absolute"], (a.expr,), FLOAT)
+        if kind is complex:
+            w.expect(stays_finite(size, a.expr), abs, a)
+        return scalar(size, float)
+    return a if function is operator.pos else scalar(compute("negative", a.expr), kind)
+
+
+def truth(w: Walker, a: Any) -> Expr:
+    if type(a) in _RANKS:
+        return const(bool(a), BOOL)
+    if real_type(a) is int:
+        return integers.compare(w, operator.ne, a, 0)
+    return a.expr if a.type is bool else holds("not_equal", a.expr, 0)
+
+
+def as_inexact(w: Walker, number: Any, dtype: DType = FLOAT) -> Expr:
+    """A Python or NumPy number, converted as by `float` or `complex`."""
+    number = settled(w, number)
+    if isinstance(number, Scalar):
+        return cast(number.expr, dtype)
+    return const(w.compute(float if dtype == FLOAT else complex, number), dtype)
+
+
+def to_float(w: Walker, number: Any) -> Any:
+    if issubclass(real_type(number), complex | np.complexfloating):
+        raise Unsupported("a complex number where a real one is expected")
+    return scalar(as_inexact(w, number), float)
+
+
+def to_int(w: Walker, number: Any, rounding: str | None = None) -> Any:
+    """`int(number)`, after the op `rounding` if it is a float."""
+    if type(number) is Wide:
+        return number
+    if issubclass(real_type(number), complex | np.complexfloating):
+        raise Unsupported("a complex number where a real one is expected")
+    if type(number) is int:
+        return number
+    e = expr_of(number)
+    if e.dtype.kind != "f":
+        return scalar(e if e.dtype == integers.UINT64 else cast(e, INDEX), int)
+    if not isinstance(number, Scalar):
+        return w.compute(int, ops.OPS[rounding].function(number) if rounding else number)
+    e = cast(e, FLOAT)
+    fits = holds("less", compute("absolute", e), 2**63)
+    w.expect(fits, int, scalar(e, float), protects=True)
+    return scalar(cast(compute(rounding, e) if rounding else e, INDEX), int)

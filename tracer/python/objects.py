@@ -1,0 +1,265 @@
+"""What a Python value is while it is traced.
+
+Immutable constants, modules, classes and library functions stand for themselves, tuples and slices
+hold traced values, and numbers and arrays are Scalars and Arrays. The rest is here.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import itertools
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracer.ir.expr import DType, Expr
+from tracer.python.source import Tree
+from tracer.python.variables import Variable, now
+from tracer.trace import Source
+from tracer.values import Traced
+
+if TYPE_CHECKING:
+    from tracer.python.walker import Scope
+
+MISSING: Any = object()  # no such attribute, or no such argument
+
+
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """An object from outside that nothing has looked at yet, so that it has no guard."""
+
+    value: Any
+    source: Source
+    varying: bool  # its numbers are expected to differ from call to call
+    name: str = "p"
+
+
+@dataclass(frozen=True, eq=False)
+class Outside:
+    """An object from outside whose type is guarded. Its parts are guarded as they are read."""
+
+    value: Any
+    source: Source
+    varying: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A Python function from outside, whose code is guarded."""
+
+    value: types.FunctionType
+    source: Source
+    pinned: bool  # later calls have this very function, not just one with the same code
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that the walked code defined."""
+
+    tree: Tree
+    scope: Scope
+    defaults: dict[str, Any]
+    born: int = field(default_factory=now)
+
+
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """A callable with some arguments given: a bound method or a `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+    type: type = types.MethodType
+    source: Source | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    """A function of the walker's own. It takes the Walker first."""
+
+    function: Callable[..., Any]
+
+
+class List(Variable):
+    """A list that the walked code made. Its value is a tuple, or a Pile."""
+
+    __slots__ = ()
+
+
+class Dict(Variable):
+    """A dict that the walked code made, with constant keys."""
+
+    __slots__ = ()
+
+
+class Instance(Variable):
+    """An object that the walked code made. Its value is the dict of its attributes."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, kind: type, attributes: dict[str, Any]) -> None:
+        super().__init__(kind.__name__, attributes)
+        self.type = kind
+
+
+@dataclass(eq=False)
+class PileForm:
+    """What all the items of a Pile have in common."""
+
+    loop: ast.AST
+    dtype: DType
+    shape: tuple[Expr, ...] | None  # None for numbers
+    ragged: bool  # the items differ in length, so they lie end to end along the first axis
+    type: type | None  # None if it differs among them
+    least: int  # with fewer items than this, NumPy would not give them that dtype and shape
+    type_used: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Pile:
+    """The contents of a list that grows in a run-time loop."""
+
+    form: PileForm
+    buffer: Any  # an Array with room to spare
+    count: Any  # of items
+    used: Any  # of the buffer's rows
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    start: Any
+    stop: Any
+    step: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed:
+    """Something to iterate over whose items can be found by position."""
+
+    length: Expr
+    item: Callable[[Any], Any]
+    static: bool  # `item` wants a plain int
+    type: type = zip
+    spent: Variable | None = None  # for an iterator, which can be used once
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """`itertools.product`, which is walked as a nest of loops."""
+
+    factors: tuple[Indexed, ...]
+    spent: Variable = field(default_factory=lambda: Variable("product", False))
+
+
+@dataclass(frozen=True, eq=False)
+class Generator:
+    """A generator expression. It runs when it is consumed."""
+
+    node: ast.GeneratorExp | ast.ListComp | ast.DictComp
+    scope: Scope
+    first: Any  # the outermost iterable, which Python evaluates at once
+    spent: Variable = field(default_factory=lambda: Variable("generator", False))
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A string or an exception that is only built if it leaves the program."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    type: type = str
+
+
+@dataclass(frozen=True, eq=False)
+class Wide:
+    """A Python int that may need more than 64 bits. A mask can still make it exact."""
+
+    bits: Expr  # the lowest 64, as int64 or uint64
+    exact: Expr  # whether they are the whole value
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """A value whose type depends on the path taken. Exactly one option's condition holds."""
+
+    options: tuple[tuple[Expr, Any], ...]
+    stand_in: Any = None  # if all are numbers: one of a single type that always has their value
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict:
+    """A value that could not be carried across a join. That matters only if it is used."""
+
+    reason: str
+    loop: ast.AST | None = None  # unrolling this loop would help
+
+
+_TYPES: dict[type, type] = {
+    List: list,
+    Dict: dict,
+    Range: range,
+    Product: itertools.product,
+    Wide: int,
+    Function: types.FunctionType,
+    Closure: types.FunctionType,
+    Builtin: types.BuiltinFunctionType,
+    Generator: types.GeneratorType,
+}
+_CONSTANT_TYPES = frozenset(
+    (type(None), type(...), bool, int, float, complex, str, bytes, frozenset, types.UnionType)
+)
+_CONSTANT_BASES = (
+    *(np.number, np.bool_, np.dtype, np.finfo, np.iinfo, np.ufunc),
+    *(type, enum.Enum, types.ModuleType),
+)
+
+
+def real_type(value: Any) -> type:
+    """What `type(value)` gives in the plain function. Not for a Union."""
+    if isinstance(value, Traced | Partial | Instance | Indexed | Deferred):
+        return value.type
+    if isinstance(value, Outside):
+        return type(value.value)
+    return _TYPES.get(type(value), type(value))
+
+
+def is_constant(value: Any) -> bool:
+    """Whether this is the real value, whole and immutable."""
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    if type(value) is slice:
+        return is_constant((value.start, value.stop, value.step))
+    return type(value) in _CONSTANT_TYPES or issubclass(type(value), _CONSTANT_BASES)
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def retuple(like: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple of the same class, without running that class's code."""
+    return tuple.__new__(type(like), items)
+
+
+def method(function: Callable[..., Any], receiver: Any) -> Partial:
+    return Partial(Builtin(function), (receiver,), {}, types.BuiltinFunctionType)
+
+
+def describe(value: Any) -> str:
+    """For reasons that the user reads."""
+    if isinstance(value, Function | Outside):
+        value = value.value
+    if isinstance(value, Partial) and value.type is not functools.partial:
+        return describe(value.function)
+    if isinstance(value, Union):
+        return "a value whose type varies"
+    if isinstance(value, type | np.ufunc | types.FunctionType | types.BuiltinFunctionType):
+        return value.__name__
+    if (type(value).__module__ or "").startswith(("numpy", "_cython")) and callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    return f"an object of type {real_type(value).__name__}"

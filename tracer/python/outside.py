@@ -1,0 +1,301 @@
+"""Reading the world outside a function, with a guard along the whole path to each value."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays.inputs import is_supported
+from tracer.builder import Builder
+from tracer.python.objects import (
+    Function,
+    Outside,
+    Partial,
+    Range,
+    Unread,
+    describe,
+    is_constant,
+)
+from tracer.trace import (
+    Argument,
+    Attribute,
+    CellContents,
+    Equals,
+    Guard,
+    HasKeys,
+    HasLength,
+    HasType,
+    Holds,
+    Is,
+    Item,
+    Lacks,
+    Pinned,
+    SameObject,
+    Source,
+    Unsupported,
+)
+from tracer.values import input_scalar
+
+MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
+
+_LIBRARY_CALLABLES = (
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    type(np.sum),
+    type(np.mgrid),
+    type(np.ogrid),
+    type(np.r_),
+    type(np.c_),
+    type(np.s_),
+)
+
+
+class Observer:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._pins: dict[int, Source] = {}
+        self._read: dict[Source, Any] = {}
+        self._guarded: set[object] = set()
+        self._arrays: dict[int, tuple[Source, Any]] = {}
+
+    def pin(self, value: object) -> Source:
+        return self._pins.setdefault(id(value), Pinned(value))
+
+    def guard(self, kind: Callable[..., Guard], source: Any, *details: Any) -> None:
+        """Add a guard, once."""
+        key = (kind, source, details if kind in (Lacks, SameObject) else None)
+        if key not in self._guarded:
+            self._guarded.add(key)
+            self._builder.guards.append(kind(source, *details))
+
+    def holds(self, source: Source, test: Callable[[Any], bool]) -> None:
+        self._builder.guards.append(Holds((source,), test))
+
+    def look(self, value: Any) -> Any:
+        if type(value) is Unread:
+            return self.read(value.value, value.source, value.varying, value.name)
+        return value
+
+    def read(self, value: Any, source: Source, varying: bool = False, name: str = "p") -> Any:
+        """The traced value for an object, which `source` finds again in later calls."""
+        if source not in self._read:
+            self._read[source] = self._admit(value, source, varying, name)
+        return self._read[source]
+
+    def _admit(self, value: Any, source: Source, varying: bool, name: str) -> Any:
+        kind = type(value)
+        if kind is np.ndarray:
+            return self._array(value, source, name)
+        if kind in (int, float, complex) or _is_numpy_number(kind):
+            fits = kind is not int or -(2**63) <= value < 2**63
+            if fits and (varying or self._has_varied(source, repr(value))):
+                return input_scalar(source, value, name)
+            self.guard(Equals, source, value)
+            return value
+        if kind in (str, bytes) or issubclass(kind, np.dtype):
+            self.guard(Equals, source, value)
+            return value
+        if kind is types.FunctionType and not _is_library(value):
+            return self._function(value, source)
+        if _stands_for_itself(value):
+            self.guard(Is, source, value)
+            return value
+        self.guard(HasType, source, kind)
+        outside = Outside(value, source, varying)
+        if kind is types.MethodType:
+            receiver = Unread(value.__self__, Attribute(source, "__self__"), varying)
+            return Partial(self.attribute(outside, "__func__"), (receiver,), {}, kind, source)
+        if kind is functools.partial:
+            function, args, named = (
+                self.attribute(outside, n) for n in ("func", "args", "keywords")
+            )
+            return Partial(function, self.items(args), self.entries(named), kind, source)
+        if kind in (range, slice):
+            parts = [self.attribute(outside, part) for part in ("start", "stop", "step")]
+            return Range(*parts) if kind is range else slice(*parts)
+        return outside
+
+    def _array(self, value: np.ndarray[Any, Any], source: Source, name: str) -> Any:
+        if id(value) in self._arrays:
+            first, array = self._arrays[id(value)]
+            self.guard(SameObject, first, source, True)
+            return array
+        try:
+            array = arrays.input_array(source, value, name)
+        except Unsupported:
+            self.guard(HasType, source, np.ndarray)
+            if is_supported(value.dtype):
+                self.holds(source, functools.partial(_laid_out_as, _layout(value)))
+            else:
+                self.guard(Equals, Attribute(source, "dtype"), value.dtype)
+            raise
+        self._arrays[id(value)] = source, array
+        return array
+
+    def _function(self, value: types.FunctionType, source: Source) -> Function:
+        if isinstance(source, Pinned):
+            pinned = True
+        elif pinned := not (
+            "<" in value.__code__.co_qualname or self._has_varied(source, id(value))
+        ):
+            self.guard(Is, source, value)
+        else:
+            self.guard(HasType, source, types.FunctionType)
+            self.guard(Is, Attribute(source, "__globals__"), value.__globals__)
+        source = self.pin(value) if pinned else source
+        self.guard(Is, Attribute(source, "__code__"), value.__code__)
+        return Function(value, source, pinned)
+
+    def _has_varied(self, source: Source, value: object) -> bool:
+        history, key = self._builder.history, _lasting_key(source)
+        if history.seen.setdefault(key, value) != value:
+            history.varied.add(key)
+        return key in history.varied
+
+    def attribute(self, base: Outside, name: str, varying: bool | None = None) -> Any:
+        """An attribute whose lookup runs none of the user's code."""
+        varying = base.varying if varying is None else varying
+        return self.read(getattr(base.value, name), Attribute(base.source, name), varying, name)
+
+    def item(self, base: Outside, key: Any) -> Any:
+        """An item that exists, of a dict, list or tuple."""
+        name = key if type(key) is str else "p"
+        return self.read(base.value[key], Item(base.source, key), base.varying, name)
+
+    def length(self, base: Outside) -> int:
+        if type(base.value) in (list, tuple, dict):
+            self.guard(HasLength, base.source, len(base.value))
+        elif not isinstance(base.value, tuple):  # a named tuple's class fixes its length
+            self.holds(base.source, functools.partial(_has_length, len(base.value)))
+        return len(base.value)
+
+    def items(self, base: Outside) -> tuple[Any, ...]:
+        _limit_size(base)
+        return tuple(self.item(base, k) for k in range(self.length(base)))
+
+    def keys(self, base: Outside) -> tuple[Any, ...]:
+        _limit_size(base)
+        keys = tuple(base.value)
+        if not is_constant(keys):
+            raise Unsupported("a dict whose keys are not constants")
+        if type(base.value) is dict:
+            self.guard(HasKeys, base.source, keys)
+        else:
+            self.holds(base.source, lambda found: tuple(found) == keys)
+        return keys
+
+    def entries(self, base: Outside) -> dict[Any, Any]:
+        return {key: self.item(base, key) for key in self.keys(base)}
+
+    def has_key(self, base: Outside, key: Any) -> bool:
+        present = key in base.value
+        if type(base.value) is not dict:
+            self.holds(base.source, lambda found: (key in found) == present)
+        elif present:
+            self.guard(HasType, Item(base.source, key), type(base.value[key]))
+        else:
+            self.guard(Lacks, base.source, key)
+        return present
+
+    def free_name(self, function: Function, name: str, *, is_global: bool = False) -> Any:
+        """A name that is not local. KeyError or ValueError if it has no value."""
+        real = function.value
+        if name in real.__code__.co_freevars and not is_global:
+            position = real.__code__.co_freevars.index(name)
+            cell = (real.__closure__ or ())[position]
+            if function.pinned:
+                source = self._pins.setdefault(id(cell), CellContents(cell))
+            else:
+                cells = Attribute(function.source, "__closure__")
+                source = Attribute(Item(cells, position), "cell_contents")
+            return self.read(cell.cell_contents, source, False, name)
+        names = real.__globals__
+        if type(names) is not dict:
+            raise Unsupported("globals that are not a plain dict")
+        if name not in names:
+            self.guard(Lacks, self.pin(names), name)
+            names = real.__builtins__  # type: ignore[attr-defined]
+        return self.read(names[name], Item(self.pin(names), name), False, name)
+
+    def default(self, function: Function, name: str, from_end: int | None) -> Unread | None:
+        """The default of a parameter; `from_end` counts positional ones from the last, at 1."""
+        real = function.value
+        if from_end is None:
+            source = Attribute(function.source, "__kwdefaults__")
+            named = real.__kwdefaults__ or {}
+            return Unread(named[name], Item(source, name), False, name) if name in named else None
+        source, defaults = Attribute(function.source, "__defaults__"), real.__defaults__ or ()
+        if from_end > len(defaults):
+            return None
+        self.guard(HasType, source, tuple)
+        self.guard(HasLength, source, len(defaults))
+        return Unread(defaults[-from_end], Item(source, len(defaults) - from_end), False, name)
+
+
+def is_foreign(function: Any) -> bool:
+    """Whether a function or class belongs to a library whose Python code is not worth walking."""
+    names = getattr(function, "__globals__", None)
+    module = names.get("__name__") if isinstance(names, dict) else function.__module__
+    package = str(module).partition(".")[0]
+    if package in ("numpy", "scipy", "array_api_compat"):
+        return True
+    if package not in sys.stdlib_module_names:
+        return False
+    path = getattr(sys.modules.get(package), "__file__", None)  # the user's may have the same name
+    return path is None or path.startswith(functools.__file__.removesuffix("functools.py"))
+
+
+def _is_library(function: types.FunctionType) -> bool:
+    module = str(function.__globals__.get("__name__"))
+    return module.startswith(("numpy", "array_api_compat", "copy")) and is_foreign(function)
+
+
+def _is_numpy_number(kind: type) -> bool:
+    if not issubclass(kind, np.number | np.bool_) or kind.__module__ != "numpy":
+        return False
+    return is_supported(np.dtype(kind))
+
+
+def _stands_for_itself(value: Any) -> bool:
+    if type(value) is types.BuiltinFunctionType:
+        return isinstance(value.__self__, types.ModuleType | np.ufunc | type | None)
+    if issubclass(type(value), tuple | slice | np.generic):
+        return isinstance(value, enum.Enum)
+    return is_constant(value) or type(value) in (*_LIBRARY_CALLABLES, types.FunctionType)
+
+
+def _lasting_key(source: Source) -> object:
+    """Equal for the same place in every trace, which Sources themselves are not."""
+    match source:
+        case Attribute(base, name):
+            return _lasting_key(base), ".", name
+        case Item(base, key):
+            return _lasting_key(base), key
+        case Argument():
+            return source
+    return id(source.value if isinstance(source, Pinned) else source.cell)
+
+
+def _limit_size(base: Outside) -> None:
+    if len(base.value) > MAX_ITEMS:
+        raise Unsupported(f"{describe(base)} with more than {MAX_ITEMS} items; make it an array")
+
+
+def _has_length(length: int, found: Any) -> bool:
+    return len(found) == length
+
+
+def _layout(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
+    return array.dtype, array.flags.aligned, tuple(s % array.itemsize for s in array.strides)
+
+
+def _laid_out_as(layout: tuple[object, ...], array: np.ndarray[Any, Any]) -> bool:
+    return _layout(array) == layout

@@ -1,0 +1,189 @@
+"""Bounds on Python ints, which show that native arithmetic on them cannot overflow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.builder import Builder
+from tracer.ir import index, ops
+from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, Expr, Poly, Sym, apply, is_op
+from tracer.trace import ArrayInput
+
+INT64 = (-(2**63), 2**63 - 1)
+
+# A parameter has no bound until one is required of it. These are tried in turn, loosest first.
+_CAPS = (2**63, 2**48, 2**31 - 1, 2**20, 2**15)
+_MAX_EXTENT = 2**48
+
+# A tally starts modest and moves by small steps, so it would take years to leave its range.
+_MODEST, _SMALL_STEP, _TALLY = 2**49, 64, 2**60
+
+
+class _Interval(NamedTuple):
+    low: int
+    high: int
+    assumes: frozenset[tuple[Sym, int]] = frozenset()  # that each parameter is within its cap
+
+
+class Ranges:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._between: dict[Expr, Sequence[Expr]] = {}
+        self._tallies: set[Expr] = set()
+        self._known: dict[int, dict[Expr, _Interval]] = {cap: {} for cap in _CAPS}
+
+    def note(self, e: Expr, *limits: Expr) -> None:
+        """Say that a new value lies between the least and the greatest of some earlier ones."""
+        if e not in limits and not any(e in known for known in self._known.values()):
+            self._between[e] = limits
+
+    def note_tally(self, e: Expr) -> None:
+        self._tallies.add(e)
+        self.note(e, index.of(-_TALLY), index.of(_TALLY))
+
+    def is_noted_tally(self, e: Expr) -> bool:
+        return e in self._tallies
+
+    def within(self, e: Expr, low: int = INT64[0], high: int = INT64[1]) -> bool:
+        """Whether `e`, computed exactly, is in this range. It may add requirements to that end."""
+        for cap in _CAPS:
+            found = self._interval(e, cap)
+            if low <= found.low and found.high <= high:
+                for sym, limit in sorted(found.assumes, key=lambda pair: pair[0].serial):
+                    self._require(sym, limit)
+                return True
+        return False
+
+    def is_nonnegative(self, e: Expr) -> bool:
+        if self._interval(e, _CAPS[0]).low >= 0:
+            return True
+        return e.dtype == INDEX and self._builder.ensure(index.at_least(e, 0))
+
+    def is_tally(self, e: Expr) -> bool:
+        pending, seen = [e], set()
+        while pending:
+            e = pending.pop()
+            if e in seen or e in self._tallies or self.within(e, -_MODEST, _MODEST):
+                continue
+            seen.add(e)
+            if isinstance(e, Poly):
+                large = [a for a in e.args if not self.within(a, -_SMALL_STEP, _SMALL_STEP)]
+                if len(large) != 1 or index.split(e, large[0])[0] is not index.ONE:
+                    return False
+                if not self.within(index.sub(e, large[0]), -_SMALL_STEP, _SMALL_STEP):
+                    return False
+                pending += large
+            elif choices := self._choices(e):
+                pending += choices
+            else:
+                return False
+        return True
+
+    def _choices(self, e: Expr) -> Sequence[Expr]:
+        """Values that `e` lies between."""
+        if e in self._between:
+            return self._between[e]
+        if isinstance(e, Choose) or is_op(e, "where"):
+            return e.args[1:]
+        return e.args if is_op(e, "minimum") or is_op(e, "maximum") else ()
+
+    def _require(self, sym: Sym, cap: int) -> None:
+        # Plain comparisons, since the index form `cap - sym >= 0` could itself overflow.
+        for name, limit in (("less_equal", cap), ("greater_equal", -cap)):
+            self._builder.require(apply(ops.OPS[name], (sym, index.of(limit)), BOOL))
+
+    def _interval(self, root: Expr, cap: int) -> _Interval:
+        known = self._known[cap]
+        pending = [root]
+        while pending:
+            e = pending[-1]
+            inputs = self._between.get(e) or [a for a in e.args if a.dtype.kind in "iub"]
+            if missing := [a for a in inputs if a not in known]:
+                pending += missing
+                continue
+            if pending.pop() not in known:
+                parts = [known[a] for a in inputs]
+                known[e] = self._combine(e, parts, cap) if parts else self._leaf(e, cap)
+        return known[root]
+
+    def _leaf(self, e: Expr, cap: int) -> _Interval:
+        if isinstance(e, Const):
+            return _Interval(int(e.value), int(e.value))
+        if not (isinstance(e, Sym) and e.dtype == INDEX and self._builder.is_fixed(e)):
+            return _whole(e)
+        size = abs(int(self._builder.hint(e)))
+        cap = min(c for c in _CAPS if c >= max(cap, size))
+        guards = self._builder.guards
+        if any(isinstance(g, ArrayInput) and e in g.extents for g in guards):
+            if cap >= _MAX_EXTENT:
+                return _Interval(0, _MAX_EXTENT)
+            return _Interval(0, cap, frozenset({(e, cap)}))
+        return _whole(e) if cap == _CAPS[0] else _Interval(-cap, cap, frozenset({(e, cap)}))
+
+    def _combine(self, e: Expr, parts: list[_Interval], cap: int) -> _Interval:
+        if e.dtype.kind == "b":
+            return _whole(e)
+        assumes = frozenset().union(*(p.assumes for p in parts))
+        if isinstance(e, Poly) and e not in self._between:
+            return _Interval(*_polynomial(e, dict(zip(e.args, parts, strict=True))), assumes)
+        if e in self._between:
+            found: tuple[int, int] | None = _hull(parts)
+        else:
+            found = _operation(e, parts) if len(parts) == len(e.args) else None
+        whole = _whole(e)
+        fits = found is not None and whole.low <= found[0] and found[1] <= whole.high
+        return _Interval(*found, assumes) if found and fits else whole
+
+
+def _whole(e: Expr) -> _Interval:
+    if e.dtype.kind == "b":
+        return _Interval(0, 1)
+    limits = np.iinfo(e.dtype)
+    return _Interval(limits.min, limits.max)
+
+
+def _hull(parts: Sequence[_Interval]) -> tuple[int, int]:
+    return min(p.low for p in parts), max(p.high for p in parts)
+
+
+def _polynomial(e: Poly, atoms: dict[Expr, _Interval]) -> tuple[int, int]:
+    low = high = 0
+    for factors, coefficient in e.terms:
+        ends = [coefficient]
+        for factor in factors:
+            products = [a * b for a in ends for b in atoms[factor][:2]]
+            ends = [min(products), max(products)]
+        low, high = low + ends[0], high + ends[-1]
+    return low, high
+
+
+def _operation(e: Expr, parts: list[_Interval]) -> tuple[int, int] | None:
+    a, b = parts[0], parts[-1]
+    match e.op.name if isinstance(e, Apply) else "where":
+        case "cast":
+            return a.low, a.high
+        case "where":
+            return _hull(parts[1:])
+        case "minimum":
+            return min(a.low, b.low), min(a.high, b.high)
+        case "maximum":
+            return max(a.low, b.low), max(a.high, b.high)
+        case "absolute":
+            return 0, max(-a.low, a.high)
+        case "quotient" | "floor_divide" if b.low > 0:
+            return min(a.low // b.low, 0), max(a.high // b.low, 0)
+        case "quotient":
+            return min(a.low, 0), max(a.high, 0)
+        case "right_shift" if b.low >= 0:
+            return min(a.low >> min(b.low, 64), 0), max(a.high >> min(b.low, 64), 0)
+        case "remainder":
+            return min(b.low, 0), max(b.high, 0)
+        case "bitwise_and" if a.low >= 0 or b.low >= 0:
+            return 0, min(p.high for p in parts if p.low >= 0)
+        case "bitwise_and" | "bitwise_or" | "bitwise_xor":
+            top = 1 << max(-a.low, a.high, -b.low, b.high).bit_length()
+            return 0 if min(a.low, b.low) >= 0 else -top, top - 1
+    return None

@@ -1,0 +1,185 @@
+"""How traced values leave the program: as results, as messages, and as exceptions."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType, TracebackType
+from typing import Any, NoReturn
+
+from tracer.arrays import Array
+from tracer.endings import Ending, Outputs
+from tracer.python import branches, containers, integers, piles, unions
+from tracer.python.objects import (
+    Conflict,
+    Deferred,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Outside,
+    Partial,
+    Pile,
+    Range,
+    Union,
+    Unread,
+    describe,
+    is_constant,
+    real_type,
+    retuple,
+)
+from tracer.python.walker import Ambiguous, PathEnded, Unroll, Walker
+from tracer.trace import Call, Constant, Passed, Recipe, TupleOf, Unsupported
+from tracer.values import Traced, is_number
+
+Place = tuple[str, str, int]  # file, function, line
+
+
+def leave_with(w: Walker, value: Any) -> NoReturn:
+    def leave() -> NoReturn:
+        w.builder.exit(_Writer(w).ending(value))
+        raise PathEnded
+
+    branches.for_each_type(w, leave)
+    raise PathEnded
+
+
+def raise_error(w: Walker, error: Any) -> NoReturn:
+    kind = error if isinstance(error, type) else real_type(error)
+    if not issubclass(kind, BaseException):
+        raise Unsupported(f"raising {describe(error)}")
+    if w.builder.certain:
+        w.builder.raises(f"the function raises {kind.__name__}")
+    lines = [call.called_from for call in w.calls[1:]] + [w.builder.line]
+    places = tuple(
+        (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
+        for call, line in zip(w.calls, lines, strict=True)
+    )
+
+    def leave() -> NoReturn:
+        w.builder.fail(_Writer(w).ending(Deferred(_raise_at, (places, error))))
+        raise PathEnded
+
+    branches.for_each_type(w, leave)
+    raise PathEnded
+
+
+def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
+    """The string `function(*args)`, with the arguments as they are now."""
+    if is_constant(args):
+        return w.compute(function, *args)
+    return Deferred(function, _frozen(w, args))
+
+
+def defer_exception(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Deferred:
+    return Deferred(_apply, (kind, tuple(args), Dict("dict", kwargs)), kind)
+
+
+def _frozen(w: Walker, value: Any) -> Any:
+    if isinstance(value, Array):
+        return value.copy()
+    if isinstance(value, tuple):
+        return retuple(value, [_frozen(w, item) for item in value])
+    if isinstance(value, List):
+        return List(value.name, _frozen(w, containers.items_of(w, value)))
+    if isinstance(value, Dict):
+        return Dict(
+            value.name, {k: _frozen(w, v) for k, v in containers.contents(w, value).items()}
+        )
+    if isinstance(value, Instance):
+        raise Unsupported(f"formatting {describe(value)}")
+    return value
+
+
+class _Writer:
+    def __init__(self, w: Walker) -> None:
+        self.w, self.outputs = w, Outputs()
+        self.done: dict[int, tuple[Any, Recipe | None]] = {}  # the value pins its id
+
+    def ending(self, value: Any) -> Ending:
+        return self.outputs.ending(self.recipe(value))
+
+    def recipe(self, value: Any) -> Recipe:
+        if id(value) not in self.done:
+            self.done[id(value)] = value, None
+            self.done[id(value)] = value, self._new(value)
+        if (recipe := self.done[id(value)][1]) is None:
+            raise Unsupported("a list or dict that contains itself")
+        return recipe
+
+    def _call(self, function: Callable[..., Any], *args: Any) -> Recipe:
+        return Call(function, tuple(map(self.recipe, args)))
+
+    def _new(self, given: Any) -> Recipe:
+        w = self.w
+        value = integers.settled(w, unions.narrow(w, given))
+        if isinstance(value, Traced):
+            return self.outputs.recipe(value)
+        if is_constant(value):
+            return Constant(value)
+        match value:
+            case Unread() | Outside() | Function():
+                return Passed(value.source)
+            case Partial() if value.source:
+                return Passed(value.source)
+            case tuple() if type(value) is tuple:
+                return TupleOf(tuple(map(self.recipe, value)))
+            case tuple():
+                return self._call(tuple.__new__, type(value), tuple(value))
+            case List() if isinstance(pile := containers.contents(w, value), Pile):
+                function, args = piles.as_list(w, pile)
+                return self._call(function, *args)
+            case List():
+                return self._call(list, containers.items_of(w, value))
+            case Dict():
+                return self._call(dict, tuple(containers.contents(w, value).items()))
+            case Instance():
+                return self._call(
+                    _instance, value.type, tuple(unions.single(w, value.value).items())
+                )
+            case Range() | slice():
+                return self._call(real_type(value), value.start, value.stop, value.step)
+            case Deferred():
+                return self._call(value.function, *value.args)
+            case Union() if all(is_number(v) or is_constant(v) for _, v in value.options):
+                flags = TupleOf(tuple(self.outputs.output(c, bool) for c, _ in value.options))
+                return Call(_chosen, (flags, self.recipe(tuple(v for _, v in value.options))))
+            case Union():
+                raise Ambiguous(given)
+            case Conflict():
+                raise Unroll(value.reason, value.loop)
+        if type(value).__module__.startswith(("numpy", "builtins")) and callable(value):
+            return Constant(value)
+        raise Unsupported(f"returning {describe(value)}")
+
+
+def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
+    return options[flags.index(True)]
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
+    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+    for name, value in attributes:
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def _raise_at(places: tuple[Place, ...], error: Any) -> NoReturn:
+    """Raise with a traceback through the user's own lines."""
+    error = error() if isinstance(error, type) else error
+    traceback = None
+    for place in reversed(places):
+        traceback = TracebackType(traceback, _frame_at(*place), -1, place[2])
+    raise error.with_traceback(traceback)
+
+
+def _frame_at(file: str, function: str, line: int) -> FrameType:
+    tree = ast.increment_lineno(ast.parse("frame()", mode="eval"), line - 1)
+    code = compile(tree, file, "eval").replace(co_name=function, co_qualname=function)
+    frame: FrameType = eval(code, {"frame": sys._getframe})
+    return frame

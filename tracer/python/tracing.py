@@ -1,0 +1,68 @@
+"""One call, from its arguments to its Trace."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from tracer.python import calls, integers, operators, piles, recipes, structure, unions
+from tracer.python.objects import Function, Unread
+from tracer.python.walker import PathEnded, Unroll, Walker
+from tracer.trace import Argument, Guards, History, Trace, Unsupported
+
+
+def trace_call(
+    function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+) -> Trace:
+    unrolled: set[ast.AST] = set()
+    while True:
+        w = Walker(history, unrolled)
+        try:
+            return _attempt(w, function, args, kwargs)
+        except RecursionError:
+            error = Unsupported("limit: the code nests too deeply")
+        except Unsupported as refusal:
+            error = refusal
+        if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
+            unrolled.add(error.loop)
+            continue
+        error.guards = Guards(len(args), tuple(kwargs), tuple(w.builder.guards))
+        raise error.with_traceback(None)  # its frames would keep the arguments alive
+
+
+def _attempt(
+    w: Walker, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Trace:
+    w.builder.python_operator = partial(_python_operator, w)
+    with w.builder:
+        callee = w.outside.read(function, w.outside.pin(function))
+        if not isinstance(callee, Function):
+            raise Unsupported("the callable is not a function of the user's")
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        labels = [*(*names, *["arg"] * len(args))[: len(args)], *kwargs]
+        given = [
+            Unread(v, Argument(k), True, labels[k]) for k, v in enumerate((*args, *kwargs.values()))
+        ]
+        named = dict(zip(kwargs, given[len(args) :], strict=True))
+        with contextlib.suppress(PathEnded):
+            recipes.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
+        if w.collected:
+            piles.check_copies_are_faithful(w, tuple(w.builder.frame.statements))
+        result = w.builder.finish(len(args), tuple(kwargs))
+    return replace(
+        result, program=replace(result.program, body=structure.tidy(result.program.body))
+    )
+
+
+def _python_operator(w: Walker, function: Any, *operands: Any) -> Any:
+    """For NumPy's functions, when they compute with Python numbers."""
+    operation = operators.binary if len(operands) == 2 else operators.unary
+    result = unions.single(w, operation(w, function, *operands))
+    if isinstance(result, tuple):
+        return tuple(integers.settled(w, item) for item in result)
+    return integers.settled(w, result)

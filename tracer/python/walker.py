@@ -1,0 +1,180 @@
+"""The state of one walk, and the signals that end a path through it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tracer.builder import Builder, Checkpoint
+from tracer.endings import Ending, calling, raising
+from tracer.ir.expr import BOOL, Expr, Func, Sym
+from tracer.ir.program import Let, Statement
+from tracer.python.objects import Function, Union
+from tracer.python.outside import Observer
+from tracer.python.ranges import Ranges
+from tracer.python.source import Tree
+from tracer.python.variables import Mark, Trail, Variable
+from tracer.trace import History, Unsupported
+from tracer.values import NotStatic
+
+if TYPE_CHECKING:
+    from tracer.python.branches import Junction, Path
+
+MAX_DEPTH = 40  # calls within calls
+MAX_STEPS = 100_000  # statements and operations walked, counting each time that one is walked again
+MAX_UNROLL = 256  # turns of a loop over a list or tuple
+MAX_STATIC_TURNS = 32  # turns of any other loop that cannot run natively
+
+
+class PathEnded(BaseException):
+    """Control does not continue from here: the path has left, returned or raised."""
+
+
+class Ambiguous(NotStatic):
+    """An operation needs to know which option of a Union it has. See `branches.for_each_type`."""
+
+    def __init__(self, union: Union) -> None:
+        super().__init__("a value whose type is known only at run time")
+        self.union = union
+
+
+class Unroll(Unsupported):
+    """Tracing should start again, with this loop unrolled."""
+
+    def __init__(self, reason: str, loop: ast.AST | None) -> None:
+        super().__init__(reason)
+        self.loop = loop
+
+
+@dataclass(eq=False)
+class Activation:
+    """One call that is being walked."""
+
+    tree: Tree
+    home: Function  # the real function that it is, or that contains it
+    is_real: bool
+    called_from: int  # a line
+    returns: Junction | None = None  # None for the outermost call, which exits instead
+    blamed: Unsupported | None = None
+
+
+@dataclass(eq=False)
+class Scope:
+    """The local names of a call or of a comprehension."""
+
+    call: Activation
+    parent: Scope | None
+    variables: dict[str, Variable] = field(default_factory=dict)
+    declared_global: frozenset[str] = frozenset()
+    on_break: Junction | None = None
+    on_continue: Junction | None = None
+
+    def find(self, name: str) -> Variable | None:
+        scope: Scope | None = self
+        while scope and name not in scope.declared_global:
+            if name in scope.variables:
+                return scope.variables[name]
+            scope = scope.parent
+        return None
+
+
+@dataclass(frozen=True)
+class Savepoint:
+    program: Checkpoint
+    variables: Mark
+    arrivals: int
+
+
+class Walker:
+    def __init__(self, history: History, unrolled: set[ast.AST]) -> None:
+        self.scope: Scope = None  # type: ignore[assignment]
+        self.site: ast.AST = ast.Pass()  # the latest call, which names the loop inside a builtin
+        self.builder = Builder(history)
+        self.outside = Observer(self.builder)
+        self.ranges = Ranges(self.builder)
+        self.trail = Trail()
+        self.calls: list[Activation] = []
+        self.arrivals: list[Path] = []  # at the Junctions that are open
+        self.narrowed: dict[Union, Any] = {}  # in the arm that is being walked
+        self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
+        self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
+        self.unrolled = unrolled  # loops that an earlier attempt found it had to unroll
+        self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
+        self.collected: dict[Statement, Func] = {}  # where an array went into a Pile
+        self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
+        self._steps = 0
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise Unsupported(f"limit: more than {MAX_STEPS:,} operations to trace")
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def save(self) -> Savepoint:
+        return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))
+
+    def restore(self, point: Savepoint) -> None:
+        self.builder.rollback(point.program)
+        self.trail.undo(point.variables)
+        del self.arrivals[point.arrivals :]
+
+    def cut(self, point: Checkpoint) -> list[Statement]:
+        """Take back the statements since a checkpoint, to wrap them in another."""
+        statements = point.frame.statements[point.length :]
+        self.builder.rollback(point)
+        return statements
+
+    def blame(self, error: Unsupported, node: ast.AST) -> None:
+        """Note the innermost node of each real function that an error passes through."""
+        call = self.scope.call
+        if call.is_real and call.blamed is not error and call is self.calls[-1]:
+            call.blamed = error
+            error.frames.insert(0, (call.home.value, node))
+
+    def fail(self, error: type[BaseException], message: Any) -> NoReturn:
+        """Python raises here."""
+        if self.builder.certain:
+            self.builder.raises(f"{error.__name__}: {message}")
+        self.builder.fail(raising(error, message))
+        raise PathEnded
+
+    def compute(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call a pure function on constants."""
+        try:
+            return function(*args, **kwargs)
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
+            if type(error).__module__ != "builtins" or isinstance(error, UnicodeError):
+                self.builder.raises(error)
+            self.fail(type(error), str(error))
+
+    def expect(
+        self, condition: Expr, operation: Callable[..., Any], *operands: Any, protects: bool = False
+    ) -> None:
+        """Unless the condition holds, fail as Python does on this operation."""
+        self.insist(condition, calling(_repeat, self.builder.line, operation, *operands), protects)
+
+    def insist(self, condition: Expr, failure: Ending, protects: bool = True) -> None:
+        """A Check whose failure need not mean that Python raises: it may only be beyond us."""
+        if (hint := self.builder.hint(condition)) is not None and not hint:
+            self.builder.emit(Let(opaque := Sym("fits", BOOL), condition))
+            condition = opaque
+        self.builder.check(condition, failure, protects=protects)
+
+
+def _repeat(line: int, operation: Callable[..., Any], *operands: Any) -> NoReturn:
+    result = operation(*operands)
+    error = ValueError if isinstance(result, complex) else OverflowError
+    raise error(
+        f"line {line}: compiled code cannot represent the result of {operation.__name__} on "
+        f"{', '.join(map(repr, operands))}; use NumPy's scalar types, or remove @kernel"
+    )
