@@ -28,12 +28,26 @@ FAMILIES = (
     "pointwise",
     "joining",
     "sequential",
+    "products",
+    "grids",
+    "stacking",
+    "differences",
+    "padding",
+    "matrices",
+    "algebra",
+    "einsum",
+    "binning",
+    "comparisons",
+    "nans",
+    "moments",
+    "picking",
+    "signals",
 )
 
 
 def load_all() -> None:
     """Complete the registry."""
-    for family in FAMILIES:
+    for family in (*FAMILIES, "compat"):
         import_module(f"tracer.arrays.{family}")
 
 
@@ -79,8 +93,10 @@ def implementation(function: Any) -> Callable[..., Any] | None:
         return None
     if function in FUNCTIONS:
         return FUNCTIONS[function]
-    home = getattr(function, "__module__", None) or "numpy"
-    return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
+    home = (getattr(function, "__module__", None) or "numpy").partition(".")[0]
+    if home == "array_api_compat":
+        import_module("tracer.arrays.compat")
+    return look_up(FUNCTIONS, function) if home in _HOMES else None
 
 
 _HOMES = ("numpy", "scipy", "array_api_compat")

@@ -1,0 +1,222 @@
+"""Convolution, polynomials, windows, phases, and the index arithmetic around an FFT."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays.arguments import (
+    as_array,
+    check_device,
+    items_of,
+    operand,
+    result_type,
+    to_axis,
+    to_extent,
+)
+from tracer.arrays.array import Array, define
+from tracer.arrays.creation import copied, zeros_like
+from tracer.arrays.elements import FLOAT, element
+from tracer.arrays.joining import roll
+from tracer.arrays.operators import operate
+from tracer.arrays.pointwise import where as pick
+from tracer.arrays.products import conjugated
+from tracer.arrays.reductions import is_set
+from tracer.arrays.registry import implements
+from tracer.arrays.stacking import at_least
+from tracer.arrays.ufuncs import apply_ufunc
+from tracer.arrays.views import flip, imag, real
+from tracer.builder import current
+from tracer.endings import raising
+from tracer.ir import index
+from tracer.ir.expr import TRUE, cast, const, where
+from tracer.ir.index import AXES, ZERO
+from tracer.ir.ops import OPS
+from tracer.trace import Unsupported
+from tracer.values import index_of, is_number, scalar, type_of
+
+_MAX_UNROLLED_COEFFICIENTS = 32
+
+
+def _slide(long: Array, short: Array, mode: Any) -> Array:
+    """Sums of `long[i + k] * short[k]`. Only those at the two ends need a test of their range."""
+    dtype, width = result_type(long, short), short.count
+    if mode not in ("valid", "same", "full") or dtype.char in "?e":
+        raise Unsupported("a convolution with this mode or dtype")
+    before = {"valid": ZERO, "same": index.quotient(width, 2), "full": index.sub(width, 1)}[mode]
+    after = index.sub(width, index.add(before, 1)) if mode == "same" else before
+    inside = index.add(index.sub(long.count, width), 1)
+    result = define("convolution", [index.add(before, inside, after)], const(0, dtype))
+    parts = (ZERO, before), (before, inside), (index.add(before, inside), after)
+    for part, (start, length) in enumerate(parts):
+        position = index.add(AXES[0], start)
+        source = index.add(index.sub(position, before), AXES[1])
+        in_range = (index.at_least(source, 0), TRUE, index.less(source, long.count))[part]
+        factors = cast(long.at([source]), dtype), cast(short.at([AXES[1]]), dtype)
+        if length is not ZERO:
+            result.write(
+                [length, width], [position], element("multiply", *factors), OPS["add"], in_range
+            )
+    return result
+
+
+def _second_is_longer(a: Array, v: Array) -> bool:
+    builder = current()
+    if a.ndim != 1 or v.ndim != 1:
+        builder.raises("a convolution needs one-dimensional arrays")
+    for array in (a, v):
+        builder.check(
+            index.at_least(array.count, 1), raising(ValueError, "an array cannot be empty")
+        )
+    longer = builder.decide(index.less(a.count, v.count))
+    if longer is None:
+        builder.check(index.at_least(a.count, v.count), "a convolution's second operand is longer")
+    return bool(longer)
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+    long, short = at_least(a, 1), at_least(v, 1)
+    if _second_is_longer(long, short):
+        long, short = short, long
+    return _slide(long, flip(short), mode)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+    signal, template = as_array(a), conjugated(as_array(v))
+    if _second_is_longer(signal, template):
+        return copied(flip(_slide(template, signal, mode)))
+    return _slide(signal, template, mode)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    builder, coefficients, points = current(), as_array(p), as_array(x)
+    if not coefficients.ndim:
+        builder.raises("the coefficients must be a sequence")
+    y: Any = zeros_like(points)
+    count = coefficients.extents[0]
+    if builder.is_fixed(count) and builder.ensure(
+        index.at_least(_MAX_UNROLLED_COEFFICIENTS, count)
+    ):
+        for coefficient in coefficients:
+            y = y * points + coefficient
+        return y
+    if coefficients.ndim != 1 or not points.ndim:
+        raise Unsupported("a long polynomial of this shape")
+    builder.check(index.at_least(count, 1), "a polynomial without coefficients")
+    y = y * points + coefficients[0]
+    with builder.loop(index.sub(count, 1)) as k:
+        y[...] = y * points + scalar(coefficients.at([index.add(k, 1)]))
+    return y
+
+
+@implements(np.polynomial.polynomial.polyval)
+def _polyval_ascending(x: Any, c: Any) -> Any:
+    coefficients, points = as_array(c), operand(x)
+    few = index.within(coefficients.count, 1, _MAX_UNROLLED_COEFFICIENTS)
+    if coefficients.ndim != 1 or not current().ensure(few):
+        raise Unsupported("these coefficients of a polynomial")
+    if coefficients.dtype.kind not in "fc":
+        coefficients = copied(coefficients, FLOAT)
+    highest, *others = reversed(list(coefficients))
+    y = highest + points * 0
+    for coefficient in others:
+        y = coefficient + y * points
+    return y
+
+
+@implements(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    array = as_array(z)
+    parts = (imag(array), real(array)) if array.dtype.kind == "c" else (0, array)
+    radians = apply_ufunc(np.arctan2, *parts)
+    return radians * (180 / np.pi) if is_set(deg) else radians
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    array = as_array(x)
+    if array.dtype == np.float16:
+        raise Unsupported("sinc of float16, which differs between versions of NumPy")
+    phase = np.pi * array
+    phase = pick(phase, phase, 1e-20)
+    return apply_ufunc(np.sin, phase) / phase
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    array = as_array(x)
+    if array.dtype.kind != "f":
+        raise Unsupported("fix of other than floats")
+    return apply_ufunc(np.trunc, array)
+
+
+def _window(shape: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """`shape(n, last)` is the window at n = -last, 2 - last, ... last."""
+
+    def window(M: Any) -> Any:
+        if not issubclass(type_of(M), int | np.integer):
+            raise Unsupported("a window whose length is no integer")
+        current().check(index.at_least(index_of(M), 2), "a window of fewer than two points")
+        length = to_extent(M)
+        last = index.sub(length, 1)
+        n = define("window", [length], cast(index.sub(index.mul(AXES[0], 2), last), FLOAT))
+        return shape(n, scalar(cast(last, FLOAT)))
+
+    return window
+
+
+def _cosine(turns: float, n: Any, last: Any) -> Any:
+    return apply_ufunc(np.cos, turns * np.pi * n / last)
+
+
+_WINDOWS: dict[Any, Callable[[Any, Any], Any]] = {
+    np.hanning: lambda n, last: 0.5 + 0.5 * _cosine(1, n, last),
+    np.hamming: lambda n, last: 0.54 + 0.46 * _cosine(1, n, last),
+    np.blackman: lambda n, last: 0.42 + 0.5 * _cosine(1, n, last) + 0.08 * _cosine(2, n, last),
+    np.bartlett: lambda n, last: 1 - abs(n) / last,
+}
+for _function, _shape in _WINDOWS.items():
+    implements(_function)(_window(_shape))
+
+
+def _frequencies(one_sided: bool) -> Callable[..., Any]:
+    def frequencies(n: Any, d: Any = 1.0, device: Any = None) -> Any:
+        check_device(device)
+        count = to_extent(n)
+        if not is_number(d):
+            raise Unsupported("a sample spacing that is not a number")
+        if one_sided:
+            cycles = define("cycles", [index.add(index.quotient(count, 2), 1)], AXES[0])
+        else:
+            positive = index.less(index.mul(AXES[0], 2), count)
+            cycles = define("cycles", [count], where(positive, AXES[0], index.sub(AXES[0], count)))
+        return cycles * operate(operator.truediv, 1.0, n * d)
+
+    return frequencies
+
+
+def _centring(sign: int) -> Callable[..., Array]:
+    def shift(x: Any, axes: Any = None) -> Array:
+        array = as_array(x)
+        dims = [
+            to_axis(dim, array.ndim)
+            for dim in items_of(range(array.ndim) if axes is None else axes)
+        ]
+        if not dims:
+            raise Unsupported("a shift along no axis")
+        halves = (index.quotient(array.extents[dim], 2) for dim in dims)
+        return roll(array, [index.mul(half, sign) for half in halves], dims)
+
+    return shift
+
+
+implements(np.fft.fftfreq)(_frequencies(one_sided=False))
+implements(np.fft.rfftfreq)(_frequencies(one_sided=True))
+implements(np.fft.fftshift)(_centring(1))
+implements(np.fft.ifftshift)(_centring(-1))
