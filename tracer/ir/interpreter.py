@@ -257,8 +257,7 @@ class _Machine:
             if write.combine is None:
                 memory[write.addresses] = write.values
             else:
-                assert write.combine.ufunc is not None
-                write.combine.ufunc.at(memory, write.addresses, write.values)
+                _combine_into(memory, write.combine, write.addresses, write.values)
 
     def _points(self, domain: Sequence[Range]) -> _Points | None:
         shape = self.integers([axis.extent for axis in domain])
@@ -384,6 +383,13 @@ def _polynomial(e: Poly, known: dict[Expr, Any]) -> Any:
             term = np.multiply(term, known[atom])
         total = np.add(total, term)
     return total
+
+
+def _combine_into(memory: Array, op: ops.Op, addresses: Array, values: Array) -> None:
+    assert op.ufunc is not None
+    # `maximum.at` warns of a NaN, though `maximum` itself does not.
+    with np.errstate(invalid="ignore" if op.name in ("maximum", "minimum") else None):
+        op.ufunc.at(memory, addresses, values)
 
 
 def _reduced(op: ops.Op, addresses: Array, values: Array) -> tuple[Array, Array]:
