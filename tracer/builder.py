@@ -19,7 +19,7 @@ from typing import Any, NoReturn, Self
 from tracer.effects import Effects
 from tracer.endings import Ending, raising
 from tracer.ir import index
-from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, is_op, read
+from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Read, Sym, is_op, read
 from tracer.ir.facts import Facts
 from tracer.ir.ops import Op
 from tracer.ir.program import (
@@ -119,9 +119,23 @@ class Builder(Knowledge):
         """An expression for the present value that reads no memory."""
         if not value.funcs and not (always and value.args):
             return value
+        # Positions that are read twice, as in `a[p[i] : p[i + 1]]`, should give equal extents.
+        is_position = isinstance(value, Read) and value.args and value.dtype.kind in "iu"
+        if is_position and ("let", value) in self.memo:
+            known: Sym
+            known, frame, clock = self.memo["let", value]
+            if frame.is_open and self.unchanged_since(value, clock):
+                return known
         sym = Sym(name, value.dtype)
         self.emit(Let(sym, value))
+        if is_position:
+            self.memo["let", value] = sym, self.frame, self.effects.tick()
         return sym
+
+    def unchanged_since(self, value: Expr, clock: int) -> bool:
+        """Whether `value` is sure to be here what it was at that time of `Effects.clock`."""
+        same_turn = clock > self.frame.loop_start
+        return same_turn and not any(self.effects.written_since(f, clock) for f in value.funcs)
 
     def allocate(
         self,

@@ -85,7 +85,8 @@ class Knowledge:
     def at_most_one(self, extent: Expr) -> bool:
         """Whether an axis is known to have no second element, so that it broadcasts."""
         extent = self.resolve(extent)
-        return self.facts.at_least(1, extent)
+        nested = any(atom.args for atom in extent.args) or isinstance(extent, Apply)
+        return self.facts.at_least(1, self.facts.simplify(extent) if nested else extent)
 
     def ensure(self, condition: Expr) -> bool:
         """Try to make the condition hold here, with requirements that this call meets.

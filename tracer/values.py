@@ -116,6 +116,9 @@ class Scalar(Traced):
         return f"<{self.type.__name__} {self.expr!r}>"
 
 
+_NUMBER_TYPES = {*PYTHON_DTYPES, Scalar, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")}
+
+
 def scalar(expr: Expr, kind: type | None = None) -> Any:
     """The present value of `expr` as a number of this type, by default NumPy's for its dtype.
 
@@ -146,7 +149,7 @@ def type_of(value: Any) -> type:
 
 def is_number(value: Any) -> bool:
     """Whether this is a Python or NumPy number, traced or plain."""
-    return type(value) in PYTHON_DTYPES or isinstance(value, Scalar | np.number | np.bool_)
+    return type(value) in _NUMBER_TYPES
 
 
 def is_python_number(value: Any) -> bool:

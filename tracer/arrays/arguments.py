@@ -53,8 +53,6 @@ def result_type(*values: Any) -> DType:
 
 def operand(value: Any) -> Any:
     """An Array or a number as it is, so that a Python number stays weak; a sequence as an Array."""
-    if isinstance(value, np.generic) and not is_supported(value.dtype):
-        raise Unsupported(f"the dtype {value.dtype}")
     return value if isinstance(value, Array) or is_number(value) else as_array(value)
 
 
@@ -102,7 +100,7 @@ def _gather_leaves(
     if len(leaves) >= MAX_LITERAL_ITEMS or len(position) > MAX_RANK:
         raise Unsupported(f"an array of more than {MAX_LITERAL_ITEMS} listed items")
     if isinstance(value, Array) or is_number(value):
-        leaves.append((position, operand(value)))
+        leaves.append((position, value))
         return value.extents if isinstance(value, Array) else ()
     if not (isinstance(value, tuple) or type(value) in (list, range)):
         raise Unsupported(f"{type_of(value).__name__} where NumPy expects an array")

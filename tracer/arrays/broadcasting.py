@@ -34,6 +34,9 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
             return other
     if builder.equate(a, b):
         return b if isinstance(builder.resolve(b), Const) else a
+    for one, other in ((a, b), (b, a)):
+        if builder.equate(one, 1) and builder.at_most_one(one):
+            return other
     if a in builder.elastic and b in builder.elastic:
         longer = where(index.equal(a, 1), b, a)
         builder.elastic.add(longer)
@@ -57,7 +60,8 @@ def _stretches(extent: Expr, wanted: Expr, error: type[Exception]) -> bool:
         return builder.at_most_one(extent)
     if not builder.at_most_one(extent) or builder.at_most_one(wanted):
         return False
-    builder.check(index.at_least(extent, 1), calling(_mismatch, error, extent, wanted, True))
+    valid = any_of(index.at_least(extent, 1), index.at_least(0, wanted))
+    builder.check(valid, calling(_mismatch, error, extent, wanted, True))
     return True
 
 
@@ -65,6 +69,8 @@ def _check_equal(a: Expr, b: Expr, error: type[Exception], both_ways: bool) -> N
     builder = current()
     if builder.is_fixed(a) and builder.is_fixed(b):
         builder.raises(_MISMATCH)
+    for extent in filter(builder.is_fixed, (a, b) if both_ways else (a,)):
+        builder.decide(index.equal(extent, 1))  # a call in which it is 1 needs other code
     builder.check(index.equal(a, b), calling(_mismatch, error, a, b, both_ways))
 
 

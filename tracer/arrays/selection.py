@@ -66,21 +66,14 @@ class Mask:
         return [self.table.at((row, index.of(dim))) for dim in range(self.ndim)]
 
 
-def _unchanged(value: Expr, clock: int) -> bool:
-    """Whether `value` is the same whenever this point is reached as it was at that time."""
-    builder = current()
-    same_turn = clock > builder.frame.loop_start
-    return same_turn and not any(builder.effects.written_since(f, clock) for f in value.funcs)
-
-
 def expanded(array: Array) -> Expr:
     """The array's element at `AXES`, with the operations that made it written out if possible."""
-    memo = current().memo
+    builder = current()
 
     def expand(node: Expr) -> Expr:
-        if isinstance(node, Read) and ("definition", node.func) in memo:
-            value, clock = memo["definition", node.func]
-            if _unchanged(node, clock) and _unchanged(value, clock):
+        if isinstance(node, Read) and ("definition", node.func) in builder.memo:
+            value, clock = builder.memo["definition", node.func]
+            if builder.unchanged_since(node, clock) and builder.unchanged_since(value, clock):
                 return substitute(value, dict(zip(AXES, node.args, strict=False)))
         return node
 
@@ -99,7 +92,7 @@ def mask_of(source: Array) -> Mask:
     values = source.at(AXES[: source.ndim]), expanded(source)
     for value in values:
         found: Mask | None = builder.memo.get(("mask", value, extents))
-        if found and found.frame.is_open and _unchanged(value, found.clock):
+        if found and found.frame.is_open and builder.unchanged_since(value, found.clock):
             return found
     mask = Mask(source)
     builder.memo.update({("mask", value, extents): mask for value in values})
