@@ -56,9 +56,8 @@ class Compiler:
         return None
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
-        from lower.pipeline import lower
-
         from lower.cpu.emit import emit
+        from lower.pipeline import lower
 
         start, target = time.perf_counter(), host.host_target()
         lowered = lower(program, target)

@@ -6,10 +6,12 @@ calls come here.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import time
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -57,7 +59,7 @@ class Dispatcher:
     """All that is known about one function. Its calls arrive through `front`."""
 
     # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
-    _learning = False
+    is_learning = False
 
     def __init__(
         self,
@@ -88,7 +90,7 @@ class Dispatcher:
             outcome = _attempt((*known, *self._raising), args, kwargs)
             while outcome is MISSED and kind == HITS and self.last_resort is None:
                 with COMPILER:
-                    if Dispatcher._learning:
+                    if Dispatcher.is_learning:
                         return self.function(*args, **kwargs)
                     if self.variants is known:
                         kind, warned = MISSES, bool(self._warned)
@@ -117,21 +119,17 @@ class Dispatcher:
 
     def _learn(self, args: Arguments, kwargs: Keywords) -> list[Variant]:
         """Trace the call and record the variant that serves it, unless there are too many."""
-        Dispatcher._learning = True
-        try:
-            if len(self.variants) >= MAX_VARIANTS:
-                reason = f"limit: it has been specialised {MAX_VARIANTS} times (recompile limit)"
-                regions = self.regions
-                self.last_resort = regions.latest if regions else self._give_up(reason, args)
-                return []
+        if len(self.variants) >= MAX_VARIANTS:
+            reason = f"limit: it has been specialised {MAX_VARIANTS} times (recompile limit)"
+            self.last_resort = self.regions.latest if self.regions else self._give_up(reason, args)
+            return []
+        with _learning():
             variant, raises = self._specialise(args, kwargs)
-            if isinstance(variant, Delegated) and raises:
-                self._raising = (variant, *self._raising[: REMEMBERED_ERRORS - 1])
-            else:
-                self._add(variant)
-            return [variant]
-        finally:
-            Dispatcher._learning = False
+        if isinstance(variant, Delegated) and raises:
+            self._raising = (variant, *self._raising[: REMEMBERED_ERRORS - 1])
+        else:
+            self._add(variant)
+        return [variant]
 
     def _add(self, variant: Variant) -> None:
         variants = sorted((*self.variants, variant), key=lambda v: isinstance(v, Delegated))
@@ -204,6 +202,23 @@ class Dispatcher:
         region = Region()
         region.dispatcher = Dispatcher(function, self.options, region, self, advise)
         return region
+
+
+@contextlib.contextmanager
+def _learning() -> Iterator[None]:
+    """The collector rests meanwhile. That saves time, and leaves all of the tracer's garbage in the
+    youngest generation, so one short collection lets go of the call's arguments.
+    """
+    was_collecting = gc.isenabled()
+    gc.disable()
+    Dispatcher.is_learning = True
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        Dispatcher.is_learning = False
+        if was_collecting:
+            gc.enable()
 
 
 def _trace(
