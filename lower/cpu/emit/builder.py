@@ -174,7 +174,11 @@ class Builder:
 
     @contextmanager
     def count(self, begin: Value, end: Value) -> Iterator[Value]:
-        """A loop from `begin` up to `end`, which must be greater."""
+        """A loop from `begin` up to `end`, which must be greater.
+
+        A `freeze` hides the counter from LLVM's strength reduction, which would double the compile
+        time and find little: an address is already a hoisted pointer plus a scaled counter.
+        """
         before, latch, after = self.block, self.label(), self.label()
         with self.loop() as head:
             following = self.fresh("i64").text
@@ -183,7 +187,7 @@ class Builder:
             )
             yield turn
             self.fall_into(latch)
-            self.do(f"{following} = add nuw nsw {turn}, 1")
+            self.do(f"{following} = freeze {self.binary('add', turn, 1)}")
             self.branch(self.here("i1", 1, f"icmp ne i64 {following}, {end.text}"), head, after)
         self.start(after)
 
