@@ -24,7 +24,7 @@ from tests.arrays.snippets import assert_agrees, assert_raises_alike, cases
     np.logical_or.reduce([m, x > 0]), np.fmax.reduce(odd)
     np.subtract.reduce(A, 1), np.hypot.reduce(x), np.logaddexp.reduce(A, keepdims=True)
     np.gcd.reduce(i32), np.bitwise_and.reduce(i8)
-    np.add.accumulate(i8), np.maximum.accumulate(odd), np.multiply.accumulate(F, 1)
+    np.add.accumulate(i8), np.maximum.accumulate(odd[1:]), np.multiply.accumulate(F, 1)
     np.subtract.accumulate(P, axis=-1), np.add.accumulate(none)
     np.add.accumulate(x[m]), np.add.accumulate(x[x > 99])
     np.add.accumulate(x, out=x), np.logical_or.accumulate(m)

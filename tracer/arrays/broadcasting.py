@@ -49,19 +49,19 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
     return b if builder.is_fixed(b) else a
 
 
-def _stretches(extent: Expr, wanted: Expr, error: type[Exception]) -> bool:
+def _stretches(extent: Expr, wanted: Expr, error: type[Exception], both_ways: bool = True) -> bool:
     """Whether an axis can be made to serve all of `wanted`, by repeating its one element."""
     builder = current()
     if extent in builder.elastic:
         valid = any_of(index.equal(extent, 1), index.equal(extent, wanted))
-        builder.check(valid, calling(_mismatch, error, extent, wanted, True))
+        builder.check(valid, calling(_mismatch, error, extent, wanted, both_ways))
         return True
     if builder.equate(extent, 1):
         return builder.at_most_one(extent)
     if not builder.at_most_one(extent) or builder.at_most_one(wanted):
         return False
     valid = any_of(index.at_least(extent, 1), index.at_least(0, wanted))
-    builder.check(valid, calling(_mismatch, error, extent, wanted, True))
+    builder.check(valid, calling(_mismatch, error, extent, wanted, both_ways))
     return True
 
 
@@ -89,7 +89,9 @@ def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueErr
     if array.ndim > len(extents):
         builder.raises(_MISMATCH)
     for have, wanted in zip(reversed(array.extents), reversed(extents), strict=False):
-        if not (have is ONE or builder.equate(have, wanted) or _stretches(have, wanted, error)):
+        if not (
+            have is ONE or builder.equate(have, wanted) or _stretches(have, wanted, error, False)
+        ):
             _check_equal(have, wanted, error, both_ways=False)
 
 
