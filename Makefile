@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# As pip does for a wheel; otherwise the first call of a kernel would pay for it.
+BYTECODE := $(BIN)/python -m compileall -q accel tracer lower
 
 .PHONY: demo test lint format fuzz bench clean
 
@@ -39,8 +41,10 @@ $(BIN)/pip:
 
 $(VENV)/.has-accel: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable .
+	@$(BYTECODE)
 	@touch $@
 
 $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.[$*]'
+	@$(BYTECODE)
 	@touch $@

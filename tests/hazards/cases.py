@@ -1,0 +1,30 @@
+"""Turns a case into a test: `case(kernel)` must give what `case(lambda f: f)` gives."""
+
+import accel
+from tests.support import assert_same
+
+
+def must_compile(case):
+    """At least one of the case's calls has to run wholly compiled."""
+    return _as_test(case, compiled=True)
+
+
+def may_fall_back(case):
+    return _as_test(case, compiled=False)
+
+
+def _as_test(case, compiled):
+    def test():
+        kernels = []
+
+        def wrap(f):
+            kernels.append(accel.kernel(f))
+            return kernels[-1]
+
+        assert_same(case(lambda f: f), case(wrap))
+        if compiled:
+            infos = [f.cache_info() for f in kernels]
+            assert any(i.hits + i.misses > i.fallbacks for i in infos), "every call fell back"
+
+    test.__name__, test.__doc__ = case.__name__, case.__doc__
+    return test
