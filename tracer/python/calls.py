@@ -57,6 +57,8 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         case Function():
             if arrays.implementation(callee.value):
                 return library.call(w, callee.value, args, kwargs)
+            if "__accel_function__" in vars(callee.value):
+                return call(w, attributes.get(w, callee, "__accel_function__"), args, kwargs)
             return call_function(w, callee, args, kwargs)
         case Closure():
             return _call_closure(w, callee, args, kwargs)

@@ -34,6 +34,7 @@ from tracer.python.objects import (
     Pile,
     Range,
     Union,
+    Unread,
     Wide,
     describe,
     is_constant,
@@ -100,7 +101,7 @@ class Border:
                 return self.shows((value.function, *value.args, *value.keywords.values()))
             case tuple():
                 return all(map(self.shows, value))
-        if value is UNBOUND or isinstance(value, Outside | Function | Builtin):
+        if value is UNBOUND or isinstance(value, Unread | Outside | Function | Builtin):
             return True
         return is_constant(value) or type(value).__module__.startswith(("numpy", "builtins"))
 
@@ -247,7 +248,11 @@ class _FixedLane:
 class _NumberLane:
     def __init__(self, name: str, border: Border, value: Any) -> None:
         self.w, self.kind = border.w, real_type(value)
-        self.only = value if type(value) is not Wide and border.shows(value) else None
+        # Other paths evaluate it too, so it must be too plain to raise a warning.
+        is_plain = not isinstance(value, Wide | Scalar) or (
+            isinstance(value, Scalar) and isinstance(value.expr, Sym) and border.shows(value)
+        )
+        self.only = value if is_plain else None
         self.loose = False  # carry it even though only one value has been seen
         self.own = self.part = Part(name, _dtype_of(value), self.kind is int)
 
@@ -426,6 +431,9 @@ def snapshot(border: Border, values: dict[Any, Any]) -> dict[Any, Any]:
             items = [copy(item, root) for item in value]
             same = all(a is b for a, b in zip(items, value, strict=True))
             return value if same else retuple(value, items)
+        if type(value) is Union and value.stand_in is None:
+            options = copy(value.options, root)
+            return value if options is value.options else Union(options)
         if type(value) is dict:
             return {key: copy(item, root) for key, item in value.items()}
         if not isinstance(value, Variable) or border.shows(value):

@@ -85,7 +85,7 @@ def _over_range(w: Walker, over: Range) -> Indexed:
 
     def item(position: Any) -> Any:
         value = w.builder.resolve(index.add(start, index.mul(index_of(position), step)))
-        if type(position) is not int:
+        if not value.free <= start.free | stop.free | step.free:  # it has this loop's counter
             w.ranges.note(value, start, stop)
         return python_int(value)
 
@@ -168,11 +168,7 @@ def _nest(w: Walker, factors: Sequence[Indexed], chosen: tuple[Any, ...], loop: 
 
 def _around(loop: Loop, node: ast.AST) -> Loop:
     """For a loop whose turns may run the consumer's body any number of times."""
-
-    def live(variable: Variable) -> bool:
-        return loop.read_in_turn(variable) or loop.read_after(variable)
-
-    return replace(loop, node=node, read_in_turn=live, read_after=live)
+    return replace(loop, node=node, read_in_turn=loop.is_live, read_after=loop.is_live)
 
 
 def each(

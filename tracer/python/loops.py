@@ -42,6 +42,9 @@ class Loop:
     read_after: Liveness = always
     may_leave: bool = False  # before the last turn
 
+    def is_live(self, variable: Variable) -> bool:
+        return self.read_in_turn(variable) or self.read_after(variable)
+
 
 class _Unsettled(Unsupported):
     """The first turn differs from the rest in a way that is better not carried."""
@@ -95,7 +98,7 @@ def _peel(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
         _from_turn(w, loop, items, first + 1)
 
     runs = branches.specialised(w, index.less(first, items.length)) if items else TRUE
-    branches.fork(w, runs, turns, lambda: None, loop.read_after)
+    branches.fork(w, runs, turns, lambda: None, loop.is_live)
 
 
 def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int) -> None:
@@ -252,13 +255,10 @@ class _Native:
         with contextlib.suppress(PathEnded):
             position = counter and python_int(index.add(counter, self.first))
             self.loop.turn(self.items and self.items.item(position))
-            changes = w.trail.changes(mark)
-            walk.ends = {v: new for v, new in changes.items() if self._is_live(v)}
-            walk.ends = carriers.snapshot(self.border, walk.ends)
+            changed = filter(self.border.start.variables.knows, w.trail.changes(mark))
+            ends = {v: v.value for v in (*self.carried, *filter(self.loop.is_live, changed))}
+            walk.ends = carriers.snapshot(self.border, ends)
         return top, w.builder.reserve()
-
-    def _is_live(self, variable: Variable) -> bool:
-        return self.loop.read_in_turn(variable) or self.loop.read_after(variable)
 
     def _learn(self, walk: _Walk) -> bool:
         """Take in the values at the end of a turn. True if the body must be walked again."""

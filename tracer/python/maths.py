@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import operator
 import sys
@@ -120,6 +121,16 @@ def _modf(w: Walker, x: Any) -> Any:
     )
 
 
+def _erf(w: Walker, x: Any) -> Any:
+    """NumPy has no loop for it. SciPy's is as accurate as the C library's, unlike its `erfc`."""
+    try:
+        erf = importlib.import_module("scipy.special").erf
+    except ImportError:
+        raise Unsupported("math.erf needs SciPy") from None
+    value = numbers.as_inexact(w, *_reals(w, (x,)))
+    return numbers.result(w, apply(ops.op_for(erf), (value,), value.dtype), float)
+
+
 def _isclose(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     w.compute(math.isclose, 0, 0, rel_tol=_tolerance(rel_tol), abs_tol=_tolerance(abs_tol))
     x, y, relative, absolute = (
@@ -166,6 +177,7 @@ _REAL: dict[str, Callable[..., Any]] = {
     "dist": _dist,
     "fmod": _fmod,
     "modf": _modf,
+    "erf": _erf,
     "isclose": _isclose,
     "gcd": _gcd,
 }

@@ -159,7 +159,7 @@ def unary(w: Walker, function: Any, a: Any) -> Any:
 def truth(w: Walker, value: Any) -> Expr:
     value = unions.by_value(w, value)
     if type(value) is Union:
-        return any_of(*(all_of(when, truth(w, option)) for when, option in value.options))
+        return branches.truth_of(w, lambda: truth(w, unions.single(w, value)))
     if is_python_number(value):
         return numbers.truth(w, value)
     if isinstance(value, Traced):
@@ -202,7 +202,7 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
 
 def _same_array(w: Walker, a: Array, b: Array) -> Expr:
     effects = w.builder.effects
-    if effects.is_taken(a.func) or effects.is_taken(b.func):
+    if a.func in effects.taken or b.func in effects.taken:
         raise Unsupported("`is` on an array that was chosen at run time")
     if all(x.whole is TRUE and x.func in effects.inputs for x in (a, b)):
         sources = [effects.inputs[x.func].source for x in (a, b)]

@@ -37,7 +37,7 @@ class Ranges:
 
     def note(self, e: Expr, *limits: Expr) -> None:
         """Say that a new value lies between the least and the greatest of some earlier ones."""
-        if e not in limits and not any(e in known for known in self._known.values()):
+        if e.free and e not in limits and not any(e in known for known in self._known.values()):
             self._between[e] = limits
 
     def note_tally(self, e: Expr) -> None:

@@ -50,8 +50,13 @@ class _StandIn:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         w = self._walker
+        before = w.trail.mark()
         named = {name: _traced(w, value) for name, value in kwargs.items()}
-        return _stand_in(w, calls.call(w, _traced(w, self), _traced(w, args), named))
+        given, after = _traced(w, args), w.trail.mark()
+        result = calls.call(w, _traced(w, self), given, named)
+        if not all(map(before.knows, w.trail.changes(after))):
+            raise Unsupported("a function without source has a list of its own changed")
+        return _stand_in(w, result)
 
     def __getitem__(self, key: Any) -> Any:
         return _apply(self._walker, containers.get_item, self, key)

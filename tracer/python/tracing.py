@@ -24,15 +24,15 @@ def trace_call(
         w = Walker(history, unrolled)
         try:
             return _attempt(w, function, args, kwargs)
-        except RecursionError:
-            error = Unsupported("limit: the code nests too deeply")
-        except Unsupported as refusal:
-            error = refusal
-        if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
+        except Unsupported as error:
+            if not (isinstance(error, Unroll) and error.loop and error.loop not in unrolled):
+                error.guards = Guards(len(args), tuple(kwargs), tuple(w.builder.guards))
+                raise
             unrolled.add(error.loop)
-            continue
-        error.guards = Guards(len(args), tuple(kwargs), tuple(w.builder.guards))
-        raise error.with_traceback(None)  # its frames would keep the arguments alive
+        except RecursionError:
+            raise Unsupported("limit: the code nests too deeply") from None
+        finally:
+            w.release()
 
 
 def _attempt(

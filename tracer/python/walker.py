@@ -58,7 +58,6 @@ class Activation:
     is_real: bool
     called_from: int  # a line
     returns: Junction | None = None  # None for the outermost call, which exits instead
-    blamed: Unsupported | None = None
 
 
 @dataclass(eq=False)
@@ -106,6 +105,16 @@ class Walker:
         self.collected: dict[Statement, Func] = {}  # where an array went into a Pile
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self._steps = 0
+        self._blamed: dict[Activation, Unsupported] = {}
+        self._entered: set[Scope] = set()
+
+    def release(self) -> None:
+        """Let go of the call's arguments, which reference cycles would keep until a collection."""
+        for scope in self._entered:
+            for variable in scope.variables.values():
+                variable.value = None
+        self.builder.effects.inputs.clear()
+        vars(self).clear()
 
     def step(self) -> None:
         self._steps += 1
@@ -115,6 +124,7 @@ class Walker:
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
         outer, self.scope = self.scope, scope
+        self._entered.add(scope)
         try:
             yield
         finally:
@@ -137,8 +147,8 @@ class Walker:
     def blame(self, error: Unsupported, node: ast.AST) -> None:
         """Note the innermost node of each real function that an error passes through."""
         call = self.scope.call
-        if call.is_real and call.blamed is not error and call is self.calls[-1]:
-            call.blamed = error
+        if call.is_real and self._blamed.get(call) is not error and call is self.calls[-1]:
+            self._blamed[call] = error
             error.frames.insert(0, (call.home.value, node))
 
     def fail(self, error: type[BaseException], message: Any) -> NoReturn:
