@@ -34,6 +34,7 @@ from tracer.trace import (
 def describe(function: FunctionType, trace: Trace) -> list[str]:
     names = _Names(function, trace)
     lines = [line for guard in trace.guards.checks if (line := _condition(guard, names))]
+    lines = [line for line in lines if "defaults__" not in line]  # but not their values
     lines += _requirements(trace.program)
     watched = [names.of(g.source) for g in trace.guards.checks if isinstance(g, Is)]
     if visible := [name for name in dict.fromkeys(watched) if "__" not in name]:
@@ -60,6 +61,11 @@ class _Names:
             case CellContents(cell):
                 return self._cells.get(id(cell), "<a helper's free variable>")
             case Item(Pinned(dict()), str(name)):  # globals and builtins
+                return name
+            case Item(Attribute(Pinned(FunctionType() as owner), "__defaults__"), int(k)):
+                named = owner.__code__.co_varnames[: owner.__code__.co_argcount]
+                return named[-len(owner.__defaults__ or ()) :][k]
+            case Item(Attribute(_, "__kwdefaults__"), str(name)):
                 return name
             case Item(base, key):
                 return f"{self.of(base)}[{key!r}]"

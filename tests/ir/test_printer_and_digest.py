@@ -17,7 +17,7 @@ from tracer.ir.program import Exit, Let, Program
 def test_definitions_are_printed_as_initial_and_updates():
     assert format_program(row_sums()).splitlines() == [
         "parameters n, m: i64",
-        "requires n - m >= 0",
+        "requires n >= m",
         "input a: f64[n, m]",
         "allocate out: f64[n - m]",
         "realize i0 < n - m:  # line 1",

@@ -152,7 +152,8 @@ class _Machine:
     # Expressions
 
     def scalar(self, e: Expr) -> Any:
-        return self.evaluate(e, _Points((), {}))[()]
+        points = _Points((), {})
+        return self.evaluate(e, points)[()] if e.args else self._compute(e, points)
 
     def integers(self, exprs: Sequence[Expr]) -> tuple[int, ...]:
         return tuple(int(self.scalar(e)) for e in exprs)

@@ -16,7 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, TRUE, Apply, Const, DType, Expr, Func, Poly, Read, Sym
+from tracer.ir.expr import (
+    INDEX,
+    TRUE,
+    Apply,
+    Const,
+    DType,
+    Expr,
+    Func,
+    Monomial,
+    Poly,
+    Read,
+    Sym,
+    is_op,
+)
 from tracer.ir.program import (
     MISS,
     RERUN,
@@ -189,7 +202,12 @@ class _Printer:
         if isinstance(e, Read):
             return _Text(f"{self.name(e.func)}[{', '.join(a.text for a in args)}]")
         if isinstance(e, Poly):
-            return _polynomial(e, dict(zip(e.args, args, strict=True)))
+            return _polynomial(e.terms, self._texts)
+        if is_op(e, "nonnegative") and isinstance(e.args[0], Poly) and args[0].precedence < _ATOM:
+            terms = e.args[0].terms
+            left = _polynomial([(m, c) for m, c in terms if c > 0], self._texts)
+            right = _polynomial([(m, -c) for m, c in terms if c < 0], self._texts)
+            return _Text(f"{left.text} >= {right.text}", _COMPARISON)
         if isinstance(e, Apply):
             return _application(e, args)
         condition, then, otherwise = (a.within(_OR) for a in args)
@@ -355,12 +373,14 @@ def _application(e: Apply, args: Sequence[_Text]) -> _Text:
     return _Text(f"{_SHORT_NAMES.get(name, name)}({', '.join(a.text for a in args)})")
 
 
-def _polynomial(e: Poly, atoms: dict[Expr, _Text]) -> _Text:
+def _polynomial(terms: Sequence[tuple[Monomial, int]], atoms: dict[Expr, _Text]) -> _Text:
+    if not terms:
+        return _Text("0")
     text = ""
-    for monomial, scale in sorted(e.terms, key=lambda term: (term[1] < 0, not term[0])):
+    for monomial, scale in sorted(terms, key=lambda term: (term[1] < 0, not term[0])):
         factors = [atoms[a].within(_PREFIX) for a in monomial]
         if abs(scale) != 1 or not factors:
             factors.insert(0, str(abs(scale)))
         text += (" - " if scale < 0 else " + ") + "*".join(factors)
     text = text.removeprefix(" + ") if text.startswith(" + ") else "-" + text.removeprefix(" - ")
-    return _Text(text, _SUM if len(e.terms) > 1 else _PRODUCT)
+    return _Text(text, _SUM if len(terms) > 1 else _PRODUCT)

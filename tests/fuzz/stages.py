@@ -1,0 +1,96 @@
+"""The ways to run a function. Each takes it further through the compiler than the one before."""
+
+import functools
+import math
+import warnings
+
+from accel import kernel
+from lower.cpu.emit import emit
+from lower.cpu.portable import load_module
+from tests.fuzz import forcing
+from tracer import replay
+from tracer.ir import interpreter
+from tracer.ir.program import MISS, RERUN
+from tracer.ir.verifier import verify
+from tracer.python import trace
+from tracer.trace import History, Unsupported
+
+_WARNINGS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}  # by floating-point flag
+
+
+class Declined(Exception):
+    """The tracer or the program left this call to Python."""
+
+
+def _through(prepare):
+    """A stage that runs each traced program with `prepare(program, case)`.
+
+    As in a kernel, a later call uses an earlier trace if the guards and requirements allow it.
+    """
+
+    def stage(function, case):
+        history, variants = History(), []
+
+        def attempt(traced, run, args):
+            binding, program = replay.bind(traced.guards, args, {}), traced.program
+            if binding is None:
+                return MISS
+            code, values = run(binding.inputs(program), binding.parameters(program))
+            if code == RERUN:
+                raise Declined("the program asked for a rerun")
+            return MISS if code == MISS else replay.build(traced.recipes[code], values, binding)
+
+        def call(*args):
+            for variant in variants:
+                if (result := attempt(*variant, args)) is not MISS:
+                    return result
+            try:
+                traced = trace(function, args, {}, history)
+            except Unsupported as refusal:
+                raise Declined(refusal.reason) from None
+            verify(traced.program)
+            variants.append((traced, prepare(traced.program, case)))
+            result = attempt(*variants[-1], args)
+            assert result is not MISS, "a trace does not accept the call that it came from"
+            return result
+
+        return call
+
+    return stage
+
+
+def _interpreted(program, case):
+    return functools.partial(interpreter.run, program)
+
+
+def _scheduled(program, case):
+    # The interpreter is slow on thousands of tiny tiles.
+    elements = max(math.prod(sizes.values()) for sizes in case.sizes)
+    lowered, _ = forcing.lower(program, case.forced, tile_scale=1 + math.isqrt(elements) // 12)
+    return _interpreted(lowered.scheduled, case)
+
+
+def _compiled(program, case):
+    lowered, target = forcing.lower(program, case.forced)
+    executable = load_module(emit(lowered.loops, target), program, target)
+
+    def run(inputs, parameters):
+        code, values, flags = executable(inputs, parameters)
+        for flag, words in _WARNINGS.items():
+            if flags & flag:
+                warnings.warn(f"{words} encountered", RuntimeWarning, stacklevel=1)
+        return code, values
+
+    return run
+
+
+def _decorated(function, case):
+    return kernel(function)
+
+
+STAGES = {
+    "traced": _through(_interpreted),
+    "scheduled": _through(_scheduled),
+    "compiled": _through(_compiled),
+    "kernel": _decorated,
+}
