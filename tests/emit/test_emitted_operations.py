@@ -246,7 +246,7 @@ def test_every_half_and_every_tie_between_two(machine):
         assert_identical(want, got)
 
 
-@pytest.mark.parametrize(("name", "char"), itertools.product(DIVISIONS, "efd"))
+@pytest.mark.parametrize(("name", "char"), [*itertools.product(DIVISIONS, "efd")])
 def test_float_division_near_whole_quotients(name, char):
     rng, dtype = np.random.default_rng(2), np.dtype(char)
     y = rng.uniform(0.01, 3, 30_000).astype(dtype) * rng.choice([-1, 1], 30_000).astype(dtype)

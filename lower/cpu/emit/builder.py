@@ -25,6 +25,14 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "smin": min,
+    "smax": max,
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "slt": operator.lt,
+    "sle": operator.le,
+    "sgt": operator.gt,
+    "sge": operator.ge,
 }
 _RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
 
@@ -143,6 +151,10 @@ class Builder:
 
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
+        if condition.constant:
+            with self.scope():
+                yield
+            return
         then, end = self.label(), self.label()
         weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
         self.do(f"br {condition}, label %{then}, label %{end}{weights}")
@@ -226,6 +238,8 @@ class Builder:
     def _alike(self, x: Value, y: Value | float) -> tuple[Value, Value]:
         if not isinstance(y, Value):
             return x, x.like(y)
+        if x.lanes == y.lanes:
+            return x, y
         lanes = max(x.lanes, y.lanes)
         return self.splat(x, lanes), self.splat(y, lanes)
 
@@ -238,6 +252,8 @@ class Builder:
                 x, y = y, x
             if y.integer == _RIGHT_IDENTITIES[name]:
                 return x
+        elif name == "ashr" and x.integer is not None and y.integer is not None:
+            return x.like(x.integer >> y.integer)
         return self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
 
     def invert(self, x: Value) -> Value:
@@ -248,6 +264,8 @@ class Builder:
 
     def compare(self, predicate: str, x: Value, y: Value | float) -> Value:
         x, y = self._alike(x, y)
+        if predicate in _FOLDS and x.integer is not None and y.integer is not None:
+            return constant("i1", _FOLDS[predicate](x.integer, y.integer), x.lanes)
         name = "icmp" if x.kind[0] == "i" else "fcmp"
         return self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
 
@@ -256,6 +274,8 @@ class Builder:
 
     def select(self, condition: Value, x: Value, y: Value | float) -> Value:
         x, y = self._alike(self.splat(x, max(x.lanes, condition.lanes)), y)
+        if condition.constant is not None:
+            return x if condition.constant else y
         condition = condition.scalar or condition
         return self.pure(x.kind, x.lanes, f"select {condition}, {x}, {y}", condition, x, y)
 
@@ -274,6 +294,8 @@ class Builder:
     def intrinsic(self, name: str, x: Value, *others: Value | float, flag: str = "") -> Value:
         """One whose operands and result all have one type, save for a constant `flag`."""
         operands = [x, *(y if isinstance(y, Value) else x.like(y) for y in others)]
+        if name in _FOLDS and x.integer is not None and operands[1].integer is not None:
+            return x.like(_FOLDS[name](x.integer, operands[1].integer))
         arguments = ", ".join(map(str, operands)) + (flag and f", {flag}")
         return self.pure(x.kind, x.lanes, f"call {x.type} @llvm.{name}({arguments})", *operands)
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from operator import attrgetter
+from typing import NamedTuple
 
 from lower.cpu.emit import integers
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.values import Value, i64, table
 
 _ZERO, _ONE = i64(0), i64(1)
+_DEPTH = attrgetter("depth")
 
 
-@dataclass(frozen=True)
-class Sum:
+class Sum(NamedTuple):
     """`sum(terms) + constant + lane * stride + scattered`, in int64."""
 
     terms: tuple[Value, ...] = ()  # uniform: at most one for each loop depth, the outermost first
@@ -46,14 +46,29 @@ def as_sum(x: Value | Sum) -> Sum:
     return Sum((x,)) if x.lanes == 1 else Sum(scattered=x, lanes=x.lanes)
 
 
-def _total(b: Builder, values: Iterable[Value]) -> Value:
-    ordered = sorted(values, key=lambda x: x.depth)
-    return reduce(lambda x, y: b.binary("add", x, y), ordered) if ordered else _ZERO
+def _fold(b: Builder, name: str, values: Sequence[Value]) -> Value:
+    """Outermost first, so that as much as possible is invariant."""
+    if len(values) == 1:
+        return values[0]
+    result, *others = sorted(values, key=_DEPTH)
+    for x in others:
+        result = b.binary(name, result, x)
+    return result
+
+
+def _total(b: Builder, values: Sequence[Value]) -> Value:
+    return _fold(b, "add", values) if values else _ZERO
+
+
+def _product(b: Builder, factors: Sequence[Value], coefficient: int) -> Value:
+    return _fold(
+        b, "mul", factors if factors and coefficient == 1 else (i64(coefficient), *factors)
+    )
 
 
 def base_of(b: Builder, x: Sum) -> Value:
     """The uniform part."""
-    return _total(b, (i64(x.constant), *x.terms))
+    return _total(b, (i64(x.constant), *x.terms) if x.constant else x.terms)
 
 
 def spread_of(b: Builder, x: Sum) -> Value:
@@ -65,7 +80,7 @@ def spread_of(b: Builder, x: Sum) -> Value:
 
 
 def value_of(b: Builder, x: Sum) -> Value:
-    return b.binary("add", base_of(b, x), spread_of(b, x))
+    return base_of(b, x) if x.is_uniform else b.binary("add", base_of(b, x), spread_of(b, x))
 
 
 def narrowed(b: Builder, x: Sum, kind: str) -> Value:
@@ -89,13 +104,15 @@ def polynomial(b: Builder, products: Iterable[tuple[Sequence[Sum], int]]) -> Sum
     strides: list[tuple[list[Value], int]] = []
     scattered: list[Value] = []
     for factors, coefficient in products:
-        lanes = max([lanes, *(x.lanes for x in factors)])
         if not factors:
             constant += coefficient
             continue
-        *others, last = sorted(factors, key=lambda x: (not x.is_uniform, len(x.terms)))
-        scale = [value_of(b, x) for x in others]
-        if any(x.lanes > 1 for x in scale):
+        last, scale = factors[0], []
+        if len(factors) > 1:
+            *others, last = sorted(factors, key=lambda x: (not x.is_uniform, len(x.terms)))
+            scale = [value_of(b, x) for x in others]
+        lanes = max(lanes, last.lanes)
+        if scale and scale[-1].lanes > 1:
             scattered.append(_product(b, [*scale, value_of(b, last)], coefficient))
             continue
         uniform += [([*scale, term], coefficient) for term in last.terms]
@@ -112,16 +129,11 @@ def polynomial(b: Builder, products: Iterable[tuple[Sequence[Sum], int]]) -> Sum
     return Sum(_by_depth(b, uniform), constant, stride, spread, lanes)
 
 
-def _product(b: Builder, factors: Iterable[Value], coefficient: int) -> Value:
-    ordered = sorted(factors, key=lambda x: x.depth)
-    return reduce(lambda x, y: b.binary("mul", x, y), ordered, i64(coefficient))
-
-
 def _by_depth(b: Builder, products: list[tuple[list[Value], int]]) -> tuple[Value, ...]:
     """One value for each loop depth, with one multiplication for each innermost factor."""
     scales: dict[Value, list[Value]] = {}
     for factors, coefficient in products:
-        *outer, innermost = sorted(factors, key=lambda x: x.depth)
+        *outer, innermost = sorted(factors, key=_DEPTH)
         scales.setdefault(innermost, []).append(_product(b, outer, coefficient))
     levels: dict[int, list[Value]] = {}
     for factor, parts in scales.items():

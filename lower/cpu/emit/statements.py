@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from lower.cpu import abi
@@ -139,21 +140,33 @@ def _convert(frame: Frame, s: Convert) -> None:
 def _if(frame: Frame, s: If) -> None:
     b, condition = frame.b, frame.value(s.condition)
     condition = condition.scalar or condition
-    if condition.constant is not None:
-        block(frame, s.then if condition.constant else s.otherwise)
-    elif condition.lanes == 1:
-        b.either(condition, lambda: block(frame, s.then), lambda: block(frame, s.otherwise))
-    else:
+
+    def arm(holds: bool) -> None:
+        b.remember(("holds", condition), holds)
+        block(frame, s.then if holds else s.otherwise)
+
+    settled = b.known.get(("holds", condition), condition.constant)
+    if settled is not None:
+        block(frame, s.then if settled else s.otherwise)
+    elif condition.lanes > 1:
         for holds, body in ((True, s.then), (False, s.otherwise)):
             if body:
                 mask = b.active(condition if holds else b.invert(condition))
                 with b.when(b.any(mask)), b.under(mask):
-                    block(frame, body)
+                    arm(holds)
+    elif s.otherwise:
+        b.either(condition, lambda: arm(True), lambda: arm(False))
+    else:
+        with b.when(condition):
+            arm(True)
 
 
 def _for(frame: Frame, s: For) -> None:
     b, extent = frame.b, frame.value(s.extent)
-    with b.when(b.compare("sgt", extent, 0)), b.count(i64(0), extent) as turn, frame.scope():
+    if extent.integer is not None and extent.integer <= 0:
+        return
+    turns = nullcontext(i64(0)) if extent.integer == 1 else b.count(i64(0), extent)
+    with b.when(b.compare("sgt", extent, 0)), turns as turn, frame.scope():
         frame.bind(s.var, turn)
         _run(frame, s.body)
 

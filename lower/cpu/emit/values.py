@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tracer.ir.expr import DType
@@ -22,8 +23,6 @@ def type_of(kind: str, lanes: int) -> str:
 class Value:
     """A scalar or a vector of LLVM's type `kind`. It prints as an operand, type included."""
 
-    __slots__ = ("constant", "depth", "kind", "lanes", "nan_outside", "scalar", "text", "type")
-
     def __init__(self, kind: str, lanes: int, text: str, depth: int = 0) -> None:
         self.kind = kind
         self.lanes = lanes
@@ -31,17 +30,13 @@ class Value:
         self.text = text
         self.depth = depth  # how many loops lie around its definition
         self.constant: float | None = None  # what every lane holds, if that is known
+        self.integer: int | None = None  # the same for an integer type, read as signed
         self.scalar: Value | None = None  # what it is a splat of
         self.nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
 
     @property
     def bits(self) -> int:
         return BITS[self.kind]
-
-    @property
-    def integer(self) -> int | None:
-        """The constant of an integer type, read as signed."""
-        return None if self.constant is None else int(self.constant)
 
     def like(self, number: float) -> Value:
         """A constant of the same type."""
@@ -100,16 +95,25 @@ def _wrapped(number: int, bits: int) -> int:
     return (number + half) % (2 * half) - half
 
 
-def constant(kind: str, number: float, lanes: int = 1) -> Value:
-    """A float must be one that `kind` holds exactly."""
-    if kind[0] == "i":
-        number = _wrapped(int(number), BITS[kind])
-        text = str(number)
-    else:
-        text = "0x" + struct.pack(">d", number).hex()
+def _literal(kind: str, text: str, number: float, lanes: int) -> Value:
     value = Value(kind, lanes, text if lanes == 1 else f"splat ({kind} {text})")
     value.constant = number
     return value
+
+
+@lru_cache(maxsize=1024)
+def _integer(kind: str, number: int, lanes: int) -> Value:
+    number = _wrapped(number, BITS[kind])
+    value = _literal(kind, str(number), number, lanes)
+    value.integer = number
+    return value
+
+
+def constant(kind: str, number: float, lanes: int = 1) -> Value:
+    """A float must be one that `kind` holds exactly."""
+    if kind[0] == "i":
+        return _integer(kind, int(number), lanes)
+    return _literal(kind, "0x" + struct.pack(">d", number).hex(), number, lanes)
 
 
 def table(kind: str, numbers: Iterable[int]) -> Value:
@@ -119,7 +123,7 @@ def table(kind: str, numbers: Iterable[int]) -> Value:
 
 
 def i64(number: int) -> Value:
-    return constant("i64", number)
+    return _integer("i64", number, 1)
 
 
 def i32(number: int) -> Value:
