@@ -74,7 +74,7 @@ def test_loop_bodies_are_regions():
                 break
         return x, step
 
-    assert compiled_lines(check(f, np.random.default_rng(1), data(), 9)) == [(2, 7)]
+    assert compiled_lines(check(f, np.random.default_rng(1), data(), 9)) == [(2, 2), (2, 7)]
 
 
 def test_a_rare_branch_leaves_its_loop_compiled(capsys):
@@ -181,7 +181,7 @@ def test_a_context_manager_may_swallow_an_error():
 def test_errstate_covers_the_regions_inside_it():
     def f(x):
         with np.errstate(divide="ignore"):
-            return np.sort(1 / (x - x) + 1) * 2 + np.log(x - x)
+            return np.sort(1 / (x - x) + 1) * 2 - np.log(x - x)
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -207,6 +207,8 @@ def test_a_closure_sees_later_bindings():
 
 def test_fresh_closures_share_their_regions():
     def f(u, k):
+        u = np.sort(u)
+
         def rate(v):
             return np.fft.ifft(np.fft.fft(v * v + 1) * k).real * k - v
 
@@ -214,7 +216,7 @@ def test_fresh_closures_share_their_regions():
             u = u + 0.01 * rate(u)
         return u
 
-    fast = check(f, data(0), data(1), calls=2)
+    fast = check(f, data(0), data(1), calls=1)
     before = fast.cache_info()
     assert_same(f(data(2), data(3)), fast(data(2), data(3)), by_norm=True)
     assert fast.cache_info()[3:] == before[3:]

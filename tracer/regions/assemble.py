@@ -104,4 +104,18 @@ def compiled(scope: Scope, tree: ast.FunctionDef, cells: Sequence[str] = ()) -> 
     code: CodeType = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(2):
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code.replace(co_name=original.co_name)
+    constants = tuple(_as_in(original, constant) for constant in code.co_consts)
+    return code.replace(co_name=original.co_name, co_consts=constants)
+
+
+def _as_in(original: CodeType, constant: object) -> object:
+    """The original's own code for a nested function, so that what we know of it carries over."""
+
+    def place(code: CodeType) -> tuple[object, ...]:
+        return code.co_qualname, code.co_firstlineno, code.co_freevars
+
+    if not isinstance(constant, CodeType) or constant.co_varnames[:1] == (".0",):  # a comprehension
+        return constant
+    nested = (c for c in original.co_consts if isinstance(c, CodeType))
+    same = [code for code in nested if place(code) == place(constant)]
+    return same[0] if len(same) == 1 else constant

@@ -19,9 +19,11 @@ from tracer.regions import syntax
 from tracer.regions.divide import Region
 from tracer.regions.flow import JUMPS, Way
 from tracer.regions.names import mentions
+from tracer.regions.scope import Scope
 from tracer.regions.syntax import PREFIX, Block, assign, forget, item, load, located, store
 
 SLOTS = PREFIX + "slots"
+_KEPT = PREFIX + "kept"
 _RESULT = PREFIX + "result"
 _RETURNED = PREFIX + "returned"
 _MOST_FLAGS = 3  # each one that a trace has to branch on doubles the exits
@@ -72,7 +74,7 @@ def _receive(region: Region, way: Way, result: ast.expr) -> Block:
     names = [_RESULT] if len(region.outputs) > 1 else []  # overwritten, and so let go
     names += [_RETURNED] if way == Way.RETURN else []
     names += [*outputs.certain, *(x for name in outputs.doubtful for x in _pair(name))]
-    names.append(f"{PREFIX}kept{region.slot}")
+    names.append(f"{_KEPT}{region.slot}")
     block: Block = [ast.Assign([ast.Tuple([*map(store, names)], ast.Store())], result, lineno=0)]
     for name in outputs.doubtful:
         value, flag = _pair(name)
@@ -111,19 +113,27 @@ def traceable_body(region: Region, origins: dict[ast.AST, ast.AST]) -> Block:
     return syntax.all_located([*start, *body], region)
 
 
-def driver_body(region: Region, block: Block, own_locals: ast.expr) -> Block:
+def driver_body(region: Region, block: Block, scope: Scope) -> Block:
     """The body of a function that stands in for the region and runs `block` in Python.
 
     It hands back its locals too: a file or a buffer among them must last as long as it would have.
     """
+    effect = scope.flow.of_block(region.body)
+    bound = mentions(block).binds
+    own = {name for name in bound if name.startswith(_KEPT)} | (bound & effect.binds & scope.locals)
+    # Starting the others at None makes them safe to read, and nobody can tell.
+    unsure = own & (effect.deletes | (effect.reads - set(region.inputs)))
+    unsure.update(name for outputs in region.outputs.values() for name in outputs.doubtful)
 
     def leave(way: Way, start: list[ast.expr]) -> Block:
         outputs = region.outputs[way]
         names = (*outputs.certain, *(x for name in outputs.doubtful for x in _pair(name)))
-        result = ast.Tuple([*start, *map(load, names), own_locals], ast.Load())
-        return [*map(_probe, outputs.doubtful), ast.Return(result)]
+        kept = [_pair(n)[0] if n in unsure else n for n in sorted(own.difference(outputs.certain))]
+        values = [*start, *map(load, names), ast.Tuple([*map(load, kept)], ast.Load())]
+        return [*map(_probe, sorted(unsure)), ast.Return(ast.Tuple(values, ast.Load()))]
 
-    return syntax.all_located(_framed(region, block, leave, {}), region)
+    start = [] if region.is_tail else forget(own - unsure - set(region.inputs))
+    return syntax.all_located(start + _framed(region, block, leave, {}), region)
 
 
 def _framed(

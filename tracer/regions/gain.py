@@ -1,25 +1,39 @@
-"""Whether compiling a region can beat the NumPy calls that it replaces."""
+"""Whether compiling a region can beat the Python and NumPy that it replaces."""
 
 from __future__ import annotations
 
-from tracer.ir.expr import Const
-from tracer.ir.program import Extern, For, Program, Realize, While
-from tracer.ir.walk import statements_in
+from tracer.ir.expr import Apply, Const, Read
+from tracer.ir.program import Check, Extern, For, Program, Realize, While
+from tracer.ir.rewrite import postorder
+from tracer.ir.walk import exprs_of, statements_in
 
-# About this many reads and writes of single elements cost NumPy what a call costs us.
-_SCALAR_STEPS = 24
+# Rough costs, in operations on Python floats.
+_CALL = 16
+_PER_ARRAY = 4
+_PER_NUMBER = 1
+_ELEMENT_ACCESS = 3
 
 
 def pays(program: Program) -> bool:
     """It loops, or makes several passes over arrays, or is a long stretch of scalar code."""
-    passes = steps = 0
+    passes = 0
     for statement in statements_in(program.body):
         if isinstance(statement, For | While):
             return True
         if isinstance(statement, Realize) and statement.domain:
             # Filling an array, as at the start of a sum, is not work that fusion saves.
             passes += any(not isinstance(d.value, Const) for d in statement.definitions)
-        else:
-            passes += isinstance(statement, Extern)
-            steps += isinstance(statement, Realize)
-    return passes > 1 or steps >= _SCALAR_STEPS
+        passes += isinstance(statement, Extern)
+    call = _CALL + _PER_ARRAY * len(program.inputs) + _PER_NUMBER * len(program.parameters)
+    return passes > 1 or _scalar_work(program) > call
+
+
+def _scalar_work(program: Program) -> int:
+    statements = (s for s in statements_in(program.body) if not isinstance(s, Check))
+    scalar = (e for s in statements if not getattr(s, "domain", ()) for e in exprs_of(s))
+    work = 0
+    for node in postorder(scalar):
+        if isinstance(node, Read) and node.func in program.inputs:
+            work += _ELEMENT_ACCESS
+        work += isinstance(node, Apply)
+    return work

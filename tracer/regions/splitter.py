@@ -133,6 +133,7 @@ class Splitter:
         for site in self.sites:
             if site.node.pays and not site.leads_to_region(set()):
                 site.node.pays = False
+                site.plan.slots[site.node.slot] = lambda callee: callee  # for running frames
                 site.plan.changed(site.node)
 
 
@@ -142,7 +143,7 @@ class _Plan:
     def __init__(self, splitter: Splitter, scope: Scope) -> None:
         self.splitter, self.scope = splitter, scope
         self.divider = Divider(scope)
-        self.slots: list[object] = [locals, _OMITTED]
+        self.slots: list[object] = [_OMITTED]
         self.cell = CellType(self.slots)
         self.sites: dict[HelperCall, _Site] = {}
         self.users: dict[Placeholder, dict[_Driver, None]] = {}
@@ -188,7 +189,7 @@ class _Plan:
         ]
         block: Block = []
         for name, table, key in places:
-            is_omitted = ast.Compare(syntax.load(name), [ast.Is()], [borders.slot(1)])
+            is_omitted = ast.Compare(syntax.load(name), [ast.Is()], [borders.slot(0)])
             default = syntax.item(ast.Attribute(owner, table, ast.Load()), key)
             block.append(ast.If(is_omitted, [syntax.assign([name], default)], []))
         return syntax.all_located(block, self.scope.tree)
@@ -257,7 +258,7 @@ class _Driver:
         if self.region is None:
             code = assemble.driver_code(scope, assemble.own_signature(scope), body, scope.free)
         else:
-            body = borders.driver_body(self.region, body, syntax.call(borders.slot(0)))
+            body = borders.driver_body(self.region, body, scope)
             signature = assemble.positional(borders.parameters(self.region))
             code = assemble.driver_code(scope, signature, body, NO_NAMES)
         self.code: CodeType = code
