@@ -124,7 +124,8 @@ class Kernel(Redirect, Generic[_P, _R]):
         self: Kernel[Concatenate[_S, _Q], _R], instance: _S, owner: type | None = None
     ) -> Kernel[_Q, _R]: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None or not hasattr(type(self.__wrapped__), "__get__"):
+        function = self.__wrapped__
+        if instance is None or not (type(function) is FunctionType or _binds(function, instance)):
             return self
         return MethodType(self, instance)
 
@@ -143,6 +144,12 @@ class Kernel(Redirect, Generic[_P, _R]):
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+def _binds(function: Any, instance: object) -> bool:
+    """Whether some other callable becomes a method of the instance that it is found on."""
+    get = getattr(type(function), "__get__", None)
+    return get is not None and get(function, instance, type(instance)) is not function
 
 
 def _as_python_function(function: Callable[..., Any]) -> FunctionType:

@@ -75,10 +75,11 @@ def test_methods_bind():
 
 def test_other_callables_compile_and_do_not_bind():
     class Holder:
-        partial = kernel(functools.partial(scale, gain=3.0), strict=True)
+        method = kernel(Model().method, strict=True)
         ufunc = kernel(np.negative, strict=True)
 
-    assert_array_equal(Holder().partial(X), X * 3)
+    assert_array_equal(kernel(functools.partial(scale, gain=3.0), strict=True)(X), X * 3)
+    assert_array_equal(Holder().method(X), X * 3)
     assert_array_equal(Holder().ufunc(X), -X)
 
 

@@ -236,6 +236,16 @@ def test_too_large_an_array_raises_memory_error():
     assert fast(X, 20).shape == (20, 20)
 
 
+def test_arrays_past_two_billion_elements():
+    x = np.zeros(2**31 + 77, np.uint8)  # untouched pages take no memory
+    x[[3, 2**31 + 5, -1]] = 1, 9, 2
+    fast = kernel(lambda x: (x.max(), x[-100:] * 2, len(x)), strict=True)
+    for _ in range(2):
+        largest, tail, length = fast(x)
+        assert (largest, length) == (9, 2**31 + 77)
+        assert_array_equal(tail, x[-100:] * 2)
+
+
 def test_sixteen_threads_call_and_compile():
     fast, barrier, right = kernel(axpy, strict=True, cache=False), threading.Barrier(16), []
 

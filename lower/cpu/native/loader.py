@@ -11,6 +11,7 @@ from typing import TypeAlias
 from lower.cpu import jit
 from lower.cpu.elf import exported
 from lower.cpu.host import host_target
+from lower.cpu.native import probe
 from lower.cpu.native.words import Primitive, Symbol
 
 # (name, how to compile it) -> object code. The caller decides whether that is kept on disk.
@@ -26,6 +27,8 @@ def load(
 ) -> jit.Library:
     if sys.platform not in ("linux", "darwin") or sys.maxsize < 2**32:
         raise RuntimeError("the native runtime needs 64-bit Linux or macOS")
+    if not probe.arrays_are_as_declared():  # in a free-threaded Python, for one
+        raise RuntimeError("the native runtime does not know this Python's layout of objects")
 
     def compile_it() -> bytes:
         from lower.cpu.native.translate import translate

@@ -142,6 +142,12 @@ def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: 
     JOB.job_caller = call
     POOL.jobs_posted += 1
     atomic_swap(JOB.open_job, POOL.jobs_posted)
+    # A worker may have dozed off since it was recruited. It looks for a job after saying that it
+    # sleeps, so either it sees this job or we see that.
+    for number in range(1, seats):
+        seat = SEATS + number * SEAT_BYTES
+        if atomic_load(seat.seat_state) == ASLEEP:
+            tell(seat, AWAKE)
 
 
 def lead(call: Call) -> None:
@@ -187,20 +193,24 @@ def serve(seat: Word) -> None:
     call = stack(Call.BYTES)
     begin(call)
     call.in_task = True
+    seen = 0
     while atomic_load(seat.seat_state) != DISMISSED:
-        help_while_jobs_come(call, seat.seat_number)
+        seen = help_while_jobs_come(call, seat.seat_number, seen)
         give_back_blocks(call)
         pthread_mutex_lock(seat + MUTEX)
         compare_and_swap(seat.seat_state, AWAKE, ASLEEP)
+        job = atomic_load(JOB.open_job)
+        if job and job != seen:
+            compare_and_swap(seat.seat_state, ASLEEP, AWAKE)
         while atomic_load(seat.seat_state) == ASLEEP:
             pthread_cond_wait(seat + CONDITION, seat + MUTEX)
         pthread_mutex_unlock(seat + MUTEX)
 
 
-def help_while_jobs_come(call: Call, number: Word) -> None:
+def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
+    """Returns the number of the last job seen."""
     parkings = atomic_load(JOB.parkings)
     deadline = nanoseconds() + SPIN_NS
-    seen = 0
     spins = 0
     while True:
         job = atomic_load(JOB.open_job)
@@ -213,7 +223,7 @@ def help_while_jobs_come(call: Call, number: Word) -> None:
         spins += 1
         if spins % SPINS_PER_LOOK == 0:
             if atomic_load(JOB.parkings) != parkings or nanoseconds() > deadline:
-                return
+                return seen
             sched_yield()  # the caller may be waiting for this very core
 
 
