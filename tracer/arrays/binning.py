@@ -1,4 +1,4 @@
-"""Finding where values fall: in bins, and in sorted tables."""
+"""Finding where values fall: in bins, in segments, and in sorted tables."""
 
 from __future__ import annotations
 
@@ -14,28 +14,42 @@ from tracer.arrays.arguments import (
     items_of,
     result_type,
     same_extents,
+    to_axis,
     to_extent,
     unwrapped,
 )
 from tracer.arrays.array import Array, define
 from tracer.arrays.creation import asarray
-from tracer.arrays.elements import FLOAT, convert, element
+from tracer.arrays.elements import FLOAT, cast_element, convert, element
 from tracer.arrays.grids import linspace
-from tracer.arrays.reductions import all_, amax, amin, fold, is_set, sum_
-from tracer.arrays.registry import implements
-from tracer.arrays.views import flip
+from tracer.arrays.layout import moving_ranks, order_of_ranks
+from tracer.arrays.mapping import elementwise
+from tracer.arrays.reductions import (
+    REDUCTIONS,
+    all_,
+    amax,
+    amin,
+    check_all,
+    fold,
+    is_set,
+    reduced_dtype,
+    sum_,
+)
+from tracer.arrays.registry import implements, ufunc_method
+from tracer.arrays.views import flip, window
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, all_of, cast, choose, const, negation, where
 from tracer.ir.index import AXES, ONE, ZERO
-from tracer.ir.ops import OPS
+from tracer.ir.ops import OPS, op_for
 from tracer.trace import Unsupported
 from tracer.values import expr_of, is_number, is_python_number, scalar
 
 # A binary search is written out step by step, for tables of up to 2**depth - 1 entries.
 _DEPTHS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 32)
 _FULL_DEPTH = MAX_EXTENT.bit_length()
+_ENTRIES_PER_SEARCH = 32  # comparing so many neighbours costs about as much as one search
 
 
 def _vector(value: Any, kinds: str = "biuf") -> Array:
@@ -81,6 +95,39 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     return result
 
 
+@ufunc_method("reduceat")
+def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Array:
+    builder, source, starts = current(), as_array(array), _vector(indices, "iu")
+    dtype, axis = reduced_dtype(ufunc, source, dtype), to_axis(axis, source.ndim)
+    if ufunc not in REDUCTIONS or dtype == np.float16 or starts.dtype == np.uint64:
+        raise Unsupported(f"this {ufunc.__name__}.reduceat")
+    length, axes = source.extents[axis], AXES[: source.ndim]
+    builder.check(index.at_least(length, 1), "reduceat along an empty axis")
+    valid = define(
+        "valid", starts.extents, index.within(cast(starts.at(AXES[:1]), INDEX), 0, length)
+    )
+    check_all(valid, raising(IndexError, f"index out-of-bounds in {ufunc.__name__}.reduceat"))
+
+    def start(k: Expr) -> Expr:
+        return index.clamp(cast(starts.at([k]), INDEX), 0, index.sub(length, 1))
+
+    def given(position: Expr) -> Expr:
+        return cast_element(source.at([*axes[:axis], position, *axes[axis + 1 :]]), dtype)
+
+    extents = window(source, axis, 0, starts.count).extents
+    ranks = moving_ranks(source, source.ndim)
+    ranks[axis] = 0  # NumPy's iterator leaves this axis out
+    order = order_of_ranks([ranks], source.ndim)
+    result = define("reduceat", extents, given(start(axes[axis])), order)
+    with builder.loop(starts.count) as k:
+        second, following = builder.let(index.add(start(k), 1)), index.add(k, 1)
+        end = builder.let(choose(index.less(following, starts.count), start(following), length))
+        rest = window(source, axis, 0, index.maximum(index.sub(end, second), 0)).extents
+        value = given(index.add(second, axes[axis]))
+        result.write(rest, [*axes[:axis], k, *axes[axis + 1 :]], value, op_for(ufunc))
+    return result
+
+
 def _count_leading(length: Expr, holds: Callable[[Expr], Expr]) -> Expr:
     """How many positions satisfy `holds`, given that they all come before those that do not."""
     builder, count = current(), ZERO
@@ -96,6 +143,19 @@ def _sorts_before(a: Expr, b: Expr) -> Expr:
     if a.dtype.kind != "f":
         return element("less", a, b)
     return all_of(negation(element("greater_equal", a, b)), negation(element("isnan", a)))
+
+
+def _check_sorted(table: Array, keys: Array) -> None:
+    """What NumPy finds in an unsorted table depends on its own way of searching.
+
+    The test is skipped where it would cost more than the searches do.
+    """
+    worthwhile = index.at_least(index.mul(keys.count, _ENTRIES_PER_SEARCH), table.count)
+    if current().ensure(worthwhile):
+        ordered = elementwise(
+            "sorted", lambda a, b: negation(_sorts_before(b, a)), table[:-1], table[1:]
+        )
+        check_all(ordered, raising(ValueError, "a table that is searched must be sorted"))
 
 
 def _insertion_point(table: Array, key: Expr, right: bool) -> Expr:
@@ -117,6 +177,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if side not in ("left", "right") or sorter is not None:
         raise Unsupported("these arguments of searchsorted")
     table, keys = _vector(a), as_array(v)
+    _check_sorted(table, keys)
     point = _insertion_point(table, _key(keys, table), side == "right")
     return unwrapped(define("searchsorted", keys.extents, point))
 
@@ -125,7 +186,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     edges, keys = _vector(bins), as_array(x)
     rising, falling = (all_(a <= b) for a, b in ((edges[:-1], edges[1:]), (edges[1:], edges[:-1])))
-    current().check(expr_of(rising | falling), "bins that are not monotonic, or hold NaN")
+    current().check(expr_of(rising | falling), raising(ValueError, "bins must be monotonic"))
     is_rising, axis = expr_of(rising), AXES[:1]
     table = define("bins", edges.extents, where(is_rising, edges.at(axis), flip(edges).at(axis)))
     point = _insertion_point(table, _key(keys, table), not is_set(right))
@@ -146,6 +207,7 @@ def interp(
         raise Unsupported("these arguments of interp")
     same_extents(knots.extents, values.extents, "fp and xp are not of the same length")
     current().check(index.at_least(knots.count, 2), "interpolation between fewer than two points")
+    _check_sorted(knots, keys)
     key, last = cast(keys.at(AXES[: keys.ndim]), FLOAT), index.sub(knots.count, 1)
 
     def point(position: Expr) -> tuple[Expr, Expr]:
@@ -185,8 +247,7 @@ def _outer_edges(data: Array, span: Any) -> tuple[Any, Any]:
     builder.check(
         valid, raising(ValueError, "the range of a histogram is not finite, or is reversed")
     )
-    dtype = result_type(*ends, data)
-    if dtype.kind != "f" or any(not is_python_number(e) and dtype_of(e).kind != "f" for e in ends):
+    if any(dtype_of(end).char in "lLqQ" for end in ends):
         exact = all_of(*(element("less", element("fabs", e), 2.0**52) for e in (low, high)))
         builder.check(exact, "a histogram of integers that floats do not hold exactly")
     margin = where(element("equal", low, high), const(0.5, FLOAT), const(0, FLOAT))
@@ -237,7 +298,8 @@ def _given_bins(data: Array, bins: Any) -> tuple[Array, Expr, Expr]:
     edges = _vector(bins, "iuf")
     current().check(index.at_least(edges.count, 2), "a histogram without bins")
     current().check(
-        expr_of(all_(edges[:-1] <= edges[1:])), "bins that do not increase, or hold NaN"
+        expr_of(all_(edges[:-1] <= edges[1:])),
+        raising(ValueError, "bins must increase monotonically"),
     )
     x, last = _key(data, edges), index.sub(edges.count, 1)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -108,6 +109,17 @@ def _size(labels: Sequence[Label], sizes: Sizes) -> Expr:
     return current().resolve(index.mul(*(sizes[label] for label in labels)))
 
 
+def settle_if_short(extent: Expr) -> None:
+    """Compile for this very length if it is short enough to unroll, and has not varied."""
+    builder = current()
+    hint, key = builder.hint(extent), ("short extent", builder.line, repr(extent))
+    if hint is not None and hint <= _SHORT and key not in builder.history.varied:
+        if builder.history.seen.setdefault(key, hint) == hint:
+            builder.specialise(extent)
+        else:
+            builder.history.varied.add(key)
+
+
 def _matrix_groups(
     left: Term, right: Term, layout: Sequence[Label], sizes: Sizes
 ) -> _Groups | None:
@@ -126,6 +138,9 @@ def _matrix_groups(
         size = index.static(_size(labels, sizes))
         return size is not None and size <= limit
 
+    if at_most(groups.inner, _SHORT):
+        for label in (*groups.rows, *groups.columns):
+            settle_if_short(sizes[label])
     narrow = at_most(groups.rows, _SHORT) or at_most(groups.columns, _SHORT)
     short = at_most(groups.inner, _SHORT if narrow else _OUTER_LIKE)
     return groups if groups.rows and groups.columns and not short else None
@@ -182,7 +197,7 @@ def _fit_for_blas(
     merges = [
         index.equal(steps[outer], index.mul(steps[inner], sizes[inner]))
         for labels in (rows, columns)
-        for outer, inner in zip(labels, labels[1:], strict=False)
+        for outer, inner in pairwise(labels)
     ]
     if term.array.dtype == dtype and not term.array.lens and all(map(builder.ensure, merges)):
         for slow, fast in ((rows, columns), (columns, rows)):

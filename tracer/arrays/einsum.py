@@ -1,4 +1,4 @@
-"""`einsum`. NumPy, run on tiny samples, judges the call and gives the dtype and the memory order."""
+"""`einsum`. NumPy, run on tiny samples, judges the call and gives its dtype and memory order."""
 
 from __future__ import annotations
 

@@ -17,10 +17,11 @@ from tracer.arrays.array import Array, define, empty
 from tracer.arrays.creation import asarray, copied, copyto
 from tracer.arrays.elements import ask_numpy, convert
 from tracer.arrays.indexing import get_item, set_item
+from tracer.arrays.layout import is_contiguous
 from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
 from tracer.arrays.reductions import check_all
 from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened
+from tracer.arrays.reshaping import flattened, reshaped
 from tracer.arrays.views import expand_dims, plane
 from tracer.builder import current
 from tracer.endings import raising
@@ -146,3 +147,14 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
     failure = raising(ValueError, "invalid entry in coordinates array")
     check_all(elementwise("valid", valid, *coordinates), failure)
     return elementwise("position", flat, *coordinates)
+
+
+@implements(np.put, method="put")
+def put(a: Any, ind: Any, v: Any, /) -> None:
+    if not isinstance(a, Array) or not is_contiguous(a):
+        raise Unsupported("put into other than a contiguous array")
+    builder, positions = current(), flattened(_integers(ind))
+    values = flattened(asarray(v, a.dtype))
+    if not (builder.equate(values.count, positions.count) or builder.equate(values.count, 1)):
+        raise Unsupported("put with values that repeat")
+    set_item(reshaped(a, [a.count]), positions, values)

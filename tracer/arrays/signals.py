@@ -18,6 +18,7 @@ from tracer.arrays.arguments import (
     to_extent,
 )
 from tracer.arrays.array import Array, define
+from tracer.arrays.contractions import settle_if_short
 from tracer.arrays.creation import copied, zeros_like
 from tracer.arrays.elements import FLOAT, element
 from tracer.arrays.joining import roll
@@ -46,6 +47,8 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
     dtype, width = result_type(long, short), short.count
     if mode not in ("valid", "same", "full") or dtype.char in "?e":
         raise Unsupported("a convolution with this mode or dtype")
+    settle_if_short(width)
+    width = current().resolve(width)
     before = {"valid": ZERO, "same": index.quotient(width, 2), "full": index.sub(width, 1)}[mode]
     after = index.sub(width, index.add(before, 1)) if mode == "same" else before
     inside = index.add(index.sub(long.count, width), 1)

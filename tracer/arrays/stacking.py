@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import as_array, items_of, to_axes, to_axis, to_extents
+from tracer.arrays.arguments import (
+    as_array,
+    items_of,
+    result_type,
+    same_extents,
+    to_axes,
+    to_axis,
+    to_extents,
+)
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import broadcast, stretched
 from tracer.arrays.creation import array as new_array
@@ -21,12 +30,13 @@ from tracer.arrays.views import alias, expand_dims, flip, moveaxis, read_only, s
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import choose
-from tracer.ir.index import AXES
+from tracer.ir.expr import cast, choose
+from tracer.ir.index import AXES, ONE, ZERO
 from tracer.trace import Unsupported
 from tracer.values import index_of, is_number, python_int, static_int, type_of
 
 _MAX_PIECES = 256
+_MAX_COLUMNS = 8  # lowering unrolls an axis of up to this many elements
 
 
 def at_least(value: Any, ndim: int) -> Array:
@@ -66,15 +76,31 @@ def _pieces(arrays: Any) -> list[Array]:
     return pieces
 
 
+def _side_by_side(pieces: list[Array], axis: int) -> Any:
+    """`concatenate`. A few columns are interleaved by one Definition, in one pass."""
+    first, dims = pieces[0], list(range(axis + 1))
+    columns = all(p.ndim == axis + 1 and p.extents[axis] is ONE for p in pieces)
+    if not (columns and len(pieces) <= _MAX_COLUMNS and all(order_like(p) == dims for p in pieces)):
+        return concatenate(pieces, axis)
+    for piece in pieces:
+        same_extents(first.extents, piece.extents, "all input arrays must have the same shape")
+    dtype = result_type(*pieces)
+    *others, value = (cast(piece.at([*AXES[:axis], ZERO]), dtype) for piece in pieces)
+    for k in reversed(range(len(others))):
+        value = choose(index.less(AXES[axis], k + 1), others[k], value)
+    return define("stack", [*first.extents[:axis], index.of(len(pieces))], value)
+
+
 @implements(np.stack)
 def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     pieces = _pieces(arrays)
     axis = to_axis(axis, pieces[0].ndim + 1)
-    return concatenate(
-        [expand_dims(p, axis) for p in pieces], axis, out, dtype=dtype, casting=casting
-    )
+    pieces = [expand_dims(piece, axis) for piece in pieces]
+    if out is None and dtype is None and casting == "same_kind":
+        return _side_by_side(pieces, axis)
+    return concatenate(pieces, axis, out, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
@@ -90,7 +116,7 @@ def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
 
 @implements(np.dstack)
 def dstack(tup: Any) -> Any:
-    return concatenate([at_least(piece, 3) for piece in _pieces(tup)], 2)
+    return _side_by_side([at_least(piece, 3) for piece in _pieces(tup)], 2)
 
 
 def as_column(array: Array) -> Array:
@@ -99,7 +125,7 @@ def as_column(array: Array) -> Array:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Any:
-    return concatenate([as_column(piece) for piece in _pieces(tup)], 1)
+    return _side_by_side([as_column(piece) for piece in _pieces(tup)], 1)
 
 
 @implements(np.block)
@@ -193,10 +219,7 @@ def _splitting(evenly: bool) -> Callable[..., list[Array]]:
             index.add(index.mul(size, k), index.minimum(extra, k) if k else 0)
             for k in range(count + 1)
         ]
-        return [
-            window(array, axis, a, index.sub(b, a))
-            for a, b in zip(starts, starts[1:], strict=False)
-        ]
+        return [window(array, axis, a, index.sub(b, a)) for a, b in pairwise(starts)]
 
     return split
 

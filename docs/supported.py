@@ -1,0 +1,153 @@
+"""Writes supported.md from the tracer's registry and the op table: `python -m docs.supported`."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from lower.cpu.math.inline import MODULES
+from tracer.arrays import dispatch, registry
+from tracer.arrays.ufuncs import SCIPY_UFUNCS
+from tracer.ir.ops import COMBINERS, OPS
+
+PAGE = Path(__file__).with_suffix(".md")
+
+TEMPLATE = """\
+# What compiles
+
+<!-- Written by docs/supported.py. Edit that, then run `python -m docs.supported`. -->
+
+These calls compile for arrays of `bool`, integers, `float16` to `float64`, `complex64` and
+`complex128`. Any other call runs in NumPy, and the code [around it](regions.md) still compiles. So
+does a listed call with a keyword or a form that we do not handle: `f.explain(*args)` says which.
+
+Sorting, set functions, medians and quantiles, the FFT itself, and the solvers and factorisations
+of `linalg` always run in NumPy.
+
+## Operators and indexing
+
+All of Python's operators, in place too, except `@=`. Integers, slices, `...`, `None`, masks and
+integer arrays as subscripts, for reading and for writing.
+
+## Ufuncs
+
+Every elementwise ufunc of NumPy, with `out`, `where`, `dtype` and `casting`. These have a row in
+the op table; the others call NumPy's own loop from inside the fused one:
+
+{ufuncs}
+
+These have a vector routine of our own, for some dtypes and processors:
+
+{routines}
+
+The methods of ufuncs: {ufunc_methods}. A reduction may be vectorised and threaded for:
+
+{combiners}
+
+From `scipy.special`, through SciPy's own loops:
+
+{scipy}
+
+## Functions
+
+{functions}
+
+`np.fromfunction` and the scalar types, such as `np.float32(x)`, compile too.
+
+## Arrays
+
+Attributes:
+
+{attributes}
+
+Methods:
+
+{methods}
+
+## The array API
+
+`x.__array_namespace__()` and `array_api_compat.array_namespace(x)` compile. So does every function
+in the main namespace of the 2024.12 standard, under either, except `sort`, `argsort`, `unique_*`
+and `__array_namespace_info__`.
+"""
+
+TITLES = {
+    "creation": "Creating and converting",
+    "grids": "Ranges and grids",
+    "matrices": "Diagonals and triangles",
+    "attributes": "Questions about shapes and dtypes",
+    "views": "Views",
+    "reshaping": "Views",
+    "joining": "Joining and splitting",
+    "stacking": "Joining and splitting",
+    "padding": "Padding and repeating",
+    "positions": "Positions",
+    "picking": "Positions",
+    "pointwise": "Elementwise",
+    "comparisons": "Elementwise",
+    "reductions": "Reductions and statistics",
+    "statistics": "Reductions and statistics",
+    "moments": "Reductions and statistics",
+    "nans": "NaN and infinity",
+    "differences": "Scans and differences",
+    "products": "Products and norms",
+    "einsum": "Products and norms",
+    "algebra": "Products and norms",
+    "binning": "Binning and searching",
+    "signals": "Signals and polynomials",
+}
+# Listed whatever the version of NumPy, so that the page is the same for all of them.
+SINCE_NUMPY_2_0 = {
+    "differences": ("cumulative_prod", "cumulative_sum"),
+    "products": ("matvec", "vecmat"),
+    "stacking": ("unstack",),
+}
+NAMESPACES = {
+    "": np,
+    "fft.": np.fft,
+    "linalg.": np.linalg,
+    "lib.stride_tricks.": np.lib.stride_tricks,
+    "polynomial.polynomial.": np.polynomial.polynomial,
+}
+
+
+def listed(names, start=""):
+    text = start + ", ".join(f"`{name}`" for name in sorted(set(names)))
+    return textwrap.fill(text, 100, subsequent_indent="  " * bool(start), break_on_hyphens=False)
+
+
+def functions_by_title():
+    rows = {id(function): row for function, row in registry.FUNCTIONS.items()}
+    found = defaultdict(list)
+    for prefix, namespace in NAMESPACES.items():
+        for name, function in vars(namespace).items():
+            is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
+            is_own = not prefix or getattr(function, "__module__", "").startswith(
+                f"numpy.{prefix[:3]}"
+            )
+            if id(function) in rows and is_own and name[0] != "_" and not is_scalar_type:
+                row = getattr(rows[id(function)], "func", rows[id(function)])
+                found[TITLES[row.__module__.rpartition(".")[2]]].append(prefix + name)
+    for family, names in SINCE_NUMPY_2_0.items():
+        found[TITLES[family]] += names
+    return {title: found[title] for title in TITLES.values()}
+
+
+def page():
+    dispatch.load_all()
+    functions = (listed(names, f"- **{title}:** ") for title, names in functions_by_title().items())
+    return TEMPLATE.format(
+        ufuncs=listed(OPS),
+        routines=listed(name for _, name in MODULES),
+        ufunc_methods=listed(registry.UFUNC_METHODS),
+        combiners=listed(op.name for op in COMBINERS),
+        scipy=listed(SCIPY_UFUNCS.split()),
+        functions="\n".join(functions),
+        attributes=listed(registry.PROPERTIES),
+        methods=listed(registry.METHODS),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
