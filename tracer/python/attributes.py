@@ -115,9 +115,9 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return w.outside.attribute(Outside(value, w.outside.pin(value), False), f"_{name}_")
     elif isinstance(value, _IMMUTABLE) and hasattr(value, name):
         return _of_immutable(value, name)
-    if value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict):
-        if not hasattr(kind, name):
-            return MISSING
+    is_builtin = value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict)
+    if is_builtin and not hasattr(kind, name):
+        return MISSING
     raise Unsupported(f"the attribute {name!r} of {describe(value)}")
 
 

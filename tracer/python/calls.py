@@ -226,12 +226,10 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
         return recipes.defer_exception(w, kind, args, kwargs)
     if kind is types.SimpleNamespace and not args:
         return Instance(kind, dict(kwargs))
-    new, init = kind.__new__, attributes.class_attribute(kind, "__init__")
-    if is_named_tuple(kind) and str(getattr(new, "__globals__", {}).get("__name__")).startswith(
-        "namedtuple_"
-    ):
-        fields = _bind_generated(w, new, args, kwargs)
-        return tuple.__new__(kind, [w.outside.look(fields[name]) for name in kind._fields])  # type: ignore[attr-defined]
+    new: Any = kind.__new__
+    init = attributes.class_attribute(kind, "__init__")
+    if is_named_tuple(kind) and type(new) is types.FunctionType:
+        return _construct_named_tuple(w, kind, args, kwargs)
     is_plain = new is object.__new__ and type(kind) is type and not hasattr(kind, "__del__")
     if not is_plain or is_foreign(kind):
         raise Unsupported(f"{kind.__name__} cannot be traced")
@@ -241,6 +239,15 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
     else:
         call(w, attributes.get(w, instance, "__init__"), args, kwargs)
     return instance
+
+
+def _construct_named_tuple(
+    w: Walker, kind: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if not kind.__new__.__globals__.get("__name__", "").startswith("namedtuple_"):
+        raise Unsupported(f"{kind.__name__} cannot be traced")
+    fields = _bind_generated(w, kind.__new__, args, kwargs)
+    return tuple.__new__(kind, [w.outside.look(fields[name]) for name in kind._fields])
 
 
 def _bind_generated(

@@ -178,9 +178,9 @@ def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
         return like(
             sequence, w.compute(operator.getitem, items_of(w, sequence), _static_slice(key))
         )
-    if isinstance(key, Traced) and issubclass(key.type, library.INTEGERS):
-        if (picked := _pick(w, sequence, key)) is not None:
-            return picked
+    varies = isinstance(key, Traced) and issubclass(key.type, library.INTEGERS)
+    if varies and (picked := _pick(w, sequence, key)) is not None:
+        return picked
     position = static_int(key)
     if not isinstance(sequence, Outside):
         return w.compute(operator.getitem, items_of(w, sequence), position)

@@ -70,9 +70,9 @@ def evaluate(w: Walker, node: ast.expr) -> Any:
 
 def passed_on(w: Walker, node: ast.expr) -> Any:
     """Like `evaluate`, but a variable that nothing has read stays Unread, and so unguarded."""
-    if isinstance(node, ast.Name) and (variable := w.scope.find(node.id)):
-        if type(variable.value) is Unread:
-            return variable.value
+    variable = w.scope.find(node.id) if isinstance(node, ast.Name) else None
+    if variable and type(variable.value) is Unread:
+        return variable.value
     return evaluate(w, node)
 
 
@@ -89,18 +89,18 @@ def condition(w: Walker, node: ast.expr) -> Expr:
             raise
     result = condition(w, node.values[0])
     for operand in node.values[1:]:
-        result = _lazily(
-            w, operand, result, isinstance(node.op, ast.And), lambda n=operand: condition(w, n)
-        )  # type: ignore[misc]
+        result = _lazily(w, result, operand, both=isinstance(node.op, ast.And))
     return result
 
 
-def _lazily(w: Walker, site: ast.AST, first: Expr, both: bool, second: Callable[[], Expr]) -> Expr:
-    """`first and second()`, or with `both` false, `first or second()`."""
-    goes_on = first if both else opposite(first)
-    result = expr_of(
-        branches.branch(w, site, goes_on, lambda: scalar(second(), bool), lambda: not both)
-    )
+def _lazily(w: Walker, first: Expr, second: ast.expr, *, both: bool) -> Expr:
+    """`first and second`, or with `both` false, `first or second`."""
+
+    def goes_on() -> Any:
+        return scalar(condition(w, second), bool)
+
+    needed = first if both else opposite(first)
+    result = expr_of(branches.branch(w, second, needed, goes_on, lambda: not both))
     if isinstance(result, Sym) and not w.builder.is_fixed(first):  # keep what Facts can use
         return all_of(first, result) if both else any_of(first, result)
     return result
@@ -212,7 +212,8 @@ def _spread(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
 
 
 def arguments(w: Walker, node: ast.Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    args, kwargs = _spread(w, node.args), {}
+    args = _spread(w, node.args)
+    kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(w, keyword.value)
         given = {keyword.arg: value} if keyword.arg else containers.entries_of(w, value)

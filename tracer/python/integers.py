@@ -204,7 +204,7 @@ def divide(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if is_remainder:
         result = compute("remainder", x, y)
         return _number(cast(result, INDEX) if type(b) is int and b < 2**63 else result)
-    fits = TRUE
+    fits: Expr = TRUE
     if x.dtype == INDEX and not (w.ranges.within(y, 0) or w.ranges.within(x, 1 - 2**63)):
         fits = any_of(holds("not_equal", x, -(2**63)), holds("not_equal", y, -1))
     return _number(compute("floor_divide", exactly(w, Wide(x, fits)), y))

@@ -94,11 +94,11 @@ def adopt_all(values: dict[Any, Any]) -> dict[Any, Any]:
 def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     def operation() -> Any:
         named = {name: plain(w, value) for name, value in kwargs.items()}
-        if args and isinstance(args[0], List) and any(function is f for f in _JOINERS):
-            if isinstance(pile := unions.single(w, args[0].value), Pile):
-                if set(named) - {"axis"} or len(args) > 2:
-                    piles.refuse(pile, "joining with these arguments")
-                return piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
+        joins_list = args and isinstance(args[0], List) and any(function is f for f in _JOINERS)
+        if joins_list and isinstance(pile := unions.single(w, args[0].value), Pile):
+            if set(named) - {"axis"} or len(args) > 2:
+                piles.refuse(pile, "joining with these arguments")
+            return piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
         return adopt(arrays.call(function, plain(w, tuple(args)), named))
 
     return branches.for_each_type(w, operation)

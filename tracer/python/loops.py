@@ -1,4 +1,4 @@
-"""Loops. The body is walked until the types of what it carries settle; trip counts do not matter."""
+"""Loops. The body is walked until the types that it carries settle, whatever the trip count."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ class _Native:
 
     def __init__(self, w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
         self.w, self.loop, self.items, self.first = w, loop, items, first
-        self.extent = items and w.builder.simplify(index.sub(items.length, first))
+        self.extent = w.builder.simplify(index.sub(items.length, first)) if items else None
         self.border = Border(w, w.save())
         self.carried: dict[Variable, Carrier] = {}
         self.exported: dict[Variable, Carrier] = {}  # set in each turn, and read only afterwards
@@ -172,7 +172,7 @@ class _Native:
 
     def _start_pile(self, growth: piles.Grows) -> None:
         w = self.w
-        count = self.extent and index.static(self.extent)
+        count = index.static(self.extent) if self.extent else None
         if count is not None and count <= MAX_STATIC_TURNS and not self.loop.may_leave:
             raise Unsupported("a list that grows at run time")  # so it is unrolled instead
         piles.start(w, growth, self.loop.node, self.border)

@@ -17,7 +17,7 @@ from tracer.ir import ops
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, apply, choose, negation
 from tracer.python import builtins, calls, containers, integers, iteration, numbers, operators
 from tracer.python.integers import compute, holds
-from tracer.python.objects import Builtin, is_constant
+from tracer.python.objects import MISSING, Builtin, is_constant
 from tracer.python.walker import Walker
 from tracer.trace import Unsupported
 from tracer.values import scalar
@@ -74,9 +74,11 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
     return numbers.result(w, result, float)
 
 
-def _log(w: Walker, x: Any, *base: Any) -> Any:
-    logs = [_ufunc(math.log, w, value) for value in (x, *base)]
-    return operators.binary(w, operator.truediv, *logs) if base else logs[0]
+def _log(w: Walker, x: Any, base: Any = MISSING) -> Any:
+    natural = _ufunc(math.log, w, x)
+    if base is MISSING:
+        return natural
+    return operators.binary(w, operator.truediv, natural, _ufunc(math.log, w, base))
 
 
 def _test(name: str, w: Walker, x: Any) -> Any:
@@ -88,7 +90,7 @@ def _rounded(op: str, w: Walker, x: Any) -> Any:
 
 
 def _scaled(factor: float, w: Walker, x: Any) -> Any:
-    return operators.binary(w, operator.mul, *_reals(w, (x,)), factor)
+    return operators.binary(w, operator.mul, _reals(w, (x,))[0], factor)
 
 
 def _hypot(w: Walker, first: Any, *rest: Any) -> Any:

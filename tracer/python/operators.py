@@ -52,9 +52,9 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return numbers.binary(w, pure, a, b)
     if (a is None or b is None) and function not in (operator.eq, operator.ne):
         w.fail(TypeError, f"unsupported operand type for {pure.__name__}: 'NoneType'")
-    if real_type(a) is str and not (is_constant(a) and is_constant(b)):
-        if pure is operator.mod or (pure is operator.add and real_type(b) is str):
-            return recipes.defer(w, pure, a, b)
+    makes_text = pure is operator.mod or (pure is operator.add and real_type(b) is str)
+    if makes_text and real_type(a) is str:
+        return recipes.defer(w, pure, a, b)
     if containers.is_sequence(a) or containers.is_sequence(b):
         if (result := _on_sequences(w, function, a, b)) is not NotImplemented:
             return result
@@ -136,9 +136,12 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
             result = calls.call(w, found, (other,), {})
             if result is not NotImplemented:
                 return result
-    if function in (operator.eq, operator.ne) and _never_equal(a, b):
-        if all(real_type(x).__eq__ is object.__eq__ or is_constant(x) for x in (a, b)):
-            return function is operator.ne
+    tests = (
+        attributes.class_attribute(real_type(x), "__eq__") for x in (a, b) if not is_constant(x)
+    )
+    by_identity = all(test is object.__eq__ for test in tests)
+    if function in (operator.eq, operator.ne) and by_identity and _never_equal(a, b):
+        return function is operator.ne
     raise Unsupported(f"{name} on {describe(a)} and {describe(b)}")
 
 
@@ -217,10 +220,12 @@ def contains(w: Walker, container: Any, value: Any) -> Expr:
         return arrays.truth(arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
     if type(container) in (str, bytes):
         return const(w.compute(operator.contains, container, library.constant(w, value)), BOOL)
-    if isinstance(container, Range) and issubclass(real_type(value), library.INTEGERS):
-        if type(container.step) is int and container.step == 1:
-            above = truth(w, binary(w, operator.le, container.start, value))
-            return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
+    is_interval = (
+        isinstance(container, Range) and type(container.step) is int and container.step == 1
+    )
+    if is_interval and issubclass(real_type(value), library.INTEGERS):
+        above = truth(w, binary(w, operator.le, container.start, value))
+        return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
     if type(container) is frozenset:
         container = tuple(sorted(container, key=repr))
     return any_of(*(equal(w, item, value) for item in containers.collect(w, container)))

@@ -120,7 +120,8 @@ def append(w: Walker, pile: Pile, value: Any) -> Pile:
 
 
 def _with_room(w: Walker, pile: Pile, rows: Expr, *, spare: bool) -> Array:
-    old, used = pile.buffer, index_of(pile.used)
+    old: Array = pile.buffer
+    used = index_of(pile.used)
     needed = index.add(used, rows)
 
     def grow() -> Array:

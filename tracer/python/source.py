@@ -15,6 +15,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
@@ -74,8 +75,8 @@ def _versions_of_file(function: FunctionType) -> Iterator[list[str]]:
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Tree]:
-    if code.co_name != "<lambda>" and (tree := _parse_own_lines(code, lines)):
-        yield tree
+    if code.co_name != "<lambda>" and (own := _parse_own_lines(code, lines)):
+        yield own
     for tree in _functions_in("".join(lines)):
         if isinstance(tree, ast.Lambda):
             if code.co_name == "<lambda>" and tree.lineno == code.co_firstlineno:
@@ -116,7 +117,7 @@ def _functions_in(text: str) -> list[Tree]:
 def _mangled(tree: Tree, code: CodeType) -> Tree:
     """Inside `class C`, `__x` means `_C__x`."""
     path = code.co_qualname.split(".")
-    classes = [a for a, b in zip(path, path[1:], strict=False) if "<" not in a and b != "<locals>"]
+    classes = [a for a, b in pairwise(path) if "<" not in a and b != "<locals>"]
     owner = classes[-1].lstrip("_") if classes else ""
 
     def private(root: Tree) -> Iterator[tuple[ast.AST, str]]:

@@ -156,7 +156,7 @@ def run_without_source(w: Walker, function: Function, values: dict[str, Any]) ->
             raise Unsupported(f"the name {name!r} is not defined") from None
 
     loaded = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
-    names = {name: outer(name) for name in loaded} | {"__builtins__": {}}
+    names: dict[str, Any] = {name: outer(name) for name in loaded} | {"__builtins__": {}}
     cells = tuple(types.CellType(outer(name)) for name in code.co_freevars)
     plain = code.replace(
         co_argcount=len(values),
@@ -166,7 +166,10 @@ def run_without_source(w: Walker, function: Function, values: dict[str, Any]) ->
     )
     args = [_stand_in(w, values[name]) for name in code.co_varnames[: len(values)]]
     activation = Activation(
-        ast.Lambda(ast.arguments(), ast.Constant(None)), function, False, w.builder.line
+        ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constant(None)),
+        function,
+        False,
+        w.builder.line,
     )
     w.calls.append(activation)
     w.builder.line = w.builder.line or code.co_firstlineno

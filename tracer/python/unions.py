@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays import Array
-from tracer.ir.expr import FALSE, TRUE, Expr
+from tracer.ir.expr import BOOL, FALSE, TRUE, Apply, Expr, is_op, negation
+from tracer.ir.facts import Facts
 from tracer.python.integers import opposite
 from tracer.python.objects import Conflict, Union, real_type
 from tracer.python.walker import Ambiguous, Unroll, Walker
 from tracer.values import is_number
+
+_MAX_CONNECTIVES = 3
 
 
 def union(choices: Sequence[tuple[Expr, Any]], stand_in: Any = None) -> Any:
@@ -21,10 +24,32 @@ def union(choices: Sequence[tuple[Expr, Any]], stand_in: Any = None) -> Any:
 
 
 def known(w: Walker, condition: Expr) -> bool | None:
-    """Whether a condition holds, by what is known already."""
-    if (answer := w.builder.prove(condition)) is not None:
-        return answer
-    return False if w.builder.prove(opposite(condition)) else None
+    """Whether a condition holds, by what is known already.
+
+    This is asked at each use of a Union, so unlike `prove` it does not look into long expressions.
+    """
+    return _known(w.builder.facts, w.builder.resolve(condition), _MAX_CONNECTIVES)
+
+
+def _known(facts: Facts, condition: Expr, depth: int) -> bool | None:
+    if condition is TRUE or condition in facts.known:
+        return True
+    if condition is FALSE or not condition.args:
+        return False if condition is FALSE or negation(condition) in facts.known else None
+    if is_op(condition, "nonnegative"):
+        return facts.decide(condition)
+    if opposite(condition) in facts.known:
+        return False
+    if not (depth and isinstance(condition, Apply) and condition.args[0].dtype == BOOL):
+        return None
+    answers = [_known(facts, part, depth - 1) for part in condition.args]
+    match condition.op.name:
+        case "logical_not":
+            return None if answers[0] is None else not answers[0]
+        case "logical_and" | "logical_or":
+            decisive = condition.op.name == "logical_or"
+            return decisive if decisive in answers else None if None in answers else not decisive
+    return None
 
 
 def options(w: Walker, value: Any) -> Sequence[tuple[Expr, Any]]:
