@@ -128,9 +128,9 @@ class Stepper:
         for limit in interior.limits:
             slope, bound = index.split(substitute(limit, at.origins), var)
             if slope is index.ONE:
-                low = index.maximum(low, index.sub(0, bound))
+                low = index.maximum(low, index.minimum(index.sub(0, bound), extent))
             else:
-                high = index.minimum(high, index.add(bound, 1))
+                high = index.minimum(high, index.maximum(index.add(bound, 1), 0))
         fits = all_of(
             *[
                 index.at_least(at.nest.extents[v], index.add(at.origins[v], at.size(v)))

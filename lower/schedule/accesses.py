@@ -71,6 +71,8 @@ def is_conditional(s: Realize) -> bool:
 
 def typical(e: Expr) -> int:
     """A guess at an index value, good enough to rank extents and strides."""
+    if isinstance(e, Sym):
+        return e.guess
     if is_op(e, "minimum") or is_op(e, "maximum"):
         return (min if is_op(e, "minimum") else max)(map(typical, e.args))
     if is_op(e, "quotient"):
@@ -124,11 +126,16 @@ def contiguous_axis(address: Expr, axes: Iterable[Sym]) -> Sym | None:
     return next((v for v in axes if stride_along(address, v) == 1), None)
 
 
-def crosses_layouts(s: Realize) -> bool:
-    """Whether arrays that vary along two large axes disagree on which is contiguous."""
+def crossed_axes(s: Realize) -> set[Sym]:
+    """Large axes on which arrays disagree: each runs along both, but is contiguous on its own."""
     axes = large_axes(s)
-    wide = [a for a in accesses(s) if len(a.free.intersection(axes)) > 1]
-    return len({contiguous_axis(a.address, axes) for a in wide} - {None}) > 1
+    spans: dict[Sym | None, frozenset[Sym]] = {}
+    for a in accesses(s) if len(axes) > 1 else ():
+        own = contiguous_axis(a.address, axes)
+        spans[own] = spans.get(own, a.free) | a.free
+    return {
+        a for a in spans if a and any(b in spans[a] and a in spans[b] for b in spans if b is not a)
+    }
 
 
 def shifted_axis(e: Expr, axes: Sequence[Sym]) -> tuple[Sym, Expr] | None:

@@ -15,12 +15,28 @@ from tracer.ir.expr import (
     Read,
     Sym,
     all_of,
+    any_of,
     choose,
     const,
     negation,
     read,
 )
-from tracer.ir.program import RERUN, Allocate, Block, Check, For, If, Let, Realize, Statement
+from tracer.ir.program import (
+    RAISED,
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Exit,
+    For,
+    If,
+    Label,
+    Leave,
+    Let,
+    Realize,
+    Scope,
+    Statement,
+)
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_operands, statements_in
 
@@ -40,7 +56,11 @@ class _Known:
 
 
 def flatten(body: Block, aliases: Aliases) -> Block:
-    """Only Let, Allocate, Realize, For and Checks that rerun the call are left."""
+    """Only Let, Allocate, Realize, For and Check are left.
+
+    A Check exits with RERUN if the original did. Otherwise RAISED marks that only the original
+    loop knows which error to raise, and after which writes.
+    """
     statements = list(statements_in(body))
     if len(statements) > _MAX_STATEMENTS:
         raise NotStraight("it is too long")
@@ -57,53 +77,75 @@ def flatten(body: Block, aliases: Aliases) -> Block:
     return _without_unused_lets(tuple(out), set())
 
 
-def _both(first: Expr, second: Expr) -> Expr:
+def both(first: Expr, second: Expr) -> Expr:
     """`first and second`, where `second` may be evaluated only if `first` holds."""
-    return choose(first, second, FALSE) if second.funcs else all_of(first, second)
+    lazy = second.funcs and first is not TRUE
+    return choose(first, second, FALSE) if lazy else all_of(first, second)
+
+
+def _required_by(s: Statement) -> Expr | None:
+    """The condition without which a statement ends the program in an error."""
+    if isinstance(s, If) and not s.otherwise and s.then and isinstance(end := s.then[-1], Exit):
+        return negation(s.condition) if end.code == RERUN and not effects(s).uses_slots else None
+    return s.condition if isinstance(s, Check) else None
 
 
 class _Flattener:
     def __init__(self, cells: set[Func], aliases: Aliases) -> None:
         self.cells, self.aliases = cells, aliases
         self.known: dict[Expr, _Known] = {}  # by Sym, or by Read of a cell
+        self.leaving: dict[Label, list[Expr]] = {}  # the paths that have left each open Scope
 
     def expand(self, e: Expr) -> Expr:
         def look_up(node: Expr) -> Expr:
             found = self.known.get(node) if isinstance(node, Sym | Read) else None
+            if found is None and isinstance(node, Read) and node.func in self.cells:
+                return const(0, node.dtype)  # never written, so never used
             return found.value if found else node
 
         return rewriter(look_up)(e)
 
+    def _name(self, condition: Expr) -> Sym:
+        self.known[sym := Sym("reached", BOOL)] = _Known(condition, TRUE)
+        return sym
+
     def block(self, block: Block, path: Expr, out: list[Statement]) -> None:
         """`path` is a Sym in `known`, so that it follows snapshots like any other scalar."""
         for s in block:
-            if isinstance(s, Let):
-                self.known[s.sym] = _Known(self.expand(s.value), path)
-            elif isinstance(s, If):
-                self._branch(s, path, out)
-            elif isinstance(s, Allocate):
-                if s.func in self.cells:
-                    self.known[read(s.func)] = _Known(const(0, s.func.dtype), TRUE)
-                elif all(self.expand(e) is e for e in s.func.extents):
-                    out.append(s)
-                else:
-                    raise NotStraight("an array's size changes from turn to turn")
-            elif isinstance(s, Realize):
-                self._realize(s, path, out)
-            elif isinstance(s, For):
-                self._loop(s, path, out)
-            elif isinstance(s, Check) and s.failure.code == RERUN:
-                out.append(
-                    replace(s, condition=choose(*map(self.expand, (path, s.condition)), TRUE))
-                )
-            else:
-                raise NotStraight(f"line {s.line} may leave it, or moves whole arrays")
+            left = {label: len(paths) for label, paths in self.leaving.items()}
+            self._statement(s, path, out)
+            if gone := [p for k, paths in self.leaving.items() for p in paths[left[k] :]]:
+                path = self._name(both(self.expand(path), negation(self.expand(any_of(*gone)))))
+
+    def _statement(self, s: Statement, path: Expr, out: list[Statement]) -> None:
+        if isinstance(s, Let):
+            self.known[s.sym] = _Known(self.expand(s.value), path)
+        elif (condition := _required_by(s)) is not None:
+            holds = choose(self.expand(path), self.expand(condition), TRUE)
+            reruns = isinstance(s, Check) and s.failure.code == RERUN
+            out.append(Check(holds, Exit(RERUN if reruns else RAISED), line=s.line))
+        elif isinstance(s, If):
+            self._branch(s, path, out)
+        elif isinstance(s, Allocate):
+            if any(self.expand(e) is not e for e in s.func.extents):
+                raise NotStraight("an array's size changes from turn to turn")
+            out += [s] * (s.func not in self.cells)
+        elif isinstance(s, Realize):
+            self._realize(s, path, out)
+        elif isinstance(s, For):
+            self._loop(s, path, out)
+        elif isinstance(s, Scope):
+            self.leaving[s.label] = []
+            self.block(s.body, path, out)
+            del self.leaving[s.label]
+        elif isinstance(s, Leave) and s.label in self.leaving:
+            self.leaving[s.label].append(path)
+        else:
+            raise NotStraight(f"line {s.line} may leave it, or moves whole arrays")
 
     def _branch(self, s: If, path: Expr, out: list[Statement]) -> None:
         reached, condition = self.expand(path), self.expand(s.condition)
-        taken, skipped = Sym("taken", BOOL), Sym("skipped", BOOL)
-        self.known[taken] = _Known(_both(reached, condition), TRUE)
-        self.known[skipped] = _Known(_both(reached, negation(condition)), TRUE)
+        taken, skipped = (self._name(both(reached, c)) for c in (condition, negation(condition)))
         self.block(s.then, taken, out)
         self.block(s.otherwise, skipped, out)
 
@@ -112,10 +154,13 @@ class _Flattener:
         (d,) = s.definitions
         if any(r.extent.funcs for r in s.domain):
             raise NotStraight("a slice's length depends on data")
-        where = _both(self.expand(path), d.where)
+        where = both(self.expand(path), d.where)
         if d.func in self.cells:
-            value = choose(where, d.value, self.known[read(d.func)].value)
-            self.known[read(d.func)] = _Known(value, TRUE)
+            # A cell is read only where it has been written, so its first value needs no test.
+            old = self.known.get(read(d.func))
+            value = choose(where, d.value, old.value) if old else d.value
+            guard = path if d.where is TRUE else self._name(where)
+            self.known[read(d.func)] = _Known(value, any_of(old.guard, guard) if old else guard)
         else:
             self._snapshot(effects(s).writes, out)
             out.append(replace(s, definitions=(replace(d, where=where),)))
@@ -125,8 +170,9 @@ class _Flattener:
             raise NotStraight("an inner loop's length depends on data")
         self._snapshot(effects(s).writes, out)
         outside, body = dict(self.known), list[Statement]()
+        labels, self.leaving = self.leaving, {}
         self.block(s.body, path, body)
-        self.known = outside
+        self.known, self.leaving = outside, labels
         out.append(replace(s, extent=extent, body=tuple(body)))
 
     def _snapshot(self, written: frozenset[Func], out: list[Statement]) -> None:
@@ -134,10 +180,9 @@ class _Flattener:
         touched = frozenset().union(*map(self.aliases.of, written))
         for name, known in list(self.known.items()):
             if not touched.isdisjoint(known.value.funcs):
-                zero = const(0, name.dtype)
-                sym = Sym("before", name.dtype)
+                zero, sym = const(0, name.dtype), Sym("before", name.dtype)
                 out.append(Let(sym, choose(self.expand(known.guard), known.value, zero)))
-                self.known[name] = _Known(sym, TRUE)
+                self.known[name] = _Known(sym, known.guard)
 
 
 def _without_unused_lets(block: Block, needed: set[Sym]) -> Block:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from lower.context import Context
-from lower.schedule.accesses import crosses_layouts, is_scatter
+from lower.schedule.accesses import crossed_axes, is_scatter
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
@@ -98,7 +98,7 @@ class _Grouper:
                 raise Refusal(f"line {self.block[blocker].line} has to run between them")
             group = self._bounds(nodes)
             for part in map(self.groups.__getitem__, clusters):
-                if len(group.axes) < len(part.axes) and crosses_layouts(part.anchor.statement):
+                if len(group.axes) < len(part.axes) and crossed_axes(part.anchor.statement):
                     raise Refusal("a transposition needs tiles along both of its axes")
         except Refusal as refusal:
             if not quietly:

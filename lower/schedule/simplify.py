@@ -119,6 +119,8 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
             d = replace(d, index=old.index)
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = _without_combine(d)
+        if d.where.funcs:
+            d = replace(d, value=_given(d.where)(d.value))
         copies_itself = not d.combine and d.value is read(d.func, d.index)
         if d.initial is not None or not (d.where is FALSE or copies_itself):
             definitions.append(d)
@@ -127,13 +129,25 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
 
 def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
     def rule(e: Expr) -> Expr:
-        if isinstance(e, Choose) and e.args[0].funcs and is_harmless(e.args[1:], facts):
-            return where(*e.args)  # a branch on data would be mispredicted
+        if isinstance(e, Choose) and (condition := e.args[0]).funcs:
+            arms = _given(condition)(e.args[1]), e.args[2]
+            # A branch on data would be mispredicted.
+            return (where if is_harmless(arms, facts) else choose)(condition, *arms)
         if is_op(e, "less") or is_op(e, "greater_equal") or is_op(e, "greater"):
             e = _as_index_comparison(e, facts)
         return reduce_strength(facts.simplify_node(e))
 
     return rewriter(rule)
+
+
+def _given(condition: Expr) -> Callable[[Expr], Expr]:
+    """A function that drops the choices that a condition on data, known to hold, has made."""
+
+    def rule(e: Expr) -> Expr:
+        chooses = isinstance(e, Choose) or is_op(e, "where")
+        return e.args[1] if chooses and e.args[0] is condition else e
+
+    return rewriter(rule, lambda e: e is not condition and condition.funcs <= e.funcs)
 
 
 def _as_index_comparison(e: Expr, facts: Facts) -> Expr:

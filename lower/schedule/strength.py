@@ -61,8 +61,9 @@ def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
     one = const(1, e.dtype)
     x = where(ordinary, x, one)
     whole = int(abs(exponent))
-    factors = [_product(x, whole)] * (whole > 0) + [_op("sqrt", x)] * (not exponent.is_integer())
-    value = _op("multiply", *factors) if len(factors) > 1 else factors[0]
+    value = _product(x, whole) if exponent.is_integer() else _op("sqrt", x)
+    if whole and not exponent.is_integer():
+        value = _op("multiply", _product(x, whole), value)
     if exponent < 0:
         value = _op("divide", one, value)
     return where(ordinary, value, choose(ordinary, one, e))

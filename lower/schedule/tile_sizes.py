@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lower.context import Context
-from lower.schedule.accesses import accesses, crosses_layouts, reduced_axes
+from lower.schedule.accesses import accesses, crossed_axes, reduced_axes
 from lower.schedule.cost import point_cost
 from lower.schedule.nests import Nest
 from tracer.ir import index
@@ -60,20 +60,13 @@ def _least_size(nests: Sequence[Nest], var: Sym) -> int:
         size = max(size, (high - low) * _ROWS_PER_HALO)
         if any(var in reduced_axes(s, d) and _keeps_an_axis(d.index) for d in s.definitions):
             size = max(size, _ROWS_PER_PARTIAL)
-        if crosses_layouts(s) and var in _contiguous(nest):
+        if var in crossed_axes(s):
             size = max(size, _TRANSPOSED_ROWS)
     return size
 
 
 def _keeps_an_axis(point: tuple[Expr, ...]) -> bool:
     return any(e.free for e in point)
-
-
-def _contiguous(nest: Nest) -> set[Sym]:
-    s = nest.statement
-    return {
-        r.var for r in s.domain for a in accesses(s) if index.slope(a.address, r.var) is index.ONE
-    }
 
 
 def _volume(nests: Sequence[Nest], axes: Sequence[Sym], context: Context) -> Expr:
@@ -86,7 +79,7 @@ def _volume(nests: Sequence[Nest], axes: Sequence[Sym], context: Context) -> Exp
     if len(nests) == 1:
         cost = point_cost(nests[0].statement)
         points = max(_TILE_WORK // cost, _MIN_POINTS)
-        if crosses_layouts(nests[0].statement):
+        if crossed_axes(nests[0].statement):
             points = max(points, 4 * _TRANSPOSED_ROWS**2)
         return index.quotient(points, per_point(nests[0], 1))
     # What one nest leaves for the next has to stay in the cache.

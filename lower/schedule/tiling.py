@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from lower.schedule.accesses import stride_order
+from lower.schedule.accesses import TYPICAL, stride_order, typical
 from lower.schedule.bounds import NO_HALO, Halo
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Read, Sym, read
@@ -34,21 +34,21 @@ class Tiling:
     line: int
     before: list[Statement] = field(default_factory=list)
     inside: list[Statement] = field(default_factory=list)
-    turn: Sym = field(default_factory=lambda: Sym("tile"))
+    turn: Sym = field(default_factory=lambda: Sym("tile", guess=0))
     turns: Expr = index.ONE
     _named: dict[Expr, Sym] = field(default_factory=dict)
 
-    def _bind(self, name: str, value: Expr, out: list[Statement]) -> Expr:
+    def _bind(self, name: str, value: Expr, out: list[Statement], guess: int) -> Expr:
         if value.args and value not in self._named:
-            self._named[value] = Sym(name)
+            self._named[value] = Sym(name, guess=guess)
             out.append(Let(self._named[value], value, line=self.line))
         return self._named.get(value, value)
 
     def ahead(self, name: str, value: Expr) -> Expr:
-        return self._bind(name, value, self.before)
+        return self._bind(name, value, self.before, TYPICAL)
 
-    def per_tile(self, name: str, value: Expr) -> Expr:
-        return self._bind(name, value, self.inside)
+    def per_tile(self, name: str, value: Expr, guess: int = 0) -> Expr:
+        return self._bind(name, value, self.inside, guess)
 
     def clamped(self, extent: Expr) -> Expr:
         return self.facts.simplify(index.maximum(extent, 0))
@@ -76,7 +76,7 @@ class Tiling:
                 start = index.maximum(start, 0) if low < 0 else start
                 stop = index.minimum(index.add(cut.start, cut.size, high), r.extent)
                 shifts[r.var] = index.add(r.var, start)
-                r = Range(r.var, self.per_tile("length", index.sub(stop, start)))
+                r = Range(r.var, self.per_tile("length", index.sub(stop, start), typical(r.extent)))
             domain.append(r)
         moved = map_operands(replace(s, domain=()), substituter(shifts))
         return replace(moved, domain=tuple(domain))

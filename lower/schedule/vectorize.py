@@ -13,7 +13,7 @@ from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, facts_after, inside_out
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
-from lower.schedule.flatten import NotStraight, flatten
+from lower.schedule.flatten import NotStraight, both, flatten
 from tracer.ir import index, ops
 from tracer.ir.expr import (
     BOOL,
@@ -27,17 +27,23 @@ from tracer.ir.expr import (
     Sym,
     apply,
     choose,
+    const,
+    is_op,
     negation,
     read,
 )
 from tracer.ir.facts import Facts
-from tracer.ir.ops import OPS
+from tracer.ir.ops import OPS, Op
 from tracer.ir.program import (
+    RAISED,
+    RERUN,
     Allocate,
     Block,
     Check,
     Definition,
+    Exit,
     For,
+    If,
     Let,
     Program,
     Range,
@@ -46,6 +52,8 @@ from tracer.ir.program import (
 )
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_blocks, map_operands, statements_in
+
+_MAX_ERRORS = 3  # each keeps a copy of the loop
 
 
 def vectorize_loops(program: Program, context: Context) -> Program:
@@ -68,13 +76,35 @@ def vectorize_loops(program: Program, context: Context) -> Program:
     return inside_out(program, change)
 
 
-def _as_axis(loop: For, facts: Facts, aliases: Aliases) -> Block:
-    loop = replace(loop, body=flatten(loop.body, aliases))
+def _as_axis(original: For, facts: Facts, aliases: Aliases) -> Block:
+    loop = replace(original, body=flatten(original.body, aliases))
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
     _require_bounded_growth(loop)
     length = facts.simplify(index.maximum(loop.extent, 0))
-    return _Widener(Range(loop.var, length)).block(loop.body)
+    return _with_errors_from(original, _Widener(Range(loop.var, length)).block(loop.body))
+
+
+def _raises(s: Statement) -> bool:
+    return isinstance(s, Check) and s.failure.code == RAISED
+
+
+def _with_errors_from(original: For, widened: Block) -> Block:
+    """Test all turns before anything is written; if one would fail, the loop itself runs."""
+    if not any(map(_raises, statements_in(widened))):
+        return widened
+    last = max(k for k, s in enumerate(widened) if any(map(_raises, statements_in((s,)))))
+    head, inner = widened[: last + 1], bound_in(widened)
+    nested = any(_raises(t) for s in head if isinstance(s, For) for t in statements_in(s.body))
+    if nested or any(effects(s).writes - inner for s in head):
+        raise NotStraight("a turn may raise an error after it has written")
+    if sum(map(_raises, head)) > _MAX_ERRORS:
+        raise NotStraight("a turn may raise errors in too many places")
+    ending = (original, Exit(RERUN))  # the loop is sure to exit first
+    return tuple(
+        If(negation(s.condition), ending, line=s.line) if isinstance(s, Check) and _raises(s) else s
+        for s in widened
+    )
 
 
 def _with_reduction(loop: For, func: Func, aliases: Aliases) -> For:
@@ -91,32 +121,42 @@ def _with_reduction(loop: For, func: Func, aliases: Aliases) -> For:
 
 
 def _as_accumulation(d: Definition) -> Definition | None:
-    element, value, where = read(d.func, d.index), d.value, d.where
     if d.combine:
         return d if d.initial is None and (d.in_order or d.func.dtype.kind in "biu") else None
-    while isinstance(value, Choose) and (element in value.args[1:] or _repeats_itself(value)):
-        condition, then, otherwise = value.args
-        if element in (then, otherwise):
-            condition, value = (
-                (condition, then) if otherwise is element else (negation(condition), otherwise)
-            )
-            where = choose(where, condition, FALSE) if where is not TRUE else condition
-        else:
-            # The two arms of an `if`, in the form that `flatten` gives them.
-            value = choose(condition, then, otherwise.args[1])
-    if not isinstance(value, Apply) or element not in value.args:
-        return None
-    op, term = value.op, value.args[value.args[0] is element]
-    if op.name == "subtract" and value.args[0] is element:
-        op, term = OPS["add"], apply(OPS["negative"], (term,), term.dtype)
-    if op not in ops.COMBINERS or term.dtype != d.func.dtype:
-        return None
-    return replace(d, value=term, combine=op, where=where, in_order=d.func.dtype.kind in "fc")
+    element, combiners = read(d.func, d.index), set[Op | None]()
 
+    def step(value: Expr) -> tuple[Expr, Expr]:
+        """Whether the element changes, and the term that it is combined with if so."""
+        if value is element:
+            return FALSE, const(0, value.dtype)
+        if isinstance(value, Choose):
+            (if_then, then), (if_not, otherwise) = map(step, value.args[1:])
+            test = value.args[0]
+            if FALSE in (if_then, if_not):
+                test, changes, term = (
+                    (test, if_then, then)
+                    if if_not is FALSE
+                    else (negation(test), if_not, otherwise)
+                )
+                return both(test, changes), term
+            return choose(test, if_then, if_not), choose(test, then, otherwise)
+        if is_op(value, "subtract") and value.args[0] is element:
+            combiners.add(OPS["add"])
+            return TRUE, apply(OPS["negative"], value.args[1:], value.dtype)
+        if isinstance(value, Apply) and value.op in ops.COMBINERS and element in value.args:
+            term = value.args[value.args[0] is element]
+            combiners.add(value.op if term.dtype == value.dtype else None)
+            return TRUE, term
+        combiners.add(None)
+        return TRUE, value
 
-def _repeats_itself(e: Choose) -> bool:
-    other = e.args[2]
-    return isinstance(other, Choose) and other.args[0] is negation(e.args[0])
+    changes, term = step(d.value)
+    if len(combiners) != 1 or None in combiners:
+        return None
+    in_order = d.func.dtype.kind in "fc"
+    return Definition(
+        d.func, d.index, term, combiners.pop(), both(d.where, changes), None, in_order
+    )
 
 
 def _require_bounded_growth(loop: For) -> None:

@@ -29,13 +29,14 @@ def _name_versions(block: Block, place: Place) -> Block:
     written: set[Func] = set()
     # How many pieces define a Func so far; listed only while no other statement has used it.
     pieces: dict[Func, int] = {}
-    private = place.private(block)
+    # An array that is handed over, or that a loop fills, is best written part by part.
+    filled = [effects(s).writes for s in block if not isinstance(s, Realize)]
+    assembled = place.private(block).difference(*filled)
     for s in block:
         used = effects(s)
         if isinstance(s, Allocate) and s.func not in place.used_later:
             unshared.add(s.func)
-            # An array that is put together from parts and handed over is best written part by part.
-            pieces |= {s.func: 0} if s.func in private else {}
+            pieces |= {s.func: 0} if s.func in assembled else {}
         unshared -= used.exposes
         func = s.definitions[0].func if isinstance(s, Realize) and len(s.definitions) == 1 else None
         count = pieces.get(func, _MAX_PIECES) if func else 0

@@ -62,10 +62,11 @@ class Const(Expr):
 class Sym(Expr):
     """A name that is bound once: a parameter, a Let, a loop counter or an axis of a domain."""
 
-    __slots__ = ("name",)
+    __slots__ = ("guess", "name")
 
-    def __init__(self, name: str, dtype: DType = INDEX) -> None:
+    def __init__(self, name: str, dtype: DType = INDEX, *, guess: int = 1000) -> None:
         super().__init__(dtype)
+        self.guess = guess  # a typical value, which steers heuristics and never a result
         self.name = name  # for reports only; it need not be unique
         self.free = frozenset((self,))
 

@@ -39,7 +39,7 @@ class Facts:
         for condition in new:
             if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
                 condition = index.less(condition.args[0].args[0], 0)
-            if condition not in known and is_op(condition, "nonnegative"):
+            if condition not in known and is_op(condition, "nonnegative") and condition.free:
                 atom = _last_bound(condition.args[0])
                 slope, rest = index.split(condition.args[0], atom)
                 if (sign := index.static(slope)) in (1, -1):
@@ -84,8 +84,8 @@ class Facts:
         return e
 
     def _nonnegative(self, e: Expr, depth: int) -> bool:
-        if (value := index.static(e)) is not None:
-            return value >= 0
+        if not any(atoms for atoms, _ in index.terms_of(e)):
+            return all(value >= 0 for _, value in index.terms_of(e))
         if e not in self._proofs and depth > 0:
             self._proofs[e] = False  # a proof may not rest on itself
             self._proofs[e] = self._eliminate(e, depth - 1)

@@ -76,7 +76,7 @@ def from_terms(terms: Terms) -> Expr:
         return ZERO
     if len(kept) == 1:
         atoms, coefficient = kept[0]
-        if not atoms:
+        if not atoms and -(2**63) <= coefficient < 2**63:  # a larger one stays exact, for proofs
             return _constant(coefficient)
         if len(atoms) == 1 and coefficient == 1:
             return atoms[0]
@@ -165,7 +165,8 @@ def ceil_quotient(a: Index, b: Index) -> Expr:
 
 
 def _extreme(name: str, a: Expr, b: Expr) -> Expr:
-    gap = static(sub(a, b))
+    x, y = static(a), static(b)
+    gap = static(sub(a, b)) if x is None or y is None else x - y  # two data values may be far apart
     if gap is not None:
         return a if (gap >= 0) == (name == "maximum") else b
     for one, other in ((a, b), (b, a)):
