@@ -8,7 +8,7 @@ from accel import kernel
 from bench.suite import WORKLOADS
 from tests.support import assert_same
 
-SMALL, LARGER = 0.01, 0.03
+SMALL, LARGER = 0.025, 0.04  # no extent that grows is so short that it would be specialised on
 
 
 def outcome(function, args):
@@ -16,7 +16,7 @@ def outcome(function, args):
     return function(*args), args
 
 
-@pytest.mark.filterwarnings("error")  # a fault in the compiler would fall back with a warning
+@pytest.mark.filterwarnings("error::accel.FallbackWarning")
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload_matches_numpy_cold_and_warm_at_two_sizes(name, cache_dir):
     workload = WORKLOADS[name]

@@ -1,5 +1,7 @@
 """Turns a case into a test: `case(kernel)` must give what `case(lambda f: f)` gives."""
 
+import pytest
+
 import accel
 from tests.support import assert_same
 
@@ -14,6 +16,7 @@ def may_fall_back(case):
 
 
 def _as_test(case, compiled):
+    @pytest.mark.filterwarnings("error:.*the compiler failed:accel.FallbackWarning")
     def test():
         kernels = []
 
