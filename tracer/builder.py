@@ -122,8 +122,8 @@ class Builder(Knowledge):
         # Positions that are read twice, as in `a[p[i] : p[i + 1]]`, should give equal extents.
         is_position = isinstance(value, Read) and value.args and value.dtype.kind in "iu"
         if is_position and ("let", value) in self.memo:
-            known: Sym
-            known, frame, clock = self.memo["let", value]
+            earlier: tuple[Sym, Frame, int] = self.memo["let", value]
+            known, frame, clock = earlier
             if frame.is_open and self.unchanged_since(value, clock):
                 return known
         sym = Sym(name, value.dtype)

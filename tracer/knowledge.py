@@ -47,7 +47,9 @@ class Knowledge:
         self.replaced: dict[Sym, Expr] = {}  # parameters that equal an expression of the others
         self.resolve: Callable[[Expr], Expr] = substituter({})
         self.elastic: set[Expr] = set()  # run-time extents that are meant to be 1 at times
+        self.tallies: set[Expr] = set()  # extents that count the true elements of a mask
         self._required: list[Expr] = []
+        self._demanded: list[Expr] = []
         self._assumed: list[Expr] = []
         self._hints: dict[Expr, Any] = {}
         self._hinted: set[Sym] = set()
@@ -69,6 +71,8 @@ class Knowledge:
         if not self.is_fixed(e):
             return None
         hints = self._hints
+        if e in hints:
+            return hints[e]
         for node in postorder((e,), lambda node: node not in hints):
             hints[node] = _evaluate(node, [hints[a] for a in node.args])
         return hints[e]
@@ -85,6 +89,8 @@ class Knowledge:
     def at_most_one(self, extent: Expr) -> bool:
         """Whether an axis is known to have no second element, so that it broadcasts."""
         extent = self.resolve(extent)
+        if self.is_fixed(extent) and (self.hint(extent) or 0) > 1:
+            return False
         nested = any(atom.args for atom in extent.args) or isinstance(extent, Apply)
         return self.facts.at_least(1, self.facts.simplify(extent) if nested else extent)
 
@@ -119,6 +125,10 @@ class Knowledge:
         parts = [part for c in conditions for part in conjuncts(self.resolve(c))]
         self._required += parts
         self.facts = self.facts.assuming(*parts)
+
+    def demand(self, condition: Expr) -> None:
+        """Like `require`, for a condition from which nothing needs to be proved."""
+        self._demanded.append(condition)
 
     def assume(self, *conditions: Expr) -> None:
         """Take conditions as true for the rest of the current block."""
@@ -171,8 +181,9 @@ class Knowledge:
         return value.item()
 
     def requirements(self) -> tuple[Expr, ...]:
+        asked = map(self.resolve, (*self._required, *self._demanded))
         equalities = [index.equal(sym, value) for sym, value in self.replaced.items()]
-        parts = (p for c in (*map(self.resolve, self._required), *equalities) for p in conjuncts(c))
+        parts = (p for c in (*asked, *equalities) for p in conjuncts(c))
         return tuple(dict.fromkeys(parts))
 
     def _mark(self) -> tuple[Facts, int, int, int]:
@@ -189,9 +200,11 @@ class Knowledge:
 
     def _replace(self, sym: Sym, value: Expr) -> None:
         change = substituter({sym: value})
+        moved = {sym, *(old for old, e in self.replaced.items() if sym in e.free)}
         self.replaced = {old: change(e) for old, e in self.replaced.items()} | {sym: value}
         self.resolve = substituter(self.replaced)
-        self._restate()
+        stale = [c for c in (*self._required, *self._assumed) if not moved.isdisjoint(c.free)]
+        self.facts = self.facts.assuming(*(c for c in map(self.resolve, stale) if c is not FALSE))
 
     def _restate(self) -> None:
         known = map(self.resolve, (*self._required, *self._assumed))

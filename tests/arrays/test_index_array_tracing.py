@@ -18,7 +18,7 @@ from tests.arrays.snippets import assert_agrees, assert_raises_alike, cases
     x.take(i), np.take(F, j, axis=1), np.take(A, 7)
     x[i] = w[:5]; y[i] += 1; A[i, j] = h; B[:, j] = column; None
     T[i, :, j] = Q[:, :4]; F[[0, 1]] = w; i8[i] = s64; None
-    i[i] = j; x[j] = x[:5]; None
+    i[i.copy()] = j; x[j] = x[:5]; None
     np.add.at(x, i, 1); np.add.at(A, (i, j), w[:5]); np.subtract.at(y, j, h); None
     np.maximum.at(B, i, w); np.add.at(u8, i, 200); None
     np.add.at(x32, i, 0.1); np.divide.at(x, i, 2); np.negative.at(y, j); None
@@ -37,6 +37,7 @@ from tests.arrays.snippets import assert_agrees, assert_raises_alike, cases
     F[:, w > 0] = column; T[:, M] += 1; odd[m] = one; None
     x[x > 0] = np.sqrt(x[x > 0]); A[M] = np.arange(M.sum()); None
     y[m] = y[m][::-1]; B[column[:, 0] > 0] = w; None
+    y += 1; w[:] = odd[odd == 9]; y * odd[odd == 9], x[x > -99] + y
     a = x[m]; x[:] = 0; m[:] = False; a + 1
     a = x[m]; m[:] = m[::-1]; y[m] = a; a * x[m]
     a = x[x > 0]; x[:] = x[::-1]; y[x > 0] = a; None

@@ -59,6 +59,7 @@ def arguments(seed, names):
     x[np.arange(k)], A[np.arange(len(A)), n]
     A[A > 0], A[:, x > 0].sum(1), T[A > 0].sum(), np.argwhere(T)
     A[A > 0] *= 2; T[:, x > 0] = y; x[x < 0] = y[:k]; None
+    A += 1; x[x > 2] + y[:k], y[y > 0]
     np.arange(k, n), np.arange(n, k, -2), np.arange(0, n, 0.75), np.zeros((k, 2))
     np.add.accumulate(A[:, k:], 1), np.subtract.reduce(x[:n])
 """)
@@ -72,6 +73,8 @@ def test_accepted_calls_agree_with_numpy(snippet):
                 want = f(*plain)
         except ERRORS as error:
             want = error
+        except DeprecationWarning:  # older versions let a bad index pass if the result is empty
+            continue
         try:
             traced = next((t for t in traces if accepts(t, *arguments(seed, names))), None)
             if traced is None:

@@ -68,6 +68,8 @@ from tests.support import interpret
     np.concatenate((F, F)), np.concatenate((i8, x32, [1]))
     np.concatenate((A, F), axis=None), np.concatenate(T, axis=-1)
     np.concatenate((w, w), out=x), np.concatenate((hollow, A))
+    np.concatenate([F[:, None], F[:, None]], 1), np.concatenate((P, P[:1])), np.concatenate((F, A))
+    np.concatenate([F[None]] * 2), np.concatenate([F[..., None]] * 2, 2)
     np.roll(x, 1), np.roll(x, -14), np.roll(x, k), np.roll(x, n)
     np.roll(x, i[2]), np.roll(none, 2), np.roll(x, 0), np.roll(one, 3)
     np.roll(F, 2), np.roll(F, 1, 0), np.roll(T, (1, -2), (0, 2))

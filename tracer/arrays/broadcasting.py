@@ -52,7 +52,11 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
 def _stretches(extent: Expr, wanted: Expr, error: type[Exception], both_ways: bool = True) -> bool:
     """Whether an axis can be made to serve all of `wanted`, by repeating its one element."""
     builder = current()
+    if extent in builder.tallies and builder.is_fixed(wanted):  # as in `y * x[x == x.max()]`
+        builder.elastic.add(extent)
     if extent in builder.elastic:
+        if both_ways and builder.is_fixed(wanted):
+            builder.decide(index.equal(wanted, 1))
         valid = any_of(index.equal(extent, 1), index.equal(extent, wanted))
         builder.check(valid, calling(_mismatch, error, extent, wanted, both_ways))
         return True

@@ -59,7 +59,7 @@ def input_array(source: Source, value: np.ndarray[Any, Any], name: str = "a") ->
 
 
 def _fixed(sym: Sym, value: Expr) -> Expr:
-    current().require(index.equal(sym, value))
+    current().demand(index.equal(sym, value))
     return value
 
 
@@ -71,7 +71,7 @@ def _extent(sizes: tuple[Sym, ...], dim: int, value: np.ndarray[Any, Any]) -> Ex
     if value.ndim >= 2 and key not in history.varied:
         if extent > SMALL_EXTENT or value.size < LARGE_SIZE:
             small_array = index.less(index.mul(*sizes), LARGE_SIZE)
-            builder.require(any_of(index.less(SMALL_EXTENT, sym), small_array))
+            builder.demand(any_of(index.less(SMALL_EXTENT, sym), small_array))
         elif history.seen.setdefault(key, extent) == extent:
             return _fixed(sym, index.of(extent))
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from tracer.arrays.arguments import as_array, items_of, result_type, same_extents, to_axis, to_dtype
 from tracer.arrays.array import Array, define, empty
 from tracer.arrays.elements import ask_numpy, cast_element
-from tracer.arrays.layout import order_like, result_order
+from tracer.arrays.layout import joined_order, order_like
 from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened, reshaped
@@ -46,7 +46,7 @@ def concatenate(
         same_extents(mine, theirs, "all dimensions except for the concatenation axis must match")
     extents = list(first.extents)
     extents[axis] = index.add(*(piece.extents[axis] for piece in pieces))
-    result = empty("concatenate", dtype, extents, result_order(pieces, first.ndim))
+    result = empty("concatenate", dtype, extents, joined_order(pieces))
     start, axes = ZERO, AXES[: first.ndim]
     for piece in pieces:
         place = window(result, axis, start, piece.extents[axis])

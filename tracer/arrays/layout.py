@@ -43,6 +43,13 @@ def result_order(operands: Sequence[Any], ndim: int) -> list[int]:
     return order_of_ranks([moving_ranks(a, ndim) for a in operands if isinstance(a, Array)], ndim)
 
 
+def joined_order(pieces: Sequence[Array]) -> list[int]:
+    """The order of a concatenation. NumPy sorts from the outermost axis here."""
+    ndim = pieces[0].ndim
+    flipped = [[-rank for rank in reversed(moving_ranks(piece, ndim))] for piece in pieces]
+    return [ndim - 1 - dim for dim in reversed(order_of_ranks(flipped, ndim))]
+
+
 def memory_order(array: Array) -> list[int]:
     return result_order([array], array.ndim)
 

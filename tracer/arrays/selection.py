@@ -42,6 +42,7 @@ class Mask:
                 builder.store(total, ZERO)
                 builder.realize(self.extents, total, (), cast(self.at(0), INDEX), ops.OPS["add"])
                 self._count = index.maximum(builder.load(total), 0)
+            builder.tallies.add(self._count)
         return self._count
 
     @property
