@@ -24,6 +24,7 @@ from tracer.python.objects import (
     Partial,
     Range,
     Union,
+    Unread,
     describe,
     is_constant,
     is_named_tuple,
@@ -33,7 +34,7 @@ from tracer.python.objects import (
 )
 from tracer.python.outside import is_foreign
 from tracer.python.walker import Walker
-from tracer.trace import Attribute, Is, Item, Lacks, Unsupported
+from tracer.trace import Attribute, Is, Item, Lacks, SameObject, Unsupported
 from tracer.values import Traced, is_number, scalar
 
 _FIELD = type(collections.namedtuple("_", "x").x)  # type: ignore[attr-defined]
@@ -42,7 +43,7 @@ _INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorT
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Super:
     after: type
     receiver: Any
@@ -228,8 +229,17 @@ def _of_outside(w: Walker, base: Outside, name: str) -> Any:
         is_data = is_own or type(found) in (types.MemberDescriptorType, _FIELD)
         if type(found) is not types.MemberDescriptorType or hasattr(real, name):
             varying = (base.varying or not isinstance(real, tuple)) if is_data else False
-            return w.outside.attribute(base, name, varying or type(found) is types.FunctionType)
+            return _with_receiver(w, w.outside.attribute(base, name, varying), base)
     raise Unsupported(f"{kind.__name__}.{name} cannot be traced")
+
+
+def _with_receiver(w: Walker, found: Any, base: Outside) -> Any:
+    """Let an object's own method reach it by the path that is guarded already."""
+    receiver = found.args[0] if isinstance(found, Partial) and found.args else None
+    if not (isinstance(receiver, Unread) and receiver.value is base.value):
+        return found
+    w.outside.guard(SameObject, base.source, receiver.source, True)
+    return Partial(found.function, (base,), {}, found.type, found.source)
 
 
 def special_method(w: Walker, value: Any, name: str) -> Any:

@@ -44,7 +44,7 @@ def always(variable: Variable) -> bool:
     return True
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Path:
     """One way of reaching a join."""
 

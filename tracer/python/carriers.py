@@ -6,7 +6,6 @@ Parts, which are plain scalars, and ArrayVariables. Values of different types be
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -53,7 +52,7 @@ class Mismatch(Unsupported):
     """No Carrier can hold these values."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Part:
     name: str
     dtype: DType
@@ -64,7 +63,7 @@ Flat: TypeAlias = dict[Any, Any]  # Parts to Exprs, and ArrayVariables to Arrays
 Getter: TypeAlias = Callable[[Part], Expr]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Border:
     """The edge of a branch or loop. What was bound inside is out of scope beyond it."""
 
@@ -269,7 +268,7 @@ class _NumberLane:
             return True
         if self.kind not in (int, float) or type(self.only) is not self.kind or dtype.kind == "b":
             return False
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             try:
                 back = dtype.type(self.only).item()
             except (OverflowError, ValueError):
@@ -340,7 +339,7 @@ class _ArrayLane:
         return self.variable.load() if self.variable else self.only
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _Held:
     variable: ArrayVariable
     ndim: int

@@ -15,6 +15,7 @@ from tracer.ir import index
 from tracer.python import (
     attributes,
     branches,
+    integers,
     iteration,
     library,
     operators,
@@ -46,6 +47,7 @@ from tracer.values import (
     static_int,
 )
 
+_SHORT_LIST = 8  # a longer `[0] * n` is kept in memory, so that `n` and positions in it may vary
 _MAPPINGS = (dict, collections.OrderedDict)
 
 
@@ -93,10 +95,16 @@ def like(sequence: Any, items: Sequence[Any]) -> Any:
     return List("list", tuple(items)) if is_list(sequence) else tuple(items)
 
 
-def repeated(items: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+def repeated(w: Walker, sequence: Any, count: Any) -> Any:
+    items, count = items_of(w, sequence), integers.settled(w, count)
+    if is_list(sequence) and len(items) == 1 and is_number(items[0]) and w.site not in w.unrolled:
+        known = w.builder.hint(index_of(count))
+        if known is None or known > _SHORT_LIST:
+            return List("list", piles.filled(w, items[0], index_of(count)))
+    count = static_int(count)
     if len(items) * count > MAX_UNROLL:
         raise Unsupported(f"a list of more than {MAX_UNROLL} items; make it an array")
-    return items * count
+    return like(sequence, items * count)
 
 
 def collect(w: Walker, iterable: Any) -> tuple[Any, ...]:
@@ -171,9 +179,9 @@ def _get_item(w: Walker, base: Any, key: Any) -> Any:
 
 def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
     if isinstance(sequence, List) and isinstance(pile := contents(w, sequence), Pile):
-        if not is_number(key):
-            piles.refuse(pile, "slicing")
-        return piles.item_at(w, pile, key)
+        if type(key) is slice:
+            return List("list", piles.sliced(w, pile, key))
+        return piles.item_at(w, pile, python_int(index_of(key)))
     if type(key) is slice:
         return like(
             sequence, w.compute(operator.getitem, items_of(w, sequence), _static_slice(key))
@@ -243,6 +251,8 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     elif isinstance(base, Dict):
         has_key(w, base, key)
         w.trail.assign(base, contents(w, base) | {library.constant(w, key): value})
+    elif isinstance(base, List) and isinstance(pile := contents(w, base), Pile):
+        piles.set_item(w, pile, _subscript(w, key), value)
     elif isinstance(base, List):
         items, key = list(items_of(w, base)), _subscript(w, key)
         if type(key) is slice:
@@ -288,6 +298,23 @@ def append(w: Walker, target: Any, item: Any) -> None:
             w.trail.assign(target, (*held, item))
 
     branches.for_each_type(w, operation)
+
+
+def _pop(w: Walker, target: Any, *position: Any) -> Any:
+    _own(target)
+    held = contents(w, target)
+    if isinstance(held, Pile) and not position:
+        rest, item = piles.pop(w, held)
+        w.trail.assign(target, rest)
+        return item
+    if held and not position and w.loops and w.loops[-1].knows(target):
+        raise piles.Grows(target, held[-1])
+    return _edit(list.pop)(w, target, *position)
+
+
+def _reverse(w: Walker, target: Any) -> None:
+    _own(target)
+    w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
 
 
 def extend(w: Walker, target: Any, iterable: Any) -> None:
@@ -350,9 +377,11 @@ SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {"index": _index, "count": _co
 LIST_METHODS: dict[str, Callable[..., Any]] = {
     **SEQUENCE_METHODS,
     "append": append,
+    "pop": _pop,
     "extend": extend,
-    "copy": lambda w, target: like(target, items_of(w, target)),
-    **{name: _edit(getattr(list, name)) for name in ("insert", "pop", "reverse", "clear")},
+    "copy": lambda w, target: get_item(w, target, slice(None)),
+    "reverse": _reverse,
+    **{name: _edit(getattr(list, name)) for name in ("insert", "clear")},
 }
 DICT_METHODS: dict[str, Callable[..., Any]] = {
     "get": _get,

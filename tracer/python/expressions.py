@@ -142,6 +142,7 @@ def _binary(w: Walker, node: ast.BinOp) -> Any:
     value = evaluate(w, chain[-1].left)
     for link in reversed(chain):
         right = evaluate(w, link.right)
+        w.site = link
         try:
             value = operators.binary(w, BINARY[type(link.op)], value, right)
         except Unsupported as error:

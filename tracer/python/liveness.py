@@ -16,7 +16,7 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NONE: Names = frozenset()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Usage:
     """What a function does with its names."""
 
@@ -32,7 +32,7 @@ class Usage:
         return name in among or name in self.captured
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LoopBody:
     bound: Names
     rebound: Names  # other than by `x += ...`, which leaves an array the same object

@@ -31,7 +31,7 @@ _MAX_PEELS = 2
 _MAX_WALKS = 16
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loop:
     node: ast.AST
     turn: Callable[[Any], None]  # walks the body on one item
@@ -115,7 +115,7 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
         loop.turn(items.item(position))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Walk:
     """What one walk of the body left behind."""
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 MISSING: Any = object()  # no such attribute, or no such argument
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Unread:
     """An object from outside that nothing has looked at yet, so that it has no guard."""
 
@@ -39,7 +39,7 @@ class Unread:
     name: str = "p"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Outside:
     """An object from outside whose type is guarded. Its parts are guarded as they are read."""
 
@@ -48,7 +48,7 @@ class Outside:
     varying: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Function:
     """A Python function from outside, whose code is guarded."""
 
@@ -57,7 +57,7 @@ class Function:
     pinned: bool  # later calls have this very function, not just one with the same code
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Closure:
     """A function that the walked code defined."""
 
@@ -67,7 +67,7 @@ class Closure:
     born: int = field(default_factory=now)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Partial:
     """A callable with some arguments given: a bound method or a `functools.partial`."""
 
@@ -78,7 +78,7 @@ class Partial:
     source: Source | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Builtin:
     """A function of the walker's own. It takes the Walker first."""
 
@@ -107,7 +107,7 @@ class Instance(Variable):
         self.type = kind
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class PileForm:
     """What all the items of a Pile have in common."""
 
@@ -117,10 +117,11 @@ class PileForm:
     ragged: bool  # the items differ in length, so they lie end to end along the first axis
     type: type | None  # None if it differs among them
     least: int  # with fewer items than this, NumPy would not give them that dtype and shape
-    type_used: bool = False
+    type_used: bool = False  # some code counts on `type`
+    shrinks: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Pile:
     """The contents of a list that grows in a run-time loop."""
 
@@ -130,14 +131,14 @@ class Pile:
     used: Any  # of the buffer's rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Range:
     start: Any
     stop: Any
     step: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Indexed:
     """Something to iterate over whose items can be found by position."""
 
@@ -148,7 +149,7 @@ class Indexed:
     spent: Variable | None = None  # for an iterator, which can be used once
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Product:
     """`itertools.product`, which is walked as a nest of loops."""
 
@@ -156,7 +157,7 @@ class Product:
     spent: Variable = field(default_factory=lambda: Variable("product", False))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Generator:
     """A generator expression. It runs when it is consumed."""
 
@@ -166,7 +167,7 @@ class Generator:
     spent: Variable = field(default_factory=lambda: Variable("generator", False))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Deferred:
     """A string or an exception that is only built if it leaves the program."""
 
@@ -175,7 +176,7 @@ class Deferred:
     type: type = str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Wide:
     """A Python int that may need more than 64 bits. A mask can still make it exact."""
 
@@ -183,7 +184,7 @@ class Wide:
     exact: Expr  # whether they are the whole value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Union:
     """A value whose type depends on the path taken. Exactly one option's condition holds."""
 
@@ -191,7 +192,7 @@ class Union:
     stand_in: Any = None  # if all are numbers: one of a single type that always has their value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Conflict:
     """A value that could not be carried across a join. That matters only if it is used."""
 

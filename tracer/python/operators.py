@@ -13,7 +13,7 @@ from tracer.arrays import Array
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
 from tracer.python import attributes, branches, calls, containers, library, numbers, recipes, unions
-from tracer.python.integers import COMPARISONS, opposite, settled
+from tracer.python.integers import COMPARISONS, opposite
 from tracer.python.numbers import is_python_number
 from tracer.python.objects import (
     Deferred,
@@ -30,7 +30,7 @@ from tracer.python.objects import (
 )
 from tracer.python.walker import Walker
 from tracer.trace import SameObject, Unsupported
-from tracer.values import BINARY_OPERATORS, Scalar, Traced, index_of, is_number, scalar, static_int
+from tracer.values import BINARY_OPERATORS, Scalar, Traced, index_of, is_number, scalar
 
 IN_PLACE = {getattr(operator, f"__{n}__"): getattr(operator, f"__i{n}__") for n in BINARY_OPERATORS}
 _NOT_IN_PLACE = {updating: function for function, updating in IN_PLACE.items()}
@@ -94,10 +94,7 @@ def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if pure is operator.mul:
         sequence, count = (a, b) if containers.is_sequence(a) else (b, a)
         if issubclass(real_type(count), library.INTEGERS):
-            items = containers.items_of(w, sequence)
-            return containers.like(
-                sequence, containers.repeated(items, static_int(settled(w, count)))
-            )
+            return containers.repeated(w, sequence, count)
     if not (containers.is_sequence(a) and containers.is_sequence(b)):
         return NotImplemented
     if containers.is_list(a) != containers.is_list(b):

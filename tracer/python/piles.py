@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
-from tracer.arrays.array import empty
+from tracer.arrays.array import define, empty
 from tracer.arrays.layout import memory_order
 from tracer.builder import Reserved
 from tracer.endings import raising
@@ -25,7 +26,7 @@ from tracer.python.carriers import Border
 from tracer.python.objects import List, Pile, PileForm, Union, real_type
 from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
-from tracer.values import NotStatic, expr_of, index_of, is_number, python_int, scalar
+from tracer.values import PYTHON_DTYPES, NotStatic, expr_of, index_of, is_number, python_int, scalar
 
 _FIRST_CAPACITY = 16
 _NOT_ALIKE = "a list that grows in a loop must hold numbers of one dtype, or arrays that stack"
@@ -83,20 +84,52 @@ def _dtype(item: Any) -> DType:
     return item.dtype if isinstance(item, Array) else expr_of(item).dtype
 
 
-def append(w: Walker, pile: Pile, value: Any) -> Pile:
-    form, item = pile.form, _item(w, value)
-    dtype, is_array = _dtype(item), isinstance(item, Array)
+def filled(w: Walker, value: Any, count: Expr) -> Pile:
+    """`[value] * count`, for a number."""
+    element, count = expr_of(value), w.builder.simplify(index.maximum(count, 0))
+    form = PileForm(w.site, element.dtype, None, False, real_type(value), 1)
+    return Pile(form, define("items", (count,), element), python_int(count), python_int(count))
+
+
+def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
+    item = _item(w, value)
+    dtype = _dtype(item)
     fits = dtype == form.dtype or (not form.least and np.can_cast(dtype, form.dtype))
-    if not fits or is_array != (form.shape is not None):
+    if not fits or isinstance(item, Array) != (form.shape is not None):
         raise NotStatic(_NOT_ALIKE)
-    if (
-        type(unions.narrow(w, value)) is Union
-        or real_type(item) is not form.type
-        or dtype != form.dtype
-    ):
+    is_mixed = type(unions.narrow(w, value)) is Union
+    if is_mixed or real_type(item) is not form.type or dtype != form.dtype:
         if form.type_used:
             raise NotStatic(_NOT_ALIKE)
         form.type = None
+    return item
+
+
+def _numbers_of_one_type(pile: Pile, what: str) -> None:
+    if pile.form.shape is not None or pile.form.type is None:
+        refuse(pile, what)
+    pile.form.type_used = True
+
+
+def set_item(w: Walker, pile: Pile, position: Any, value: Any) -> None:
+    _numbers_of_one_type(pile, "replacing items of")
+    if not is_number(position):
+        refuse(pile, "slicing")
+    arrays.set_item(_rows(w, pile), position, _admitted(w, pile.form, value))
+
+
+def pop(w: Walker, pile: Pile) -> tuple[Pile, Any]:
+    """The Pile without its last item, and that item."""
+    _numbers_of_one_type(pile, "taking items from")
+    pile.form.shrinks = True
+    pile.form.least = max(pile.form.least, pile.form.dtype != np.float64)
+    item, rest = item_at(w, pile, -1), python_int(index.sub(index_of(pile.count), 1))
+    return Pile(pile.form, pile.buffer, rest, rest), item
+
+
+def append(w: Walker, pile: Pile, value: Any) -> Pile:
+    form, item = pile.form, _admitted(w, pile.form, value)
+    is_array = form.shape is not None
     if form.shape is not None:
         pairs = list(zip(item.extents, form.shape, strict=False))[form.ragged :]
         alike = item.ndim == len(form.shape) and all(w.builder.equate(a, b) for a, b in pairs)
@@ -148,7 +181,7 @@ def reserve(w: Walker, variable: Any, rows: Expr) -> None:
 
 def gain(w: Walker, before: Any, after: Pile) -> tuple[Expr, Expr] | None:
     """How many items and rows were added."""
-    if not isinstance(before, Pile) or before.form is not after.form:
+    if not isinstance(before, Pile) or before.form is not after.form or after.form.shrinks:
         return None
     count = index.sub(index_of(after.count), index_of(before.count))
     rows = index.sub(index_of(after.used), index_of(before.used))
@@ -227,11 +260,19 @@ def item_at(w: Walker, pile: Pile, position: Any) -> Any:
     return item
 
 
+def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
+    if pile.form.ragged or pile.form.type is None:
+        refuse(pile, "slicing")
+    pile.form.type_used = True
+    rows = arrays.get_item(_rows(w, pile), key).copy()
+    form = replace(pile.form, least=int(rows.ndim > 1 or rows.dtype != np.float64))
+    return Pile(form, rows, rows.shape[0], rows.shape[0])
+
+
 def as_list(w: Walker, pile: Pile) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """A function and its arguments, to make the real list when the program ends."""
-    if pile.form.shape is not None or pile.form.type is None:
-        refuse(pile, "returning")
-    is_numpy = issubclass(pile.form.type, np.generic)
+    _numbers_of_one_type(pile, "returning")
+    is_numpy = pile.form.type not in PYTHON_DTYPES
     return list if is_numpy else operator.methodcaller("tolist"), (_rows(w, pile),)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer.builder import Builder
 from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, Expr, Poly, Sym, apply, is_op
+from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, Expr, Poly, apply, is_op
 from tracer.trace import ArrayInput
 
 INT64 = (-(2**63), 2**63 - 1)
@@ -25,7 +25,7 @@ _MODEST, _SMALL_STEP, _TALLY = 2**49, 64, 2**60
 class _Interval(NamedTuple):
     low: int
     high: int
-    assumes: frozenset[tuple[Sym, int]] = frozenset()  # that each parameter is within its cap
+    assumes: frozenset[tuple[Expr, int]] = frozenset()  # that each parameter is within its cap
 
 
 class Ranges:
@@ -90,7 +90,7 @@ class Ranges:
             return e.args[1:]
         return e.args if is_op(e, "minimum") or is_op(e, "maximum") else ()
 
-    def _require(self, sym: Sym, cap: int) -> None:
+    def _require(self, sym: Expr, cap: int) -> None:
         # Plain comparisons, since the index form `cap - sym >= 0` could itself overflow.
         for name, limit in (("less_equal", cap), ("greater_equal", -cap)):
             self._builder.require(apply(ops.OPS[name], (sym, index.of(limit)), BOOL))
@@ -106,15 +106,17 @@ class Ranges:
                 continue
             if pending.pop() not in known:
                 parts = [known[a] for a in inputs]
-                known[e] = self._combine(e, parts, cap) if parts else self._leaf(e, cap)
+                found = self._combine(e, parts) if parts else _whole(e)
+                is_free = found == _whole(e) and not isinstance(e, Poly)
+                known[e] = self._leaf(e, cap) if is_free else found
         return known[root]
 
     def _leaf(self, e: Expr, cap: int) -> _Interval:
         if isinstance(e, Const):
             return _Interval(int(e.value), int(e.value))
-        if not (isinstance(e, Sym) and e.dtype == INDEX and self._builder.is_fixed(e)):
+        if e.dtype != INDEX or (hint := self._builder.hint(e)) is None:
             return _whole(e)
-        size = abs(int(self._builder.hint(e)))
+        size = abs(int(hint))
         cap = min(c for c in _CAPS if c >= max(cap, size))
         guards = self._builder.guards
         if any(isinstance(g, ArrayInput) and e in g.extents for g in guards):
@@ -123,7 +125,7 @@ class Ranges:
             return _Interval(0, cap, frozenset({(e, cap)}))
         return _whole(e) if cap == _CAPS[0] else _Interval(-cap, cap, frozenset({(e, cap)}))
 
-    def _combine(self, e: Expr, parts: list[_Interval], cap: int) -> _Interval:
+    def _combine(self, e: Expr, parts: list[_Interval]) -> _Interval:
         if e.dtype.kind == "b":
             return _whole(e)
         assumes = frozenset().union(*(p.assumes for p in parts))

@@ -28,7 +28,7 @@ class Variable:
         self.born = now()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Mark:
     position: int
     time: int

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tracer.python.branches import Junction, Path
 
 MAX_DEPTH = 40  # calls within calls
-MAX_STEPS = 100_000  # statements and operations walked, counting each time that one is walked again
+MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
 MAX_UNROLL = 256  # turns of a loop over a list or tuple
 MAX_STATIC_TURNS = 32  # turns of any other loop that cannot run natively
 
@@ -49,7 +49,7 @@ class Unroll(Unsupported):
         self.loop = loop
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Activation:
     """One call that is being walked."""
 
@@ -60,7 +60,7 @@ class Activation:
     returns: Junction | None = None  # None for the outermost call, which exits instead
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """The local names of a call or of a comprehension."""
 
@@ -80,7 +80,7 @@ class Scope:
         return None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Savepoint:
     program: Checkpoint
     variables: Mark
@@ -90,7 +90,7 @@ class Savepoint:
 class Walker:
     def __init__(self, history: History, unrolled: set[ast.AST]) -> None:
         self.scope: Scope = None  # type: ignore[assignment]
-        self.site: ast.AST = ast.Pass()  # the latest call, which names the loop inside a builtin
+        self.site: ast.AST = ast.Pass()  # the latest operation, which names any loop inside it
         self.builder = Builder(history)
         self.outside = Observer(self.builder)
         self.ranges = Ranges(self.builder)
