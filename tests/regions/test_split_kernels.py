@@ -415,3 +415,16 @@ def test_a_growing_list_does_not_compile_again_and_again():
 
     info = check(f, data(), [1.0]).cache_info()
     assert 0 < info.compiles + info.disk_hits <= 10
+
+
+def test_a_branch_that_is_skipped_at_first_is_still_compiled():
+    def f(x):
+        previous = change = None
+        for _ in range(3):
+            x = np.sort(x)[::-1]
+            if previous is not None:
+                change = np.abs(x * x - previous).max()
+            previous = x
+        return change
+
+    assert compiled_lines(check(f, data())) == [(5, 5)]

@@ -314,8 +314,7 @@ class _Refiner:
 
     def _traced(self, trace: Trace) -> Function | None:
         if not gain.pays(trace.program):
-            self._settle(self.region.body, self.function)
-            return self.function
+            return self.function if self.has_compiled else self._idle()
         if (names := self._churn.restless(trace.guards)) is not None:
             return self._around_restless(names)
         if not self.has_compiled:
@@ -327,6 +326,19 @@ class _Refiner:
             )
         return None
 
+    def _idle(self) -> Function:
+        """Nothing to gain on this path, though there may be in a branch that was not taken."""
+        scope, body = self.plan.scope, self.region.body
+        pieces: Block = []
+        for s in body:
+            work = calls.work_in(s.body + s.orelse, scope) if isinstance(s, ast.If) else 0
+            is_promising = work >= calls.WORTH_TRACING
+            pieces += hoist.open_up(s, scope, self.plan.divider.pins) if is_promising else [s]
+        if pieces == body:
+            self._settle(body, self.function)
+            return self.function
+        return self._stand_in(self._divided(pieces))
+
     def _around_restless(self, names: list[str]) -> Function:
         """Leave the use of a value to Python, rather than compile for each of its states."""
         plan, body = self.plan, self.region.body
@@ -337,15 +349,10 @@ class _Refiner:
             error = Unsupported(f"{last_name(use)} keeps changing")
             error.frames = [(self.function, use)]
             plan.splitter.note(error, plan.scope.code)
-            pieces = hoist.isolate(
-                body, syntax.path_to(use, body)[:-1], plan.scope, plan.divider.pins
-            )
-            block = plan.divide(pieces, self.region.context, self.depth + 1)
-        function = _Driver(plan, block, self.region).function
-        assert function is not None
-        self.has_compiled = False
-        self._settle(block, function)
-        return function
+            path = syntax.path_to(use, body)[:-1]
+            block = self._divided(hoist.isolate(body, path, plan.scope, plan.divider.pins))
+        self.has_compiled = False  # what it has will not be needed again
+        return self._stand_in(block)
 
     def _failed(self, error: Unsupported, args: Sequence[object]) -> Function:
         plan, region = self.plan, self.region
@@ -360,14 +367,20 @@ class _Refiner:
                 pieces = plan.without_foreign(region.body, names)
                 is_final = pieces is None  # the next call may bring ordinary arrays
                 pieces = pieces or self._around(node)
-                halve = pieces is None or self.depth >= _DEEP
-                block = plan.divide(pieces or region.body, region.context, self.depth + 1, halve)
-            function = _Driver(plan, block, region).function
-            assert function is not None
-            self._stand_ins[key] = function
-            if is_final:
-                self._settle(block, function)
+                block = self._divided(pieces or region.body, halve=pieces is None)
+            self._stand_ins[key] = self._stand_in(block, is_final)
         return self._stand_ins[key]
+
+    def _divided(self, pieces: Block, halve: bool = False) -> Block:
+        halve = halve or self.depth >= _DEEP
+        return self.plan.divide(pieces, self.region.context, self.depth + 1, halve)
+
+    def _stand_in(self, block: Block, is_final: bool = True) -> Function:
+        function = _Driver(self.plan, block, self.region).function
+        assert function is not None
+        if is_final:
+            self._settle(block, function)
+        return function
 
     def _around(self, node: ast.AST) -> Block | None:
         """The region's statements with the break pinned; None if it cannot be placed."""
