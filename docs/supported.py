@@ -96,6 +96,8 @@ TITLES = {
     "algebra": "Products and norms",
     "binning": "Binning and searching",
     "signals": "Signals and polynomials",
+    "frequencies": "Signals and polynomials",
+    "power_series": "Signals and polynomials",
 }
 # Listed whatever the version of NumPy, so that the page is the same for all of them.
 SINCE_NUMPY_2_0 = {

@@ -127,8 +127,8 @@ def test_searches_in_tables_of_every_length():
 
     fast, rng = accel.kernel(f, strict=True, cache=False), np.random.default_rng(0)
     for length in (2, 15, 16, 17, 1023, 1024, 1025, 40):
-        table = np.sort(rng.normal(size=length))
-        x = np.concatenate([table, rng.normal(size=100) * 2])
+        table = np.sort(rng.normal(size=length)) if length % 2 else np.linspace(-2, 3, length)
+        x = np.concatenate([table, rng.normal(size=100) * 2, [np.nan, np.inf, -1e300]])
         assert_same(f(x, table), fast(x, table), exact=True)
 
 
@@ -162,9 +162,12 @@ def test_warns_only_of_a_slice_that_is_all_nan(function):
         assert np.isnan(fast(a)).sum() == 1
 
 
-def test_closeness_of_infinities_is_silent():
+@pytest.mark.parametrize(
+    "f", [lambda a: np.isclose(a, a), lambda a: np.interp(np.arange(80) / 2, np.arange(40), a)]
+)
+def test_is_as_silent_about_infinities_as_numpy(f):
     x = np.tile([np.inf, -np.inf, np.nan, 1.0], 10)
-    fast = accel.kernel(lambda a, b: np.isclose(a, b), strict=True, cache=False)
+    fast = accel.kernel(f, strict=True, cache=False)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert_same(np.isclose(x, x), fast(x, x.copy()))
+        assert_same(f(x), fast(x))
     assert not caught

@@ -49,7 +49,9 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: bool) ->
     if abs(order) == np.inf:
         return _extreme(size, order, axes, keepdims)
     if order in (0, 1):
-        return sum_(size if order else x != 0, axes, size.dtype, keepdims=keepdims)
+        return sum_(
+            size if order else apply_ufunc(np.not_equal, x, 0), axes, size.dtype, keepdims=keepdims
+        )
     size **= order
     return sum_(size, axes, keepdims=keepdims) ** np.reciprocal(order, dtype=size.dtype)
 

@@ -43,12 +43,14 @@ from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, all_of, cast, choose, const, negation, where
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS, op_for
+from tracer.ir.program import Quiet
 from tracer.trace import Unsupported
 from tracer.values import expr_of, is_number, is_python_number, scalar
 
 # A binary search is written out step by step, for tables of up to 2**depth - 1 entries.
 _DEPTHS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 32)
 _FULL_DEPTH = MAX_EXTENT.bit_length()
+_ALL_ERRORS = frozenset(("divide", "over", "under", "invalid"))
 _ENTRIES_PER_SEARCH = 32  # comparing so many neighbours costs about as much as one search
 
 
@@ -215,6 +217,14 @@ def interp(
 
     inner = index.sub(last, 1)
     j = _count_leading(inner, lambda k: element("less_equal", point(index.add(k, 1))[0], key))
+    if not current().ensure(index.less(inner, 2 ** _DEPTHS[1])):
+        # Knots are often evenly spaced. Then a guess finds the interval, and the search is skipped.
+        lowest, highest = point(ZERO)[0], point(last)[0]
+        density = element("divide", cast(last, FLOAT), element("subtract", highest, lowest))
+        guess = cast(element("multiply", element("subtract", key, lowest), density), INDEX)
+        guess = index.clamp(guess, 0, inner)
+        reached = element("less_equal", point(guess)[0], key)
+        j = choose(all_of(reached, element("less", key, point(index.add(guess, 1))[0])), guess, j)
     (x0, y0), (x1, y1) = point(j), point(index.add(j, 1))
     slope = element("divide", element("subtract", y1, y0), element("subtract", x1, x0))
     forward, backward = (
@@ -230,7 +240,10 @@ def interp(
     other = where(element("equal", key, x1), y1, where(element("equal", key, x0), y0, key))
     other = where(element("less", key, x0), below, where(element("greater", key, x1), above, other))
     inside = all_of(element("greater", key, x0), element("less", key, x1))
-    return unwrapped(define("interp", keys.extents, choose(inside, between, other)))
+    with current().block(certain=True) as body:
+        result = define("interp", keys.extents, choose(inside, between, other))
+    current().emit(Quiet(_ALL_ERRORS, tuple(body)))  # NumPy reports none from here
+    return unwrapped(result)
 
 
 def _outer_edges(data: Array, span: Any) -> tuple[Any, Any]:

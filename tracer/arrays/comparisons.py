@@ -109,6 +109,8 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     if not 0 < len(conditions) == len(choicelist) or any(dtype_of(c) != BOOL for c in conditions):
         current().raises("select needs as many choices as boolean conditions, and at least one")
     dtype = result_type(*choices)
+    if dtype.kind == "u" and any(type_of(choice) is int for choice in choices[:-1]):
+        current().raises("select cannot cast a Python int to an unsigned dtype")
 
     def pick(*elements: Expr) -> Expr:
         *values, result = (cast(e, dtype) for e in elements[len(conditions) :])
@@ -121,7 +123,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 
 @implements(np.choose, method="choose")
 def choose(a: Any, choices: Any) -> Any:
-    which = as_array(a)
+    which: Any = as_array(a)
     if (
         not isinstance(choices, list | tuple)
         or not 0 < len(choices) < 32

@@ -9,7 +9,7 @@ import array_api_compat
 import array_api_compat.numpy as xp
 import numpy as np
 
-from tracer.arrays import creation, differences, picking, pointwise, statistics
+from tracer.arrays import creation, differences, picking, pointwise, stacking, statistics
 from tracer.arrays.arguments import as_array, check_device, dtype_of, operand, result_type, stand_in
 from tracer.arrays.array import Array
 from tracer.arrays.dispatch import call
@@ -37,6 +37,7 @@ def _forward(function: Any) -> Callable[..., Any]:
 
 for _name in _ALIKE.split():
     _wraps(_name)(_forward(getattr(np, _name)))
+_wraps("unstack")(stacking.unstack)
 _wraps("cumulative_sum")(differences.cumulative_sum)
 _wraps("cumulative_prod")(differences.cumulative_prod)
 
@@ -58,8 +59,7 @@ def _asks_about_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 _QUESTIONS = """array_namespace device is_array_api_obj is_numpy_array is_torch_array is_cupy_array
     is_jax_array is_dask_array is_lazy_array"""
 for _question in (
-    xp.finfo,
-    xp.iinfo,
+    *(getattr(xp, name) for name in ("finfo", "iinfo")),
     *(getattr(array_api_compat, n, None) for n in _QUESTIONS.split()),
 ):
     if _question not in (None, np.finfo, np.iinfo):

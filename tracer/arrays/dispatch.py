@@ -45,9 +45,17 @@ FAMILIES = (
 )
 
 
+# Families that import a package of their own. They wait for a function from that package.
+_BY_PACKAGE = {
+    "array_api_compat": "compat",
+    "numpy.fft": "frequencies",
+    "numpy.polynomial": "power_series",
+}
+
+
 def load_all() -> None:
     """Complete the registry."""
-    for family in (*FAMILIES, "compat"):
+    for family in (*FAMILIES, *_BY_PACKAGE.values()):
         import_module(f"tracer.arrays.{family}")
 
 
@@ -93,10 +101,11 @@ def implementation(function: Any) -> Callable[..., Any] | None:
         return None
     if function in FUNCTIONS:
         return FUNCTIONS[function]
-    home = (getattr(function, "__module__", None) or "numpy").partition(".")[0]
-    if home == "array_api_compat":
-        import_module("tracer.arrays.compat")
-    return look_up(FUNCTIONS, function) if home in _HOMES else None
+    home = getattr(function, "__module__", None) or "numpy"
+    for package, family in _BY_PACKAGE.items():
+        if home.startswith(package):
+            import_module(f"tracer.arrays.{family}")
+    return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
 
 
 _HOMES = ("numpy", "scipy", "array_api_compat")

@@ -44,7 +44,8 @@ def _stacked_product(name: str, a: Array, b: Array, cores: str, dtype: Any = Non
     operands = list(zip((a, b), given, strict=True))
     if any(x.ndim < len(core) for x, core in operands):
         current().raises(f"{name}: an operand does not have enough dimensions")
-    same_extents(*([x.extents[core.index("k") - len(core)]] for x, core in operands), _MISALIGNED)
+    ours, theirs = (x.extents[core.index("k") - len(core)] for x, core in operands)
+    same_extents([ours], [theirs], _MISALIGNED)
     stack = broadcast(x.extents[: -len(core)] for x, core in operands)
     depth = len(stack)
     sizes: dict[Label, Expr] = dict(enumerate(stack))

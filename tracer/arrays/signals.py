@@ -1,8 +1,7 @@
-"""Convolution, polynomials, windows, phases, and the index arithmetic around an FFT."""
+"""Convolution, polynomials, windows and phases."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,19 +9,13 @@ import numpy as np
 
 from tracer.arrays.arguments import (
     as_array,
-    check_device,
-    items_of,
-    operand,
     result_type,
-    to_axis,
     to_extent,
 )
 from tracer.arrays.array import Array, define
 from tracer.arrays.contractions import settle_if_short
 from tracer.arrays.creation import copied, zeros_like
 from tracer.arrays.elements import FLOAT, element
-from tracer.arrays.joining import roll
-from tracer.arrays.operators import operate
 from tracer.arrays.pointwise import where as pick
 from tracer.arrays.products import conjugated
 from tracer.arrays.reductions import is_set
@@ -33,13 +26,13 @@ from tracer.arrays.views import flip, imag, real
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import TRUE, cast, const, where
+from tracer.ir.expr import TRUE, cast, const
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import OPS
 from tracer.trace import Unsupported
-from tracer.values import index_of, is_number, scalar, type_of
+from tracer.values import index_of, scalar, type_of
 
-_MAX_UNROLLED_COEFFICIENTS = 32
+MAX_UNROLLED_COEFFICIENTS = 32
 
 
 def _slide(long: Array, short: Array, mode: Any) -> Array:
@@ -103,9 +96,7 @@ def polyval(p: Any, x: Any) -> Any:
         builder.raises("the coefficients must be a sequence")
     y: Any = zeros_like(points)
     count = coefficients.extents[0]
-    if builder.is_fixed(count) and builder.ensure(
-        index.at_least(_MAX_UNROLLED_COEFFICIENTS, count)
-    ):
+    if builder.is_fixed(count) and builder.ensure(index.at_least(MAX_UNROLLED_COEFFICIENTS, count)):
         for coefficient in coefficients:
             y = y * points + coefficient
         return y
@@ -115,21 +106,6 @@ def polyval(p: Any, x: Any) -> Any:
     y = y * points + coefficients[0]
     with builder.loop(index.sub(count, 1)) as k:
         y[...] = y * points + scalar(coefficients.at([index.add(k, 1)]))
-    return y
-
-
-@implements(np.polynomial.polynomial.polyval)
-def _polyval_ascending(x: Any, c: Any) -> Any:
-    coefficients, points = as_array(c), operand(x)
-    few = index.within(coefficients.count, 1, _MAX_UNROLLED_COEFFICIENTS)
-    if coefficients.ndim != 1 or not current().ensure(few):
-        raise Unsupported("these coefficients of a polynomial")
-    if coefficients.dtype.kind not in "fc":
-        coefficients = copied(coefficients, FLOAT)
-    highest, *others = reversed(list(coefficients))
-    y = highest + points * 0
-    for coefficient in others:
-        y = coefficient + y * points
     return y
 
 
@@ -146,7 +122,7 @@ def sinc(x: Any) -> Any:
     array = as_array(x)
     if array.dtype == np.float16:
         raise Unsupported("sinc of float16, which differs between versions of NumPy")
-    phase = np.pi * array
+    phase = apply_ufunc(np.multiply, np.pi, array)
     phase = pick(phase, phase, 1e-20)
     return apply_ufunc(np.sin, phase) / phase
 
@@ -186,40 +162,3 @@ _WINDOWS: dict[Any, Callable[[Any, Any], Any]] = {
 }
 for _function, _shape in _WINDOWS.items():
     implements(_function)(_window(_shape))
-
-
-def _frequencies(one_sided: bool) -> Callable[..., Any]:
-    def frequencies(n: Any, d: Any = 1.0, device: Any = None) -> Any:
-        check_device(device)
-        count = to_extent(n)
-        if not is_number(d):
-            raise Unsupported("a sample spacing that is not a number")
-        if one_sided:
-            cycles = define("cycles", [index.add(index.quotient(count, 2), 1)], AXES[0])
-        else:
-            positive = index.less(index.mul(AXES[0], 2), count)
-            cycles = define("cycles", [count], where(positive, AXES[0], index.sub(AXES[0], count)))
-        return cycles * operate(operator.truediv, 1.0, n * d)
-
-    return frequencies
-
-
-def _centring(sign: int) -> Callable[..., Array]:
-    def shift(x: Any, axes: Any = None) -> Array:
-        array = as_array(x)
-        dims = [
-            to_axis(dim, array.ndim)
-            for dim in items_of(range(array.ndim) if axes is None else axes)
-        ]
-        if not dims:
-            raise Unsupported("a shift along no axis")
-        halves = (index.quotient(array.extents[dim], 2) for dim in dims)
-        return roll(array, [index.mul(half, sign) for half in halves], dims)
-
-    return shift
-
-
-implements(np.fft.fftfreq)(_frequencies(one_sided=False))
-implements(np.fft.rfftfreq)(_frequencies(one_sided=True))
-implements(np.fft.fftshift)(_centring(1))
-implements(np.fft.ifftshift)(_centring(-1))
