@@ -526,3 +526,38 @@ def test_an_error_after_a_write_has_the_message_and_the_users_lines():
         ("f", "check(x.max"),
         ("check", "raise Value"),
     ]
+
+
+def test_a_path_traced_backwards_is_reversed():
+    def f(parents, node):
+        path = []
+        while node >= 0:
+            path.append(int(node))
+            node = parents[node]
+        backwards = path[::-1]
+        path.reverse()
+        return path, backwards[1:], np.array(path[:-1])
+
+    parents = np.array([-1, 0, 1, 1, 3])
+    agrees(f, (parents, 4), (parents, 2))
+
+
+def test_dict_views_follow_their_dict():
+    def f(x):
+        parts = {"a": x, "b": x * 2}
+        values = parts.values()
+        for name, value in parts.items():
+            parts[name] = value + parts["a"]
+        return sum(values)
+
+    agrees(f, (X,))
+
+
+def test_a_failed_check_after_a_write_points_at_its_line():
+    def f(x, positions):
+        x += 1
+        return x[positions] + 1
+
+    with pytest.raises(IndexError) as caught:
+        Walked(f)(X.copy(), np.array([99]))
+    assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return x[positions] + 1"

@@ -251,6 +251,7 @@ def _is_harmless(e: Expr, computed: Expr = TRUE) -> bool:
     nodes = postorder((e,), lambda n: n not in computed.args and next(budget, None) is not None)
     risky = any(
         isinstance(n, Apply)
+        and not is_op(n, "quotient")
         and (
             n.dtype.kind in "fc"
             or n.op.cost > 3

@@ -234,7 +234,7 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
     if not is_plain or is_foreign(kind):
         raise Unsupported(f"{kind.__name__} cannot be traced")
     instance = Instance(kind, {})
-    if dataclasses.is_dataclass(kind) and type(init) is types.FunctionType and not tree_of(init):
+    if type(init) is types.FunctionType and init.__code__.co_qualname.startswith("__create_fn__"):
         _initialise_dataclass(w, instance, _bind_generated(w, init, args, kwargs))
     else:
         call(w, attributes.get(w, instance, "__init__"), args, kwargs)
@@ -266,6 +266,7 @@ def _initialise_dataclass(w: Walker, instance: Instance, given: dict[str, Any]) 
     fields = dataclasses.fields(instance.type)
     if len(given) != 1 + sum(f.init for f in fields):
         raise Unsupported(f"{instance.type.__name__} has init-only fields")
+    is_frozen = attributes.class_attribute(instance.type, "__dataclass_params__").frozen
     for f in fields:
         value = w.outside.look(given.get(f.name, MISSING))
         is_placeholder = (
@@ -275,7 +276,9 @@ def _initialise_dataclass(w: Walker, instance: Instance, given: dict[str, Any]) 
             value = call(
                 w, w.outside.read(f.default_factory, w.outside.pin(f.default_factory)), (), {}
             )
-        if value is not MISSING:
+        if value is not MISSING and is_frozen:
             instance.value = instance.value | {f.name: value}
+        elif value is not MISSING:
+            attributes.assign(w, instance, f.name, value)
     if finish := attributes.special_method(w, instance, "__post_init__"):
         call(w, finish, (), {})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ from tracer.values import (
 )
 
 _SHORT_LIST = 8  # a longer `[0] * n` is kept in memory, so that `n` and positions in it may vary
+_KEYS, _VALUES, _ITEMS = (type(getattr({}, name)()) for name in ("keys", "values", "items"))
 _MAPPINGS = (dict, collections.OrderedDict)
 
 
@@ -369,26 +371,39 @@ def new_dict(w: Walker, source: Any = (), /, **named: Any) -> Dict:
     return result
 
 
-def _view(kind: type, items: Sequence[Any]) -> Indexed:
-    return Indexed(index.of(len(items)), items.__getitem__, True, kind)
+def _view(kind: type, w: Walker, mapping: Any) -> Indexed:
+    """`keys()`, `values()` or `items()`, which show the dict as it is when they are read."""
+    keys = keys_of(w, mapping)
+
+    def item(position: int) -> Any:
+        if isinstance(mapping, Dict) and keys_of(w, mapping) != keys:
+            raise Unsupported("a dict changes its keys while a view of it is in use")
+        if kind is _KEYS:
+            return keys[position]
+        value = get_item(w, mapping, keys[position])
+        return value if kind is _VALUES else (keys[position], value)
+
+    return Indexed(index.of(len(keys)), item, True, kind)
 
 
 SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {"index": _index, "count": _count}
 LIST_METHODS: dict[str, Callable[..., Any]] = {
-    **SEQUENCE_METHODS,
+    "index": _index,
+    "count": _count,
     "append": append,
     "pop": _pop,
     "extend": extend,
     "copy": lambda w, target: get_item(w, target, slice(None)),
     "reverse": _reverse,
-    **{name: _edit(getattr(list, name)) for name in ("insert", "clear")},
+    "insert": _edit(list.insert),
+    "clear": _edit(list.clear),
 }
 DICT_METHODS: dict[str, Callable[..., Any]] = {
     "get": _get,
     "update": _update,
     "copy": lambda w, mapping: Dict("dict", dict(entries_of(w, mapping))),
-    "keys": lambda w, mapping: _view(type({}.keys()), keys_of(w, mapping)),
-    "values": lambda w, mapping: _view(type({}.values()), [*entries_of(w, mapping).values()]),
-    "items": lambda w, mapping: _view(type({}.items()), [*entries_of(w, mapping).items()]),
+    "keys": partial(_view, _KEYS),
+    "values": partial(_view, _VALUES),
+    "items": partial(_view, _ITEMS),
     **{name: _edit(getattr(dict, name)) for name in ("pop", "setdefault", "clear")},
 }

@@ -13,7 +13,7 @@ from tracer import arrays
 from tracer.arrays import Array
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import INDEX, Expr
+from tracer.ir.expr import INDEX, Expr, where
 from tracer.python import (
     branches,
     calls,
@@ -81,7 +81,7 @@ def _over_range(w: Walker, over: Range) -> Indexed:
     rising = index.ceil_quotient(index.sub(stop, start), step)
     falling = index.ceil_quotient(index.sub(start, stop), index.sub(0, step))
     rises = branches.specialised(w, index.at_least(step, 1))
-    length = w.builder.simplify(branches.select(rises, rising, falling))
+    length = w.builder.simplify(where(rises, rising, falling))
 
     def item(position: Any) -> Any:
         value = w.builder.resolve(index.add(start, index.mul(index_of(position), step)))

@@ -222,7 +222,7 @@ class Observer:
             raise Unsupported("globals that are not a plain dict")
         if name not in names:
             self.guard(Lacks, self.pin(names), name)
-            names = real.__builtins__
+            names = getattr(real, "__builtins__")  # noqa: B009
         return self.read(names[name], Item(self.pin(names), name), False, name)
 
     def default(self, function: Function, name: str, from_end: int | None) -> Unread | None:

@@ -216,7 +216,7 @@ def as_array(w: Walker, pile: Pile) -> Array:
     return copy
 
 
-def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Array:
+def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Any:
     """`function(pile, axis)`, for NumPy's functions that join a sequence of arrays."""
     form = pile.form
     ndim = len(form.shape or ())
@@ -231,7 +231,7 @@ def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Array:
         np.vstack: ndim > 1,
         np.hstack: ndim == 1,
     }
-    result: Array
+    result: Any
     if end_to_end.get(function):
         merged = (python_int(index.mul(*rows.extents[:2])), *rows.shape[2:])
         result = rows.copy() if form.ragged else rows.copy().reshape(merged)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import sys
 from collections.abc import Callable, Sequence
-from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
@@ -33,8 +30,6 @@ from tracer.python.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.trace import Call, Constant, Passed, Recipe, TupleOf, Unsupported
 from tracer.values import Traced, is_number
 
-Place = tuple[str, str, int]  # file, function, line
-
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
     def leave() -> NoReturn:
@@ -51,14 +46,9 @@ def raise_error(w: Walker, error: Any) -> NoReturn:
         raise Unsupported(f"raising {describe(error)}")
     if w.builder.certain:
         w.builder.raises(f"the function raises {kind.__name__}")
-    lines = [call.called_from for call in w.calls[1:]] + [w.builder.line]
-    places = tuple(
-        (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
-        for call, line in zip(w.calls, lines, strict=True)
-    )
 
     def leave() -> NoReturn:
-        w.builder.fail(_Writer(w).ending(Deferred(_raise_at, (places, error))))
+        w.builder.fail(_Writer(w).ending(Deferred(_raise, (error,))))
         raise PathEnded
 
     branches.for_each_type(w, leave)
@@ -169,17 +159,5 @@ def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
     return instance
 
 
-def _raise_at(places: tuple[Place, ...], error: Any) -> NoReturn:
-    """Raise with a traceback through the user's own lines."""
-    error = error() if isinstance(error, type) else error
-    traceback = None
-    for place in reversed(places):
-        traceback = TracebackType(traceback, _frame_at(*place), -1, place[2])
-    raise error.with_traceback(traceback)
-
-
-def _frame_at(file: str, function: str, line: int) -> FrameType:
-    tree = ast.increment_lineno(ast.parse("frame()", mode="eval"), line - 1)
-    code = compile(tree, file, "eval").replace(co_name=function, co_qualname=function)
-    frame: FrameType = eval(code, {"frame": sys._getframe})
-    return frame
+def _raise(error: Any) -> NoReturn:
+    raise error

@@ -83,7 +83,7 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Tree]:
                 yield tree
         elif tree.name == code.co_name:
             # An edit higher up in the file may have moved it.
-            first = min(node.lineno for node in (tree, *tree.decorator_list))
+            first = min([tree.lineno, *(decorator.lineno for decorator in tree.decorator_list)])
             yield ast.increment_lineno(copy.deepcopy(tree), code.co_firstlineno - first)
 
 

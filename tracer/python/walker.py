@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracer.builder import Builder, Checkpoint
+from tracer.builder import Checkpoint
 from tracer.endings import Ending, calling, raising
 from tracer.ir.expr import BOOL, Expr, Func, Sym
 from tracer.ir.program import Let, Statement
@@ -16,6 +16,7 @@ from tracer.python.objects import Function, Union
 from tracer.python.outside import Observer
 from tracer.python.ranges import Ranges
 from tracer.python.source import Tree
+from tracer.python.tracebacks import LocatingBuilder, Place
 from tracer.python.variables import Mark, Trail, Variable
 from tracer.trace import History, Unsupported
 from tracer.values import NotStatic
@@ -91,7 +92,7 @@ class Walker:
     def __init__(self, history: History, unrolled: set[ast.AST]) -> None:
         self.scope: Scope = None  # type: ignore[assignment]
         self.site: ast.AST = ast.Pass()  # the latest operation, which names any loop inside it
-        self.builder = Builder(history)
+        self.builder = LocatingBuilder(history, self._places)
         self.outside = Observer(self.builder)
         self.ranges = Ranges(self.builder)
         self.trail = Trail()
@@ -143,6 +144,13 @@ class Walker:
         statements = point.frame.statements[point.length :]
         self.builder.rollback(point)
         return statements
+
+    def _places(self) -> tuple[Place, ...]:
+        lines = [call.called_from for call in self.calls[1:]] + [self.builder.line]
+        return tuple(
+            (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
+            for call, line in zip(self.calls, lines, strict=False)
+        )
 
     def blame(self, error: Unsupported, node: ast.AST) -> None:
         """Note the innermost node of each real function that an error passes through."""

@@ -1,0 +1,54 @@
+"""Errors of compiled code, with tracebacks that go through the user's own lines."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any, TypeAlias
+
+from tracer.builder import Builder
+from tracer.endings import Ending
+from tracer.ir.expr import Expr
+from tracer.trace import Call, Constant, History
+
+Place: TypeAlias = tuple[str, str, int]  # file, function, line
+
+
+class LocatingBuilder(Builder):
+    """Notes in each failure which calls were being walked."""
+
+    def __init__(self, history: History, places: Callable[[], tuple[Place, ...]]) -> None:
+        super().__init__(history)
+        self._places = places
+
+    def fail(self, ending: Ending) -> None:
+        super().fail(self._located(ending))
+
+    def check(self, condition: Expr, failure: Ending | str, *, protects: bool = True) -> None:
+        located = failure if isinstance(failure, str) else self._located(failure)
+        super().check(condition, located, protects=protects)
+
+    def _located(self, ending: Ending) -> Ending:
+        if not isinstance(call := ending.recipe, Call):
+            return ending
+        args = (Constant(self._places()), Constant(call.function), *call.args)
+        return Ending(Call(_call_at, args), ending.values)
+
+
+def _call_at(places: tuple[Place, ...], function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except BaseException as error:
+        traceback = None
+        for place in reversed(places):
+            traceback = TracebackType(traceback, _frame_at(*place), -1, place[2])
+        raise error.with_traceback(traceback)  # noqa: B904
+
+
+def _frame_at(file: str, function: str, line: int) -> FrameType:
+    tree = ast.increment_lineno(ast.parse("frame()", mode="eval"), line - 1)
+    code = compile(tree, file, "eval").replace(co_name=function, co_qualname=function)
+    frame: FrameType = eval(code, {"frame": sys._getframe})
+    return frame
