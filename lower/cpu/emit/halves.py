@@ -13,7 +13,8 @@ _INFINITY, _NAN, _SIGN = 0x7C00, 0x7E00, 0x8000
 
 
 def from_bits(b: Builder, bits: Value) -> Value:
-    if b.unit.supports("f16c"):
+    # The instruction converts four halves at least, and stale ones can raise a flag.
+    if b.unit.supports("f16c") and bits.lanes >= 4:
         x = b.convert("fpext", b.convert("bitcast", bits, "half"), "float")
     else:
         x = _widen(b, b.resize(bits, "i32"))
