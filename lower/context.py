@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from lower.layout.register import RegisterLayout
 from lower.target import Target
 from tracer.ir.program import Realize
+
+if TYPE_CHECKING:
+    from lower.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -27,3 +31,4 @@ class Context:
     target: Target
     options: Options = Options()
     notes: list[str] = field(default_factory=list)  # decisions and refusals, for `explain`
+    grid: Grid | None = None  # None on a CPU

@@ -80,7 +80,10 @@ def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
 
 
 def lower(program: Program, target: Target, options: Options | None = None) -> Lowered:
-    context = Context(target, options or Options())
-    scheduled = _run(PASSES, program, context)
+    return lower_with(PASSES, program, Context(target, options or Options()))
+
+
+def lower_with(passes: Sequence[Pass], program: Program, context: Context) -> Lowered:
+    scheduled = _run(passes, program, context)
     loops, layouts = build_loops(scheduled, context)
     return Lowered(scheduled, loops, layouts, context.notes)

@@ -40,6 +40,9 @@ def transfer_layout(transfer: Transfer, layouts: Layouts) -> RegisterLayout | No
         return tile
     if (axis := layouts.contiguous(transfer)) and not nest.conditional:
         k = nest.axes.index(axis)
+        if grid := layouts.context.grid:
+            spans = all(tile.shape[other] == 1 for other in nest.absent(transfer.access.free))
+            return (grid.turned(tile, k) if spans else None) or tile
         wide = [var for var, n in zip(nest.axes, tile.shape, strict=True) if n == tile.lanes]
         if len(wide) == 2 and axis in wide and transfer.access.free.issuperset(wide):
             return lanes_along(k, tile.lanes, tile.shape)
@@ -107,7 +110,8 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
         if slopes.count(index.ONE) == 1 and None not in slopes:
             order.append(order.pop(order.index(slopes.index(index.ONE))))
     padded = len(order) > 1 and not is_small(func.extents[order[-1]])
-    unit = _CACHE_LINE // func.dtype.itemsize if padded else 1
+    grid = layouts.context.grid
+    unit = (grid.row_bytes if grid else _CACHE_LINE) // func.dtype.itemsize if padded else 1
     return {func: SharedLayout(tuple(order), unit)}
 
 

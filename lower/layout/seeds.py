@@ -86,6 +86,8 @@ def default_axis(nest: Nest) -> Sym | None:
 
 
 def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
+    if grid := layouts.context.grid:
+        return grid.seed_tile(nest, axis, layouts)
     shape = dict.fromkeys(nest.axes, 1)
     if (tiny := scalar_tile(nest)) or axis is None:
         return tiny or local(*shape.values())

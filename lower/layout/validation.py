@@ -74,7 +74,8 @@ _CHECKS: dict[type[Instruction], Callable[[Any, Layouts], str | None]] = {
 
 
 def _check_tile(nest: Nest, tile: RegisterLayout, layouts: Layouts) -> str | None:
-    if tile.lanes > _MAX_LANES or tile.lanes & (tile.lanes - 1):
+    grid = layouts.context.grid
+    if tile.lanes > (grid.max_lanes if grid else _MAX_LANES) or tile.lanes & (tile.lanes - 1):
         return f"{tile.lanes} lanes do not make a vector"
     if any(
         n > 1 and var not in nest.spreadable for var, n in zip(nest.axes, tile.shape, strict=True)

@@ -205,7 +205,9 @@ class _NestBuilder:
         running = {slot: register(wide) for slot in slots}
         if not may_regroup(d):
             frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
-        total = register(_TOTAL.get(dtype.char, dtype)) if sums else None
+        # A GPU's float64 is slow, and each of its many lanes has few blocks to add up.
+        totals = _RUNNING if self.layouts.context.grid else _TOTAL
+        total = register(totals.get(dtype.char, dtype)) if sums else None
         return _Accumulators(which, running, total)
 
     def _fold(self, frame: Frame, a: _Accumulators, restart: bool = False) -> Expr:

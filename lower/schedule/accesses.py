@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from weakref import WeakKeyDictionary
@@ -181,6 +181,8 @@ def may_regroup(d: Definition) -> bool:
 
 def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:
     """Whether points may meet in an element other than as a reduction does, so order matters."""
+    if d.regular or d.initial:
+        return False
     reduced = reduced_axes(s, d)
     if reduced and not d.combine:
         return True
@@ -190,9 +192,13 @@ def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:
         if _separates(e, extents, facts):
             unsettled -= e.free
     if not unsettled:
-        return any(e.funcs for e in d.index) and d.where is not TRUE
+        return False
     address = index.address(d.index, d.func.strides)
     return not (unsettled <= address.free and _separates(address, extents, facts))
+
+
+def as_regular(s: Realize) -> Realize:
+    return replace(s, definitions=tuple(replace(d, regular=True) for d in s.definitions))
 
 
 def _separates(e: Expr, extents: dict[Sym, Expr], facts: Facts) -> bool:

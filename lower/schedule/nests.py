@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from lower.schedule.accesses import Access, accesses, may_regroup, reduced_axes
+from lower.schedule.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
 from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
 from lower.schedule.effects import effects
 from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, read
@@ -38,7 +38,7 @@ def build_nests(group: Group) -> list[Nest]:
 
 
 def _in_anchor_names(stage: Stage, group: Group) -> Nest:
-    s = stage.statement
+    s = as_regular(stage.statement)
     names = {match[stage]: var for var, match in group.names.items() if stage in match}
     names = {r.var: names.get(r.var) or Sym("own") for r in s.domain}
     if any(old is not new for old, new in names.items()):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.context import Context
-from lower.schedule.accesses import contiguous_axis, is_scatter, reduced_axes
+from lower.schedule.accesses import as_regular, contiguous_axis, is_scatter, reduced_axes
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
@@ -104,6 +104,7 @@ def _tile(loop: For, group: Group, axes: list[Sym], facts: Facts, context: Conte
         contiguous_axis(a.address, [loop.var]) for a in (write, *touched) if a.free & extents.keys()
     )
     points = _STRIDED_POINTS if strided else _CONTIGUOUS_POINTS
+    points = context.grid.recurrence_points if context.grid else points
     room = index.quotient(points, index.mul(*[e for var, e in extents.items() if var not in axes]))
     sizes = {}
     for var in reversed(axes):
@@ -131,7 +132,7 @@ def _tile(loop: For, group: Group, axes: list[Sym], facts: Facts, context: Conte
             own: dict[Sym, Cut] = {
                 group.axes[var].vars[stages[s]]: cut for var, cut in cuts.items()
             }
-            s = t.clip(relocate(s), own, {})
+            s = t.clip(relocate(as_regular(s)), own, {})
         elif isinstance(s, Allocate):
             s = replace(s, func=scratch.get(s.func, s.func))
         body.append(s)

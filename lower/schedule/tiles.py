@@ -33,7 +33,7 @@ def tile_group(group: Group, place: Place, context: Context) -> Block:
         )
     if len(nests) == 1 and group.local.isdisjoint(effects(nests[0].statement).funcs):
         return _tile_alone(nests[0].statement, place, context)
-    axes = [var for var in group.anchor.large if var in group.axes]
+    axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
     if not _wants_tiles(nests, axes, place, context):
         return tuple(collapse_axes(nest.statement, place.facts) for nest in nests)
     return _tile(nests, axes, group, place, context)
@@ -49,13 +49,23 @@ def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = Tru
         for var in reduced_axes(s, d)
     }
     axes = [var for var in memory_order(s) if var in large_axes(s) and var not in whole]
-    kept = [var for var in axes if all(var not in reduced_axes(s, d) for d in s.definitions)]
-    if len(kept) > 1 and len(kept) < len(axes):
-        axes = kept  # there is parallelism enough, and partial results would be large
     nests = [Nest(s, dict.fromkeys(axes, NO_HALO))]
+    axes = _worth_cutting(axes, nests)
     if not _wants_tiles(nests, axes, place, context):
         return (s,)
     return _tile(nests, axes, None, place, context)
+
+
+def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
+    """Cutting a reduced axis takes partial results: worth it only for the outermost ones."""
+    reductions = [(n.statement, d) for n in nests for d in n.statement.definitions if d.combine]
+    reducing = [set(reduced_axes(s, d)) for s, d in reductions]
+    for reduced in reducing:
+        kept = [var for var in axes if var not in reduced]
+        if kept:
+            first = 0 if len(kept) > 1 else axes.index(kept[0])
+            axes = [var for k, var in enumerate(axes) if k < first or var in kept]
+    return axes
 
 
 def _wants_tiles(nests: Sequence[Nest], axes: list[Sym], place: Place, context: Context) -> bool:
@@ -69,7 +79,11 @@ def _tile(
 ) -> Block:
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
-    sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
+    if context.grid and not context.options.tile:
+        sizes = context.grid.tile_sizes(nests, extents, group.local if group else ())
+        sizes = {var: t.ahead("tile_size", size) for var, size in sizes.items()}
+    else:
+        sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
     cuts = t.cut(extents, sizes)
     windows = {
         d.func: {

@@ -51,6 +51,8 @@ class Definition:
     initial: Expr | None = None
     # Set by lowering only: a reduction that was the user's own loop, so keeps row-major order.
     in_order: bool = False
+    # Set by lowering only: proved to be no scatter, which tiling may leave too hard to see.
+    regular: bool = False
 
 
 @dataclass(frozen=True, eq=False)
