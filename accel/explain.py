@@ -5,9 +5,9 @@ from __future__ import annotations
 import linecache
 import textwrap
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from accel import specialisation
 from accel.float_errors import watched_flags
@@ -22,15 +22,16 @@ from tracer import replay
 from tracer.ir import interpreter
 from tracer.ir.printer import format_program
 from tracer.ir.program import MISS, Exit
+from tracer.ir.records import record
 from tracer.trace import History, Trace, Unsupported
 
 if TYPE_CHECKING:
-    from accel.dispatch import Dispatcher
+    from accel.dispatch import Dispatcher, Region
     from accel.kernel import Kernel
     from accel.regions import Regions
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Plan:
     """One compiled program: a whole function, or a region of one."""
 
@@ -143,7 +144,7 @@ def _explain_refusal(kernel: Kernel[..., Any], refusal: Unsupported) -> Explanat
 def _region_plans(regions: Regions, fastmath: bool) -> list[_Plan]:
     plans = []
     for part in regions.parts():
-        state = part.kernel.dispatcher
+        state = cast("Region", part.kernel).dispatcher
         title = f"{part.function}, lines {part.first_line} to {part.last_line}"
         for variant in state.variants:
             if isinstance(variant, Compiled):

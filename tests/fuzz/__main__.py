@@ -1,6 +1,7 @@
 """Check many random programs, each in a process of its own, and reduce those that fail."""
 
 import argparse
+import contextlib
 import gc
 import importlib
 import multiprocessing
@@ -73,8 +74,10 @@ def _load_compiler():
     for package in accel, tracer, lower:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.endswith("__main__"):
-                importlib.import_module(module.name)
-    check(generate(0))
+                with contextlib.suppress(ModuleNotFoundError):  # it needs an optional package
+                    importlib.import_module(module.name)
+    for seed in range(3):
+        check(generate(seed))
     gc.freeze()  # or each child's collector would copy every page
 
 

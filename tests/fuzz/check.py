@@ -46,7 +46,8 @@ def check(case, stages=tuple(STAGES)):
         return verdict  # the reducer has removed too much
     for stage in stages:
         staged = STAGES[stage](function, case)
-        for call, want in zip(calls, wanted, strict=True):
+        rounds = 2 if stage == "kernel" else 1  # a repeated call takes the native entry
+        for call, want in list(zip(calls, wanted, strict=True)) * rounds:
             got = _run(staged, case, *call)
             # A kernel raises NotImplementedError where it is too late to hand over to NumPy.
             if isinstance(got.error, Declined | NotImplementedError):

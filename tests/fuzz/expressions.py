@@ -46,6 +46,11 @@ _BINARY = {
     "biu": ["({0} & {1})", "({0} | {1})", "({0} ^ {1})", "({0} << {1})", "({0} >> {1})"],
     "fc": ["(whole({0}) * whole({1}) + 0)"],
 }
+_INTEGER = [
+    *(f"({{0}} {operator} {{1}})" for operator in "+-+-&^|"),
+    *("({0} * 3)", "({0} // 2)", "({0} // -3)", "({0} % 4)", "({0} >> 1)", "({0} % 50 * {1})"),
+    *("min({0}, {1})", "max({0}, {1})", "abs({0})", "({0} if {1} < {2} else {1})"),
+]
 # `{how}` stands for the axis and keepdims.
 _REDUCTIONS = {
     "biufc": ["np.any({0}{how})", "np.all({0}{how})", "np.count_nonzero({0}{how})"],
@@ -120,8 +125,18 @@ def indices(g, shape, extent, depth):
     return g.expression(g.among(forms), e)
 
 
+def integer(g, depth):
+    """Source for a Python int that stays far below 2**63."""
+    if depth <= 0:
+        names = [name for name, value in g.values.items() if type(value) is int]
+        return g.among([*names, *(name for name, _ in g.counters * 3), "1", "2", "(-3)", "7"])
+    return g.among(_INTEGER).format(*(integer(g, depth - 1 - g.chance(0.4)) for _ in range(3)))
+
+
 def position(g, extent):
     """Source for one index into an axis."""
+    if extent and g.chance(0.1):
+        return f"{integer(g, 2)} % ({g.extent(extent)})"
     fitting = [name for name, turns in g.counters if turns <= extent]
     if fitting and g.chance(0.85):
         return g.pick("{}", "{}", "{}", "{} - 1", "-1 - {}").format(g.among(fitting))
@@ -173,6 +188,8 @@ def _variable(g, shape, depth):
 
 
 def _scalar(g, shape, depth):
+    if g.chance(0.1):
+        return g.expression(integer(g, 2))
     if g.chance(0.5):
         return g.variable(lambda value: np.ndim(value) == 0)
     return g.expression(g.pick("2", "3", "(-1)", "0", "0.5", "0.1", "(-2.5)", "True", "100"))
@@ -253,6 +270,7 @@ def slices(g, e):
     forms = [":", ":", ":", "1:", ":-1", "1:-1", "1:-1", "2:", "::2", "1::3", "::-1", "-3:", ":4"]
     for name, _ in g.counters:
         forms += [f":{name}", f"{name}:", f"{name} + 1:", f"{name}:{name} + 2"]
+    forms += [g.pick("{}:", ":{}", "{}:{}", "{}::-1").format(integer(g, 1), integer(g, 1))]
     share = 0.4 if g.counters else 0.15
     return ", ".join(position(g, n) if n and g.chance(share) else g.among(forms) for n in e.shape)
 
@@ -353,6 +371,38 @@ def _product(g, depth):
     return g.expression("({0} @ {1})" if exact else "(whole({0}) @ whole({1}) + 0)", *operands)
 
 
+def _library(g, depth):
+    e, axis = _operand(g, depth)
+    forms = {
+        "biufc": [
+            f"np.lib.stride_tricks.sliding_window_view({{0}}, 3, axis={axis})",
+            "np.diagonal({0})",
+            "np.diag({0})",
+            "np.rot90({0})",
+            "np.flatnonzero({0})",
+            f"np.append({{0}}, {{0}}, axis={axis})",
+            "np.subtract.outer({0}[:5], {0})",
+        ],
+        "iuf": [
+            "(np.einsum('...i,...i->...', whole({0}), whole({0})) + 0)",
+            "(np.einsum('ij,kj->ki', whole({0}), whole({0})) + 0)",
+            "(np.convolve(whole({0}), whole({0}[:3]), 'same') + 0)",
+            "(np.trace(whole({0})) + 0)",
+            "np.bincount(abs(whole({0})).astype(int), weights=whole({0}))",
+            f"np.take_along_axis({{0}}, np.argmax({{0}}, {axis}, keepdims=True), {axis})",
+            "np.select([{0} > 2, {0} < 0], [{0}, -{0}], 1)",
+        ],
+        "f": ["np.nan_to_num({0})", f"np.gradient({{0}}, axis={axis})"],
+    }
+    return g.expression(_template(g, forms, e), e)
+
+
+def _untraceable(g, depth):
+    """This splits the function into regions."""
+    e, axis = _operand(g, depth)
+    return g.expression(f"np.sort({{0}}, axis={axis}, kind='stable')", e)
+
+
 def _created(g, depth):
     e = g.array()
     function = g.pick("zeros", "ones")
@@ -375,5 +425,7 @@ _ANYTHING = {
     _rearranged: 2,
     _joined: 1.2,
     _product: 1,
+    _library: 1.5,
+    _untraceable: 0.5,
     _created: 1,
 }

@@ -178,7 +178,8 @@ def _accumulate(g, nesting):
     name = g.among([name for name in g.values if name[0] == "s"])
     if name.startswith("si"):
         step = g.pick("1", *(counter for counter, _ in g.counters))
-        return [g.statement(g.pick(f"{name} += {step}", f"{name} = ({name} * 31 + {step}) % 1009"))]
+        mixed = f"{name} = ({name} * 31 + {x.integer(g, 2)}) % 1009"
+        return [g.statement(g.pick(f"{name} += {step}", mixed))]
     value = x.converted(g, x.strong(g, (), 1), float)
     forms = f"{name} += {{0}}", f"{name} = 0.5 * {name} - {{0}}", f"{name} = {name} + float({{0}})"
     return [g.statement(g.among(forms), value)]
