@@ -9,7 +9,6 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, assert_never
 
@@ -22,12 +21,13 @@ from lower.cpu.native.capi import ALIGNED, WRITEABLE
 from lower.cpu.portable import Outputs
 from tracer import trace as t
 from tracer.ir.expr import INDEX, DType
+from tracer.ir.records import record
 
 MAX_CELLS = 4096  # they lie on the C stack
 _FLOAT = np.dtype(float)
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class WrittenPlan:
     address: int
     kept: list[object]

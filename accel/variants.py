@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from accel.float_errors import Reporter, warnings_may_raise
 from lower.cpu.portable import Executable
 from tracer import replay
 from tracer.ir.program import MISS, RERUN
+from tracer.ir.records import record
 from tracer.trace import (
     Argument,
     ArrayInput,
@@ -30,7 +30,7 @@ MISSED = object()
 NEEDS_PYTHON = object()
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Compiled:
     trace: Trace
     executable: Executable
@@ -60,7 +60,7 @@ class Compiled:
         return replay.build(self.trace.recipes[code], values, binding)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Delegated:
     """Python serves the call: the plain function, or the function split into regions."""
 

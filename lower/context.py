@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from lower.layout.register import RegisterLayout
 from lower.target import Target
 from tracer.ir.program import Realize
+from tracer.ir.records import record
 
 if TYPE_CHECKING:
     from lower.grid import Grid
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Options:
     """Overrides for tests and experiments. None of them may change a result beyond regrouping."""
 
@@ -26,7 +27,7 @@ class Options:
     verify: bool = False  # check the program after every pass
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Context:
     target: Target
     options: Options = Options()

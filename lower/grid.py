@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from lower.layout.register import RegisterLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.schedule.nests import Nest as GroupNest
 from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.records import record
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Grid:
     """A target on which a tile is a block of threads, and a lane is one of them."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from lower.context import Context, Options
 from lower.layout.report import describe_layouts
@@ -21,6 +20,7 @@ from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
 from lower.target import Target
 from tracer.ir.program import Program
+from tracer.ir.records import record
 from tracer.ir.verifier import verify
 
 # Each takes and gives the tracer's IR, so the interpreter can check any of them.
@@ -53,7 +53,7 @@ PASSES = (
 )
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Lowered:
     scheduled: Program  # after PASSES
     loops: Program

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NoReturn, Self
 
 from tracer.effects import Effects
@@ -37,6 +37,7 @@ from tracer.ir.program import (
     Realize,
     Statement,
 )
+from tracer.ir.records import record
 from tracer.ir.walk import Renamer, map_blocks
 from tracer.knowledge import Knowledge
 from tracer.trace import ArrayInput, Guard, Guards, History, Recipe, Trace, Unsupported
@@ -48,21 +49,21 @@ def current() -> Builder:
     return _current.get()
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Reserved(Statement):
     """A place for statements that may turn out to be needed. `finish` splices them in."""
 
     body: list[Statement] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class _Failure(Exit):
     """An error. It becomes RERUN if nothing that the caller can see was written before it."""
 
     reason: str = ""  # why the function cannot be traced, if it has no ending and needs one
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class Frame:
     """A block that is being emitted."""
 
@@ -72,7 +73,7 @@ class Frame:
     is_open: bool = True
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Checkpoint:
     frame: Frame
     length: int

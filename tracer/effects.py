@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import Block, Extern, For, Hold, Realize, Slot, Statement, Take, While
+from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.knowledge import Knowledge
 from tracer.trace import Disjoint, Source, Unsupported
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Input:
     source: Source
     array: np.ndarray[Any, Any]  # this call's

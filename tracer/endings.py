@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tracer.ir.expr import INDEX, Const, Expr, Func
+from tracer.ir.records import record
 from tracer.trace import Call, Constant, Output, Recipe, TupleOf
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Ending:
     recipe: Recipe
     values: tuple[Expr | Func, ...] = ()

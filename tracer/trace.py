@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
 from tracer.ir.expr import DType, Func, Sym
 from tracer.ir.program import Program
+from tracer.ir.records import record
 
 
 class Unsupported(BaseException):
@@ -32,24 +33,24 @@ class Unsupported(BaseException):
 # Each is evaluated at most once per call; one that cannot be evaluated fails the guards.
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Argument:
     position: int  # among the positional values, then the keyword values in the order given
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Pinned:
     """An object that the trace keeps alive: a function, its globals, a class. Never an array."""
 
     value: object
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class CellContents:
     cell: CellType
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Attribute:
     """`getattr(base, name)`; earlier guards make sure that it is a plain lookup."""
 
@@ -57,7 +58,7 @@ class Attribute:
     name: str
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Item:
     """`base[key]` of a dict, list or tuple; earlier guards fix the type of `base`."""
 
@@ -68,19 +69,19 @@ class Item:
 Source: TypeAlias = Argument | Pinned | CellContents | Attribute | Item
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Is:
     source: Source
     value: object
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class HasType:
     source: Source
     type: type  # exactly
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Equals:
     """Same type and value: a str, bytes, bool, int, dtype, or a number compared by its bits."""
 
@@ -88,32 +89,32 @@ class Equals:
     value: object
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class HasLength:
     source: Source  # a list, tuple or dict
     length: int
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class HasKeys:
     source: Source  # a dict
     keys: tuple[object, ...]  # all of them, in order
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Lacks:
     source: Source  # a dict, such as globals that must not shadow a builtin
     key: object
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class SameObject:
     first: Source
     second: Source
     same: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class ScalarInput:
     """A number of exactly this type that fits `sym.dtype`; it becomes a parameter."""
 
@@ -122,7 +123,7 @@ class ScalarInput:
     sym: Sym
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class ArrayInput:
     """An exact ndarray of this dtype and rank: aligned, native, with strides of whole elements.
 
@@ -137,7 +138,7 @@ class ArrayInput:
     func: Func  # one of Program.inputs
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Disjoint:
     """Two arrays whose spans of memory do not meet. It comes after both ArrayInputs."""
 
@@ -145,7 +146,7 @@ class Disjoint:
     second: Source
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Holds:
     """Any other condition, as a Python function of some values. Slow, so keep it for rare cases."""
 
@@ -168,7 +169,7 @@ Guard: TypeAlias = (
 )
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Guards:
     positional: int  # how many positional arguments the call has
     keywords: tuple[str, ...]  # and which keywords, in order
@@ -179,7 +180,7 @@ class Guards:
 # once per call, so one that appears twice gives the same object twice.
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Output:
     """One of the Exit's values: an ndarray, or a number of this Python or NumPy type."""
 
@@ -187,22 +188,22 @@ class Output:
     type: type
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Passed:
     source: Source  # an object from outside, as it was when the call began
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Constant:
     value: object  # immutable
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class TupleOf:
     items: tuple[Recipe, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Call:
     """`function(*args)`, which makes a view, a dict or a string, or raises the user's exception."""
 
@@ -213,14 +214,14 @@ class Call:
 Recipe: TypeAlias = Output | Passed | Constant | TupleOf | Call
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Trace:
     program: Program
     guards: Guards  # binds every input and parameter of the program
     recipes: tuple[Recipe, ...]  # by exit code
 
 
-@dataclass
+@record
 class History:
     """What a function's earlier traces specialised on, so that what varies can be generalised."""
 

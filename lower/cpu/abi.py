@@ -16,7 +16,7 @@ RAISED, or a task returns non-zero; the runtime then raises the exception.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from tracer.ir.records import record
 
 KERNEL = "kernel"
 CELL_BYTES = 16
@@ -52,7 +52,7 @@ RUNTIME = {
 POLL_WORK = 1 << 18
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Module:
     """LLVM source that defines KERNEL."""
 

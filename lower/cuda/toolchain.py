@@ -6,18 +6,18 @@ numba-cuda is imported on first use, so a process that finds its cubins on disk 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from lower.cuda.device import POINTER, KernelSource
 from lower.locks import COMPILER
+from tracer.ir.records import record
 
 Capability = tuple[int, int]
 DEFAULT_CAPABILITY = (9, 0)
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Binary:
     """A kernel as machine code, and what the assembler said of it."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from math import prod
 
+from tracer.ir.records import record
 
-@dataclass(frozen=True)
+
+@record(frozen=True)
 class Mode:
     """One digit of a lane or slot number; it moves `stride` elements along `axis` per step."""
 
@@ -16,7 +17,7 @@ class Mode:
     stride: int = 1
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class RegisterLayout:
     """Build these with `spatial`, `local` and `*`, which keep them canonical, so `==` works."""
 

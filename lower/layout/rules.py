@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from lower.layout.register import RegisterLayout, lanes_along
@@ -23,6 +22,7 @@ from lower.layout.tensors import (
 )
 from lower.schedule.accesses import is_small, stride_order
 from tracer.ir import index
+from tracer.ir.records import record
 
 Proposal: TypeAlias = dict[Tensor, Layout]
 _CACHE_LINE = 64
@@ -120,7 +120,7 @@ def default_tile(i: Store, layouts: Layouts) -> Proposal:
     return {} if nest in layouts.known else {nest: seed_tile(nest, default_axis(nest), layouts)}
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Rule:
     applies_to: type[Instruction] | tuple[type[Instruction], ...]
     propose: Callable[[Any, Layouts], Proposal]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func
+from tracer.ir.records import record
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class SharedLayout:
     order: tuple[int, ...]  # of the dimensions, outermost first
     # Rows are padded to an odd multiple of this many elements: each then starts on a cache line,

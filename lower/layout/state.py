@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lower.context import Context
 from lower.layout.register import RegisterLayout
@@ -11,9 +11,10 @@ from lower.layout.tensors import Layout, Tensor, TileProgram, Transfer, Value
 from lower.schedule.accesses import contiguous_axis
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.records import record
 
 
-@dataclass
+@record
 class Layouts:
     """The layouts of one group, each with the rule that chose it."""
 

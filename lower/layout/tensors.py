@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -23,10 +23,11 @@ from lower.schedule.accesses import (
 from tracer.ir.expr import Expr, Func, Read, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Realize
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Nest:
     """A Realize as a tensor: its layout is that of the tile which its loops step by.
 
@@ -83,7 +84,7 @@ class Nest:
         return [k for k, var in enumerate(self.axes) if var not in free]
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Value:
     """A register tile: what an expression that reads memory is, at all points of the tile."""
 
@@ -91,7 +92,7 @@ class Value:
     expr: Expr
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Accumulator:
     nest: Nest
     definition: Definition
@@ -101,7 +102,7 @@ Tensor: TypeAlias = Nest | Value | Accumulator | Func  # a Func is a shared tile
 Layout: TypeAlias = RegisterLayout | SharedLayout
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Instruction:
     nest: Nest
     operands: tuple[Value, ...]
@@ -111,7 +112,7 @@ class Instruction:
         return list(self.operands)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Elementwise(Instruction):
     result: Value
 
@@ -120,7 +121,7 @@ class Elementwise(Instruction):
         return [self.result, *self.operands]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Transfer(Instruction):
     """A load or a store. A gather's or scatter's indices are among the operands."""
 
@@ -132,7 +133,7 @@ class Transfer(Instruction):
         return [self.nest, *self.operands, *[self.access.func] * self.shared]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Load(Transfer):
     result: Value
 
@@ -141,12 +142,12 @@ class Load(Transfer):
         return [self.result, *super().tensors]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Store(Transfer):
     definition: Definition
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Reduce(Store):
     @property
     def result(self) -> Accumulator:
@@ -157,7 +158,7 @@ class Reduce(Store):
         return [self.result, *super().tensors]
 
 
-@dataclass
+@record
 class TileProgram:
     nests: list[Nest]
     scratch: frozenset[Func]

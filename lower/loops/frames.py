@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from lower.loops.ir import Assign, Fetch, Load, Register
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, Func, Read, Sym, negation
 from tracer.ir.program import Block, If, Statement
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
 
 # Where each axis of a domain stands, in terms of loop counters and the lane.
@@ -17,7 +18,7 @@ Point: TypeAlias = Mapping[Sym, Expr]
 _Key: TypeAlias = tuple[Expr, tuple[Expr, ...]]
 
 
-@dataclass
+@record
 class Lowering:
     """What all the blocks of one statement share."""
 

@@ -7,17 +7,18 @@ answer, so the code there has no masks and no clamps.
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lower.schedule.accesses import exprs_in, typical
 from tracer.ir import index
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, Sym, all_of, any_of, is_op
 from tracer.ir.program import Definition, Realize
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
 from tracer.ir.walk import map_operands
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Interior:
     definitions: tuple[Definition, ...]  # as they are where all limits hold
     limits: tuple[Expr, ...]  # each is at least 0 there, and has a slope of 1 or -1 in the axis

@@ -17,12 +17,12 @@ error.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 
 from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.ops import Op
 from tracer.ir.program import Block, Statement
+from tracer.ir.records import record
 
 
 class Memory(Enum):
@@ -31,7 +31,7 @@ class Memory(Enum):
     RESULT = "result"  # a new ndarray with the Func's extents and strides
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Acquire(Statement):
     """Bind a Func to new storage of `size` elements, aligned for vectors unless it is a result.
 
@@ -43,21 +43,21 @@ class Acquire(Statement):
     memory: Memory
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Release(Statement):
     """The Func, bound by Acquire or Take, is not used again before it is bound anew."""
 
     func: Func
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Poll(Statement):
     """Count work towards the next look at pending signals, which may end the program."""
 
     work: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Lanes(Statement):
     """Run the body with `var` = 0 to `count - 1` in step. `count` is a power of two."""
 
@@ -66,7 +66,7 @@ class Lanes(Statement):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Load(Statement):
     """The slope of the address in the lane picks the access: 0, 1, a stride, or none (a gather)."""
 
@@ -75,7 +75,7 @@ class Load(Statement):
     address: Expr  # in elements
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Store(Statement):
     """Lanes take effect in order, so of several with one address the last wins.
 
@@ -89,7 +89,7 @@ class Store(Statement):
     combine: Op | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Register:
     """A mutable value, undefined until it is assigned. A uniform one ignores idle lanes."""
 
@@ -98,19 +98,19 @@ class Register:
     varying: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Assign(Statement):
     register: Register
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Fetch(Statement):
     sym: Sym
     register: Register
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Combine(Statement):
     """Reduce across lanes whose numbers differ only in `bits`; all of them get the result.
 
@@ -123,7 +123,7 @@ class Combine(Statement):
     bits: int
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Convert(Statement):
     """Move a register tile to another layout. No lane is idle.
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from lower.loops.ir import Memory
 from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import Allocate, Block, Check, Exit, Hold, Program, Slot, Statement, Take
+from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 
 _MAX_STACK_BYTES = 2048
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class MemoryPlan:
     results: frozenset[Func]  # whose storage may be handed to the caller
     held: frozenset[Func]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lower.schedule.accesses import may_regroup, stride_along
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, TRUE, DType, Expr, Sym, all_of, apply, cast, choose, const
 from tracer.ir.program import Block, Definition, Let
+from tracer.ir.records import record
 
 # A sum is taken in blocks, so its error grows with the block and not with the whole length.
 _SUM_BLOCK_STEPS = 32
@@ -29,7 +30,7 @@ def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering) -> Block:
     return _NestBuilder(nest, layouts, lowering).build()
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Accumulators:
     """Those of one reduction, for the elements in one slot of its result."""
 

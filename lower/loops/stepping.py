@@ -7,7 +7,7 @@ one masked copy of the body, a vector at a time.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 from lower.layout.register import RegisterLayout
@@ -17,10 +17,11 @@ from lower.loops.interior import Interior, find_interior
 from tracer.ir import index
 from tracer.ir.expr import FALSE, Expr, Sym, all_of, where
 from tracer.ir.program import Definition, For, Let
+from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Position:
     """The loops that are open at some place in a nest."""
 
@@ -68,7 +69,7 @@ class Position:
 Body = Callable[[Frame, Position], None]
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Stepper:
     body: Body
     on_entry: Body  # called inside each loop but the innermost, to hoist what can be

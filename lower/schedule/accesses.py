@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from weakref import WeakKeyDictionary
@@ -13,13 +13,14 @@ from tracer.ir import index
 from tracer.ir.expr import TRUE, Choose, Expr, Func, Sym, is_op, union
 from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Range, Realize
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, reads_in, substituter
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
 TYPICAL = 1000  # stands in for a value that is only known at run time
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Access:
     func: Func
     index: tuple[Expr, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from tracer.ir.expr import Func
@@ -24,13 +23,14 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 
 Holder: TypeAlias = Func | Slot
 Pairs: TypeAlias = frozenset[tuple[Holder, Holder]]  # symmetric: who may share storage right now
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Aliases:
     """Covers every two Funcs that are in scope together; Slots order all other accesses."""
 

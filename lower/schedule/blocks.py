@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lower.schedule.effects import effects
 from tracer.ir import index
@@ -25,10 +25,11 @@ from tracer.ir.program import (
     Realize,
     Statement,
 )
+from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, map_blocks
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Place:
     """Where a block stands."""
 

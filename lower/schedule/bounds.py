@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -24,6 +23,7 @@ from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Realize
+from tracer.ir.records import record
 
 # The tile [start, stop) of an axis needs [start + low, stop + high) of a stage.
 Halo: TypeAlias = tuple[int, int]
@@ -35,7 +35,7 @@ class Refusal(Exception):
     """Why some stages cannot share tiles."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Stage:
     """A Realize with one Definition that is no scatter."""
 
@@ -63,7 +63,7 @@ class Stage:
         }
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Axis:
     """An axis along which all stages of a group can be cut into tiles together."""
 
@@ -73,7 +73,7 @@ class Axis:
     windows: dict[Func, tuple[int, Halo]]
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Group:
     stages: Sequence[Stage]  # in program order
     anchor: Stage  # the stage with the most axes, whose names the group uses
@@ -82,7 +82,7 @@ class Group:
     local: frozenset[Func]  # written and read in this group only
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Conflict:
     """Two accesses that may meet, of which at least one writes."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from lower.schedule.accesses import Access, accesses
 from lower.schedule.aliases import Aliases
@@ -13,13 +12,14 @@ from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, For, Let, Realize
+from tracer.ir.records import record
 from tracer.ir.rewrite import reads_in, substituter
 from tracer.ir.walk import blocks_of, exprs_of, statements_in
 
 _MAX_PAIRS = 400  # of accesses to one Func; with more, it counts as carried
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Touch:
     access: Access
     given: tuple[Expr, ...]  # what is known of the Syms that are bound inside the loop

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from tracer.ir.expr import Expr, Func, Sym, union
@@ -24,10 +23,11 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, operands_of, statements_in
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Effects:
     reads: frozenset[Func]
     writes: frozenset[Func]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lower.schedule.aliases import Aliases
 from lower.schedule.effects import effects
@@ -37,6 +37,7 @@ from tracer.ir.program import (
     Scope,
     Statement,
 )
+from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_operands, statements_in
 
@@ -47,7 +48,7 @@ class NotStraight(Exception):
     """The body has control flow that predicates cannot express."""
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Known:
     """A scalar's value, in terms of memory as it is now; it may be evaluated if `guard` holds."""
 

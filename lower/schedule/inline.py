@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from math import prod
 
 from lower.context import Context
@@ -17,6 +16,7 @@ from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Read, Sym, union
 from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, reads_in, rewriter, substituter
 from tracer.ir.walk import blocks_of, exprs_of, map_blocks, map_operands, statements_in
 
@@ -25,7 +25,7 @@ _STORING = 3  # what storing a value in a tile costs, beyond one load for each u
 _MAX_GROWTH = 200  # in code, from copies that do no extra work at run time
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Producer:
     position: int
     value: Expr
@@ -38,7 +38,7 @@ class _Producer:
         return substituter({var: where[dim] for var, dim in self.dims.items()})
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Use:
     """A read by a statement that stays, directly or through inlined producers."""
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lower.schedule.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
 from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
 from lower.schedule.effects import effects
 from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, read
 from tracer.ir.program import Definition, Range, Realize
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild, substituter
 from tracer.ir.walk import map_operands
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Nest:
     """A loop nest whose axes bear the names of the group's anchor."""
 

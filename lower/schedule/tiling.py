@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from lower.schedule.accesses import TYPICAL, stride_order, typical
 from lower.schedule.bounds import NO_HALO, Halo
@@ -11,11 +11,12 @@ from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Read, Sym, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, Let, Parallel, Range, Realize, Statement
+from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.walk import map_operands
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Cut:
     """One tiled axis."""
 
@@ -28,7 +29,7 @@ class Cut:
         return index.mul(self.number, self.size)
 
 
-@dataclass
+@record
 class Tiling:
     facts: Facts
     line: int

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 
@@ -19,6 +18,7 @@ from tracer.ir.expr import DType, Expr, cast
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
 from tracer.ir.program import Extern, Operand
+from tracer.ir.records import record
 
 Label = int | str
 Sizes = Mapping[Label, Expr]
@@ -27,7 +27,7 @@ _SHORT = 8  # lowering unrolls a sum of up to this many terms
 _OUTER_LIKE = 4  # with so few terms, writing the result is all the cost there is
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Term:
     """An operand with a label for each axis. An axis of one element serves all of its label."""
 
@@ -97,7 +97,7 @@ def _sum_of_products(
     return define(name, total.extents, cast(total.at(AXES[: total.ndim]), dtype), order)
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Groups:
     batch: list[Label]
     rows: list[Label]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import BuiltinMethodType, MethodDescriptorType
@@ -17,6 +16,7 @@ from tracer.arrays.attributes import Flags
 from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.builder import current
+from tracer.ir.records import record
 from tracer.trace import Unsupported
 from tracer.values import is_python_number, type_of
 
@@ -67,7 +67,7 @@ def look_up(table: dict[Any, Callable[..., Any]], key: Any) -> Callable[..., Any
     return table.get(key)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Method:
     """A method that is bound to an Array or a NumPy number."""
 

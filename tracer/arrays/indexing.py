@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,13 @@ from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, DType, Expr, any_of, cast
 from tracer.ir.index import AXES, ONE
+from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
 from tracer.trace import Unsupported
 from tracer.values import expr_of, is_number, is_python_number, scalar, type_of
 
 
-@dataclass
+@record
 class Subscript:
     """A key, split into a view by its basic parts and the index arrays that apply to that."""
 
@@ -111,7 +111,7 @@ def parse(array: Array, key: Any) -> Subscript:
     return Subscript(view, arrays, adjacent, is_element)
 
 
-@dataclass
+@record
 class Points:
     """The elements that index arrays pick: `at`, for `AXES` over `extents`."""
 

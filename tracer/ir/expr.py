@@ -8,13 +8,13 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tracer.ir import ops
 from tracer.ir.ops import OPS, Op
+from tracer.ir.records import record
 
 DType: TypeAlias = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
@@ -127,7 +127,7 @@ class Poly(Expr):
         return " + ".join("*".join(map(repr, (c, *atoms))) for atoms, c in self.terms)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Func:
     """An array's storage. Its Definitions are the statements that write it, in program order."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tracer.ir import index
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, any_of, conjuncts, is_op
 from tracer.ir.index import Index
+from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 
 _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known"
@@ -21,7 +22,7 @@ def _last_bound(e: Expr) -> Expr:
     )
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Facts:
     """Inequalities that hold. Proofs are sound but incomplete: False means "not known"."""
 

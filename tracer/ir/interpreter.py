@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +41,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.records import record
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Outcome: TypeAlias = tuple[int, tuple[Any, ...]]
@@ -67,14 +68,14 @@ def run(program: Program, inputs: Sequence[Array], parameters: Sequence[Any]) ->
     return jump
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Pointer:
     owner: Array
     memory: Array  # one-dimensional, from the owner's lowest address to its highest
     offset: int
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Bound:
     pointer: _Pointer
     extents: tuple[int, ...]
@@ -135,7 +136,7 @@ class _Points:
         return np.broadcast_to(value, self.shape).flatten()
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class _Write:
     func: Func
     addresses: Array

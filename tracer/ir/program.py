@@ -7,16 +7,17 @@ identity lives in a Slot.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 import numpy as np
 
 from tracer.ir.expr import TRUE, Expr, Func, Sym
 from tracer.ir.ops import Op
+from tracer.ir.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Statement:
     line: int = field(default=0, kw_only=True)  # in the user's source
 
@@ -24,7 +25,7 @@ class Statement:
 Block: TypeAlias = tuple[Statement, ...]
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Range:
     """One axis of a domain: `var` takes the values 0 to `extent - 1`, or none if that is <= 0."""
 
@@ -32,7 +33,7 @@ class Range:
     extent: Expr
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Definition:
     """`func[index] = value` at each point of a domain for which `where` holds.
 
@@ -55,7 +56,7 @@ class Definition:
     regular: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Realize(Statement):
     """Run Definitions over a domain. As in NumPy, all reads come before the first write.
 
@@ -67,7 +68,7 @@ class Realize(Statement):
     definitions: tuple[Definition, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Let(Statement):
     """Name a value. This is the only way to keep what a Read saw past later writes."""
 
@@ -75,7 +76,7 @@ class Let(Statement):
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Allocate(Statement):
     """Bind a Func to new storage with undefined contents.
 
@@ -85,14 +86,14 @@ class Allocate(Statement):
     func: Func
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Slot:
     """A variable that refers to storage and keeps it alive. It is visible everywhere."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Hold(Statement):
     """Point a Slot at the storage of a Func, `offset` elements from the Func's first."""
 
@@ -101,7 +102,7 @@ class Hold(Statement):
     offset: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Take(Statement):
     """Bind a Func to what a Slot points at. Nothing is copied: writes reach the held storage."""
 
@@ -109,7 +110,7 @@ class Take(Statement):
     slot: Slot
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Operand:
     """A strided window on a Func; `offset` and `strides` are in elements."""
 
@@ -119,7 +120,7 @@ class Operand:
     strides: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Extern(Statement):
     """One call of NumPy's own inner loop for a ufunc, generalised ones such as matmul included.
 
@@ -132,7 +133,7 @@ class Extern(Statement):
     outputs: tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class For(Statement):
     """Run the body with `var` = 0 to `extent - 1`. The extent reads no memory."""
 
@@ -141,7 +142,7 @@ class For(Statement):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Parallel(Statement):
     """A For whose turns are independent. Only lowering makes it.
 
@@ -154,26 +155,26 @@ class Parallel(Statement):
     work: Expr  # all turns together, in units of Op.cost on one element
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class While(Statement):
     """Run the body again and again, until a Leave or an Exit."""
 
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class If(Statement):
     condition: Expr
     then: Block
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Label:
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Scope(Statement):
     """A block that a Leave can end early: `break`, `continue`, or a helper's `return`."""
 
@@ -181,12 +182,12 @@ class Scope(Statement):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Leave(Statement):
     label: Label
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Quiet(Statement):
     """Run the body and discard the floating-point errors of these kinds that it raises.
 
@@ -203,7 +204,7 @@ RERUN = -2  # nothing that the caller can see was written; run the function in P
 RAISED = -3  # compiled code only: a Python exception is set (MemoryError, KeyboardInterrupt)
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Exit(Statement):
     """End the program. The caller turns the code and the values into a result or an exception.
 
@@ -215,7 +216,7 @@ class Exit(Statement):
     values: tuple[Expr | Func, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Check(Statement):
     """Take the Exit unless the condition holds.
 
@@ -229,7 +230,7 @@ class Check(Statement):
     protects: bool = True
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Program:
     inputs: tuple[Func, ...]  # their extents and strides are expressions over the parameters
     parameters: tuple[Sym, ...]

@@ -7,12 +7,12 @@ import enum
 import functools
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tracer import arrays
+from tracer.ir.records import record
 from tracer.python import branches, calls, containers, integers, library, recipes, unions
 from tracer.python.objects import (
     MISSING,
@@ -43,7 +43,7 @@ _INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorT
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Super:
     after: type
     receiver: Any

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.builder import Reserved
@@ -24,6 +23,7 @@ from tracer.ir.expr import (
     where,
 )
 from tracer.ir.program import Check, Exit, If, Label, Leave, Scope, Statement
+from tracer.ir.records import record
 from tracer.ir.rewrite import postorder
 from tracer.python import carriers, unions
 from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
@@ -44,7 +44,7 @@ def always(variable: Variable) -> bool:
     return True
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Path:
     """One way of reaching a join."""
 

@@ -7,7 +7,7 @@ Parts, which are plain scalars, and ArrayVariables. Values of different types be
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
@@ -18,6 +18,7 @@ from tracer.arrays.array import empty
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, cast, const, where
 from tracer.ir.program import Allocate, Statement, Take
+from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.python import integers, unions
 from tracer.python.objects import (
@@ -52,7 +53,7 @@ class Mismatch(Unsupported):
     """No Carrier can hold these values."""
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Part:
     name: str
     dtype: DType
@@ -63,7 +64,7 @@ Flat: TypeAlias = dict[Any, Any]  # Parts to Exprs, and ArrayVariables to Arrays
 Getter: TypeAlias = Callable[[Part], Expr]
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Border:
     """The edge of a branch or loop. What was bound inside is out of scope beyond it."""
 
@@ -339,7 +340,7 @@ class _ArrayLane:
         return self.variable.load() if self.variable else self.only
 
 
-@dataclass(frozen=True, repr=False)
+@record(frozen=True, repr=False)
 class _Held:
     variable: ArrayVariable
     ndim: int

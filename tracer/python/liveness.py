@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
+from tracer.ir.records import record
 from tracer.python.source import Tree
 
 Names: TypeAlias = frozenset[str]
@@ -16,7 +17,7 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NONE: Names = frozenset()
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Usage:
     """What a function does with its names."""
 
@@ -32,7 +33,7 @@ class Usage:
         return name in among or name in self.captured
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class LoopBody:
     bound: Names
     rebound: Names  # other than by `x += ...`, which leaves an array the same object

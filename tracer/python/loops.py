@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from tracer.arrays import Array
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import Let, While
+from tracer.ir.records import record
 from tracer.python import branches, carriers, piles
 from tracer.python.branches import Liveness, always
 from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
@@ -31,7 +32,7 @@ _MAX_PEELS = 2
 _MAX_WALKS = 16
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Loop:
     node: ast.AST
     turn: Callable[[Any], None]  # walks the body on one item
@@ -115,7 +116,7 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
         loop.turn(items.item(position))
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class _Walk:
     """What one walk of the body left behind."""
 

@@ -12,12 +12,13 @@ import functools
 import itertools
 import types
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tracer.ir.expr import DType, Expr
+from tracer.ir.records import record
 from tracer.python.source import Tree
 from tracer.python.variables import Variable, now
 from tracer.trace import Source
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 MISSING: Any = object()  # no such attribute, or no such argument
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Unread:
     """An object from outside that nothing has looked at yet, so that it has no guard."""
 
@@ -39,7 +40,7 @@ class Unread:
     name: str = "p"
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Outside:
     """An object from outside whose type is guarded. Its parts are guarded as they are read."""
 
@@ -48,7 +49,7 @@ class Outside:
     varying: bool
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Function:
     """A Python function from outside, whose code is guarded."""
 
@@ -57,7 +58,7 @@ class Function:
     pinned: bool  # later calls have this very function, not just one with the same code
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Closure:
     """A function that the walked code defined."""
 
@@ -67,7 +68,7 @@ class Closure:
     born: int = field(default_factory=now)
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Partial:
     """A callable with some arguments given: a bound method or a `functools.partial`."""
 
@@ -78,7 +79,7 @@ class Partial:
     source: Source | None = None
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Builtin:
     """A function of the walker's own. It takes the Walker first."""
 
@@ -107,7 +108,7 @@ class Instance(Variable):
         self.type = kind
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class PileForm:
     """What all the items of a Pile have in common."""
 
@@ -121,7 +122,7 @@ class PileForm:
     shrinks: bool = False
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Pile:
     """The contents of a list that grows in a run-time loop."""
 
@@ -131,14 +132,14 @@ class Pile:
     used: Any  # of the buffer's rows
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Range:
     start: Any
     stop: Any
     step: Any
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Indexed:
     """Something to iterate over whose items can be found by position."""
 
@@ -149,7 +150,7 @@ class Indexed:
     spent: Variable | None = None  # for an iterator, which can be used once
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Product:
     """`itertools.product`, which is walked as a nest of loops."""
 
@@ -157,7 +158,7 @@ class Product:
     spent: Variable = field(default_factory=lambda: Variable("product", False))
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Generator:
     """A generator expression. It runs when it is consumed."""
 
@@ -167,7 +168,7 @@ class Generator:
     spent: Variable = field(default_factory=lambda: Variable("generator", False))
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Deferred:
     """A string or an exception that is only built if it leaves the program."""
 
@@ -176,7 +177,7 @@ class Deferred:
     type: type = str
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Wide:
     """A Python int that may need more than 64 bits. A mask can still make it exact."""
 
@@ -184,7 +185,7 @@ class Wide:
     exact: Expr  # whether they are the whole value
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Union:
     """A value whose type depends on the path taken. Exactly one option's condition holds."""
 
@@ -192,7 +193,7 @@ class Union:
     stand_in: Any = None  # if all are numbers: one of a single type that always has their value
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Conflict:
     """A value that could not be carried across a join. That matters only if it is used."""
 

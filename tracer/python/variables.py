@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 from typing import Any
+
+from tracer.ir.records import record
 
 now = itertools.count().__next__
 
@@ -28,7 +29,7 @@ class Variable:
         self.born = now()
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Mark:
     position: int
     time: int

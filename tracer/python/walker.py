@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracer.builder import Checkpoint
 from tracer.endings import Ending, calling, raising
 from tracer.ir.expr import BOOL, Expr, Func, Sym
 from tracer.ir.program import Let, Statement
+from tracer.ir.records import record
 from tracer.python.objects import Function, Union
 from tracer.python.outside import Observer
 from tracer.python.ranges import Ranges
@@ -50,7 +51,7 @@ class Unroll(Unsupported):
         self.loop = loop
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Activation:
     """One call that is being walked."""
 
@@ -61,7 +62,7 @@ class Activation:
     returns: Junction | None = None  # None for the outermost call, which exits instead
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Scope:
     """The local names of a call or of a comprehension."""
 
@@ -81,7 +82,7 @@ class Scope:
         return None
 
 
-@dataclass(eq=False, repr=False)
+@record(eq=False, repr=False)
 class Savepoint:
     program: Checkpoint
     variables: Mark

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from tracer.ir.records import record
 from tracer.regions import calls, hoist, syntax
 from tracer.regions.flow import NO_NAMES, Context, Names, Way
 from tracer.regions.names import mentions
@@ -23,7 +24,7 @@ _ALWAYS_PINNED = {
 }
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Outputs:
     """What a region hands back when it is left in one way."""
 

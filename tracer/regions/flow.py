@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import IntEnum
 from typing import TypeAlias
 
+from tracer.ir.records import record
 from tracer.regions.names import last_name, mentions
 from tracer.regions.syntax import Block, header_of
 
@@ -30,7 +31,7 @@ JUMPS: dict[type, Way] = {ast.Break: Way.BREAK, ast.Continue: Way.CONTINUE, ast.
 _TRANSPARENT = frozenset(("errstate", "catch_warnings", "printoptions"))
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Effect:
     """What some statements do to names."""
 
@@ -41,7 +42,7 @@ class Effect:
     ways: Mapping[Way, Names] = field(default_factory=lambda: {Way.ON: NO_NAMES})
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Context:
     """What surrounds some statements."""
 

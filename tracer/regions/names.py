@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from tracer.ir.records import record
 from tracer.regions.syntax import COMPREHENSIONS, FUNCTIONS, parameters_of
 
 # These finish with a generator before they return, so it is no closure that outlives the call.
@@ -14,7 +15,7 @@ _CONSUMERS = frozenset(
 ) | {"sorted", "sum", "tuple"}
 
 
-@dataclass
+@record
 class Mentions:
     reads: set[str] = field(default_factory=set)  # captured names included
     binds: set[str] = field(default_factory=set)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from tracer.ir.records import record
 from tracer.regions.syntax import changed
 
 
-@dataclass
+@record
 class Pins:
     """A pinned statement joins no region, though a compound one may have regions in its blocks."""
 

@@ -6,13 +6,13 @@ import ast
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from tracer.ir.records import record
 from tracer.python import source
 from tracer.regions import assemble, borders, calls, foreign, gain, hoist, syntax
 from tracer.regions.assemble import Placeholder
@@ -50,7 +50,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Break:
     """Something that Python runs, and why."""
 
@@ -60,7 +60,7 @@ class Break:
     line: int
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Part:
     """A region that is compiled."""
 

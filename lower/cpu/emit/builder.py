@@ -11,12 +11,13 @@ import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lower.cpu import abi
 from lower.cpu.emit.values import BITS, Value, constant, i64, type_of
 from lower.target import Target
+from tracer.ir.records import record
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -37,7 +38,7 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
 _RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
 
 
-@dataclass
+@record
 class Unit:
     """What the functions of one module share."""
 
@@ -57,7 +58,7 @@ class Unit:
         return not self.is_x86 or self.target.has(x86_feature)
 
 
-@dataclass
+@record
 class _Level:
     """The code at one loop depth. While a deeper one is open, it ends in that loop's preheader."""
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from lower.target import Target
+from tracer.ir.records import record
 
 WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -17,7 +17,7 @@ _SAME_WIDTH = {"float": "i32", "double": "i64", "i32": "float", "i64": "double"}
 Operand: TypeAlias = "Value | float"
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Routine:
     """An LLVM function. Symbols are spelled without the `@`."""
 
