@@ -7,7 +7,7 @@ from dataclasses import replace
 from lower.schedule.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
 from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
 from lower.schedule.effects import effects
-from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, read
+from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild, substituter
@@ -94,7 +94,9 @@ def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
     stored: dict[Expr, Expr] = {}
     for d in earlier:
         element = read(d.func, d.index)
-        stored[element] = choose(d.where, d.value, stored.get(element, element))
+        # This Choose is the very one that the store needs, so the value is computed once.
+        value = choose(d.where, d.value, const(0, d.func.dtype))
+        stored[element] = where(d.where, value, stored.get(element, element))
     funcs = {d.func for d in earlier}
     done: dict[Expr, Expr] = {}
 

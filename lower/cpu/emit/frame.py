@@ -19,6 +19,7 @@ from lower.cpu.emit.values import (
     constant,
     i32,
     kind_of,
+    lanes_of,
     map_parts,
     part_count,
 )
@@ -58,6 +59,7 @@ class Frame:
         self.outer = outer  # of a task: the frame that it is outlined from
         self.captured: list[Value] = []  # of a task: the outer values in its closure, in order
         self.lanes = 1
+        self.lane: Sym | None = None
         self.names: dict[Sym | Func, Meaning] = {}  # a Func stands for its data pointer
         self.inputs: dict[Func, Value] = {}  # their cells among the arguments
         self.handles: dict[Func | Slot, Value] = {}  # where each keeps its storage, or null
@@ -86,6 +88,10 @@ class Frame:
 
     def sees(self, name: Sym | Func) -> bool:
         return name in self.names or (self.outer is not None and self.outer.sees(name))
+
+    def varies(self, sym: Sym) -> bool:
+        meaning = self._look_up(sym)
+        return not meaning.is_uniform if isinstance(meaning, Sum) else lanes_of(meaning) > 1
 
     def _look_up(self, name: Sym | Func) -> Meaning:
         if name not in self.names:

@@ -10,6 +10,7 @@ from lower.cpu import abi
 from lower.cpu.emit import casts, indices, shuffles, storage
 from lower.cpu.emit.extern import extern
 from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.idle import is_safe_when_idle
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.operations import operate
 from lower.cpu.emit.values import Number, Value, from_parts, i64, kind_of, map_parts, parts_of
@@ -107,11 +108,11 @@ def _fetch(frame: Frame, s: Fetch) -> None:
 
 def _lanes(frame: Frame, s: Lanes) -> None:
     assert frame.lanes == 1, "Lanes do not nest"
-    frame.lanes = s.count
+    frame.lanes, frame.lane = s.count, s.var
     with frame.scope():
         frame.bind(s.var, indices.lane_number(s.count))
         _run(frame, s.body)
-    frame.lanes = 1
+    frame.lanes, frame.lane = 1, None
 
 
 def _in_all_lanes(frame: Frame, e: Expr) -> Number:
@@ -152,7 +153,8 @@ def _if(frame: Frame, s: If) -> None:
         for holds, body in ((True, s.then), (False, s.otherwise)):
             if body:
                 mask = b.active(condition if holds else b.invert(condition))
-                with b.when(b.any(mask)), b.under(mask):
+                blind = b.target.has_masks and is_safe_when_idle(frame, body)
+                with b.scope() if blind else b.when(b.any(mask)), b.under(mask):
                     arm(holds)
     elif s.otherwise:
         b.either(condition, lambda: arm(True), lambda: arm(False))

@@ -56,6 +56,9 @@ PyArray_Type = variable("PyArray_Type", lambda: id(np.ndarray))
 PyArray_DescrFromType = _numpy_api("PyArray_DescrFromType", 45, "i>w")
 PyArray_Scalar = _numpy_api("PyArray_Scalar", 60, "www>w")
 PyArray_NewFromDescr = _numpy_api("PyArray_NewFromDescr", 94, "wwiwwwiw>w")
+PyDataMem_SetHandler = _numpy_api("PyDataMem_SetHandler", 304, "w>w")
+PyDataMem_GetHandler = _numpy_api("PyDataMem_GetHandler", 305, ">w")
+PyDataMem_DefaultHandler: Word = _numpy_api("PyDataMem_DefaultHandler", 306, "")
 
 Py_IncRef = Symbol("Py_IncRef", "w>")
 Py_DecRef = Symbol("Py_DecRef", "w>")  # accepts null

@@ -11,6 +11,7 @@ from lower.cpu.native.words import Symbol
 malloc = Symbol("malloc", "w>w")
 free = Symbol("free", "w>")
 memset = Symbol("memset", "wiw>w")
+memcpy = Symbol("memcpy", "www>w")
 memcmp = Symbol("memcmp", "www>i")
 madvise = Symbol("madvise", "wwi>i")
 clock_gettime = Symbol("clock_gettime", "iw>i")

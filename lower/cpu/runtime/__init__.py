@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 
 from lower.cpu import abi, host
 from lower.cpu.native import loader
@@ -11,7 +12,8 @@ from lower.cpu.runtime import pool, run, shared, state, storage
 from lower.locks import COMPILER
 
 MODULES = (state, storage, pool, run)
-EXPORTS = (*abi.RUNTIME, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
+_ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
+EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 
 _symbols: dict[str, int] = {}
 _threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
@@ -23,9 +25,20 @@ def symbols(store: loader.Store = loader.no_store) -> dict[str, int]:
     with COMPILER:
         if not _symbols:
             library = loader.load("runtime", MODULES, EXPORTS, store, level=0)
+            _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)
     return _symbols
+
+
+def _register_allocator(functions: list[int]) -> None:
+    """Make NumPy's `PyDataMem_Handler`, followed by the name of its capsule. Results outlive us."""
+    handler = struct.pack("127sB5P", b"accel", 1, 0, *functions)
+    memory = loader.static_memory(len(handler) + 16)
+    ctypes.memmove(memory, handler + b"mem_handler", len(handler) + len("mem_handler"))
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * 3)
+    capsule = prototype(("PyCapsule_New", ctypes.pythonapi))(memory, memory + len(handler), None)
+    ctypes.c_void_p.from_address(shared.HANDLER_ADDRESS).value = capsule
 
 
 def set_threads(count: int | None) -> None:

@@ -63,3 +63,6 @@ JOB = variable("accel_job", lambda: STATE_ADDRESS + _LINE)
 TEAM = variable("accel_team", lambda: STATE_ADDRESS + 2 * _LINE)
 CACHE = variable("accel_cache", lambda: STATE_ADDRESS + 3 * _LINE)
 SEATS = variable("accel_seats", lambda: STATE_ADDRESS + 4 * _LINE)
+
+HANDLER_ADDRESS = static_memory(8)  # holds the capsule of the allocator for results
+RESULT_HANDLER = variable("accel_result_handler", lambda: HANDLER_ADDRESS)

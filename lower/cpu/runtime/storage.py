@@ -1,7 +1,8 @@
 """Native: counted handles on scratch blocks, result arrays and inputs.
 
 A released block goes to its thread's free list. When the call ends, large blocks move to a cache
-that all calls share, since fresh pages cost about as much as a pass over them.
+that all calls share, since fresh pages cost about as much as a pass over them. So does the memory of
+a large result, once the caller has dropped it.
 """
 
 from __future__ import annotations
@@ -13,10 +14,15 @@ from lower.cpu.native.capi import (
     PyArray_DescrFromType,
     PyArray_NewFromDescr,
     PyArray_Type,
+    PyDataMem_DefaultHandler,
+    PyDataMem_GetHandler,
+    PyDataMem_SetHandler,
+    PyErr_Occurred,
 )
-from lower.cpu.native.libc import MADV_HUGEPAGE, free, madvise, malloc
+from lower.cpu.native.libc import MADV_HUGEPAGE, free, madvise, malloc, memcpy, memset
 from lower.cpu.native.words import (
     NULL,
+    WORD,
     Int,
     Record,
     Word,
@@ -25,11 +31,12 @@ from lower.cpu.native.words import (
     atomic_load,
     atomic_swap,
 )
-from lower.cpu.runtime.shared import CACHE
+from lower.cpu.runtime.shared import CACHE, RESULT_HANDLER
 from lower.cpu.runtime.state import Call, drop_gil, fail, take_gil
 
 LARGEST_BYTES = 1 << 56
 CACHED_FROM_BYTES = 64 << 10  # malloc itself keeps smaller blocks mapped
+RECYCLED_FROM_BYTES = 256 << 10
 CACHE_BYTES = 256 << 20
 CACHE_BLOCKS = 64
 HUGE_FROM_BYTES = 4 << 20
@@ -51,15 +58,23 @@ def accel_allocate(call: Call, size: Word) -> Word:
     if size < 0 or size > LARGEST_BYTES:
         return fail(call)
     block = take_fitting(address_of(call.free_blocks), size)
-    if not block and size >= CACHED_FROM_BYTES and not atomic_swap(CACHE.cache_busy, 1):
-        block = take_fitting(address_of(CACHE.cached_blocks), size)
-        atomic_swap(CACHE.cache_busy, 0)
+    if not block:
+        block = take_cached(size)
     if not block:
         free_outgrown(address_of(call.free_blocks), size)
         block = new_block(size)
     if not block:
         return fail(call)
     block.users = 1
+    return block
+
+
+def take_cached(size: Word) -> Word:
+    """Nothing waits for the cache: a thread that finds it busy does without."""
+    if size < CACHED_FROM_BYTES or atomic_swap(CACHE.cache_busy, 1):
+        return NULL
+    block = take_fitting(address_of(CACHE.cached_blocks), size)
+    atomic_swap(CACHE.cache_busy, 0)
     return block
 
 
@@ -95,9 +110,10 @@ def new_block(size: Word) -> Word:
     capacity = size + size // 8 + 64  # room to grow; untouched pages cost nothing
     # Large blocks all start alike within a page, so streams through them would share cache sets.
     stagger = (atomic_add(CACHE.blocks_made, 1) * 5 & 63) * 64 if size >= CACHED_FROM_BYTES else 0
-    block = malloc(Storage.BYTES + 63 + stagger + capacity)
+    header = Storage.BYTES + WORD + stagger
+    block = malloc(header + 63 + capacity)
     if block:
-        block.data = (block + Storage.BYTES + 63 + stagger) & -64
+        block.data = (block + header + 63) & -64
         block.capacity = capacity
         block.array = NULL
         if size >= HUGE_FROM_BYTES:
@@ -106,18 +122,21 @@ def new_block(size: Word) -> Word:
 
 
 def give_back_blocks(call: Call) -> None:
-    """Nothing waits for the cache: a thread that finds it busy does without."""
     while call.free_blocks:
         block = call.free_blocks
         call.free_blocks = block.next
-        worth_keeping = block.capacity >= CACHED_FROM_BYTES and block.capacity <= CACHE_BYTES
-        if worth_keeping and not atomic_swap(CACHE.cache_busy, 1):
-            block.next = CACHE.cached_blocks
-            CACHE.cached_blocks = block
-            trim(address_of(CACHE.cached_blocks), CACHE_BLOCKS, CACHE_BYTES)
-            atomic_swap(CACHE.cache_busy, 0)
-        else:
-            free(block)
+        give_back(block)
+
+
+def give_back(block: Storage) -> None:
+    worth_keeping = block.capacity >= CACHED_FROM_BYTES and block.capacity <= CACHE_BYTES
+    if worth_keeping and not atomic_swap(CACHE.cache_busy, 1):
+        block.next = CACHE.cached_blocks
+        CACHE.cached_blocks = block
+        trim(address_of(CACHE.cached_blocks), CACHE_BLOCKS, CACHE_BYTES)
+        atomic_swap(CACHE.cache_busy, 0)
+    else:
+        free(block)
 
 
 def trim(link: Word, count: Word, size: Word) -> None:
@@ -157,14 +176,64 @@ def accel_allocate_array(call: Call, number: Int, rank: Int, extents: Word, stri
     was_dropped = take_gil(call)
     if call.spare_arrays:
         trim(address_of(call.spare_arrays), SPARE_ARRAYS, max(SPARE_BYTES, 4 * size))
-    dtype = PyArray_DescrFromType(number)
-    array = PyArray_NewFromDescr(PyArray_Type, dtype, rank, extents, strides, NULL, 0, NULL)
+    array = new_array(number, rank, extents, strides, size)
     storage = new_handle(call, array.array_data, array, size) if array else fail(call)
     if not storage:
         Py_DecRef(array)
     if was_dropped:
         drop_gil(call)
     return storage
+
+
+def new_array(number: Word, rank: Word, extents: Word, strides: Word, size: Word) -> Word:
+    """A large result takes its memory from the cache, unless the user has set an allocator."""
+    previous = NULL
+    if size >= RECYCLED_FROM_BYTES:
+        current = PyDataMem_GetHandler()
+        if current == PyDataMem_DefaultHandler[0]:
+            previous = PyDataMem_SetHandler(RESULT_HANDLER[0])
+        Py_DecRef(current)
+        if PyErr_Occurred():
+            return NULL
+    dtype = PyArray_DescrFromType(number)
+    array = PyArray_NewFromDescr(PyArray_Type, dtype, rank, extents, strides, NULL, 0, NULL)
+    if previous:
+        Py_DecRef(PyDataMem_SetHandler(previous))
+        Py_DecRef(previous)
+    return array
+
+
+# NumPy's allocator interface (NEP 49). The word before a result's data points at its block.
+
+
+def accel_result_malloc(context: Word, size: Word) -> Word:
+    if size < 0 or size > LARGEST_BYTES:
+        return NULL
+    block = take_cached(size)
+    if not block:
+        block = new_block(size)
+    if not block:
+        return NULL
+    block.data[-1] = block
+    return block.data
+
+
+def accel_result_calloc(context: Word, count: Word, size: Word) -> Word:
+    data = accel_result_malloc(context, count * size)
+    return memset(data, 0, count * size) if data else NULL
+
+
+def accel_result_realloc(context: Word, old: Word, size: Word) -> Word:
+    data = accel_result_malloc(context, size)
+    if data and old:
+        memcpy(data, old, min(size, old[-1].capacity))
+        give_back(old[-1])
+    return data
+
+
+def accel_result_free(context: Word, data: Word, size: Word) -> None:
+    if data:
+        give_back(data[-1])
 
 
 def can_reuse(array: Array, number: Word, rank: Word, extents: Word, strides: Word) -> Word:
