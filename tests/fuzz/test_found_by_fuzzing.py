@@ -1,9 +1,11 @@
 """Reduced forms of programs that the fuzzer found to be wrong."""
 
 import copy
+import itertools
 import warnings
 
 import numpy as np
+import pytest
 
 from accel import kernel
 from tests.support import assert_same
@@ -41,3 +43,37 @@ def test_widening_one_float16_ignores_the_rest_of_its_register():
 
     signalling_halves = np.full(5, 0x3FF0_7C01_7C01_7C01).view(np.float64)
     check(f, signalling_halves, np.ones(5, np.float16), np.True_)
+
+
+@pytest.mark.parametrize(("to", "step"), [(1, 2), (2, 1), (3, 2), (-1, -2), (-3, -1), (2, -1)])
+def test_one_dimensional_copies_with_unequal_strides_go_in_numpys_order(to, step):
+    def f(a, first, second):
+        a[first::to][:6] = a[second::step][:6]
+        np.copyto(a[second::to][:5], a[first::step][:5])
+
+    fast = kernel(f, strict=True)
+    for first, second in itertools.product(range(18, 30), repeat=2):
+        want, got = np.arange(48.0), np.arange(48.0)
+        f(want, first, second)
+        fast(got, first, second)
+        assert_same(want, got, exact=True)
+
+
+def test_a_row_assigned_from_a_column_that_crosses_it():
+    def f(m, other):
+        for i in range(len(m)):
+            m[i] = m[:, 1]
+            other[i:, i] = other[i, i:]
+            m, other = other, m
+
+    check(f, np.arange(25.0).reshape(5, 5), np.arange(25.0, 50).reshape(5, 5))
+
+
+def test_overlapping_arguments_with_unequal_strides():
+    def f(a, b):
+        a[:] = b
+
+    want, got = np.arange(12.0), np.arange(12.0)
+    f(want[::2], want[:6])
+    kernel(f)(got[::2], got[:6])
+    assert_same(want, got, exact=True)

@@ -117,6 +117,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         source = convert(source, dst.dtype)
     elif isinstance(source, Array):
         source = without_leading_ones(source, dst.ndim)
+        if mask is True and dst.ndim == 1:
+            return assign(dst, source)
     elementwise_into(dst, unchanged, source, where=mask)
 
 

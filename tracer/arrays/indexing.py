@@ -12,6 +12,7 @@ from tracer.arrays.broadcasting import broadcast, fit, without_leading_ones
 from tracer.arrays.elements import cast_element, convert
 from tracer.arrays.inputs import MAX_RANK
 from tracer.arrays.layout import memory_order, result_order
+from tracer.arrays.overlapping import copy_elements
 from tracer.arrays.reductions import check_all
 from tracer.arrays.selection import expanded, is_lazy, mask_of, select, under_mask
 from tracer.arrays.subscripts import to_position, to_span, wrapped
@@ -238,9 +239,11 @@ def assign(target: Array, value: Any) -> None:
         if value.ndim > target.ndim:
             raise Unsupported("assigning a sequence of more dimensions than its target")
     source = _source(value, target.dtype, target.extents, checked=True)
-    if source is not target.at(
-        AXES[: target.ndim]
-    ):  # `a[i] += b` ends by assigning a view to itself
+    if source is target.at(AXES[: target.ndim]):  # `a[i] += b` ends by assigning a view to itself
+        return
+    if isinstance(value, Array):
+        copy_elements(target, value, source)
+    else:
         target.write(target.extents, AXES[: target.ndim], source)
 
 
