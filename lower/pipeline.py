@@ -15,6 +15,7 @@ from lower.schedule.overlap import separate_overlaps
 from lower.schedule.parallelize import parallelize_loops
 from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
+from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
 from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
@@ -44,6 +45,7 @@ def _loops_as_array_code(program: Program, context: Context) -> Program:
 PASSES = (
     *FUSION,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
+    share_equal_funcs,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
     parallelize_loops,

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 
 from lower.layout.register import RegisterLayout, lanes_along, local
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Transfer
-from lower.schedule.accesses import SMALL, exprs_in, is_small, stride_along, typical
+from lower.schedule.accesses import (
+    FEW,
+    SMALL,
+    exprs_in,
+    is_small,
+    narrow_term,
+    stride_along,
+    typical,
+)
 from lower.schedule.cost import arithmetic
 from tracer.ir import index
-from tracer.ir.expr import DType, Read, Sym
+from tracer.ir.expr import Apply, DType, Read, Sym
 from tracer.ir.rewrite import postorder
 
 _SCALAR_COST = 96  # a tiny nest that costs no more than this in all is written out as scalars
@@ -18,6 +27,9 @@ _UNROLLED_COST = 48  # the arithmetic that one step of a loop may grow to by unr
 _MAX_TRANSPOSED_LANES = 16
 _MAX_TRANSPOSED_COST = 64
 _MAX_REGISTERS_PER_VALUE = 4
+_MAX_LANES = 64
+_ROUTINE_COST = 20
+_MAX_INTERLEAVED = 64  # nodes; a longer body has independent work of its own
 
 
 def _lane_bytes(dtype: DType) -> int:
@@ -27,13 +39,19 @@ def _lane_bytes(dtype: DType) -> int:
 def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     """Fills a vector with the type that most of the work is done in."""
     definitions = nest.statement.definitions
+    definitions = tuple(replace(d, value=narrow_term(d) or d.value) for d in definitions)
     nodes = postorder(exprs_in(definitions), lambda e: axis in e.free)
     data = [e.dtype for e in nodes if e.funcs or e.dtype.kind in "fc"]
     sizes = sorted(_lane_bytes(t) for t in data if t.kind != "b") or [1]
-    stored = [_lane_bytes(d.func.dtype) for d in definitions]
+    stored = [_lane_bytes(d.value.dtype) for d in definitions]
     usual = sizes[len(sizes) // 2] if data else max(stored)
     size = max(usual, max(sizes + stored) // _MAX_REGISTERS_PER_VALUE)
     lanes = layouts.context.target.vector_bits // 8 // size
+    calls = any(
+        isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST for e in nodes if e.dtype.kind == "f"
+    )
+    if calls and layouts.context.target.has_masks and len(nodes) <= _MAX_INTERLEAVED:
+        lanes = min(2 * lanes, _MAX_LANES)  # two registers side by side hide a routine's latency
     extent = index.static(nest.extents[axis])
     return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
 
@@ -89,7 +107,7 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
     if grid := layouts.context.grid:
         return grid.seed_tile(nest, axis, layouts)
     shape = dict.fromkeys(nest.axes, 1)
-    if (tiny := scalar_tile(nest)) or axis is None:
+    if (tiny := scalar_tile(nest)) or axis is None or _is_slight(nest, nest.axes):
         return tiny or local(*shape.values())
     lanes = shape[axis] = _lane_count(nest, axis, layouts)
     cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
@@ -105,9 +123,17 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
 
 
+def _is_slight(nest: Nest, axes: list[Sym]) -> bool:
+    """Whether these axes only count tiles, so that short code matters more than fast code."""
+    extents = [nest.extents[var] for var in axes]
+    return all(e.free and all(sym.guess == FEW for sym in e.free) for e in extents)
+
+
 def _unrolling(nest: Nest, axis: Sym, lanes: int, cost: int) -> int:
     """Accumulators need several independent chains; other loops only shed their overhead."""
     most = 4 if nest.reduced else 1 if nest.conditional else 2
+    if nest.reduced and _is_slight(nest, nest.reduced):
+        return 1
     if (extent := index.static(nest.extents[axis])) is not None:
         most = min(most, extent // lanes)
     budget = _UNROLLED_COST if nest.reduced else _UNROLLED_COST // 3

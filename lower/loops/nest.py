@@ -14,9 +14,9 @@ from lower.layout.validation import working_layout
 from lower.loops.frames import Frame, Lowering, Point
 from lower.loops.ir import Assign, Combine, Convert, Lanes, Register, Store
 from lower.loops.stepping import Position, Stepper
-from lower.schedule.accesses import may_regroup, stride_along
+from lower.schedule.accesses import may_regroup, narrow_term, stride_along
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, TRUE, DType, Expr, Sym, all_of, apply, cast, choose, const
+from tracer.ir.expr import INDEX, TRUE, DType, Expr, Sym, all_of, apply, cast, choose, const, is_op
 from tracer.ir.program import Block, Definition, Let
 from tracer.ir.records import record
 
@@ -36,7 +36,7 @@ class _Accumulators:
 
     which: int  # of the nest's Definitions
     running: dict[tuple[int, ...], Register]  # by offsets along the reduced axes
-    total: Register | None  # of the finished blocks of a floating-point sum
+    total: Register | None  # of the finished blocks of a sum that is taken in blocks
 
 
 class _NestBuilder:
@@ -153,12 +153,19 @@ class _NestBuilder:
     def _accumulate(self, frame: Frame, at: Position, which: int, d: Definition) -> None:
         assert d.combine is not None
         neutral = const(ops.identity(d.combine, d.func.dtype), d.func.dtype)
+        # The tile's Definition decides, since the interior's may have been simplified.
+        narrow = narrow_term(self.nest.statement.definitions[which]) is not None
+        at_edge = not at.edges.isdisjoint(self.nest.reduced)
         term = choose(d.where, d.value, neutral)
         for offsets, point in at.slots():
             (value,) = frame.evaluate([term], point)
             kept = tuple(n for var, n in offsets.items() if var not in self.nest.reduced)
             (own,) = (a for a in self.accumulators[kept] if a.which == which)
             register = own.running[tuple(offsets[var] for var in self.nest.reduced)]
+            if narrow and own.total and at_edge:  # edges are not counted in blocks
+                register = own.total
+            elif narrow and is_op(value, "cast") and value.args[0].dtype.itemsize == 1:
+                value = value.args[0]
             operands = (frame.fetch(register), cast(value, register.dtype))
             frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
 
@@ -203,6 +210,8 @@ class _NestBuilder:
         opened = replace(at, origins=dict.fromkeys(self.nest.reduced, index.ZERO))
         slots = [tuple(offsets[var] for var in self.nest.reduced) for offsets, _ in opened.slots()]
         wide = dtype if d.in_order else _RUNNING.get(dtype.char, dtype)
+        if (term := narrow_term(d)) and may_regroup(d) and not self.layouts.context.grid:
+            sums, wide = True, np.dtype(np.int8 if term.dtype.kind == "b" else np.int16)
         running = {slot: register(wide) for slot in slots}
         if not may_regroup(d):
             frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
@@ -216,6 +225,8 @@ class _NestBuilder:
         op = self.nest.statement.definitions[a.which].combine
         assert op is not None
         parts: list[Expr] = [frame.fetch(r) for r in a.running.values()]
+        if a.total and a.total.dtype.kind in "iu":
+            parts = [cast(part, a.total.dtype) for part in parts]
         while len(parts) > 1:
             parts = [*parts[2:], apply(op, parts[:2], parts[0].dtype)]
         if not a.total:

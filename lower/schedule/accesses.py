@@ -17,6 +17,8 @@ from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, reads_in, substituter
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
+SHORT = 16  # up to this, a reduction is written out and parts are not merged into one Definition
+FEW = 2  # the guess at a number of tiles
 TYPICAL = 1000  # stands in for a value that is only known at run time
 
 
@@ -178,6 +180,14 @@ def may_regroup(d: Definition) -> bool:
     if d.combine is None or d.in_order:
         return False
     return not (d.combine.name == "multiply" and d.func.dtype.kind in "fc")
+
+
+def narrow_term(d: Definition) -> Expr | None:
+    """What an integer sum adds up, if that has one byte: a block of them fits a narrow counter."""
+    widens = is_op(d.value, "cast") and d.value.dtype.kind in "iu" and d.value.dtype.itemsize > 2
+    if widens and d.combine and d.combine.name == "add" and d.value.args[0].dtype.itemsize == 1:
+        return d.value.args[0]
+    return None
 
 
 def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from typing import Any, TypeAlias
 
 from tracer.ir.expr import Func
 from tracer.ir.program import (
@@ -27,7 +29,8 @@ from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 
 Holder: TypeAlias = Func | Slot
-Pairs: TypeAlias = frozenset[tuple[Holder, Holder]]  # symmetric: who may share storage right now
+# For each Holder, a bit for each that may share its storage right now. It is symmetric.
+Pairs: TypeAlias = dict[Holder, int]
 
 
 @record(frozen=True)
@@ -46,59 +49,75 @@ class Aliases:
 
 
 def find_aliases(program: Program) -> Aliases:
-    start = frozenset(pair for a, b in program.overlaps for pair in ((a, b), (b, a)))
-    flow = _Flow(set(start))
+    flow = _Flow(program.overlaps)
     if any(isinstance(s, Take) for s in statements_in(program.body)):
-        flow.through(program.body, start)
-    others: dict[Func, frozenset[Func]] = {}
-    for a, b in flow.seen:
-        if isinstance(a, Func) and isinstance(b, Func):
-            others[a] = others.get(a, frozenset((a,))) | {b}
+        flow.through(program.body, flow.seen)
+    funcs = flow.mask(holder for holder in flow.seen if isinstance(holder, Func))
+    others: dict[Any, Any] = {
+        holder: frozenset((holder, *flow.members(bits & funcs)))
+        for holder, bits in flow.seen.items()
+        if isinstance(holder, Func) and bits & funcs
+    }
     return Aliases(others, frozenset(program.inputs))
 
 
-def _without(pairs: Pairs, gone: set[Holder]) -> Pairs:
-    return frozenset(pair for pair in pairs if gone.isdisjoint(pair))
-
-
-def _rebound(pairs: Pairs, target: Holder, source: Holder) -> Pairs:
-    shared = {source, *(b for a, b in pairs if a is source)} - {target}
-    new = [pair for other in shared for pair in ((target, other), (other, target))]
-    return _without(pairs, {target}).union(new)
+def _either(a: Pairs, b: Pairs) -> Pairs:
+    return a | {holder: bits | a.get(holder, 0) for holder, bits in b.items()}
 
 
 class _Flow:
     """Tracks pairs, not sets of origins, so buffers that rotate are known to stay distinct."""
 
-    def __init__(self, seen: set[tuple[Holder, Holder]]) -> None:
-        self.seen = seen
-        self.leaving: defaultdict[Label, Pairs] = defaultdict(frozenset)
+    def __init__(self, overlaps: Iterable[tuple[Func, Func]]) -> None:
+        self.bits: dict[Holder, int] = {}
+        self.leaving: defaultdict[Label, Pairs] = defaultdict(dict)
+        self.seen: Pairs = {}
+        for a, b in overlaps:
+            self.seen = _either(self.seen, {a: self.mask([b]), b: self.mask([a])})
+
+    def mask(self, holders: Iterable[Holder]) -> int:
+        return sum({self.bits.setdefault(holder, 1 << len(self.bits)) for holder in holders})
+
+    def members(self, mask: int) -> Iterator[Holder]:
+        return compress(self.bits, map("1".__eq__, reversed(bin(mask))))
+
+    def without(self, pairs: Pairs, gone: set[Holder]) -> Pairs:
+        if pairs.keys().isdisjoint(gone):
+            return pairs
+        kept = ~self.mask(gone)
+        return {holder: bits & kept for holder, bits in pairs.items() if holder not in gone}
+
+    def rebound(self, pairs: Pairs, target: Holder, source: Holder) -> Pairs:
+        pairs, own = self.without(pairs, {target}), self.mask([target])
+        shared = pairs.get(source, 0) | self.mask([source])
+        joined = {other: pairs.get(other, 0) | own for other in self.members(shared)}
+        return pairs | joined | {target: shared}
 
     def scoped(self, block: Block, pairs: Pairs) -> Pairs:
-        return _without(self.through(block, pairs), _bound_in(block))
+        return self.without(self.through(block, pairs), _bound_in(block))
 
     def through(self, block: Block, pairs: Pairs) -> Pairs:
         for s in block:
             if isinstance(s, Hold):
-                pairs = _rebound(pairs, s.slot, s.func)
+                pairs = self.rebound(pairs, s.slot, s.func)
             elif isinstance(s, Take):
-                pairs = _rebound(pairs, s.func, s.slot)
-                self.seen |= pairs
+                pairs = self.rebound(pairs, s.func, s.slot)
+                self.seen = _either(self.seen, pairs)
             elif isinstance(s, If):
-                pairs = self.scoped(s.then, pairs) | self.scoped(s.otherwise, pairs)
+                pairs = _either(self.scoped(s.then, pairs), self.scoped(s.otherwise, pairs))
             elif isinstance(s, For | While | Parallel):
-                while not (after := self.scoped(s.body, pairs)) <= pairs:
-                    pairs |= after
+                while (after := _either(pairs, self.scoped(s.body, pairs))) != pairs:
+                    pairs = after
             elif isinstance(s, Scope):
-                ended = self.through(s.body, pairs) | self.leaving.pop(s.label, frozenset())
-                pairs = _without(ended, _bound_in(s.body))
+                ended = _either(self.through(s.body, pairs), self.leaving.pop(s.label, {}))
+                pairs = self.without(ended, _bound_in(s.body))
             elif isinstance(s, Quiet):
                 pairs = self.through(s.body, pairs)
             elif isinstance(s, Leave):
-                self.leaving[s.label] |= pairs
-                return frozenset()
+                self.leaving[s.label] = _either(self.leaving[s.label], pairs)
+                return {}
             elif isinstance(s, Exit):
-                return frozenset()
+                return {}
         return pairs
 
 

@@ -131,11 +131,14 @@ def _conflicts(
     for other in aliases.of(func) - {func}:
         if any(writers != {stage} for stage, _ in users.get(other, ())):
             raise Refusal(f"{func.name} and {other.name} may share memory")
+    writes = [k for k, (_, access) in enumerate(own) if access.writes]
+    if len(writes) > 2 and all(len(s.shifts[a]) == func.ndim for s, a in own):
+        del writes[2:]  # all must then be at one shift, which comparing with two of them shows
     found = []
-    for k, (writer, write) in enumerate(own):
-        if write.writes:
-            found += [_Conflict(s, a, writer, write) for s, a in own[:k] if not a.writes]
-            found += [_Conflict(writer, write, s, a) for s, a in own[k + 1 :]]
+    for k in writes:
+        writer, write = own[k]
+        found += [_Conflict(s, a, writer, write) for s, a in own[:k] if not a.writes]
+        found += [_Conflict(writer, write, s, a) for s, a in own[k + 1 :]]
     return [c for c in found if c.first is not c.second and not _is_apart(c, facts)]
 
 
@@ -191,6 +194,7 @@ def _bound_axis(
 ) -> Axis:
     readers: defaultdict[Stage, list[tuple[Stage, int]]] = defaultdict(list)
     pinned: set[Stage] = set()  # must do exactly their own tile, as they share what they touch
+    recomputable = {f for f in private if sum(a.writes for _, a in users[f]) == 1}
     for c in conflicts:
         func = c.before.func
         before = c.first.shifts[c.before].get(axis[c.first])
@@ -198,8 +202,7 @@ def _bound_axis(
         if not before or not after or before[0] != after[0]:
             raise Refusal(f"{func.name} is needed whole before it is used")
         distance = index.static(index.sub(after[1], before[1]))
-        recomputable = func in private and sum(a.writes for _, a in users[func]) == 1
-        if distance is not None and recomputable and c.before.writes:
+        if distance is not None and func in recomputable and c.before.writes:
             readers[c.first].append((c.second, distance))
         elif distance == 0:
             pinned |= {c.first, c.second}

@@ -67,7 +67,7 @@ def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
     readers = Counter(f for s in block for f in effects(s).reads)
     producers: dict[Func, _Producer] = {}
     for position, s in enumerate(block):
-        candidates -= effects(s).reads - producers.keys()  # read before it is defined
+        candidates -= {f for f in effects(s).reads if f not in producers}  # read before defined
         if not isinstance(s, Realize) or (d := s.definitions[0]).func not in candidates:
             continue
         if writers[d.func] == 1 and (dims := pure_axes(s)) is not None:
@@ -129,7 +129,7 @@ def _choose(
                         moved = tuple(map(move, r.args))
                         uses[r.func].add(_Use(use.position, use.domain, moved, use.nested))
                 continue
-        if not effects(block[position]).reads.isdisjoint(producers):
+        if not producers.keys().isdisjoint(effects(block[position]).reads):
             for read_func, use in _uses_by(block[position], position):
                 uses[read_func].add(use)
     return chosen

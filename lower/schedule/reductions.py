@@ -7,13 +7,16 @@ from itertools import product
 from math import prod
 
 from lower.context import Context
-from lower.schedule.accesses import SMALL, covering_axes, memory_order, pure_axes, reduced_axes
+from lower.schedule.accesses import SHORT, covering_axes, memory_order, pure_axes, reduced_axes
 from lower.schedule.blocks import Place, outside_in
+from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Const, Expr, Func, apply, choose
 from tracer.ir.program import Allocate, Block, Definition, Program, Realize, Statement
 from tracer.ir.rewrite import substituter
+
+_MAX_WRITTEN_OUT = 512  # in arithmetic
 
 
 def fold_initial_values(program: Program, context: Context) -> Program:
@@ -51,9 +54,10 @@ def _starting_from(initial: Expr, s: Realize, d: Definition) -> Realize:
     assert d.combine is not None
     reduced = reduced_axes(s, d)
     sizes = {r.var: n for r in s.domain if (n := index.static(r.extent)) is not None}
-    short = all(v in sizes for v in reduced) and prod(sizes[v] for v in reduced) <= SMALL
+    short = all(v in sizes for v in reduced) and prod(sizes[v] for v in reduced) <= SHORT
+    short = short and prod(sizes[v] for v in reduced) * arithmetic([d.value]) <= _MAX_WRITTEN_OUT
     # NumPy adds float16 in float32, which takes the accumulators of a real reduction.
-    if not short or (reduced and d.func.dtype.char == "e"):
+    if reduced and (not short or (d.func.dtype.char == "e" and not d.in_order)):
         return replace(s, definitions=(replace(d, initial=initial),))
     order = [v for v in memory_order(s) if v in reduced]
     total = initial

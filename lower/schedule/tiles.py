@@ -20,6 +20,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
 
+_Finals = dict[tuple[Range, ...], tuple[Definition, ...]]  # what combines partial results
 _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained from tiles
 
 
@@ -63,7 +64,13 @@ def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
     for reduced in reducing:
         kept = [var for var in axes if var not in reduced]
         if kept:
-            first = 0 if len(kept) > 1 else axes.index(kept[0])
+            known = any(
+                index.static(r.extent)
+                for s, _ in reductions
+                for r in s.domain
+                if r.var in reduced and r.var in axes
+            )
+            first = 0 if len(kept) > 1 or known else axes.index(kept[0])
             axes = [var for k, var in enumerate(axes) if k < first or var in kept]
     return axes
 
@@ -96,7 +103,7 @@ def _tile(
     }
     scratch, relocate = relocator(windows)
     t.inside += [Allocate(func, line=t.line) for func in scratch.values()]
-    finals: list[Realize] = []
+    finals: _Finals = {}
     for nest in nests:
         s = nest.statement
         s = replace(
@@ -105,7 +112,8 @@ def _tile(
         s = t.clip(relocate(s), cuts, nest.halos)
         t.inside.append(collapse_axes(s, t.facts) if group else s)
     loop = t.finish(index.add(*[work(nest.statement) for nest in nests]))
-    return (*loop, *[s for f in finals for s in _tile_alone(f, place, context, partials=False)])
+    last = [Realize(*final, line=t.line) for final in finals.items()]
+    return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
 
 
 def _group_extent(nests: Sequence[Nest], var: Sym) -> Expr:
@@ -115,7 +123,7 @@ def _group_extent(nests: Sequence[Nest], var: Sym) -> Expr:
 
 
 def _with_partials(
-    s: Realize, d: Definition, cuts: dict[Sym, Cut], t: Tiling, finals: list[Realize]
+    s: Realize, d: Definition, cuts: dict[Sym, Cut], t: Tiling, finals: _Finals
 ) -> Definition:
     """Give each tile its own accumulator, and combine those afterwards in a fixed order."""
     reduced = reduced_axes(s, d)
@@ -125,13 +133,15 @@ def _with_partials(
     assert d.combine is not None
     extents = {r.var: t.clamped(r.extent) for r in s.domain}
     kept = [Range(var, extents[var]) for var in memory_order(s) if var not in reduced]
-    tiles = [Range(Sym("part"), cut.count) for cut in across]
+    tiles = [
+        Range(var, cuts[var].count) for var in memory_order(s) if var in reduced and var in cuts
+    ]
     dtype = d.func.dtype
     partial = index.dense_func(f"{d.func.name}_parts", dtype, [r.extent for r in tiles + kept])
     t.before.append(Allocate(partial, line=s.line))
     parts = read(partial, [r.var for r in tiles + kept])
     final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)
-    finals.append(Realize((*tiles, *kept), (final,), line=s.line))
+    finals[(*tiles, *kept)] = (*finals.get((*tiles, *kept), ()), replace(final, regular=True))
     point = (*[cut.number for cut in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
     return replace(d, func=partial, index=point, initial=neutral)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 
-from lower.schedule.accesses import TYPICAL, stride_order, typical
+from lower.schedule.accesses import FEW, TYPICAL, stride_order, typical
 from lower.schedule.bounds import NO_HALO, Halo
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Read, Sym, read
@@ -45,8 +45,8 @@ class Tiling:
             out.append(Let(self._named[value], value, line=self.line))
         return self._named.get(value, value)
 
-    def ahead(self, name: str, value: Expr) -> Expr:
-        return self._bind(name, value, self.before, TYPICAL)
+    def ahead(self, name: str, value: Expr, guess: int = TYPICAL) -> Expr:
+        return self._bind(name, value, self.before, guess)
 
     def per_tile(self, name: str, value: Expr, guess: int = 0) -> Expr:
         return self._bind(name, value, self.inside, guess)
@@ -59,7 +59,7 @@ class Tiling:
         cuts: dict[Sym, Cut] = {}
         rest: Expr = self.turn
         for var in reversed(extents):
-            count = self.ahead("tiles", index.ceil_quotient(extents[var], sizes[var]))
+            count = self.ahead("tiles", index.ceil_quotient(extents[var], sizes[var]), guess=FEW)
             self.turns, number = index.mul(self.turns, count), rest
             if len(cuts) + 1 < len(extents):
                 rest = self.per_tile("tile", index.quotient(number, count))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.context import Context
-from lower.schedule.accesses import is_small, pure_axes, shifted_axis, variables
+from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from tracer.ir import index
@@ -94,7 +94,7 @@ def _as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
             start, length = e, index.ONE
         else:
             return None
-        if length is not extent and is_small(extent):
+        if length is not extent and (index.static(extent) or SHORT + 1) <= SHORT:
             return None
         stop = index.add(start, length)
         inside += [index.at_least(axis, start)] * (not facts.at_least(0, start))

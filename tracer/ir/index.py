@@ -93,6 +93,8 @@ def add(*summands: Index) -> Expr:
 
 
 def sub(a: Index, b: Index) -> Expr:
+    if a is b:
+        return ZERO
     terms = dict(terms_of(a))
     for atoms, coefficient in terms_of(b):
         terms[atoms] = terms.get(atoms, 0) - coefficient

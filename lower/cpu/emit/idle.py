@@ -53,6 +53,7 @@ def _may_call(e: Apply) -> bool:
     return e.op.name not in _PLAIN or (e.op.name == "absolute" and e.args[0].dtype.kind == "c")
 
 
-_PLAIN_NAMES = """add subtract multiply square negative absolute maximum minimum where cast real imag
-    complex conjugate equal not_equal less less_equal greater greater_equal isnan isfinite"""
+_PLAIN_NAMES = """add subtract multiply square negative absolute maximum minimum where cast
+    real imag complex conjugate equal not_equal less less_equal greater
+    greater_equal isnan isfinite"""
 _PLAIN = frozenset(_PLAIN_NAMES.split())

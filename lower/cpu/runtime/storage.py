@@ -1,8 +1,8 @@
 """Native: counted handles on scratch blocks, result arrays and inputs.
 
 A released block goes to its thread's free list. When the call ends, large blocks move to a cache
-that all calls share, since fresh pages cost about as much as a pass over them. So does the memory of
-a large result, once the caller has dropped it.
+that all calls share, since fresh pages cost about as much as a pass over them. So does the memory
+of a large result, once the caller has dropped it.
 """
 
 from __future__ import annotations

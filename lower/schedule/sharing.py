@@ -1,0 +1,76 @@
+"""Computing a stored value once, where two temporaries would hold the same.
+
+Inlined values need no such pass: equal expressions are one object.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from lower.context import Context
+from lower.schedule.accesses import covering_axes, reduced_axes
+from lower.schedule.aliases import find_aliases
+from lower.schedule.blocks import Place, outside_in
+from lower.schedule.effects import effects
+from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, read
+from tracer.ir.program import Block, Program, Realize, Statement
+from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.walk import map_blocks, map_operands
+
+
+def share_equal_funcs(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        private = place.private(block)
+        writers = Counter(f for s in block for f in effects(s).writes)
+        versions: Counter[Func] = Counter()
+        first: dict[object, tuple[Func, tuple[Expr, ...]]] = {}
+        # For a duplicate: its axes by dimension, and the first Func's element in terms of those.
+        same: dict[Func, tuple[dict[Sym, int], Expr]] = {}
+
+        def redirect(e: Expr) -> Expr:
+            if not isinstance(e, Read) or e.func not in same:
+                return e
+            dims, element = same[e.func]
+            return substituter({var: e.args[dim] for var, dim in dims.items()})(element)
+
+        on_expr = rewriter(redirect, lambda e: not same.keys().isdisjoint(e.funcs))
+
+        def redirected(s: Statement) -> Statement:
+            if same.keys().isdisjoint(effects(s).reads):
+                return s
+            return map_blocks(map_operands(s, on_expr), lambda body: tuple(map(redirected, body)))
+
+        result = []
+        for s in map(redirected, block):
+            if isinstance(s, Realize) and (dims := _defined_whole(s)) is not None:
+                d = s.definitions[0]
+                if writers[d.func] == 1 and not aliases.of(d.func) - {d.func}:
+                    seen = frozenset((f, versions[f]) for f in effects(s).reads)
+                    key = (
+                        s.domain,
+                        frozenset(dims),
+                        d.value,
+                        d.combine,
+                        d.where,
+                        d.initial,
+                        d.in_order,
+                        seen,
+                    )
+                    if key in first and d.func in private:
+                        same[d.func] = dims, read(*first[key])
+                    else:
+                        first.setdefault(key, (d.func, d.index))
+            versions.update(alias for f in effects(s).writes for alias in aliases.of(f))
+            result.append(s)
+        return tuple(result)
+
+    return outside_in(program, change)
+
+
+def _defined_whole(s: Realize) -> dict[Sym, int] | None:
+    """The Func's axes, if the statement settles every element; a constant is cheaper left alone."""
+    d = s.definitions[0]
+    settles = d.initial is not None if d.combine else d.where is TRUE and not reduced_axes(s, d)
+    return covering_axes(s.domain, d) if settles and d.value.funcs and s.domain else None
