@@ -1,4 +1,4 @@
-"""`f.explain(*args)`: what a call would do. It runs no user code and leaves the kernel as it was."""
+"""`f.explain(*args)`: what a call would do. It runs no user code and changes nothing."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
-from accel import specialisation
 from accel.float_errors import watched_flags
+from accel.specialisation import describe
 from accel.variants import Compiled
 from lower import pipeline
 from lower.cpu import jit
@@ -36,7 +36,7 @@ class _Plan:
     """One compiled program: a whole function, or a region of one."""
 
     title: str
-    function: FunctionType
+    conditions: list[str]  # under which it serves a call
     trace: Trace
     lowered: pipeline.Lowered
     fastmath: bool
@@ -90,7 +90,7 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     except Exception as error:
         reason = f"the compiler failed ({type(error).__name__}: {error})"
         return Explanation(f"{name} is not compiled: {reason}", [], reason)
-    plan = _Plan(name, function, trace, lowered, kernel.options.fastmath)
+    plan = _Plan(name, describe(function, trace), trace, lowered, kernel.options.fastmath)
     target = host_target()
     heading = f"{name} is compiled whole, for {target.cpu} with {target.vector_bits}-bit vectors"
     return Explanation("\n\n".join([heading, *_sections(plan)]), [plan])
@@ -149,13 +149,14 @@ def _region_plans(regions: Regions, fastmath: bool) -> list[_Plan]:
         for variant in state.variants:
             if isinstance(variant, Compiled):
                 lowered = pipeline.lower(variant.trace.program, host_target())
-                plans.append(_Plan(title, state.function, variant.trace, lowered, fastmath))
+                conditions = describe(state.function, variant.trace)
+                plans.append(_Plan(title, conditions, variant.trace, lowered, fastmath))
     return plans
 
 
 def _sections(plan: _Plan) -> list[str]:
     return [
-        _section("Specialised on", specialisation.describe(plan.function, plan.trace)),
+        _section("Specialised on", plan.conditions),
         _section("IR", [format_program(plan.trace.program)]),
         _section("Schedule: groups, refused merges and layouts", [plan.lowered.report()]),
     ]

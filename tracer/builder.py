@@ -88,6 +88,7 @@ class Builder(Knowledge):
         super().__init__()
         self.history = history
         self.python_operator = python_operator
+        self.array_type: type | None = None  # what an Array stands for, unless it is an ndarray
         self.line = 0  # stamped on each statement; the walker keeps it current
         self.guards: list[Guard] = []  # in order; the walker adds its own
         self.effects = Effects()
@@ -161,7 +162,10 @@ class Builder(Knowledge):
     ) -> None:
         """One Definition, over the domain that gives `index.AXES` these extents."""
         domain = tuple(map(Range, index.AXES, extents))
-        self.emit(Realize(domain, (Definition(func, tuple(at), value, combine, where),)))
+        # A scatter's index may turn out constant in lowering; that must not let it be regrouped.
+        in_order = combine is not None and func.dtype.kind in "fc" and any(e.funcs for e in at)
+        definition = Definition(func, tuple(at), value, combine, where, in_order=in_order)
+        self.emit(Realize(domain, (definition,)))
 
     def store(self, variable: Func, value: Expr) -> None:
         self.realize((), variable, (), value)

@@ -77,3 +77,11 @@ def test_overlapping_arguments_with_unequal_strides():
     f(want[::2], want[:6])
     kernel(f)(got[::2], got[:6])
     assert_same(want, got, exact=True)
+
+
+def test_a_scatter_keeps_its_order_when_its_index_turns_out_constant():
+    def f(a, values, k):
+        np.add.at(a, np.full(len(values), k), values)
+        return np.bincount(np.full(len(values), k), values)
+
+    check(f, np.ones(3), np.random.default_rng(0).standard_normal(1000), 1)
