@@ -80,6 +80,8 @@ _BODIES = {
     },
     "__nv_mul64hi": _high_half("sext"),
     "__nv_umul64hi": _high_half("zext"),
+    "__nv_half2float": "%h = bitcast i16 %a to half; %r = fpext half %h to float",
+    "__nv_float2half_rn": "%h = fptrunc float %a to half; %r = bitcast half %h to i16",
     "__nv_popc": "%r = call i32 @llvm.ctpop.i32(i32 %a)",
     "__nv_popcll": "%n = call i64 @llvm.ctpop.i64(i64 %a); %r = trunc i64 %n to i32",
 }

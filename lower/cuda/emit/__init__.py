@@ -1,0 +1,1 @@
+"""From the loop IR of one kernel to flat numba.cuda source."""

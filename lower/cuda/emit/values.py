@@ -1,0 +1,116 @@
+"""Expressions as source. What the host can compute arrives as an argument."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import reduce
+
+from lower.cuda.emit.code import I32, I64, Code, Number, Value, from_parts, part_dtype
+from lower.cuda.emit.operations import operate
+from lower.cuda.plan import Argument
+from lower.cuda.ranges import LIMIT, NARROW_OPS, Ranges
+from tracer.ir.expr import INDEX, Apply, Const, DType, Expr, Poly, Sym
+from tracer.ir.rewrite import postorder
+
+_MAX_COMPUTED_ARGUMENTS = 200  # a kernel's arguments must fit in 4 KiB
+
+
+class Values:
+    """With `narrow`, positions are int32, and `ranges` gathers what the host must check for that.
+
+    Integers that come from memory or from the user's arithmetic always keep their own width.
+    """
+
+    def __init__(self, code: Code, on_host: Collection[Sym], narrow: bool) -> None:
+        self.code, self.on_host = code, frozenset(on_host)
+        self.position: DType = I32 if narrow else I64
+        self.arguments: dict[Argument, Value] = {}
+        self.ranges = Ranges()
+
+    def bind(self, sym: Sym, value: Number) -> None:
+        self.code.known[sym] = value
+
+    def bind_counter(self, sym: Sym, value: Value, extent: Expr) -> None:
+        self.bind(sym, value)
+        if value.dtype == I32:
+            self.ranges.count(sym, extent)
+
+    def let(self, sym: Sym, e: Expr) -> None:
+        self.bind(sym, value := self.held(e))
+        if self._is_narrow(e, value):
+            self.ranges.name(sym, e)
+
+    def scalar(self, e: Expr) -> Value:
+        """An INDEX value may be an int32."""
+        value = self.held(e)
+        assert isinstance(value, Value)
+        return value
+
+    def exact(self, e: Expr) -> Number:
+        return self.scalar(e).to(I64) if e.dtype == INDEX else self.held(e)
+
+    def held(self, root: Expr) -> Number:
+        known = self.code.known
+
+        def is_new(e: Expr) -> bool:
+            if e not in known and self._is_argument(e):
+                with self.code.at_entry():
+                    self.code.known[e] = self._argument(e)
+            return e not in known
+
+        for e in postorder([root], is_new):
+            known[e] = value = self._compute(e)
+            if e.args and self._is_narrow(e, value):
+                self.ranges.check(e)
+        result: Number = known[root]
+        return result
+
+    @staticmethod
+    def _is_narrow(e: Expr, value: Number) -> bool:
+        return e.dtype == INDEX and isinstance(value, Value) and value.dtype == I32
+
+    def _is_argument(self, e: Expr) -> bool:
+        room = not e.args or len(self.arguments) < _MAX_COMPUTED_ARGUMENTS
+        return room and not isinstance(e, Const) and e.free <= self.on_host
+
+    def _argument(self, e: Expr) -> Number:
+        held = self.position if e.dtype == INDEX else part_dtype(e.dtype)
+        passed = held if held.kind == "f" else I64 if held.itemsize == 8 else I32
+        if self.position == I32 and e.dtype == INDEX:
+            self.ranges.given.append(e)
+        parts = []
+        for part in range(2 if e.dtype.kind == "c" else 1):
+            self.arguments[Argument(e, part, passed.name)] = value = self.code.fresh(passed, "a")
+            parts.append(value.to(held))
+        return from_parts(parts)
+
+    def _integer(self, number: int) -> Value:
+        return self.code.constant(number, self.position if abs(number) < LIMIT else I64)
+
+    def _compute(self, e: Expr) -> Number:
+        if isinstance(e, Const):
+            if e.dtype == INDEX:
+                return self._integer(int(e.value))
+            parts = (e.value.real, e.value.imag) if e.dtype.kind == "c" else (e.value,)
+            return from_parts([self.code.constant(part, part_dtype(e.dtype)) for part in parts])
+        if isinstance(e, Poly):
+            return self._polynomial(e)
+        assert isinstance(e, Apply), f"{e!r} is not in scope"
+        operands = [self.code.known[a] for a in e.args]
+        positions = [k for k, a in enumerate(e.args) if a.dtype == INDEX]
+        narrow = all(operands[k].dtype == I32 for k in positions)
+        if not (narrow and (e.op.name in NARROW_OPS or e.dtype.kind == "f")):
+            operands = [x.to(I64) if k in positions else x for k, x in enumerate(operands)]
+        return operate(e.op, operands, e.args[0].dtype, e.dtype)
+
+    def _polynomial(self, e: Poly) -> Value:
+        """Sums and products may wrap on the way: it is enough that the result fits."""
+        factors: list[list[Value]] = []
+        for atoms, coefficient in sorted(e.terms, key=lambda term: not term[0]):
+            given = [a for a in atoms if a.free <= self.on_host]
+            own = [self.code.known[a] for a in atoms if a not in given]
+            scale = [self._integer(coefficient)] if coefficient != 1 or not atoms else []
+            factors.append([*[self.code.known[a] for a in given], *scale, *own])
+        width = I32 if all(x.dtype == I32 for term in factors for x in term) else I64
+        terms = [reduce(Value.__mul__, [x.to(width) for x in term]) for term in factors]
+        return reduce(Value.__add__, terms)

@@ -1,0 +1,263 @@
+"""Running the host's part of a program. Arrays stay on the device throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lower.cuda.device import Device, Memory, Strided
+from lower.cuda.emit.runs import Alignment
+from lower.cuda.pipeline import CudaProgram
+from lower.cuda.plan import SHARED_BYTES, Argument, Variant
+from lower.cuda.scalars import Scalars, plain
+from lower.cuda.tasks import Launch
+from lower.loops.ir import Acquire, Load, Release
+from tracer.ir.expr import DType, Func
+from tracer.ir.program import (
+    Block,
+    Exit,
+    Extern,
+    For,
+    Hold,
+    If,
+    Label,
+    Leave,
+    Let,
+    Operand,
+    Scope,
+    Slot,
+    Take,
+    While,
+)
+from tracer.ir.records import record
+
+_MAX_GRID = 2**31 - 1
+_LOOPING_GRID = 2048  # enough blocks to fill a GPU, when each needs global scratch
+_WORKSPACE_BYTES = 1 << 28  # for all of them, unless a single one needs more
+_SPARES = 16  # released allocations that are kept for the next turn of a loop
+
+
+class Input(NamedTuple):
+    position: int
+
+
+@record(frozen=True, eq=False)
+class Result:
+    memory: Memory
+    dtype: DType
+    extents: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+
+Outcome: TypeAlias = tuple[int, tuple[Any, ...]]
+_Jump: TypeAlias = Label | Outcome | None
+
+
+def run(
+    program: CudaProgram, device: Device, inputs: Sequence[int], parameters: Sequence[Any]
+) -> Outcome:
+    """The exit code and the Exit's values: NumPy scalars, Inputs and Results.
+
+    `inputs` are the addresses of the first elements.
+    """
+    if not all(map(device.can_matmul, program.matmul_dtypes)):
+        program = program.without_library
+    plan, host = program.plan, _Host(device)
+    for sym, value in zip(plan.parameters, parameters, strict=True):
+        host.scalar.values[sym] = plain(value, sym)
+    for position, (func, address) in enumerate(zip(plan.inputs, inputs, strict=True)):
+        host.pointers[func] = _Pointer(_Storage(Input(position), 0), address)
+    outcome = None
+    try:
+        with np.errstate(all="ignore"):
+            outcome = host.block(plan.body)
+        assert isinstance(outcome, tuple)
+        return outcome
+    finally:
+        host.free_all_but(outcome[1] if isinstance(outcome, tuple) else ())
+
+
+@record(eq=False)
+class _Storage:
+    whole: Input | Result
+    size: int
+    users: int = 1
+
+
+class _Pointer(NamedTuple):
+    storage: _Storage
+    address: int
+
+
+class _Host:
+    def __init__(self, device: Device) -> None:
+        self.device, self.scalar = device, Scalars()
+        self.pointers: dict[Func | Slot, _Pointer] = {}
+        self.allocated: dict[int, Memory] = {}  # by id
+        self.spares: list[tuple[int, Memory]] = []
+
+    # Storage
+
+    def _allocate(self, size: int) -> Memory:
+        for k, (spare_size, _) in enumerate(self.spares):
+            if spare_size == size:
+                return self.spares.pop(k)[1]
+        try:
+            memory = self.device.allocate(size)
+        except MemoryError:
+            self._trim(0)
+            memory = self.device.allocate(size)
+        self.allocated[id(memory)] = memory
+        return memory
+
+    def _give_back(self, memory: Memory, size: int) -> None:
+        self.spares.append((size, memory))
+        self._trim(_SPARES)
+
+    def _trim(self, kept: int) -> None:
+        while len(self.spares) > kept:
+            self.device.free(self.allocated.pop(id(self.spares.pop(0)[1])))
+
+    def free_all_but(self, values: Sequence[Any]) -> None:
+        kept = {id(value.memory) for value in values if isinstance(value, Result)}
+        for key in self.allocated.keys() - kept:
+            self.device.free(self.allocated.pop(key))
+
+    def _point(self, holder: Func | Slot, pointer: _Pointer) -> None:
+        pointer.storage.users += 1
+        self._release(holder)
+        self.pointers[holder] = pointer
+
+    def _release(self, holder: Func | Slot) -> None:
+        if pointer := self.pointers.pop(holder, None):
+            storage = pointer.storage
+            storage.users -= 1
+            if not storage.users and isinstance(storage.whole, Result):
+                self._give_back(storage.whole.memory, storage.size)
+
+    def acquire(self, s: Acquire) -> None:
+        func = s.func
+        self._release(func)
+        extents, strides = (tuple(map(self.scalar, es)) for es in (func.extents, func.strides))
+        size = self.scalar(s.size) * func.dtype.itemsize
+        if size < 0 or prod(extents) >= 2**63:
+            raise MemoryError(f"cannot allocate an array of shape {extents} on the device")
+        result = Result(self._allocate(size), func.dtype, extents, strides)
+        self.pointers[func] = _Pointer(_Storage(result, size), result.memory.address)
+
+    def _address(self, func: Func, offset: int) -> int:
+        return self.pointers[func].address + offset * func.dtype.itemsize
+
+    def hold(self, s: Hold) -> None:
+        address = self._address(s.func, self.scalar(s.offset))
+        self._point(s.slot, _Pointer(self.pointers[s.func].storage, address))
+
+    def load(self, s: Load) -> None:
+        cell = np.empty(1, s.func.dtype)
+        self.device.copy_to_host(cell, self._address(s.func, self.scalar(s.address)))
+        self.scalar.values[s.sym] = plain(cell[0], s.sym)
+
+    # Work for the device
+
+    def extern(self, s: Extern) -> None:
+        def window(o: Operand) -> Strided:
+            extents, strides = (tuple(map(self.scalar, es)) for es in (o.extents, o.strides))
+            return Strided(
+                self._address(o.func, self.scalar(o.offset)), o.func.dtype, extents, strides
+            )
+
+        self.device.matmul(*map(window, (*s.outputs, *s.inputs)))
+
+    def launch(self, s: Launch) -> None:
+        task, usual, scalar = s.task, s.usual, self.scalar
+        if (turns := scalar(task.turns)) <= 0:
+            return
+        per_block = 1 if task.cooperates else task.threads
+        grid = min(-(-turns // per_block), _MAX_GRID)
+        scratch = scalar(task.scratch_bytes) * per_block
+        shared = not task.scratch or (
+            per_block == 1 and task.exchange_bytes + scratch <= SHARED_BYTES
+        )
+        narrow = usual.ranges.fit([*map(scalar, usual.ranges.given)]) and scratch < 2**31
+        misaligned = frozenset(a for a in usual.alignments if not self._is_aligned(a))
+        kernel = s.kernel(Variant(narrow, shared, misaligned))
+        pointers = [self.pointers[func].address for func in kernel.pointers]
+        if not shared:
+            grid = min(grid, _LOOPING_GRID, max(_WORKSPACE_BYTES // max(scratch, 1), 1))
+            pointers.append((workspace := self._allocate(grid * scratch)).address)
+        self.device.launch(
+            self.device.load(kernel),
+            grid,
+            kernel.threads,
+            task.exchange_bytes + scratch * shared,
+            [*pointers, *map(self._argument, kernel.arguments)],
+        )
+        if not shared:
+            self._give_back(workspace, grid * scratch)
+
+    def _is_aligned(self, alignment: Alignment) -> bool:
+        func, count, multiples = alignment
+        start = self.pointers[func].address if func in self.pointers else 0  # scratch always is
+        whole = start % (count * func.dtype.itemsize) == 0
+        return whole and all(self.scalar(e) % count == 0 for e in multiples)
+
+    def _argument(self, argument: Argument) -> int | float:
+        value = self.scalar(argument.value)
+        if argument.kind.startswith("float"):
+            return float(value.imag if argument.part else value.real)
+        half = 1 << int(argument.kind.removeprefix("int")) - 1
+        return (int(value) + half) % (2 * half) - half
+
+    # Control flow
+
+    def block(self, block: Block) -> _Jump:
+        for s in block:
+            if (jump := _STATEMENTS[type(s)](self, s)) is not None:
+                return jump
+        return None
+
+    def let(self, s: Let) -> None:
+        self.scalar.values[s.sym] = self.scalar(s.value)
+
+    def counted_loop(self, s: For) -> _Jump:
+        for turn in range(self.scalar(s.extent)):
+            self.scalar.values[s.var] = turn
+            if (jump := self.block(s.body)) is not None:
+                return jump
+        return None
+
+    def endless_loop(self, s: While) -> _Jump:
+        while (jump := self.block(s.body)) is None:
+            pass
+        return jump
+
+    def scope(self, s: Scope) -> _Jump:
+        jump = self.block(s.body)
+        return None if jump is s.label else jump
+
+    def exit(self, s: Exit) -> Outcome:
+        return s.code, tuple(
+            self.pointers[v].storage.whole if isinstance(v, Func) else v.dtype.type(self.scalar(v))
+            for v in s.values
+        )
+
+
+_STATEMENTS: dict[type, Callable[[_Host, Any], _Jump]] = {
+    Launch: _Host.launch,
+    Extern: _Host.extern,
+    Let: _Host.let,
+    Load: _Host.load,
+    Acquire: _Host.acquire,
+    Release: lambda host, s: host._release(s.func),
+    Hold: _Host.hold,
+    Take: lambda host, s: host._point(s.func, host.pointers[s.slot]),
+    If: lambda host, s: host.block(s.then if host.scalar(s.condition) else s.otherwise),
+    For: _Host.counted_loop,
+    While: _Host.endless_loop,
+    Scope: _Host.scope,
+    Leave: lambda _, s: s.label,
+    Exit: _Host.exit,
+}

@@ -1,0 +1,106 @@
+"""Whether a launch's index arithmetic fits in 32 bits, by intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import TypeAlias
+
+from tracer.ir import index
+from tracer.ir.expr import Apply, Const, Expr, Poly, Sym, is_op
+from tracer.ir.records import record
+
+LIMIT = 2**31 - 2**24  # which leaves room for the step past the end of a loop
+# Ops whose result is the same in 32 bits, if their operands fit.
+NARROW_OPS = frozenset(
+    """minimum maximum quotient where nonnegative
+    equal not_equal less less_equal greater greater_equal""".split()  # noqa: SIM905
+)
+
+Interval: TypeAlias = tuple[int, int]  # both ends included
+
+
+@record
+class Ranges:
+    """All that a kernel computes in 32 bits, in the order in which it does."""
+
+    given: list[Expr] = field(default_factory=list)  # by the host
+    _steps: list[tuple[Expr, Expr | None, bool]] = field(default_factory=list)
+    _answers: dict[tuple[Interval, ...], bool] = field(default_factory=dict)
+
+    def check(self, e: Expr) -> None:
+        self._steps.append((e, None, False))
+
+    def name(self, sym: Sym, value: Expr) -> None:
+        self._steps.append((sym, value, False))
+
+    def count(self, sym: Sym, extent: Expr) -> None:
+        self._steps.append((sym, extent, True))
+
+    def fit(self, values: Sequence[int]) -> bool:
+        """Given the values of `given`. A loop on the host changes those, so try a rough answer."""
+        rough = tuple(map(_octave, values))
+        if rough not in self._answers:
+            self._answers[rough] = self._fit(rough)
+        return self._answers[rough] or self._fit([(n, n) for n in values])
+
+    def _fit(self, given: Sequence[Interval]) -> bool:
+        known = dict(zip(self.given, given, strict=True))
+        meanings: dict[Expr, Expr] = {}
+
+        def of(e: Expr) -> Interval:
+            return (int(e.value),) * 2 if isinstance(e, Const) else known[e]
+
+        for e, source, counts in self._steps:
+            if source is not None:
+                known[e] = (0, max(of(source)[1] - 1, 0)) if counts else of(source)
+                meanings[e] = e if counts else source
+            elif divisor := _divisor_of_remainder(e, meanings, known):
+                known[e] = 0, of(divisor)[1] - 1
+            else:
+                known[e] = _interval(e, [of(a) for a in e.args[is_op(e, "where") :]])
+            if not _fits(known[e]):
+                return False
+        return all(map(_fits, given))
+
+
+def _fits(interval: Interval) -> bool:
+    return interval[0] > -LIMIT and interval[1] < LIMIT
+
+
+def _octave(n: int) -> Interval:
+    top = (1 << abs(n).bit_length()) - 1
+    return (-top, -(top + 1) // 2) if n < 0 else ((top + 1) // 2, top)
+
+
+def _divisor_of_remainder(
+    e: Expr, meanings: dict[Expr, Expr], known: dict[Expr, Interval]
+) -> Expr | None:
+    """`b`, if `e` is `a - b * (a // b)`. That is how a tile's number is taken apart."""
+    for atom in e.args if isinstance(e, Poly) else ():
+        if is_op(ratio := meanings.get(atom, atom), "quotient"):
+            a, b = ratio.args
+            positive = (index.static(b) or known.get(b, (0, 0))[0]) > 0
+            if positive and e is index.sub(a, index.mul(b, atom)):
+                return b
+    return None
+
+
+def _interval(e: Expr, operands: list[Interval]) -> Interval:
+    if isinstance(e, Poly):
+        of, low, high = dict(zip(e.args, operands, strict=True)), 0, 0
+        for atoms, coefficient in e.terms:
+            ends = [coefficient]
+            for atom in atoms:
+                ends = [x * y for x in (min(ends), max(ends)) for y in of[atom]]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+    assert isinstance(e, Apply)
+    lows, highs = zip(*operands, strict=True)
+    if e.op.name == "quotient":
+        ends = [a // max(b, 1) for a in operands[0] for b in operands[1]]
+        return min(ends), max(ends)
+    if e.op.name == "where":
+        return min(lows), max(highs)
+    pick = min if e.op.name == "minimum" else max
+    return pick(lows), pick(highs)
