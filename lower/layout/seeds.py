@@ -120,7 +120,19 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
             if 0 < size <= SMALL and cost * size <= 4 * _UNROLLED_COST and var in nest.spreadable:
                 shape[var], cost = size, cost * size
         shape[axis] *= _unrolling(nest, axis, lanes, cost)
+        if prod(shape.values()) == 4 * lanes and (row := _sharing_axis(nest, axis, layouts)):
+            shape[row], shape[axis] = 4, 2 * lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
+
+
+def _sharing_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:
+    """In a product, rows of accumulators that can all use one vector load."""
+    if not nest.reduced or axis in nest.reduced or nest.conditional:
+        return None
+    rows = [var for var in nest.large if var is not axis and var not in nest.reduced]
+    loads = [t.access.free for t in layouts.program.transfers[nest] if not t.access.writes]
+    vectors = [free for free in loads if axis in free and not free.isdisjoint(nest.reduced)]
+    return next((var for var in reversed(rows) if any(var not in free for free in vectors)), None)
 
 
 def _is_slight(nest: Nest, axes: list[Sym]) -> bool:

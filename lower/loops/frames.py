@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from lower.loops.ir import Assign, Fetch, Load, Register
 from tracer.ir import index
-from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, Func, Read, Sym, negation
+from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, Func, Read, Sym, const, negation
 from tracer.ir.program import Block, If, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
@@ -165,6 +165,8 @@ class Frame:
         if (ready := self.recall(arms[0][1], point)) is not None:
             self.add(Assign(result, ready))
             del arms[0]
+        elif varies:
+            self.add(Assign(result, const(0, e.dtype)))
         blocks = []
         for _, arm in arms:
             inner = self.nested()

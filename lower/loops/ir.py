@@ -91,7 +91,11 @@ class Store(Statement):
 
 @record(frozen=True, eq=False)
 class Register:
-    """A mutable value, undefined until it is assigned. A uniform one ignores idle lanes."""
+    """A mutable value. A uniform one ignores idle lanes.
+
+    Its first Assign comes before all others on every path, and may set idle lanes too: leftover
+    bits in those could be a signalling NaN.
+    """
 
     name: str
     dtype: DType

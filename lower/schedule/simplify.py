@@ -20,13 +20,14 @@ from tracer.ir.expr import (
     Read,
     apply,
     choose,
+    const,
     is_op,
     read,
     where,
 )
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
-from tracer.ir.rewrite import postorder, rewriter, substituter
+from tracer.ir.rewrite import postorder, reads_in, rewriter, substituter
 from tracer.ir.walk import map_operands
 
 # Ops that raise no floating-point error and cost next to nothing, on any dtype.
@@ -120,7 +121,7 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = _without_combine(d)
         if d.where.funcs:
-            d = replace(d, value=_given(d.where)(d.value))
+            d = _blended(s, replace(d, value=_given(d.where)(d.value)), facts)
         copies_itself = not d.combine and d.value is read(d.func, d.index)
         if d.initial is not None or not (d.where is FALSE or copies_itself):
             definitions.append(d)
@@ -138,6 +139,22 @@ def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
         return reduce_strength(facts.simplify_node(e))
 
     return rewriter(rule)
+
+
+def _blended(s: Realize, d: Definition, facts: Facts) -> Definition:
+    """A store under a mask of data as a plain one, if the old value is at hand or cheap to get.
+
+    The processor cannot forward from a masked store, so the next load near it would stall.
+    """
+    element, inside = read(d.func, d.index), in_domain(facts, s.domain)
+    at_hand = d.func.dtype.itemsize < 4 or element in reads_in([d.value, d.where])
+    if not s.domain or d.combine or not at_hand or is_scatter(s, d, facts):
+        return d
+    if any(e.funcs for e in d.index) or not is_harmless((element,), inside):
+        return d
+    lazy = not is_harmless((d.value,), inside)
+    value = choose(d.where, d.value, const(0, d.value.dtype)) if lazy else d.value
+    return replace(d, value=where(d.where, value, element), where=TRUE)
 
 
 def _given(condition: Expr) -> Callable[[Expr], Expr]:

@@ -112,6 +112,9 @@ class Frame:
         assert isinstance(pointer, Value)
         return pointer
 
+    def has_register(self, register: Register) -> bool:
+        return (register, self.lanes if register.varying else 1) in self._registers
+
     def variables(self, register: Register) -> list[Value]:
         """Where the parts of a Register live. A task starts with a copy of the outer value."""
         kind, lanes = kind_of(register.dtype), self.lanes if register.varying else 1

@@ -89,10 +89,10 @@ def _store(frame: Frame, s: Store) -> None:
 
 def _assign(frame: Frame, s: Assign) -> None:
     b, lanes = frame.b, frame.lanes if s.register.varying else 1
-    parts = parts_of(frame.number(s.value))
+    parts, is_first = parts_of(frame.number(s.value)), not frame.has_register(s.register)
     for variable, part in zip(frame.variables(s.register), parts, strict=True):
         part = b.splat(part, lanes)
-        if lanes > 1 and b.mask is not None:
+        if lanes > 1 and b.mask is not None and not is_first:
             part = b.select(b.mask, part, b.load(variable, part.kind, lanes))
         b.store(variable, part)
 
