@@ -12,6 +12,7 @@ from lower.loops.frames import Frame, Lowering
 from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
+from lower.loops.prefetch import prefetch_next_tile
 from lower.schedule.blocks import Place, entry_facts, map_inner
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
@@ -63,6 +64,9 @@ class _Builder:
             elif isinstance(s, Realize) and s.domain:
                 result += self._nest(s, layouts[s])
             else:
+                if isinstance(lowered, For) and place.in_parallel and not self.context.grid:
+                    assert isinstance(s, For)
+                    lowered = replace(lowered, body=(*prefetch_next_tile(s), *lowered.body))
                 result += self._statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
                 result += [Release(f) for f in ending.get(s, ()) if f not in self.on_stack]

@@ -76,6 +76,14 @@ class Load(Statement):
 
 
 @record(frozen=True, eq=False)
+class Prefetch(Statement):
+    """A hint for the CPU's caches. The address is uniform, and may lie outside the Func."""
+
+    func: Func
+    address: Expr
+
+
+@record(frozen=True, eq=False)
 class Store(Statement):
     """Lanes take effect in order, so of several with one address the last wins.
 

@@ -5,22 +5,26 @@ Each tile then stays in the cache for all turns, and the threads meet once inste
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 from lower.context import Context
-from lower.schedule.accesses import as_regular, contiguous_axis, is_scatter, reduced_axes
+from lower.schedule.accesses import SHORT, as_regular, contiguous_axis, is_scatter
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
-from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
+from lower.schedule.bounds import NO_HALO, Group, Refusal, Stage, infer_bounds
 from lower.schedule.cost import turn_work
-from lower.schedule.effects import bound_in, effects
-from lower.schedule.tiling import Cut, Tiling, relocator
+from lower.schedule.effects import bound_in, effects, own_effects
+from lower.schedule.tiling import Tiling, relocator
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
-from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement
-from tracer.ir.walk import statements_in
+from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
+from tracer.ir.records import record
+from tracer.ir.walk import map_blocks, statements_in
 
+_MAX_STAGES = 128
 _CONTIGUOUS_POINTS = 1024
 _STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
@@ -46,40 +50,60 @@ def tile_recurrences(program: Program, context: Context) -> Program:
     return outside_in(program, change)
 
 
-def _free_axes(loop: For, facts: Facts, aliases: Aliases) -> tuple[Group, list[Sym]] | None:
-    """The axes along which nothing passes from one element to another, in any turn."""
-    written = frozenset().union(*map(aliases.of, effects(loop).writes))
-    stages = []
-    for s in loop.body:
-        if isinstance(s, Realize) and not is_scatter(s, s.definitions[0], facts):
-            stages.append(Stage(s))
-        elif not isinstance(s, Allocate | Let) or effects(s).reads & written:
+@record(frozen=True)
+class _FreeAxis:
+    """An axis along which nothing passes from one element to another, in any turn."""
+
+    vars: dict[Realize, Sym]
+    extent: Expr
+    dims: dict[Func, int]  # of each Func that the loop writes
+
+
+def _stages(loop: For, facts: Facts, aliases: Aliases) -> list[Stage] | None:
+    """The loop's nests, if all else in it is the same for every element: each tile redoes that."""
+    used, statements = effects(loop), list(statements_in(loop.body))
+    if any(aliases.of(f) & used.funcs != {f} for f in used.writes):
+        return None
+    nests = [s for s in statements if isinstance(s, Realize) and s.domain]
+    arrays = frozenset().union(*[effects(s).writes for s in nests])
+    if not used.writes <= arrays | bound_in(loop.body):
+        return None
+    for s in statements:
+        if isinstance(s, Realize) and s.domain:
+            if is_scatter(s, s.definitions[0], facts):
+                return None
+        elif (
+            not isinstance(s, Allocate | Let | Realize | If | For) or own_effects(s).funcs & arrays
+        ):
             return None
-    if not stages or any(aliases.of(f) & effects(loop).funcs != {f} for f in effects(loop).writes):
+    return [Stage(s) for s in nests]
+
+
+def _free_axes(
+    loop: For, facts: Facts, aliases: Aliases
+) -> tuple[Group, dict[Sym, _FreeAxis]] | None:
+    stages = _stages(loop, facts, aliases)
+    if not stages or len(stages) > _MAX_STAGES:
         return None
     try:
         group = infer_bounds(stages, lambda func: False, aliases, facts)
     except Refusal:
         return None
-    varying = bound_in(loop.body) | {loop.var}
-    axes = [
-        v
-        for v in group.anchor.large
-        if v in group.axes and _dims(loop, group, v, varying) is not None
-    ]
+    varying = bound_in((loop,))
+    found = {v: _free_axis(group, v, varying) for v in group.anchor.large if v in group.axes}
+    axes = {var: axis for var, axis in found.items() if axis}
     return (group, axes) if axes else None
 
 
-def _dims(loop: For, group: Group, var: Sym, varying: set[Sym | Func]) -> dict[Func, int] | None:
-    """The dimension of each written Func that follows an axis, if all accesses agree on it."""
+def _free_axis(group: Group, var: Sym, varying: set[Sym | Func]) -> _FreeAxis | None:
+    """All accesses to a written Func must follow the axis in one dimension, at one shift."""
+    written = {stage.definition.func for stage in group.stages}
     found: dict[Func, tuple[int, Expr]] = {}
-    extents = set()
+    extents = []
     for stage, own in group.axes[var].vars.items():
-        extents |= {r.extent for r in stage.statement.domain if r.var is own}
-        if own in reduced_axes(stage.statement, stage.definition):
-            return None
+        extents += [r.extent for r in stage.statement.domain if r.var is own]
         for access, shifts in stage.shifts.items():
-            if access.func in effects(loop).writes:
+            if access.func in written:
                 shift = shifts.get(own)
                 if not shift or shift != found.setdefault(access.func, shift):
                     return None
@@ -87,54 +111,52 @@ def _dims(loop: For, group: Group, var: Sym, varying: set[Sym | Func]) -> dict[F
                     access.func in varying and shift[1] is not index.ZERO
                 ):
                     return None
-    if len(extents) > 1 or extents.pop().free & varying:
+    if any(extent.free & varying for extent in extents):
         return None
-    return {func: dim for func, (dim, _) in found.items()}
-
-
-def _tile(loop: For, group: Group, axes: list[Sym], facts: Facts, context: Context) -> Block:
-    t = Tiling(facts, loop.line)
-    anchor = group.anchor.statement
-    extents = {r.var: t.clamped(r.extent) for r in anchor.domain}
-    write = next(a for a in group.anchor.shifts if a.writes)
-    touched = [
-        a for stage in group.stages for a in stage.shifts if a.func not in bound_in(loop.body)
-    ]
-    strided = any(
-        contiguous_axis(a.address, [loop.var]) for a in (write, *touched) if a.free & extents.keys()
+    names = {stage.statement: own for stage, own in group.axes[var].vars.items()}
+    return _FreeAxis(
+        names, reduce(index.maximum, extents), {f: dim for f, (dim, _) in found.items()}
     )
+
+
+def _points_per_tile(loop: For, group: Group, axes: Collection[Sym], context: Context) -> Expr:
+    varying = bound_in((loop,))
+    outer = [a for stage in group.stages for a in stage.shifts if a.func not in varying]
+    strided = any(contiguous_axis(a.address, [loop.var]) for a in outer if a.func.ndim > 1)
     points = _STRIDED_POINTS if strided else _CONTIGUOUS_POINTS
     points = context.grid.recurrence_points if context.grid else points
-    room = index.quotient(points, index.mul(*[e for var, e in extents.items() if var not in axes]))
-    sizes = {}
+    whole = [r.extent for r in group.anchor.statement.domain if r.var not in axes]
+    return index.quotient(points, index.mul(*[SHORT if e.free & varying else e for e in whole]))
+
+
+def _tile(
+    loop: For, group: Group, axes: dict[Sym, _FreeAxis], facts: Facts, context: Context
+) -> Block:
+    t = Tiling(facts, loop.line)
+    extents = {var: t.clamped(axis.extent) for var, axis in axes.items()}
+    room, sizes = _points_per_tile(loop, group, axes, context), {}
     for var in reversed(axes):
-        size = (
-            index.of(context.options.tile)
-            if context.options.tile
-            else index.clamp(room, 1, extents[var])
-        )
+        size = index.of(context.options.tile or index.clamp(room, 1, extents[var]))
         sizes[var] = t.ahead("tile_size", size)
         room = index.quotient(room, sizes[var])
-    cuts = t.cut({var: extents[var] for var in axes}, sizes)
+    cuts = t.cut(extents, sizes)
+    temporaries = {stage.definition.func for stage in group.stages} & bound_in(loop.body)
+    scratch, relocate = relocator(
+        {
+            f: {axes[v].dims[f]: (cut, NO_HALO) for v, cut in cuts.items()}
+            for f in temporaries
+            if isinstance(f, Func)
+        }
+    )
 
-    varying = bound_in(loop.body) | {loop.var}
-    dims = {var: _dims(loop, group, var, varying) or {} for var in axes}
-    windows = {
-        s.func: {dims[var][s.func]: (cut, (0, 0)) for var, cut in cuts.items()}
-        for s in loop.body
-        if isinstance(s, Allocate) and s.func in effects(loop).writes
-    }
-    scratch, relocate = relocator(windows)
-    stages = {stage.statement: stage for stage in group.stages}
-    body: list[Statement] = []
-    for s in loop.body:
-        if isinstance(s, Realize):
-            own: dict[Sym, Cut] = {
-                group.axes[var].vars[stages[s]]: cut for var, cut in cuts.items()
-            }
-            s = t.clip(relocate(as_regular(s)), own, {})
-        elif isinstance(s, Allocate):
-            s = replace(s, func=scratch.get(s.func, s.func))
-        body.append(s)
-    t.inside.append(replace(loop, body=tuple(body)))
+    def for_one_tile(s: Statement) -> Statement:
+        if isinstance(s, Realize) and s.domain:
+            own = {axes[var].vars[s]: cut for var, cut in cuts.items()}
+            return t.clip(relocate(as_regular(s)), own, {})
+        if isinstance(s, Allocate):
+            return replace(s, func=scratch.get(s.func, s.func))
+        return map_blocks(s, lambda body: tuple(map(for_one_tile, body)))
+
+    tiled = for_one_tile(loop)
+    t.inside.append(tiled)
     return t.finish(index.mul(loop.extent, turn_work(loop)))

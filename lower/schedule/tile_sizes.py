@@ -11,7 +11,7 @@ from lower.schedule.nests import Nest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
 
-_TILE_WORK = 1 << 17  # enough to hide the cost of starting a tile, yet fine enough to share out
+_TILE_WORK = 1 << 15  # enough to hide the cost of starting a tile, yet fine enough to share out
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 64
@@ -89,5 +89,5 @@ def _volume(nests: Sequence[Nest], axes: Sequence[Sym], context: Context) -> Exp
             if a.func not in footprints and not a.free.isdisjoint(axes):
                 footprints[a.func] = per_point(nest, a.func.dtype.itemsize, a.free)
     has_halos = any(low != high for nest in nests for low, high in nest.halos.values())
-    budget = context.target.l2_bytes // (2 if has_halos and len(axes) > 1 else 8)
+    budget = context.target.l2_bytes // (2 if has_halos and len(axes) > 1 else 16)
     return index.quotient(budget, index.add(*footprints.values()))

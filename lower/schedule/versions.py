@@ -64,7 +64,7 @@ def renamed(s: Statement, funcs: dict[Func, Func]) -> Statement:
         return s
     on_expr = rewriter(
         lambda e: read(funcs.get(e.func, e.func), e.args) if isinstance(e, Read) else e,
-        lambda e: not e.funcs.isdisjoint(funcs),
+        lambda e: not funcs.keys().isdisjoint(e.funcs),
     )
 
     def change(s: Statement) -> Statement:

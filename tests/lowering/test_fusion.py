@@ -132,3 +132,32 @@ def test_constant_powers_stay_within_four_ulp(dtype, exponent):
     with np.errstate(all="ignore"):
         compiled = Compiled(lambda x: np.power(x, exponent), x)
         np.testing.assert_array_max_ulp(compiled.run(x), np.power(x, exponent), 4)
+
+
+def test_a_reduction_that_is_written_twice_is_done_once():
+    compiled = checked(lambda x: (x - x.mean(axis=0)) / x.std(axis=0), data(70, 31), by_norm=True)
+    sums = [d for s in compiled.scheduled(Realize) for d in s.definitions if d.combine]
+    assert sum(d.func.name.endswith("_parts") for d in sums) == 2
+
+
+def test_equal_reductions_on_both_sides_of_a_write_stay_apart():
+    def f(x):
+        before = x.sum(axis=0)
+        x[3] += 1
+        return before - x.sum(axis=0)
+
+    checked(f, data(70, 31), exact=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1"])
+def test_narrow_counters_do_not_overflow(dtype):
+    x = np.full((700, 4099), -128).astype("i1").astype(dtype)
+    Compiled(lambda x: (x.sum(), x.sum(axis=0), np.roll(x, 3000, 1).sum(axis=1)), x).check()
+
+
+def test_a_reduction_over_collapsed_axes_keeps_its_initial_value():
+    def f(x, shift):
+        e = np.exp(x - shift)
+        return e, e.sum(axis=-1)
+
+    checked(f, data(11, 13, 41), data(11, 13, 1))

@@ -130,3 +130,38 @@ def test_buffers_that_come_to_share_storage_are_buffered():
         return old
 
     assert "buffered" in checked(f, data(45), 5).report
+
+
+def test_a_recurrence_with_branches_on_its_counter_runs_inside_tiles():
+    def f(a, b):
+        for k in range(a.shape[1]):
+            weight = 2.0 if k % 3 else 0.5
+            if k % 2:
+                a[:, k] += weight * a[:, k - 1]
+            else:
+                b[:, k] -= a[:, k] * weight
+
+    assert "inside tiles" in checked(f, rough(45, 17), rough(45, 17, seed=1)).report
+
+
+def test_a_recurrence_whose_other_extents_grow():
+    def f(a):
+        for k in range(1, a.shape[1]):
+            a[:, k] += a[:, :k].max(axis=1)
+
+    assert "inside tiles" in checked(f, rough(45, 17)).report
+
+
+def test_a_turn_that_fails_raises_after_the_writes_of_earlier_turns():
+    def f(x, out):
+        for i in range(len(x)):
+            out[i] = math.sqrt(x[i])
+
+    x, want, got = data(70), np.zeros(70), np.zeros(70)
+    compiled = checked(f, x, want)
+    assert compiled.scheduled(Parallel)
+    x[41] = -1
+    for run, out in ((f, want), (compiled.run, got)):
+        with pytest.raises(ValueError, match="math domain|nonnegative"):
+            run(x, out)
+    np.testing.assert_array_equal(got, want)

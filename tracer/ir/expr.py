@@ -44,8 +44,14 @@ class Expr:
         self.dtype = dtype
         self.args = args
         self.serial = next(_serials)
-        self.free: frozenset[Sym] = union([a.free for a in args])
-        self.funcs: frozenset[Func] = union([a.funcs for a in args])
+        free = funcs = _NOTHING
+        for a in args:  # `union` twice, written out because every node pays for it
+            if not a.free <= free:
+                free = a.free if free <= a.free else free | a.free
+            if not a.funcs <= funcs:
+                funcs = a.funcs if funcs <= a.funcs else funcs | a.funcs
+        self.free: frozenset[Sym] = free
+        self.funcs: frozenset[Func] = funcs
 
 
 class Const(Expr):
@@ -120,7 +126,7 @@ class Poly(Expr):
     __slots__ = ("terms",)
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        super().__init__(INDEX, tuple(dict.fromkeys(a for atoms, _ in terms for a in atoms)))
+        super().__init__(INDEX, tuple({a: None for atoms, _ in terms for a in atoms}))
         self.terms = terms
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import field
+from functools import lru_cache
 
 from tracer.ir import index
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, any_of, conjuncts, is_op
@@ -14,6 +15,7 @@ from tracer.ir.rewrite import rewriter
 _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known"
 
 
+@lru_cache(maxsize=1024)
 def _last_bound(e: Expr) -> Expr:
     """The atom of `e` that is bound last; its limits can only mention the others."""
     atoms = {a for monomial, _ in index.terms_of(e) for a in monomial}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import TypeAlias
 
 from tracer.ir import ops
@@ -37,8 +38,11 @@ AXES = tuple(Sym(f"i{k}") for k in range(64))
 for _k, _axis in enumerate(AXES):
     _axis.serial = 2**62 + _k
 
+# Passes ask for the same few sums and slopes again and again.
+_remembered = lru_cache(maxsize=2048)
 
-@lru_cache(maxsize=1024)
+
+@_remembered
 def _constant(value: int) -> Expr:
     return const((value + 2**63) % 2**64 - 2**63, INDEX)
 
@@ -66,8 +70,11 @@ def terms_of(e: Index) -> Iterable[tuple[Monomial, int]]:
     return (((), value),) if value else ()
 
 
-def _serial(atom: Expr) -> int:
-    return atom.serial
+_serial = attrgetter("serial")
+
+
+def _serials(term: tuple[Monomial, int]) -> list[int]:
+    return [*map(_serial, term[0])]
 
 
 def from_terms(terms: Terms) -> Expr:
@@ -80,10 +87,11 @@ def from_terms(terms: Terms) -> Expr:
             return _constant(coefficient)
         if len(atoms) == 1 and coefficient == 1:
             return atoms[0]
-    kept.sort(key=lambda term: [a.serial for a in term[0]])
+    kept.sort(key=_serials)
     return intern(Poly, tuple(kept))
 
 
+@_remembered
 def add(*summands: Index) -> Expr:
     terms: Terms = {}
     for summand in summands:
@@ -92,9 +100,8 @@ def add(*summands: Index) -> Expr:
     return from_terms(terms)
 
 
+@_remembered
 def sub(a: Index, b: Index) -> Expr:
-    if a is b:
-        return ZERO
     terms = dict(terms_of(a))
     for atoms, coefficient in terms_of(b):
         terms[atoms] = terms.get(atoms, 0) - coefficient
@@ -114,6 +121,7 @@ def _accumulate_product(total: Terms, scale: int, factors: Iterable[Index]) -> N
         total[atoms] = total.get(atoms, 0) + coefficient
 
 
+@_remembered
 def mul(*factors: Index) -> Expr:
     return sum_of_products([(factors, 1)])
 
@@ -125,6 +133,7 @@ def sum_of_products(products: Iterable[tuple[Iterable[Index], int]]) -> Expr:
     return from_terms(total)
 
 
+@_remembered
 def split(e: Expr, atom: Expr) -> tuple[Expr, Expr]:
     """(slope, rest) with `e == slope * atom + rest`, where `atom` is no factor in `rest`."""
     slope: Terms = {}
@@ -138,6 +147,7 @@ def split(e: Expr, atom: Expr) -> tuple[Expr, Expr]:
     return (from_terms(slope), from_terms(rest)) if slope else (ZERO, e)
 
 
+@_remembered
 def slope(e: Expr, var: Sym) -> Expr | None:
     """How far `e` moves for each step of `var`; None unless that is the same for all steps."""
     if var not in e.free:
@@ -189,6 +199,7 @@ def clamp(value: Index, low: Index, high: Index) -> Expr:
     return maximum(minimum(value, high), low)
 
 
+@_remembered
 def at_least(a: Index, b: Index) -> Expr:
     """`a >= b`. Every ordering of indices takes this one form, which `Facts` understands."""
     return apply(ops.NONNEGATIVE, (sub(a, b),), BOOL)

@@ -12,16 +12,17 @@ def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = No
     """Each node once, operands first. A node that `enter` rejects is left out with all below it."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[Expr | None] = [*roots][::-1]  # None ends the operands of the last of `opened`
+    opened: list[Expr] = []
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
+        if (node := stack.pop()) is None:
+            order.append(opened.pop())
         elif node not in seen:
             seen.add(node)
             if enter is None or enter(node):
-                stack.append((node, True))
-                stack.extend([(a, False) for a in reversed(node.args)])
+                opened.append(node)
+                stack.append(None)
+                stack += node.args[::-1]
     return order
 
 

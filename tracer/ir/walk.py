@@ -51,7 +51,7 @@ def operands_of(statement: Statement) -> list[Expr | Func]:
     found: list[Expr | Func] = []
 
     def collect(value: Any) -> None:
-        if isinstance(value, Expr | Func):
+        if isinstance(value, (Expr, Func)):
             found.append(value)
         elif isinstance(value, tuple):
             for item in value:

@@ -23,6 +23,7 @@ from lower.loops.ir import (
     Lanes,
     Load,
     Poll,
+    Prefetch,
     Release,
     Store,
 )
@@ -44,6 +45,7 @@ from tracer.ir.program import (
 )
 
 RESULTS = Value("ptr", 1, "%results")
+_STATEMENTS_PER_BLOCK = 256  # LLVM's schedulers take quadratic time over one basic block
 _LEAST_SHARED_WORK = 1 << 12  # for less, even asking the runtime about threads is a loss
 
 
@@ -53,8 +55,10 @@ def block(frame: Frame, body: Block) -> None:
 
 
 def _run(frame: Frame, body: Block) -> None:
-    for statement in body:
+    for count, statement in enumerate(body, 1):
         _EMITTERS[type(statement)](frame, statement)
+        if count % _STATEMENTS_PER_BLOCK == 0 and frame.lanes == 1:
+            frame.b.end_block()
 
 
 def finish(frame: Frame, signature: str) -> str:
@@ -85,6 +89,11 @@ def _load(frame: Frame, s: Load) -> None:
 def _store(frame: Frame, s: Store) -> None:
     value = frame.number(s.value)
     _access(frame, s.func, s.address).store(value, frame.lanes, s.combine)
+
+
+def _prefetch(frame: Frame, s: Prefetch) -> None:
+    pointer = _access(frame, s.func, s.address).first
+    frame.b.do(f"call void @llvm.prefetch({pointer}, i32 0, i32 2, i32 1)")
 
 
 def _assign(frame: Frame, s: Assign) -> None:
@@ -275,9 +284,10 @@ def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     with b.when(b.compare("slt", begin, end)), b.count(begin, end) as turn, frame.scope():
         frame.bind(s.var, turn)
         _run(frame, tuple(body))
-    name = f"task{next(unit.serials)}"
-    signature = f"internal i32 @{name}({CALL}, ptr %closure, {begin}, {end}) noinline"
-    unit.definitions[name] = finish(frame, signature)
+    # Nests that differ only in what they capture share a task, as an unrolled loop's turns do.
+    text = finish(frame, f"internal i32 @task({CALL}, ptr %closure, {begin}, {end}) noinline")
+    name = unit.tasks.setdefault(text, f"task{len(unit.tasks)}")
+    unit.definitions[name] = text.replace("@task(", f"@{name}(", 1)
     return Value("ptr", 1, f"@{name}"), frame.captured
 
 
@@ -285,6 +295,7 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Let: _let,
     Load: _load,
     Store: _store,
+    Prefetch: _prefetch,
     Assign: _assign,
     Fetch: _fetch,
     Lanes: _lanes,
