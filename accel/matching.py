@@ -32,7 +32,8 @@ def difference(want: Any, got: Any, at: str = "result", *, exact: bool = False) 
         wanted, found = dict(_parts(want)), dict(_parts(got))
         if list(wanted) != list(found):
             return f"{at} has other items: {len(found)} of them, expected {len(wanted)}"
-        if not wanted and type(want).__eq__ is not object.__eq__ and want != got:
+        by_value = any("__eq__" in vars(kind) for kind in type(want).__mro__[:-1])
+        if not wanted and by_value and want != got:
             return f"{at} is {got!r}, expected {want!r}"
         stack += [(wanted[name], found[name], at + name) for name in reversed(wanted)]
     return None

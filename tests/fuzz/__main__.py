@@ -1,4 +1,4 @@
-"""Check many random programs, each in a process of its own, and reduce those that fail."""
+"""Check many random programs, and reduce those that fail."""
 
 import argparse
 import contextlib
@@ -23,26 +23,43 @@ from tests.fuzz.generate import generate
 from tests.fuzz.reduce import reduce
 from tests.fuzz.stages import STAGES
 
+_BATCH = 40  # programs for each child
 _HANG_SECONDS = 120
 
 
-def check_apart(case, stages):
-    """`check` in a forked child, so that a crash or a hang is one more kind of failure."""
+def check_apart(cases, stages):
+    """Verdicts from a forked child, so that a crash or a hang is one more kind of failure."""
+
+    def work():
+        gc.disable()  # the child is short-lived
+        for case in cases:
+            writer.send(check(case, stages))
+
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: writer.send(check(case, stages)))
+    child, verdicts = context.Process(target=work), []
     child.start()
     writer.close()
     try:
-        if reader.poll(_HANG_SECONDS):
-            return reader.recv()
-        return Verdict(Failure(stages[-1], "hang", f"no answer in {_HANG_SECONDS} s"))
+        while len(verdicts) < len(cases):
+            if not reader.poll(_HANG_SECONDS):
+                verdicts.append(Verdict(Failure(stages[-1], "hang", f"over {_HANG_SECONDS} s")))
+                break
+            verdicts.append(reader.recv())
     except EOFError:
         child.join()
-        return Verdict(Failure(stages[-1], "crash", f"exit status {child.exitcode}"))
-    finally:
-        child.kill()
-        child.join()
+        verdicts.append(Verdict(Failure(stages[-1], "crash", f"exit status {child.exitcode}")))
+    child.kill()
+    child.join()
+    rest = cases[len(verdicts) :]
+    return verdicts + (check_apart(rest, stages) if rest else [])
+
+
+def checked_cases(seeds, stages):
+    for start in range(0, len(seeds), _BATCH):
+        batch = seeds[start : start + _BATCH]
+        cases = [generate(seed) for seed in batch]
+        yield from zip(batch, cases, check_apart(cases, stages), strict=True)
 
 
 def reduced(case, failure, stages, seconds):
@@ -50,11 +67,11 @@ def reduced(case, failure, stages, seconds):
         stages = (failure.stage,)
 
     def still_fails(candidate):
-        found = check_apart(candidate, stages).failure
+        found = check_apart([candidate], stages)[0].failure
         return found is not None and found.kind == failure.kind
 
     case = reduce(case, still_fails, seconds)
-    return case, check_apart(case, stages).failure or failure
+    return case, check_apart([case], stages)[0].failure or failure
 
 
 def parse_arguments():
@@ -84,11 +101,11 @@ def _load_compiler():
 def main(given):
     stages, end = tuple(given.stages), time.monotonic() + given.seconds
     _load_compiler()
-    failed, declined, checked = {}, Counter(), 0
-    for seed in tqdm(given.seeds or range(given.start, given.start + given.count), disable=None):
-        case = generate(seed)
-        verdict = check_apart(case, stages)
+    failed, declined, checked, guarded = {}, Counter(), 0, 0
+    chosen = given.seeds or range(given.start, given.start + given.count)
+    for seed, case, verdict in tqdm(checked_cases(chosen, stages), total=len(chosen), disable=None):
         checked += 1
+        guarded += case.guard is not None
         declined.update({re.sub(r"\d+", "N", reason) for reason in verdict.declined})
         if failure := verdict.failure:
             seeds = failed.setdefault(f"{failure.stage}: {failure.kind}", [])
@@ -98,7 +115,8 @@ def main(given):
                 sys.stdout.flush()
         if time.monotonic() > end:
             break
-    print(f"{checked} programs, {sum(map(len, failed.values()))} failed")
+    failures = sum(map(len, failed.values()))
+    print(f"{checked} programs, {guarded} against guard pages, {failures} failed")
     for kind, seeds in sorted(failed.items()):
         print(f"{len(seeds):6} {kind}; seeds", *seeds[:12])
     for reason, count in declined.most_common(20):

@@ -1,38 +1,53 @@
-"""Lowering with choices that the compiler would not make for such small programs."""
+"""Lowering with choices that the compiler would not make for such small programs.
+
+A seed decides them; 0 forces nothing.
+"""
 
 import random
 from dataclasses import replace
 
 from lower import pipeline
-from lower.context import Options
+from lower.context import Context, Options
 from lower.layout.register import lanes_along
 from lower.layout.tensors import Nest
 from tests.emit.machines import HOST, TARGETS
 from tracer.ir import index
 from tracer.ir.facts import Facts
 from tracer.ir.program import Parallel
+from tracer.ir.verifier import verify
 from tracer.ir.walk import map_blocks
 
 _MUCH_WORK = index.of(2**40)
 
 
-def lower(program, seed, tile_scale=1):
-    """The lowered program and its target. A seed of 0 forces nothing."""
+def schedule(program, seed, tile_scale):
+    """The program after all passes that the interpreter can follow. Each pass is verified."""
+    target, options = _choices(seed, tile_scale)
+    context = Context(target, options)
+    for run in pipeline.PASSES:
+        program = run(program, context)
+        verify(program)
+    return program
+
+
+def lower(program, seed):
+    """The program's loops and their target."""
+    target, options = _choices(seed)
+    loops = pipeline.lower(program, target, options).loops
+    return replace(loops, body=_threaded(loops.body)) if seed else loops, target
+
+
+def _choices(seed, tile_scale=1):
     if not seed:
-        return pipeline.lower(program, HOST, Options(verify=True)), HOST
+        return HOST, Options()
     rng = random.Random(seed)
-    target = rng.choice([HOST, *TARGETS.values()])
-    tile = rng.choice([None, 1, 2, 3, 4, 7, 8, 16])
-    options = Options(
+    target, tile = rng.choice([HOST, *TARGETS.values()]), rng.choice([None, 1, 2, 3, 4, 7, 8, 16])
+    return target, Options(
         tile=tile and tile * tile_scale,
         pin=rng.choice([None, None, lambda statement: _random_layout(statement, rng)]),
         inline=rng.random() < 0.8,
         group=rng.random() < 0.9,
-        verify=True,
     )
-    lowered = pipeline.lower(program, target, options)
-    loops = replace(lowered.loops, body=_threaded(lowered.loops.body))
-    return replace(lowered, loops=loops), target
 
 
 def _random_layout(statement, rng):

@@ -66,13 +66,13 @@ def _interpreted(program, case):
 def _scheduled(program, case):
     # The interpreter is slow on thousands of tiny tiles.
     elements = max(math.prod(sizes.values()) for sizes in case.sizes)
-    lowered, _ = forcing.lower(program, case.forced, tile_scale=1 + math.isqrt(elements) // 12)
-    return _interpreted(lowered.scheduled, case)
+    tile_scale = 1 + math.isqrt(elements) // 12
+    return _interpreted(forcing.schedule(program, case.forced, tile_scale), case)
 
 
 def _compiled(program, case):
-    lowered, target = forcing.lower(program, case.forced)
-    executable = load_module(emit(lowered.loops, target), program, target)
+    loops, target = forcing.lower(program, case.forced)
+    executable = load_module(emit(loops, target), program, target)
 
     def run(inputs, parameters):
         code, values, flags = executable(inputs, parameters)
