@@ -11,6 +11,7 @@ from lower.loops.build import build_loops
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
+from lower.schedule.limits import limit_loops, limit_rebindings
 from lower.schedule.overlap import separate_overlaps
 from lower.schedule.parallelize import parallelize_loops
 from lower.schedule.recurrences import tile_recurrences
@@ -43,7 +44,9 @@ def _loops_as_array_code(program: Program, context: Context) -> Program:
 
 
 PASSES = (
+    limit_rebindings,
     *FUSION,
+    limit_loops,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
     share_equal_funcs,
     separate_overlaps,  # after inlining, which brings new reads into an update

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lower.schedule.accesses import accesses, memory_order, reduced_axes
 from tracer.ir import index
-from tracer.ir.expr import Expr, Read, Sym, is_op
+from tracer.ir.expr import Expr, Poly, Read, Sym, is_op
 from tracer.ir.facts import Facts
 from tracer.ir.program import Range, Realize
 from tracer.ir.rewrite import postorder, rewriter, substituter
@@ -32,14 +32,9 @@ def _join(s: Realize, outer: Sym, inner: Sym, facts: Facts) -> Realize | None:
         reduced = reduced_axes(s, d)
         if (outer in reduced) != (inner in reduced):
             return None
-    rests = [e for d in s.definitions for e in (d.where, d.value)]
-    for access in accesses(s):
-        long_step, rest = index.split(access.address, outer)
-        step, rest = index.split(rest, inner)
-        if long_step is not index.mul(step, length):
-            return None
-        rests += [rest, step]
-    limits = _limits_on(outer, inner, rests)
+    positions = [a.address for a in accesses(s)]
+    values = [e for d in s.definitions for e in (d.where, d.value)]
+    limits = _limits_on(outer, inner, length, [*positions, *values])
     if limits is None:
         return None
 
@@ -56,8 +51,8 @@ def _join(s: Realize, outer: Sym, inner: Sym, facts: Facts) -> Realize | None:
     return replace(body, domain=domain)
 
 
-def _limits_on(outer: Sym, inner: Sym, roots: Iterable[Expr]) -> list[Expr] | None:
-    """The comparisons of `outer` with a bound; None if either axis has another use as a value."""
+def _limits_on(outer: Sym, inner: Sym, length: Expr, roots: Iterable[Expr]) -> list[Expr] | None:
+    """The comparisons of `outer` with a bound; None unless all else uses only the joined axis."""
     limits = []
 
     def enter(e: Expr) -> bool:
@@ -68,9 +63,22 @@ def _limits_on(outer: Sym, inner: Sym, roots: Iterable[Expr]) -> list[Expr] | No
             if slope is not None and index.static(slope) in (1, -1):
                 limits.append(e)
                 return False
-        return True
+        return not (isinstance(e, Poly | Sym) and _joins(e, outer, inner, length, pending))
 
-    return None if {outer, inner}.intersection(postorder(roots, enter)) else limits
+    pending, seen = list(roots), set[Expr]()
+    while pending:
+        batch, pending[:] = list(pending), []
+        seen.update(postorder(batch, enter))
+    return None if {outer, inner} & seen else limits
+
+
+def _joins(e: Expr, outer: Sym, inner: Sym, length: Expr, rest: list[Expr]) -> bool:
+    """Whether a sum steps evenly along the joined axis. If so, its other parts go into `rest`."""
+    long_step, remainder = index.split(e, outer)
+    step, remainder = index.split(remainder, inner)
+    even = step is not index.ZERO and long_step is index.mul(step, length)
+    rest += [step, remainder] if even else []
+    return even
 
 
 def _scaled_limit(limit: Expr, outer: Sym, length: Expr) -> Expr:

@@ -20,7 +20,8 @@ from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
 
-_Finals = dict[tuple[Range, ...], tuple[Definition, ...]]  # what combines partial results
+# What combines partial results, by the axes that it reduces and those that it keeps.
+_Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...]], list[Definition]]
 _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained from tiles
 
 
@@ -112,7 +113,7 @@ def _tile(
         s = t.clip(relocate(s), cuts, nest.halos)
         t.inside.append(collapse_axes(s, t.facts) if group else s)
     loop = t.finish(index.add(*[work(nest.statement) for nest in nests]))
-    last = [Realize(*final, line=t.line) for final in finals.items()]
+    last = [Realize(a + b, tuple(ds), line=t.line) for (a, b), ds in finals.items()]
     return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
 
 
@@ -141,7 +142,7 @@ def _with_partials(
     t.before.append(Allocate(partial, line=s.line))
     parts = read(partial, [r.var for r in tiles + kept])
     final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)
-    finals[(*tiles, *kept)] = (*finals.get((*tiles, *kept), ()), replace(final, regular=True))
+    finals.setdefault((tuple(tiles), tuple(kept)), []).append(replace(final, regular=True))
     point = (*[cut.number for cut in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
     return replace(d, func=partial, index=point, initial=neutral)

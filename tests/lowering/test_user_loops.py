@@ -162,6 +162,6 @@ def test_a_turn_that_fails_raises_after_the_writes_of_earlier_turns():
     assert compiled.scheduled(Parallel)
     x[41] = -1
     for run, out in ((f, want), (compiled.run, got)):
-        with pytest.raises(ValueError, match="math domain|nonnegative"):
+        with pytest.raises(ValueError, match=r"math domain|nonnegative"):
             run(x, out)
     np.testing.assert_array_equal(got, want)
