@@ -25,8 +25,9 @@ def schedule(program, seed, tile_scale):
     target, options = _choices(seed, tile_scale)
     context = Context(target, options)
     for run in pipeline.PASSES:
-        program = run(program, context)
-        verify(program)
+        before, program = program, run(program, context)
+        if program is not before:
+            verify(program)
     return program
 
 

@@ -66,7 +66,8 @@ def _interpreted(program, case):
 def _scheduled(program, case):
     # The interpreter is slow on thousands of tiny tiles.
     elements = max(math.prod(sizes.values()) for sizes in case.sizes)
-    tile_scale = 1 + math.isqrt(elements) // 12
+    turns = 30 if any(statement.body for statement in case.body) else 1
+    tile_scale = 1 + math.isqrt(elements * turns) // 12
     return _interpreted(forcing.schedule(program, case.forced, tile_scale), case)
 
 
