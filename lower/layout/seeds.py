@@ -18,8 +18,9 @@ from lower.schedule.accesses import (
     typical,
 )
 from lower.schedule.cost import arithmetic
+from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import Apply, DType, Read, Sym
+from tracer.ir.expr import Apply, DType, Expr, Read, Sym
 from tracer.ir.rewrite import postorder
 
 _SCALAR_COST = 96  # a tiny nest that costs no more than this in all is written out as scalars
@@ -28,6 +29,8 @@ _MAX_TRANSPOSED_LANES = 16
 _MAX_TRANSPOSED_COST = 64
 _MAX_REGISTERS_PER_VALUE = 4
 _MAX_LANES = 64
+_PRODUCT_COST = 4
+_DIVISIONS = ("floor_divide", "remainder", "fmod")
 _ROUTINE_COST = 20
 _MAX_INTERLEAVED = 64  # nodes; a longer body has independent work of its own
 
@@ -47,13 +50,21 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     usual = sizes[len(sizes) // 2] if data else max(stored)
     size = max(usual, max(sizes + stored) // _MAX_REGISTERS_PER_VALUE)
     lanes = layouts.context.target.vector_bits // 8 // size
-    calls = any(
-        isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST for e in nodes if e.dtype.kind == "f"
-    )
-    if calls and layouts.context.target.has_masks and len(nodes) <= _MAX_INTERLEAVED:
-        lanes = min(2 * lanes, _MAX_LANES)  # two registers side by side hide a routine's latency
+    lanes = min(lanes * _registers_per_call(nodes, layouts.context.target), _MAX_LANES)
     extent = index.static(nest.extents[axis])
     return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
+
+
+def _registers_per_call(nodes: list[Expr], target: Target) -> int:
+    """Two registers side by side hide a routine's latency; NumPy's own loops want longer blocks."""
+    costly = [e for e in nodes if isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST]
+    calls = [e for e in costly if e.dtype.kind == "f" and e.op.name not in _DIVISIONS]
+    if not calls or not target.has_masks or len(nodes) > _MAX_INTERLEAVED:
+        return 1
+    from lower.cpu.math import is_inline  # needed only now, and slow to import
+
+    inline = all(is_inline(e.op, [a.dtype for a in e.args], target) for e in calls)
+    return 8 if not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
 
 
 def scalar_tile(nest: Nest) -> RegisterLayout | None:
@@ -127,8 +138,10 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
 
 def _sharing_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:
     """In a product, rows of accumulators that can all use one vector load."""
-    if not nest.reduced or axis in nest.reduced or nest.conditional:
+    if not nest.reduced or nest.conditional:
         return None
+    if axis in nest.reduced and arithmetic(exprs_in(nest.statement.definitions)) > _PRODUCT_COST:
+        return None  # its code would be doubled
     rows = [var for var in nest.large if var is not axis and var not in nest.reduced]
     loads = [t.access.free for t in layouts.program.transfers[nest] if not t.access.writes]
     vectors = [free for free in loads if axis in free and not free.isdisjoint(nest.reduced)]

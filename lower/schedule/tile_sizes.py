@@ -14,7 +14,7 @@ from tracer.ir.expr import Expr, Func, Sym, where
 _TILE_WORK = 1 << 15  # enough to hide the cost of starting a tile, yet fine enough to share out
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
-_ROWS_PER_PARTIAL = 64
+_ROWS_PER_PARTIAL = 32
 _TRANSPOSED_ROWS = 64
 _ROUNDING = 16  # so that whole vectors fill a tile
 
