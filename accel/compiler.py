@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable
 
@@ -26,7 +27,6 @@ class Compiler:
     def executable(self, program: Program, name: str) -> Executable:
         identity = digest(program)
         if identity not in self._loaded:
-            runtime.symbols(self.keep)
             library = self._from_disk(identity) or self._compile(program, identity, name)
             self._loaded[identity] = Executable(library, program)
         return self._loaded[identity]
@@ -48,12 +48,18 @@ class Compiler:
     def _from_disk(self, identity: str) -> jit.Library | None:
         if self.options.cache and (found := disk_cache.load(self._key(identity))):
             code, meta = found
+            runtime.symbols(self.keep)
             with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
                 library = jit.load(code, meta["imports"])
                 library.address(abi.KERNEL)
                 self.disk_hits += 1
                 return library
         return None
+
+    def _start_up(self) -> None:
+        """What a process has to do once, and can do while LLVM works on its first kernel."""
+        runtime.symbols(self.keep)
+        gc.collect(0)  # the compiler's own modules, which the next collection would go through
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
         from lower.cpu.emit import emit
@@ -64,7 +70,8 @@ class Compiler:
         if config.is_set("ACCEL_DEBUG"):
             config.debug(f"{name} is lowered to\n{lowered.report()}")
         module = emit(lowered.loops, target, fastmath=self.options.fastmath)
-        code = jit.compile_object(module.text, target)
+        chore = None if runtime.is_loaded() else self._start_up
+        code = jit.compile_object(module.text, target, meanwhile=chore)
         library = jit.load(code, module.imports)
         library.address(abi.KERNEL)  # links it, so that what fails is not stored
         self.compiles += 1

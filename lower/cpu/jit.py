@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from lower.cpu import elf
@@ -16,10 +16,17 @@ class Library(Protocol):
     def address(self, name: str) -> int: ...
 
 
-def compile_object(text: str, target: Target, level: int = 2) -> bytes:
-    """Position-independent object code, which may be loaded in any process."""
+def compile_object(
+    text: str, target: Target, level: int = 2, meanwhile: Callable[[], object] | None = None
+) -> bytes:
+    """Position-independent object code, which may be loaded in any process.
+
+    This thread calls `meanwhile` while LLVM works on another.
+    """
     from lower.cpu import llvm
 
+    if meanwhile:
+        return llvm.translate_beside(text, target, level, meanwhile)
     return bytes(llvm.translate(text, target, level))
 
 

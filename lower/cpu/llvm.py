@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -12,6 +15,7 @@ import llvmlite.binding as binding
 from lower.locks import COMPILER, HELD_ACROSS_FORK
 from lower.target import Target
 
+_STACK_BYTES = 16 * 2**20  # code generation recurses
 _library_numbers = itertools.count()
 
 # The garbage collector frees LLVM's objects from any thread, under llvmlite's own lock.
@@ -32,13 +36,81 @@ def translate(text: str, target: Target, level: int, assembly: bool = False) -> 
     """Object code, or assembly text. Invalid source raises RuntimeError."""
     with COMPILER:
         machine = _machine(target.triple, target.cpu, target.features, level)
-        # A context never frees its types and constants, so each module gets its own.
-        with binding.create_context() as context, binding.parse_assembly(text, context) as module:
-            module.triple = target.triple
-            module.data_layout = str(machine.target_data)
-            module.verify()  # code generation aborts the process on invalid IR
-            _simplify(module, machine)
+        with _prepared(text, target, machine) as module:
             return machine.emit_assembly(module) if assembly else machine.emit_object(module)
+
+
+def translate_beside(text: str, target: Target, level: int, chore: Callable[[], object]) -> bytes:
+    """Object code, generated on another thread while this one does a chore, which may use LLVM.
+
+    The other thread ends before this returns, so a fork never meets it.
+    """
+    with COMPILER:
+        machine = _machine(target.triple, target.cpu, target.features, level, beside=True)
+        with _prepared(text, target, machine) as module:
+            code: list[bytes] = []
+            with _running(lambda: code.extend(_emit_unlocked(machine, module))):
+                chore()
+            return code[0] if code else bytes(machine.emit_object(module))
+
+
+@contextmanager
+def _running(work: Callable[[], None]) -> Iterator[None]:
+    """Do the work on another thread, if one can be had. Once the block ends it does not run."""
+    turn, is_wanted = threading.RLock(), True
+
+    def run() -> None:
+        with turn:
+            if is_wanted:
+                work()
+
+    thread = threading.Thread(target=run, name="accel compiler")
+    usual = threading.stack_size(_STACK_BYTES)
+    try:
+        try:
+            with suppress(RuntimeError):
+                thread.start()
+        finally:
+            threading.stack_size(usual)
+        yield
+    finally:
+        interruption = None
+        while is_wanted:  # not even Ctrl-C may let the caller free what the work is using
+            try:
+                with turn:
+                    is_wanted = False
+            except BaseException as error:
+                interruption = error
+        if thread.is_alive():
+            thread.join()
+        if interruption:
+            raise interruption
+
+
+def _emit_unlocked(machine: Any, module: Any) -> list[bytes]:
+    """`[machine.emit_object(module)]` without llvmlite's lock on all of LLVM; [] if that fails.
+
+    Threads that share neither a context nor a machine need no lock.
+    """
+    lib = binding.ffi.lib
+    emit = getattr(lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    with binding.ffi.OutputString() as error:
+        if not (buffer := emit and emit(machine, module, 1, error)):
+            return []
+    code = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return [code]
+
+
+@contextmanager
+def _prepared(text: str, target: Target, machine: Any) -> Iterator[Any]:
+    # A context never frees its types and constants, so each module gets its own.
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()  # code generation aborts the process on invalid IR
+        _simplify(module, machine)
+        yield module
 
 
 def _simplify(module: Any, machine: Any) -> None:
@@ -57,7 +129,8 @@ def _simplify(module: Any, machine: Any) -> None:
 
 
 @cache
-def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+def _machine(triple: str, cpu: str, features: str, level: int, beside: bool = False) -> Any:
+    """`beside` gives a second one, for the other thread."""
     if triple.split("-")[0] == binding.get_process_triple().split("-")[0]:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()

@@ -113,7 +113,7 @@ def test_a_failed_check_reruns_in_numpy():
 @pytest.mark.parametrize(("module", "name"), [(dispatch.walker, "trace"), (jit, "compile_object")])
 def test_a_compiler_failure_warns_once(monkeypatch, module, name):
     kernel(axpy)(2.0, X, X)  # loads the runtime
-    monkeypatch.setattr(module, name, lambda *_: 1 / 0)
+    monkeypatch.setattr(module, name, lambda *_, **__: 1 / 0)
     fast = kernel(axpy, cache=False)
     with pytest.warns(FallbackWarning, match="ZeroDivisionError") as caught:
         for x in (X, X, X.astype("f4")):

@@ -41,6 +41,10 @@ def _register_allocator(functions: list[int]) -> None:
     ctypes.c_void_p.from_address(shared.HANDLER_ADDRESS).value = capsule
 
 
+def is_loaded() -> bool:
+    return bool(_symbols)
+
+
 def set_threads(count: int | None) -> None:
     """Use at most this many threads, the caller included; None means the default."""
     global _chosen_threads
