@@ -13,7 +13,7 @@ from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
 from lower.loops.prefetch import prefetch_next_tile
-from lower.schedule.blocks import Place, entry_facts, map_inner
+from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
 from tracer.ir import index
@@ -27,6 +27,7 @@ from tracer.ir.program import (
     For,
     If,
     Leave,
+    Let,
     Parallel,
     Program,
     Realize,
@@ -74,7 +75,10 @@ class _Builder:
 
     def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:
         """The nests of one tile are laid out together, since they share its scratch."""
-        nests = [Nest(s, place.facts) for s in block if isinstance(s, Realize) and s.domain]
+        facts = place.facts
+        for s in block if self.context.grid else ():  # threads are dealt out by a tile's lengths
+            facts = facts_after(s, facts) if isinstance(s, Let) else facts
+        nests = [Nest(s, facts) for s in block if isinstance(s, Realize) and s.domain]
         scratch = place.private(block) if place.in_parallel else set()
         others = (s for s in block if not (isinstance(s, Realize) and s.domain))
         scratch = scratch.difference(*[effects(s).funcs for s in others])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.lowering.compiled import Compiled, data
+from tests.lowering.loop_nests import loop_nest
 from tracer.ir.program import For, Parallel
 
 
@@ -165,3 +166,11 @@ def test_a_turn_that_fails_raises_after_the_writes_of_earlier_turns():
         with pytest.raises(ValueError, match=r"math domain|nonnegative"):
             run(x, out)
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_loop_nests(seed):
+    f, source, args = loop_nest(seed)
+    print(source)
+    with np.errstate(all="ignore"):
+        Compiled(f, *args, tile=[None, 2][seed % 2]).check(exact=True)
