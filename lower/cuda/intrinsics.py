@@ -123,6 +123,20 @@ def start_of(_: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), lower
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def no_unrolling(_: Any) -> Any:
+    """Keeps the loop around it as it is, in NVVM and in ptxas."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pragma = ir.InlineAsm(
+            ir.FunctionType(ir.VoidType(), []), r".pragma \22nounroll\22;", "", True
+        )
+        set.add(builder.call(pragma, []).attributes, "noduplicate")  # llvmlite does not list it
+        return context.get_dummy_value()
+
+    return types.void(), lower
+
+
 def _element(builder: Any, pointer: Any, index: Any, offset: Any) -> Any:
     """The constant `offset` is added in 64 bits, so that it can become part of the instruction."""
     return builder.gep(builder.gep(pointer, [index]), [offset])

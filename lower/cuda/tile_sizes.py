@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from math import prod
 
+from lower.context import Context
 from lower.cuda.plan import SHARED_BYTES, WARP
 from lower.cuda.seeds import MAX_RUN, THREADS
 from lower.schedule.accesses import (
@@ -20,14 +21,18 @@ from lower.schedule.accesses import (
     memory_order,
     reduced_axes,
 )
+from lower.schedule.blocks import Place, inside_out
+from lower.schedule.effects import effects
 from lower.schedule.nests import Nest
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.expr import Expr, Func, Sym, is_op, where
+from tracer.ir.program import Block, If, Let, Parallel, Program, Statement
 
 ACROSS_RECURRENCE = THREADS
 _WARPS = THREADS // WARP
 _ROW = WARP * MAX_RUN
 _POINTS = 2048  # in a block, unless something asks for more
+_LONG_ROW = 1024
 _PARTS = 1024  # of a reduction: enough to fill a GPU, and few enough for one block to finish
 _SCRATCH_BYTES = SHARED_BYTES * 3 // 4  # which leaves room for padding
 
@@ -70,8 +75,31 @@ def _part(extent: Expr, unit: int) -> Expr:
 
 
 def _rows_of(length: Expr) -> Expr:
-    """As many rows for each warp, and at least one."""
-    return index.mul(index.clamp(index.quotient(_POINTS // _WARPS, length), 1, WARP), _WARPS)
+    """A long row gets a block to itself. Of shorter ones, each warp gets the same number."""
+    each = index.clamp(index.quotient(_POINTS // _WARPS, length), 1, WARP)
+    return where(index.at_least(length, _LONG_ROW), index.ONE, index.mul(each, _WARPS))
+
+
+def single_out_long_rows(program: Program, context: Context) -> Program:
+    """Lay out a grid twice if its tiles may be single rows: then all threads go along the row.
+
+    Only the kernel that a call needs is ever compiled.
+    """
+
+    def change(block: Block, place: Place) -> Block:
+        result: list[Statement] = []
+        sizes = {s.sym for s in block if isinstance(s, Let) and _may_be_one_row(s)}
+        for s in block:
+            if isinstance(s, Parallel) and len(used := sizes & effects(s).syms) == 1:
+                s = If(index.at_least(1, used.pop()), (s,), (s,), line=s.line)
+            result.append(s)
+        return tuple(result)
+
+    return inside_out(program, change)
+
+
+def _may_be_one_row(s: Let) -> bool:
+    return s.sym.name == "tile_size" and is_op(s.value, "where") and s.value.args[1] is index.ONE
 
 
 def _box(nests: Sequence[Nest], axes: list[Sym], scratch: Collection[Func]) -> dict[Sym, int]:

@@ -20,7 +20,7 @@ _SHARED = re.compile(
 )
 _ACCESS = re.compile(
     rf"^ *(?:{NAME} = )?(?:load|store|atomicrmw|cmpxchg) .*?"
-    rf"(?P<type><\d+ x \w+>|\[\d+ x \w+\]|\{{[^{{}}]*\}}|\w+)(?P<stars>\*+) (?P<pointer>{NAME})"
+    rf"(?P<type><\d+ x \w+>|\[\d+ x \w+\]|\{{[^{{}}]*\}}|\w+)(?P<stars>\*+) (?P<pointer>{NAME})(?![\w.]|, .*\*\* )"
     r"(?:.*?, align (?P<align>\d+))?.*$",
     re.MULTILINE,
 )
@@ -105,7 +105,7 @@ def for_host(text, kernel, shared_addresses):
     text = re.sub(
         r'^(target |@"llvm.used"|!nvvm|!\d+ = .*@"|@"_ZN08NumbaEnv).*$', "", text, flags=re.M
     )
-    text = _SHARED.sub("", text)
+    text = re.sub(r"^.* asm .*nounroll.*$", "", _SHARED.sub("", text), flags=re.M)
     for name, address in shared_addresses.items():
         text = text.replace(name, f"inttoptr (i64 {address} to ptr)")
     text = re.sub(r" addrspace\(\d\)", "", text).replace("addrspacecast", "bitcast")

@@ -22,6 +22,8 @@ from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.program import Block, For, If, Label, Leave, Let, Scope, Statement, While
 from tracer.ir.walk import statements_in
 
+_SHORT_BODY = 16  # statements
+
 
 def emit_kernel(task: Task, variant: Variant) -> Kernel:
     return _Emitter(task, variant).kernel()
@@ -29,6 +31,12 @@ def emit_kernel(task: Task, variant: Variant) -> Kernel:
 
 def _is_collective(s: Statement) -> bool:
     return any(isinstance(t, Combine | Convert) for t in statements_in((s,)))
+
+
+def _gains_from_unrolling(loop: For) -> bool:
+    """Unrolling costs registers. It pays where loads can then be in flight together."""
+    members = [t for s in loop.body for t in (s.members if isinstance(s, Run) else (s,))]
+    return len(members) <= _SHORT_BODY and not any(isinstance(s, Store | If | For) for s in members)
 
 
 class _Emitter:
@@ -245,6 +253,8 @@ class _Emitter:
 
     def counted_loop(self, s: For) -> None:
         with self._counting(s.var, s.extent, self.thread.like(0), self.thread.like(1)):
+            if self.task.cooperates and not _gains_from_unrolling(s):
+                self.code.line(self.code.text("no_unrolling"))
             self.block(s.body)
 
     def endless_loop(self, s: While) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lower.loops.ir import Lanes, Load, Store
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
-from tracer.ir.program import Block, Statement
+from tracer.ir.program import Block, Let, Statement
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, map_blocks, statements_in
 
@@ -45,6 +45,7 @@ def join_runs(block: Block, on_host: Collection[Sym], in_lanes: bool = False) ->
     )
     if not in_lanes:
         return block
+    block = _without_repeats(block)
     standing_for: dict[Statement, Run | None] = {}
     for base, by_offset in _neighbours(block):
         for run in _runs(base, by_offset, on_host):
@@ -53,6 +54,22 @@ def join_runs(block: Block, on_host: Collection[Sym], in_lanes: bool = False) ->
             ordered = [s for s in by_offset.values() if s in run.members]
             standing_for[ordered[0 if isinstance(ordered[0], Load) else -1]] = run
     return tuple(new for s in block if (new := standing_for.get(s, s)))
+
+
+def _without_repeats(block: Block) -> Block:
+    """Neighbouring slots of a stencil load the same elements."""
+    result: list[Statement] = []
+    loaded: dict[tuple[Func, Expr], Sym] = {}
+    for s in block:
+        if (
+            isinstance(s, Load)
+            and (sym := loaded.setdefault((s.func, s.address), s.sym)) is not s.sym
+        ):
+            s = Let(s.sym, sym)
+        elif _stores(s):
+            loaded.clear()
+        result.append(s)
+    return tuple(result)
 
 
 def _neighbours(block: Block) -> Iterator[tuple[Expr, dict[int, Load | Store]]]:

@@ -9,6 +9,7 @@ from lower.cuda.emit.code import I32, I64, Code, Number, Value, from_parts, part
 from lower.cuda.emit.operations import operate
 from lower.cuda.plan import Argument
 from lower.cuda.ranges import LIMIT, NARROW_OPS, Ranges
+from tracer.ir import index
 from tracer.ir.expr import INDEX, Apply, Const, DType, Expr, Poly, Sym
 from tracer.ir.rewrite import postorder
 
@@ -105,12 +106,17 @@ class Values:
 
     def _polynomial(self, e: Poly) -> Value:
         """Sums and products may wrap on the way: it is enough that the result fits."""
-        factors: list[list[Value]] = []
-        for atoms, coefficient in sorted(e.terms, key=lambda term: not term[0]):
-            given = [a for a in atoms if a.free <= self.on_host]
-            own = [self.code.known[a] for a in atoms if a not in given]
-            scale = [self._integer(coefficient)] if coefficient != 1 or not atoms else []
-            factors.append([*[self.code.known[a] for a in given], *scale, *own])
-        width = I32 if all(x.dtype == I32 for term in factors for x in term) else I64
-        terms = [reduce(Value.__mul__, [x.to(width) for x in term]) for term in factors]
+        # What the host knows is added last, so that addresses in one array share the rest.
+        by_own: dict[tuple[Expr, ...], index.Terms] = {}
+        for atoms, coefficient in e.terms:
+            given = () if e.free <= self.on_host else [a for a in atoms if a.free <= self.on_host]
+            own = tuple(a for a in atoms if a not in given)
+            by_own.setdefault(own, {})[tuple(given)] = coefficient
+        products = []
+        for own in sorted(by_own, key=lambda own: (not own, [a.serial for a in own])):
+            scale = index.from_terms(by_own[own])
+            factors = own if own and scale is index.ONE else (*own, scale)
+            products.append([self.scalar(x) for x in factors])
+        width = I32 if all(x.dtype == I32 for factors in products for x in factors) else I64
+        terms = [reduce(Value.__mul__, [x.to(width) for x in factors]) for factors in products]
         return reduce(Value.__add__, terms)

@@ -1,0 +1,182 @@
+"""Long scans of integers, and the loops that pack a mask's positions, in parallel.
+
+Each chunk is reduced, the chunks' totals are scanned, and then every chunk runs its own stretch of
+the loop. A scan of floats must keep NumPy's order, so it stays in one thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lower.context import Context
+from lower.schedule.aliases import Aliases, find_aliases
+from lower.schedule.blocks import Place, inside_out
+from lower.schedule.effects import effects
+from tracer.ir import index, ops
+from tracer.ir.expr import (
+    BOOL,
+    INDEX,
+    TRUE,
+    Apply,
+    Expr,
+    Read,
+    Sym,
+    all_of,
+    any_of,
+    apply,
+    const,
+    is_op,
+    read,
+)
+from tracer.ir.ops import OPS, Op
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Definition,
+    For,
+    If,
+    Let,
+    Parallel,
+    Program,
+    Range,
+    Realize,
+    Statement,
+)
+from tracer.ir.rewrite import substitute, substituter
+from tracer.ir.walk import map_operands
+
+_CHUNK = 128
+_SHORT = 8 * _CHUNK  # not worth the launches
+_LEVELS = 2
+
+
+def chunk_scans(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        result: list[Statement] = []
+        for s in block:
+            if isinstance(s, For) and not place.in_parallel and _is_plain(s, aliases):
+                if chunked := _as_scan(s, _LEVELS) or _as_packing(s):
+                    context.notes.append(f"line {s.line}: a long scan runs in chunks")
+                    s = _if_long(s, chunked)
+            result.append(s)
+        return tuple(result)
+
+    return inside_out(program, change)
+
+
+def _if_long(loop: For, chunked: Block) -> Statement:
+    return If(index.at_least(loop.extent, _SHORT), chunked, (loop,), line=loop.line)
+
+
+def _is_plain(loop: For, aliases: Aliases) -> bool:
+    """Only Lets and unconditional stores of single elements, to Funcs that overlap nothing."""
+    used, turns = effects(loop), index.static(loop.extent)
+    apart = all(aliases.of(func) & used.funcs == {func} for func in used.writes)
+    simple = all(isinstance(s, Let) or _stored_by(s) for s in loop.body)
+    return apart and simple and (turns is None or turns >= _SHORT)
+
+
+def _stored_by(s: Statement) -> Definition | None:
+    if isinstance(s, Realize) and not s.domain and len(s.definitions) == 1:
+        (d,) = s.definitions
+        return d if d.where is TRUE and not d.combine else None
+    return None
+
+
+def _store(element: Expr, value: Expr) -> Realize:
+    assert isinstance(element, Read)
+    return Realize((), (Definition(element.func, element.args, value),))
+
+
+def _as_scan(loop: For, levels: int) -> Block:
+    """For `out[k + 1] = op(out[k], term)`."""
+    d = _stored_by(loop.body[0]) if len(loop.body) == 1 else None
+    if not d or d.func.dtype.kind not in "biu" or any(e.funcs for e in d.index):
+        return ()
+    value, element = d.value, read(d.func, d.index)
+    if not isinstance(value, Apply) or value.op not in ops.COMBINERS:
+        return ()
+    steps = [index.slope(e, loop.var) for e in d.index]
+    before = substitute(element, {loop.var: index.sub(loop.var, 1)})
+    previous, term = value.args
+    if previous is not before or d.func in term.funcs or None in steps or index.ONE not in steps:
+        return ()
+
+    def turn(carried: Expr) -> Block:
+        return _store(carried, apply(value.op, (carried, term), term.dtype)), _store(
+            element, carried
+        )
+
+    return _chunked(loop, value.op, substitute(before, {loop.var: index.ZERO}), term, turn, levels)[
+        0
+    ]
+
+
+def _as_packing(loop: For) -> Block:
+    """For `out[min(filled, limit), ...] = value` followed by `filled += chosen`."""
+    if len(loop.body) < 3 or not isinstance(first := loop.body[0], Let):
+        return ()
+    counter, filled = first.value, first.sym
+    *stores, last = [d for s in loop.body[1:] if (d := _stored_by(s))]
+    if len(stores) != len(loop.body) - 2 or counter is not read(last.func) or filled.dtype != INDEX:
+        return ()
+    step, row = index.sub(last.value, filled), stores[0].index[0] if stores[0].index else filled
+    if not (is_op(step, "cast") and step.args[0].dtype == BOOL and is_op(row, "minimum")):
+        return ()
+    chosen, limit = step.args[0], row.args[row.args[0] is filled]
+    rest = [limit, *(e for d in stores for e in d.index[1:])]
+    operands = [chosen, *(d.value for d in stores)]
+    if (
+        filled not in row.args
+        or any(d.index[:1] != (row,) for d in stores)
+        or any(e.funcs or not e.free.isdisjoint((filled, loop.var)) for e in rest)
+        or any(filled in e.free or not e.funcs.isdisjoint(effects(loop).writes) for e in operands)
+    ):
+        return ()
+    # Of the turns that write one row, only the last has to.
+    lasts = any_of(
+        all_of(chosen, index.less(filled, limit)),
+        index.at_least(loop.var, index.sub(loop.extent, 1)),
+    )
+
+    def turn(carried: Expr) -> Block:
+        writes = [Realize((), (replace(d, where=lasts),)) for d in stores]
+        return Let(filled, carried), *writes, _store(carried, last.value)
+
+    block, total = _chunked(loop, OPS["add"], counter, step, turn, _LEVELS)
+    return *block, _store(counter, total)
+
+
+def _chunked(
+    loop: For, op: Op, start: Expr, term: Expr, turn: Callable[[Expr], Block], levels: int
+) -> tuple[Block, Expr]:
+    """The loop in chunks, and what it carries in the end. `turn` is given where that is kept."""
+    dtype, count = term.dtype, index.ceil_quotient(loop.extent, _CHUNK)
+    totals = index.dense_func("totals", dtype, [count])
+    starts = index.dense_func("starts", dtype, [index.add(count, 1)])
+    carried = index.dense_func("carried", dtype)
+    chunk, step, k = Sym("chunk"), Sym("step"), Sym("k")
+    length = index.minimum(index.sub(loop.extent, index.mul(chunk, _CHUNK)), _CHUNK)
+    in_chunk = substituter({loop.var: index.add(index.mul(chunk, _CHUNK), step)})
+
+    neutral = const(ops.identity(op, dtype), dtype)
+    total = Definition(totals, (chunk,), in_chunk(term), op, initial=neutral)
+    onwards = apply(op, (read(starts, [k]), read(totals, [k])), dtype)
+    across = For(k, count, (_store(read(starts, [index.add(k, 1)]), onwards),), line=loop.line)
+    own = (
+        Allocate(carried),
+        _store(read(carried), read(starts, [chunk])),
+        For(step, length, tuple(map_operands(s, in_chunk) for s in turn(read(carried)))),
+    )
+    block = (
+        Allocate(totals),
+        Allocate(starts),
+        Parallel(chunk, count, (Realize((Range(step, length),), (total,)),), loop.extent),
+        _store(read(starts, [index.ZERO]), start),
+        _if_long(across, _as_scan(across, levels - 1)) if levels > 1 else across,
+        Parallel(chunk, count, own, loop.extent),
+    )
+    return tuple(replace(s, line=loop.line) for s in block), read(starts, [count])
