@@ -46,7 +46,7 @@ class Unit:
     fastmath: bool
     definitions: dict[str, str] = field(default_factory=dict)  # by symbol
     imports: dict[str, None] = field(default_factory=dict)
-    serials: Iterator[int] = field(default_factory=itertools.count)
+    tasks: dict[str, str] = field(default_factory=dict)  # their names, by their text
     inlined_lines: int = 0
 
     @property
@@ -133,6 +133,12 @@ class Builder:
 
     def fall_into(self, label: str) -> None:
         self.do(f"br label %{label}")
+        self.start(label)
+
+    def end_block(self) -> None:
+        """Go on in a new basic block, which LLVM cannot join to this one. It costs no code."""
+        label = self.label()
+        self.do(f'callbr void asm "", ""() to label %{label} []')
         self.start(label)
 
     def jump(self, label: str) -> None:
