@@ -100,11 +100,17 @@ def _with_errors_from(original: For, widened: Block) -> Block:
         raise NotStraight("a turn may raise an error after it has written")
     if sum(map(_raises, head)) > _MAX_ERRORS:
         raise NotStraight("a turn may raise errors in too many places")
-    ending = (original, Exit(RERUN))  # the loop is sure to exit first
-    return tuple(
-        If(negation(s.condition), ending, line=s.line) if isinstance(s, Check) and _raises(s) else s
-        for s in widened
-    )
+
+    def rerun_unless(s: Check) -> If:
+        ending = (*_copied((original,)), Exit(RERUN))  # the loop is sure to exit first
+        return If(negation(s.condition), ending, line=s.line)
+
+    return tuple(rerun_unless(s) if isinstance(s, Check) and _raises(s) else s for s in widened)
+
+
+def _copied(block: Block) -> Block:
+    """Passes know statements by their identity, so none may stand in two places."""
+    return tuple(map_blocks(replace(s), _copied) for s in block)
 
 
 def _with_reduction(loop: For, func: Func, aliases: Aliases) -> For:

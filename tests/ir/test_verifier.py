@@ -44,6 +44,7 @@ FAULTS = {
     "cannot combine": [define(a, [n], [0], first, combine=OPS["subtract"])],
     "only a reduction": [define(a, [n], [0], first, initial=number(0))],
     "reads memory": [For(k, cast(first, INDEX), ())],
+    "two places": [define(a, [n], [i0], first)] * 2,
     "not dense": [Allocate(Func("gaps", F64, (n,), (index.of(2),)))],
     "never holds": [Take(b, slot)],
     "may exit": [Parallel(k, n, (Check(TRUE, Exit(1)),), n)],

@@ -75,6 +75,7 @@ class _Verifier:
         self._binders: list[Sym | Func | Label] = []  # in the order of binding
         self._left: set[Label] = set()
         self._typed: set[Expr] = set()
+        self._seen: set[Statement] = set()
         statements = list(statements_in(program.body))
         self._slot_uses = _slot_uses(statements)
         self._held = {s.slot for s in statements if isinstance(s, Hold)}
@@ -129,6 +130,8 @@ class _Verifier:
         for statement in block:
             self.current = statement
             _require(type(statement) in _STATEMENTS, "not a statement of this IR")
+            _require(statement not in self._seen, "one statement stands in two places")
+            self._seen.add(statement)
             if _STATEMENTS[type(statement)](self, statement) is False:
                 continues = False
         return continues
