@@ -261,7 +261,7 @@ def _evaluate(node: Expr, operands: list[Any]) -> Any:
     if node.op is ops.NONNEGATIVE:
         return operands[0] >= 0
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore", divide="raise" if node.dtype == INDEX else "ignore"):
             return ops.evaluate(node.op, operands, node.dtype)[()]
-    except ValueError:  # a negative power of an integer
+    except (FloatingPointError, ValueError):  # a zero divisor or a negative power of an integer
         return None

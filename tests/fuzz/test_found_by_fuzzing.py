@@ -85,3 +85,30 @@ def test_a_scatter_keeps_its_order_when_its_index_turns_out_constant():
         return np.bincount(np.full(len(values), k), values)
 
     check(f, np.ones(3), np.random.default_rng(0).standard_normal(1000), 1)
+
+
+def test_a_vectorised_loop_keeps_each_of_its_checks():
+    def f(a, step, count):
+        for i in range(count):
+            a[0, i] += step  # the index is checked, and so is the conversion from float
+
+    a = np.zeros((3, 2), np.int64)
+    with pytest.raises(IndexError):
+        kernel(f, strict=True)(a, np.uint64(1), 5)
+    assert a.tolist() == [[1, 1], [0, 0], [0, 0]]
+
+
+def test_arithmetic_on_a_numpy_bool_wraps_without_a_warning():
+    def f(a, flag, byte):
+        return a + (flag - byte)
+
+    check(f, np.zeros(4, np.uint8), np.False_, np.uint8(1))
+
+
+def test_a_python_remainder_that_is_never_reached_does_not_warn():
+    def f(a, n):
+        i = 0
+        while i < n and a[max(n | 0, n) % n] > 1:
+            i += 1
+
+    check(f, np.ones(0), 0)
