@@ -30,7 +30,7 @@ def merged(parts: Iterable[Results]) -> Results:
     return results
 
 
-def markdown(results: Results) -> str:
+def markdown(results: Results, cold_peers: bool = False) -> str:
     rows = results["workloads"]
     aims = [(t.aim, t.found, t.verdict) for t in targets.check(results)]
     sections = [
@@ -39,7 +39,7 @@ def markdown(results: Results) -> str:
         *(_speeds(group, members) for group, members in figures.by_set(results).items()),
         _roofline(rows),
         _threads(rows),
-        _first_calls(rows),
+        _first_calls(rows, cold_peers),
         _memory(rows),
         _sweep(results["sweep"]),
         _failures(rows),
@@ -125,18 +125,20 @@ def _threads(rows: dict[str, Row]) -> str:
     return _table("Compute-bound workloads", "", ("Workload", "One thread", "All", "Gain"), lines)
 
 
-def _first_calls(rows: dict[str, Row]) -> str:
-    def cell(own: dict[str, Any]) -> str:
-        times = [duration(own, kind) for kind in ("first_call", "cached_first_call") if kind in own]
-        return " / ".join(times) or "-"
+def _first_calls(rows: dict[str, Row], cold_peers: bool) -> str:
+    def cell(row: Row, name: str) -> str:
+        own = _own(row, name)
+        cold, warm = duration(own, "first_call"), duration(own, "cached_first_call")
+        if warm == "-":
+            return cold
+        return f"{cold} / {warm}" if name == ACCEL or cold_peers else f"- / {warm}"
 
     note = (
         "With an empty disk cache / a warm one. accel's are in a new process and include loading"
-        " its compiler. A peer's leave out its import, and its cold time is from the run that"
-        " filled its cache. Halide and numexpr keep no cache."
+        " its compiler. A peer's leave out its import. Halide and numexpr keep no cache."
     )
     names = [ACCEL, *_peers_in(rows)]
-    lines = [[name, *(cell(_own(row, n)) for n in names)] for name, row in rows.items()]
+    lines = [[name, *(cell(row, n) for n in names)] for name, row in rows.items()]
     return _table("First calls", note, ["Workload", *names], lines)
 
 
@@ -185,6 +187,11 @@ def main() -> int:
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also write a chart, as SVG")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write them as one file")
     parser.add_argument("--targets", action="store_true", help="print only the targets, as text")
+    parser.add_argument(
+        "--cold-peers",
+        action="store_true",
+        help="also show the times from `--warm`, which are fair only if the machine was quiet then",
+    )
     given = parser.parse_args()
     try:
         results = merged(json.loads(file.read_text()) for file in given.files)
@@ -194,7 +201,7 @@ def main() -> int:
             given.json.write_text(json.dumps(results, indent=1) + "\n")
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    print(targets.as_text(results) if given.targets else markdown(results))
+    print(targets.as_text(results) if given.targets else markdown(results, given.cold_peers))
     return 0
 
 

@@ -41,9 +41,11 @@ class Call:
             return (time.perf_counter() - start) / batch
 
 
-def checked_call(entry: Entry, args: Sequence[Any], want: Run, exact_types: bool = True) -> float:
+def checked_call(
+    entry: Entry, args: Sequence[Any], want: Run, exact_types: bool = True, copy: bool = True
+) -> float:
     """The seconds that one call takes. Raises unless its result and its writes are NumPy's."""
-    args = faithful_copy(args)
+    args = faithful_copy(args) if copy else args
     own = entry.convert(args)
     with entry.setting():
         start = time.perf_counter()

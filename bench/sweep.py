@@ -1,15 +1,17 @@
 """Time accel against NumPy from 8 elements, or a workload's least, to ten times the usual size."""
 
-import statistics
+import math
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
 from typing import Any
 
 import numpy as np
 
 from accel.timing import Run, format_seconds, run_on_copy
 from bench import measure, options, report, targets
-from bench.contenders import ACCEL, BASELINE, CONTENDERS, Entry
+from bench.contenders import ACCEL, BASELINE, CONTENDERS
 from bench.measure import Figures
 from bench.sampling import Call, checked_call, sample
 from bench.suite import Workload
@@ -23,50 +25,53 @@ _CLEAR_WIN = 1.5
 def sweep(workload: Workload, scales: Sequence[float]) -> list[Figures]:
     """One kernel serves all the sizes, smallest first, as it would in a program."""
     entries = {name: CONTENDERS[name](workload, ()) for name in (BASELINE, ACCEL)}
-    points, sizes = [], None
+    points, sizes, mutates = [], None, True
     for scale in sorted(scales):
+        # Copies would triple the memory of the largest size, so it trusts what the others showed.
+        copy = mutates or scale <= 1
         try:
             args = workload.inputs(scale)
-            if sizes == (sizes := _sizes(args)):
+            if sizes == (sizes := list(_sizes(args))):
                 continue
-            want = run_on_copy(workload.function, args, {})
+            want = (run_on_copy if copy else _run)(workload.function, args, {})
         except (ArithmeticError, LookupError, ValueError):  # the workload has no such size
             continue
-        point = {"scale": scale, "elements": _elements((*args, *_parts(want.result)))}
+        mutates = want.changed(args, {})
+        arrays = [
+            math.prod(size) for size in _sizes((args, want.result)) if isinstance(size, tuple)
+        ]
+        point = {"scale": scale, "elements": max(arrays or sizes or [1])}
         try:
-            point |= _time(entries, args, want)
+            seconds = checked_call(entries[ACCEL], args, want, copy=copy)
+            if want.seconds > max(_LONG_CALL, _CLEAR_WIN * seconds):
+                point |= {BASELINE: want.seconds, ACCEL: seconds}
+            else:
+                calls = {name: Call(entry, args, mutates) for name, entry in entries.items()}
+                point |= {name: median(times) for name, times in sample(calls, _SECONDS).items()}
         except Exception as error:
             point["failure"] = measure.describe(error)
         points.append(point)
-        del args, want
+        args = want = calls = None  # before the next size is made
     return points
 
 
-def _time(entries: dict[str, Entry], args: Sequence[Any], want: Run) -> Figures:
-    seconds = checked_call(entries[ACCEL], args, want)
-    if want.seconds > max(_LONG_CALL, _CLEAR_WIN * seconds):
-        return {BASELINE: want.seconds, ACCEL: seconds}
-    mutates = want.changed(args, {})
-    samples = sample(
-        {name: Call(entry, args, mutates) for name, entry in entries.items()}, _SECONDS
-    )
-    return {name: statistics.median(times) for name, times in samples.items()}
+def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Run:
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return Run(result, args, kwargs, time.perf_counter() - start)
 
 
-def _parts(result: Any) -> tuple[Any, ...]:
-    return result if isinstance(result, tuple) else (result,)
-
-
-def _sizes(args: Sequence[Any]) -> list[Any]:
-    """What tells one size from another. An object may hide its size, so it equals no other."""
-    numbers = (
-        a for a in args if not isinstance(a, float | dict | list | tuple) and not callable(a)
-    )
-    return [a if isinstance(a, int) else getattr(a, "shape", object()) for a in numbers]
-
-
-def _elements(values: Sequence[Any]) -> int:
-    return max((value.size for value in values if isinstance(value, np.ndarray)), default=1)
+def _sizes(value: Any) -> Iterator[int | tuple[int, ...]]:
+    """The shapes and the counts in a value, which tell one size of a workload from another."""
+    if isinstance(value, np.ndarray | int):
+        yield getattr(value, "shape", value)
+    elif isinstance(value, tuple | list):
+        for part in value:
+            yield from _sizes(part)
+    elif isinstance(value, dict):
+        yield from _sizes(list(value.values()))
+    elif hasattr(value, "__dict__") and not callable(value):
+        yield from _sizes(vars(value))
 
 
 def _line(name: str, points: list[Figures]) -> str:

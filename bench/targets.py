@@ -80,7 +80,7 @@ def sweep(results: Results) -> Target:
     if not points:
         return Target(aim)
     slow = [f"{name} at {point['elements']}" for name, point in points if is_slow(point)]
-    found = f"{len(slow)} of {len(points)} sizes are" + f" ({', '.join(slow)})" * bool(slow)
+    found = f"{len(slow)} slow of {len(points)} sizes" + f" ({', '.join(slow)})" * bool(slow)
     return Target(aim, found, not slow)
 
 

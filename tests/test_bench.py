@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -118,6 +119,13 @@ def test_the_sweep_starts_at_eight_elements_and_skips_repeats():
     assert len(sweep.sweep(suite.WORKLOADS["oscillator_rhs"], sweep.SCALES)) == 1
 
 
+@pytest.mark.parametrize("name", ["multiply_add", "adam_step"])
+def test_the_largest_size_is_checked_whether_or_not_it_is_copied(name):
+    usual = suite.WORKLOADS[name]
+    small = replace(usual, inputs=lambda scale: usual.inputs(scale * 1e-5))
+    assert [point.get("failure") for point in sweep.sweep(small, (1, 10))] == [None, None]
+
+
 def made_up(**medians):
     contenders = {k: {"median": t, "spread": 0, "port": k == "jax"} for k, t in medians.items()}
     return {"set": "fused", "contenders": contenders}
@@ -140,7 +148,7 @@ def test_targets_and_tables_use_the_best_peer_of_each_workload():
     assert found["fused: geomean at least 2x the best peer"][0].startswith("2.00x")
     assert found["fused: none under 0.9x the best peer"] == ("softmax 0.50x", False)
     assert found["programs: none under 0.9x the best peer"] == ("", None)
-    assert targets.sweep(results)[1:] == ("1 of 2 sizes are (gelu at 80)", False)
+    assert targets.sweep(results)[1:] == ("1 slow of 2 sizes (gelu at 80)", False)
     text = render.markdown(results)
     assert "| gelu | 40 s ±0% | 1 s ±0% | 8 s ±0% † | 20 s ±0% | 40.00x | 8.00x |" in text
     assert "| gelu | 8 to 80 | 0.5x | **0.769x** |" in text

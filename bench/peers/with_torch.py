@@ -22,6 +22,7 @@ torch.set_grad_enabled(False)
 
 PORTS = port = Ports()
 compiled = torch.compile(fullgraph=True, dynamic=False)
+compiled(lambda a: a + 1)(torch.ones(2))  # loads its compiler, so no one workload pays for that
 
 
 def prepare(workload: Workload, args: tuple[Any, ...]) -> Entry:
