@@ -2,18 +2,35 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# numba-cuda holds NumPy back and is large, as is PyTorch, so they live apart.
+CUDA_VENV ?= .venv-cuda
+CUDA_INSTALL := $(CUDA_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
+TORCH := torch==2.13.0+cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # As pip does for a wheel; otherwise the first call of a kernel would pay for it.
 BYTECODE := $(BIN)/python -m compileall -q accel tracer lower
 
-.PHONY: demo test lint format fuzz bench clean
+.PHONY: demo test test-cuda gpu-check lint format fuzz bench clean
 
 demo: $(VENV)/.has-accel
 	@$(BIN)/python -m bench.demo
 
 test: $(VENV)/.has-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# It needs no GPU. Importing PyTorch first makes sure that none of its tests is skipped.
+test-cuda: $(CUDA_VENV)/.has-cuda
+	$(CUDA_VENV)/bin/python -c "import array_api_strict, torch"
+	$(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
+		tests/cuda tests/interop $(ARGS)
+
+# On a real GPU. CuPy, JAX and a CUDA build of PyTorch take part if they are in that environment.
+gpu-check: $(CUDA_VENV)/.has-cuda
+	@$(CUDA_VENV)/bin/python -c "import accel.gpu; accel.gpu.require_gpu()"
+	ACCEL_TEST_GPU=1 $(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
+		tests/cuda
+	$(CUDA_VENV)/bin/python -m bench.gpu $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -32,7 +49,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(CUDA_VENV) build dist .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
@@ -47,4 +64,13 @@ $(VENV)/.has-accel: pyproject.toml | $(BIN)/pip
 $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.[$*]'
 	@$(BYTECODE)
+	@touch $@
+
+# PyPI's PyTorch for Linux brings several GB of CUDA libraries, so this takes the CPU build: from
+# wherever pip is set to look, or else from PyTorch's own index. One that is there already stays.
+$(CUDA_VENV)/.has-cuda: pyproject.toml
+	test -x $(CUDA_VENV)/bin/pip || $(PYTHON) -m venv $(CUDA_VENV)
+	$(CUDA_INSTALL) --editable '.[cuda]' array-api-strict pytest pytest-xdist scipy tqdm
+	$(CUDA_VENV)/bin/python -c "import torch" 2>/dev/null || $(CUDA_INSTALL) $(TORCH) \
+		|| $(CUDA_INSTALL) $(TORCH) --index-url https://download.pytorch.org/whl/cpu
 	@touch $@

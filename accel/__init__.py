@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from accel.compare import Comparison, compare
 from accel.config import get_host_target, set_num_threads
-from accel.errors import FallbackError, FallbackWarning
+from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
 from accel.kernel import CacheInfo, Kernel, clear_cache, kernel
 from lower.errors import LayoutError
 from lower.target import Target
@@ -14,6 +14,7 @@ __all__ = [
     "Comparison",
     "FallbackError",
     "FallbackWarning",
+    "GpuUnavailableError",
     "Kernel",
     "LayoutError",
     "Target",

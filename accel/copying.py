@@ -26,7 +26,7 @@ def faithful_copy(value: _T) -> _T:
             copies[id(part)] = part
         elif type(part) is np.ndarray and part.nbytes and not part.dtype.hasobject:
             arrays.append(part)
-    for group, low, high in _overlapping_groups(arrays):
+    for group, low, high in overlapping_groups(arrays):
         memory = np.empty(high - low + _ALIGNMENT, np.uint8)
         shift = (low - memory.ctypes.data) % _ALIGNMENT - low
         for old in group:
@@ -47,7 +47,7 @@ def _reachable(root: object) -> Iterator[object]:
             stack.extend(new.values())
 
 
-def _overlapping_groups(arrays: list[_Array]) -> list[tuple[list[_Array], int, int]]:
+def overlapping_groups(arrays: list[_Array]) -> list[tuple[list[_Array], int, int]]:
     """Arrays whose spans of memory meet, each group with the addresses that bound it."""
     groups: list[tuple[list[_Array], int, int]] = []
     for array in sorted(arrays, key=byte_bounds):

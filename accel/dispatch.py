@@ -15,21 +15,25 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from accel import config, native
+from accel import config, interop, native
 from accel.compiler import Compiler
 from accel.config import Options
-from accel.errors import FallbackError, FallbackWarning
+from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
 from accel.float_errors import Reporter, warn_at, watched_flags
 from accel.redirect import Redirect
 from accel.variants import (
     MISSED,
     NEEDS_PYTHON,
+    ON_THE_WRONG_DEVICE,
     Compiled,
     Delegated,
     Variant,
+    runs_on_gpu,
     similar_calls,
     with_fixed_parameters,
 )
+from lower.cuda.errors import NoCudaLowering
+from lower.errors import LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer import replay
@@ -69,6 +73,10 @@ class Dispatcher:
         parent: Dispatcher | None = None,
         advise: Advice | None = None,
     ) -> None:
+        if options.device == "cuda" and parent is None:
+            from accel.gpu import require_gpu
+
+            require_gpu()
         self.function = function
         self.options = options
         self.front = front
@@ -145,14 +153,32 @@ class Dispatcher:
                 return self._refuse(outcome, guards, args, kwargs), outcome.raises
             if self._advise and (instead := self._advise(outcome, args)):
                 return Delegated(guards, instead), False
-            executable = self.compiler.executable(outcome.program, self.function.__qualname__)
-            return Compiled(outcome, executable, Reporter(self.function, outcome.program)), False
+            return self._compile(outcome), False
         except FallbackError:
             raise
+        except LimitError as error:
+            return Delegated(guards, self._give_up(f"limit: {error}", args)), False
+        except (GpuUnavailableError, NoCudaLowering) as error:
+            return Delegated(
+                guards, self._give_up(f"it cannot run on the GPU: {error}", args)
+            ), False
         except Exception as error:
             config.debug_exception()
             reason = f"the compiler failed ({type(error).__name__}: {error})"
             return Delegated(guards, self._give_up(reason, args)), False
+
+    def _compile(self, trace: Trace) -> Variant:
+        if not runs_on_gpu(trace, self.options):
+            executable = self.compiler.executable(trace.program, self.function.__qualname__)
+            warns = trace.dialect is None or trace.dialect.warns
+            return Compiled(trace, executable, Reporter(self.function, trace.program, warns))
+        if self.options.device != "cpu":
+            from accel.gpu import OnGpu
+
+            return OnGpu(trace, self.compiler, self._give_up_in_call)
+        if self.options.strict:
+            raise FallbackError(ON_THE_WRONG_DEVICE, *self._location())
+        return Delegated(trace.guards, self.function)
 
     def _refuse(
         self, refusal: Unsupported, guards: Guards, args: Arguments, kwargs: Keywords
@@ -193,6 +219,13 @@ class Dispatcher:
         self._warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
         return (self._advise and self._advise(Unsupported(reason), args)) or self.function
 
+    def _give_up_in_call(self, reason: str) -> None:
+        if self.options.strict:
+            raise FallbackError(reason, *self._location())
+        self._warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
+        if len(self._warned) == 1:
+            warn_at(self.function, self._warned[0], FallbackWarning)
+
     def _location(self, refusal: Unsupported | None = None) -> tuple[str, int]:
         function, node = refusal.frames[-1] if refusal and refusal.frames else (self.function, None)
         code = function.__code__
@@ -225,7 +258,7 @@ def _trace(
     function: FunctionType, args: Arguments, kwargs: Keywords, history: History
 ) -> Trace | Unsupported:
     try:
-        return walker.trace(function, args, kwargs, history)
+        return walker.trace(function, args, kwargs, history, interop.recognise)
     except Unsupported as refusal:
         refusal.__context__ = refusal.__cause__ = None  # their frames hold the arguments
         return refusal.with_traceback(None)

@@ -20,3 +20,7 @@ class FallbackError(Exception):
 
 class FallbackWarning(UserWarning):
     """A kernel runs in NumPy because the compiler failed or reached one of its limits."""
+
+
+class GpuUnavailableError(RuntimeError):
+    """A kernel with `device="cuda"` lacks a package, the driver or a GPU. It says which."""

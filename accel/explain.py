@@ -6,16 +6,21 @@ import linecache
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
+from accel import interop
+from accel.config import Options
 from accel.float_errors import watched_flags
 from accel.specialisation import describe
-from accel.variants import Compiled
+from accel.variants import ON_THE_WRONG_DEVICE, Delegated, runs_on_gpu
 from lower import pipeline
 from lower.cpu import jit
 from lower.cpu.emit import emit
 from lower.cpu.host import host_target
+from lower.cuda.errors import NoCudaLowering
+from lower.errors import LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer import replay
@@ -29,6 +34,7 @@ if TYPE_CHECKING:
     from accel.dispatch import Dispatcher, Region
     from accel.kernel import Kernel
     from accel.regions import Regions
+    from lower.cuda.pipeline import CudaProgram
 
 
 @record(frozen=True)
@@ -38,11 +44,35 @@ class _Plan:
     title: str
     conditions: list[str]  # under which it serves a call
     trace: Trace
-    lowered: pipeline.Lowered
-    fastmath: bool
+    options: Options
+
+    @property
+    def lowered(self) -> pipeline.Lowered:
+        """For the device that it would run on."""
+        return self.for_gpu.lowered if runs_on_gpu(self.trace, self.options) else self.for_cpu
+
+    @cached_property
+    def for_cpu(self) -> pipeline.Lowered:
+        return pipeline.lower(self.trace.program, host_target())
+
+    @cached_property
+    def for_gpu(self) -> CudaProgram:
+        from lower.cuda.pipeline import lower_for_cuda
+
+        program = lower_for_cuda(self.trace.program)
+        has_library = hasattr(self.trace.dialect, "matmul") or not program.matmul_dtypes
+        return program if has_library else program.without_library
 
     def llvm(self) -> str:
-        return emit(self.lowered.loops, host_target(), fastmath=self.fastmath).text
+        return emit(self.for_cpu.loops, host_target(), fastmath=self.options.fastmath).text
+
+    def ptx(self) -> str:
+        from accel.gpu import require_toolchain
+        from lower.cuda import toolchain
+
+        require_toolchain()
+        kernels, fastmath = self.for_gpu.kernels, self.options.fastmath
+        return "\n".join(toolchain.ptx(kernel, fastmath=fastmath) for kernel in kernels)
 
 
 _FORMS: dict[str, Callable[[_Plan], str]] = {
@@ -50,7 +80,10 @@ _FORMS: dict[str, Callable[[_Plan], str]] = {
     "loops": lambda plan: format_program(plan.lowered.loops),
     "llvm": _Plan.llvm,
     "asm": lambda plan: jit.assembly(plan.llvm(), host_target()),
+    "cuda": lambda plan: plan.for_gpu.source,
+    "ptx": _Plan.ptx,
 }
+_COMMENTS = {"llvm": "; ", "ptx": "// "}
 
 
 class Explanation:
@@ -62,15 +95,24 @@ class Explanation:
         self._plans = plans
 
     def code(self, form: str = "ir") -> str:
-        """The program as "ir" (as traced), "loops" (as scheduled), "llvm" or "asm".
+        """The program as "ir" (as traced), "loops" (as scheduled), "llvm" or "asm" (for the CPU),
+        "cuda" (numba.cuda source) or "ptx" (for sm_90). The last two need no GPU.
 
         For a function that is split, it is the code of each region that has been compiled.
         """
         if form not in _FORMS:
             raise ValueError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}")
-        comment = "; " if form == "llvm" else "# "
+        comment = _COMMENTS.get(form, "# ")
+
+        def text(plan: _Plan) -> str:
+            title = " ".join(plan.title.splitlines())  # a name must not end the comment
+            try:
+                return f"{comment}{title}\n{_FORMS[form](plan)}"
+            except NoCudaLowering as error:
+                return f"{comment}{title} cannot run on the GPU: {error}"
+
         with COMPILER:
-            texts = [f"{comment}{plan.title}\n{_FORMS[form](plan)}" for plan in self._plans]
+            texts = [text(plan) for plan in self._plans]
         return "\n\n".join(texts) or f"{comment}Nothing is compiled: {self.reason}"
 
     def __repr__(self) -> str:
@@ -84,16 +126,25 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         return Explanation(f"{name} runs in NumPy: {reason}", [], reason)
     try:
         trace = _known_trace(state, args, kwargs) or _new_trace(function, state, args, kwargs)
-        lowered = pipeline.lower(trace.program, host_target())
+        on_gpu = runs_on_gpu(trace, kernel.options)
+        if on_gpu and kernel.options.device == "cpu":
+            return Explanation(
+                f"{name} is not compiled: {ON_THE_WRONG_DEVICE}", [], ON_THE_WRONG_DEVICE
+            )
+        plan = _Plan(name, describe(function, trace), trace, kernel.options)
+        sections = _sections(plan)
     except Unsupported as refusal:
         return _explain_refusal(kernel, refusal)
-    except Exception as error:
-        reason = f"the compiler failed ({type(error).__name__}: {error})"
+    except NoCudaLowering as error:
+        reason = f"it cannot run on the GPU: {error}"
         return Explanation(f"{name} is not compiled: {reason}", [], reason)
-    plan = _Plan(name, describe(function, trace), trace, lowered, kernel.options.fastmath)
+    except Exception as error:
+        failure = f"the compiler failed ({type(error).__name__}: {error})"
+        reason = f"limit: {error}" if isinstance(error, LimitError) else failure
+        return Explanation(f"{name} is not compiled: {reason}", [], reason)
     target = host_target()
-    heading = f"{name} is compiled whole, for {target.cpu} with {target.vector_bits}-bit vectors"
-    return Explanation("\n\n".join([heading, *_sections(plan)]), [plan])
+    machine = "a GPU" if on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
+    return Explanation("\n\n".join([f"{name} is compiled whole, for {machine}", *sections]), [plan])
 
 
 def _known_trace(
@@ -101,7 +152,9 @@ def _known_trace(
 ) -> Trace | None:
     """The trace that would serve the call. A new one might be specialised differently."""
     for variant in state.variants if state else ():
-        if isinstance(variant, Compiled) and (binding := replay.bind(variant.guards, args, kwargs)):
+        if not isinstance(variant, Delegated) and (
+            binding := replay.bind(variant.guards, args, kwargs)
+        ):
             entry = replace(variant.trace.program, inputs=(), body=(Exit(0),))
             if interpreter.run(entry, (), binding.parameters(entry))[0] != MISS:
                 return variant.trace
@@ -112,7 +165,7 @@ def _new_trace(
     function: FunctionType, state: Dispatcher | None, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Trace:
     history = History(dict(state.history.seen), set(state.history.varied)) if state else History()
-    return walker.trace(function, args, kwargs, history)
+    return walker.trace(function, args, kwargs, history, interop.recognise)
 
 
 def _explain_refusal(kernel: Kernel[..., Any], refusal: Unsupported) -> Explanation:
@@ -132,7 +185,7 @@ def _explain_refusal(kernel: Kernel[..., Any], refusal: Unsupported) -> Explanat
         if regions := kernel._state and kernel._state.regions:
             breaks = [f"{b.reason}\n{_place(b.file, b.line, b.function)}" for b in regions.breaks]
             parts.append(_section("Left to Python", breaks))
-            plans = _region_plans(regions, kernel.options.fastmath)
+            plans = _region_plans(regions, kernel.options)
             parts += [
                 _section(f"Region {plan.title}", ["\n\n".join(_sections(plan))]) for plan in plans
             ]
@@ -141,16 +194,15 @@ def _explain_refusal(kernel: Kernel[..., Any], refusal: Unsupported) -> Explanat
     return Explanation("\n\n".join(parts), plans, refusal.reason)
 
 
-def _region_plans(regions: Regions, fastmath: bool) -> list[_Plan]:
+def _region_plans(regions: Regions, options: Options) -> list[_Plan]:
     plans = []
     for part in regions.parts():
         state = cast("Region", part.kernel).dispatcher
         title = f"{part.function}, lines {part.first_line} to {part.last_line}"
         for variant in state.variants:
-            if isinstance(variant, Compiled):
-                lowered = pipeline.lower(variant.trace.program, host_target())
+            if not isinstance(variant, Delegated):
                 conditions = describe(state.function, variant.trace)
-                plans.append(_Plan(title, conditions, variant.trace, lowered, fastmath))
+                plans.append(_Plan(title, conditions, variant.trace, options))
     return plans
 
 

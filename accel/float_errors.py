@@ -52,13 +52,16 @@ class Reporter:
     was at fault, so the message names those that could have been.
     """
 
-    def __init__(self, function: FunctionType, program: Program) -> None:
+    def __init__(self, function: FunctionType, program: Program, warns: bool = True) -> None:
+        self._warns = warns  # not every array library does
         self._function = function
         self._program = program
         self._messages: dict[str, str] = {}
 
     def __call__(self, flags: int, can_rerun: bool) -> bool:
         """Returns True, without a warning, if NumPy should run the call again and raise itself."""
+        if not self._warns:
+            return False
         if can_rerun and warnings_may_raise():
             return True
         for kind in _KINDS:

@@ -189,13 +189,12 @@ def kernel(
 
     strict: raise `FallbackError` for a call that cannot be compiled whole, instead of running some
         or all of it in NumPy.
-    device: "auto" runs where the data is, and "cpu" on the CPU.
+    device: "auto" runs where the data is, and never moves it. "cuda" also moves host arrays to the
+        GPU and back. "cpu" leaves a call on GPU arrays to their library.
     fastmath: allow changes to floating-point results that NumPy's rules forbid.
     cache: keep compiled code on disk for later processes.
     """
-    if device == "cuda":
-        raise NotImplementedError('device="cuda" is not available yet; use "auto" or "cpu"')
-    if device not in ("auto", "cpu"):
+    if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}')
     options = Options(bool(strict), device, bool(fastmath), bool(cache))
 

@@ -14,7 +14,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from accel.variants import Compiled, Variant
+from accel.variants import Compiled, Delegated, Variant
 from lower.cpu.abi import CELL_BYTES
 from lower.cpu.entry.plan import MAX_DEPTH, Do, Ending, Plan, Step, Writer
 from lower.cpu.native.capi import ALIGNED, WRITEABLE
@@ -36,7 +36,9 @@ class WrittenPlan:
 
 
 def write_plan(variant: Variant) -> WrittenPlan | None:
-    """None if the variant is too large for the entry."""
+    """None if the variant is too large for the entry, or runs on a GPU."""
+    if not isinstance(variant, Compiled | Delegated):
+        return None
     writer, guards = _PlanWriter(variant), variant.guards
     for guard in guards.checks:
         writer.check(guard)
@@ -110,7 +112,7 @@ class _PlanWriter(Writer):
             self.names[source] = self._look_up(source)
         return self.names[source]
 
-    def _look_up(self, source: t.CellContents | t.Attribute | t.Item) -> int:
+    def _look_up(self, source: t.CellContents | t.Attribute | t.Item | t.Viewed) -> int:
         match source:
             case t.CellContents(cell):
                 return self.push(Do.CONTENTS, self.reference(cell))
@@ -120,6 +122,8 @@ class _PlanWriter(Writer):
                 key = self.reference(sys.intern(name))
                 action = Do.ATTRIBUTE if name.startswith("__") else Do.MEMBER
                 return self.push(action, self.source(base), operand=key)
+            case t.Viewed(base, view):
+                return self.call(view, self.source(base))
             case _:
                 key = self.reference(source.key)
                 return self.push(Do.ITEM, self.source(source.base), operand=key)

@@ -28,6 +28,7 @@ from tracer.trace import (
     ScalarInput,
     Source,
     Trace,
+    Viewed,
 )
 
 
@@ -67,6 +68,8 @@ class _Names:
                 return named[-len(owner.__defaults__ or ()) :][k]
             case Item(Attribute(_, "__kwdefaults__"), str(name)):
                 return name
+            case Viewed(base):
+                return self.of(base)
             case Item(base, key):
                 return f"{self.of(base)}[{key!r}]"
             case Attribute(base, name):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from accel.config import Options
 from accel.float_errors import Reporter, warnings_may_raise
 from lower.cpu.portable import Executable
 from tracer import replay
@@ -24,6 +25,11 @@ from tracer.trace import (
     Source,
     Trace,
 )
+
+if TYPE_CHECKING:
+    from accel.gpu import OnGpu
+
+ON_THE_WRONG_DEVICE = 'its arrays are on a GPU, and the kernel has device="cpu"'
 
 # What `Compiled.run` returns in place of a result.
 MISSED = object()
@@ -68,7 +74,11 @@ class Delegated:
     delegate: Callable[..., Any]
 
 
-Variant: TypeAlias = Compiled | Delegated
+Variant: TypeAlias = "Compiled | OnGpu | Delegated"
+
+
+def runs_on_gpu(trace: Trace, options: Options) -> bool:
+    return options.device == "cuda" or (trace.dialect is not None and trace.dialect.gpu is not None)
 
 
 def similar_calls(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Guards:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.dialect import Remote
 from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Program
 from tracer.trace import (
@@ -34,6 +35,7 @@ from tracer.trace import (
     ScalarInput,
     Source,
     TupleOf,
+    Viewed,
 )
 
 
@@ -69,10 +71,12 @@ class Binding:
                 raise _Unavailable(source) from error
         return self._values[source]
 
-    def _look_up(self, source: CellContents | Attribute | Item) -> Any:
+    def _look_up(self, source: CellContents | Attribute | Item | Viewed) -> Any:
         if isinstance(source, CellContents):
             return source.cell.cell_contents
         base = self.value(source.base)
+        if isinstance(source, Viewed):
+            return source.view(base)
         return getattr(base, source.name) if isinstance(source, Attribute) else base[source.key]
 
     def passes(self, guard: Guard) -> bool:
@@ -95,7 +99,7 @@ class Binding:
     def _bind_array(self, guard: ArrayInput) -> bool:
         array = self.value(guard.source)
         if not (
-            type(array) is np.ndarray
+            type(array) in (np.ndarray, Remote)
             and array.dtype == guard.dtype
             and array.ndim == len(guard.extents)
             and array.flags.aligned

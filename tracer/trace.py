@@ -66,7 +66,15 @@ class Item:
     key: object
 
 
-Source: TypeAlias = Argument | Pinned | CellContents | Attribute | Item
+@record(frozen=True)
+class Viewed:
+    """`view(base)`: another library's array as an ndarray over the same memory, or else None."""
+
+    base: Source
+    view: Callable[[Any], Any]
+
+
+Source: TypeAlias = Argument | Pinned | CellContents | Attribute | Item | Viewed
 
 
 @record(frozen=True, eq=False)
@@ -219,6 +227,7 @@ class Trace:
     program: Program
     guards: Guards  # binds every input and parameter of the program
     recipes: tuple[Recipe, ...]  # by exit code
+    dialect: Any = None  # if its arrays are not NumPy's; see `tracer.dialect`
 
 
 @record

@@ -57,8 +57,6 @@ def test_metadata_is_the_functions():
 
 
 def test_bad_options_are_refused_at_once():
-    with pytest.raises(NotImplementedError, match="cuda"):
-        kernel(device="cuda")
     with pytest.raises(ValueError, match="tpu"):
         kernel(device="tpu")
     with pytest.raises(TypeError, match="takes a function"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from tracer.arrays.array import Array
 from tracer.builder import current
+from tracer.dialect import Remote
 from tracer.effects import Input
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, all_of, any_of
@@ -31,7 +32,7 @@ def input_array(source: Source, value: np.ndarray[Any, Any], name: str = "a") ->
     The builder adds the guards on writeability and on overlap when it finishes.
     """
     builder, dtype = current(), value.dtype
-    if type(value) is not np.ndarray:
+    if type(value) not in (np.ndarray, Remote):
         raise Unsupported(f"{type(value).__name__} is a subclass of ndarray")
     if not is_supported(dtype) or value.ndim > MAX_RANK:
         raise Unsupported(f"an array of dtype {dtype} with {value.ndim} dimensions")

@@ -10,23 +10,40 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from tracer.dialect import Dialect, Recogniser, Switch
 from tracer.python import calls, integers, operators, piles, recipes, structure, unions
 from tracer.python.objects import Function, Unread
 from tracer.python.walker import PathEnded, Unroll, Walker
-from tracer.trace import Argument, Guards, History, Trace, Unsupported
+from tracer.stand_ins import check_stand_ins
+from tracer.trace import Argument, Guard, Guards, History, Trace, Unsupported
 
 
 def trace_call(
-    function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+    function: FunctionType,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    recognise: Recogniser | None = None,
 ) -> Trace:
     unrolled: set[ast.AST] = set()
+    dialect: Dialect | None = None
+    chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
+    unstretched: Trace | None = None
     while True:
-        w = Walker(history, unrolled)
+        w = Walker(history, unrolled, recognise, dialect)
+        w.builder.stretches = unstretched is not None
         try:
-            return _attempt(w, function, args, kwargs)
+            result = _attempt(w, function, args, kwargs)
+            if w.builder.stretches or not w.builder.should_stretch:
+                return result
+            unstretched = result
+        except Switch as switch:
+            dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
         except Unsupported as error:
             if not (isinstance(error, Unroll) and error.loop and error.loop not in unrolled):
-                error.guards = Guards(len(args), tuple(kwargs), tuple(w.builder.guards))
+                if unstretched:
+                    return unstretched
+                error.guards = Guards(len(args), tuple(kwargs), (*chose_dialect, *w.builder.guards))
                 raise
             unrolled.add(error.loop)
         except RecursionError:
@@ -40,6 +57,9 @@ def _attempt(
 ) -> Trace:
     w.builder.python_operator = partial(_python_operator, w)
     with w.builder:
+        if w.dialect:
+            w.builder.array_type = w.dialect.array_type
+            w.builder.guards += w.dialect.guards()
         callee = w.outside.read(function, w.outside.pin(function))
         if not isinstance(callee, Function):
             raise Unsupported("the callable is not a function of the user's")
@@ -51,12 +71,15 @@ def _attempt(
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         with contextlib.suppress(PathEnded):
             recipes.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
+        if w.builder.effects.stand_ins:
+            kept = w.collected.values()
+            check_stand_ins(tuple(w.builder.frame.statements), w.builder.effects, kept)
         if w.collected:
             piles.check_copies_are_faithful(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
-    return replace(
-        result, program=replace(result.program, body=structure.tidy(result.program.body))
-    )
+    program = replace(result.program, body=structure.tidy(result.program.body))
+    result = replace(result, program=program, dialect=w.dialect)
+    return w.dialect.finish(result) if w.dialect else result
 
 
 def _python_operator(w: Walker, function: Any, *operands: Any) -> Any:

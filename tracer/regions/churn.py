@@ -14,6 +14,7 @@ from tracer.trace import (
     Item,
     Pinned,
     Source,
+    Viewed,
 )
 
 
@@ -42,8 +43,9 @@ class Churn:
     def _steps(self, source: Source) -> list[object]:
         """The attributes and keys that lead to a source, the last first."""
         steps: list[object] = []
-        while isinstance(source, Attribute | Item):
-            steps.append(source.name if isinstance(source, Attribute) else source.key)
+        while isinstance(source, Attribute | Item | Viewed):
+            if not isinstance(source, Viewed):
+                steps.append(source.name if isinstance(source, Attribute) else source.key)
             source = source.base
         if isinstance(source, Argument):
             return [*steps, self._parameters[source.position]]

@@ -1,0 +1,149 @@
+"""Calls that run on a GPU. This is imported only when a call needs one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from accel import disk_cache, transfers
+from accel.compiler import Compiler
+from accel.errors import GpuUnavailableError
+from accel.interop.library import original
+from accel.variants import MISSED, NEEDS_PYTHON
+from lower.cuda import driver, host, toolchain
+from lower.cuda.device import KernelSource
+from lower.cuda.pipeline import lower_for_cuda
+from lower.locks import COMPILER
+from tracer import replay
+from tracer.ir import interpreter
+from tracer.ir.program import MISS, RERUN, Exit
+from tracer.trace import ArrayInput, Trace
+
+NUMBA_CUDA = "0.30."  # the releases whose private functions the toolchain calls
+_INSTALL = 'pip install "accel-kernel[cuda]"'
+
+
+@functools.cache
+def _toolchain_versions() -> tuple[str, str]:
+    """Read without importing numba, which a process with a warm cache never needs."""
+    try:
+        versions = metadata.version("numba-cuda"), metadata.version("numba")
+    except metadata.PackageNotFoundError:
+        raise GpuUnavailableError(f"running on a GPU needs numba-cuda: {_INSTALL}") from None
+    if not versions[0].startswith(NUMBA_CUDA) or np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        raise GpuUnavailableError(
+            f"running on a GPU needs numba-cuda {NUMBA_CUDA}x and a NumPy older than 2.5, "
+            f"not {versions[0]} and {np.__version__}: {_INSTALL}"
+        )
+    return versions
+
+
+def require_toolchain() -> None:
+    _toolchain_versions()
+
+
+def require_gpu() -> None:
+    require_toolchain()
+    try:
+        driver.gpu(driver.current_ordinal())
+    except driver.DriverError as error:
+        raise GpuUnavailableError(
+            f"no GPU can be used: {error}. It takes an NVIDIA GPU and a driver for CUDA 12 or "
+            'later (https://www.nvidia.com/drivers); without them, use device="auto"'
+        ) from None
+
+
+class _CompileError(RuntimeError):
+    """Kernels are compiled as they are first launched, so this can arise within a call."""
+
+
+class OnGpu:
+    """A variant. It moves arrays there and back, unless they are on a GPU already."""
+
+    def __init__(self, trace: Trace, compiler: Compiler, give_up: Callable[[str], object]) -> None:
+        require_toolchain()
+        self.trace, self.guards = trace, trace.guards
+        self.program = lower_for_cuda(trace.program)
+        self._compiler, self._give_up = compiler, give_up
+        self._cubin = functools.cache(self._find_cubin)
+        self._is_broken = False
+        self._library = trace.dialect if trace.dialect and trace.dialect.gpu is not None else None
+        by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
+        self._inputs = [by_func[func] for func in trace.program.inputs]
+        self._requirements = replace(trace.program, inputs=(), body=(Exit(0),))
+
+    def run(self, binding: replay.Binding, watched: int) -> Any:
+        if self._is_broken:
+            return NEEDS_PYTHON
+        program = self.trace.program
+        inputs, parameters = binding.inputs(program), binding.parameters(program)
+        try:
+            if self._library:
+                return self._in_place(binding, inputs, parameters)
+            return self._there_and_back(binding, inputs, parameters)
+        except _CompileError as error:
+            if self._library and any(guard.writeable for guard in self._inputs):
+                self._is_broken = True
+                raise  # earlier kernels may have written, so the call cannot start again
+            self._give_up(str(error))
+            self._is_broken = True
+            return NEEDS_PYTHON
+
+    def _in_place(self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any) -> Any:
+        assert self._library
+        with self._library.stream([binding.value(original(g)) for g in self._inputs]) as device:
+            device.cubin_of = self._cubin
+            addresses = [view.__array_interface__["data"][0] for view in inputs]
+            code, values = host.run(self.program, device, addresses, parameters)
+            return self._finish(binding, inputs, code, values)
+
+    def _there_and_back(
+        self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any
+    ) -> Any:
+        if interpreter.run(self._requirements, (), parameters)[0] == MISS:
+            return MISSED  # before anything is copied
+        with driver.Stream(driver.current_ordinal()) as device:
+            device.cubin_of = self._cubin
+            addresses, allocations = transfers.upload(device, inputs)
+            code, values = host.run(self.program, device, addresses, parameters)
+            for guard, array, address in zip(self._inputs, inputs, addresses, strict=True):
+                if guard.writeable and code >= 0:
+                    transfers.download_into(device, array, address)
+            results = {v for v in values if isinstance(v, host.Result)}
+            fetched = {id(result): transfers.download(device, result) for result in results}
+            for memory in allocations:
+                device.free(memory)
+        return self._finish(binding, inputs, code, [fetched.get(id(v), v) for v in values])
+
+    def _finish(
+        self, binding: replay.Binding, inputs: Sequence[Any], code: int, values: Any
+    ) -> Any:
+        if code in (MISS, RERUN):
+            return MISSED if code == MISS else NEEDS_PYTHON
+        values = [inputs[v.position] if isinstance(v, host.Input) else v for v in values]
+        return replay.build(self.trace.recipes[code], values, binding)
+
+    def _find_cubin(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
+        options = self._compiler.options
+        details = repr(
+            (kernel.name, kernel.threads, kernel.signature, capability, options.fastmath)
+        )
+        key = disk_cache.key("cubin", kernel.source, details, *_toolchain_versions())
+        with COMPILER:
+            if options.cache and (found := disk_cache.load(key)):
+                self._compiler.disk_hits += 1
+                return found[0]
+            try:
+                cubin = toolchain.binary(kernel, capability, options.fastmath).cubin
+            except Exception as error:
+                reason = f"the compiler failed ({type(error).__name__}: {error})"
+                raise _CompileError(reason) from error
+            self._compiler.compiles += 1
+            if options.cache:
+                disk_cache.store(key, cubin, {})
+            return cubin

@@ -1,0 +1,56 @@
+"""Descriptions of arrays in a GPU's memory: for the tracer, and for the CUDA Array Interface."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from accel.interop.library import Ints
+from tracer.arrays.inputs import MAX_RANK, is_supported
+from tracer.dialect import Remote
+from tracer.ir.expr import DType
+
+
+class Interface:
+    """Presents device memory to a library. It names no stream, so it asks for no waiting."""
+
+    def __init__(self, address: int, dtype: DType, shape: Ints, strides: Ints | None) -> None:
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "typestr": dtype.str,
+            "shape": shape,
+            "strides": strides,
+            "data": (address if all(shape) else 0, False),
+        }
+
+
+class _Description:
+    def __init__(self, interface: dict[str, Any]) -> None:
+        self.__array_interface__ = interface
+
+
+def remote(
+    address: int, dtype: DType, shape: Ints, strides: Ints | None, read_only: bool = False
+) -> Remote | None:
+    """None if compiled code cannot take such an array. `strides` are in bytes."""
+    if not is_supported(dtype) or len(shape) > MAX_RANK:
+        return None
+    if not all(shape):
+        return np.empty(shape, dtype).view(Remote)
+    # A GPU loads a complex number at once, so it needs more alignment than NumPy asks for.
+    if not address or any(n % dtype.itemsize for n in (address, *(strides or ()))):
+        return None
+    interface = Interface(address, dtype, shape, strides).__cuda_array_interface__
+    return np.asarray(_Description(interface | {"data": (address, read_only)})).view(Remote)
+
+
+def described_by(interface: Mapping[str, Any]) -> Remote | None:
+    """The array that a `__cuda_array_interface__` stands for."""
+    if interface.get("mask") is not None:
+        return None
+    address, read_only = interface["data"]
+    strides = interface.get("strides")
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    return remote(address, dtype, shape, strides and tuple(strides), read_only)

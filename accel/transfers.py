@@ -1,0 +1,58 @@
+"""Host arrays on a visit to the GPU. Those that share memory go on sharing it there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from accel.copying import overlapping_groups
+from lower.cuda.device import Device, Memory
+from lower.cuda.host import Result
+
+_Array: TypeAlias = np.ndarray[Any, Any]
+_WIDEST_ITEM = 16
+
+
+class _Span:
+    """Bytes of the host's memory, which some array keeps alive."""
+
+    def __init__(self, low: int, high: int) -> None:
+        interface = {"version": 3, "typestr": "|u1", "shape": (high - low,), "data": (low, True)}
+        self.__array_interface__ = interface
+
+
+def upload(device: Device, arrays: Sequence[_Array]) -> tuple[list[int], list[Memory]]:
+    """The address on the device of each array's first element, and the memory that they lie in."""
+    addresses: dict[int, int] = {}
+    allocations = [device.allocate(0)]  # where the empty arrays lie
+    for group, low, high in overlapping_groups([array for array in arrays if array.size]):
+        padding = low % _WIDEST_ITEM if len(group) > 1 else 0  # so that each stays aligned
+        allocations.append(device.allocate(padding + high - low))
+        start = allocations[-1].address + padding
+        device.copy_to_device(start, np.asarray(_Span(low, high)))
+        addresses |= {id(array): start + array.ctypes.data - low for array in group}
+    return [addresses.get(id(array), allocations[0].address) for array in arrays], allocations
+
+
+def download_into(device: Device, array: _Array, address: int) -> None:
+    """Only the array's own elements are written, not the gaps between them."""
+    if array.flags.forc:
+        device.copy_to_host(array, address)
+        return
+    low, high = byte_bounds(array)
+    span, offset = np.empty(high - low, np.uint8), array.ctypes.data - low
+    device.copy_to_host(span, address - offset)
+    array[...] = np.ndarray(array.shape, array.dtype, span, offset, array.strides)
+
+
+def download(device: Device, result: Result) -> _Array:
+    strides = [step * result.dtype.itemsize for step in result.strides]
+    array: _Array = np.ndarray(
+        result.extents, result.dtype, strides=strides if all(result.extents) else None
+    )
+    outermost_first = sorted(range(array.ndim), key=lambda axis: -strides[axis])
+    device.copy_to_host(array.transpose(outermost_first), result.memory.address)
+    return array

@@ -1,0 +1,67 @@
+"""Tracing for the arrays of a library other than NumPy.
+
+A trace speaks one dialect throughout: each of its Arrays stands for an array of that library, and
+the walker hands every operation on them to the Dialect instead of to `tracer.arrays`. A walk begins
+in NumPy's terms, and starts again when it reads an array that some Dialect claims.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tracer.trace import Guard, Trace, Unsupported
+
+# Types of immutable values, such as a library's dtypes, that the walker may hold as constants.
+CONSTANT_TYPES: set[type] = set()
+
+
+class Operations(Protocol):
+    """As in `tracer.arrays`."""
+
+    def implementation(self, function: Any) -> Callable[..., Any] | None: ...
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any: ...
+    def attribute(self, value: Any, name: str) -> Any: ...
+    def set_attribute(self, array: Any, name: str, value: Any) -> None: ...
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any: ...
+    def get_item(self, value: Any, key: Any) -> Any: ...
+    def set_item(self, array: Any, key: Any, value: Any) -> None: ...
+
+
+class Dialect(Operations, Protocol):
+    name: str
+    array_type: type  # what `type()` gives for an Array
+
+    def view(self, array: Any) -> np.ndarray[Any, Any] | None:
+        """An ndarray over the array's own memory, or None if it cannot be served."""
+
+    def knows(self, value: Any) -> bool:
+        """Whether this is one of the library's functions that `call` takes."""
+
+    def guards(self) -> list[Guard]:
+        """On the library's settings."""
+
+    def finish(self, trace: Trace) -> Trace:
+        """Make the recipes, which were written for ndarrays, give the library's arrays."""
+
+
+Recogniser: TypeAlias = Callable[[Any], Dialect | None]
+
+
+class Switch(Unsupported):
+    """Tracing should start again, in this dialect."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        super().__init__(f"an array of {dialect.name}")
+        self.dialect = dialect
+
+
+class Remote(np.ndarray[Any, Any]):
+    """Describes an array in a GPU's memory. Its address is the GPU's, so never read an element."""
+
+    def __repr__(self) -> str:
+        return f"<array of {self.dtype} and shape {self.shape} on a device>"
+
+    __str__ = __repr__
