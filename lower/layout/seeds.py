@@ -96,11 +96,11 @@ def seed_strength(transfer: Transfer, layouts: Layouts) -> tuple[int, ...]:
     if not (wanted := wanted_axis(transfer, layouts)):
         return ()
     axis, contiguous = wanted
-    allies = {
-        (t.access.func, t.access.writes)
-        for t in layouts.program.transfers[nest]
-        if spans_nest(t) and layouts.contiguous(t) is axis
-    }
+    allies = set()
+    for t in layouts.program.transfers[nest]:
+        ally = t.access.func, t.access.writes
+        if ally not in allies and spans_nest(t) and layouts.contiguous(t) is axis:
+            allies.add(ally)
     moved = sum(func.dtype.itemsize for func, _ in allies)
     depth = nest.order.index(axis)
     rank = len(transfer.access.free.intersection(nest.large))

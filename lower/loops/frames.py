@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field
+from operator import attrgetter
 from typing import TypeAlias
 
 from lower.loops.ir import Assign, Fetch, Load, Register
@@ -35,13 +36,14 @@ class Lowering:
         while stack:
             e, expanded = stack.pop()
             if expanded:
+                if isinstance(e, Choose):
+                    both = (self._certain_in(e.args[1]) & self._certain_in(e.args[2])) - seen
+                    order += sorted(both, key=attrgetter("serial"))  # operands are older
+                    seen |= both
                 order.append(e)
             elif e not in seen and (e.args or isinstance(e, Read)):
                 seen.add(e)
-                below = e.args
-                if isinstance(e, Choose):
-                    both = self._certain_in(e.args[1]) & self._certain_in(e.args[2])
-                    below = (e.args[0], *sorted(both, key=lambda node: node.serial))
+                below = e.args[:1] if isinstance(e, Choose) else e.args
                 stack += [(e, True), *[(a, False) for a in reversed(below)]]
         return order
 

@@ -88,11 +88,13 @@ def typical(e: Expr) -> int:
 def stride_along(address: Expr, var: Sym) -> int | None:
     """The typical size of a step along `var`; None for a gather."""
     slope = index.slope(address, var)
-    if slope is None:
-        return None
-    # Magnitudes are added up so that `n - m` does not pass for zero.
+    return None if slope is None else _magnitude(slope)
+
+
+def _magnitude(e: Expr) -> int:
+    """Like `typical`, but terms are added up by size, so that `n - m` does not pass for zero."""
     return sum(
-        abs(c) * prod(max(typical(a), 2) for a in atoms) for atoms, c in index.terms_of(slope)
+        abs(c) * prod(max(abs(typical(a)), 2) for a in atoms) for atoms, c in index.terms_of(e)
     )
 
 
@@ -122,7 +124,7 @@ def memory_order(s: Realize) -> list[Sym]:
 
 def stride_order(func: Func) -> list[int]:
     """The dimensions of a dense Func, outermost first."""
-    return sorted(range(func.ndim), key=lambda dim: -typical(func.strides[dim]))
+    return sorted(range(func.ndim), key=lambda dim: -_magnitude(func.strides[dim]))
 
 
 def contiguous_axis(address: Expr, axes: Iterable[Sym]) -> Sym | None:

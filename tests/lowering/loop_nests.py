@@ -51,9 +51,8 @@ class _Writer:
     def loop(self, depth):
         rng, name = self.rng, "ijk"[len(self.counters)]
         triangles = [f"{c} + 1, n" for c in self.counters] + self.counters
-        self.emit(
-            f"for {name} in range({rng.choice(['n', 'm'] * 3 + ['n, 0, -1', '0, m, 2', *triangles])}):"
-        )
+        bounds = rng.choice(["n", "m"] * 3 + ["n, 0, -1", "0, m, 2", *triangles])
+        self.emit(f"for {name} in range({bounds}):")
         self.counters.append(name)
         self.block(depth + 1, rng.choice([1, 1, 2, 2, 3]))
         self.counters.pop()

@@ -38,18 +38,21 @@ def union(sets: Iterable[frozenset[_T]]) -> frozenset[_T]:
 class Expr:
     """One element's value. `free` and `funcs` hold all the Syms and Funcs below it."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "free", "funcs", "serial")
+    __slots__ = ("__weakref__", "args", "dtype", "free", "funcs", "height", "serial")
 
     def __init__(self, dtype: DType, args: tuple[Expr, ...] = ()) -> None:
         self.dtype = dtype
         self.args = args
         self.serial = next(_serials)
-        free = funcs = _NOTHING
+        free, funcs, height = _NOTHING, _NOTHING, 0
         for a in args:  # `union` twice, written out because every node pays for it
             if not a.free <= free:
                 free = a.free if free <= a.free else free | a.free
             if not a.funcs <= funcs:
                 funcs = a.funcs if funcs <= a.funcs else funcs | a.funcs
+            if a.height >= height:
+                height = a.height + 1
+        self.height: int = height  # the longest way down to a node without operands
         self.free: frozenset[Sym] = free
         self.funcs: frozenset[Func] = funcs
 

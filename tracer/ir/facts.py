@@ -7,11 +7,12 @@ from dataclasses import field
 from functools import lru_cache
 
 from tracer.ir import index
-from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, any_of, conjuncts, is_op
+from tracer.ir.expr import FALSE, INDEX, TRUE, Const, Expr, Poly, all_of, any_of, conjuncts, is_op
 from tracer.ir.index import Index
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 
+_MAX_HEIGHT = 16
 _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known"
 
 
@@ -22,6 +23,15 @@ def _last_bound(e: Expr) -> Expr:
     return max(
         atoms, key=lambda a: (max((s.serial for s in a.free), default=0), bool(a.args), a.serial)
     )
+
+
+def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr, ...]:
+    """Of the constant limits, only the tightest is worth trying in a proof."""
+    if not isinstance(new, Const):
+        return new, *limits
+    constants = [e for e in (new, *limits) if isinstance(e, Const)]
+    tightest = (min if upper else max)(constants, key=lambda e: e.value)
+    return tightest, *[e for e in limits if not isinstance(e, Const)]
 
 
 @record(frozen=True)
@@ -47,7 +57,7 @@ class Facts:
                 slope, rest = index.split(condition.args[0], atom)
                 if (sign := index.static(slope)) in (1, -1):
                     key = (atom, sign == -1)
-                    limits[key] = (index.mul(rest, -sign), *limits.get(key, ()))
+                    limits[key] = _with_limit(limits.get(key, ()), index.mul(rest, -sign), key[1])
             known.add(condition)
         return Facts(limits, frozenset(known))
 
@@ -60,7 +70,10 @@ class Facts:
         return True if simple is TRUE else False if simple is FALSE else None
 
     def simplify(self, e: Expr) -> Expr:
-        return self.simplifier()(e)
+        """Only near the top of a tall expression, since a chain may be asked about at each link."""
+        if (floor := e.height - _MAX_HEIGHT) <= 0:
+            return self.simplifier()(e)
+        return rewriter(self.simplify_node, lambda node: not _MAX_HEIGHT < node.height <= floor)(e)
 
     def simplifier(self) -> Callable[[Expr], Expr]:
         """A function that removes the comparisons, clamps and quotients that these facts settle."""
@@ -87,7 +100,7 @@ class Facts:
         return e
 
     def _nonnegative(self, e: Expr, depth: int) -> bool:
-        if not any(atoms for atoms, _ in index.terms_of(e)):
+        if isinstance(e, Const) or (isinstance(e, Poly) and not e.args):
             return all(value >= 0 for _, value in index.terms_of(e))
         if e not in self._proofs and depth > 0:
             self._proofs[e] = False  # a proof may not rest on itself
