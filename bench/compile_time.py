@@ -31,6 +31,8 @@ SHAPES = {
     "chain": Shape("t = x", "t = t * {c} + y", 2, "t"),
     "math": Shape("t = x", "t = np.sin(t) * {c} + y", 3, "t"),
     "scalars": Shape("s = x[0]", "s = s * {c} + y[{k} % 7]", 3, "s"),
+    "integers": Shape("i = len(x)", "i = (i * 3 + {k}) % len(x)", 3, "x[i]"),
+    "choices": Shape("s = x[0]", "s = s * {c} if s > y[{k} % 7] else s + 1", 4, "s"),
     "temporaries": Shape("a, b = x, y", "t{k} = a * {c}; a = t{k} + b; b = t{k} - a", 3, "a + b"),
     "outputs": Shape("out = []", "out.append(x * {c} + y)", 2, "out"),
     "updates": Shape("", "x *= {c}; x += y", 2, "x"),

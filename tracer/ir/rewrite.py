@@ -12,7 +12,7 @@ def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = No
     """Each node once, operands first. A node that `enter` rejects is left out with all below it."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack: list[Expr | None] = [*roots][::-1]  # None ends the operands of the last of `opened`
+    stack: list[Expr | None] = [*reversed([*roots])]  # None ends the last opened node
     opened: list[Expr] = []
     while stack:
         if (node := stack.pop()) is None:
