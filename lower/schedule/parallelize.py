@@ -89,15 +89,17 @@ def _in_parallel(loop: For) -> Block:
     if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
         return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
     failed, turn = index.dense_func("failed", BOOL), Label("turn")
-    give_up = (_store(failed, TRUE), Leave(turn))
+
+    def give_up() -> Block:
+        return _store(failed, TRUE), Leave(turn)
 
     def flagged(block: Block) -> Block:
         result: list[Statement] = []
         for s in block:
             if isinstance(s, Check):
-                result.append(If(negation(s.condition), give_up, line=s.line))
+                result.append(If(negation(s.condition), give_up(), line=s.line))
             else:
-                result += give_up if isinstance(s, Exit) else (map_blocks(s, flagged),)
+                result += give_up() if isinstance(s, Exit) else (map_blocks(s, flagged),)
         return tuple(result)
 
     body = (If(read(failed), (Leave(turn),)), *flagged(loop.body))
