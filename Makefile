@@ -8,15 +8,18 @@ CUDA_INSTALL := $(CUDA_VENV)/bin/python -m pip install --quiet --disable-pip-ver
 TORCH := torch==2.13.0+cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-# As pip does for a wheel; otherwise the first call of a kernel would pay for it.
+# As pip does for a wheel, and again after edits. Otherwise the first call of a kernel would pay for
+# it: in every process, under PYTHONDONTWRITEBYTECODE.
 BYTECODE := $(BIN)/python -m compileall -q accel tracer lower
 
 .PHONY: demo test test-cuda gpu-check lint format fuzz bench clean
 
 demo: $(VENV)/.has-accel
+	@$(BYTECODE)
 	@$(BIN)/python -m bench.demo
 
 test: $(VENV)/.has-dev
+	@$(BYTECODE)
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # It needs no GPU. Importing PyTorch first makes sure that none of its tests is skipped.
@@ -43,9 +46,11 @@ format: $(VENV)/.has-dev
 	$(BIN)/ruff format .
 
 fuzz: $(VENV)/.has-dev
+	@$(BYTECODE)
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: $(VENV)/.has-bench
+	@$(BYTECODE)
 	$(BIN)/python -m bench $(ARGS)
 
 clean:
@@ -58,12 +63,10 @@ $(BIN)/pip:
 
 $(VENV)/.has-accel: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable .
-	@$(BYTECODE)
 	@touch $@
 
 $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.[$*]'
-	@$(BYTECODE)
 	@touch $@
 
 # PyPI's PyTorch for Linux brings several GB of CUDA libraries, so this takes the CPU build: from
