@@ -52,6 +52,9 @@ WAKE_WORK = 2_500_000  # the least that repays waking one
 CHUNK_WORK = 200_000
 CHUNKS_PER_SHARE = 32
 SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps
+LARGE_WORK = 25_000_000  # the least that is shared out even on a crowded machine
+PATIENCE_NS = 100_000  # how long the caller waits for a worker before it offers its core
+CROWDED_NS = 50_000_000  # how long smaller jobs then stay on one thread
 SPINS_PER_LOOK = 256  # at the clock
 
 UNSTARTED, AWAKE, ASLEEP, DISMISSED = range(4)
@@ -70,7 +73,7 @@ def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Wor
             seats = recruit(wanted, work)
             if seats > 1:
                 post(call, task, closure, turns, work, seats)
-                lead(call)
+                lead(call, work)
             elif invoke(task, call, closure, 0, turns):
                 fail(call)
             POOL.last_job_ended = nanoseconds()
@@ -81,7 +84,10 @@ def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Wor
 
 def recruit(wanted: Word, work: Word) -> Word:
     """How many threads take part. Jobs too small to wake a worker add up while they keep coming."""
-    if nanoseconds() - POOL.last_job_ended > SPIN_NS:
+    now = nanoseconds()
+    if work < LARGE_WORK and now < POOL.crowded_until:
+        return 1
+    if now - POOL.last_job_ended > SPIN_NS:
         POOL.credit = 0
     POOL.credit = min(POOL.credit + min(work, wanted * WAKE_WORK), wanted * WAKE_WORK)
     for number in range(1, wanted):
@@ -150,21 +156,27 @@ def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: 
             tell(seat, AWAKE)
 
 
-def lead(call: Call) -> None:
+def lead(call: Call, work: Word) -> None:
     call.in_task = True
     run_chunks(call, 0)
     call.in_task = False
     atomic_swap(JOB.open_job, 0)
     spins = 0
+    since = 0
     while atomic_load(TEAM.working):
         pause()
         spins += 1
         if spins % SPINS_PER_LOOK == 0:
+            since = since if since else nanoseconds()
             accel_poll(call)
-            if spins < 200 * SPINS_PER_LOOK:
-                sched_yield()
-            else:
+            waited = nanoseconds() - since
+            if waited > 20 * PATIENCE_NS:
                 usleep(50)
+            elif waited > PATIENCE_NS:
+                sched_yield()
+    if since and work < LARGE_WORK and nanoseconds() - since > 10 * PATIENCE_NS:
+        # So small a job is never that late, unless its worker has lost its core to another process.
+        POOL.crowded_until = nanoseconds() + CROWDED_NS
     if TEAM.worker_flags:
         accel_set_flags(accel_get_flags() | atomic_swap(TEAM.worker_flags, 0))
 

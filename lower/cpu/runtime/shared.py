@@ -43,6 +43,7 @@ class Pool(Record):
     jobs_posted: Word
     credit: Word  # recent work that sleeping workers could have shared
     last_job_ended: Word
+    crowded_until: Word
 
 
 class Seat(Record):
