@@ -18,6 +18,8 @@ from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
 from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
+from lower.schedule.storage_order import choose_storage_orders
+from lower.schedule.strength import reduce_strength
 from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
 from lower.target import Target
@@ -48,7 +50,9 @@ PASSES = (
     *FUSION,
     limit_loops,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
+    reduce_strength,
     share_equal_funcs,
+    choose_storage_orders,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
     parallelize_loops,

@@ -42,7 +42,8 @@ _SLIGHT_WORK = 1 << 14
 def build_loops(program: Program, context: Context) -> tuple[Program, list[Layouts]]:
     builder = _Builder(program, context)
     body = builder.block(program.body, Place(entry_facts(program)))
-    entry = [If(negation(c), (Exit(MISS),)) for c in program.requires if c is not TRUE]
+    tests = [Check(c, Exit(MISS)) for c in program.requires if c is not TRUE]
+    entry = [lowered for test in tests for lowered in builder.statement(test, test)]
     return replace(program, body=(*entry, *body), requires=()), builder.groups
 
 
@@ -68,7 +69,7 @@ class _Builder:
                 if isinstance(lowered, For) and place.in_parallel and not self.context.grid:
                     assert isinstance(s, For)
                     lowered = replace(lowered, body=(*prefetch_next_tile(s), *lowered.body))
-                result += self._statement(s, lowered)
+                result += self.statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
                 result += [Release(f) for f in ending.get(s, ()) if f not in self.on_stack]
         return tuple(result)
@@ -107,7 +108,7 @@ class _Builder:
         (nest,) = (n for n in layouts.program.nests if n.statement is s)
         return build_nest(nest, layouts, self._lowering(s))
 
-    def _statement(self, s: Statement, lowered: Statement) -> Block:
+    def statement(self, s: Statement, lowered: Statement) -> Block:
         """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""
         frame = Frame(self._lowering(s))
 
@@ -119,7 +120,7 @@ class _Builder:
                 store_element(frame, d, {})
         elif isinstance(s, Check):
             condition = evaluate(s.condition)
-            frame.add(If(negation(condition), self._statement(s.failure, s.failure), line=s.line))
+            frame.add(If(negation(condition), self.statement(s.failure, s.failure), line=s.line))
         elif isinstance(s, For | Parallel | While):
             assert isinstance(lowered, For | Parallel | While)
             frame.add(replace(lowered, body=(*_poll(s), *lowered.body)))

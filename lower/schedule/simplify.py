@@ -8,7 +8,6 @@ from dataclasses import replace
 from lower.context import Context
 from lower.schedule.accesses import is_scatter, reduced_axes
 from lower.schedule.blocks import Place, facts_after, in_domain, map_realizes, outside_in
-from lower.schedule.strength import reduce_strength
 from tracer.ir import index
 from tracer.ir.expr import (
     FALSE,
@@ -136,7 +135,7 @@ def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
             return (where if is_harmless(arms, facts) else choose)(condition, *arms)
         if is_op(e, "less") or is_op(e, "greater_equal") or is_op(e, "greater"):
             e = _as_index_comparison(e, facts)
-        return reduce_strength(facts.simplify_node(e))
+        return facts.simplify_node(e)
 
     return rewriter(rule)
 

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from lower.context import Context
 from tracer.ir.expr import BOOL, Const, Expr, all_of, apply, cast, choose, const, is_op, where
 from tracer.ir.ops import OPS
+from tracer.ir.program import Block, Program
+from tracer.ir.rewrite import rewriter
+from tracer.ir.walk import map_blocks, map_operands
 
 # Each product adds a rounding error; these are the largest exponents that stay within 4 ULP.
 _MAX_WHOLE = 6
@@ -17,11 +22,21 @@ _MAX_INTEGER = 64
 _DOUBLE = np.dtype(np.float64)
 
 
-def reduce_strength(e: Expr) -> Expr:
+def reduce_strength(program: Program, context: Context) -> Program:
+    cheaper = rewriter(_cheaper)
+
+    def change(block: Block) -> Block:
+        return tuple(map_blocks(map_operands(s, cheaper), change) for s in block)
+
+    return replace(program, body=change(program.body))
+
+
+def _cheaper(e: Expr) -> Expr:
     if is_op(e, "power") and isinstance(e.args[1], Const):
         if e.dtype.kind == "f" and e.dtype.itemsize >= 4:
             return _float_power(e, e.args[0], float(e.args[1].value))
-        if e.dtype.kind in "iu" and 1 <= e.args[1].value <= _MAX_INTEGER:
+        # Extents are made of int64, and must stay the expressions that they are.
+        if e.dtype.kind in "iu" and e.funcs and 1 <= e.args[1].value <= _MAX_INTEGER:
             return _product(e.args[0], int(e.args[1].value))
     if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):
         mantissa, exponent = math.frexp(e.args[1].value)

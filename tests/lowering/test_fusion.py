@@ -161,3 +161,12 @@ def test_a_reduction_over_collapsed_axes_keeps_its_initial_value():
         return e, e.sum(axis=-1)
 
     checked(f, data(11, 13, 41), data(11, 13, 1))
+
+
+def test_a_temporary_is_laid_out_like_its_operand():
+    def f(a):
+        t = np.empty(a.shape, order="F")
+        t[:] = np.exp(a)
+        return t.sum(axis=0) + t.sum(axis=1).max() * t[1:].max()
+
+    assert "conversion" not in checked(f, data(31, 45)).report
