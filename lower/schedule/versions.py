@@ -82,7 +82,9 @@ def _as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     extents = {r.var: r.extent for r in s.domain}
     position: dict[Sym, Expr] = {}
     inside = []
-    for axis, e, extent in zip(index.AXES, d.index, d.func.extents, strict=False):
+    ranges = [Range(*pair) for pair in zip(index.AXES, d.func.extents, strict=False)]
+    point = tuple(index.ZERO if r.extent is index.ONE else r.var for r in ranges)
+    for axis, e, extent in zip(point, d.index, d.func.extents, strict=True):
         if extent is index.ONE and e is index.ZERO:
             continue
         if shifted := shifted_axis(e, variables(s)):
@@ -101,8 +103,6 @@ def _as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
         inside += [index.less(axis, stop)] * (not facts.at_least(stop, extent))
     if len(position) != len(extents):
         return None
-    ranges = [Range(*pair) for pair in zip(index.AXES, d.func.extents, strict=False)]
-    point = tuple(index.ZERO if r.extent is index.ONE else r.var for r in ranges)
     moved = substituter(position)
     before = read(d.func, point) if written else const(0, d.func.dtype)
     value = choose(all_of(*inside), choose(moved(d.where), moved(d.value), before), before)

@@ -112,3 +112,12 @@ def test_a_python_remainder_that_is_never_reached_does_not_warn():
             i += 1
 
     check(f, np.ones(0), 0)
+
+
+def test_a_temporary_of_one_row_written_at_a_run_time_position():
+    def f(b, rows):
+        a = np.ones_like(b)
+        a[rows[0], 2:] = 5
+        return a * b
+
+    check(f, np.arange(20.0).reshape(1, 20), np.array([-1, 0]))
