@@ -175,7 +175,7 @@ class Dispatcher:
         if self.options.device != "cpu":
             from accel.gpu import OnGpu
 
-            return OnGpu(trace, self.compiler, self._give_up_in_call)
+            return OnGpu(self.function, trace, self.compiler, self._give_up_in_call)
         if self.options.strict:
             raise FallbackError(ON_THE_WRONG_DEVICE, *self._location())
         return Delegated(trace.guards, self.function)

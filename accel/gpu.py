@@ -22,7 +22,7 @@ from lower.locks import COMPILER
 from tracer import replay
 from tracer.ir import interpreter
 from tracer.ir.program import MISS, RERUN, Exit
-from tracer.trace import ArrayInput, Trace
+from tracer.trace import Argument, ArrayInput, Trace
 
 NUMBA_CUDA = "0.30."  # the releases whose private functions the toolchain calls
 _INSTALL = 'pip install "accel-kernel[cuda]"'
@@ -65,11 +65,17 @@ class _CompileError(RuntimeError):
 class OnGpu:
     """A variant. It moves arrays there and back, unless they are on a GPU already."""
 
-    def __init__(self, trace: Trace, compiler: Compiler, give_up: Callable[[str], object]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        trace: Trace,
+        compiler: Compiler,
+        give_up: Callable[[str], object],
+    ) -> None:
         require_toolchain()
         self.trace, self.guards = trace, trace.guards
         self.program = lower_for_cuda(trace.program)
-        self._compiler, self._give_up = compiler, give_up
+        self._function, self._compiler, self._give_up = function, compiler, give_up
         self._cubin = functools.cache(self._find_cubin)
         self._is_broken = False
         self._library = trace.dialect if trace.dialect and trace.dialect.gpu is not None else None
@@ -100,7 +106,24 @@ class OnGpu:
             device.cubin_of = self._cubin
             addresses = [view.__array_interface__["data"][0] for view in inputs]
             code, values = host.run(self.program, device, addresses, parameters)
+            if code == RERUN and not self._library.has_arithmetic:
+                self._raise_as_numpy_would(binding, device, inputs)
             return self._finish(binding, inputs, code, values)
+
+    def _raise_as_numpy_would(
+        self, binding: replay.Binding, device: driver.Stream, inputs: Sequence[Any]
+    ) -> None:
+        """A check failed, and the library cannot rerun the call to say how. NumPy can, on copies."""
+        sources = [original(guard) for guard in self._inputs]
+        if not all(isinstance(source, Argument) for source in sources):
+            return
+        copies = {}
+        for source, view in zip(sources, inputs, strict=True):
+            copies[id(binding.value(source))] = transfers.copy_of(device, view)
+        positional, keywords = self.guards.positional, self.guards.keywords
+        given = [binding.value(Argument(k)) for k in range(positional + len(keywords))]
+        args = [copies.get(id(value), value) for value in given]
+        self._function(*args[:positional], **dict(zip(keywords, args[positional:], strict=True)))
 
     def _there_and_back(
         self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any

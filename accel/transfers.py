@@ -42,10 +42,17 @@ def download_into(device: Device, array: _Array, address: int) -> None:
     if array.flags.forc:
         device.copy_to_host(array, address)
         return
-    low, high = byte_bounds(array)
-    span, offset = np.empty(high - low, np.uint8), array.ctypes.data - low
-    device.copy_to_host(span, address - offset)
-    array[...] = np.ndarray(array.shape, array.dtype, span, offset, array.strides)
+    array[...] = copy_of(device, array, address)
+
+
+def copy_of(device: Device, layout: _Array, address: int | None = None) -> _Array:
+    """The device's array that is laid out like this one, at this address or else at its own."""
+    if not layout.size:
+        return np.empty(layout.shape, layout.dtype)
+    low, high = byte_bounds(layout)
+    span, offset = np.empty(high - low, np.uint8), layout.ctypes.data - low
+    device.copy_to_host(span, low if address is None else address - offset)
+    return np.ndarray(layout.shape, layout.dtype, span, offset, layout.strides)
 
 
 def download(device: Device, result: Result) -> _Array:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.workloads import fused, mixed, programs
+from bench.workloads import fused, mixed, programs, textbook
 
-SETS = {"fused": fused, "programs": programs, "mixed": mixed}
+SETS = {"fused": fused, "programs": programs, "mixed": mixed, "textbook": textbook}
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ These calls compile for arrays of `bool`, integers, `float16` to `float64`, `com
 `complex128`. Any other call runs in NumPy, and the code [around it](regions.md) still compiles. So
 does a listed call with a keyword or a form that we do not handle: `f.explain(*args)` says which.
 
-Sorting, set functions, medians and quantiles, the FFT itself, and the solvers and factorisations
-of `linalg` always run in NumPy.
+Sorting, set functions, medians and quantiles, the FFT itself, and the factorisations of `linalg`
+other than `cholesky` always run in NumPy.
 
 ## Operators and indexing
 
-All of Python's operators, in place too, except `@=`. Integers, slices, `...`, `None`, masks and
-integer arrays as subscripts, for reading and for writing.
+All of Python's operators, in place too. Integers, slices, `...`, `None`, masks and integer arrays
+as subscripts, for reading and for writing. `a.flat` can be looped over, indexed and sliced.
 
 ## Ufuncs
 
@@ -53,7 +53,8 @@ From `scipy.special`, through SciPy's own loops:
 
 {functions}
 
-`np.fromfunction` and the scalar types, such as `np.float32(x)`, compile too.
+`np.fromfunction`, `np.piecewise`, `np.ndindex`, `np.ndenumerate`, `np.apply_along_axis`,
+`np.vectorize` and the scalar types, such as `np.float32(x)`, compile too.
 
 ## Arrays
 
@@ -94,6 +95,7 @@ TITLES = {
     "products": "Products and norms",
     "einsum": "Products and norms",
     "algebra": "Products and norms",
+    "solvers": "Linear systems, by LAPACK",
     "binning": "Binning and searching",
     "signals": "Signals and polynomials",
     "frequencies": "Signals and polynomials",

@@ -18,8 +18,9 @@ from typing import Any, NoReturn, Self
 
 from tracer.effects import Effects
 from tracer.endings import Ending, raising
+from tracer.invariants import Invariant, hoist_invariants
 from tracer.ir import index
-from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Read, Sym, is_op, read
+from tracer.ir.expr import FALSE, TRUE, Apply, Choose, DType, Expr, Func, Read, Sym, is_op, read
 from tracer.ir.facts import Facts
 from tracer.ir.ops import Op
 from tracer.ir.program import (
@@ -38,6 +39,7 @@ from tracer.ir.program import (
     Statement,
 )
 from tracer.ir.records import record
+from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, map_blocks
 from tracer.knowledge import Knowledge
 from tracer.trace import ArrayInput, Guard, Guards, History, Recipe, Trace, Unsupported
@@ -96,6 +98,11 @@ class Builder(Knowledge):
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
         self.checkpoints = 0
+        # A run-time length is normally taken to match what it is combined with. It may instead be 1
+        # and broadcast, which a rerun handles. Where a write rules that out, a second trace allows.
+        self.stretches = False
+        self.should_stretch = False
+        self._unstretched: set[int] = set()  # the codes of the exits that a length of 1 may take
         self._diverted = False  # some path has left early
         self._recipes: list[Recipe] = []
 
@@ -133,6 +140,26 @@ class Builder(Knowledge):
         if is_position:
             self.memo["let", value] = sym, self.frame, self.effects.tick()
         return sym
+
+    def without_choices(self, e: Expr) -> Expr:
+        """`e` as an extent or a position, in which there is no room for a branch."""
+
+        def settled(node: Expr) -> Expr:
+            if not isinstance(node, Choose):
+                return node
+            if isinstance(test := node.args[0], Apply) and test.op.name.endswith("_overflows"):
+                return node.args[2]  # the other arm only adds a warning
+            if self.is_fixed(test) and (answer := self.decide(test)) is not None:
+                return self.without_choices(node.args[1 if answer else 2])
+            known, frame = self.memo.get(("choice", node), (None, None))
+            if frame is None or not frame.is_open:
+                self.memo["choice", node] = (known := self.let(node, always=True)), self.frame
+            return known
+
+        done: dict[Expr, Expr] = {}
+        for node in postorder((e,), lambda node: node.args and not isinstance(node, Choose)):
+            done[node] = rebuild(node, [done.get(a) or settled(a) for a in node.args])
+        return done.get(e) or settled(e)
 
     def unchanged_since(self, value: Expr, clock: int) -> bool:
         """Whether `value` is sure to be here what it was at that time of `Effects.clock`."""
@@ -220,6 +247,15 @@ class Builder(Knowledge):
             yield
         place.body.extend(statements)
 
+    @contextmanager
+    def invariant(self, func: Func | None) -> Iterator[None]:
+        """Emit work on nothing but this Func, to be done ahead of loops that leave it alone."""
+        start = len(self.frame.statements)
+        yield
+        if func and self.in_loop:
+            statements = self.frame.statements
+            statements[start:] = [Invariant(func, tuple(statements[start:]))]
+
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
         self.checkpoints += 1
@@ -244,6 +280,10 @@ class Builder(Knowledge):
     def certain(self) -> bool:
         """Whether every call that raises nothing earlier gets here."""
         return self.frame.certain and not self._diverted
+
+    @property
+    def in_loop(self) -> bool:
+        return self.frame.loop_start >= 0
 
     def exit(self, ending: Ending) -> None:
         self.emit(Exit(self._code(ending), ending.values))
@@ -275,6 +315,12 @@ class Builder(Knowledge):
         if protects and condition is not FALSE:
             self.assume(condition)
 
+    def check_length(self, condition: Expr, failure: Ending) -> None:
+        """Like `check`, for a condition that would not be needed if the trace `stretches`."""
+        code = len(self._recipes)
+        self.check(condition, failure)
+        self._unstretched.update(range(code, len(self._recipes)))
+
     def expect(self, condition: Expr, exception: str) -> None:
         """Like `check` with a reason, for a limit that real programs do not meet.
 
@@ -294,12 +340,13 @@ class Builder(Knowledge):
 
     def finish(self, positional: int, keywords: tuple[str, ...]) -> Trace:
         """The trace of a call with this many positional arguments and these keywords."""
-        body = _spliced(self.frame.statements)
+        body = hoist_invariants(_spliced(self.frame.statements), self.effects)
         written = self.effects.written_inputs(body)
         for func in written:
             self.effects.inputs[func].admit_writes(self)
         codes: dict[int, int] = {}
         body = self._settle_exits(body, False, codes)[0]
+        self.should_stretch = not self._unstretched.isdisjoint(codes)
         overlaps, disjoint = self.effects.overlaps(written)
 
         rename = Renamer(lambda e: self.replaced.get(e, e) if isinstance(e, Sym) else e)

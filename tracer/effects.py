@@ -29,7 +29,7 @@ class Input:
             raise Unsupported("a write that may reach a read-only array")
 
 
-def _targets(statement: Statement) -> list[Func]:
+def targets_of(statement: Statement) -> list[Func]:
     if isinstance(statement, Realize):
         return [definition.func for definition in statement.definitions]
     return [out.func for out in statement.outputs] if isinstance(statement, Extern) else []
@@ -42,6 +42,7 @@ class Effects:
         self._written_at: dict[Func, int] = {}
         self._held: set[Func] = set()
         self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
+        self.stand_ins: dict[Func, Func] = {}  # copies that may stand for views, and of what
         self._visible: set[Func] = set()
 
     def tick(self) -> int:
@@ -49,7 +50,7 @@ class Effects:
         return self.clock
 
     def note(self, statement: Statement) -> None:
-        for func in _targets(statement):
+        for func in targets_of(statement):
             self._written_at[func] = self.tick()
         if isinstance(statement, Hold):
             self._held.add(statement.func)
@@ -76,7 +77,7 @@ class Effects:
         origins: dict[Func | Slot, list[Func | Slot]] = defaultdict(list)
         written: set[Func] = set()
         for statement in statements_in(body):
-            written.update(_targets(statement))
+            written.update(targets_of(statement))
             if isinstance(statement, Hold):
                 origins[statement.slot].append(statement.func)
             elif isinstance(statement, Take):
@@ -97,7 +98,7 @@ class Effects:
     def dirties(self, statement: Statement) -> bool:
         """Whether a statement writes an input, or is a loop that does. After `written_inputs`."""
         inner = statements_in((statement,)) if isinstance(statement, For | While) else (statement,)
-        return any(func in self._visible for s in inner for func in _targets(s))
+        return any(func in self._visible for s in inner for func in targets_of(s))
 
     def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
         """Of the pairs of inputs with a written one: those that overlap, guards for the rest."""

@@ -182,7 +182,7 @@ def index_of(value: Any) -> Expr:
     e = value.expr
     if e.dtype == np.uint64:
         e = _arrays().element("minimum", e, const(2**62, e.dtype))
-    return cast(e, INDEX)
+    return current().without_choices(cast(e, INDEX))
 
 
 def static_int(value: Any) -> int:

@@ -249,6 +249,8 @@ class AskedLibrary(Library):
             ]
             return tuple.__new__(type(result), items)
         if type(answer) is not self.array_type:
+            if has_array(result):
+                raise Unsupported(f"an operation for which {self.name} gives none of its arrays")
             return result
         result, view = as_array(result), self.view(answer)
         if view is None or (view.dtype, view.ndim) != (result.dtype, result.ndim):

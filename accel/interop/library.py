@@ -39,6 +39,7 @@ class Library(ABC):
     name: str
     array_type: type = np.ndarray
     gpu: int | None = None  # the ordinal of the GPU that its arrays are on
+    has_arithmetic = True  # so that the undecorated function can run on its arrays
     warns = True  # of floating-point errors, as NumPy does
 
     # Arrays in and out, on every call
@@ -50,9 +51,9 @@ class Library(ABC):
     def wrap(self, result: Any) -> Any:
         """The library's array over a new ndarray, or on a GPU over a `host.Result`."""
 
-    @abstractmethod
     def window(self, owner: Any, dtype: DType, start: int, shape: Ints, strides: Ints) -> Any:
         """A view of one of its arrays. `start` and `strides` are in bytes."""
+        raise NotImplementedError
 
     def note_writes(self, *written: Any) -> None:
         """These arrays were changed behind the library's back."""
@@ -128,7 +129,7 @@ class Library(ABC):
         return replace(trace, recipes=tuple(recipes))
 
     def recipe(self, function: Callable[..., Any], args: tuple[Recipe, ...]) -> Recipe:
-        return Call(self._view if function is rebuild_view else function, args)
+        return Call(self.rebuild_view if function is rebuild_view else function, args)
 
     def _owner(self, value: Any, views: Sequence[Any], originals: Sequence[Any]) -> Any:
         """Which array leaves a loop, an input or a new one, may be known only now."""
@@ -137,9 +138,10 @@ class Library(ABC):
                 return array
         return self.wrap(value)
 
-    def _view(
+    def rebuild_view(
         self, owner: Any, whole: bool, dtype: DType, start: int, shape: Ints, strides: Ints, _: bool
     ) -> Any:
+        """As the tracer's own, but of one of the library's arrays. Its views are all writeable."""
         return owner if whole else self.window(owner, dtype, start * all(shape), shape, strides)
 
 

@@ -21,6 +21,8 @@ def _ordinal(array: Any) -> int:
 
 
 class NumbaArrays(Library):
+    has_arithmetic = False
+
     def __init__(self, ordinal: int) -> None:
         self.name, self.gpu = f"numba on GPU {ordinal}", ordinal
 

@@ -13,8 +13,10 @@ from accel.interop.library import has_array, leaves
 from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.arguments import as_array
+from tracer.builder import current
+from tracer.ir import index
 from tracer.trace import Unsupported
-from tracer.values import static_bool, type_of
+from tracer.values import index_of, static_bool, type_of
 
 
 def checked_axis(axis: Any) -> Any:
@@ -110,6 +112,8 @@ def arange(asked: Asked, start: Any, /, stop: Any = None, step: Any = 1) -> Any:
 def reshape(asked: Asked, x: Any, /, shape: Any, *, copy: Any = None) -> Any:
     if copy is not None:
         raise Unsupported("reshape with a copy argument")
+    for extent in leaves(shape):  # NumPy alone takes any negative number for -1
+        current().check(index.at_least(index_of(extent), -1), "a shape that may be negative")
     return numpy(np.reshape, x, shape)
 
 

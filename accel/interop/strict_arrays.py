@@ -11,13 +11,12 @@ import numpy as np
 from accel.interop import elementwise, standard
 from accel.interop.asking import QUESTION, Asked, AskedLibrary, Rule
 from accel.interop.elementwise import insist, numpy
-from accel.interop.library import Ints
 from tracer.arrays import Array
 from tracer.arrays.export import rebuild_view
 from tracer.builder import current
 from tracer.dialect import CONSTANT_TYPES
 from tracer.ir import index
-from tracer.ir.expr import DType, all_of
+from tracer.ir.expr import all_of
 from tracer.trace import Guard, Holds, Unsupported
 from tracer.values import index_of
 
@@ -79,9 +78,9 @@ class StrictArrays(AskedLibrary):
     def wrap(self, result: Any) -> Any:
         return xp.asarray(result)
 
-    def window(self, owner: Any, dtype: DType, start: int, shape: Ints, strides: Ints) -> Any:
-        # DLPack cannot carry all of NumPy's views, nor every version of it their writeability.
-        return xp.asarray(rebuild_view(owner._array, False, dtype, start, shape, strides, True))
+    def rebuild_view(self, owner: Any, whole: bool, *layout: Any) -> Any:
+        # Not every version of DLPack can say that an array is writeable.
+        return owner if whole else xp.asarray(rebuild_view(owner._array, whole, *layout))
 
     def guards(self) -> list[Guard]:
         flags = xp.get_array_api_strict_flags()

@@ -182,7 +182,7 @@ def _sized(name: str) -> Rule:
 
 
 def _reshape(asked: Asked, x: Any, /, *shape: Any) -> Any:
-    return numpy(np.reshape, x, _listed(shape))
+    return standard.reshape(asked, x, _listed(shape))
 
 
 def _view(asked: Asked, x: Any, /, *shape: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,10 +12,10 @@ from lower.cuda.device import Device, Memory, Strided
 from lower.cuda.emit.runs import Alignment
 from lower.cuda.pipeline import CudaProgram
 from lower.cuda.plan import SHARED_BYTES, Argument, Variant
-from lower.cuda.scalars import Scalars, plain
+from lower.cuda.scalars import evaluator, plain
 from lower.cuda.tasks import Launch
 from lower.loops.ir import Acquire, Load, Release
-from tracer.ir.expr import DType, Func
+from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.program import (
     Block,
     Exit,
@@ -37,6 +37,7 @@ from tracer.ir.records import record
 _MAX_GRID = 2**31 - 1
 _LOOPING_GRID = 2048  # enough blocks to fill a GPU, when each needs global scratch
 _WORKSPACE_BYTES = 1 << 28  # for all of them, unless a single one needs more
+_HALF_RANGES = {"int32": 2**31, "int64": 2**63}  # an unsigned number is passed by its bits
 _SPARES = 16  # released allocations that are kept for the next turn of a loop
 
 
@@ -67,7 +68,7 @@ def run(
         program = program.without_library
     plan, host = program.plan, _Host(device)
     for sym, value in zip(plan.parameters, parameters, strict=True):
-        host.scalar.values[sym] = plain(value, sym)
+        host.values[sym] = plain(value, sym)
     for position, (func, address) in enumerate(zip(plan.inputs, inputs, strict=True)):
         host.pointers[func] = _Pointer(_Storage(Input(position), 0), address)
     outcome = None
@@ -94,10 +95,17 @@ class _Pointer(NamedTuple):
 
 class _Host:
     def __init__(self, device: Device) -> None:
-        self.device, self.scalar = device, Scalars()
+        self.device = device
+        self.values: dict[Sym, Any] = {}
         self.pointers: dict[Func | Slot, _Pointer] = {}
         self.allocated: dict[int, Memory] = {}  # by id
         self.spares: list[tuple[int, Memory]] = []
+
+    def scalars(self, exprs: Iterable[Expr]) -> tuple[Any, ...]:
+        return evaluator(*exprs)(self.values)
+
+    def scalar(self, e: Expr) -> Any:
+        return evaluator(e)(self.values)[0]
 
     # Storage
 
@@ -141,7 +149,7 @@ class _Host:
     def acquire(self, s: Acquire) -> None:
         func = s.func
         self._release(func)
-        extents, strides = (tuple(map(self.scalar, es)) for es in (func.extents, func.strides))
+        extents, strides = self.scalars(func.extents), self.scalars(func.strides)
         size = self.scalar(s.size) * func.dtype.itemsize
         if size < 0 or prod(extents) >= 2**63:
             raise MemoryError(f"cannot allocate an array of shape {extents} on the device")
@@ -158,13 +166,13 @@ class _Host:
     def load(self, s: Load) -> None:
         cell = np.empty(1, s.func.dtype)
         self.device.copy_to_host(cell, self._address(s.func, self.scalar(s.address)))
-        self.scalar.values[s.sym] = plain(cell[0], s.sym)
+        self.values[s.sym] = plain(cell[0], s.sym)
 
     # Work for the device
 
     def extern(self, s: Extern) -> None:
         def window(o: Operand) -> Strided:
-            extents, strides = (tuple(map(self.scalar, es)) for es in (o.extents, o.strides))
+            extents, strides = self.scalars(o.extents), self.scalars(o.strides)
             return Strided(
                 self._address(o.func, self.scalar(o.offset)), o.func.dtype, extents, strides
             )
@@ -181,19 +189,20 @@ class _Host:
         shared = not task.scratch or (
             per_block == 1 and task.exchange_bytes + scratch <= SHARED_BYTES
         )
-        narrow = usual.ranges.fit([*map(scalar, usual.ranges.given)]) and scratch < 2**31
+        narrow = usual.ranges.fit(self.scalars(usual.ranges.given)) and scratch < 2**31
         misaligned = frozenset(a for a in usual.alignments if not self._is_aligned(a))
         kernel = s.kernel(Variant(narrow, shared, misaligned))
         pointers = [self.pointers[func].address for func in kernel.pointers]
         if not shared:
             grid = min(grid, _LOOPING_GRID, max(_WORKSPACE_BYTES // max(scratch, 1), 1))
             pointers.append((workspace := self._allocate(grid * scratch)).address)
+        values = self.scalars([argument.value for argument in kernel.arguments])
         self.device.launch(
             self.device.load(kernel),
             grid,
             kernel.threads,
             task.exchange_bytes + scratch * shared,
-            [*pointers, *map(self._argument, kernel.arguments)],
+            [*pointers, *map(_passed, kernel.arguments, values)],
         )
         if not shared:
             self._give_back(workspace, grid * scratch)
@@ -204,13 +213,6 @@ class _Host:
         whole = start % (count * func.dtype.itemsize) == 0
         return whole and all(self.scalar(e) % count == 0 for e in multiples)
 
-    def _argument(self, argument: Argument) -> int | float:
-        value = self.scalar(argument.value)
-        if argument.kind.startswith("float"):
-            return float(value.imag if argument.part else value.real)
-        half = 1 << int(argument.kind.removeprefix("int")) - 1
-        return (int(value) + half) % (2 * half) - half
-
     # Control flow
 
     def block(self, block: Block) -> _Jump:
@@ -220,11 +222,11 @@ class _Host:
         return None
 
     def let(self, s: Let) -> None:
-        self.scalar.values[s.sym] = self.scalar(s.value)
+        self.values[s.sym] = self.scalar(s.value)
 
     def counted_loop(self, s: For) -> _Jump:
         for turn in range(self.scalar(s.extent)):
-            self.scalar.values[s.var] = turn
+            self.values[s.var] = turn
             if (jump := self.block(s.body)) is not None:
                 return jump
         return None
@@ -243,6 +245,12 @@ class _Host:
             self.pointers[v].storage.whole if isinstance(v, Func) else v.dtype.type(self.scalar(v))
             for v in s.values
         )
+
+
+def _passed(argument: Argument, value: Any) -> int | float:
+    if half := _HALF_RANGES.get(argument.kind):
+        return (int(value) + half) % (2 * half) - half
+    return float(value.imag if argument.part else value.real)
 
 
 _STATEMENTS: dict[type, Callable[[_Host, Any], _Jump]] = {

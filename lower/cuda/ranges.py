@@ -27,6 +27,7 @@ class Ranges:
     given: list[Expr] = field(default_factory=list)  # by the host
     _steps: list[tuple[Expr, Expr | None, bool]] = field(default_factory=list)
     _answers: dict[tuple[Interval, ...], bool] = field(default_factory=dict)
+    _last: tuple[tuple[int, ...] | None, bool] = (None, False)
 
     def check(self, e: Expr) -> None:
         self._steps.append((e, None, False))
@@ -37,12 +38,15 @@ class Ranges:
     def count(self, sym: Sym, extent: Expr) -> None:
         self._steps.append((sym, extent, True))
 
-    def fit(self, values: Sequence[int]) -> bool:
+    def fit(self, values: tuple[int, ...]) -> bool:
         """Given the values of `given`. A loop on the host changes those, so try a rough answer."""
-        rough = tuple(map(_octave, values))
-        if rough not in self._answers:
-            self._answers[rough] = self._fit(rough)
-        return self._answers[rough] or self._fit([(n, n) for n in values])
+        last = self._last  # another thread may replace it
+        if values != last[0]:
+            rough = tuple(map(_octave, values))
+            if rough not in self._answers:
+                self._answers[rough] = self._fit(rough)
+            last = self._last = values, self._answers[rough] or self._fit([(n, n) for n in values])
+        return last[1]
 
     def _fit(self, given: Sequence[Interval]) -> bool:
         known = dict(zip(self.given, given, strict=True))
@@ -58,7 +62,9 @@ class Ranges:
             elif divisor := _divisor_of_remainder(e, meanings, known):
                 known[e] = 0, of(divisor)[1] - 1
             else:
-                known[e] = _interval(e, [of(a) for a in e.args[is_op(e, "where") :]])
+                low, high = _interval(e, [of(a) for a in e.args[is_op(e, "where") :]])
+                ceilings = [of(c)[1] for c in _ceilings(e) if isinstance(c, Const) or c in known]
+                known[e] = low, max(min([high, *ceilings]), low)
             if not _fits(known[e]):
                 return False
         return all(map(_fits, given))
@@ -84,6 +90,13 @@ def _divisor_of_remainder(
             if positive and e is index.sub(a, index.mul(b, atom)):
                 return b
     return None
+
+
+def _ceilings(e: Expr) -> list[Expr]:
+    """What `e` cannot exceed: for a tile's length, `min(start + size, n) - start`, the size."""
+    minima = [a for a in e.args if is_op(a, "minimum")] if isinstance(e, Poly) else []
+    rests = [(a, index.sub(e, a)) for a in minima]
+    return [index.add(rest, x) for a, rest in rests if a not in rest.args for x in a.args]
 
 
 def _interval(e: Expr, operands: list[Interval]) -> Interval:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
 
 from tracer.ir import ops
-from tracer.ir.expr import BOOL, INDEX, Apply, Const, Expr, Poly
+from tracer.ir.expr import BOOL, INDEX, Apply, Const, Expr, Poly, Sym
 from tracer.ir.rewrite import postorder
 
-_ON_PLAIN_VALUES: dict[str, Callable[..., Any]] = {
-    "minimum": min,
-    "maximum": max,
-    "quotient": lambda a, b: a // max(b, 1),
-    "nonnegative": lambda a: a >= 0,
-    "logical_and": lambda a, b: bool(a and b),
-    "logical_or": lambda a, b: bool(a or b),
-    "logical_not": lambda a: not a,
-    "where": lambda condition, a, b: a if condition else b,
-}
+Evaluator: TypeAlias = Callable[[dict[Sym, Any]], tuple[Any, ...]]
+
 _PLAIN = (INDEX, BOOL)
+_ON_PLAIN_VALUES = {
+    "minimum": "{0} if {0} < {1} else {1}",
+    "maximum": "{0} if {0} > {1} else {1}",
+    "quotient": "{0} // {1} if {1} > 0 else {0}",
+    "nonnegative": "{0} >= 0",
+    "logical_and": "bool({0} and {1})",
+    "logical_or": "bool({0} or {1})",
+    "logical_not": "not {0}",
+    "where": "{1} if {0} else {2}",
+}
 
 
 def plain(value: Any, e: Expr) -> Any:
@@ -29,35 +31,37 @@ def plain(value: Any, e: Expr) -> Any:
     return value.item() if e.dtype in _PLAIN else value
 
 
-class Scalars:
-    """The values of Syms. Call it with floating-point errors ignored."""
-
-    def __init__(self) -> None:
-        self.values: dict[Expr, Any] = {}
-        self._orders: dict[Expr, list[Expr]] = {}
-
-    def __call__(self, root: Expr) -> Any:
-        values = self.values
-        if not root.args and root in values:
-            return values[root]
-        if root not in self._orders:
-            self._orders[root] = postorder([root], lambda e: e.args or isinstance(e, Const))
-        for e in self._orders[root]:
-            values[e] = self._compute(e)
-        return values[root]
-
-    def _compute(self, e: Expr) -> Any:
-        values = self.values
+@lru_cache(maxsize=4096)
+def evaluator(*roots: Expr) -> Evaluator:
+    """A function of the values of Syms. Call it with floating-point errors ignored."""
+    names: dict[Expr, str] = {}
+    scope: dict[str, Any] = {}
+    lines = ["def evaluate(values):"]
+    for e in postorder(roots):
+        name = names[e] = f"v{len(names)}"
         if isinstance(e, Const):
-            return plain(e.value, e)
+            scope[name] = plain(e.value, e)
+            continue
         if isinstance(e, Poly):
-            total = sum([prod([values[a] for a in atoms], start=c) for atoms, c in e.terms])
-            return (total + 2**63) % 2**64 - 2**63
-        assert isinstance(e, Apply)
-        if e.args[0].dtype in _PLAIN and (quick := _ON_PLAIN_VALUES.get(e.op.name)):
-            return quick(*[values[a] for a in e.args])
-        try:
-            result = ops.evaluate(e.op, [a.dtype.type(values[a]) for a in e.args], e.dtype)[()]
-        except ValueError:  # a negative power of an integer: a Check keeps it from being used
-            result = 0
-        return plain(result, e)
+            terms = ("*".join([str(c), *map(names.__getitem__, atoms)]) for atoms, c in e.terms)
+            text = f"({' + '.join(terms)} + {2**63}) % {2**64} - {2**63}"
+        elif not isinstance(e, Apply):
+            scope[f"_{name}"], text = e, f"values[_{name}]"
+        elif e.args[0].dtype in _PLAIN and e.op.name in _ON_PLAIN_VALUES:
+            text = _ON_PLAIN_VALUES[e.op.name].format(*map(names.__getitem__, e.args))
+        else:
+            scope[f"_{name}"] = partial(_by_numpy, e)
+            text = f"_{name}({', '.join(map(names.__getitem__, e.args))})"
+        lines.append(f"{name} = {text}")
+    lines.append(f"return ({''.join(f'{names[root]}, ' for root in roots)})")
+    exec("\n    ".join(lines), scope)
+    function: Evaluator = scope["evaluate"]
+    return function
+
+
+def _by_numpy(e: Apply, *values: Any) -> Any:
+    operands = [a.dtype.type(value) for a, value in zip(e.args, values, strict=True)]
+    try:
+        return plain(ops.evaluate(e.op, operands, e.dtype)[()], e)
+    except ValueError:  # a negative power of an integer: a Check keeps it from being used
+        return 0

@@ -57,10 +57,14 @@ def chunk_scans(program: Program, context: Context) -> Program:
     def change(block: Block, place: Place) -> Block:
         result: list[Statement] = []
         for s in block:
-            if isinstance(s, For) and not place.in_parallel and _is_plain(s, aliases):
-                if chunked := _as_scan(s, _LEVELS) or _as_packing(s):
-                    context.notes.append(f"line {s.line}: a long scan runs in chunks")
-                    s = _if_long(s, chunked)
+            if (
+                isinstance(s, For)
+                and not place.in_parallel
+                and _is_plain(s, aliases)
+                and (chunked := _as_scan(s, _LEVELS) or _as_packing(s))
+            ):
+                context.notes.append(f"line {s.line}: a long scan runs in chunks")
+                s = _if_long(s, chunked)
             result.append(s)
         return tuple(result)
 

@@ -76,9 +76,9 @@ def _transposed_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:
         return None
     for t in layouts.program.transfers[nest]:
         other = layouts.contiguous(t)
-        if other and other is not axis and axis in t.access.free and _room(nest, other) >= WARP:
-            if not any(e.funcs for e in t.access.index):
-                return other
+        crosses = axis in t.access.free and not any(e.funcs for e in t.access.index)
+        if crosses and other and other is not axis and _room(nest, other) >= WARP:
+            return other
     return None
 
 

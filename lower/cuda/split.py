@@ -169,7 +169,10 @@ class _BlockSplitter:
     def _flush(self, position: int) -> None:
         """Launch the serial statements, all of which come before this position in the block."""
         serial = tuple(self.serial)
-        if all(isinstance(s, Load | Let) for s in serial):
+        # Numbers that are only looked up need no kernel, unless that saves a wait ahead of a grid.
+        for_grid = any(isinstance(s, Parallel) for s in self.block[position : position + 1])
+        waits = not for_grid or any(sym.dtype == INDEX for sym in self.serial_syms)
+        if not serial or (waits and all(isinstance(s, Load | Let) for s in serial)):
             for s in serial:
                 self._on_host(s)
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import field
+from functools import cached_property
 
 from lower.cuda.emit.collectives import exchange_bytes
 from lower.cuda.emit.kernel import emit_kernel
@@ -11,10 +12,11 @@ from lower.cuda.emit.runs import WIDEST
 from lower.cuda.plan import WARP, Kernel, Task, Variant
 from lower.loops.ir import Acquire, Combine, Convert, Fetch, Lanes, Load, Memory, Release, Store
 from tracer.ir import index
-from tracer.ir.expr import FALSE, Expr, Func, Sym
+from tracer.ir.expr import FALSE, INDEX, Expr, Func, Sym
 from tracer.ir.program import Block, For, Let, Parallel, Statement
 from tracer.ir.records import record
-from tracer.ir.walk import exprs_of, map_blocks, statements_in
+from tracer.ir.rewrite import substituter
+from tracer.ir.walk import exprs_of, map_blocks, map_operands, statements_in
 
 _SEPARATE_THREADS = 128  # in a block whose threads each have a turn of their own
 
@@ -31,7 +33,7 @@ class Launch(Statement):
             self._variants[variant] = emit_kernel(self.task, variant)
         return self._variants[variant]
 
-    @property
+    @cached_property
     def usual(self) -> Kernel:
         """The variant for aligned arrays of ordinary size."""
         task = self.task
@@ -64,6 +66,8 @@ def make_task(
     lanes = max((s.count for s in statements_in(body) if isinstance(s, Lanes)), default=0)
     threads = max(lanes, WARP) if lanes else _SEPARATE_THREADS if turn else 1
     body = _without_releases(_without_early_looks(body) if turn and lanes else body)
+    on_host = frozenset((used_syms(body) - bound_syms(body) - {turn}) | turns.free)
+    body = _without_invariants(body, on_host, {})
     local, scratch, size = set(), {}, index.ZERO
     for s in statements_in(body):
         if isinstance(s, Acquire) and s.memory is Memory.STACK and not lanes:
@@ -80,7 +84,7 @@ def make_task(
         body,
         threads,
         cooperates=bool(lanes),
-        on_host=frozenset((used_syms(body) - bound_syms(body) - {turn}) | turns.free),
+        on_host=on_host,
         aliased=frozenset(aliased),
         local=frozenset(local),
         scratch=scratch,
@@ -91,6 +95,20 @@ def make_task(
 
 def _without_releases(block: Block) -> Block:
     return tuple(map_blocks(s, _without_releases) for s in block if not isinstance(s, Release))
+
+
+def _without_invariants(block: Block, on_host: frozenset[Sym], values: dict[Sym, Expr]) -> Block:
+    """Undo the hoisting of numbers that the host can compute, so that it does all of that work."""
+    result: list[Statement] = []
+    values, inline = dict(values), substituter(values)
+    for s in block:
+        s = map_operands(s, inline) if values else s
+        if isinstance(s, Let) and s.sym.dtype != INDEX and s.value.free <= on_host:
+            values[s.sym] = s.value
+            inline = substituter(values)
+        else:
+            result.append(map_blocks(s, lambda inner: _without_invariants(inner, on_host, values)))
+    return tuple(result)
 
 
 def _without_early_looks(body: Block) -> Block:

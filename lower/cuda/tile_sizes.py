@@ -7,6 +7,7 @@ GPU at hand, so a sum is grouped in the same way on all of them.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from math import prod
 
 from lower.context import Context
@@ -27,6 +28,7 @@ from lower.schedule.nests import Nest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, is_op, where
 from tracer.ir.program import Block, If, Let, Parallel, Program, Statement
+from tracer.ir.walk import map_blocks
 
 ACROSS_RECURRENCE = THREADS
 _WARPS = THREADS // WARP
@@ -91,11 +93,15 @@ def single_out_long_rows(program: Program, context: Context) -> Program:
         sizes = {s.sym for s in block if isinstance(s, Let) and _may_be_one_row(s)}
         for s in block:
             if isinstance(s, Parallel) and len(used := sizes & effects(s).syms) == 1:
-                s = If(index.at_least(1, used.pop()), (s,), (s,), line=s.line)
+                s = If(index.at_least(1, used.pop()), (s,), _copied((s,)), line=s.line)
             result.append(s)
         return tuple(result)
 
     return inside_out(program, change)
+
+
+def _copied(block: Block) -> Block:
+    return tuple(map_blocks(replace(s), _copied) for s in block)
 
 
 def _may_be_one_row(s: Let) -> bool:

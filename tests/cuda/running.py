@@ -20,7 +20,7 @@ class _Bytes:
 
 
 def run_on(device, program, inputs, parameters):
-    """As the interpreter's `run`. On the device, inputs overlap and are aligned as they are here."""
+    """As the interpreter's `run`. The device's copies overlap and are aligned as the inputs."""
     spans = []
     for start, stop in sorted(byte_bounds(array) for array in inputs if array.size):
         if spans and start < spans[-1][1]:
@@ -77,3 +77,26 @@ class OnCuda:
                 want = self.f(*theirs), theirs
             assert_same(want, (self.run(device, *ours), ours), **tolerance)
         return self
+
+
+class Recording:
+    """A Device that notes the kernel and the grid of each launch, and counts waits for it."""
+
+    def __init__(self, device):
+        self.device = device
+        self.kernels, self.grids, self.waits = [], [], 0
+
+    def __getattr__(self, name):
+        return getattr(self.device, name)
+
+    def load(self, kernel):
+        self.kernels.append(kernel)
+        return self.device.load(kernel)
+
+    def launch(self, handle, grid, *rest):
+        self.grids.append(grid)
+        self.device.launch(handle, grid, *rest)
+
+    def copy_to_host(self, destination, address):
+        self.waits += 1
+        self.device.copy_to_host(destination, address)

@@ -310,6 +310,16 @@ def test_streams_that_arrays_name_are_waited_for_and_then_wait(libcuda, monkeypa
     assert not libcuda.memory
 
 
+def gather(x, *, at):
+    return x[at]
+
+
+def test_a_bad_index_into_a_numba_array_raises_index_error(libcuda, monkeypatch):
+    put = mock_arrays.numba_arrays(monkeypatch).put
+    with pytest.raises(IndexError, match="index 1000 is out of bounds"):
+        kernel(gather, strict=True)(put(X), at=put(np.array([1, 1000])))
+
+
 def softmax(x):
     xp = array_namespace(x)
     e = xp.exp(x - xp.max(x, axis=-1, keepdims=True))

@@ -135,6 +135,7 @@ xp.arange(0.0, 1.0, 0.1) + x[0]
 xp.arange(n, 0) + k
 xp.linspace(0, 1, 7) + x[0]
 xp.reshape(F, (24,), copy=False)
+xp.reshape(A, (-2, 3))
 xp.squeeze(A, axis=0)
 x + np.ones(12)
 np.sum(x)
@@ -147,6 +148,63 @@ x == None
 x + [1.0] * 12
 xp.asarray([r] * n) + x32[0]
 t = []\\nfor j in range(n):\\n    t.append(x * j); xp.stack(t)
+"""
+# Each may be traced or not, but must never come out differently.
+ODD = """
+sum([x, y]), max(s, s * 2), min(s, 1.0)
+a, b, c, d = A; a, d
+x[k:], x[:k], A[k:, k]
+x[m] = y[m]; x
+x[m] = x[m] * 2; x
+t = x[m]; t += 1; t, x
+A[m[:4]], F[m[:4]], F[:, m[:6]], F[F > 0]
+A + F, F + A, F + 1, F * x[:6], F[:, ::2] + 1, C.mT + 1, xp.where(A > 0, F, 0.0)
+t = xp.reshape(xp.sum(C, axis=1), (-1,)); t[0] = 1; t
+xp.mean(empty, axis=0)
+xp.var(empty)
+empty + 1, empty.T, empty[:, 1], xp.reshape(empty, (3, 0)), xp.concat([empty, A[:, :3]])
+s[...] = 2; s
+s[()], s[None], s[...]
+xp.sum(s), xp.max(s), xp.argmax(s), xp.any(s), xp.prod(k)
+x[0], f"{s}", str(x.dtype)
+xp.astype(m, xp.float32), xp.astype(odd, xp.bool), xp.astype(i, xp.uint8)
+xp.asarray(x, dtype=x.dtype) is x, xp.astype(x, x.dtype, copy=False) is x, (+x) is x
+t = 0.0\\nfor j in range(12):\\n    t += x32[j]; t
+t = x32[0]\\nfor j in range(12):\\n    t += x32[j]; t, x32
+for j in range(1, 12):\\n    x[j] = x[j - 1]; x
+for j in range(1, 4):\\n    A[j, :] += A[j - 1, :]; A
+for j in range(n):\\n    x = x * (j if j else 0.5); x
+for j in range(n):\\n    i = i * (j if j else 0.5); i
+for j in range(n):\\n    x = x ** j; x
+i8 << 9, i8 >> 9, u8 << 1
+i8 == 300, i8 < -200
+i + 2**63
+x + 2**70
+u8 * 0.5, u8 / 255, -u8, u8 - 1
+m + m, m * m, m & True, ~m, m + 1
+3 in i
+import copy; copy.copy(x)
+import copy; copy.deepcopy(x)
+x.real, x.imag
+xp.full((2,), 300, dtype=xp.int8) + k
+xp.full((2,), True) , xp.asarray(True), xp.asarray([]), xp.full((2,), r, dtype=xp.int32), x
+xp.clip(x32, s, s), xp.clip(i, 0.5, 2), xp.clip(x)
+xp.roll(A, (1, 2), axis=(0, 1)), xp.roll(F, 2), xp.concat([A, F], axis=None)
+xp.var(x, correction=0.5)
+xp.var(x, correction=20)
+xp.broadcast_to(x, (2, 12))
+t = xp.broadcast_to(x, (2, 12)); t[0, 0] = 1; x
+x[at, None]
+A[at, 1]
+A[None, at]
+x[True]
+A[1, :] = x[None, :6]; A
+x[:] = s; y[:] = m; x, y
+i8[:] = i; i8
+x32[0] = 1e300; x32
+i[0] = float("nan"); i
+x[0] = 1; x + A[0, :]
+x[0] = 1; i // (i - i)
 """
 
 

@@ -45,6 +45,11 @@ def test_what_is_left_to_the_library_comes_out_the_same(oracle, snippet):
     assert outcome in ("same", "raises")
 
 
+def test_odd_code_is_traced_faithfully_or_refused(oracle):
+    outcomes = [oracle.outcome(snippet, exact=False) for snippet in cases.lines(cases.ODD)]
+    assert outcomes.count("same") >= 20
+
+
 def twice(f, *args):
     """The second call goes through the native entry."""
     fast = kernel(f, strict=True)

@@ -304,7 +304,7 @@ def test_logging_and_tracebacks_name_the_users_lines(caplog):
     def f(x):
         log.warning("%s", (x * x + 1).max())
         y = np.sort(x) * 2 + 1
-        return np.linalg.inv(y * y + 1)
+        return np.linalg.eig(y * y + 1)
 
     fast, start = kernel(f), f.__code__.co_firstlineno
     for _ in range(3):

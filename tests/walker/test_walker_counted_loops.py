@@ -119,3 +119,15 @@ def test_branches_on_the_first_and_last_turn_leave_the_loop():
     walked = agrees(smooth, calls[0], exact=True)
     assert (walked.count(For), walked.count(If)) == (1, 0)
     agrees(smooth, *calls, exact=True)
+
+
+def test_a_short_nest_over_the_corners_of_cells_is_unrolled():
+    def corners(a):
+        total = np.zeros_like(a)[1:, 1:]
+        for i in range(2):
+            for j in range(2):
+                total += a[i : -1 + i or None, j : -1 + j or None]
+        return total
+
+    walked = agrees(corners, (np.random.default_rng(0).normal(size=(20, 30)),), exact=True)
+    assert (walked.count(For), walked.count(If)) == (0, 0)

@@ -23,7 +23,6 @@ from tracer.arrays.creation import asarray
 from tracer.arrays.elements import FLOAT, cast_element, convert, element
 from tracer.arrays.grids import linspace
 from tracer.arrays.layout import moving_ranks, order_of_ranks
-from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import (
     REDUCTIONS,
     all_,
@@ -40,7 +39,7 @@ from tracer.arrays.views import flip, window
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import INDEX, Expr, all_of, cast, choose, const, negation, where
+from tracer.ir.expr import INDEX, TRUE, Expr, all_of, cast, choose, const, negation, where
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS, op_for
 from tracer.ir.program import Quiet
@@ -51,7 +50,8 @@ from tracer.values import expr_of, is_number, is_python_number, scalar
 _DEPTHS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 32)
 _FULL_DEPTH = MAX_EXTENT.bit_length()
 _ALL_ERRORS = frozenset(("divide", "over", "under", "invalid"))
-_ENTRIES_PER_SEARCH = 32  # comparing so many neighbours costs about as much as one search
+# Comparing so many neighbours costs about as much as one search, and as one call of NumPy's.
+_ENTRIES_PER_SEARCH, _ENTRIES_PER_CALL = 256, 16384
 
 
 def _vector(value: Any, kinds: str = "biuf") -> Array:
@@ -148,16 +148,19 @@ def _sorts_before(a: Expr, b: Expr) -> Expr:
 
 
 def _check_sorted(table: Array, keys: Array) -> None:
-    """What NumPy finds in an unsorted table depends on its own way of searching.
-
-    The test is skipped where it would cost more than the searches do.
-    """
-    worthwhile = index.at_least(index.mul(keys.count, _ENTRIES_PER_SEARCH), table.count)
-    if current().ensure(worthwhile):
-        ordered = elementwise(
-            "sorted", lambda a, b: negation(_sorts_before(b, a)), table[:-1], table[1:]
-        )
-        check_all(ordered, raising(ValueError, "a table that is searched must be sorted"))
+    """What NumPy finds in an unsorted table depends on its own way of searching."""
+    builder = current()
+    if table.func in builder.effects.inputs and not builder.in_loop:
+        affordable = index.add(index.mul(keys.count, _ENTRIES_PER_SEARCH), _ENTRIES_PER_CALL)
+        if builder.decide(index.at_least(affordable, table.count)) is False:
+            raise Unsupported("a few searches in a long table, which would have to be checked")
+    is_whole = table.whole is TRUE and table.extents == table.func.extents
+    with builder.invariant(table.func if is_whole else None):
+        pairs = [index.maximum(index.sub(table.count, 1), 0)]
+        falls = _sorts_before(table.at([index.add(AXES[0], 1)]), table.at(AXES[:1]))
+        unsorted = builder.let(fold("unsorted", OPS["logical_or"], pairs, falls, [0]).at(()))
+    message = "@kernel cannot search a table that is not sorted, after a write to an argument"
+    builder.check(negation(unsorted), raising(ValueError, message), protects=False)
 
 
 def _insertion_point(table: Array, key: Expr, right: bool) -> Expr:

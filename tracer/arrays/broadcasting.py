@@ -9,8 +9,9 @@ from tracer.arrays.array import Array
 from tracer.builder import current
 from tracer.endings import calling
 from tracer.ir import index
-from tracer.ir.expr import Const, Expr, any_of, where
+from tracer.ir.expr import INDEX, Const, Expr, any_of, where
 from tracer.ir.index import AXES, ONE, ZERO
+from tracer.ir.rewrite import substitute
 from tracer.trace import Unsupported
 
 _MISMATCH = "operands could not be broadcast together"
@@ -32,11 +33,13 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
     for one, other in ((a, b), (b, a)):
         if builder.resolve(one) is ONE:
             return other
-    if builder.equate(a, b):
+    if builder.equate(a, b) or _equate_sources(a, b):
         return b if isinstance(builder.resolve(b), Const) else a
     for one, other in ((a, b), (b, a)):
         if builder.equate(one, 1) and builder.at_most_one(one):
             return other
+    if builder.stretches:
+        builder.elastic.update(filter(_may_be_one, (a, b)))
     if a in builder.elastic and b in builder.elastic:
         longer = where(index.equal(a, 1), b, a)
         builder.elastic.add(longer)
@@ -49,6 +52,22 @@ def _join(a: Expr, b: Expr, error: type[Exception]) -> Expr:
     return b if builder.is_fixed(b) else a
 
 
+def _equate_sources(a: Expr, b: Expr) -> bool:
+    """The same slice of two arrays has one length if they have, as in `data[i:j] * other[i:j]`."""
+    builder = current()
+    a, b = builder.resolve(a), builder.resolve(b)
+    if len(a.free - b.free) != 1 or len(b.free - a.free) != 1:
+        return False
+    (one,), (other,) = a.free - b.free, b.free - a.free
+    alike = one.dtype == other.dtype == INDEX and substitute(b, {other: one}) is a
+    return alike and builder.is_fixed(one) and builder.equate(one, other)
+
+
+def _may_be_one(extent: Expr) -> bool:
+    builder = current()
+    return not builder.is_fixed(extent) and not builder.prove(index.at_least(extent, 2))
+
+
 def _stretches(extent: Expr, wanted: Expr, error: type[Exception], both_ways: bool = True) -> bool:
     """Whether an axis can be made to serve all of `wanted`, by repeating its one element."""
     builder = current()
@@ -58,7 +77,9 @@ def _stretches(extent: Expr, wanted: Expr, error: type[Exception], both_ways: bo
         if both_ways and builder.is_fixed(wanted):
             builder.decide(index.equal(wanted, 1))
         valid = any_of(index.equal(extent, 1), index.equal(extent, wanted))
-        builder.check(valid, calling(_mismatch, error, extent, wanted, both_ways))
+        doubtful = both_ways and wanted not in builder.elastic and _may_be_one(wanted)
+        check = builder.check_length if doubtful else builder.check
+        check(valid, calling(_mismatch, error, extent, wanted, both_ways))
         return True
     if builder.equate(extent, 1):
         return builder.at_most_one(extent)
@@ -75,7 +96,9 @@ def _check_equal(a: Expr, b: Expr, error: type[Exception], both_ways: bool) -> N
         builder.raises(_MISMATCH)
     for extent in filter(builder.is_fixed, (a, b) if both_ways else (a,)):
         builder.decide(index.equal(extent, 1))  # a call in which it is 1 needs other code
-    builder.check(index.equal(a, b), calling(_mismatch, error, a, b, both_ways))
+    doubtful = any(map(_may_be_one, (a, b) if both_ways else (a,)))
+    check = builder.check_length if doubtful else builder.check
+    check(index.equal(a, b), calling(_mismatch, error, a, b, both_ways))
 
 
 def _mismatch(error: type[Exception], a: int, b: int, both_ways: bool) -> NoReturn:
@@ -93,9 +116,11 @@ def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueErr
     if array.ndim > len(extents):
         builder.raises(_MISMATCH)
     for have, wanted in zip(reversed(array.extents), reversed(extents), strict=False):
-        if not (
-            have is ONE or builder.equate(have, wanted) or _stretches(have, wanted, error, False)
-        ):
+        if have is ONE or builder.equate(have, wanted) or _equate_sources(have, wanted):
+            continue
+        if builder.stretches and _may_be_one(have):
+            builder.elastic.add(have)
+        if not _stretches(have, wanted, error, False):
             _check_equal(have, wanted, error, both_ways=False)
 
 

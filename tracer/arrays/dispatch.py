@@ -42,6 +42,7 @@ FAMILIES = (
     "moments",
     "picking",
     "signals",
+    "solvers",
 )
 
 

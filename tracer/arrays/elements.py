@@ -50,6 +50,14 @@ def complex_parts(e: Expr) -> tuple[Expr, Expr]:
     return apply(ops.REAL, (e,), dtype), apply(ops.IMAG, (e,), dtype)
 
 
+def complex_product(a: Expr, b: Expr) -> Expr:
+    """Scalars round each product, where NumPy's array loop may fuse them."""
+    (p, q), (r, s) = complex_parts(a), complex_parts(b)
+    real = element("subtract", element("multiply", p, r), element("multiply", q, s))
+    imag = element("add", element("multiply", p, s), element("multiply", q, r))
+    return apply(ops.COMPLEX, (real, imag), a.dtype)
+
+
 def cast_element(e: Expr, dtype: DType) -> Expr:
     """An unsafe cast, as `astype` does it."""
     if e.dtype.kind == "c" and dtype.kind not in "cb":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tracer.arrays.reductions import check_all
 from tracer.arrays.selection import expanded, is_lazy, mask_of, select, under_mask
 from tracer.arrays.subscripts import to_position, to_span, wrapped
 from tracer.builder import current
-from tracer.endings import raising
+from tracer.endings import calling
 from tracer.ir import index
 from tracer.ir.expr import INDEX, DType, Expr, any_of, cast
 from tracer.ir.index import AXES, ONE
@@ -177,8 +177,9 @@ def check_bounds(view: Array, points: Points) -> None:
     builder, unused = current(), index.at_least(0, points.count)
     for array, axis in points.checks:
         extent = view.extents[axis]
-        message = "an index is out of bounds for an axis of size {}"
-        failure = raising(IndexError, message, extent)
+        # Handing over an array that was computed here would force it into memory.
+        given = array if array.func in builder.effects.inputs else None
+        failure = calling(_out_of_bounds, given, extent)
         if not builder.ensure(index.at_least(extent, 1)):
             builder.check(any_of(index.at_least(extent, 1), unused), failure)
         valid = index.within(
@@ -187,6 +188,12 @@ def check_bounds(view: Array, points: Points) -> None:
         if builder.resolve(array.count) is not builder.resolve(points.count):
             valid = any_of(valid, builder.simplify(unused))
         check_all(define("in_bounds", array.extents, valid, memory_order(array)), failure)
+
+
+def _out_of_bounds(indices: Any, size: int) -> NoReturn:
+    wrong = () if indices is None else indices[(indices < -size) | (indices >= size)]
+    name = f"index {wrong[0]}" if len(wrong) else "an index"
+    raise IndexError(f"{name} is out of bounds for an axis with size {size}")
 
 
 def nonzero(array: Array) -> list[Array]:

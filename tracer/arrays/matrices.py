@@ -31,7 +31,7 @@ from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, choose, const, where
 from tracer.ir.index import AXES
 from tracer.trace import Unsupported
-from tracer.values import index_of, is_number, python_int, static_int
+from tracer.values import index_of, is_number, python_int, static_int, type_of
 
 
 def _offset(k: Any) -> Expr:
@@ -63,6 +63,8 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
 
 
 def _in_triangle(k: Any, ndim: int, upper: bool) -> Expr:
+    if issubclass(type_of(k), np.integer) and np.dtype(type_of(k)) != INDEX:
+        raise Unsupported("a diagonal given as a NumPy integer in which NumPy's sums may wrap")
     return index.at_least(index.mul(_above(k, ndim), 1 if upper else -1), 0)
 
 

@@ -15,6 +15,7 @@ from tracer.arrays.array import Array
 from tracer.arrays.creation import array as new_array
 from tracer.arrays.differences import cumprod, cumsum
 from tracer.arrays.elements import FLOAT, convert, element, real_dtype
+from tracer.arrays.layout import order_like
 from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.reductions import REDUCTIONS, any_, check_all, deliver, prod, sum_
 from tracer.arrays.registry import implements
@@ -192,7 +193,7 @@ def nan_to_num(
         return where(element("isnan", e), for_nan, bounded)
 
     if static_bool(copy):
-        return elementwise("nan_to_num", finite, array)
+        return elementwise("nan_to_num", finite, array, order=order_like(array))
     return unwrapped(elementwise_into(new_array(x, copy=copy), finite, array))
 
 

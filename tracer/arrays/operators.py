@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ import numpy as np
 from tracer.arrays.arguments import stand_in
 from tracer.arrays.array import Array
 from tracer.arrays.dispatch import call
-from tracer.arrays.elements import complex_parts, convert, element
+from tracer.arrays.elements import FLOAT, complex_product, convert, element
 from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.ufuncs import apply_ufunc, loop_dtypes
 from tracer.builder import current
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, DType, Expr, apply, cast, choose
+from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose
 from tracer.trace import Unsupported
 from tracer.values import (
     BINARY_OPERATORS,
@@ -50,6 +50,11 @@ _INDEX_ARITHMETIC: dict[np.ufunc, Callable[[Expr, Expr], Expr]] = {
     np.add: index.add,
     np.subtract: index.sub,
 }
+_OVERFLOWS: dict[np.ufunc, ops.Op] = {
+    np.add: ops.ADD_OVERFLOWS,
+    np.subtract: ops.SUBTRACT_OVERFLOWS,
+    np.multiply: ops.MULTIPLY_OVERFLOWS,
+}
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_SPECIALISED_EXPONENT = 16
 
@@ -70,9 +75,16 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
         return _array_power(left, operands[1], out)
     if ufunc.signature is None:
         return apply_ufunc(ufunc, *operands, out=out)
-    if out is not None:
-        raise Unsupported("a matrix product in place")
-    return call(ufunc, operands, {})
+    product = call(ufunc, operands, {})
+    if out is None:
+        return product
+    if not (isinstance(operands[1], Array) and operands[1].ndim == 2):
+        raise Unsupported("a product in place with other than one matrix")
+    if not current().equate(*operands[1].extents):
+        raise Unsupported("a product in place with a matrix that is not square")
+    if not np.can_cast(product.dtype, out.dtype, "same_kind"):
+        current().raises("cannot cast the result of matmul to the dtype of its output")
+    return elementwise_into(out, lambda e: e, product)
 
 
 def _on_numbers(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
@@ -105,16 +117,32 @@ def _on_numbers(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[A
         dtype = loop_dtypes(ufunc, operands)[-1]
         if dtype.kind == "c":
             factors = operands if ufunc is np.multiply else operands[:1] * 2
-            return elementwise("multiply", _complex_product, *(convert(x, dtype) for x in factors))
+            return elementwise("multiply", complex_product, *(convert(x, dtype) for x in factors))
+    if ufunc is np.power and (dtype := loop_dtypes(ufunc, operands)[-1]).kind == "f":
+        return elementwise("power", _scalar_power, *(convert(x, dtype) for x in operands))
+    # In a loop the test would keep sums and addresses from being recognised.
+    if ufunc in _OVERFLOWS and not builder.in_loop and not builder.quiet:
+        dtype = loop_dtypes(ufunc, operands)[-1]
+        by_ufunc = type_of(operands[0]) is np.bool_  # it has no arithmetic of its own
+        if dtype.kind in "iu" and dtype.type in map(type_of, operands) and not by_ufunc:
+            compute = partial(_warning_of_overflow, ufunc)
+            return elementwise(ufunc.__name__, compute, *(convert(x, dtype) for x in operands))
     return apply_ufunc(ufunc, *operands)
 
 
-def _complex_product(a: Expr, b: Expr) -> Expr:
-    """NumPy's scalars round each product, where its array loop may fuse them."""
-    (p, q), (r, s) = complex_parts(a), complex_parts(b)
-    real = element("subtract", element("multiply", p, r), element("multiply", q, s))
-    imag = element("add", element("multiply", p, s), element("multiply", q, r))
-    return apply(ops.COMPLEX, (real, imag), a.dtype)
+def _scalar_power(base: Expr, exponent: Expr) -> Expr:
+    """Unlike the ufunc, a scalar never takes a square root for the exponent 0.5."""
+    if isinstance(exponent, Const) and exponent.value == 2:
+        return element("square", base)
+    return element("power", base, exponent)
+
+
+def _warning_of_overflow(ufunc: np.ufunc, a: Expr, b: Expr) -> Expr:
+    """Integer scalars warn when they wrap. A float that overflows raises the same flag."""
+    wrapped, wraps = element(ufunc.__name__, a, b), apply(_OVERFLOWS[ufunc], (a, b), BOOL)
+    infinite = element("multiply", element("multiply", cast(wraps, FLOAT), 1e308), 10)
+    zero = cast(element("equal", infinite, 0), a.dtype)
+    return choose(wraps, element("bitwise_or", wrapped, zero), wrapped)
 
 
 def _is_small_index(number: Any) -> bool:

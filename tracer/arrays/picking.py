@@ -19,15 +19,17 @@ from tracer.arrays.elements import ask_numpy, convert
 from tracer.arrays.indexing import get_item, set_item
 from tracer.arrays.layout import is_contiguous
 from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
-from tracer.arrays.reductions import check_all
+from tracer.arrays.reductions import check_all, fold
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened, reshaped
+from tracer.arrays.subscripts import wrapped
 from tracer.arrays.views import expand_dims, plane
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import BOOL, INDEX, Expr, all_of, cast
+from tracer.ir.expr import BOOL, INDEX, Expr, all_of, cast, where
 from tracer.ir.index import AXES
+from tracer.ir.ops import OPS
 from tracer.trace import Unsupported
 from tracer.values import is_number
 
@@ -157,4 +159,14 @@ def put(a: Any, ind: Any, v: Any, /) -> None:
     values = flattened(asarray(v, a.dtype))
     if not (builder.equate(values.count, positions.count) or builder.equate(values.count, 1)):
         raise Unsupported("put with values that repeat")
-    set_item(reshaped(a, [a.count]), positions, values)
+    a.check_writeable()
+    builder.check(index.at_least(a.count, 1), "put into an empty array")
+    # NumPy writes until it meets a position that is out of bounds.
+    position, count = cast(positions.at(AXES[:1]), INDEX), positions.count
+    valid = index.within(position, index.sub(0, a.count), a.count)
+    stop = where(valid, count, AXES[0])
+    done = builder.let(fold("put", OPS["minimum"], [count], stop, [0], initial=count).at(()))
+    target = index.clamp(wrapped(position, a.count), 0, index.sub(a.count, 1))
+    reshaped(a, [a.count]).write([index.clamp(done, 0, count)], [target], values.spread(1))
+    failure = raising(IndexError, "an index is out of bounds for axis 0 with size {}", a.count)
+    builder.check(index.at_least(done, count), failure)

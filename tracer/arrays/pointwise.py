@@ -100,12 +100,12 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return apply_ufunc(ufunc, value, bound, out=out)
     dtype = result_type(value, low, high)
-    if dtype.kind == "c":
-        raise Unsupported("clip of complex numbers")
     bounds = [convert(bound, dtype) if is_python_number(bound) else bound for bound in (low, high)]
 
     def compute(*elements: Expr) -> Expr:
         x, least, most = (cast(e, dtype) for e in elements)
+        if dtype.kind == "c":
+            return _complex_extreme("less", _complex_extreme("greater", x, least), most)
         return element("minimum", element("maximum", x, least), most)
 
     if out is None:
@@ -113,6 +113,13 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
     if not (isinstance(out, Array) and np.can_cast(dtype, out.dtype, "same_kind")):
         raise Unsupported("this out= of clip")
     return elementwise_into(out, compute, value, *bounds)
+
+
+def _complex_extreme(beats: str, x: Expr, bound: Expr) -> Expr:
+    """`x` if it is a NaN or beats the bound, by real parts first."""
+    (a, b), (c, d) = complex_parts(x), complex_parts(bound)
+    ties = expr.all_of(element("equal", a, c), element(beats, b, d))
+    return expr.where(expr.any_of(element("isnan", x), element(beats, a, c), ties), x, bound)
 
 
 def _rounded(e: Expr, decimals: int) -> Expr:

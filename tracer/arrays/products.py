@@ -18,8 +18,9 @@ from tracer.arrays.arguments import (
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import broadcast
 from tracer.arrays.contractions import Label, Term, contract
-from tracer.arrays.elements import ask_numpy
+from tracer.arrays.elements import ask_numpy, element
 from tracer.arrays.layout import is_contiguous, moving_ranks, order_of_ranks
+from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened
@@ -27,7 +28,8 @@ from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.ufuncs import outer as ufunc_outer
 from tracer.arrays.views import moveaxis
 from tracer.builder import current
-from tracer.ir.expr import Expr
+from tracer.ir import index
+from tracer.ir.expr import Expr, cast, const, where
 from tracer.trace import Unsupported
 from tracer.values import static_int
 
@@ -97,12 +99,29 @@ def _paired(name: str, a: Array, b: Array, ours: Sequence[int], theirs: Sequence
     )
 
 
+def _scaled(factor: Array, array: Array) -> Any:
+    """`dot` with a number. BLAS adds the products to zeros, and skips them if the number is 0."""
+    dtype = result_type(factor, array)
+    if not array.ndim or array.ndim > 2 or dtype.char not in "fdFD":
+        return apply_ufunc(np.multiply, factor, array)
+    as_expected = not ask_numpy(np.dot, 0.0, np.full(2, np.nan)).any()
+    if dtype.kind == "c" or not (as_expected and current().ensure(index.at_least(array.count, 2))):
+        raise Unsupported("dot of a number and this array")
+
+    def compute(*elements: Expr) -> Expr:
+        a, x = (cast(e, dtype) for e in elements)
+        used = where(element("equal", a, 0), const(0, dtype), x)
+        return element("add", element("multiply", a, used), 0)
+
+    return elementwise("dot", compute, factor, array, order=range(array.ndim))
+
+
 def _dot_along(name: str, a: Any, b: Any, axis: int, out: Any = None) -> Any:
     left, right = as_array(a), as_array(b)
     if not (left.ndim and right.ndim):
-        if left.ndim or right.ndim or out is not None:  # BLAS makes 0 * NaN zero here
-            raise Unsupported(f"{name} of a number and an array")
-        return apply_ufunc(np.multiply, left, right)
+        if out is not None:
+            raise Unsupported(f"{name} of a number, with out=")
+        return _scaled(left, right) if right.ndim else _scaled(right, left)
     result = _paired(name, left, right, [left.ndim - 1], [max(right.ndim + axis, 0)])
     if isinstance(out, Array) and not (out.ndim and is_contiguous(out)):
         raise Unsupported("this out= of dot")

@@ -150,6 +150,10 @@ def _combine(
     where: Expr,
     order: Sequence[int],
 ) -> Array:
+    moving = [dim for dim in order if array.extents[dim] is not ONE]
+    rounds = dtype == np.float16 and op.name in ("add", "multiply")
+    if rounds and moving and moving[-1] not in axes and set(moving) & set(axes):
+        raise Unsupported("a float16 reduction along an outer axis, which NumPy rounds each step")
     working = SINGLE if dtype == np.float16 else dtype  # as NumPy's inner loops do
     value = cast(cast_element(array.at(AXES[: array.ndim]), dtype), working)
     start = None if initial is MISSING else cast(convert(initial, dtype), working)

@@ -11,6 +11,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # ufuncs need no row, unless they
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # each takes the ufunc first
 METHODS: dict[str, Callable[..., Any]] = {}  # each takes the array or NumPy scalar first
 PROPERTIES: dict[str, Callable[..., Any]] = {}
+OWN_UFUNCS: set[Any] = set()  # those that we made, whose loops are as safe to call as NumPy's
 
 
 def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[_F], _F]:

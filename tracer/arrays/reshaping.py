@@ -18,6 +18,7 @@ from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of
 from tracer.ir.index import AXES, ONE, ZERO
+from tracer.stand_ins import UNDECIDED
 from tracer.trace import Unsupported
 from tracer.values import index_of, is_number, static_bool
 
@@ -60,10 +61,14 @@ def _equal(a: Expr, b: Expr) -> bool:
     return is_single(a) if b is ONE else _decided(index.equal(a, b))
 
 
+class _Undecided(Unsupported):
+    pass
+
+
 def _decided(condition: Expr) -> bool:
     outcome = current().decide(condition)
     if outcome is None:
-        raise Unsupported("whether a reshape copies is known only at run time")
+        raise _Undecided(UNDECIDED)
     return outcome
 
 
@@ -101,6 +106,19 @@ def _copy(array: Array) -> Array:
 
 def reshaped(array: Array, extents: Sequence[Expr], copy: bool | None = None) -> Array:
     """The elements in C order under extents of the same size."""
+    try:
+        return _view_or_copy(array, extents, copy)
+    except _Undecided:
+        effects = current().effects
+        # With more dimensions, a view could also differ from a copy in its memory order.
+        if copy is not None or len(extents) > 1 or array.func in effects.stand_ins:
+            raise
+        dense = _copy(array)
+        effects.stand_ins[dense.func] = array.func
+        return _regrouped(dense, extents, _groups(dense.extents, extents, _identical))
+
+
+def _view_or_copy(array: Array, extents: Sequence[Expr], copy: bool | None) -> Array:
     builder = current()
     array = _copy(array) if copy else array
     source = array if array.reshaped is None else array.reshaped
@@ -127,7 +145,7 @@ def _wanted_extents(array: Array, shape: Any) -> list[Expr]:
         builder.raises("can only specify one unknown dimension")
     for k, n in enumerate(given):
         if k not in unknown:
-            builder.check(index.at_least(index_of(n), 0), "a length in a reshape may be negative")
+            builder.expect(index.at_least(index_of(n), 0), "a reshape to a computed length of -1")
     extents = [ONE if k in unknown else to_extent(n) for k, n in enumerate(given)]
     left, divisors = list(map(builder.resolve, array.extents)), []
     for extent in extents:

@@ -165,15 +165,13 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _position_of(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     """The least position at which the extreme occurs; if there is a NaN, that is the extreme."""
     array = as_array(a)
-    if array.dtype.kind == "c":
-        raise Unsupported("the position of a complex extreme")
     axes = range(array.ndim) if axis is None else [to_axis(axis, array.ndim)]
     extreme = reduce_array(ufunc, array, axes, array.dtype)
     value = array.at(AXES[: array.ndim])
     found = element(
         "equal", value, extreme.at([AXES[d] for d in range(array.ndim) if d not in axes])
     )
-    if array.dtype.kind == "f":
+    if array.dtype.kind in "fc":
         found = any_of(found, element("isnan", value))
     strides = index.dense_strides([array.extents[dim] for dim in axes])
     position = index.address([AXES[dim] for dim in axes], strides)

@@ -16,13 +16,13 @@ from tracer.arrays.inputs import is_supported
 from tracer.arrays.layout import plain_order
 from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.reductions import check_all
-from tracer.arrays.registry import ufunc_method
+from tracer.arrays.registry import OWN_UFUNCS, ufunc_method
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose, const, where
 from tracer.ir.index import AXES, ONE
-from tracer.trace import Unsupported
+from tracer.trace import Holds, Unsupported
 from tracer.values import Scalar, expr_of, is_python_number, type_of
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
@@ -39,14 +39,25 @@ SCIPY_UFUNCS = """erf erfc erfcx erfi erfcinv erfinv expit logit log_expit gamma
 def check_origin(ufunc: np.ufunc) -> None:
     name = ufunc.__name__
     if ufunc.signature is None:
-        if getattr(np, name, None) is ufunc:
+        if getattr(np, name, None) is ufunc or ufunc in OWN_UFUNCS:
             return
         special = sys.modules.get("scipy.special")
-        if special and name in SCIPY_UFUNCS.split() and getattr(special, name, None) is ufunc:
-            errors = special.geterr()
-            if all(action == "ignore" for kind, action in errors.items() if kind != "memory"):
-                return
+        is_known = name in SCIPY_UFUNCS.split() and getattr(special, name, None) is ufunc
+        if special and is_known and _scipy_is_quiet(special.geterr):
+            return
     raise Unsupported(f"the ufunc {name}")
+
+
+def _scipy_is_quiet(geterr: Callable[[], dict[str, str]]) -> bool:
+    """Whether `scipy.special` ignores errors, as it does by default. Later calls must agree."""
+    state, guards = geterr(), current().guards
+    if not any(isinstance(g, Holds) and getattr(g.test, "func", None) is _reports for g in guards):
+        guards.append(Holds((), partial(_reports, geterr, state)))
+    return all(action == "ignore" for kind, action in state.items() if kind != "memory")
+
+
+def _reports(geterr: Callable[[], dict[str, str]], state: dict[str, str]) -> bool:
+    return geterr() == state
 
 
 @cache
@@ -199,7 +210,7 @@ def _power(operands: list[Any], dtype: DType, mask: Any) -> Callable[..., Expr]:
         if dtype.kind == "i":
             return element("power", x, element("maximum", y, 0))
         power = element("power", x, y)
-        if uniform and dtype.kind == "f" and isinstance(base, Array) and _half_power_is_sqrt(dtype):
+        if uniform and dtype.kind == "f" and _half_power_is_sqrt(dtype):
             return choose(element("equal", y, 0.5), element("sqrt", x), power)
         return power
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import enum
 import functools
 import types
@@ -12,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
+from tracer.dialect import CONSTANT_TYPES
+from tracer.ir.expr import all_of
 from tracer.ir.records import record
-from tracer.python import branches, calls, containers, integers, library, recipes, unions
+from tracer.python import branches, calls, containers, integers, iteration, library, recipes, unions
 from tracer.python.objects import (
+    FIELD,
     MISSING,
     Builtin,
     Dict,
@@ -37,9 +39,8 @@ from tracer.python.walker import Walker
 from tracer.trace import Attribute, Is, Item, Lacks, SameObject, Unsupported
 from tracer.values import Traced, is_number, scalar
 
-_FIELD = type(collections.namedtuple("_", "x").x)  # type: ignore[attr-defined]
 # Descriptors whose lookup runs no Python code.
-_INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, _FIELD)
+_INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, FIELD)
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
 
 
@@ -70,11 +71,21 @@ def _own_attributes(value: Any) -> Any:
 
 def get(w: Walker, value: Any, name: str) -> Any:
     if type(value) is Union:
+        kinds = [real_type(v) for _, v in value.options if isinstance(v, Traced)]
+        if len(kinds) == len(value.options) and all(callable(getattr(k, name, 0)) for k in kinds):
+            return method(functools.partial(_call_on_each, name), value)
         return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
     found = find(w, value, name)
     if found is MISSING:
         w.fail(AttributeError, f"{real_type(value).__name__!r} object has no attribute {name!r}")
     return found
+
+
+def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: Any) -> Any:
+    """A bound method could not cross the join of the Union's options, but its result can."""
+    return branches.for_each_type(
+        w, lambda: calls.call(w, get(w, unions.single(w, value), name), args, kwargs)
+    )
 
 
 def find(w: Walker, value: Any, name: str) -> Any:
@@ -114,7 +125,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return _of_outside(w, Outside(value.value, value.source, False), name)
     elif isinstance(value, enum.Enum) and name in ("name", "value"):
         return w.outside.attribute(Outside(value, w.outside.pin(value), False), f"_{name}_")
-    elif isinstance(value, _IMMUTABLE) and hasattr(value, name):
+    elif (isinstance(value, _IMMUTABLE) or kind in CONSTANT_TYPES) and hasattr(value, name):
         return _of_immutable(value, name)
     is_builtin = value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict)
     if is_builtin and not hasattr(kind, name):
@@ -130,7 +141,9 @@ def _of_numeric(w: Walker, value: Any, name: str) -> Any:
         return _of_immutable(value, name)
     if kind in (int, float, complex) and name in _NUMBER_METHODS:
         return method(_NUMBER_METHODS[name], value)
-    return library.adopt(arrays.attribute(value, name))
+    if name == "flat" and isinstance(value, arrays.Array) and not w.dialect:
+        return iteration.flat(w, value)
+    return library.adopt(w.arrays.attribute(value, name))
 
 
 def _of_immutable(value: Any, name: str) -> Any:
@@ -196,6 +209,9 @@ def _bound(w: Walker, receiver: Any, name: str, after: type | None = None) -> An
     if found is object.__init__:
         return Builtin(lambda w: None)
     if after:
+        order = kind.__mro__[kind.__mro__.index(after) + 1 :]
+        if order and name not in vars(order[0]):
+            w.outside.holds(w.outside.pin(kind), lambda k: class_attribute(k, name, after) is found)
         kind = next(base for base in kind.__mro__ if vars(base).get(name) is found)
     if type(found) is property and found.fget:
         w.outside.guard(Is, Attribute(w.outside.pin(kind), name), found)
@@ -226,7 +242,7 @@ def _of_outside(w: Walker, base: Outside, name: str) -> Any:
     elif (
         found is MISSING or _is_inert(found) or (kind is types.FunctionType and name == "__name__")
     ):
-        is_data = is_own or type(found) in (types.MemberDescriptorType, _FIELD)
+        is_data = is_own or type(found) in (types.MemberDescriptorType, FIELD)
         if type(found) is not types.MemberDescriptorType or hasattr(real, name):
             varying = (base.varying or not isinstance(real, tuple)) if is_data else False
             return _with_receiver(w, w.outside.attribute(base, name, varying), base)
@@ -260,7 +276,7 @@ def call_special(w: Walker, value: Any, name: str, *args: Any) -> Any:
 def assign(w: Walker, target: Any, name: str, value: Any) -> None:
     if isinstance(target, Traced):
         branches.for_each_type(
-            w, lambda: arrays.set_attribute(target, name, library.plain(w, value))
+            w, lambda: w.arrays.set_attribute(target, name, library.plain(w, value))
         )
         return
     if not isinstance(target, Instance):
@@ -307,6 +323,13 @@ def _conjugate(w: Walker, number: Any) -> Any:
     )
 
 
+def _is_integer(w: Walker, number: Any) -> Any:
+    if real_type(number) is int:
+        return True
+    whole = integers.holds("equal", integers.compute("floor", number.expr), number.expr)
+    return scalar(all_of(whole, integers.holds("isfinite", number.expr)), bool)
+
+
 def _bit_length(w: Walker, number: Any) -> Any:
     return library.constant(w, number).bit_length()
 
@@ -315,4 +338,5 @@ _NAMED_TUPLE_METHODS: dict[str, Callable[..., Any]] = {"_asdict": _as_dict, "_re
 _NUMBER_METHODS: dict[str, Callable[..., Any]] = {
     "conjugate": _conjugate,
     "bit_length": _bit_length,
+    "is_integer": _is_integer,
 }

@@ -14,6 +14,7 @@ from tracer.ir.expr import (
     INDEX,
     TRUE,
     Apply,
+    Choose,
     Const,
     Expr,
     all_of,
@@ -37,6 +38,7 @@ from tracer.values import expr_of, scalar
 Action: TypeAlias = Callable[[], Any]
 Liveness: TypeAlias = Callable[[Variable], bool]
 
+_MAX_CHOICE_HEIGHT = 100  # lowering takes quadratic time over one chain of Chooses
 _DEAD = Conflict("a variable that was thought to be dead")
 
 
@@ -185,6 +187,11 @@ def _join(
             for part, cell in cells.items():
                 w.builder.store(cell, flat.get(part) or carriers.zero(part))
     emit()
+    for part, e in exprs.items():
+        if isinstance(e, Choose) and e.height > _MAX_CHOICE_HEIGHT:
+            exprs[part] = named = w.builder.let(e, part.name, always=True)
+            if part.dtype.kind in "iu":
+                w.ranges.note(named, *e.args[1:])
     for part, cell in cells.items():
         exprs[part] = loaded = w.builder.load(cell)
         if part.dtype.kind in "iu":
@@ -295,7 +302,7 @@ def branch(
 
 def _is_likely_to_vary(w: Walker, site: ast.AST, condition: Expr) -> bool:
     free = w.builder.resolve(condition).free
-    if len({call.tree for call in w.calls}) < len(w.calls):
+    if w.is_recursing:
         return False  # recursion ends only if its conditions are settled
     if any(sym.dtype.kind in "fc" for sym in free):
         return True

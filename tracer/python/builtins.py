@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import types
 from collections.abc import Callable
 from functools import cache, partial
@@ -26,6 +27,7 @@ from tracer.python import (
     branches,
     calls,
     containers,
+    equivalents,
     expressions,
     integers,
     iteration,
@@ -35,8 +37,18 @@ from tracer.python import (
     operators,
     recipes,
     unions,
+    vectorize,
 )
-from tracer.python.objects import MISSING, List, Partial, Union, describe, is_constant, real_type
+from tracer.python.objects import (
+    MISSING,
+    List,
+    Members,
+    Partial,
+    Union,
+    describe,
+    is_constant,
+    real_type,
+)
 from tracer.python.variables import Variable
 from tracer.python.walker import Walker
 from tracer.trace import Unsupported
@@ -87,8 +99,8 @@ def _complex(w: Walker, real: Any = 0, imag: Any = MISSING) -> Any:
 def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
     if is_constant((number, ndigits)):
         return w.compute(round, number, ndigits)
-    if isinstance(number, Array):
-        raise Unsupported("round on an array")
+    if isinstance(number, Array) or real_type(number) is np.bool_:
+        raise Unsupported("round on an array or a NumPy bool")
     if ndigits is None:
         return on_number(w, number, lambda x: numbers.to_int(w, x, "rint"))
     if isinstance(number, Scalar) and not number.is_python:
@@ -111,6 +123,10 @@ def fold(w: Walker, iterable: Any, start: Any, combine: Callable[[Any, Any], Any
 
 
 def _sum(w: Walker, iterable: Any, /, start: Any = 0) -> Any:
+    if sys.version_info >= (3, 12):
+        from tracer.python.sums import compensated_sum  # it is built on this module
+
+        return compensated_sum(w, iterable, start)
     return fold(w, iterable, start, partial(operators.binary, w, operator.add))
 
 
@@ -218,13 +234,21 @@ def _typed(operation: Implementation) -> Implementation:
 
 
 def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
+    if type(attributes.class_attribute(real_type(value), "__class__")) is property:
+        raise Unsupported(f"a test of {describe(value)}, which claims another class")
     return _issubclass(w, real_type(value), kinds)
 
 
 def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
     kinds = library.constant(w, kinds)
     for one in kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)):
-        if type(one) not in (type, abc.ABCMeta, enum.EnumMeta, type(np.dtype)):
+        if type(one) not in (
+            type,
+            abc.ABCMeta,
+            enum.EnumMeta,
+            type(np.dtype),
+            type(w.builder.array_type or type),
+        ):
             raise Unsupported(f"a test against {describe(one)}")
     return bool(w.compute(issubclass, kind, kinds))
 
@@ -238,7 +262,7 @@ def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
 
 def _hasattr(w: Walker, value: Any, name: Any) -> bool:
     if isinstance(value, Traced):
-        return hasattr(value.type, library.constant(w, name))
+        return hasattr(real_type(value), library.constant(w, name))
     return attributes.find(w, value, library.constant(w, name)) is not MISSING
 
 
@@ -283,6 +307,10 @@ def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
     return result
 
 
+def _equivalent(kind: Any, function: Callable[..., Any]) -> Implementation:
+    return lambda w, /, *args, **named: iteration.like_library(w, kind, function, *args, **named)
+
+
 _PURE = frozenset(
     (
         *(chr, ord, bin, hex, oct, frozenset),
@@ -318,6 +346,7 @@ def _table() -> dict[Any, Implementation]:
         tuple: _typed(containers.collect),
         list: _list,
         dict: containers.new_dict,
+        set: lambda w, iterable=(), /: Members(containers.collect(w, iterable)),
         sorted: _sorted,
         slice: lambda w, *bounds: w.compute(slice, *bounds),
         range: iteration.new_range,
@@ -349,6 +378,8 @@ def _table() -> dict[Any, Implementation]:
         copy.deepcopy: _typed(_deepcopy),
         np.fromfunction: _fromfunction,
         np.fromiter: _fromiter,
+        np.vectorize: vectorize.new,
+        **{kind: _equivalent(kind, f) for kind, f in equivalents.EQUIVALENTS.items()},
     }
 
 

@@ -7,9 +7,10 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracer import arrays
+import numpy as np
+
 from tracer.python import (
     attributes,
     branches,
@@ -20,6 +21,7 @@ from tracer.python import (
     recipes,
     statements,
     unions,
+    vectorize,
 )
 from tracer.python.objects import (
     MISSING,
@@ -27,9 +29,11 @@ from tracer.python.objects import (
     Closure,
     Dict,
     Function,
+    Generator,
     Instance,
     Outside,
     Partial,
+    Stream,
     Union,
     describe,
     is_named_tuple,
@@ -38,9 +42,12 @@ from tracer.python.outside import is_foreign
 from tracer.python.source import Tree, tree_of
 from tracer.python.variables import Variable
 from tracer.python.walker import MAX_DEPTH, Activation, Scope, Walker
-from tracer.trace import Unsupported
+from tracer.trace import Attribute, Is, Unsupported
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+if TYPE_CHECKING:
+    from tracer.python.loops import Loop
+
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Signature(NamedTuple):
@@ -55,7 +62,7 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     w.step()
     match callee:
         case Function():
-            if arrays.implementation(callee.value):
+            if w.arrays.implementation(callee.value):
                 return library.call(w, callee.value, args, kwargs)
             if "__accel_function__" in vars(callee.value):
                 return call(w, attributes.get(w, callee, "__accel_function__"), args, kwargs)
@@ -70,6 +77,8 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
             )
         case Outside() if attributes.is_kernel(callee.value):
             return call(w, w.outside.attribute(callee, "__accel_function__"), args, kwargs)
+        case Outside() if type(callee.value) is np.vectorize:
+            return call(w, vectorize.from_outside(w, callee), args, kwargs)
         case Outside() | Instance():
             if found := attributes.special_method(w, callee, "__call__"):
                 return call(w, found, args, kwargs)
@@ -77,7 +86,7 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     args = [w.outside.look(arg) for arg in args]
     if own := (callee.function if isinstance(callee, Builtin) else builtins.implementation(callee)):
         return _call_builtin(w, own, args, kwargs)
-    if arrays.implementation(callee):
+    if w.arrays.implementation(callee):
         return library.call(w, callee, args, kwargs)
     if builtins.is_pure(callee):
         return on_constants(w, callee, args, kwargs)
@@ -111,7 +120,8 @@ def call_function(
     real = function.value
     if w.calls and is_foreign(real):
         raise Unsupported(f"{real.__name__} cannot be traced")
-    if real.__code__.co_flags & _SUSPENDS:
+    yields = bool(real.__code__.co_flags & inspect.CO_GENERATOR)
+    if real.__code__.co_flags & _AWAITS or (yields and not (w.calls and tree_of(real))):
         raise Unsupported(f"{real.__name__} is a generator or a coroutine")
 
     def default(name: str, from_end: int | None) -> Any:
@@ -122,7 +132,16 @@ def call_function(
         from tracer.python.sourceless import run_without_source  # rare, and slow to import
 
         return run_without_source(w, function, values)
-    return _inline(w, Activation(tree, function, True, w.builder.line), None, values)
+    return _enter(w, Activation(tree, function, True, w.builder.line), None, values)
+
+
+def call_own(w: Walker, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Walk a plain function of ours that stands for one of a library's."""
+    try:
+        return call(w, w.outside.read(function, w.outside.pin(function)), args, kwargs)
+    except Unsupported as error:
+        error.frames.clear()  # the user's line takes the blame
+        raise
 
 
 def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -135,20 +154,69 @@ def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict
         lambda name, _: closure.defaults.get(name, MISSING),
     )
     activation = Activation(tree, closure.scope.call.home, False, w.builder.line)
-    return _inline(w, activation, closure.scope, values)
+    return _enter(w, activation, closure.scope, values)
+
+
+def _enter(w: Walker, activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Any:
+    if not liveness.usage_of(activation.tree).suspends:
+        return _inline(w, activation, parent, values)
+
+    def as_expression() -> Generator:
+        scope = _new_scope(dataclasses.replace(activation, is_real=False), parent, values)
+        assert expression is not None
+        with w.inside(scope):
+            generator: Generator = expressions.evaluate(w, expression)
+        return generator
+
+    def feed(consumer: Loop) -> None:
+        home, callers = w.scope, list(w.calls)
+
+        def turn(item: Any) -> None:
+            inner, line, w.calls = w.calls, w.builder.line, list(callers)
+            try:
+                with w.inside(home):
+                    consumer.turn(item)
+            finally:
+                w.calls, w.builder.line = inner, line
+
+        resumed = dataclasses.replace(activation, is_real=False, called_from=w.builder.line)
+        resumed.consumer = dataclasses.replace(consumer, turn=turn)
+        _inline(w, resumed, parent, values)
+
+    expression = None if parent else _as_generator_expression(activation.tree)
+    return Stream(feed, as_expression if expression else None)
+
+
+def _as_generator_expression(tree: Tree) -> ast.GeneratorExp | None:
+    """For a function that is one loop around one `yield`. An expression evaluates what it loops
+    over sooner than a function does, so that must not read an array."""
+    body = tree.body[bool(ast.get_docstring(tree)) :] if isinstance(tree, ast.FunctionDef) else []
+    match body:
+        case [ast.For(target, source, [ast.Expr(ast.Yield(ast.expr() as item))], [])]:
+            is_range = isinstance(source, ast.Call) and ast.unparse(source.func) == "range"
+            parts = source.args if isinstance(source, ast.Call) and is_range else [source]
+            if all(isinstance(part, ast.Name | ast.Constant) for part in parts):
+                return ast.GeneratorExp(item, [ast.comprehension(target, source, [], 0)])
+    return None
+
+
+def _new_scope(activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Scope:
+    usage = liveness.usage_of(activation.tree)
+    scope = Scope(activation, parent, declared_global=usage.declared_global)
+    scope.variables = {name: Variable(name, owner=scope) for name in sorted(usage.local)}
+    for name, value in values.items():
+        scope.variables[name].value = value
+    return scope
 
 
 def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Any:
     if len(w.calls) >= MAX_DEPTH:
         raise Unsupported(f"limit: calls nest more than {MAX_DEPTH} deep")
-    tree, usage = activation.tree, liveness.usage_of(activation.tree)
+    tree = activation.tree
 
     def body(returns: branches.Junction | None) -> Any:
         activation.returns = returns
-        scope = Scope(activation, parent, declared_global=usage.declared_global)
-        scope.variables = {name: Variable(name, owner=scope) for name in sorted(usage.local)}
-        for name, value in values.items():
-            scope.variables[name].value = value
+        scope = _new_scope(activation, parent, values)
         w.calls.append(activation)
         try:
             with w.inside(scope):
@@ -235,7 +303,8 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
         raise Unsupported(f"{kind.__name__} cannot be traced")
     instance = Instance(kind, {})
     if type(init) is types.FunctionType and init.__code__.co_qualname.startswith("__create_fn__"):
-        _initialise_dataclass(w, instance, _bind_generated(w, init, args, kwargs))
+        w.outside.guard(Is, Attribute(w.outside.pin(kind), "__init__"), init)
+        _initialise_dataclass(w, instance, init, _bind_generated(w, init, args, kwargs))
     else:
         call(w, attributes.get(w, instance, "__init__"), args, kwargs)
     return instance
@@ -262,8 +331,9 @@ def _bind_generated(
     return bind(w, _signature_of_code(function.__code__), (None, *args), kwargs, default)
 
 
-def _initialise_dataclass(w: Walker, instance: Instance, given: dict[str, Any]) -> None:
-    fields = dataclasses.fields(instance.type)
+def _initialise_dataclass(w: Walker, instance: Instance, init: Any, given: dict[str, Any]) -> None:
+    owner = next(base for base in instance.type.__mro__ if vars(base).get("__init__") is init)
+    fields = dataclasses.fields(owner)
     if len(given) != 1 + sum(f.init for f in fields):
         raise Unsupported(f"{instance.type.__name__} has init-only fields")
     is_frozen = attributes.class_attribute(instance.type, "__dataclass_params__").frozen
@@ -280,5 +350,5 @@ def _initialise_dataclass(w: Walker, instance: Instance, given: dict[str, Any]) 
             instance.value = instance.value | {f.name: value}
         elif value is not MISSING:
             attributes.assign(w, instance, f.name, value)
-    if finish := attributes.special_method(w, instance, "__post_init__"):
-        call(w, finish, (), {})
+    if "__post_init__" in init.__code__.co_names:
+        attributes.call_special(w, instance, "__post_init__")

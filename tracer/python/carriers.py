@@ -15,6 +15,7 @@ import numpy as np
 
 from tracer.arrays import Array, ArrayVariable
 from tracer.arrays.array import empty
+from tracer.arrays.layout import memory_order
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, cast, const, where
 from tracer.ir.program import Allocate, Statement, Take
@@ -154,7 +155,7 @@ class Carrier:
         if type(value) is Wide or is_number(value):
             return real_type(value)
         if isinstance(value, Array):
-            return np.ndarray, value.dtype, value.ndim, value.writeable
+            return np.ndarray, value.dtype, value.writeable, *memory_order(value)
         if (record := _record(self.border, value)) is not None:
             return record[0]
         if not self.border.shows(value):

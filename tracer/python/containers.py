@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays import Array
+from tracer.arrays import Array, flats
 from tracer.ir import index
 from tracer.python import (
     attributes,
@@ -24,6 +24,7 @@ from tracer.python import (
     unions,
 )
 from tracer.python.objects import (
+    Conflict,
     Dict,
     Indexed,
     List,
@@ -60,9 +61,7 @@ def is_list(value: Any) -> bool:
 def is_sequence(value: Any) -> bool:
     if type(value) is Outside:
         kind = type(value.value)
-        return kind in (list, tuple) or (
-            is_named_tuple(kind) and kind.__getitem__ is tuple.__getitem__
-        )
+        return kind in (list, tuple) or is_named_tuple(kind)
     return isinstance(value, tuple | List)
 
 
@@ -71,7 +70,10 @@ def is_mapping(value: Any) -> bool:
 
 
 def contents(w: Walker, container: List | Dict) -> Any:
-    return unions.single(w, container.value)
+    held = unions.single(w, container.value)
+    if type(held) is Conflict:
+        raise Unroll(held.reason, held.loop)
+    return held
 
 
 def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
@@ -121,8 +123,10 @@ def length(w: Walker, value: Any) -> Any:
     if isinstance(value, List | Dict):
         held = contents(w, value)
         return held.count if isinstance(held, Pile) else len(held)
-    if isinstance(value, Array) and value.ndim:
+    if isinstance(value, Array) and value.ndim and hasattr(real_type(value), "__len__"):
         return value.shape[0]
+    if real_type(value) in (range, np.flatiter) and isinstance(value, Indexed):
+        return python_int(w.builder.simplify(index.maximum(value.length, 0)))
     if isinstance(value, Range):
         return python_int(w.builder.simplify(index.maximum(iteration.indexed(w, value).length, 0)))
     if isinstance(value, tuple) or is_constant(value):
@@ -159,7 +163,7 @@ def get_item(w: Walker, base: Any, key: Any) -> Any:
 
 def _get_item(w: Walker, base: Any, key: Any) -> Any:
     if isinstance(base, Traced | arrays.Flags | np.generic):
-        return arrays.get_item(base, _subscript(w, key))
+        return w.arrays.get_item(base, _subscript(w, key))
     if is_mapping(base):
         key = library.constant(w, key)
         if key not in (base.value if isinstance(base, Outside) else contents(w, base)):
@@ -169,7 +173,11 @@ def _get_item(w: Walker, base: Any, key: Any) -> Any:
     if is_sequence(base):
         return _sequence_item(w, base, _subscript(w, key))
     if isinstance(base, Range):
-        return library.adopt(w.compute(operator.getitem, *library.constant(w, (base, key))))
+        if is_constant((base.start, base.stop, base.step, key)):
+            return library.adopt(w.compute(operator.getitem, library.plain(w, base), key))
+        return iteration.range_item(w, base, _subscript(w, key))
+    if isinstance(base, Indexed) and base.flat is not None:
+        return flats.get_item(base.flat, _subscript(w, key))
     if base is np.s_ or base is np.index_exp:
         return key if base is np.s_ or type(key) is tuple else (key,)
     if arrays.implementation(base) and not callable(base):
@@ -249,7 +257,9 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             base.dtype.kind in "fc" or expr_of(stand_in).dtype == base.dtype
         ):
             value = stand_in
-        arrays.set_item(base, _subscript(w, key), library.plain(w, value))
+        w.arrays.set_item(base, _subscript(w, key), library.plain(w, value))
+    elif isinstance(base, Indexed) and base.flat is not None:
+        flats.set_item(base.flat, _subscript(w, key), library.plain(w, value))
     elif isinstance(base, Dict):
         has_key(w, base, key)
         w.trail.assign(base, contents(w, base) | {library.constant(w, key): value})
@@ -295,7 +305,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
         if isinstance(held, Pile):
             w.trail.assign(target, piles.append(w, held, item))
         elif w.loops and w.loops[-1].knows(target):
-            raise piles.Grows(target, item)
+            raise piles.Grows(target, piles.settled(w, item))
         else:
             w.trail.assign(target, (*held, item))
 
@@ -305,11 +315,13 @@ def append(w: Walker, target: Any, item: Any) -> None:
 def _pop(w: Walker, target: Any, *position: Any) -> Any:
     _own(target)
     held = contents(w, target)
-    if isinstance(held, Pile) and not position:
-        rest, item = piles.pop(w, held)
+    from_front = position == (0,) if is_constant(position) else False
+    at_an_end = from_front or not position
+    if isinstance(held, Pile) and at_an_end:
+        rest, item = piles.pop(w, held, from_front=from_front)
         w.trail.assign(target, rest)
         return item
-    if held and not position and w.loops and w.loops[-1].knows(target):
+    if held and at_an_end and w.loops and w.loops[-1].knows(target):
         raise piles.Grows(target, held[-1])
     return _edit(list.pop)(w, target, *position)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -30,6 +31,11 @@ def filter_(function: Any, iterable: Iterable[Any], /) -> Iterator[Any]:
 def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
     for iterable in iterables:
         yield from iterable
+
+
+def starmap(function: Callable[..., Any], iterable: Iterable[Any], /) -> Iterator[Any]:
+    for args in iterable:
+        yield function(*args)
 
 
 def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
@@ -78,11 +84,56 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     return y
 
 
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    outer, axis = lines.shape[:-1], axis % lines.ndim
+    if lines.size == 0 and 0 in outer:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    origin = (0,) * len(outer)
+    first = np.asarray(func1d(lines[(*origin, ...)], *args, **kwargs))
+    results = np.zeros_like(first, shape=outer + first.shape)
+    results[origin] = first
+    if len(outer) == 1:
+        for row in range(1, outer[0]):
+            results[row] = np.asarray(func1d(lines[row], *args, **kwargs))
+    else:
+        for position in np.ndindex(outer):
+            if position != origin:
+                results[position] = np.asarray(func1d(lines[position], *args, **kwargs))
+    return results.transpose(
+        (*range(axis), *range(len(outer), results.ndim), *range(axis, len(outer)))
+    )
+
+
+def vectorized(function: Callable[..., Any], dtype: Any, *args: Any) -> Any:
+    """A call of `np.vectorize(function)`, which hands over Python numbers but for a first trial."""
+    arrays = [np.asarray(arg) for arg in args]
+    if dtype is None:
+        if any(array.size == 0 for array in arrays):
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = np.asarray(function(*[array[(0,) * array.ndim] for array in arrays])).dtype
+    stretched = np.broadcast_arrays(*arrays)
+    results = np.empty(stretched[0].shape, dtype)
+    for position in np.ndindex(results.shape):
+        results[position] = function(*[array.item(position) for array in stretched])
+    return results
+
+
+def isqrt(n: int) -> int:
+    """The float's root may be too large by one."""
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = int(math.sqrt(n))
+    return root - 1 if root * root > n else root
+
+
 EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     filter: filter_,
     itertools.chain: chain,
     itertools.count: count,
+    itertools.starmap: starmap,
     itertools.accumulate: accumulate,
+    np.apply_along_axis: apply_along_axis,
     np.ndenumerate: ndenumerate,
     np.piecewise: piecewise,
 }

@@ -15,14 +15,13 @@ from tracer.python import (
     calls,
     containers,
     iteration,
-    liveness,
     operators,
     recipes,
     statements,
     unions,
 )
 from tracer.python.integers import opposite
-from tracer.python.objects import Closure, Conflict, Dict, Generator, List, Union, Unread
+from tracer.python.objects import Closure, Conflict, Dict, Generator, List, Members, Union, Unread
 from tracer.python.source import Tree
 from tracer.python.variables import UNBOUND, Unbound
 from tracer.python.walker import Unroll, Walker
@@ -172,8 +171,7 @@ def _boolean(w: Walker, node: ast.BoolOp, position: int = 0) -> Any:
 def _compare(w: Walker, node: ast.Compare) -> Any:
     def chain(left: Any, position: int) -> Any:
         op, operand = node.ops[position], node.comparators[position]
-        is_members = isinstance(op, ast.In | ast.NotIn) and isinstance(operand, ast.Set)
-        right = _spread(w, operand.elts) if is_members else evaluate(w, operand)  # type: ignore[attr-defined]
+        right = evaluate(w, operand)
         value = _compare_pair(w, op, left, right)
         if operand is node.comparators[-1]:
             return value
@@ -264,8 +262,6 @@ def closure(w: Walker, tree: Tree) -> Closure:
     pairs = zip(
         (*with_defaults, *given.kwonlyargs), (*given.defaults, *given.kw_defaults), strict=True
     )
-    if liveness.usage_of(tree).suspends:
-        raise Unsupported("a generator function")
     return Closure(tree, w.scope, {a.arg: evaluate(w, default) for a, default in pairs if default})
 
 
@@ -301,6 +297,7 @@ _EXPRESSIONS: dict[type, Callable[[Walker, Any], Any]] = {
     ast.Call: _call,
     ast.Tuple: lambda w, node: _spread(w, node.elts),
     ast.List: lambda w, node: List("list", _spread(w, node.elts)),
+    ast.Set: lambda w, node: Members(_spread(w, node.elts)),
     ast.Dict: _dict,
     ast.GeneratorExp: _generator,
     ast.ListComp: _generator,

@@ -7,10 +7,15 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from types import GeneratorType
 from typing import Any
 
-from tracer import arrays
+import numpy as np
+
 from tracer.arrays import Array
+from tracer.arrays.reshaping import flattened
+from tracer.arrays.subscripts import to_span, wrapped
 from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, where
@@ -18,6 +23,7 @@ from tracer.python import (
     branches,
     calls,
     containers,
+    equivalents,
     expressions,
     integers,
     library,
@@ -37,6 +43,7 @@ from tracer.python.objects import (
     Pile,
     Product,
     Range,
+    Stream,
     describe,
     is_constant,
     real_type,
@@ -44,7 +51,16 @@ from tracer.python.objects import (
 from tracer.python.variables import Variable
 from tracer.python.walker import MAX_UNROLL, Scope, Walker
 from tracer.trace import Unsupported
-from tracer.values import NotStatic, Scalar, index_of, is_number, python_int, static_int
+from tracer.values import (
+    NotStatic,
+    Scalar,
+    expr_of,
+    index_of,
+    is_number,
+    python_int,
+    scalar,
+    static_int,
+)
 
 SHORT_COMPREHENSION = 16  # turns
 
@@ -54,7 +70,16 @@ def as_int(w: Walker, value: Any) -> Any:
     value = integers.settled(w, unions.by_value(w, value, library.INTEGERS))
     if type(value) is int or (isinstance(value, Scalar) and value.type is int):
         return value
-    return branches.for_each_type(w, lambda: python_int(index_of(library.plain(w, value))))
+
+    def converted() -> Any:
+        number = library.plain(w, value)
+        if is_number(number) and expr_of(number).dtype == integers.UINT64:
+            return scalar(expr_of(number), int)
+        if isinstance(number, np.integer):
+            return int(number)
+        return python_int(index_of(number))
+
+    return branches.for_each_type(w, converted)
 
 
 def new_range(w: Walker, *bounds: Any) -> Range:
@@ -69,7 +94,7 @@ def new_range(w: Walker, *bounds: Any) -> Range:
 
 def _bounded(w: Walker, value: Any) -> Expr:
     """An int that index arithmetic can take."""
-    e = integers.exactly(w, value, INDEX)
+    e = w.builder.without_choices(integers.exactly(w, value, INDEX))
     if not w.ranges.within(e, -(2**61), 2**61):
         small = integers.holds("less", integers.compute("absolute", e), 2**61)
         w.expect(small, range, value, protects=True)
@@ -92,6 +117,27 @@ def _over_range(w: Walker, over: Range) -> Indexed:
     return Indexed(length, item, False, range)
 
 
+def range_item(w: Walker, over: Range, key: Any) -> Any:
+    """`over[key]`."""
+    items = _over_range(w, over)
+    length = w.builder.simplify(index.maximum(items.length, 0))
+    if type(key) is not slice:
+        position = index_of(as_int(w, key))
+        inside = index.within(position, index.sub(0, length), length)
+        w.builder.check(inside, raising(IndexError, "range object index out of range"))
+        return items.item(python_int(wrapped(position, length)))
+    first, step, count = map(python_int, to_span(key, length))
+
+    def along(start: Any, turns: Any, stride: Any) -> Any:
+        return operators.binary(
+            w, operator.add, start, operators.binary(w, operator.mul, turns, stride)
+        )
+
+    start, stride = along(over.start, first, over.step), along(0, step, over.step)
+    # Not a Range, whose `stop` would have to be the very one that Python picks.
+    return _over_range(w, Range(start, along(start, count, stride), stride))
+
+
 def indexed(w: Walker, value: Any) -> Indexed:
     value = unions.single(w, value)
     if isinstance(value, Indexed):
@@ -100,8 +146,13 @@ def indexed(w: Walker, value: Any) -> Indexed:
         return value
     if isinstance(value, Range):
         return _over_range(w, value)
+    if isinstance(value, Stream) and value.as_expression:
+        _spend(w, value.spent)
+        value = value.as_expression()
+    if isinstance(value, Generator) and _has_one_clause(value):
+        return _over_generator(w, value)
     if isinstance(value, Array) and value.ndim:
-        return Indexed(value.extents[0], lambda position: arrays.get_item(value, position), False)
+        return Indexed(value.extents[0], lambda position: w.arrays.get_item(value, position), False)
     if isinstance(value, List):
         return _over_list(w, value)
     if isinstance(value, Outside) and containers.is_sequence(value):
@@ -115,6 +166,34 @@ def indexed(w: Walker, value: Any) -> Indexed:
     if value is None or is_number(value) or isinstance(value, Array):
         w.fail(TypeError, f"{real_type(value).__name__!r} object is not iterable")
     raise Unsupported(f"iterating over {describe(value)}")
+
+
+def _is_streamed(value: Any) -> bool:
+    """Whether its items may have to be taken in turn, and not by position."""
+    if not isinstance(value, Generator):
+        return isinstance(value, Stream)
+    return not _has_one_clause(value) or _is_streamed(value.first)
+
+
+def _has_one_clause(generator: Generator) -> bool:
+    first, *others = generator.node.generators
+    return not (others or first.ifs)
+
+
+def _over_generator(w: Walker, generator: Generator) -> Indexed:
+    _spend(w, generator.spent)
+    node, source = generator.node, indexed(w, generator.first)
+    assert isinstance(node, ast.GeneratorExp)
+    target = node.generators[0].target
+
+    def item(position: Any) -> Any:
+        value, scope = source.item(position), Scope(generator.scope.call, generator.scope)
+        scope.variables.update({name: Variable(name) for name in liveness.names_bound((target,))})
+        with w.inside(scope):
+            statements.assign(w, target, value)
+            return expressions.evaluate(w, node.elt)
+
+    return Indexed(source.length, item, source.static, GeneratorType)
 
 
 def _over_list(w: Walker, items: List) -> Indexed:
@@ -148,6 +227,9 @@ def run(w: Walker, iterable: Any, loop: Loop) -> None:
     if isinstance(iterable, Generator):
         _spend(w, iterable.spent)
         comprehend(w, iterable, loop)
+    elif isinstance(iterable, Stream):
+        _spend(w, iterable.spent)
+        iterable.feed(loop)
     elif isinstance(iterable, Product):
         _spend(w, iterable.spent)
         _nest(w, iterable.factors, (), loop)
@@ -161,12 +243,12 @@ def run(w: Walker, iterable: Any, loop: Loop) -> None:
 def _nest(w: Walker, factors: Sequence[Indexed], chosen: tuple[Any, ...], loop: Loop) -> None:
     if not factors:
         return loop.turn(chosen)
-    outer = loop if len(factors) == 1 else _around(loop, loop.node)
+    outer = loop if len(factors) == 1 else around(loop, loop.node)
     turn = lambda item: _nest(w, factors[1:], (*chosen, item), loop)  # noqa: E731
     return loops.repeat(w, replace(outer, turn=turn), factors[0])
 
 
-def _around(loop: Loop, node: ast.AST) -> Loop:
+def around(loop: Loop, node: ast.AST) -> Loop:
     """For a loop whose turns may run the consumer's body any number of times."""
     return replace(loop, node=node, read_in_turn=loop.is_live, read_after=loop.is_live)
 
@@ -183,7 +265,7 @@ def each(
 
 
 def unrolled(w: Walker, iterable: Any) -> tuple[Any, ...]:
-    if isinstance(iterable, Generator | Product):
+    if isinstance(iterable, Generator | Stream | Product):
         items = List("list", ())
         containers.extend(w, items, iterable)
         return containers.items_of(w, items)
@@ -204,7 +286,7 @@ def unpack(w: Walker, iterable: Any, count: int) -> tuple[Any, ...]:
             w.builder.check(
                 index.equal(length, count), raising(ValueError, "wrong number of values to unpack")
             )
-        return tuple(arrays.get_item(iterable, position) for position in range(count))
+        return tuple(w.arrays.get_item(iterable, position) for position in range(count))
     items = containers.collect(w, iterable)
     if len(items) != count:
         w.fail(ValueError, f"expected {count} values to unpack, got {len(items)}")
@@ -241,7 +323,7 @@ def comprehend(w: Walker, generator: Generator, consumer: Loop) -> None:
                     clauses(position + 1, clause.ifs)
 
             source = expressions.evaluate(w, clause.iter) if position else generator.first
-            run(w, source, replace(_around(consumer, clause), turn=turn))
+            run(w, source, replace(around(consumer, clause), turn=turn))
 
     with w.inside(scope):
         clauses(0)
@@ -251,7 +333,22 @@ def _iterator(kind: type, length: Expr, item: Callable[[Any], Any], static: bool
     return Indexed(length, item, static, kind, Variable("iterator", False))
 
 
-def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Indexed:
+def like_library(w: Walker, kind: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Walk one of our `equivalents` in place of the library's `kind`."""
+    result = calls.call_own(w, function, *args, **kwargs)
+    return replace(result, type=kind) if isinstance(result, Stream) else result
+
+
+def flat(w: Walker, array: Array) -> Indexed:
+    elements = flattened(array)
+    items = _iterator(np.flatiter, array.count, partial(w.arrays.get_item, elements), False)
+    items.flat = array
+    return items
+
+
+def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
+    if _is_streamed(iterable):
+        return like_library(w, enumerate, equivalents.enumerate_, iterable, as_int(w, start))
     items, start = indexed(w, iterable), as_int(w, start)
 
     def item(position: Any) -> Any:
@@ -267,12 +364,16 @@ def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
         if not w.builder.equate(length, other):
             if library.constant(w, strict):
                 raise Unsupported("zip(strict=True) on lengths that may differ")
+            if any(source.type is GeneratorType for source in sources[:-1]):
+                raise Unsupported("zip may compute an item of a generator only to drop it")
             length = w.builder.simplify(index.minimum(length, other))
     static = any(source.static for source in sources)
     return _iterator(zip, length, lambda k: tuple([source.item(k) for source in sources]), static)
 
 
-def mapped(w: Walker, function: Any, *iterables: Any) -> Indexed:
+def mapped(w: Walker, function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1 and _is_streamed(iterables[0]):
+        return like_library(w, map, equivalents.map_, function, *iterables)
     rows = zipped(w, *iterables)
     return _iterator(
         map, rows.length, lambda k: calls.call(w, function, rows.item(k), {}), rows.static
@@ -280,8 +381,8 @@ def mapped(w: Walker, function: Any, *iterables: Any) -> Indexed:
 
 
 def backwards(w: Walker, iterable: Any) -> Indexed:
-    if isinstance(iterable, Indexed) and iterable.spent:
-        w.fail(TypeError, f"{iterable.type.__name__!r} object is not reversible")
+    if isinstance(iterable, Generator | Stream | Indexed) and iterable.spent:
+        w.fail(TypeError, f"{real_type(iterable).__name__!r} object is not reversible")
     items = indexed(w, iterable)
 
     def item(position: Any) -> Any:
@@ -292,7 +393,10 @@ def backwards(w: Walker, iterable: Any) -> Indexed:
 
 def pairwise(w: Walker, iterable: Any) -> Indexed:
     items = indexed(
-        w, iterable if not isinstance(iterable, Array | Indexed) else unrolled(w, iterable)
+        w,
+        iterable
+        if not isinstance(iterable, Array | Indexed | Generator | Stream)
+        else unrolled(w, iterable),
     )
 
     def item(position: Any) -> Any:

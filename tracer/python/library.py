@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer import arrays
+from tracer.arrays.layout import is_contiguous
 from tracer.python import branches, calls, containers, integers, piles, unions
 from tracer.python.objects import (
     Builtin,
@@ -19,10 +19,12 @@ from tracer.python.objects import (
     Indexed,
     Instance,
     List,
+    Members,
     Outside,
     Partial,
     Pile,
     Range,
+    Stream,
     Union,
     Wide,
     describe,
@@ -34,6 +36,7 @@ from tracer.trace import Unsupported
 from tracer.values import NotStatic, Scalar
 
 _JOINERS = (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack)
+_COPIERS = (np.array, np.asarray, np.copy)
 INTEGERS = (int, np.integer)
 
 
@@ -52,6 +55,8 @@ def plain(w: Walker, value: Any) -> Any:
         case Wide():
             return integers.settled(w, value)
         case List() if isinstance(pile := unions.single(w, value.value), Pile):
+            if w.dialect:
+                piles.refuse(pile, f"giving {w.dialect.name}")
             return piles.as_array(w, pile)
         case List() | Outside() if containers.is_sequence(value):
             items = [plain(w, item) for item in containers.items_of(w, value)]
@@ -60,14 +65,16 @@ def plain(w: Walker, value: Any) -> Any:
             return {key: plain(w, item) for key, item in containers.entries_of(w, value).items()}
         case Range():
             bounds = plain(w, (value.start, value.stop, value.step))
-            return range(*bounds) if is_constant(bounds) else arrays.call(np.arange, bounds, {})
+            return range(*bounds) if is_constant(bounds) else w.arrays.call(np.arange, bounds, {})
         case Function() | Closure() | Partial() | Builtin():
             return lambda *args, **kwargs: plain(
                 w, calls.call(w, value, adopt(args), adopt_all(kwargs))
             )
         case Deferred():
             raise NotStatic("a string that is known only at run time")
-        case Outside() | Instance() | Generator() | Indexed():
+        case Indexed() if value.flat is not None and is_contiguous(value.flat):
+            return w.arrays.call(np.ravel, (value.flat,), {})
+        case Outside() | Instance() | Generator() | Stream() | Indexed() | Members():
             raise Unsupported(f"NumPy is given {describe(value)}")
     return value
 
@@ -92,6 +99,9 @@ def adopt_all(values: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if args and isinstance(args[0], Indexed) and any(function is f for f in _COPIERS):
+        raise Unsupported(f"{function.__name__} of an iterator")  # a `.flat` may not be copied
+
     def operation() -> Any:
         named = {name: plain(w, value) for name, value in kwargs.items()}
         joins_list = args and isinstance(args[0], List) and any(function is f for f in _JOINERS)
@@ -99,7 +109,7 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             if set(named) - {"axis"} or len(args) > 2:
                 piles.refuse(pile, "joining with these arguments")
             return piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
-        return adopt(arrays.call(function, plain(w, tuple(args)), named))
+        return adopt(w.arrays.call(function, plain(w, tuple(args)), named))
 
     return branches.for_each_type(w, operation)
 

@@ -15,6 +15,10 @@ Names: TypeAlias = frozenset[str]
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NONE: Names = frozenset()
+_CONSUMERS = {
+    *("sum", "fsum", "prod", "min", "max", "any", "all", "next", "reduce"),
+    *("list", "tuple", "dict", "sorted", "extend", "fromiter", "join"),
+}
 
 
 @record(eq=False, repr=False)
@@ -63,16 +67,21 @@ def liveness_of(tree: Tree) -> Usage:
     usage = usage_of(tree)
     if not usage.after and isinstance(tree, ast.FunctionDef):
         found = Usage(usage.local, usage.declared_global, usage.suspends)
+        consumed: set[ast.AST] = set()
         for node in _own_nodes(tree.body):
             if isinstance(node, ast.FunctionDef | ast.Lambda):
                 found.captured |= _read_by(node) - usage_of(node).local
-            elif isinstance(node, ast.Assign | ast.For):  # a generator may run after it is made
-                lazy = node.value if isinstance(node, ast.Assign) else node.iter
-                if isinstance(lazy, ast.GeneratorExp):
-                    found.captured |= _read_by(lazy)
+            elif isinstance(node, ast.Call) and _name_of(node.func) in _CONSUMERS:
+                consumed.update(node.args)
+            elif isinstance(node, ast.GeneratorExp) and node not in consumed:
+                found.captured |= _read_by(node)  # it may run long after it is made
         _Flow(found).block(tree.body, _NONE)
         usage = _usages[tree] = found
     return usage
+
+
+def _name_of(callee: ast.expr) -> str | None:
+    return getattr(callee, "id", None) or getattr(callee, "attr", None)
 
 
 def parameters_of(arguments: ast.arguments) -> list[str]:

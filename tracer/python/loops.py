@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 from tracer.arrays import Array
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
-from tracer.ir.program import Let, While
+from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
+from tracer.ir.walk import exprs_of, statements_in
 from tracer.python import branches, carriers, piles
 from tracer.python.branches import Liveness, always
 from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
@@ -30,6 +31,7 @@ from tracer.values import NotStatic, python_int
 
 _MAX_PEELS = 2
 _MAX_WALKS = 16
+_FEW_TURNS, _MAX_UNROLLED_WORK = 4, 200  # the latter counts array operations
 
 
 @record(eq=False, repr=False)
@@ -42,6 +44,7 @@ class Loop:
     read_in_turn: Liveness = always
     read_after: Liveness = always
     may_leave: bool = False  # before the last turn
+    is_middle: bool = False  # of a loop whose first and last turns are walked apart
 
     def is_live(self, variable: Variable) -> bool:
         return self.read_in_turn(variable) or self.read_after(variable)
@@ -51,11 +54,23 @@ class _Unsettled(Unsupported):
     """The first turn differs from the rest in a way that is better not carried."""
 
 
+class _BestUnrolled(Exception):
+    """It has a few turns of work on arrays, which fuses once the counter is a constant."""
+
+
+class _SpecialEnds(Exception):
+    """Only the first or the last turn takes some branch, which would keep arrays from fusing."""
+
+    def __init__(self, first: bool, last: bool) -> None:
+        self.first, self.last = first, last
+
+
 def repeat(w: Walker, loop: Loop, items: Indexed | None) -> None:
     """Walk a loop over items, or without them one that runs until its body leaves it."""
     if items is not None:
         count = index.static(w.builder.simplify(items.length))
-        if items.static or (count is not None and count <= loop.short):
+        short = _FEW_TURNS if loop.node in w.best_unrolled else 0
+        if items.static or (count is not None and count <= max(short, loop.short)):
             return _unroll(w, loop, items, 0, MAX_UNROLL)
     if loop.node in w.unrolled and (items is None or _is_few(w, items)):
         return _unroll(w, loop, items, 0, MAX_STATIC_TURNS)
@@ -68,6 +83,14 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
         return native.run()
     except piles.Grows:
         raise
+    except _BestUnrolled:
+        w.restore(point)
+        w.best_unrolled.add(loop.node)
+        return _unroll(w, loop, items, first, MAX_UNROLL)
+    except _SpecialEnds as special:
+        w.restore(point)
+        assert items is not None
+        return _with_ends_apart(w, loop, items, first, special)
     except Unsupported as error:
         w.restore(point)
         if error.reason.startswith("limit:") or isinstance(error, Unroll):
@@ -80,6 +103,18 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
             return _unroll(w, loop, items, first, MAX_STATIC_TURNS)
         except Unroll:
             raise error from None
+
+
+def _with_ends_apart(
+    w: Walker, loop: Loop, items: Indexed, first: int, special: _SpecialEnds
+) -> None:
+    stop = index.sub(items.length, int(special.last))
+    if special.first:
+        loop.turn(items.item(first))
+    middle = replace(loop, is_middle=True, read_after=loop.is_live)
+    _from_turn(w, middle, replace(items, length=stop), first + special.first)
+    if special.last:
+        loop.turn(items.item(python_int(w.builder.simplify(stop))))
 
 
 def _may_unroll(w: Walker, items: Indexed | None, error: Unsupported) -> bool:
@@ -111,9 +146,26 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
     if count is None:
         raise Unroll("a loop that must be unrolled has a length known only at run time", loop.node)
     if count > limit:
-        raise Unroll(f"limit: a loop of {count} turns would have to be unrolled", loop.node)
+        raise Unroll(f"limit: a loop of {count} turns to unroll, and {limit} at most", loop.node)
     for position in range(first, w.builder.specialise(items.length)):
         loop.turn(items.item(position))
+
+
+def _is_best_unrolled(loop: Statement) -> bool:
+    assert isinstance(loop, For)
+    turns = index.static(loop.extent)
+    if turns is None or turns > _FEW_TURNS:
+        return False
+    inside = list(statements_in(loop.body))
+    grids = [s for s in inside if isinstance(s, Realize) and len(s.domain) > 1]
+    if not grids or turns * len(grids) > _MAX_UNROLLED_WORK:
+        return False
+    return any(loop.var in e.free for s in inside for e in exprs_of(s))
+
+
+def _works_on_arrays(branch: If) -> bool:
+    """On ones of several dimensions, so that the loop might run inside their tiles."""
+    return any(isinstance(s, Realize) and len(s.domain) > 1 for s in statements_in((branch,)))
 
 
 @record(eq=False, repr=False)
@@ -225,6 +277,10 @@ class _Native:
                 w.ranges.note(counter, index.ZERO, self.extent)
                 w.counted_by[counter] = self.loop.node
                 top, bottom = self._turn(walk, counter, starts)
+        if counter is not None and _is_best_unrolled(builder.frame.statements[-1]):
+            raise _BestUnrolled
+        if counter is not None and not self.loop.is_middle:
+            self._look_for_special_ends(counter, builder.frame.statements[-1])
         w.trail.undo(turn_start)
         self.border.enclose(builder.frame.statements[-1:])
         if self._learn(walk):
@@ -236,6 +292,26 @@ class _Native:
             return False
         self._finish(walk, starts, ends, counter, (before, top, bottom))
         return True
+
+    def _look_for_special_ends(self, counter: Sym, loop: Statement) -> None:
+        assert isinstance(loop, For)
+        builder, inside = self.w.builder, list(statements_in(loop.body))
+        tests = [
+            s.condition
+            for s in loop.body
+            if isinstance(s, If) and counter in s.condition.free and _works_on_arrays(s)
+        ]
+        if not tests or any(isinstance(s, For | While) for s in inside):
+            return
+
+        def settles(turns: Expr) -> bool:
+            with builder.ranging({counter: loop.extent}), builder.block(turns):
+                return any(builder.prove(test) is not None for test in tests)
+
+        first = settles(index.at_least(counter, 1))
+        last = settles(index.at_least(loop.extent, index.add(counter, 2)))
+        if (first or last) and builder.ensure(index.at_least(loop.extent, 3)):
+            raise _SpecialEnds(first, last)
 
     def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> tuple[Any, Any]:
         w, top = self.w, self.w.builder.reserve()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 import operator
 import sys
@@ -13,11 +12,21 @@ from typing import Any
 
 import numpy as np
 
+from tracer.arrays.array import Array
 from tracer.ir import ops
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, apply, choose, negation
-from tracer.python import builtins, calls, containers, integers, iteration, numbers, operators
+from tracer.python import (
+    builtins,
+    calls,
+    containers,
+    equivalents,
+    integers,
+    iteration,
+    numbers,
+    operators,
+)
 from tracer.python.integers import compute, holds
-from tracer.python.objects import MISSING, Builtin, is_constant
+from tracer.python.objects import MISSING, Builtin, is_constant, real_type
 from tracer.python.walker import Walker
 from tracer.trace import Unsupported
 from tracer.values import scalar
@@ -86,7 +95,16 @@ def _test(name: str, w: Walker, x: Any) -> Any:
 
 
 def _rounded(op: str, w: Walker, x: Any) -> Any:
-    return builtins.on_number(w, x, lambda number: numbers.to_int(w, number, op))
+    def rounded(number: Any) -> Any:
+        if not hasattr(real_type(number), f"__{op}__"):  # most of NumPy's types
+            if op == "trunc":
+                w.fail(TypeError, f"{real_type(number).__name__} doesn't define __trunc__ method")
+            number = numbers.to_float(w, number)
+        return numbers.to_int(w, number, op)
+
+    if isinstance(x, Array):
+        raise Unsupported(f"math.{op} on an array")
+    return builtins.on_number(w, x, rounded)
 
 
 def _scaled(factor: float, w: Walker, x: Any) -> Any:
@@ -123,14 +141,26 @@ def _modf(w: Walker, x: Any) -> Any:
     )
 
 
-def _erf(w: Walker, x: Any) -> Any:
-    """NumPy has no loop for it. SciPy's is as accurate as the C library's, unlike its `erfc`."""
-    try:
-        erf = importlib.import_module("scipy.special").erf
-    except ImportError:
-        raise Unsupported("math.erf needs SciPy") from None
+def _from_libm(name: str, w: Walker, x: Any) -> Any:
+    """NumPy has no loop for these. They never raise."""
+    from tracer.python import libm
+
     value = numbers.as_inexact(w, *_reals(w, (x,)))
-    return numbers.result(w, apply(ops.op_for(erf), (value,), value.dtype), float)
+    return numbers.result(w, apply(ops.op_for(libm.ufunc(name)), (value,), value.dtype), float)
+
+
+def _gamma(function: Any, w: Walker, x: Any) -> Any:
+    from tracer.python import gamma  # slow to import
+
+    (number,) = _reals(w, (x,))
+    value = numbers.as_inexact(w, number)
+    is_pole = all_of(holds("less_equal", value, 0), holds("equal", compute("floor", value), value))
+    if function is math.lgamma:
+        is_pole = all_of(is_pole, holds("isfinite", value))
+    w.expect(negation(is_pole), function, number)
+    result = calls.call_own(w, getattr(gamma, function.__name__), number)
+    w.expect(numbers.stays_finite(numbers.as_inexact(w, result), value), function, number)
+    return result
 
 
 def _isclose(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
@@ -158,6 +188,13 @@ def _gcd(w: Walker, a: Any, b: Any) -> Any:
     return scalar(compute("gcd", *(integers.exactly(w, size, INDEX) for size in sizes)), int)
 
 
+def _isqrt(w: Walker, n: Any) -> Any:
+    number = iteration.as_int(w, n)
+    small = holds("less", integers.exactly(w, number, INDEX), 2**62)
+    w.expect(small, math.isqrt, number)
+    return calls.call_own(w, equivalents.isqrt, number)
+
+
 def _complex_ufunc(function: Any, w: Walker, z: Any) -> Any:
     value = builtins.implementation(complex)(w, z)  # type: ignore[misc]
     operand = numbers.as_inexact(w, value, numbers.COMPLEX)
@@ -179,9 +216,11 @@ _REAL: dict[str, Callable[..., Any]] = {
     "dist": _dist,
     "fmod": _fmod,
     "modf": _modf,
-    "erf": _erf,
+    **{name: partial(_from_libm, name) for name in ("erf", "erfc")},
+    **{name: partial(_gamma, getattr(math, name)) for name in ("gamma", "lgamma")},
     "isclose": _isclose,
     "gcd": _gcd,
+    "isqrt": _isqrt,
 }
 _COMPLEX = ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.arrays.elements import complex_parts, complex_product
 from tracer.ir import ops
 from tracer.ir.expr import (
     BOOL,
@@ -20,6 +21,7 @@ from tracer.ir.expr import (
     cast,
     const,
     negation,
+    where,
 )
 from tracer.python import branches, integers
 from tracer.python.integers import COMPARISONS, FLOAT, compute, holds, settled
@@ -30,6 +32,7 @@ from tracer.values import PYTHON_DTYPES, Scalar, expr_of, scalar
 
 COMPLEX: DType = np.dtype(np.complex128)
 _MAX_CONSTANT_BITS = 100_000
+_MAX_PRODUCT_POWER = 100  # CPython multiplies out a complex power up to this
 
 _RANKS = {bool: 0, int: 1, float: 2, complex: 3}
 _LOGICAL = {operator.and_: "logical_and", operator.or_: "logical_or", operator.xor: "logical_xor"}
@@ -71,10 +74,14 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return _on_integers(w, function, a, b)
     a, b = settled(w, a), settled(w, b)
     x, y = (as_inexact(w, value, PYTHON_DTYPES[kind]) for value in (a, b))
+    if kind is complex and function is operator.mul:
+        return result(w, complex_product(x, y), kind)
     if function in _INEXACT:
         return result(w, compute(_INEXACT[function], x, y), kind)
     if function in _DIVISIONS:
         w.expect(holds("not_equal", y, 0), function, a, b)
+        if kind is complex:
+            return result(w, _complex_quotient(x, y), kind)
         return result(w, compute(_DIVISIONS[function], x, y), kind)
     if function is operator.pow:
         return result(w, _power(w, a, b, x, y), kind)
@@ -116,10 +123,39 @@ def _on_integers(w: Walker, function: Any, a: Any, b: Any) -> Any:
 
 
 def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
-    is_square = type(b) in (int, float) and b == 2
-    power = compute("multiply", x, x) if is_square else compute("power", x, y)
+    if x.dtype == COMPLEX and type(b) in (int, float) and b in range(_MAX_PRODUCT_POWER + 1):
+        power = _complex_power(x, int(b))
+    elif type(b) in (int, float) and b == 2:
+        power = compute("multiply", x, x)
+    else:
+        power = compute("power", x, y)
     w.expect(stays_finite(power, x, y), operator.pow, a, b)
     return power
+
+
+def _complex_power(z: Expr, exponent: int) -> Expr:
+    """By the same products as CPython."""
+    power: Expr = const(1, COMPLEX)
+    for bit in reversed(f"{exponent:b}"):
+        power = complex_product(power, z) if bit == "1" else power
+        z = complex_product(z, z)
+    return power
+
+
+def _complex_quotient(x: Expr, y: Expr) -> Expr:
+    """Smith's method. CPython divides where NumPy multiplies by a reciprocal."""
+    (a, b), (c, d) = complex_parts(x), complex_parts(y)
+    wide = holds("greater_equal", compute("absolute", c), compute("absolute", d))
+
+    def ordered(p: Expr, q: Expr) -> tuple[Expr, Expr]:
+        return where(wide, p, q), where(wide, q, p)
+
+    (large, small), (first, second) = ordered(c, d), ordered(a, b)
+    ratio = compute("divide", small, large)
+    norm = compute("add", large, compute("multiply", small, ratio))
+    real = compute("add", first, compute("multiply", second, ratio))
+    imag = compute("subtract", *ordered(second, compute("multiply", first, ratio)))
+    return apply(ops.COMPLEX, [compute("divide", part, norm) for part in (real, imag)], COMPLEX)
 
 
 def stays_finite(value: Expr, *operands: Expr) -> Expr:

@@ -7,6 +7,7 @@ hold traced values, and numbers and arrays are Scalars and Arrays. The rest is h
 from __future__ import annotations
 
 import ast
+import collections
 import enum
 import functools
 import itertools
@@ -17,6 +18,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracer.builder import current
+from tracer.dialect import CONSTANT_TYPES
 from tracer.ir.expr import DType, Expr
 from tracer.ir.records import record
 from tracer.python.source import Tree
@@ -25,6 +28,7 @@ from tracer.trace import Source
 from tracer.values import Traced
 
 if TYPE_CHECKING:
+    from tracer.python.loops import Loop
     from tracer.python.walker import Scope
 
 MISSING: Any = object()  # no such attribute, or no such argument
@@ -120,6 +124,8 @@ class PileForm:
     least: int  # with fewer items than this, NumPy would not give them that dtype and shape
     type_used: bool = False  # some code counts on `type`
     shrinks: bool = False
+    is_shared: bool = False  # some item is a view, or is in another list too
+    fields: tuple[Any, ...] = ()  # for tuples of numbers: the type of each
 
 
 @record(eq=False, repr=False)
@@ -148,6 +154,7 @@ class Indexed:
     static: bool  # `item` wants a plain int
     type: type = zip
     spent: Variable | None = None  # for an iterator, which can be used once
+    flat: Any = None  # for `array.flat`: that array
 
 
 @record(eq=False, repr=False)
@@ -166,6 +173,23 @@ class Generator:
     scope: Scope
     first: Any  # the outermost iterable, which Python evaluates at once
     spent: Variable = field(default_factory=lambda: Variable("generator", False))
+
+
+@record(eq=False, repr=False)
+class Stream:
+    """What a generator function returned. Its body is walked when it is consumed."""
+
+    feed: Callable[[Loop], None]  # walks the body, with a turn of the consumer at each `yield`
+    as_expression: Callable[[], Generator] | None  # starts it, if it is as simple as one
+    type: type = types.GeneratorType
+    spent: Variable = field(default_factory=lambda: Variable("generator", False))
+
+
+@record(eq=False, repr=False)
+class Members:
+    """A set that the walked code made. It can only be asked what it holds."""
+
+    items: tuple[Any, ...]
 
 
 @record(eq=False, repr=False)
@@ -201,9 +225,15 @@ class Conflict:
     loop: ast.AST | None = None  # unrolling this loop would help
 
 
+FIELD = type(collections.namedtuple("_", "x").x)  # type: ignore[attr-defined]
+_TUPLE_PROTOCOL = (
+    *("__getitem__", "__iter__", "__reversed__", "__len__", "__contains__", "__bool__"),
+    *("__init__", "__getattribute__", "__hash__"),
+)
 _TYPES: dict[type, type] = {
     List: list,
     Dict: dict,
+    Members: set,
     Range: range,
     Product: itertools.product,
     Wide: int,
@@ -223,8 +253,8 @@ _CONSTANT_BASES = (
 
 def real_type(value: Any) -> type:
     """What `type(value)` gives in the plain function. Not for a Union."""
-    if isinstance(value, Traced | Partial | Instance | Indexed | Deferred):
-        return value.type
+    if isinstance(value, Traced | Partial | Instance | Indexed | Stream | Deferred):
+        return (value.type is np.ndarray and current().array_type) or value.type
     if isinstance(value, Outside):
         return type(value.value)
     return _TYPES.get(type(value), type(value))
@@ -236,11 +266,23 @@ def is_constant(value: Any) -> bool:
         return all(map(is_constant, value))
     if type(value) is slice:
         return is_constant((value.start, value.stop, value.step))
-    return type(value) in _CONSTANT_TYPES or issubclass(type(value), _CONSTANT_BASES)
+    kind = type(value)
+    return kind in _CONSTANT_TYPES or issubclass(kind, _CONSTANT_BASES) or kind in CONSTANT_TYPES
 
 
 def is_named_tuple(kind: type) -> bool:
-    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+    """Whether it is one, and its items are reached as in any other."""
+    fields = getattr(kind, "_fields", None) if issubclass(kind, tuple) else None
+    return (
+        fields is not None
+        and all(getattr(kind, name, None) is getattr(tuple, name, None) for name in _TUPLE_PROTOCOL)
+        and all(type(getattr(kind, name, None)) is FIELD for name in fields)
+        and all(_is_generated(getattr(kind, name, None)) for name in ("_asdict", "_replace"))
+    )
+
+
+def _is_generated(method: Any) -> bool:
+    return getattr(method, "__module__", None) == "collections"
 
 
 def retuple(like: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:

@@ -10,16 +10,18 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
+from tracer.arrays.attributes import to_python
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
 from tracer.python import attributes, branches, calls, containers, library, numbers, recipes, unions
-from tracer.python.integers import COMPARISONS, opposite
+from tracer.python.integers import COMPARISONS, holds, opposite
 from tracer.python.numbers import is_python_number
 from tracer.python.objects import (
     Deferred,
     Function,
     Instance,
     List,
+    Members,
     Outside,
     Range,
     Union,
@@ -29,11 +31,17 @@ from tracer.python.objects import (
     real_type,
 )
 from tracer.python.walker import Walker
-from tracer.trace import SameObject, Unsupported
-from tracer.values import BINARY_OPERATORS, Scalar, Traced, index_of, is_number, scalar
+from tracer.trace import SameObject, Unsupported, Viewed
+from tracer.values import BINARY_OPERATORS, Scalar, Traced, expr_of, index_of, is_number, scalar
 
 IN_PLACE = {getattr(operator, f"__{n}__"): getattr(operator, f"__i{n}__") for n in BINARY_OPERATORS}
 _NOT_IN_PLACE = {updating: function for function, updating in IN_PLACE.items()}
+
+
+_MIRRORED: dict[Any, Any] = {
+    **{operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq},
+    **{operator.gt: operator.lt, operator.ge: operator.le, operator.ne: operator.ne},
+}
 
 
 def _is_numpys(value: Any) -> bool:
@@ -55,6 +63,10 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     makes_text = pure is operator.mod or (pure is operator.add and real_type(b) is str)
     if makes_text and real_type(a) is str:
         return recipes.defer(w, pure, a, b)
+    if _overloads(a, function, pure) or _overloads(b, pure, reflected=True):
+        if _is_numpys(a):
+            raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+        return _by_special_method(w, function, a, b)
     if containers.is_sequence(a) or containers.is_sequence(b):
         if (result := _on_sequences(w, function, a, b)) is not NotImplemented:
             return result
@@ -62,13 +74,29 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return _by_special_method(w, function, a, b)
     if _is_numpys(a) or _is_numpys(b):
         return branches.for_each_type(
-            w, lambda: arrays.operate(function, library.plain(w, a), library.plain(w, b))
+            w, lambda: w.arrays.operate(function, library.plain(w, a), library.plain(w, b))
         )
     if is_constant(a) and is_constant(b):
         return library.adopt(w.compute(pure, a, b))
     if function in (operator.eq, operator.ne) and _never_equal(a, b):
         return function is operator.ne
     raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+
+
+def _method_name(function: Any, *, reflected: bool = False) -> str:
+    if reflected and function in _MIRRORED:
+        function, reflected = _MIRRORED[function], False
+    return f"__{'r' * reflected}{function.__name__.strip('_')}__"
+
+
+def _overloads(value: Any, *functions: Any, reflected: bool = False) -> bool:
+    """Whether this is a named tuple that gives one of the operators a meaning of its own."""
+    if not isinstance(value, tuple | Outside) or (kind := real_type(value)) is tuple:
+        return False
+    names = [_method_name(function, reflected=reflected) for function in functions]
+    return issubclass(kind, tuple) and any(
+        getattr(kind, name, None) is not getattr(tuple, name, None) for name in names
+    )
 
 
 def _on_unions(w: Walker, function: Any, a: Any, b: Any) -> Any:
@@ -122,14 +150,30 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
     """As containers compare their items."""
     if isinstance(a, Array) or isinstance(b, Array):
         raise Unsupported("a comparison of lists or tuples that hold arrays")
+    if a is b:
+        return TRUE
+    if is_number(a) and real_type(a) is real_type(b) and expr_of(a).dtype.kind in "fc":
+        # A NaN matches itself by identity, which compiled code does not keep.
+        nans = all_of(*(holds("isnan", expr_of(number)) for number in (a, b)))
+        w.builder.expect(opposite(nans), "a comparison of lists or tuples that hold NaN")
     return truth(w, binary(w, operator.eq, a, b))
 
 
 def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.strip("_")
-    pure = _NOT_IN_PLACE.get(function, function).__name__.strip("_")
-    for receiver, other, method in ((a, b, name), (a, b, pure), (b, a, f"r{pure}")):
-        if found := attributes.special_method(w, receiver, f"__{method}__"):
+    pure = _NOT_IN_PLACE.get(function, function)
+    left, right, reflected = real_type(a), real_type(b), _method_name(pure, reflected=True)
+    compares = pure in _MIRRORED
+    is_inherited = getattr(left, reflected, None) is getattr(right, reflected, None)
+    if right is not left and left in right.__mro__ and (compares or not is_inherited):
+        raise Unsupported(f"{name} on {describe(a)} and a subclass of it")  # which goes first
+    attempts = [(a, b, method) for method in dict.fromkeys(map(_method_name, (function, pure)))]
+    attempts += [(b, a, reflected)] if compares or right is not left else []
+    for receiver, other, method in attempts:
+        found = attributes.special_method(w, receiver, method)
+        if not found and compares and isinstance(receiver, tuple | Outside):
+            break  # a comparison that is not written in Python has its turn first
+        if found:
             result = calls.call(w, found, (other,), {})
             if result is not NotImplemented:
                 return result
@@ -148,7 +192,7 @@ def unary(w: Walker, function: Any, a: Any) -> Any:
     if is_python_number(a):
         return numbers.unary(w, function, a)
     if _is_numpys(a):
-        return arrays.operate(function, a)
+        return w.arrays.operate(function, a)
     if found := attributes.special_method(w, a, f"__{function.__name__}__"):
         return calls.call(w, found, (), {})
     if is_constant(a):
@@ -163,17 +207,25 @@ def truth(w: Walker, value: Any) -> Expr:
     if is_python_number(value):
         return numbers.truth(w, value)
     if isinstance(value, Traced):
+        if w.dialect and isinstance(value, Array) and value.ndim:
+            raise Unsupported(f"the truth of an array of {w.dialect.name} that has dimensions")
         return arrays.truth(value)
     if containers.is_sequence(value) or containers.is_mapping(value) or isinstance(value, Range):
         return index.at_least(index_of(containers.length(w, value)), 1)
     if is_constant(value):
         return const(bool(value), BOOL)
-    if not any(hasattr(real_type(value), name) for name in ("__bool__", "__len__")):
+    if _is_always_true(real_type(value)):
+        if isinstance(value, Outside | Instance) and real_type(value).__module__ != "builtins":
+            w.outside.holds(w.outside.pin(real_type(value)), _is_always_true)
         return TRUE
     for name in ("__bool__", "__len__"):
         if found := attributes.special_method(w, value, name):
             return truth(w, calls.call(w, found, (), {}))
     raise Unsupported(f"the truth of {describe(value)}")
+
+
+def _is_always_true(kind: type) -> bool:
+    return not (hasattr(kind, "__bool__") or hasattr(kind, "__len__"))
 
 
 def identical(w: Walker, a: Any, b: Any) -> Expr:
@@ -206,15 +258,33 @@ def _same_array(w: Walker, a: Array, b: Array) -> Expr:
         raise Unsupported("`is` on an array that was chosen at run time")
     if all(x.whole is TRUE and x.func in effects.inputs for x in (a, b)):
         sources = [effects.inputs[x.func].source for x in (a, b)]
-        w.outside.guard(SameObject, *sources, False)
+        objects = [source.base if isinstance(source, Viewed) else source for source in sources]
+        w.outside.guard(SameObject, *objects, False)
     return FALSE
+
+
+def _in_set(w: Walker, container: Any, value: Any) -> Expr:
+    """A set matches by hash, so numbers must be equal exactly, and not after NumPy's promotion."""
+
+    def exact(item: Any) -> Any:
+        item = unions.single(w, item)
+        if isinstance(item, tuple):
+            return tuple(map(exact, item))
+        if not (is_number(item) or is_constant(item)):
+            raise Unsupported(f"{describe(item)} in a set")
+        return to_python(item) if _is_numpys(item) else item
+
+    if isinstance(container, Outside):
+        container = w.outside.members(container)
+    items = container.items if isinstance(container, Members) else sorted(container, key=repr)
+    return any_of(*(equal(w, exact(item), exact(value)) for item in items))
 
 
 def contains(w: Walker, container: Any, value: Any) -> Expr:
     if containers.is_mapping(container):
         return const(containers.has_key(w, container, value), BOOL)
     if isinstance(container, Array):
-        return arrays.truth(arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
+        return arrays.truth(w.arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
     if type(container) in (str, bytes):
         return const(w.compute(operator.contains, container, library.constant(w, value)), BOOL)
     is_interval = (
@@ -223,6 +293,6 @@ def contains(w: Walker, container: Any, value: Any) -> Expr:
     if is_interval and issubclass(real_type(value), library.INTEGERS):
         above = truth(w, binary(w, operator.le, container.start, value))
         return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
-    if type(container) is frozenset:
-        container = tuple(sorted(container, key=repr))
+    if real_type(container) in (set, frozenset):
+        return _in_set(w, container, value)
     return any_of(*(equal(w, item, value) for item in containers.collect(w, container)))

@@ -14,6 +14,7 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays.inputs import is_supported
 from tracer.builder import Builder
+from tracer.dialect import CONSTANT_TYPES, Dialect, Recogniser, Switch
 from tracer.python.objects import (
     Function,
     Outside,
@@ -40,11 +41,13 @@ from tracer.trace import (
     SameObject,
     Source,
     Unsupported,
+    Viewed,
 )
 from tracer.values import input_scalar
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
+_HARMLESS_METHODS = ("__init__", "__new_member__", "__str__", "__repr__", "__format__")
 _LIBRARY_CALLABLES = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
@@ -59,8 +62,12 @@ _LIBRARY_CALLABLES = (
 
 
 class Observer:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(
+        self, builder: Builder, recognise: Recogniser | None, dialect: Dialect | None
+    ) -> None:
         self._builder = builder
+        self._recognise = recognise
+        self._dialect = dialect
         self._pins: dict[int, Source] = {}
         self._read: dict[Source, Any] = {}
         self._guarded: set[object] = set()
@@ -93,6 +100,9 @@ class Observer:
     def _admit(self, value: Any, source: Source, varying: bool, name: str) -> Any:
         kind = type(value)
         if kind is np.ndarray:
+            if self._dialect:
+                self.guard(HasType, source, kind)
+                raise Unsupported(f"arrays of NumPy and of {self._dialect.name} together")
             return self._array(value, source, name)
         if kind in (int, float, complex) or _is_numpy_number(kind):
             fits = kind is not int or -(2**63) <= value < 2**63
@@ -100,15 +110,22 @@ class Observer:
                 return input_scalar(source, value, name)
             self.guard(Equals, source, value)
             return value
-        if kind in (str, bytes) or issubclass(kind, np.dtype):
+        if kind in (str, bytes) or issubclass(kind, np.dtype) or kind in CONSTANT_TYPES:
             self.guard(Equals, source, value)
+            return value
+        if self._dialect and self._dialect.knows(value):
+            self.guard(Is, source, value)
             return value
         if kind is types.FunctionType and not _is_library(value):
             return self._function(value, source)
         if _stands_for_itself(value):
             self.guard(Is, source, value)
+            if isinstance(value, enum.Enum) and _has_own_operators(kind):
+                raise Unsupported(f"{kind.__name__} is an enum with operators of its own")
             return value
         self.guard(HasType, source, kind)
+        if self._recognise and (dialect := self._recognise(value)):
+            return self._foreign_array(dialect, value, source, name)
         outside = Outside(value, source, varying)
         if kind is types.MethodType:
             receiver = Unread(value.__self__, Attribute(source, "__self__"), varying)
@@ -139,6 +156,21 @@ class Observer:
             raise
         self._arrays[id(value)] = source, array
         return array
+
+    def _foreign_array(self, dialect: Dialect, value: Any, source: Source, name: str) -> Any:
+        if id(value) in self._arrays:
+            return self._array(value, source, name)
+        if dialect is self._dialect and (view := dialect.view(value)) is not None:
+            array = arrays.input_array(Viewed(source, dialect.view), view, name)
+            self._arrays[id(value)] = source, array
+            return array
+        self.holds(source, functools.partial(_is_claimed_by, self._recognise, dialect))
+        if self._dialect is None:
+            raise Switch(dialect)
+        if dialect is not self._dialect:
+            raise Unsupported(f"arrays of {self._dialect.name} and of {dialect.name} together")
+        self.holds(source, lambda other: dialect.view(other) is None)
+        raise Unsupported(f"an array of {dialect.name} that only its own library can work on")
 
     def _function(self, value: types.FunctionType, source: Source) -> Function:
         if isinstance(source, Pinned):
@@ -186,11 +218,22 @@ class Observer:
         keys = tuple(base.value)
         if not is_constant(keys):
             raise Unsupported("a dict whose keys are not constants")
-        if type(base.value) is dict:
+        if type(base.value) is dict and not any(isinstance(k, tuple | frozenset) for k in keys):
             self.guard(HasKeys, base.source, keys)
         else:
-            self.holds(base.source, lambda found: tuple(found) == keys)
+            spelled = repr(keys)  # tells 1 from 1.0
+            self.holds(
+                base.source, lambda found: (now := (*found,)) == keys and repr(now) == spelled
+            )
         return keys
+
+    def members(self, base: Outside) -> frozenset[Any]:
+        _limit_size(base)
+        if not is_constant(tuple(base.value)):
+            raise Unsupported("a set whose members are not constants")
+        members = frozenset(base.value)
+        self.holds(base.source, members.__eq__)
+        return members
 
     def entries(self, base: Outside) -> dict[Any, Any]:
         return {key: self.item(base, key) for key in self.keys(base)}
@@ -231,9 +274,13 @@ class Observer:
         if from_end is None:
             source = Attribute(function.source, "__kwdefaults__")
             named = real.__kwdefaults__ or {}
-            return Unread(named[name], Item(source, name), False, name) if name in named else None
+            if name in named:
+                return Unread(named[name], Item(source, name), False, name)
+            self.holds(source, lambda now: name not in (now or ()))
+            return None
         source, defaults = Attribute(function.source, "__defaults__"), real.__defaults__ or ()
         if from_end > len(defaults):
+            self.holds(source, lambda now: from_end > len(now or ()))
             return None
         self.guard(HasType, source, tuple)
         self.guard(HasLength, source, len(defaults))
@@ -272,6 +319,16 @@ def _stands_for_itself(value: Any) -> bool:
     return is_constant(value) or type(value) in (*_LIBRARY_CALLABLES, types.FunctionType)
 
 
+def _has_own_operators(kind: type) -> bool:
+    """They would run while tracing, since a member of an enum counts as a constant."""
+    return any(
+        name.startswith("__") and name not in _HARMLESS_METHODS and not is_foreign(method)
+        for base in kind.__mro__
+        for name, method in vars(base).items()
+        if type(method) is types.FunctionType
+    )
+
+
 def _lasting_key(source: Source) -> object:
     """Equal for the same place in every trace, which Sources themselves are not."""
     match source:
@@ -279,7 +336,7 @@ def _lasting_key(source: Source) -> object:
             return _lasting_key(base), ".", name
         case Item(base, key):
             return _lasting_key(base), key
-        case Argument():
+        case Argument() | Viewed():
             return source
     return id(source.value if isinstance(source, Pinned) else source.cell)
 
@@ -287,6 +344,10 @@ def _lasting_key(source: Source) -> object:
 def _limit_size(base: Outside) -> None:
     if len(base.value) > MAX_ITEMS:
         raise Unsupported(f"{describe(base)} with more than {MAX_ITEMS} items; make it an array")
+
+
+def _is_claimed_by(recognise: Any, dialect: Dialect, found: Any) -> bool:
+    return recognise(found) is dialect
 
 
 def _has_length(length: int, found: Any) -> bool:

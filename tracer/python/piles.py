@@ -17,19 +17,20 @@ from tracer.arrays.layout import memory_order
 from tracer.builder import Reserved
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import DType, Expr, Func, cast
+from tracer.ir.expr import TRUE, DType, Expr, Func, cast
 from tracer.ir.index import AXES
-from tracer.ir.program import Allocate, Block, Extern, For, Hold, Realize, Slot, Take, While
-from tracer.ir.walk import blocks_of, statements_in
-from tracer.python import branches, integers, unions
+from tracer.ir.program import Allocate, Block, Exit, Extern, For, Hold, Realize, Slot, Take, While
+from tracer.ir.records import record
+from tracer.ir.walk import blocks_of, operands_of, statements_in
+from tracer.python import branches, integers, library, unions
 from tracer.python.carriers import Border
-from tracer.python.objects import List, Pile, PileForm, Union, real_type
+from tracer.python.objects import Conflict, List, Pile, PileForm, Union, real_type
 from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
 from tracer.values import PYTHON_DTYPES, NotStatic, expr_of, index_of, is_number, python_int, scalar
 
 _FIRST_CAPACITY = 16
-_NOT_ALIKE = "a list that grows in a loop must hold numbers of one dtype, or arrays that stack"
+_NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays that stack"
 
 
 class Grows(Unsupported):
@@ -40,6 +41,13 @@ class Grows(Unsupported):
         self.list, self.item = target, item
 
 
+@record(eq=False, repr=False)
+class _Row:
+    """A list, or a tuple of unlike things, as an array. It can be stacked, but not read back."""
+
+    array: Array
+
+
 def refuse(pile: Pile, what: str) -> NoReturn:
     raise Unroll(f"{what} a list that grows in a run-time loop", pile.form.loop)
 
@@ -47,18 +55,24 @@ def refuse(pile: Pile, what: str) -> NoReturn:
 def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     """Turn the list into a Pile that can hold what it has, and items like the new one."""
     held, sample = unions.narrow(w, growth.list.value), growth.item
+    if w.dialect:
+        raise Unroll(f"a list that grows in a run-time loop, with arrays of {w.dialect.name}", loop)
     if type(held) is not tuple:
         raise NotStatic(_NOT_ALIKE)
     items = [_item(w, value) for value in (*held, sample)]
     dtypes = [_dtype(item) for item in items]
     dtype = np.result_type(*dtypes)
     shape, ragged = None, False
+    sample = items[-1]
     if isinstance(sample, Array):
         shape, ragged = sample.extents, sample.ndim > 0 and not border.sees(sample.extents[0])
         if not all(map(border.sees, shape[ragged:])):
             raise NotStatic(_NOT_ALIKE)
+    elif type(sample) is tuple:
+        shape = (index.of(len(sample)),)
     anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
     form = PileForm(loop, dtype, shape, ragged, real_type(items[0]), 0)
+    form.fields = _fields(items[0])
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
     pile = Pile(form, buffer, 0, 0)
     for value in held:
@@ -67,20 +81,54 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     w.trail.assign(growth.list, pile)
 
 
-def _item(w: Walker, value: Any) -> Any:
+def settled(w: Walker, value: Any) -> Any:
+    """An item that needs no check any more, and so can outlive the walk that made it."""
     value = unions.narrow(w, value)
+    if type(value) is tuple:
+        parts = tuple([integers.settled(w, unions.narrow(w, part)) for part in value])
+        if all(map(is_number, parts)) and len(set(map(_dtype, parts))) == 1:
+            return parts
+    if type(value) in (tuple, List) and not w.dialect:
+        return _Row(arrays.call(np.array, (library.plain(w, value),), {}))
+    return integers.settled(w, value)
+
+
+def _retire(w: Walker, value: Any, loop: ast.AST) -> None:
+    """The Pile has a copy of this list, which a later change would not reach."""
+    value = unions.narrow(w, value)
+    if type(value) in (tuple, List):
+        parts = value if type(value) is tuple else unions.single(w, value.value)
+        for part in parts if type(parts) is tuple else ():
+            _retire(w, part, loop)
+        if type(value) is List:
+            w.trail.assign(
+                value, Conflict("a list is used after it was put in a growing one", loop)
+            )
+    elif isinstance(value, Array):
+        _note_collected(w, value)
+
+
+def _item(w: Walker, value: Any) -> Any:
+    value = settled(w, value)
     if isinstance(value, Union):
         dtypes = {expr_of(v).dtype if is_number(v) else None for _, v in value.options}
         if len(dtypes) > 1 or value.stand_in is None:
             raise NotStatic(_NOT_ALIKE)
         return value.stand_in
-    value = integers.settled(w, value)
-    if not (is_number(value) or isinstance(value, Array)):
+    if type(value) is _Row:
+        return value.array
+    if not (is_number(value) or isinstance(value, Array) or type(value) is tuple):
         raise NotStatic(_NOT_ALIKE)
     return value
 
 
+def _fields(item: Any) -> tuple[type, ...]:
+    return tuple(map(real_type, item)) if type(item) is tuple else ()
+
+
 def _dtype(item: Any) -> DType:
+    if type(item) is tuple:
+        return _dtype(item[0])
     return item.dtype if isinstance(item, Array) else expr_of(item).dtype
 
 
@@ -92,12 +140,20 @@ def filled(w: Walker, value: Any, count: Expr) -> Pile:
 
 
 def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
-    item = _item(w, value)
+    given = settled(w, value)
+    item = _item(w, given)
     dtype = _dtype(item)
     fits = dtype == form.dtype or (not form.least and np.can_cast(dtype, form.dtype))
-    if not fits or isinstance(item, Array) != (form.shape is not None):
+    holds_arrays = form.shape is not None and not form.fields
+    if (
+        not fits
+        or isinstance(item, Array) != holds_arrays
+        or len(_fields(item)) != len(form.fields)
+    ):
         raise NotStatic(_NOT_ALIKE)
-    is_mixed = type(unions.narrow(w, value)) is Union
+    if type(given) is _Row:
+        _retire(w, value, form.loop)
+    is_mixed = type(given) in (Union, _Row) or _fields(item) != form.fields
     if is_mixed or real_type(item) is not form.type or dtype != form.dtype:
         if form.type_used:
             raise NotStatic(_NOT_ALIKE)
@@ -106,7 +162,7 @@ def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
 
 
 def _numbers_of_one_type(pile: Pile, what: str) -> None:
-    if pile.form.shape is not None or pile.form.type is None:
+    if (pile.form.shape is not None and not pile.form.fields) or pile.form.type is None:
         refuse(pile, what)
     pile.form.type_used = True
 
@@ -118,32 +174,37 @@ def set_item(w: Walker, pile: Pile, position: Any, value: Any) -> None:
     arrays.set_item(_rows(w, pile), position, _admitted(w, pile.form, value))
 
 
-def pop(w: Walker, pile: Pile) -> tuple[Pile, Any]:
-    """The Pile without its last item, and that item."""
+def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
+    """The Pile without its last or first item, and that item."""
     _numbers_of_one_type(pile, "taking items from")
     pile.form.shrinks = True
     pile.form.least = max(pile.form.least, pile.form.dtype != np.float64)
-    item, rest = item_at(w, pile, -1), python_int(index.sub(index_of(pile.count), 1))
-    return Pile(pile.form, pile.buffer, rest, rest), item
+    item = item_at(w, pile, 0 if from_front else -1)
+    rest = python_int(index.sub(index_of(pile.count), 1))
+    return Pile(pile.form, pile.buffer[1:] if from_front else pile.buffer, rest, rest), item
 
 
 def append(w: Walker, pile: Pile, value: Any) -> Pile:
     form, item = pile.form, _admitted(w, pile.form, value)
-    is_array = form.shape is not None
-    if form.shape is not None:
+    is_array = isinstance(item, Array)
+    if form.shape is not None and is_array:
         pairs = list(zip(item.extents, form.shape, strict=False))[form.ragged :]
         alike = item.ndim == len(form.shape) and all(w.builder.equate(a, b) for a, b in pairs)
         if not alike or list(memory_order(item)) != list(range(item.ndim)):
             raise NotStatic(_NOT_ALIKE)
         _note_collected(w, item)
+        form.is_shared |= item.whole is not TRUE
 
     used, rows = index_of(pile.used), item.extents[0] if form.ragged else index.ONE
     buffer = _with_room(w, pile, rows, spare=True)
     extents = item.extents if is_array else ()
     axes = AXES[: len(extents)]
     at = (index.add(used, axes[0]), *axes[1:]) if form.ragged else (used, *axes)
-    element = item.at(axes) if is_array else expr_of(item)
-    buffer.write(extents, at, cast(element, form.dtype))
+    if form.fields:
+        for column, number in enumerate(item):
+            buffer.write((), (used, index.of(column)), cast(expr_of(number), form.dtype))
+    else:
+        buffer.write(extents, at, cast(item.at(axes) if is_array else expr_of(item), form.dtype))
     return Pile(
         form,
         buffer,
@@ -255,6 +316,9 @@ def item_at(w: Walker, pile: Pile, position: Any) -> Any:
     form.type_used = True
     if form.shape is None:
         return scalar(expr_of(arrays.get_item(_rows(w, pile), position)), form.type)
+    if form.fields:
+        row = arrays.get_item(_rows(w, pile), position)
+        return tuple(scalar(expr_of(row[k]), kind) for k, kind in enumerate(form.fields))
     item = arrays.get_item(_rows(w, pile), (position, ...)).copy()
     _note_collected(w, item)  # a write to it would have to reach the list
     return item
@@ -265,15 +329,33 @@ def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
         refuse(pile, "slicing")
     pile.form.type_used = True
     rows = arrays.get_item(_rows(w, pile), key).copy()
-    form = replace(pile.form, least=int(rows.ndim > 1 or rows.dtype != np.float64))
+    least = int(rows.ndim > 1 or rows.dtype != np.float64)
+    form = replace(pile.form, least=least, is_shared=True)
     return Pile(form, rows, rows.shape[0], rows.shape[0])
 
 
 def as_list(w: Walker, pile: Pile) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """A function and its arguments, to make the real list when the program ends."""
+    form = pile.form
+    if form.type is np.ndarray and not (form.ragged or form.is_shared):
+        form.type_used = True
+        w.returned_piles.append(form)
+        return _as_arrays, (_rows(w, pile),)
     _numbers_of_one_type(pile, "returning")
+    if pile.form.fields:
+        return _as_tuples, (_rows(w, pile), pile.form.fields)
     is_numpy = pile.form.type not in PYTHON_DTYPES
     return list if is_numpy else operator.methodcaller("tolist"), (_rows(w, pile),)
+
+
+def _as_arrays(rows: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
+    return [rows[k, ...].copy() for k in range(len(rows))]
+
+
+def _as_tuples(rows: np.ndarray[Any, Any], fields: tuple[type, ...]) -> list[tuple[Any, ...]]:
+    pairs = zip(rows.T, fields, strict=True)
+    columns = (column.tolist() if kind in PYTHON_DTYPES else column for column, kind in pairs)
+    return list(zip(*columns, strict=True))
 
 
 def _note_collected(w: Walker, array: Array) -> None:
@@ -315,6 +397,32 @@ def check_copies_are_faithful(w: Walker, body: Block) -> None:
                 scan(inner, repeat)
 
     scan(body, True)
+    forms = w.returned_piles
+    if forms and (any(form.is_shared for form in forms) or not _are_private(w, body)):
+        raise Unroll("returning a list of arrays that have other names too", forms[0].loop)
+
+
+def _are_private(w: Walker, body: Block) -> bool:
+    """Whether each array in a list was made for that one place, so that a copy can replace it."""
+    shared: set[Func] = set()
+    for s in statements_in(body):
+        if isinstance(s, Hold | Exit):
+            shared.update(x for x in operands_of(s) if isinstance(x, Func))
+
+    def scan(block: Block, unclaimed: set[Func]) -> bool:
+        for s in block:
+            if isinstance(s, Allocate) and s.func not in shared:
+                unclaimed.add(s.func)
+            elif isinstance(s, Reserved) and s in w.collected:
+                if w.collected[s] not in unclaimed:
+                    return False
+                unclaimed.remove(w.collected[s])
+            visible = set() if isinstance(s, For | While) else unclaimed
+            if not all(scan(inner, visible) for inner in blocks_of(s)):
+                return False
+        return True
+
+    return scan(body, set())
 
 
 def _written_by(statement: object) -> list[Func]:

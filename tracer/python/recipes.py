@@ -40,7 +40,7 @@ def leave_with(w: Walker, value: Any) -> NoReturn:
     raise PathEnded
 
 
-def raise_error(w: Walker, error: Any) -> NoReturn:
+def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
     kind = error if isinstance(error, type) else real_type(error)
     if not issubclass(kind, BaseException):
         raise Unsupported(f"raising {describe(error)}")
@@ -48,7 +48,7 @@ def raise_error(w: Walker, error: Any) -> NoReturn:
         w.builder.raises(f"the function raises {kind.__name__}")
 
     def leave() -> NoReturn:
-        w.builder.fail(_Writer(w).ending(Deferred(_raise, (error,))))
+        w.builder.fail(_Writer(w).ending(Deferred(_raise, (error, *cause))))
         raise PathEnded
 
     branches.for_each_type(w, leave)
@@ -63,6 +63,8 @@ def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def defer_exception(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Deferred:
+    if not w.is_raising and kind.__module__ != "builtins":
+        raise Unsupported(f"making {kind.__name__} without raising it")
     return Deferred(_apply, (kind, tuple(args), Dict("dict", kwargs)), kind)
 
 
@@ -71,13 +73,17 @@ def _frozen(w: Walker, value: Any) -> Any:
         return value.copy()
     if isinstance(value, tuple):
         return retuple(value, [_frozen(w, item) for item in value])
+    if isinstance(value, Outside) and type(value.value) in (list, tuple):
+        return containers.like(value, _frozen(w, containers.items_of(w, value)))
+    if isinstance(value, Outside) and type(value.value) is dict:
+        return _frozen(w, Dict("dict", containers.entries_of(w, value)))
     if isinstance(value, List):
         return List(value.name, _frozen(w, containers.items_of(w, value)))
     if isinstance(value, Dict):
         return Dict(
             value.name, {k: _frozen(w, v) for k, v in containers.contents(w, value).items()}
         )
-    if isinstance(value, Instance):
+    if isinstance(value, Instance) or (isinstance(value, Outside) and not w.is_raising):
         raise Unsupported(f"formatting {describe(value)}")
     return value
 
@@ -159,5 +165,7 @@ def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
     return instance
 
 
-def _raise(error: Any) -> NoReturn:
+def _raise(error: Any, *cause: Any) -> NoReturn:
+    if cause:
+        raise error from cause[0]
     raise error

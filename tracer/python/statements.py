@@ -18,6 +18,7 @@ from tracer.python import (
     branches,
     calls,
     containers,
+    counting,
     expressions,
     iteration,
     liveness,
@@ -32,6 +33,7 @@ from tracer.python.objects import MISSING, List
 from tracer.python.variables import UNBOUND, Variable
 from tracer.python.walker import Walker
 from tracer.trace import Item, Unsupported
+from tracer.values import Scalar
 
 # A loop with a small body and this few turns, such as one over three coordinates, is unrolled.
 _SHORT_TURNS, _SMALL_BODY = 4, 120
@@ -125,6 +127,16 @@ def _update(w: Walker, node: ast.AugAssign) -> None:
                 attributes.assign(w, owner, name, new)
 
 
+def _expression(w: Walker, node: ast.Expr) -> None:
+    inner, consumer = node.value, w.scope.call.consumer
+    if consumer and isinstance(inner, ast.Yield):
+        consumer.turn(inner.value and expressions.evaluate(w, inner.value))
+    elif consumer and isinstance(inner, ast.YieldFrom):
+        iteration.run(w, expressions.evaluate(w, inner.value), iteration.around(consumer, inner))
+    else:
+        expressions.evaluate(w, inner)
+
+
 def _delete(w: Walker, node: ast.Delete) -> None:
     targets = list(node.targets)
     while targets:
@@ -172,7 +184,8 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
     outer = scope.on_break, scope.on_continue
 
     def among(names: frozenset[str]) -> Liveness:
-        return lambda v: v.owner is not scope or usage.is_live(v.name, names)
+        outside = scope.call.consumer.is_live if scope.call.consumer else branches.always
+        return lambda v: usage.is_live(v.name, names) if v.owner is scope else outside(v)
 
     def under(jumps: tuple[Junction | None, Junction | None], body: Sequence[ast.stmt]) -> None:
         before = scope.on_break, scope.on_continue
@@ -187,6 +200,11 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
             under(outer, node.orelse)
             end.jump()
 
+        def body() -> None:
+            branches.converge(
+                w, lambda again: under((end, again), node.body), among(in_turn | at_end)
+            )
+
         def turn(item: Any) -> None:
             w.builder.line = node.lineno
             if isinstance(node, ast.For):
@@ -195,15 +213,15 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
                 branches.branch(
                     w, node, opposite(expressions.condition(w, node.test)), run_out, lambda: None
                 )
-            branches.converge(
-                w, lambda again: under((end, again), node.body), among(in_turn | at_end)
-            )
+            body()
 
         in_turn = usage.in_turn[node]
         at_end = usage.at_end[node] if isinstance(node, ast.For) else in_turn
         loop = _describe_loop(w, node, turn, among(in_turn), among(at_end))
         if isinstance(node, ast.For):
             iteration.run(w, iterable, loop)
+            under(outer, node.orelse)
+        elif counting.repeat(w, node, loop, body):
             under(outer, node.orelse)
         else:
             loops.repeat(w, loop, None)
@@ -223,9 +241,11 @@ def _describe_loop(
     def variables(names: frozenset[str]) -> list[Variable]:
         return [variable for name in sorted(names) if (variable := w.scope.find(name))]
 
-    short = _SHORT_TURNS if body.size <= _SMALL_BODY and not body.has_loop else 0
+    is_small = body.size <= _SMALL_BODY and not body.has_loop
+    short = _SHORT_TURNS if is_small and not w.is_recursing else 0
     assigned, updated = variables(body.rebound), variables(body.bound - body.rebound)
-    return Loop(node, turn, short, assigned, updated, in_turn, at_end, body.may_leave)
+    may_leave = body.may_leave or bool(w.scope.call.consumer and w.scope.call.consumer.may_leave)
+    return Loop(node, turn, short, assigned, updated, in_turn, at_end, may_leave)
 
 
 def _break(w: Walker, node: ast.Break | ast.Continue) -> NoReturn:
@@ -237,16 +257,17 @@ def _break(w: Walker, node: ast.Break | ast.Continue) -> NoReturn:
 def _raise(w: Walker, node: ast.Raise) -> NoReturn:
     if node.exc is None:
         raise Unsupported("a bare `raise`")
-    error = expressions.evaluate(w, node.exc)
-    if node.cause and expressions.evaluate(w, node.cause) is not None:
-        raise Unsupported("`raise ... from ...`")
+    with w.raising():
+        error = expressions.evaluate(w, node.exc)
+    cause = (expressions.evaluate(w, node.cause),) if node.cause else ()
     w.builder.line = node.lineno
-    recipes.raise_error(w, error)
+    recipes.raise_error(w, error, *cause)
 
 
 def _assert(w: Walker, node: ast.Assert) -> None:
     def fails() -> NoReturn:
-        message = (expressions.evaluate(w, node.msg),) if node.msg else ()
+        with w.raising():
+            message = (expressions.evaluate(w, node.msg),) if node.msg else ()
         recipes.raise_error(w, recipes.defer_exception(w, AssertionError, message, {}))
 
     if __debug__:
@@ -268,6 +289,7 @@ def _with(w: Walker, node: ast.With) -> None:
             raise Unsupported("an np.errstate that does more than ignore errors")
         kinds.update(_ERROR_KINDS if "all" in modes else modes)
 
+    _evaluate_floats(w)
     statements = w.builder.frame.statements
     start = len(statements)
     w.builder.quiet += 1
@@ -281,6 +303,15 @@ def _with(w: Walker, node: ast.With) -> None:
         statements[start:stop] = [
             Quiet(frozenset(kinds), (*statements[start:stop],), line=node.lineno)
         ]
+
+
+def _evaluate_floats(w: Walker) -> None:
+    """A number is computed where it is used. These belong before the np.errstate that follows."""
+    for variable in w.scope.variables.values():
+        number = variable.value
+        if isinstance(number, Scalar) and issubclass(number.type, np.inexact) and number.expr.args:
+            named = w.builder.let(number.expr, variable.name, always=True)
+            w.trail.assign(variable, Scalar(named, number.type))
 
 
 def _module(w: Walker, name: str) -> Any:
@@ -352,7 +383,7 @@ _STATEMENTS: dict[type, Callable[[Walker, Any], Any]] = {
     ast.Assign: _assign,
     ast.AnnAssign: _annotated,
     ast.AugAssign: _update,
-    ast.Expr: lambda w, node: expressions.evaluate(w, node.value),
+    ast.Expr: _expression,
     ast.Delete: _delete,
     ast.Return: _return,
     ast.If: _if,

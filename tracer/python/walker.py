@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tracer import arrays
 from tracer.builder import Checkpoint
+from tracer.dialect import Dialect, Operations, Recogniser
 from tracer.endings import Ending, calling, raising
 from tracer.ir.expr import BOOL, Expr, Func, Sym
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
-from tracer.python.objects import Function, Union
+from tracer.python.objects import Function, PileForm, Union
 from tracer.python.outside import Observer
 from tracer.python.ranges import Ranges
 from tracer.python.source import Tree
@@ -24,6 +26,7 @@ from tracer.values import NotStatic
 
 if TYPE_CHECKING:
     from tracer.python.branches import Junction, Path
+    from tracer.python.loops import Loop
 
 MAX_DEPTH = 40  # calls within calls
 MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
@@ -60,6 +63,7 @@ class Activation:
     is_real: bool
     called_from: int  # a line
     returns: Junction | None = None  # None for the outermost call, which exits instead
+    consumer: Loop | None = None  # of a generator's items
 
 
 @record(eq=False, repr=False)
@@ -90,11 +94,19 @@ class Savepoint:
 
 
 class Walker:
-    def __init__(self, history: History, unrolled: set[ast.AST]) -> None:
+    def __init__(
+        self,
+        history: History,
+        unrolled: set[ast.AST],
+        recognise: Recogniser | None = None,
+        dialect: Dialect | None = None,
+    ) -> None:
+        self.dialect = dialect
+        self.arrays: Operations = dialect or arrays
         self.scope: Scope = None  # type: ignore[assignment]
         self.site: ast.AST = ast.Pass()  # the latest operation, which names any loop inside it
         self.builder = LocatingBuilder(history, self._places)
-        self.outside = Observer(self.builder)
+        self.outside = Observer(self.builder, recognise, dialect)
         self.ranges = Ranges(self.builder)
         self.trail = Trail()
         self.calls: list[Activation] = []
@@ -103,9 +115,12 @@ class Walker:
         self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
         self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
         self.unrolled = unrolled  # loops that an earlier attempt found it had to unroll
+        self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         self.collected: dict[Statement, Func] = {}  # where an array went into a Pile
+        self.returned_piles: list[PileForm] = []  # those of arrays that leave the program
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
+        self.is_raising = False  # what is built now leaves the program at once
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self._entered: set[Scope] = set()
@@ -117,6 +132,10 @@ class Walker:
                 variable.value = None
         self.builder.effects.inputs.clear()
         vars(self).clear()
+
+    @property
+    def is_recursing(self) -> bool:
+        return len({call.tree for call in self.calls}) < len(self.calls)
 
     def step(self) -> None:
         self._steps += 1
@@ -131,6 +150,14 @@ class Walker:
             yield
         finally:
             self.scope = outer
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        outer, self.is_raising = self.is_raising, True
+        try:
+            yield
+        finally:
+            self.is_raising = outer
 
     def save(self) -> Savepoint:
         return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import reduce
 
-from lower.cuda.emit.code import I32, I64, Code, Number, Value, from_parts, part_dtype
+from lower.cuda.emit.code import F32, F64, I32, I64, Code, Number, Value, from_parts, part_dtype
 from lower.cuda.emit.operations import operate
 from lower.cuda.plan import Argument
 from lower.cuda.ranges import LIMIT, NARROW_OPS, Ranges
-from tracer.ir import index
-from tracer.ir.expr import INDEX, Apply, Const, DType, Expr, Poly, Sym
+from tracer.ir import index, ops
+from tracer.ir.expr import INDEX, Apply, Const, DType, Expr, Poly, Sym, cast, is_op
 from tracer.ir.rewrite import postorder
 
 _MAX_COMPUTED_ARGUMENTS = 200  # a kernel's arguments must fit in 4 KiB
@@ -27,6 +27,7 @@ class Values:
         self.position: DType = I32 if narrow else I64
         self.arguments: dict[Argument, Value] = {}
         self.ranges = Ranges()
+        self._named: dict[Expr, Expr] = {}
 
     def bind(self, sym: Sym, value: Number) -> None:
         self.code.known[sym] = value
@@ -38,6 +39,7 @@ class Values:
 
     def let(self, sym: Sym, e: Expr) -> None:
         self.bind(sym, value := self.held(e))
+        self._named[sym] = e
         if self._is_narrow(e, value):
             self.ranges.name(sym, e)
 
@@ -97,12 +99,42 @@ class Values:
         if isinstance(e, Poly):
             return self._polynomial(e)
         assert isinstance(e, Apply), f"{e!r} is not in scope"
+        if mean := self._mean(e):
+            return mean
         operands = [self.code.known[a] for a in e.args]
         positions = [k for k, a in enumerate(e.args) if a.dtype == INDEX]
         narrow = all(operands[k].dtype == I32 for k in positions)
-        if not (narrow and (e.op.name in NARROW_OPS or e.dtype.kind == "f")):
+        to_float = e.op is ops.CAST and e.dtype.kind == "f"
+        if not (narrow and (e.op.name in NARROW_OPS or to_float)):
             operands = [x.to(I64) if k in positions else x for k, x in enumerate(operands)]
         return operate(e.op, operands, e.args[0].dtype, e.dtype)
+
+    def _mean(self, e: Apply) -> Value | None:
+        """NumPy divides a float32 sum by its count in float64.
+
+        Dividing in float32 gives the same bits if the count is exact there, so below 2**24.
+        """
+
+        def meaning(e: Expr) -> Expr:
+            return self._named.get(e, e)
+
+        ratio = meaning(e.args[0])
+        if not (
+            self.position == I32
+            and e.op is ops.CAST
+            and e.dtype == F32
+            and ratio.dtype == F64
+            and is_op(ratio, "divide")
+        ):
+            return None
+        total, count = map(meaning, ratio.args)
+        if not (is_op(total, "cast") and total.args[0].dtype == F32 and count.free <= self.on_host):
+            return None
+        if is_op(count, "cast") and count.args[0].dtype == INDEX:
+            self.ranges.given.append(index.mul(count.args[0], 2**31 // 2**24))
+        elif not (isinstance(count, Const) and abs(count.value) < 2**24 and count.value % 1 == 0):
+            return None
+        return self.scalar(total.args[0]) / self.scalar(cast(count, F32))
 
     def _polynomial(self, e: Poly) -> Value:
         """Sums and products may wrap on the way: it is enough that the result fits."""

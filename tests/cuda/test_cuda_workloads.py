@@ -1,0 +1,20 @@
+"""The benchmark's workloads: they match NumPy on the device, and assemble without spills."""
+
+import pytest
+
+from bench.suite import WORKLOADS
+from lower.cuda import toolchain
+from tests.cuda.running import OnCuda, Recording
+
+SCALE = 0.012
+WHOLE = [name for name, workload in WORKLOADS.items() if workload.group != "mixed"]
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_workload_matches_numpy_and_assembles_without_spills(name, device):
+    workload, device = WORKLOADS[name], Recording(device)
+    OnCuda(workload.function, *workload.inputs(SCALE)).check(device, by_norm=True)
+    assert device.kernels
+    for kernel in dict.fromkeys(device.kernels):
+        for capability in (8, 0), (9, 0):
+            assert toolchain.binary(kernel, capability).spilled_bytes == 0
