@@ -113,7 +113,7 @@ class OnGpu:
     def _raise_as_numpy_would(
         self, binding: replay.Binding, device: driver.Stream, inputs: Sequence[Any]
     ) -> None:
-        """A check failed, and the library cannot rerun the call to say how. NumPy can, on copies."""
+        """A check failed, and the library cannot rerun the call to say how. NumPy can on copies."""
         sources = [original(guard) for guard in self._inputs]
         if not all(isinstance(source, Argument) for source in sources):
             return

@@ -151,6 +151,7 @@ class Builder(Knowledge):
                 return node.args[2]  # the other arm only adds a warning
             if self.is_fixed(test) and (answer := self.decide(test)) is not None:
                 return self.without_choices(node.args[1 if answer else 2])
+            known: Expr
             known, frame = self.memo.get(("choice", node), (None, None))
             if frame is None or not frame.is_open:
                 self.memo["choice", node] = (known := self.let(node, always=True)), self.frame

@@ -192,7 +192,8 @@ class _BlockSplitter:
         if not any(isinstance(s, Exit) for s in statements_in(body)):
             return body, ()
         taken, everything = Sym("taken"), Label("kernel")
-        status, exits = self.whole.new_cell(taken), []
+        status = self.whole.new_cell(taken)
+        exits: list[Statement] = []
 
         def noted(s: Exit) -> Iterator[Statement]:
             numbers = {e: Sym("value", e.dtype) for e in s.values if isinstance(e, Expr)}

@@ -87,7 +87,7 @@ def wanted_axis(transfer: Transfer, layouts: Layouts) -> tuple[Sym, bool] | None
     axes = [var for var in nest.large or nest.axes if var in nest.spreadable]
     strides = {var: n for var in axes if (n := stride_along(address, var)) and n <= SMALL}
     best = min(strides, key=strides.__getitem__, default=None)
-    return best and (best, strides[best] == 1)
+    return None if best is None else (best, strides[best] == 1)
 
 
 def seed_strength(transfer: Transfer, layouts: Layouts) -> tuple[int, ...]:
@@ -111,7 +111,7 @@ def seed_strength(transfer: Transfer, layouts: Layouts) -> tuple[int, ...]:
 def default_axis(nest: Nest) -> Sym | None:
     candidates = [var for var in nest.large if var in nest.spreadable]
     by_size = sorted(nest.spreadable, key=lambda var: typical(nest.extents[var]))
-    return (candidates or by_size or [None])[-1]
+    return next(reversed(candidates or by_size), None)
 
 
 def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:

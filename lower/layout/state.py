@@ -39,8 +39,8 @@ class Layouts:
         if not transfer.shared:
             return access.address
         layout = self.shared(access.func)
-        return layout and index.address(access.index, layout.strides(access.func))
+        return index.address(access.index, layout.strides(access.func)) if layout else None
 
     def contiguous(self, transfer: Transfer) -> Sym | None:
         address = self.address(transfer)
-        return address and contiguous_axis(address, transfer.nest.axes)
+        return None if address is None else contiguous_axis(address, transfer.nest.axes)

@@ -119,7 +119,8 @@ def _choose(
     uses: defaultdict[Func, set[_Use]] = defaultdict(set)
     chosen: dict[Func, _Producer] = {}
     for position in reversed(range(len(block))):
-        if func := at_position.get(position):
+        if position in at_position:
+            func = at_position[position]
             p = producers[func]
             if all(is_legal(p, u) for u in uses[func]) and _pays(func, p, uses[func]):
                 chosen[func] = p

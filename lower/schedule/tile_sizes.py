@@ -33,7 +33,7 @@ def choose_tile_sizes(
     room = name(_volume(nests, axes, context))
     if len(axes) == 1 and len(nests) == 1 and index.static(room):
         return {axes[0]: _rounded(room)}
-    sizes = {}
+    sizes: dict[Sym, Expr] = {}
     while axes:
         var = axes.pop()
         reserved = index.mul(*[least[outer] for outer in axes])

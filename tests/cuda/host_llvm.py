@@ -20,7 +20,8 @@ _SHARED = re.compile(
 )
 _ACCESS = re.compile(
     rf"^ *(?:{NAME} = )?(?:load|store|atomicrmw|cmpxchg) .*?"
-    rf"(?P<type><\d+ x \w+>|\[\d+ x \w+\]|\{{[^{{}}]*\}}|\w+)(?P<stars>\*+) (?P<pointer>{NAME})(?![\w.]|, .*\*\* )"
+    rf"(?P<type><\d+ x \w+>|\[\d+ x \w+\]|\{{[^{{}}]*\}}|\w+)"
+    rf"(?P<stars>\*+) (?P<pointer>{NAME})(?![\w.]|, .*\*\* )"
     r"(?:.*?, align (?P<align>\d+))?.*$",
     re.MULTILINE,
 )

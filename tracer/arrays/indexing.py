@@ -191,7 +191,7 @@ def check_bounds(view: Array, points: Points) -> None:
 
 
 def _out_of_bounds(indices: Any, size: int) -> NoReturn:
-    wrong = () if indices is None else indices[(indices < -size) | (indices >= size)]
+    wrong: Any = () if indices is None else indices[(indices < -size) | (indices >= size)]
     name = f"index {wrong[0]}" if len(wrong) else "an index"
     raise IndexError(f"{name} is out of bounds for an axis with size {size}")
 

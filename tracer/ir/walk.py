@@ -12,17 +12,22 @@ from tracer.ir.program import Block, Definition, Exit, Operand, Range, Statement
 from tracer.ir.rewrite import rewriter
 
 _S = TypeVar("_S", bound=Statement)
+_Fields = Callable[[type], tuple[str, ...]]
 _BLOCK_FIELDS = ("body", "then", "otherwise")
 _BINDER_FIELDS = ("var", "sym", "syms")
 _RECORDS = (Definition, Range, Operand, Exit)
 
 
-@cache
+def _per_class(compute: _Fields) -> _Fields:
+    return cache(compute)
+
+
+@_per_class
 def _block_fields(kind: type) -> tuple[str, ...]:
     return tuple(f.name for f in fields(kind) if f.name in _BLOCK_FIELDS)
 
 
-@cache
+@_per_class
 def _operand_fields(kind: type) -> tuple[str, ...]:
     skipped = (*_BLOCK_FIELDS, *_BINDER_FIELDS, "line")
     return tuple(f.name for f in fields(kind) if f.name not in skipped)

@@ -89,7 +89,7 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
     outer, axis = lines.shape[:-1], axis % lines.ndim
     if lines.size == 0 and 0 in outer:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    origin = (0,) * len(outer)
+    origin: Any = (0,) * len(outer)
     first = np.asarray(func1d(lines[(*origin, ...)], *args, **kwargs))
     results = np.zeros_like(first, shape=outer + first.shape)
     results[origin] = first

@@ -57,7 +57,7 @@ class Outside:
 class Function:
     """A Python function from outside, whose code is guarded."""
 
-    value: types.FunctionType
+    value: Any  # a FunctionType, which mypy would take for a method of this class
     source: Source
     pinned: bool  # later calls have this very function, not just one with the same code
 

@@ -32,7 +32,8 @@ def compensated_sum(w: Walker, iterable: Any, start: Any) -> Any:
         return operators.binary(w, operator.add, total, item)
 
     def step(state: Any, item: Any) -> Any:
-        return branches.for_each_type(w, lambda: _add(w, *state, item))
+        total, error, exact = state
+        return branches.for_each_type(w, lambda: _add(w, total, error, exact, item))
 
     point = w.save()
     try:

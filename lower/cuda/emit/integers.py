@@ -39,7 +39,8 @@ def quotient(x: Value, y: Value) -> Value:
     """Signed and rounded down, with a divisor below 1 taken as 1."""
     y = y.with_("larger", 1) if y.constant is None else y.like(max(y.constant, 1))
     if y.constant is not None and y.constant.bit_count() == 1:
-        return x >> y.constant.bit_length() - 1
+        shift: int = y.constant.bit_length() - 1
+        return x >> shift
     sign = x >> _bits(x) - 1
     return (unsigned(x ^ sign) / unsigned(y)).to(x.dtype) ^ sign
 

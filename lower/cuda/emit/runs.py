@@ -19,10 +19,10 @@ _LARGEST_OFFSET = 1 << 20
 
 
 class Alignment(NamedTuple):
-    """What the host must find for an access of `count` elements to be aligned."""
+    """What the host must find for an access of `width` elements to be aligned."""
 
     func: Func  # starts on a multiple of that many
-    count: int
+    width: int
     multiples: frozenset[Expr]  # and so are these
 
 
