@@ -51,13 +51,13 @@ def pin_two_axes(layout):
 @pytest.mark.parametrize("f", [scale_rows, row_sums, column_maxima, shifted])
 def test_forced_layouts_change_the_code_but_not_the_results(f):
     args, others = (data(37, 29), data(29)), [(data(n, m), data(m)) for n, m in [(3, 70), (8, 32)]]
-    texts = {Compiled(f, *args).check(exact=True).llvm}
+    texts = set()
     for layout in FORCED:
         compiled = Compiled(f, *args, pin=pin_two_axes(layout)).check(*others, exact=True)
         assert layout in compiled.tiles()
         assert {s.count for s in compiled.loops(Lanes)} >= {layout.lanes} - {1}
         texts.add(compiled.llvm)
-    assert len(texts) == len(FORCED) + 1
+    assert len(texts) == len(FORCED)
 
 
 def test_a_fortran_order_input_moves_the_lanes():

@@ -98,7 +98,6 @@ LOOP = "def f(x):\n    for i in range(len(x)):\n        x[i] = i * {}\n    retur
 
 
 def test_ipython_cells(run_script, tmp_path):
-    pytest.importorskip("IPython")
     cells = [f"@kernel(strict=True)\n{LOOP.format(k)}print(f(np.ones(9)))" for k in (1, 2)]
     cells.append("%%capture\n" + cells[0].replace("print(f(np.ones(9)))", "total = f(np.ones(5))"))
     source = f"""
@@ -112,7 +111,6 @@ def test_ipython_cells(run_script, tmp_path):
 
 
 def test_under_coverage(run_script):
-    pytest.importorskip("coverage")
     source = f"""import coverage
 measuring = coverage.Coverage(data_file=None, include=[__file__], branch=True)
 measuring.start()

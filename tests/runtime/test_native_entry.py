@@ -218,7 +218,8 @@ def test_a_million_calls_leak_nothing():
     guard = array_input(t.Item(FIRST, 0))
     succeeding = natively(echo(guard, shape_recipe()))
     failing = natively(echo(guard, t.Call(fail, (t.Output(0, np.ndarray),))))
-    array, wrong = GRID.copy(), GRID.astype("f4")
+    # A dtype of its own, since all arrays of the process count towards the usual one's references.
+    array, wrong = GRID.astype(np.dtype(GRID.dtype, copy=True)), GRID.astype("f4")
 
     def calls(count):
         for _ in range(count):
