@@ -13,6 +13,7 @@ from tracer.ir.records import record
 
 if TYPE_CHECKING:
     from lower.grid import Grid
+    from lower.notes import Note
 
 
 @record(frozen=True)
@@ -31,5 +32,5 @@ class Options:
 class Context:
     target: Target
     options: Options = Options()
-    notes: list[str] = field(default_factory=list)  # decisions and refusals, for `explain`
+    notes: list[Note] = field(default_factory=list)  # decisions and refusals, for `explain`
     grid: Grid | None = None  # None on a CPU

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 
 from lower.context import Context, Options
 from lower.layout.report import describe_layouts
 from lower.layout.state import Layouts
 from lower.loops.build import build_loops
+from lower.notes import Note
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
@@ -67,12 +69,13 @@ class Lowered:
     scheduled: Program  # after PASSES
     loops: Program
     layouts: list[Layouts]
-    notes: list[str]
+    notes: list[Note]
+    seconds: list[tuple[str, float]]  # that each step took, in order
 
     def report(self) -> str:
         """Groups, refused merges and layouts, for people."""
         sections = {
-            "Groups": list(dict.fromkeys(self.notes)),
+            "Groups": list(dict.fromkeys(map(str, self.notes))),
             "Layouts": [line for group in self.layouts for line in describe_layouts(group)],
         }
         return "\n".join(
@@ -93,6 +96,12 @@ def lower(program: Program, target: Target, options: Options | None = None) -> L
 
 
 def lower_with(passes: Sequence[Pass], program: Program, context: Context) -> Lowered:
-    scheduled = _run(passes, program, context)
-    loops, layouts = build_loops(scheduled, context)
-    return Lowered(scheduled, loops, layouts, context.notes)
+    seconds = []
+    for run in passes:
+        start = time.perf_counter()
+        program = _run((run,), program, context)
+        seconds.append((run.__name__.lstrip("_"), time.perf_counter() - start))
+    start = time.perf_counter()
+    loops, layouts = build_loops(program, context)
+    seconds.append(("build_loops", time.perf_counter() - start))
+    return Lowered(program, loops, layouts, context.notes, seconds)

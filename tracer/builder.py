@@ -365,7 +365,8 @@ class Builder(Knowledge):
             for g in self.guards
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
-        return Trace(program, guards, tuple(self._recipes[code] for code in codes))
+        recipes = tuple(self._recipes[code] for code in codes)
+        return Trace(program, guards, recipes, example=tuple(map(self.hint, self.parameters)))
 
     def _settle_exits(self, block: Block, dirty: bool, codes: dict[int, int]) -> tuple[Block, bool]:
         """Number the exits. `dirty` says that a visible write may have happened."""

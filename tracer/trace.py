@@ -228,6 +228,7 @@ class Trace:
     guards: Guards  # binds every input and parameter of the program
     recipes: tuple[Recipe, ...]  # by exit code
     dialect: Any = None  # if its arrays are not NumPy's; see `tracer.dialect`
+    example: tuple[Any, ...] = ()  # the parameters in the call that was traced, for reports
 
 
 @record

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lower.context import Context
+from lower.notes import Remark
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.effects import effects
@@ -63,7 +64,7 @@ def chunk_scans(program: Program, context: Context) -> Program:
                 and _is_plain(s, aliases)
                 and (chunked := _as_scan(s, _LEVELS) or _as_packing(s))
             ):
-                context.notes.append(f"line {s.line}: a long scan runs in chunks")
+                context.notes.append(Remark(s.line, "a long scan runs in chunks"))
                 s = _if_long(s, chunked)
             result.append(s)
         return tuple(result)

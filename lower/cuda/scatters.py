@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from lower.context import Context
 from lower.cuda.emit.memory import is_atomic
+from lower.notes import Remark
 from lower.schedule.accesses import is_scatter, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import work
@@ -50,7 +51,7 @@ def _is_large_scatter(s: Realize, facts: Facts) -> bool:
 def _spread(s: Realize, facts: Facts, context: Context) -> Block:
     (d,) = s.definitions
     if d.combine and not is_atomic(d.combine, d.func.dtype):
-        context.notes.append(f"line {s.line}: one thread scatters, since the order matters")
+        context.notes.append(Remark(s.line, "one thread scatters, since the order matters"))
         return (s,)
     if d.combine or d.value.free.isdisjoint(variables(s)):
         return _at_each_point(s, d, facts)

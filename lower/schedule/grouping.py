@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from lower.context import Context
+from lower.notes import NotMerged
 from lower.schedule.accesses import crossed_axes, is_scatter
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
-from lower.schedule.effects import effects, mentions
+from lower.schedule.effects import mentions
 from lower.schedule.graph import Graph
 from lower.schedule.tiles import tile_group
 from tracer.ir.expr import Func
@@ -102,12 +103,8 @@ class _Grouper:
                     raise Refusal("a transposition needs tiles along both of its axes")
         except Refusal as refusal:
             if not quietly:
-                a, b = (self._describe(n) for n in (node, self.graph.members[clusters[1]][0]))
-                self.context.notes.append(f"not merged: {a} with {b}: {refusal}")
+                a, b = self.stages[node], self.stages[self.graph.members[clusters[1]][0]]
+                self.context.notes.append(NotMerged(a.statement, b.statement, str(refusal)))
             return False
         self.groups[self.graph.merge(nodes)] = group
         return True
-
-    def _describe(self, node: int) -> str:
-        (func,) = effects(self.block[node]).writes
-        return f"{func.name} (line {self.block[node].line})"

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.context import Context
+from lower.notes import Remark
 from lower.schedule.accesses import (
     Access,
     accesses,
@@ -40,7 +41,7 @@ def separate_overlaps(program: Program, context: Context) -> Program:
         risky = [a for a in risky if not _reads_safely(a, s, facts)]
         if not risky:
             return (s,)
-        context.notes.append(f"line {s.line}: {d.func.name} overlaps its operands, so is buffered")
+        context.notes.append(Remark(s.line, f"{d.func.name} overlaps its operands, so is buffered"))
         large = {r.var for r in s.domain if not is_small(r.extent)}
         thin = not any(large <= a.free or any(e.funcs for e in a.index) for a in risky)
         if thin and not is_conditional(s):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lower.context import Context
+from lower.notes import Remark
 from lower.schedule.accesses import large_axes
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, facts_after, outside_in
@@ -48,7 +49,7 @@ def parallelize_loops(program: Program, context: Context) -> Program:
         facts = place.facts
         for s in block:
             if isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases):
-                context.notes.append(f"line {s.line}: the loop's turns run in parallel")
+                context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
                 result += _in_parallel(s)
             else:
                 result.append(s)

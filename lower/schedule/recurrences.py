@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import reduce
 
 from lower.context import Context
+from lower.notes import Remark, Tiled
 from lower.schedule.accesses import SHORT, as_regular, contiguous_axis, is_scatter
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
@@ -41,7 +42,7 @@ def tile_recurrences(program: Program, context: Context) -> Program:
                 isinstance(s, For) and not place.in_parallel and _free_axes(s, place.facts, aliases)
             )
             if isinstance(s, For) and found:
-                context.notes.append(f"line {s.line}: the loop runs inside tiles of the other axes")
+                context.notes.append(Remark(s.line, "the loop runs inside tiles of the other axes"))
                 result += _tile(s, *found, place.facts, context)
             else:
                 result.append(s)
@@ -140,6 +141,8 @@ def _tile(
         sizes[var] = t.ahead("tile_size", size)
         room = index.quotient(room, sizes[var])
     cuts = t.cut(extents, sizes)
+    rule = "few enough to carry from turn to turn"
+    context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
     temporaries = {stage.definition.func for stage in group.stages} & bound_in(loop.body)
     scratch, relocate = relocator(
         {

@@ -47,6 +47,13 @@ def choose_tile_sizes(
     return sizes
 
 
+def sizing_rule(nests: Sequence[Nest], context: Context) -> str:
+    """What decides the size of these nests' tiles, in the words of `explain`."""
+    if context.grid:
+        return "one for each block of threads"
+    return "sized to stay in the cache" if len(nests) > 1 else "sized by work, for threads"
+
+
 def _rounded(size: Expr) -> Expr:
     whole = index.mul(index.quotient(size, _ROUNDING), _ROUNDING)
     return where(index.at_least(size, _ROUNDING), whole, size)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 
 from lower.context import Context
+from lower.notes import Grouped, Tiled
 from lower.schedule.accesses import large_axes, may_regroup, memory_order, reduced_axes
 from lower.schedule.blocks import Place
 from lower.schedule.bounds import NO_HALO, Group
@@ -14,7 +15,7 @@ from lower.schedule.collapse import collapse_axes
 from lower.schedule.cost import work
 from lower.schedule.effects import effects
 from lower.schedule.nests import Nest, build_nests
-from lower.schedule.tile_sizes import choose_tile_sizes
+from lower.schedule.tile_sizes import choose_tile_sizes, sizing_rule
 from lower.schedule.tiling import Cut, Tiling, relocator
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
@@ -28,11 +29,7 @@ _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained fr
 def tile_group(group: Group, place: Place, context: Context) -> Block:
     nests = build_nests(group)
     if len(group.stages) > 1:
-        names = ", ".join(stage.definition.func.name for stage in group.stages)
-        lines = sorted({stage.statement.line for stage in group.stages})
-        context.notes.append(
-            f"group of lines {lines[0]}-{lines[-1]}: {names} in {len(nests)} loop nest(s)"
-        )
+        context.notes.append(Grouped([stage.statement for stage in group.stages]))
     if len(nests) == 1 and group.local.isdisjoint(effects(nests[0].statement).funcs):
         return _tile_alone(nests[0].statement, place, context)
     axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
@@ -93,6 +90,8 @@ def _tile(
     else:
         sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
     cuts = t.cut(extents, sizes)
+    rule = sizing_rule(nests, context)
+    context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
     windows = {
         d.func: {
             group.axes[var].windows[d.func][0]: (cut, group.axes[var].windows[d.func][1])

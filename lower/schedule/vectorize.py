@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.context import Context
+from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, facts_after, inside_out
@@ -68,7 +69,7 @@ def vectorize_loops(program: Program, context: Context) -> Program:
             try:
                 result += _as_axis(s, facts, aliases) if isinstance(s, For) else (s,)
             except NotStraight as reason:
-                context.notes.append(f"line {s.line}: the loop is not vectorised: {reason}")
+                context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
                 result.append(s)
             facts = facts_after(s, facts)
         return tuple(result)

@@ -263,6 +263,7 @@ class _Native:
         for variable, (_, rows) in self.steady.items():
             assert self.extent is not None
             piles.reserve(w, variable, index.mul(rows, index.maximum(self.extent, 0)))
+        builder.line = line = getattr(self.loop.node, "lineno", builder.line)
         before, turn_start = builder.reserve(), w.trail.mark()
         with builder.filling(before):
             carriers.declare_arrays(self._parts(self.carried))
@@ -270,7 +271,7 @@ class _Native:
         if self.extent is None:
             with builder.block(repeats=True) as body:
                 top, bottom = self._turn(walk, None, starts)
-            builder.emit(While(tuple(body)))
+            builder.emit(While(tuple(body), line=line))
             counter = None
         else:
             with builder.loop(self.extent) as counter:

@@ -11,17 +11,28 @@ from typing import Any, TypeAlias
 from tracer.builder import Builder
 from tracer.endings import Ending
 from tracer.ir.expr import Expr
+from tracer.ir.program import Statement
 from tracer.trace import Call, Constant, History
 
 Place: TypeAlias = tuple[str, str, int]  # file, function, line
 
 
 class LocatingBuilder(Builder):
-    """Notes in each failure which calls were being walked."""
+    """Notes in each statement and each failure which calls were being walked."""
 
-    def __init__(self, history: History, places: Callable[[], tuple[Place, ...]]) -> None:
+    def __init__(
+        self,
+        history: History,
+        places: Callable[[], tuple[Place, ...]],
+        locate: Callable[[int], int],
+    ) -> None:
         super().__init__(history)
-        self._places = places
+        self._places, self._locate = places, locate
+
+    def emit(self, statement: Statement) -> None:
+        if type(statement.line) is int:  # not yet a Line
+            object.__setattr__(statement, "line", self._locate(statement.line or self.line))
+        super().emit(statement)
 
     def fail(self, ending: Ending) -> None:
         super().fail(self._located(ending))

@@ -15,6 +15,7 @@ from tracer.endings import Ending, calling, raising
 from tracer.ir.expr import BOOL, Expr, Func, Sym
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
+from tracer.lines import Line
 from tracer.python.objects import Function, PileForm, Union
 from tracer.python.outside import Observer
 from tracer.python.ranges import Ranges
@@ -105,7 +106,7 @@ class Walker:
         self.arrays: Operations = dialect or arrays
         self.scope: Scope = None  # type: ignore[assignment]
         self.site: ast.AST = ast.Pass()  # the latest operation, which names any loop inside it
-        self.builder = LocatingBuilder(history, self._places)
+        self.builder = LocatingBuilder(history, self._places, self._locate)
         self.outside = Observer(self.builder, recognise, dialect)
         self.ranges = Ranges(self.builder)
         self.trail = Trail()
@@ -179,6 +180,14 @@ class Walker:
             (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
             for call, line in zip(self.calls, lines, strict=False)
         )
+
+    def _locate(self, number: int) -> int:
+        if not (calls := self.calls):
+            return number
+        line = Line(number)
+        line.code = calls[-1].home.value.__code__
+        line.entry = calls[1].called_from if len(calls) > 1 else number
+        return line
 
     def blame(self, error: Unsupported, node: ast.AST) -> None:
         """Note the innermost node of each real function that an error passes through."""
