@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from accel.kernel import Kernel, kernel
 
+if TYPE_CHECKING:
+    from accel.tables import Table
+
 _SECONDS = 0.3  # the least time spent on samples
 
 
 class Comparison(NamedTuple):
+    """What `accel.compare` found. It shows as a table, in a terminal or a notebook."""
+
     name: str
     numpy_seconds: float  # the median call
     kernel_seconds: float
-    first_call_seconds: float  # includes compiling, unless that had been done
+    first_call_seconds: float  # includes tracing, and compiling or loading
+    from_disk: bool  # the first call found its code in the disk cache
+    numpy_peak_bytes: int  # beyond the arguments, and including the result
+    kernel_peak_bytes: int
+    max_error: float  # absolute, in the result or in an argument
+    max_relative_error: float  # relative to the largest element of the same array
     difference: str | None  # the first that was found, in the result or in an argument
     fell_back: bool  # some part of the call ran in NumPy
 
@@ -28,14 +40,39 @@ class Comparison(NamedTuple):
     def matches(self) -> bool:
         return self.difference is None
 
-    def __repr__(self) -> str:
-        from accel.timing import format_seconds as show
+    @property
+    def calls_to_break_even(self) -> int | None:
+        """After this many calls, the first included, the kernel is no longer behind NumPy."""
+        saving = self.numpy_seconds - self.kernel_seconds
+        if saving <= 0:
+            return None
+        return max(1, math.ceil((self.first_call_seconds - self.kernel_seconds) / saving))
+
+    def _table(self) -> Table:
+        from accel.memory import format_bytes
+        from accel.tables import Table
+        from accel.timing import format_seconds
 
         verdict = "matches NumPy" if self.matches else f"DIFFERS from NumPy ({self.difference})"
-        times = f"{show(self.numpy_seconds)} -> {show(self.kernel_seconds)}"
         note = "; not wholly compiled, see explain()" if self.fell_back else ""
-        first = show(self.first_call_seconds)
-        return f"{self.name}: {verdict}, {self.speedup:.2f}x ({times}, first call {first}){note}"
+        calls, error = self.calls_to_break_even, f"{self.max_error:.2g}"
+        first = "first call, from disk" if self.from_disk else "first call"
+        rows = [
+            ("time per call", *map(format_seconds, (self.numpy_seconds, self.kernel_seconds))),
+            ("speed-up", "", f"{self.speedup:.2f}x"),
+            (first, "", format_seconds(self.first_call_seconds)),
+            ("calls to break even", "", "never" if calls is None else f"{calls:,}"),
+            ("peak memory", *map(format_bytes, (self.numpy_peak_bytes, self.kernel_peak_bytes))),
+            ("largest error", "", error),
+            ("largest relative error", "", f"{self.max_relative_error:.2g}"),
+        ]
+        return Table(f"{self.name}: {verdict}{note}", ("", "NumPy", "@kernel"), rows, (1, 2))
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
 
 
 def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
@@ -44,30 +81,59 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
     Both run many times, on copies of the arguments, so effects on anything else are repeated.
     Floats match if they agree to rounding, relative to the largest element of their array.
     """
-    from accel.timing import Run, run_on_copy, time_in_turns  # kept out of `import accel`
+    # These are kept out of `import accel`.
+    from accel.copying import faithful_copy
+    from accel.memory import peak_bytes
+    from accel.tables import progress
+    from accel.timing import Run, run_on_copy, time_in_turns
 
     if isinstance(getattr(function, "__func__", None), Kernel):
         method: Any = function
         function, args = method.__func__, (method.__self__, *args)
     fast = function if isinstance(function, Kernel) else kernel(function)
     plain, fallbacks = fast.__wrapped__, fast.cache_info().fallbacks
+    # A kernel that has been called has had its first call, so a twin makes another.
+    cold = Kernel(plain, fast.options) if any(fast.cache_info()) else fast
     random_state = np.random.get_state()
 
     def run(candidate: Callable[..., Any]) -> Run:
         np.random.set_state(random_state)
         return run_on_copy(candidate, args, kwargs)
 
+    def peak(candidate: Callable[..., Any]) -> int:
+        positional, keywords = faithful_copy((args, kwargs))
+        return peak_bytes(partial(candidate, *positional, **keywords))
+
+    def check(got: Run) -> tuple[str | None, tuple[float, float]]:
+        return got.difference_from(want), got.error_from(want)
+
     try:
-        want, first = run(plain), run(fast)
-        # A warm call takes another path, so it is checked too.
-        problem = first.difference_from(want) or run(fast).difference_from(want)
-        mutates, first_call = want.changed(args, kwargs), first.seconds
-        del want, first
-        samples = time_in_turns((plain, fast), args, kwargs, mutates=mutates, seconds=_SECONDS)
+        with progress(fast.__qualname__, steps=4) as begin:
+            begin("running NumPy")
+            want = run(plain)
+            mutates = want.changed(args, kwargs)
+            begin("compiling and checking")
+            first = run(cold)
+            first_call, loaded, checks = first.seconds, cold.cache_info(), [check(first)]
+            del first
+            checks.append(check(run(fast)))  # a warm call takes another path
+            begin("timing")
+            samples = time_in_turns((plain, fast), args, kwargs, mutates=mutates, seconds=_SECONDS)
+            begin("measuring memory")
+            numpy_peak, kernel_peak = peak(plain), peak(fast)
     finally:
         np.random.set_state(random_state)
-    numpy_seconds, kernel_seconds = (float(np.median(times)) for times in samples)
-    fell_back = fast.cache_info().fallbacks > fallbacks
+    problems, errors = zip(*checks, strict=True)
     return Comparison(
-        fast.__qualname__, numpy_seconds, kernel_seconds, first_call, problem, fell_back
+        name=fast.__qualname__,
+        numpy_seconds=float(np.median(samples[0])),
+        kernel_seconds=float(np.median(samples[1])),
+        first_call_seconds=first_call,
+        from_disk=loaded.disk_hits > 0 and not loaded.compiles,
+        numpy_peak_bytes=numpy_peak,
+        kernel_peak_bytes=kernel_peak,
+        max_error=max(absolute for absolute, _ in errors),
+        max_relative_error=max(relative for _, relative in errors),
+        difference=next(filter(None, problems), None),
+        fell_back=fast.cache_info().fallbacks > fallbacks,
     )

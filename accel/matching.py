@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,25 @@ TOLERANCE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 
 def difference(want: Any, got: Any, at: str = "result", *, exact: bool = False) -> str | None:
     """The first difference in type, structure, shape or value, in words; None if there is none."""
+    for wanted, found, place in _pairs(want, got, at):
+        if problem := _shallow_difference(wanted, found, exact):
+            return f"{place} {problem}"
+    return None
+
+
+def largest_error(want: Any, got: Any) -> tuple[float, float]:
+    """Over all numbers that correspond: absolute, and relative to their array's largest element."""
+    absolute = relative = 0.0
+    for wanted, found, _ in _pairs(want, got, ""):
+        if type(wanted) is type(found) and (_is_numeric(wanted) or type(wanted) is int):
+            error, scale = _array_error(_as_array(wanted), _as_array(found))
+            absolute = max(absolute, error)
+            relative = max(relative, error and (error / scale if scale else math.inf))
+    return absolute, relative
+
+
+def _pairs(want: Any, got: Any, at: str) -> Iterator[tuple[Any, Any, str]]:
+    """The two values and then their corresponding parts, each pair with the path to it."""
     seen: dict[tuple[int, int], object] = {}  # objects may refer to themselves
     stack = [(want, got, at)]
     while stack:
@@ -23,37 +43,41 @@ def difference(want: Any, got: Any, at: str = "result", *, exact: bool = False) 
         if want is got or (id(want), id(got)) in seen:
             continue
         seen[id(want), id(got)] = want, got
-        if type(want) is not type(got):
-            return f"{at} has type {type(got).__name__}, expected {type(want).__name__}"
-        if _is_numeric(want):
-            if problem := _array_difference(_as_array(want), _as_array(got), exact):
-                return f"{at} {problem}"
-            continue
-        wanted, found = dict(_parts(want)), dict(_parts(got))
-        if list(wanted) != list(found):
-            return f"{at} has other items: {len(found)} of them, expected {len(wanted)}"
-        by_value = any("__eq__" in vars(kind) for kind in type(want).__mro__[:-1])
-        if not wanted and by_value and want != got:
-            return f"{at} is {got!r}, expected {want!r}"
-        stack += [(wanted[name], found[name], at + name) for name in reversed(wanted)]
-    return None
+        yield want, got, at
+        if type(want) is type(got) and not _is_numeric(want):
+            wanted, found = dict(_parts(want)), dict(_parts(got))
+            shared = [name for name in wanted if name in found]
+            stack += [(wanted[name], found[name], at + name) for name in reversed(shared)]
+
+
+def _shallow_difference(want: Any, got: Any, exact: bool) -> str | None:
+    if type(want) is not type(got):
+        return f"has type {type(got).__name__}, expected {type(want).__name__}"
+    if _is_numeric(want):
+        return _array_difference(_as_array(want), _as_array(got), exact)
+    wanted, found = ([name for name, _ in _parts(value)] for value in (want, got))
+    if wanted != found:
+        return f"has other items: {len(found)} of them, expected {len(wanted)}"
+    by_value = any("__eq__" in vars(kind) for kind in type(want).__mro__[:-1])
+    return f"is {got!r}, expected {want!r}" if not wanted and by_value and want != got else None
 
 
 def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.generic | float | complex) or hasattr(value, "__dlpack__")
+    is_array = hasattr(type(value), "__dlpack__") or hasattr(type(value), "__array__")
+    return isinstance(value, float | complex) or (is_array and not isinstance(value, Mapping))
 
 
 def _as_array(value: Any) -> np.ndarray[Any, Any]:
-    if isinstance(value, np.ndarray | np.generic | float | complex):
-        return np.asarray(value)
-    return np.from_dlpack(value)
+    if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray | np.generic):
+        return np.from_dlpack(value)
+    return np.asarray(value)
 
 
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """What a value holds, each part with the suffix that selects it."""
     if isinstance(value, tuple | list):
         yield from ((f"[{k}]", item) for k, item in enumerate(value))
-    elif isinstance(value, dict):
+    elif isinstance(value, Mapping):
         yield from ((f"[{key!r}]", item) for key, item in value.items())
     elif isinstance(value, np.random.Generator):
         yield ".bit_generator.state", value.bit_generator.state
@@ -80,3 +104,19 @@ def _array_difference(want: Any, got: Any, exact: bool) -> str | None:
     first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     values = f"is {got[first]}, expected {want[first]}"
     return f"differs in {wrong.sum()} elements: {list(first)} {values}" if first else values
+
+
+def _array_error(want: Any, got: Any) -> tuple[float, float]:
+    """The largest distance between elements, and the largest finite element."""
+    if want.shape != got.shape or not {want.dtype.kind, got.dtype.kind} <= set("biufc"):
+        return 0.0, 0.0
+    wide = np.result_type(want, got, np.float64)
+    with np.errstate(all="ignore"):
+        unequal = (want != got) & ((want == want) | (got == got))
+        if not unequal.any():
+            return 0.0, 0.0
+        error = np.abs(want[unequal].astype(wide) - got[unequal]).max()
+        scale = np.abs(want[np.isfinite(want)].astype(wide)).max(initial=0)
+    if want.dtype.kind in "iu":
+        error = max(error, 1)  # large integers may differ and yet round to one float
+    return math.inf if np.isnan(error) else float(error), float(scale)

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from accel.copying import faithful_copy
-from accel.matching import difference
+from accel.matching import difference, largest_error
 
 _SHORTEST_SAMPLE = 1e-3  # seconds; quicker calls are timed in batches
 _LARGEST_BATCH = 200
@@ -26,6 +26,10 @@ class Run(NamedTuple):
             or difference(want.args, self.args, "args")
             or difference(want.kwargs, self.kwargs, "kwargs")
         )
+
+    def error_from(self, want: Run) -> tuple[float, float]:
+        """The largest, in the result or an argument: absolute and relative."""
+        return largest_error(want[:3], self[:3])
 
     def changed(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Whether the call changed its copies of these arguments."""

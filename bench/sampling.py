@@ -1,8 +1,6 @@
 """Checking and timing contenders on one set of arguments, in this process."""
 
 import contextlib
-import ctypes
-import re
 import statistics
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from accel.copying import faithful_copy
+from accel.memory import resident_peak
 from accel.timing import Run
 from bench.contenders import Entry
 
@@ -122,26 +121,6 @@ def summarise(times: Sequence[float]) -> dict[str, Any]:
 
 def peak_bytes(call: Call) -> int | None:
     """What a call makes resident beyond its inputs, scratch memory included. Linux only."""
-    from lower.cpu import runtime
-
     args = call.own_args()
-    runtime.empty_cache()
-    with contextlib.suppress(AttributeError, OSError, TypeError):  # only glibc has it
-        ctypes.CDLL(None).malloc_trim(0)
-    try:
-        Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
-        before = _high_water_mark()
-    except OSError:
-        return None
     with call.entry.setting():
-        result = call.entry.call(*args)
-    peak = _high_water_mark()
-    del result
-    return max(peak - before, 0)
-
-
-def _high_water_mark() -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    if found is None:
-        raise OSError("the kernel reports no high-water mark")
-    return 1024 * int(found[1])
+        return resident_peak(lambda: call.entry.call(*args))
