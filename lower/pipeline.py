@@ -13,11 +13,14 @@ from lower.notes import Note
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
+from lower.schedule.invariants import hoist_invariants
 from lower.schedule.limits import limit_loops, limit_rebindings
 from lower.schedule.overlap import separate_overlaps
 from lower.schedule.parallelize import parallelize_loops
+from lower.schedule.predication import predicate_branches
 from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
+from lower.schedule.rotation import rotate_buffers
 from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
 from lower.schedule.storage_order import choose_storage_orders
@@ -51,6 +54,7 @@ PASSES = (
     limit_rebindings,
     *FUSION,
     limit_loops,
+    hoist_invariants,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
     reduce_strength,
     share_equal_funcs,
@@ -59,6 +63,8 @@ PASSES = (
     drop_dead_code,
     parallelize_loops,
     tile_recurrences,
+    rotate_buffers,  # after those two, which it would hinder
+    predicate_branches,
     group_and_tile,
     drop_dead_code,
 )

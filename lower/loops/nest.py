@@ -13,10 +13,26 @@ from lower.layout.tensors import Store as StoreInstruction
 from lower.layout.validation import working_layout
 from lower.loops.frames import Frame, Lowering, Point
 from lower.loops.ir import Assign, Combine, Convert, Lanes, Register, Store
+from lower.loops.skipping import activity_mask
 from lower.loops.stepping import Position, Stepper
 from lower.schedule.accesses import may_regroup, narrow_term, stride_along
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, TRUE, DType, Expr, Sym, all_of, apply, cast, choose, const, is_op
+from tracer.ir.expr import (
+    BOOL,
+    INDEX,
+    TRUE,
+    DType,
+    Expr,
+    Sym,
+    all_of,
+    any_of,
+    apply,
+    cast,
+    choose,
+    const,
+    is_op,
+)
+from tracer.ir.ops import OPS
 from tracer.ir.program import Block, Definition, Let
 from tracer.ir.records import record
 
@@ -58,7 +74,7 @@ class _NestBuilder:
         if nest.reduced:
             Stepper(self._reduce, lambda frame, at: None).loop(frame, start, kept)
         else:
-            Stepper(self._compute, self._hoist).loop(frame, start, kept)
+            Stepper(self._step, self._hoist).loop(frame, start, kept)
         guarded = Frame(self.lowering)
         if self.tile.lanes > 1:
             frame.statements = [Lanes(self.lowering.lane, self.tile.lanes, frame.block)]
@@ -131,6 +147,21 @@ class _NestBuilder:
             for lane in range(layout.lanes)
         ]
 
+    def _step(self, frame: Frame, at: Position) -> None:
+        """One tile, unless a mask shows that it has nothing to do."""
+        plain = not (at.edges or self.conversions or self.layouts.context.grid)
+        mask = activity_mask(at.definitions) if plain and self.tile.lanes > 1 else None
+        if mask is None:
+            self._compute(frame, at)
+            return
+        active = any_of(*[frame.evaluate([mask], point)[0] for _, point in at.slots()])
+        frame.add(
+            Combine(busy := Sym("busy", BOOL), OPS["logical_or"], active, self.tile.lanes - 1)
+        )
+        inner = frame.nested()
+        self._compute(inner, at)
+        frame.add_if(busy, inner)
+
     def _compute(self, frame: Frame, at: Position) -> None:
         """The innermost body: all loads and arithmetic of one tile, and only then its stores."""
         converts = bool(self.conversions) and not at.edges
@@ -185,9 +216,7 @@ class _NestBuilder:
                     self._fold(frame, a, restart=True)
 
         blocked = any(a.total for a in every)
-        stepper = Stepper(
-            self._compute, self._hoist, _SUM_BLOCK_STEPS, end_block if blocked else None
-        )
+        stepper = Stepper(self._step, self._hoist, _SUM_BLOCK_STEPS, end_block if blocked else None)
         inner = frame.nested()
         stepper.loop(inner, at, self._loop_order(self.nest.reduced))
         frame.add_if(self._has_points(self.nest.reduced), inner)

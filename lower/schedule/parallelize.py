@@ -97,7 +97,10 @@ def _in_parallel(loop: For) -> Block:
     def flagged(block: Block) -> Block:
         result: list[Statement] = []
         for s in block:
-            if isinstance(s, Check):
+            if isinstance(s, Check) and not s.protects:
+                failure = Definition(failed, (), TRUE, where=negation(s.condition))
+                result.append(Realize((), (failure,), line=s.line))
+            elif isinstance(s, Check):
                 result.append(If(negation(s.condition), give_up(), line=s.line))
             else:
                 result += give_up() if isinstance(s, Exit) else (map_blocks(s, flagged),)

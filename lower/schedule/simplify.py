@@ -8,6 +8,7 @@ from dataclasses import replace
 from lower.context import Context
 from lower.schedule.accesses import is_scatter, reduced_axes
 from lower.schedule.blocks import Place, facts_after, in_domain, map_realizes, outside_in
+from lower.schedule.unflatten import unflattened
 from tracer.ir import index
 from tracer.ir.expr import (
     FALSE,
@@ -65,7 +66,7 @@ _MAX_SPECULATED = 8  # nodes
 
 
 def drop_unit_axes(program: Program, context: Context) -> Program:
-    """Give domains only axes that matter, so that later passes can compare them."""
+    """Give domains just the axes that matter, so that later passes can compare them."""
 
     def change(s: Realize, facts: Facts) -> Block:
         units = {r.var: index.ZERO for r in s.domain if r.extent is index.ONE}
@@ -75,7 +76,7 @@ def drop_unit_axes(program: Program, context: Context) -> Program:
         (d,) = s.definitions
         if d.combine and not s.domain:
             s = replace(s, definitions=(_without_combine(d),))
-        return (s,)
+        return (unflattened(s, facts),)
 
     return map_realizes(program, change)
 

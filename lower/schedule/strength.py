@@ -1,4 +1,4 @@
-"""Cheaper forms of powers and divisions, within the contract's accuracy."""
+"""Cheaper forms of powers, divisions and moduli, within the contract's accuracy."""
 
 from __future__ import annotations
 
@@ -8,7 +8,21 @@ from dataclasses import replace
 import numpy as np
 
 from lower.context import Context
-from tracer.ir.expr import BOOL, Const, Expr, all_of, apply, cast, choose, const, is_op, where
+from tracer.ir import ops
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    Apply,
+    Const,
+    Expr,
+    all_of,
+    apply,
+    cast,
+    choose,
+    const,
+    is_op,
+    where,
+)
 from tracer.ir.ops import OPS
 from tracer.ir.program import Block, Program
 from tracer.ir.rewrite import rewriter
@@ -19,6 +33,7 @@ _MAX_WHOLE = 6
 _MAX_OTHER = 3
 _MAX_WIDENED = 32  # float32, computed in float64
 _MAX_INTEGER = 64
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -38,6 +53,10 @@ def _cheaper(e: Expr) -> Expr:
         # Extents are made of int64, and must stay the expressions that they are.
         if e.dtype.kind in "iu" and e.funcs and 1 <= e.args[1].value <= _MAX_INTEGER:
             return _product(e.args[0], int(e.args[1].value))
+    if isinstance(e, Apply) and e.op.name in _ORDERINGS and is_op(e.args[0], "absolute"):
+        (z,), bound = e.args[0].args, e.args[1]
+        if z.dtype.kind == "c" and isinstance(bound, Const) and 1e-6 < bound.value < 1e6:
+            return _compared_by_squares(e, z, float(bound.value))
     if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):
         mantissa, exponent = math.frexp(e.args[1].value)
         if abs(mantissa) == 0.5 and abs(exponent) < 14:  # the reciprocal is exact
@@ -56,6 +75,18 @@ def _product(x: Expr, n: int) -> Expr:
         return _op("multiply", _product(x, n - 1), x)
     half = _product(x, n // 2)
     return _op("multiply", half, half)
+
+
+def _compared_by_squares(e: Apply, z: Expr, bound: float) -> Expr:
+    """`abs(z) > bound` and the like. Only near the bound, or for a NaN, is the root taken."""
+    dtype = e.args[0].dtype
+    parts = [_op("fabs", apply(part, (z,), dtype)) for part in (ops.REAL, ops.IMAG)]
+    cap = const(2 * bound, dtype)  # so that no square overflows
+    parts = [where(apply(OPS["greater"], (x, cap), BOOL), cap, x) for x in parts]
+    gap = _op("subtract", _op("add", *[_product(x, 2) for x in parts]), const(bound**2, dtype))
+    margin = const(64 * np.finfo(dtype).eps * bound**2, dtype)
+    is_clear = apply(OPS["greater"], (_op("fabs", gap), margin), BOOL)
+    return where(is_clear, apply(e.op, (gap, const(0, dtype)), BOOL), choose(is_clear, FALSE, e))
 
 
 def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:

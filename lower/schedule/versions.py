@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypeVar
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
@@ -15,6 +16,7 @@ from tracer.ir.program import Allocate, Block, Definition, Program, Range, Reali
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.walk import map_blocks, map_operands
 
+_S = TypeVar("_S", bound=Statement)
 _MAX_PIECES = 6
 
 
@@ -46,7 +48,7 @@ def _name_versions(block: Block, place: Place) -> Block:
         if func in unshared and isinstance(s, Realize):
             whole = s if pure_axes(s) is not None else None
             if whole is None and count < _MAX_PIECES:
-                whole = _as_piecewise(s, func in written, place.facts)
+                whole = as_piecewise(s, func in written, place.facts)
             if whole is not None:
                 pieces[func] = 1 if whole is s else count + 1
                 s = whole
@@ -59,7 +61,7 @@ def _name_versions(block: Block, place: Place) -> Block:
     return tuple(result)
 
 
-def renamed(s: Statement, funcs: dict[Func, Func]) -> Statement:
+def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
     if not funcs:
         return s
     on_expr = rewriter(
@@ -67,14 +69,14 @@ def renamed(s: Statement, funcs: dict[Func, Func]) -> Statement:
         lambda e: not funcs.keys().isdisjoint(e.funcs),
     )
 
-    def change(s: Statement) -> Statement:
+    def change(s: _S) -> _S:
         s = map_operands(s, on_expr, lambda f: funcs.get(f, f))
         return map_blocks(s, lambda block: tuple(map(change, block)))
 
     return change(s)
 
 
-def _as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
+def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     """An update of a box, as a Definition of every element that keeps those outside the box."""
     d = s.definitions[0]
     if d.combine or not s.domain:

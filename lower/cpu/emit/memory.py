@@ -1,4 +1,4 @@
-"""Loads and stores. Each touches only the elements of active lanes, or gaps between them on a load.
+"""Loads and stores. A store touches only the elements of active lanes; a load stays in the array.
 
 An element is one *part*, or two if it is complex. In registers each part has its own vector.
 """
@@ -45,7 +45,8 @@ class Access:
         self.parts = part_count(dtype)
         self.first = indices.address_in(b, data, dtype.itemsize, address)
 
-    def load(self) -> Number:
+    def load(self, last: Callable[[], Value | None] = lambda: None) -> Number:
+        """`last` gives an address up to which, from 0, all can be read; or None."""
         b = self.b
         if self.lanes == 1:
             with b.under(None):
@@ -56,6 +57,10 @@ class Access:
             parts = self._load_unrolled()
         elif b.target.has_masks and self.part_bytes >= 4:
             parts = self._gather()
+        elif self._is_compact() and (limit := last()):
+            parts = self._load_whole_if_inside(limit)
+        elif self.lanes <= _MOST_UNROLLED_LANES:
+            parts = self._load_with_stand_ins()
         else:
             parts = self._load_in_loop()
         return casts.from_stored(b, parts, self.dtype)
@@ -168,6 +173,26 @@ class Access:
             for k in range(self.parts)
         ]
 
+    def _load_whole_if_inside(self, last: Value) -> list[Value]:
+        """Idle lanes are read too, except at the array's two ends."""
+        b, mask, reach = self.b, self.b.mask, (self.address.step or 0) * (self.lanes - 1)
+        assert mask is not None
+        variables = [b.variable(self.kind, self.lanes) for _ in range(self.parts)]
+
+        def keep(parts: list[Value]) -> None:
+            for variable, part in zip(variables, parts, strict=True):
+                b.store(variable, part)
+
+        def whole() -> None:
+            with b.under(None):
+                keep([b.select(mask, part, 0) for part in self._load_compact()])
+
+        base = indices.base_of(b, self.address)
+        above = b.compare("sge", base, -min(reach, 0))
+        below = b.compare("sle", base, b.binary("sub", last, max(reach, 0)))
+        b.either(b.binary("and", above, below), whole, lambda: keep(self._load_in_loop()))
+        return [b.load(variable, self.kind, self.lanes) for variable in variables]
+
     def _store_compact(self, parts: list[Value]) -> None:
         for pointer, contents in self._chunks(overlap=False):
             chunk, mask = shuffles.assemble(self.b, parts, contents), self._chunk_mask(contents)
@@ -198,6 +223,17 @@ class Access:
     def _load_unrolled(self) -> list[Value]:
         elements = [self._load_parts(pointer) for pointer in self._unrolled_pointers()]
         return [self.b.vector(scalars) for scalars in zip(*elements, strict=True)]
+
+    def _load_with_stand_ins(self) -> list[Value]:
+        """Idle lanes read an active lane's element, which takes no branch."""
+        b, mask = self.b, self.b.mask
+        assert mask is not None
+        spread = indices.spread_of(b, self.address)
+        active = b.intrinsic("cttz", b.packed(mask), flag="i1 false")
+        spread = b.select(mask, spread, b.extract(spread, active))
+        offsets = [b.extract(spread, lane) for lane in range(self.lanes)]
+        elements = [self._load_parts(b.offset(self.first, self.dtype.itemsize, k)) for k in offsets]
+        return [b.select(mask, b.vector(part), 0) for part in zip(*elements, strict=True)]
 
     def _gather(self) -> list[Value]:
         b, vector = self.b, type_of(self.kind, self.lanes)

@@ -27,6 +27,7 @@ from lower.loops.ir import (
     Release,
     Store,
 )
+from tracer.ir import index
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
     Block,
@@ -83,7 +84,11 @@ def _access(frame: Frame, func: Func, address: Expr) -> Access:
 
 
 def _load(frame: Frame, s: Load) -> None:
-    frame.bind(s.sym, _access(frame, s.func, s.address).load())
+    def last_address() -> Value | None:
+        last = index.address([index.sub(n, 1) for n in s.func.extents], s.func.strides)
+        return frame.value(last) if all(map(frame.sees, last.free)) else None
+
+    frame.bind(s.sym, _access(frame, s.func, s.address).load(last_address))
 
 
 def _store(frame: Frame, s: Store) -> None:
@@ -130,6 +135,9 @@ def _in_all_lanes(frame: Frame, e: Expr) -> Number:
 
 def _combine(frame: Frame, s: Combine) -> None:
     dtype = s.value.dtype
+    if s.op.name == "logical_or" and s.bits == frame.lanes - 1:
+        frame.bind(s.sym, frame.b.any(frame.value(s.value)))
+        return
 
     def combine(x: Number, y: Number) -> Number:
         return operate(frame.b, s.op, (x, y), (dtype, dtype), dtype)

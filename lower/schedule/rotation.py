@@ -1,0 +1,197 @@
+"""Swapping two buffers in place of a copy in every turn of a loop.
+
+`old = u.copy(); u[1:-1] = f(old)` and `u[1:-1] = f(u)` both make two passes, since the update may
+not overwrite what it has yet to read. Here each turn writes all of `u` into the other buffer.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from lower.context import Context
+from lower.schedule.accesses import accesses, is_small, large_axes, pure_axes, stride_order
+from lower.schedule.aliases import Aliases, find_aliases
+from lower.schedule.blocks import Place, facts_after, outside_in
+from lower.schedule.dead import drop_dead_code
+from lower.schedule.effects import bound_in, effects, mentions
+from lower.schedule.versions import as_piecewise, renamed
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Read, read
+from tracer.ir.facts import Facts
+from tracer.ir.program import (
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    Exit,
+    For,
+    Hold,
+    Leave,
+    Program,
+    Realize,
+    Scope,
+    Slot,
+    Statement,
+    Take,
+    While,
+)
+from tracer.ir.rewrite import rewriter, substitute
+from tracer.ir.walk import map_blocks, map_operands, statements_in
+
+_MIN_TURNS = 3  # the last state has to be copied back
+
+
+def rotate_buffers(program: Program, context: Context) -> Program:
+    if not any(isinstance(s, For | While) for s in statements_in(program.body)):
+        return program
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        if place.in_parallel:
+            return block
+        result: list[Statement] = []
+        facts = place.facts
+        for s in block:
+            after: list[Statement] = []
+            for func in _updated_in_loop(s):
+                rotation = _is_free(func, s, aliases) and _rotated(func, s, facts, aliases)
+                if rotation:
+                    context.notes.append(f"line {s.line}: {func.name} swaps with a second buffer")
+                    before, s, back = rotation
+                    result += before
+                    after += back
+            result += (s, *after)
+            facts = facts_after(s, facts)
+        return tuple(result)
+
+    return drop_dead_code(outside_in(program, change), context)
+
+
+def _loop_of(s: Statement) -> For | While | None:
+    """The statement, or the one loop in the Scope that its `break` leaves."""
+    loops = [t for t in (s.body if isinstance(s, Scope) else (s,)) if isinstance(t, For | While)]
+    if len(loops) != 1:
+        return None
+    turns = index.static(loops[0].extent) if isinstance(loops[0], For) else None
+    return loops[0] if turns is None or turns >= _MIN_TURNS else None
+
+
+def _updated_in_loop(s: Statement) -> list[Func]:
+    loop = _loop_of(s)
+    updates = [t for t in (loop.body if loop else ()) if isinstance(t, Realize) and _is_bulk(t)]
+    inner = bound_in((s,)) if updates else ()
+    return [f for f in dict.fromkeys(t.definitions[0].func for t in updates) if f not in inner]
+
+
+def _is_bulk(s: Realize) -> bool:
+    """Whether it writes all of a large Func but for a border of constant width."""
+    d, extents = s.definitions[0], {r.var: r.extent for r in s.domain}
+    if d.combine or len(s.domain) != d.func.ndim or not large_axes(s):
+        return False
+    for e, whole in zip(d.index, d.func.extents, strict=True):
+        own = [extents[var] for var in extents if var in e.free]
+        border = index.static(index.sub(whole, own[0])) if len(own) == 1 else None
+        if border is None or not is_small(index.of(border)):
+            return False
+    return True
+
+
+def _is_free(func: Func, s: Statement, aliases: Aliases) -> bool:
+    """Whether nothing can see the Func's own storage before `s` has ended in the usual way."""
+    used, inside = effects(s), list(statements_in((s,)))
+    dense = func.strides == index.dense_strides(func.extents, stride_order(func))
+    if not dense or func in used.exposes or aliases.of(func) & used.funcs != {func}:
+        return False
+    if isinstance(s, Scope) and mentions(s.body)[func] > 1:
+        return False
+    labels = {t.label for t in inside if isinstance(t, Scope)}
+    if any(isinstance(t, Leave) and t.label not in labels for t in inside):
+        return False
+    exits = [t.failure if isinstance(t, Check) else t for t in inside]
+    reruns = all(t.code == RERUN for t in exits if isinstance(t, Exit))
+    return reruns or not aliases.visible(func)
+
+
+def _rotated(
+    func: Func, s: Statement, facts: Facts, aliases: Aliases
+) -> tuple[Block, Statement, Block] | None:
+    """What comes before the new `s`, that itself, and what comes after."""
+    loop = _loop_of(s)
+    assert loop is not None
+    now, other, line = Slot(func.name), Slot("spare"), s.line
+    old, new, spare, last = (replace(func) for _ in range(4))
+    for position, source in _staged_updates(func, loop.body, aliases):
+        update = _with_inlined(source, loop.body[position])
+        assert isinstance(update, Realize)
+        if all(a.index == update.definitions[0].index for a in accesses(update) if a.func is func):
+            continue  # it can run in place, and tiles will keep its operand in the cache
+        if (whole := as_piecewise(update, True, facts)) is None:
+            continue
+        (d,) = renamed(whole, {func: old}).definitions
+        source = renamed(source, {func: old})
+        body = (
+            Take(old, now, line=line),
+            *(_with_inlined(source, renamed(t, {func: old})) for t in loop.body[:position]),
+            Take(new, other, line=line),
+            Hold(now, new, index.ZERO, line=line),
+            Hold(other, old, index.ZERO, line=line),
+            replace(whole, definitions=(replace(d, func=new),)),
+            *(_with_inlined(source, renamed(t, {func: new})) for t in loop.body[position + 1 :]),
+        )
+        turned: Statement = replace(loop, body=body)
+        if isinstance(s, Scope):
+            turned = replace(s, body=tuple(turned if t is loop else t for t in s.body))
+        before = (
+            Allocate(spare, line=line),
+            Hold(now, func, index.ZERO, line=line),
+            Hold(other, spare, index.ZERO, line=line),
+        )
+        back = Definition(func, d.index, read(last, d.index))
+        return (
+            before,
+            turned,
+            (Take(last, now, line=line), Realize(whole.domain, (back,), line=line)),
+        )
+    return None
+
+
+def _staged_updates(func: Func, body: Block, aliases: Aliases) -> Iterator[tuple[int, Realize]]:
+    """The position of each bulk update, with a temporary that it could do without."""
+    private, uses = Place(Facts()).private(body), mentions(body)
+    writers = Counter(f for s in body for f in effects(s).writes)
+    sources: list[Realize] = []  # whose operands still hold the same values
+    for position, s in enumerate(body):
+        used = effects(s)
+        if isinstance(s, Realize) and func in used.writes and _is_bulk(s):
+            for source in sources:
+                d = source.definitions[0]
+                count = sum(a.func is d.func for a in accesses(s))
+                pays = isinstance(d.value, Read) or (count == 1 and uses[d.func] == 2)
+                if count and pays and len(large_axes(source)) == len(large_axes(s)):
+                    yield position, source
+        written = frozenset().union(*map(aliases.of, used.writes))
+        sources = [t for t in sources if written.isdisjoint(effects(t).reads)]
+        if isinstance(s, Realize) and func in used.reads and pure_axes(s) is not None:
+            d = s.definitions[0]
+            plain = not isinstance(d.value, Read) or used.reads == {func}
+            if plain and d.func in private and writers[d.func] == 1:
+                sources.append(s)
+
+
+def _with_inlined(source: Realize, s: Statement) -> Statement:
+    d, dims = source.definitions[0], pure_axes(source) or {}
+
+    def expand(e: Expr) -> Expr:
+        if not isinstance(e, Read) or e.func is not d.func:
+            return e
+        return substitute(d.value, {var: e.args[dim] for var, dim in dims.items()})
+
+    inline = rewriter(expand, lambda e: d.func in e.funcs)
+
+    def change(s: Statement) -> Statement:
+        return map_blocks(map_operands(s, inline), lambda body: tuple(map(change, body)))
+
+    return change(s) if d.func in effects(s).reads else s
