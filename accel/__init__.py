@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from accel import threadpools as _threadpools
 from accel.compare import Comparison, compare
 from accel.config import get_host_target, set_num_threads
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
@@ -24,3 +25,5 @@ __all__ = [
     "kernel",
     "set_num_threads",
 ]
+
+_threadpools.announce()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import os
 import sys
@@ -47,7 +48,7 @@ def set_num_threads(count: int | None) -> None:
     """Let each call use at most `count` threads, the calling one included.
 
     None restores the default: ACCEL_NUM_THREADS, or else one for each core that the process may
-    use. Results do not depend on the count.
+    use, up to OMP_NUM_THREADS. Results do not depend on the count.
     """
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
@@ -55,3 +56,22 @@ def set_num_threads(count: int | None) -> None:
         from lower.cpu import runtime
 
         runtime.set_threads(None if count is None else operator.index(count))
+
+
+def num_threads() -> int:
+    """The most threads that a call may use now."""
+    with COMPILER:
+        from lower.cpu import runtime
+
+        return runtime.threads()
+
+
+@functools.cache
+def version_of(distribution: str) -> str | None:
+    """None if it is not installed."""
+    from importlib import metadata
+
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None

@@ -78,6 +78,13 @@ def clear() -> None:
             _remove(path)
 
 
+def usage() -> tuple[int, int]:
+    """The number of our files in the folder, and their bytes."""
+    location = folder()
+    sizes = [status.st_size for _, status in _files(location)] if location else []
+    return len(sizes), sum(sizes)
+
+
 def folder() -> str | None:
     """Where the entries are; None for a user without a home, unless ACCEL_CACHE_DIR is set."""
     if chosen := os.environ.get("ACCEL_CACHE_DIR"):

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from accel import config, interop, native
+from accel import config, interop, native, observer
 from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
@@ -88,7 +88,7 @@ class Dispatcher:
         self.last_resort: Function | None = None  # takes new kinds of call past MAX_VARIANTS
         self._raising: tuple[Delegated, ...] = ()  # recent calls in which NumPy raises
         self._advise = advise
-        self._warned: list[str] = parent._warned if parent else []
+        self.warned: list[str] = parent.warned if parent else []
         self._native = native.Route()
         front._point_at(self.call)
 
@@ -101,14 +101,16 @@ class Dispatcher:
                     if Dispatcher.is_learning:
                         return self.function(*args, **kwargs)
                     if self.variants is known:
-                        kind, warned = MISSES, bool(self._warned)
+                        kind, warned = MISSES, bool(self.warned)
                         fresh = self._learn(args, kwargs)
                     else:  # another thread has been here
                         fresh = [variant for variant in self.variants if variant not in known]
                     known = self.variants
-                    warnings = self._warned[:1] if kind == MISSES and not warned else []
+                    warnings = self.warned[:1] if kind == MISSES and not warned else []
                 for message in warnings:
                     warn_at(self.function, message, FallbackWarning)
+                if observer.current and kind == MISSES and fresh:
+                    observer.current.specialised(self, fresh[0], args, kwargs)
                 start = time.perf_counter()
                 outcome = _attempt(fresh, args, kwargs)
         finally:
@@ -216,15 +218,15 @@ class Dispatcher:
     def _give_up(self, reason: str, args: Arguments) -> Function:
         if self.options.strict:
             raise FallbackError(reason, *self._location())
-        self._warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
+        self.warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
         return (self._advise and self._advise(Unsupported(reason), args)) or self.function
 
     def _give_up_in_call(self, reason: str) -> None:
         if self.options.strict:
             raise FallbackError(reason, *self._location())
-        self._warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
-        if len(self._warned) == 1:
-            warn_at(self.function, self._warned[0], FallbackWarning)
+        self.warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
+        if len(self.warned) == 1:
+            warn_at(self.function, self.warned[0], FallbackWarning)
 
     def _location(self, refusal: Unsupported | None = None) -> tuple[str, int]:
         function, node = refusal.frames[-1] if refusal and refusal.frames else (self.function, None)

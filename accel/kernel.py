@@ -20,7 +20,7 @@ from typing import (
     overload,
 )
 
-from accel import config, pickling
+from accel import config, observer, pickling
 from accel.config import Device, Options
 from accel.redirect import Redirect
 from lower.locks import COMPILER
@@ -89,7 +89,8 @@ class Kernel(Redirect, Generic[_P, _R]):
         if config.is_set("ACCEL_DISABLE"):
             self._point_at(self.__wrapped__)
             return self.__wrapped__(*args, **kwargs)
-        return self.dispatcher.call(*args, **kwargs)
+        dispatcher = self.dispatcher
+        return (dispatcher.call if dispatcher.front is self else self)(*args, **kwargs)
 
     @property
     def dispatcher(self) -> Dispatcher:
@@ -98,7 +99,10 @@ class Kernel(Redirect, Generic[_P, _R]):
             if self._state is None:
                 from accel.dispatch import Dispatcher
 
-                self._state = Dispatcher(self.__accel_function__, self.options, self)
+                front = Redirect() if observer.current else self
+                self._state = Dispatcher(self.__accel_function__, self.options, front)
+                if observer.current:
+                    self._point_at(observer.current.wrap(self, self._state))
                 _called.add(self)
             return self._state
 

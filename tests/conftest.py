@@ -14,7 +14,11 @@ def pytest_configure(config):
     # A forked child that ends by an exception runs this too, and must leave the folder alone.
     config.add_cleanup(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
     os.environ["ACCEL_CACHE_DIR"] = folder
-    os.environ.pop("ACCEL_DISABLE", None)
+    for setting in "ACCEL_DISABLE", "OMP_NUM_THREADS":
+        os.environ.pop(setting, None)
+    # Processes that the tests start must import this checkout too.
+    paths = [str(config.rootpath), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 @pytest.fixture

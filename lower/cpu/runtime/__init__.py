@@ -52,9 +52,20 @@ def set_threads(count: int | None) -> None:
     _threads.value = min(count or _default_threads(), shared.MAX_THREADS)
 
 
+def threads() -> int:
+    """The most that a call may use now."""
+    return _threads.value or min(_default_threads(), shared.MAX_THREADS)
+
+
 def _default_threads() -> int:
-    asked = os.environ.get("ACCEL_NUM_THREADS", "").strip()
-    return int(asked) if asked.isdecimal() and int(asked) else host.usable_cores()
+    """Process pools and batch systems share out cores by OMP_NUM_THREADS."""
+    cores = host.usable_cores()
+    return _count_in("ACCEL_NUM_THREADS") or min(_count_in("OMP_NUM_THREADS") or cores, cores)
+
+
+def _count_in(variable: str) -> int:
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else 0
 
 
 def empty_cache() -> None:

@@ -1,0 +1,102 @@
+"""The `accel` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from accel import config
+
+USAGE_ERROR = 2
+
+_RUN = """\
+Run a script as `python script.py` would. Then report on each kernel that it
+called, to stderr: calls, time, compiles, and what was left to NumPy, with lines."""
+_RUN_STATUS = """\
+exit status:
+  the script's own, or 2 if it cannot be read, or 3 if it succeeded and
+  --verify found a difference"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    status: int = options.command(options)
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="accel", description="Tools for programs that use @kernel on NumPy functions."
+    )
+    version = config.version_of("accel-kernel") or "(not installed)"
+    parser.add_argument("--version", action="version", version=f"accel {version}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    run = commands.add_parser(
+        "run",
+        help="run a script, then report on its kernels",
+        usage="accel run [-h] [--verify] script [argument ...]",
+        description=_RUN,
+        epilog=_RUN_STATUS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    run.add_argument(
+        "--verify",
+        action="store_true",
+        help="check each new specialisation against NumPy, on copies; no side effect is repeated",
+    )
+    run.add_argument(
+        "script", nargs=argparse.REMAINDER, help="a Python file; all that follows is passed to it"
+    )
+    run.set_defaults(command=_run)
+
+    about = "show the CPU, threads, GPU, versions and cache"
+    commands.add_parser("info", help=about, description=about).set_defaults(command=_info)
+
+    about = "manage the disk cache of compiled code"
+    cache = commands.add_parser("cache", help=about, description=about)
+    actions = cache.add_subparsers(title="actions", metavar="ACTION", required=True)
+    about = "remove all compiled code; other files in the folder stay"
+    actions.add_parser("clear", help=about, description=about).set_defaults(command=_clear_cache)
+    return parser
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"accel: {message}", file=sys.stderr)
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
+    from accel.cli.run import run
+
+    argv = options.script[1:] if options.script[:1] == ["--"] else options.script
+    if not argv:
+        return _fail("run needs a script, as in: accel run script.py", USAGE_ERROR)
+    try:
+        with open(argv[0], "rb") as file:
+            source = file.read()
+    except OSError as error:
+        return _fail(f"cannot read {argv[0]}: {error.strerror}", USAGE_ERROR)
+    return run(source, argv, verify=options.verify)
+
+
+def _info(options: argparse.Namespace) -> int:
+    from accel.cli.info import describe_installation
+
+    describe_installation().show(sys.stdout)
+    return 0
+
+
+def _clear_cache(options: argparse.Namespace) -> int:
+    from accel import disk_cache
+    from accel.memory import format_bytes
+
+    count, size = disk_cache.usage()
+    disk_cache.clear()
+    folder = disk_cache.folder()
+    if left := disk_cache.usage()[0]:
+        return _fail(f"cannot remove {left} of the {count} files in {folder}", 1)
+    removed = f"Removed {count} files ({format_bytes(size)}) from {folder}"
+    print(removed if count else "The cache is empty.")
+    return 0

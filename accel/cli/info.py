@@ -1,0 +1,50 @@
+"""`accel info`: what kernels would run on, here."""
+
+from __future__ import annotations
+
+import os
+import platform
+
+from accel import config, disk_cache, gpu
+from accel.errors import GpuUnavailableError
+from accel.memory import format_bytes
+from accel.tables import Table
+from lower.cpu import host
+from lower.cuda import driver
+
+_REQUIRED = ("accel-kernel", "numpy", "llvmlite")
+_OPTIONAL = ("numba-cuda", "dask")
+
+
+def describe_installation() -> Table:
+    target = config.get_host_target()
+    caches = f"L1 {target.l1_bytes >> 10} KiB, L2 {target.l2_bytes >> 10} KiB"
+    settings = [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("ACCEL_")]
+    rows = [
+        ("CPU", f"{target.cpu} ({target.triple}), {target.vector_bits}-bit vectors, {caches}"),
+        ("Threads", f"{config.num_threads()} (usable cores: {host.usable_cores()})"),
+        ("GPU", _gpu()),
+        ("Python", f"{platform.python_version()} ({platform.python_implementation()})"),
+        *((name, config.version_of(name) or "not installed") for name in (*_REQUIRED, *_OPTIONAL)),
+        ("Cache", _cache()),
+        ("Settings", " ".join(settings) or "none"),
+    ]
+    return Table("accel", (), rows)
+
+
+def _gpu() -> str:
+    try:
+        gpu.require_gpu()
+    except GpuUnavailableError as error:
+        return f"none; {error}"
+    ordinal = driver.current_ordinal()
+    return "CUDA device {}, compute capability {}.{}".format(
+        ordinal, *driver.gpu(ordinal).capability
+    )
+
+
+def _cache() -> str:
+    if (folder := disk_cache.folder()) is None:
+        return "none, since this user has no home; set ACCEL_CACHE_DIR"
+    count, size = disk_cache.usage()
+    return f"{folder}: {count} files, {format_bytes(size)} of {format_bytes(disk_cache.MAX_BYTES)}"
