@@ -10,6 +10,7 @@ Questions about conditions (`prove`, `ensure`, `decide`, `specialise`) are in `K
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -105,6 +106,7 @@ class Builder(Knowledge):
         self._unstretched: set[int] = set()  # the codes of the exits that a length of 1 may take
         self._diverted = False  # some path has left early
         self._recipes: list[Recipe] = []
+        self._named_at: dict[Func, float] = {}  # of what is allocated: see `name`
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -177,7 +179,14 @@ class Builder(Knowledge):
         """New storage. Without extents it is a variable: see `store` and `load`."""
         func = index.dense_func(name, dtype, extents, order)
         self.emit(Allocate(func))
+        self._named_at[func] = math.inf
         return func
+
+    def name(self, func: Func, name: str, depth: float) -> None:
+        """Call new storage after a variable: the first that holds it in the outermost call."""
+        if depth < self._named_at.get(func, 0):
+            self._named_at[func] = depth
+            object.__setattr__(func, "name", name)
 
     def realize(
         self,

@@ -31,7 +31,7 @@ from tracer.python.integers import opposite
 from tracer.python.loops import Loop
 from tracer.python.objects import MISSING, List
 from tracer.python.variables import UNBOUND, Variable
-from tracer.python.walker import Walker
+from tracer.python.walker import MAX_DEPTH, Walker
 from tracer.trace import Item, Unsupported
 from tracer.values import Scalar
 
@@ -60,10 +60,16 @@ def _store(w: Walker, name: str, value: Any) -> None:
     w.trail.assign(variable, value)
 
 
+def _name_storage(w: Walker, value: Any, name: str, depth: int) -> None:
+    if type(value) is Array:  # asking a lazy selection for its storage would compact it
+        w.builder.name(value.func, name, depth)
+
+
 def assign(w: Walker, target: ast.expr, value: Any) -> None:
     match target:
         case ast.Name(name):
             _store(w, name, value)
+            _name_storage(w, value, name, len(w.calls))
         case ast.Subscript(base, key):
             containers.set_item(
                 w, expressions.evaluate(w, base), expressions.evaluate(w, key), value
@@ -164,6 +170,9 @@ def _return(w: Walker, node: ast.Return) -> NoReturn:
             value = tuple([expressions.passed_on(w, item) for item in items])
         case result:
             value = expressions.passed_on(w, result)
+    for k, item in enumerate(value if type(value) is tuple else ()):
+        _name_storage(w, item, f"result_{k}", MAX_DEPTH + 1)
+    _name_storage(w, value, "result", MAX_DEPTH + 1)
     recipes.leave_with(w, value)
 
 
