@@ -153,6 +153,8 @@ class Dispatcher:
             guards = outcome.guards or guards
             if isinstance(outcome, Unsupported):
                 return self._refuse(outcome, guards, args, kwargs), outcome.raises
+            if interop.has_dask_arrays(guards):
+                return self._on_dask(outcome), False
             if self._advise and (instead := self._advise(outcome, args)):
                 return Delegated(guards, instead), False
             return self._compile(outcome), False
@@ -182,6 +184,13 @@ class Dispatcher:
             raise FallbackError(ON_THE_WRONG_DEVICE, *self._location())
         return Delegated(trace.guards, self.function)
 
+    def _on_dask(self, trace: Trace) -> Variant:
+        if self._advise:  # the Python around a region may do what a lazy result does not allow
+            return Delegated(trace.guards, self.function)
+        from accel.chunked.calls import OnDask
+
+        return OnDask(self.function, trace, self.options, self._give_up_in_call)
+
     def _refuse(
         self, refusal: Unsupported, guards: Guards, args: Arguments, kwargs: Keywords
     ) -> Delegated:
@@ -198,6 +207,8 @@ class Dispatcher:
             return Delegated(guards, self._give_up(refusal.reason, args))
         if self._advise:
             return Delegated(guards, self._advise(refusal, args) or self.function)
+        if interop.has_dask_arrays(guards):
+            return Delegated(guards, self.function)
         if self.regions is None:
             from accel.regions import Regions
 

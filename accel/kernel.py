@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -223,6 +224,8 @@ def clear_cache() -> None:
 
         disk_cache.clear()
         runtime.empty_cache()
+        if tasks := sys.modules.get("accel.chunked.tasks"):
+            tasks.forget()
         for function in list(_called):
             if function._state is not None:
                 function._state.front = Redirect()  # a call in progress must not come back

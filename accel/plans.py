@@ -36,7 +36,7 @@ class WrittenPlan:
 
 
 def write_plan(variant: Variant) -> WrittenPlan | None:
-    """None if the variant is too large for the entry, or runs on a GPU."""
+    """None if the variant is too large for the entry, or runs on a GPU or on Dask."""
     if not isinstance(variant, Compiled | Delegated):
         return None
     writer, guards = _PlanWriter(variant), variant.guards

@@ -27,6 +27,7 @@ from tracer.trace import (
 )
 
 if TYPE_CHECKING:
+    from accel.chunked.calls import OnDask
     from accel.gpu import OnGpu
 
 ON_THE_WRONG_DEVICE = 'its arrays are on a GPU, and the kernel has device="cpu"'
@@ -74,7 +75,7 @@ class Delegated:
     delegate: Callable[..., Any]
 
 
-Variant: TypeAlias = "Compiled | OnGpu | Delegated"
+Variant: TypeAlias = "Compiled | OnGpu | OnDask | Delegated"
 
 
 def runs_on_gpu(trace: Trace, options: Options) -> bool:

@@ -97,6 +97,11 @@ def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
     return program
 
 
+def fuse(program: Program, target: Target) -> Program:
+    """Only the passes that leave fewer and plainer array statements."""
+    return _run((*FUSION, _loops_as_array_code), program, Context(target))
+
+
 def lower(program: Program, target: Target, options: Options | None = None) -> Lowered:
     return lower_with(PASSES, program, Context(target, options or Options()))
 

@@ -8,7 +8,7 @@ in NumPy's terms, and starts again when it reads an array that some Dialect clai
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -47,7 +47,14 @@ class Dialect(Operations, Protocol):
         """Make the recipes, which were written for ndarrays, give the library's arrays."""
 
 
-Recogniser: TypeAlias = Callable[[Any], Dialect | None]
+class Lazy(NamedTuple):
+    """A library whose arrays stand for NumPy's own, so that they need no Dialect."""
+
+    view: Callable[[Any], Any]  # a Remote that describes the array; None if there is an objection
+    objection: Callable[[Any], str | None]
+
+
+Recogniser: TypeAlias = Callable[[Any], Dialect | Lazy | None]
 
 
 class Switch(Unsupported):
@@ -59,7 +66,7 @@ class Switch(Unsupported):
 
 
 class Remote(np.ndarray[Any, Any]):
-    """Describes an array in a GPU's memory. Its address is the GPU's, so never read an element."""
+    """Describes an array on a GPU, or one that is not computed yet. Never read an element."""
 
     def __repr__(self) -> str:
         return f"<array of {self.dtype} and shape {self.shape} on a device>"

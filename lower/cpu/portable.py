@@ -11,7 +11,7 @@ import numpy as np
 
 from lower.cpu import abi, jit, runtime
 from lower.cpu.host import host_target
-from lower.cpu.runtime.run import FLAG_SHIFT
+from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD
 from lower.target import Target
 from tracer.ir.expr import DType, Func
 from tracer.ir.program import Check, Exit, Program
@@ -47,14 +47,18 @@ class Executable:
         self._run = _RUN(runtime.symbols()["accel_run"])
 
     def __call__(
-        self, inputs: Sequence[np.ndarray[Any, Any]], parameters: Sequence[Any]
+        self,
+        inputs: Sequence[np.ndarray[Any, Any]],
+        parameters: Sequence[Any],
+        one_thread: bool = False,
     ) -> tuple[int, tuple[Any, ...], int]:
         """The exit code, the exit's values and the floating-point flags."""
         cells = [struct.pack("PP", array.ctypes.data, id(array)) for array in inputs]
         for value, dtype in zip(parameters, self.parameter_dtypes, strict=True):
             cells.append(dtype.type(value).tobytes().ljust(abi.CELL_BYTES, b"\0"))
         results = (ctypes.c_uint64 * (2 * self.result_cells + 2))()
-        status = self._run(self.address, b"".join(cells), results, ALL_FLAGS)
+        request = ALL_FLAGS | (ONE_THREAD if one_thread else 0)
+        status = self._run(self.address, b"".join(cells), results, request)
         code = status >> FLAG_SHIFT
         values = tuple(
             _adopt(results[2 * k])

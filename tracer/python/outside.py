@@ -14,7 +14,7 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays.inputs import is_supported
 from tracer.builder import Builder
-from tracer.dialect import CONSTANT_TYPES, Dialect, Recogniser, Switch
+from tracer.dialect import CONSTANT_TYPES, Dialect, Lazy, Recogniser, Switch
 from tracer.python.objects import (
     Function,
     Outside,
@@ -125,6 +125,8 @@ class Observer:
             return value
         self.guard(HasType, source, kind)
         if self._recognise and (dialect := self._recognise(value)):
+            if isinstance(dialect, Lazy):
+                return self._lazy_array(dialect, value, source, name)
             return self._foreign_array(dialect, value, source, name)
         outside = Outside(value, source, varying)
         if kind is types.MethodType:
@@ -154,6 +156,18 @@ class Observer:
             else:
                 self.guard(Equals, Attribute(source, "dtype"), value.dtype)
             raise
+        self._arrays[id(value)] = source, array
+        return array
+
+    def _lazy_array(self, library: Lazy, value: Any, source: Source, name: str) -> Any:
+        if self._dialect:
+            raise Unsupported(f"lazy arrays and arrays of {self._dialect.name} together")
+        if id(value) in self._arrays:
+            return self._array(value, source, name)
+        if reason := library.objection(value):
+            self.holds(source, lambda other: library.objection(other) == reason)
+            raise Unsupported(reason)
+        array = arrays.input_array(Viewed(source, library.view), library.view(value), name)
         self._arrays[id(value)] = source, array
         return array
 

@@ -69,7 +69,7 @@ def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Wor
         drop_gil(call)
         wanted = min(min(POOL.threads, turns), work // SHARE_WORK)
         # While another call has the pool, the cores are busy anyway.
-        if wanted > 1 and not atomic_swap(POOL.pool_busy, 1):
+        if wanted > 1 and not call.one_thread and not atomic_swap(POOL.pool_busy, 1):
             seats = recruit(wanted, work)
             if seats > 1:
                 post(call, task, closure, turns, work, seats)

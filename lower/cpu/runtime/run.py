@@ -9,12 +9,14 @@ from lower.cpu.runtime.storage import give_back_blocks, trim
 from tracer.ir.program import RAISED
 
 FLAG_SHIFT = 4
+ONE_THREAD = 1 << FLAG_SHIFT  # beside the watched flags
 
 
 def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Word:
     """Returns `exit code << FLAG_SHIFT | flags`, for those flags that are watched."""
     call = stack(Call.BYTES)
     begin(call)
+    call.one_thread = watched & ONE_THREAD
     if watched and accel_get_flags() & watched:
         accel_set_flags(0)
     code = invoke(kernel, call, arguments, results)

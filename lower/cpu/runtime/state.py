@@ -24,6 +24,7 @@ class Call(Record):
     thread_state: Word  # Python's, while the GIL is dropped
     signals_due: Word
     in_task: Word
+    one_thread: Word  # the caller has other uses for the cores
     free_blocks: Word
     spare_arrays: Word
 
@@ -34,6 +35,7 @@ def begin(call: Call) -> None:
     call.thread_state = NULL
     call.signals_due = 0
     call.in_task = 0
+    call.one_thread = 0
     call.free_blocks = NULL
     call.spare_arrays = NULL
 

@@ -1,0 +1,117 @@
+"""A call's result from its recipe, with Dask arrays in the place of NumPy's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from accel.chunked import NotChunkable
+from tracer import replay
+from tracer.arrays.export import rebuild_view
+from tracer.trace import Call, Constant, Output, Passed, Recipe, TupleOf, Viewed
+
+
+class Owner:
+    """A Dask array, and the strides in elements that the trace takes it to have."""
+
+    def __init__(self, array: Any, strides: Sequence[int]) -> None:
+        self.array, self.strides = array, strides
+
+
+def build(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Any:
+    """`values` are those of the Exit: Owners, NumPy inputs and numbers."""
+    done: dict[Recipe, Any] = {}
+
+    def owner(part: Recipe) -> Any:
+        if isinstance(part, Passed) and isinstance(part.source, Viewed):
+            described = binding.value(part.source)
+            strides = [stride // described.itemsize for stride in described.strides]
+            return Owner(binding.value(part.source.base), strides)
+        if isinstance(part, Output):
+            return values[part.position]
+        return replay.build(part, (), binding)
+
+    def make(part: Recipe) -> Any:
+        match part:
+            case TupleOf(items):
+                return tuple(map(built, items))
+            case Call(function, (base, *args)) if function is rebuild_view:
+                array, details = owner(base), [built(arg) for arg in args]
+                return (_view if isinstance(array, Owner) else function)(array, *details)
+            case Call(function, args):
+                arguments = [built(arg) for arg in args]
+                if not _only_holds(function) and _has_dask(arguments):
+                    raise NotChunkable("it makes text or a Python object from the data")
+                return function(*arguments)
+            case Constant(value):
+                return value
+        value = owner(part)
+        if isinstance(value, Owner):
+            return value.array
+        return (
+            part.type(value) if isinstance(part, Output) and part.type is not np.ndarray else value
+        )
+
+    def built(part: Recipe) -> Any:
+        if part not in done:
+            done[part] = make(part)
+        return done[part]
+
+    return built(recipe)
+
+
+def _only_holds(function: Callable[..., Any]) -> bool:
+    return function in (list, dict, tuple.__new__) or function.__name__ == "_instance"
+
+
+def _has_dask(value: Any) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(map(_has_dask, value.values() if isinstance(value, dict) else value))
+    return hasattr(type(value), "__dask_graph__")
+
+
+def _view(
+    owner: Owner,
+    whole: bool,
+    dtype: np.dtype[Any],
+    start: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    writeable: bool,
+) -> Any:
+    """The slices and the transposition, or else the reshaping, that give these addresses."""
+    array, size = owner.array, owner.array.dtype.itemsize
+    if whole:
+        return array
+    refusal = NotChunkable("it returns a view that is no slice, transposition or reshaping")
+    if dtype != array.dtype or 0 in shape:
+        raise refusal
+    dims = [dim for dim in range(array.ndim) if array.shape[dim] > 1]
+    dims.sort(key=lambda dim: -owner.strides[dim])
+    key: list[Any] = [0] * array.ndim
+    offset = start // size
+    for dim in dims:
+        key[dim], offset = divmod(offset, owner.strides[dim])
+    moving = [(n, stride // size) for n, stride in zip(shape, strides, strict=True) if n > 1]
+    order: list[int] = []
+    for n, stride in moving:
+        dim = next((d for d in dims if stride and stride % owner.strides[d] == 0), -1)
+        if dim < 0 or dim in order:
+            break
+        step = stride // owner.strides[dim]
+        if not 0 <= (last := key[dim] + step * (n - 1)) < array.shape[dim]:
+            break
+        stop = last + (1 if step > 0 else -1)
+        key[dim] = slice(key[dim], None if stop < 0 else stop, step)
+        order.append(dim)
+    else:
+        moved = array[tuple(key)].transpose([sorted(order).index(dim) for dim in order])
+        return moved[tuple(slice(None) if n > 1 else None for n in shape)]
+    dense = all(s == math.prod(n for n, _ in moving[k + 1 :]) for k, (_, s) in enumerate(moving))
+    if dense and not start and math.prod(shape) == array.size:
+        units = [dim for dim in range(array.ndim) if dim not in dims]
+        return array.transpose(units + dims).reshape(shape)
+    raise refusal

@@ -1,0 +1,39 @@
+"""Dask's arrays, which are traced as the NumPy arrays that they would compute to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from accel.interop.remote import remote
+from tracer.dialect import Lazy, Remote
+
+_NOWHERE = 4096  # the address of every description; no element is ever read
+
+
+def objection(array: Any) -> str | None:
+    if type(array._meta) is not np.ndarray and not isinstance(array._meta, np.generic):
+        return f"a Dask array whose chunks are of type {type(array._meta).__name__}"
+    if any(extent != extent for extent in array.shape):
+        return "a Dask array with unknown chunk sizes"
+    if not array.size:
+        return "an empty Dask array"
+    if _description(array) is None:
+        return f"a Dask array of dtype {array.dtype} with {array.ndim} dimensions"
+    return None
+
+
+def view(array: Any) -> Remote | None:
+    return None if objection(array) else _description(array)
+
+
+def _description(array: Any) -> Remote | None:
+    return remote(_NOWHERE, array.dtype, tuple(map(int, array.shape)), None)
+
+
+DASK = Lazy(view, objection)
+
+
+def library_of(array: Any) -> Lazy:
+    return DASK
