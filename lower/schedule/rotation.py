@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lower.context import Context
+from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small, large_axes, pure_axes, stride_order
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, facts_after, outside_in
@@ -59,7 +60,7 @@ def rotate_buffers(program: Program, context: Context) -> Program:
             for func in _updated_in_loop(s):
                 rotation = _is_free(func, s, aliases) and _rotated(func, s, facts, aliases)
                 if rotation:
-                    context.notes.append(f"line {s.line}: {func.name} swaps with a second buffer")
+                    context.notes.append(Remark(s.line, f"{func.name} swaps with a second buffer"))
                     before, s, back = rotation
                     result += before
                     after += back

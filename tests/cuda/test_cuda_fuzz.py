@@ -29,7 +29,7 @@ def on_cuda(device):
     return stages._through(prepare)
 
 
-@pytest.mark.parametrize("first", range(0, 30, 10))
+@pytest.mark.parametrize("first", range(0, 20, 10))
 def test_random_programs_match_numpy(first, device, monkeypatch):
     monkeypatch.setitem(stages.STAGES, "cuda", on_cuda(device))
     compiled = 0

@@ -1,6 +1,7 @@
 """Every op of the table, on every dtype, in a kernel and against NumPy."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -134,6 +135,16 @@ def test_each_op_matches_numpy(dtype, device):
         for k in np.flatnonzero(wrong)[:3]:
             faults.append(f"{op}{[x[k] for x in operands]} is {got[k]!r}, not {want[k]!r}")
     assert not faults, "\n".join(faults)
+
+
+def test_the_math_modules_functions_are_libdevices(device):
+    def f(x):
+        out = np.empty_like(x)
+        for i in range(len(x)):
+            out[i] = math.erf(x[i]) + math.erfc(x[i] / 2) + math.lgamma(x[i])
+        return out
+
+    OnCuda(f, np.linspace(0.1, 9, 70)).check(device, by_norm=True)
 
 
 @pytest.mark.parametrize(

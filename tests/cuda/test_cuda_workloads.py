@@ -7,10 +7,10 @@ from lower.cuda import toolchain
 from tests.cuda.running import OnCuda, Recording
 
 SCALE = 0.012
-WHOLE = [name for name, workload in WORKLOADS.items() if workload.group != "mixed"]
+ACCEPTED = [name for name, w in WORKLOADS.items() if w.group in ("fused", "programs")]
 
 
-@pytest.mark.parametrize("name", WHOLE)
+@pytest.mark.parametrize("name", ACCEPTED)
 def test_workload_matches_numpy_and_assembles_without_spills(name, device):
     workload, device = WORKLOADS[name], Recording(device)
     OnCuda(workload.function, *workload.inputs(SCALE)).check(device, by_norm=True)

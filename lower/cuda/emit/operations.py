@@ -229,6 +229,8 @@ def operate(op: Op, operands: Sequence[Number], first: DType, dtype: DType) -> N
         return _bitcast(operands[0], first, dtype)
     rule = RULES.get((op.name, "e" if first.char == "e" else first.kind))
     rule = rule or RULES.get((op.name, first.kind))
+    if rule is None and op.function.__name__.startswith("libm_"):  # from the `math` module
+        rule = _math(op.function.__name__.removeprefix("libm_"))
     if rule is None:
         raise NoCudaLowering(f"{op.function.__name__} of {first} has no GPU version")
     result = rule(*operands)
