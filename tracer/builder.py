@@ -91,6 +91,7 @@ class Builder(Knowledge):
         super().__init__()
         self.history = history
         self.python_operator = python_operator
+        self.has_memmaps = False  # see `tracer.arrays.memmaps`
         self.array_type: type | None = None  # what an Array stands for, unless it is an ndarray
         self.line = 0  # stamped on each statement; the walker keeps it current
         self.guards: list[Guard] = []  # in order; the walker adds its own

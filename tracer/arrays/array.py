@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tracer.arrays.export import rebuild_view
+from tracer.arrays.export import as_memmap, rebuild_view
 from tracer.builder import current
+from tracer.effects import Input
 from tracer.endings import Outputs
 from tracer.ir import index, ops
 from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, apply, read
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
-from tracer.trace import Call, Passed, Recipe, Unsupported
+from tracer.trace import Call, Passed, Recipe, Unsupported, Viewed
 from tracer.values import Traced, python_int, static_int
+
+
+class Form(enum.Enum):
+    """An array's class, in a trace that has memmaps. With no elements, each is an ndarray."""
+
+    NDARRAY = enum.auto()
+    ON_FILE = enum.auto()  # a memmap, and so are its slices
+    IN_MEMORY = enum.auto()  # a copy of a memmap is one too, but its slices are not
 
 
 class Array(Traced):
@@ -38,6 +48,7 @@ class Array(Traced):
     whole: Expr = TRUE  # whether this is the very ndarray that owns the Func's storage
     origin: Expr = ZERO  # of the Func within that ndarray; not zero only out of a Slot
     reshaped: Array | None = None  # the array that this is a plain reshape of
+    form: Form | None = None  # if it is known; see `tracer.arrays.memmaps`
 
     def __init__(self, func: Func, order: Sequence[int] | None = None) -> None:
         """All of a Func. `order` lists its dimensions from the largest stride to the least."""
@@ -148,6 +159,16 @@ class Array(Traced):
 
     def export(self, outputs: Outputs) -> Recipe:
         given = current().effects.inputs.get(self.func)
+        if not current().has_memmaps or self.form is Form.NDARRAY:
+            return self._export_ndarray(given, outputs)
+        mapped = Passed(given.source.base) if given and isinstance(given.source, Viewed) else None
+        if mapped and self.whole is TRUE:
+            return mapped
+        if self.form is None:
+            raise Unsupported("a result that may or may not be a memmap")
+        return Call(as_memmap, (self._export_ndarray(given, outputs), *filter(None, [mapped])))
+
+    def _export_ndarray(self, given: Input | None, outputs: Outputs) -> Recipe:
         owner = Passed(given.source) if given else outputs.output(self.func, np.ndarray)
         if self.whole is TRUE:
             return owner

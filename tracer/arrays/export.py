@@ -34,6 +34,24 @@ def rebuild_view(
     return view
 
 
+def as_memmap(array: NDArray[Any], origin: Any = None) -> NDArray[Any]:
+    """`origin` is the memmap whose file it lies in. NumPy's empty slices of one are ndarrays."""
+    if not array.size:
+        return array
+    if origin is None:
+        return array.view(np.memmap)
+    # The chain of bases must lead to the file, since `flush` follows it.
+    if origin.flags.forc:
+        start = array.__array_interface__["data"][0] - origin.__array_interface__["data"][0]
+        view = np.ndarray.__new__(np.memmap, array.shape, array.dtype, origin, start, array.strides)
+        view.flags.writeable = array.flags.writeable
+    else:
+        view = array.view(np.memmap)
+        vars(view)["flush"] = origin.flush
+    view.__array_finalize__(origin)
+    return view
+
+
 def _view_of_strided(
     owner: NDArray[Any],
     dtype: np.dtype[Any],

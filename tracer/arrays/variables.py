@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.arrays.array import Array
+from tracer.arrays.array import Array, Form
 from tracer.arrays.layout import memory_order
 from tracer.builder import Checkpoint, current
 from tracer.ir import index
@@ -28,6 +28,7 @@ class ArrayVariable:
         self._slot = Slot(name)
         self._serial = outside.serial
         self._order = memory_order(first)
+        self._form = None if first.form is Form.ON_FILE else first.form  # it would lose its file
         self._dense = True
         self._ones: set[int] = set()  # axes along which some of the arrays broadcast
         self._parts: list[Expr | None] = list(self._describe(first))  # None where they differ
@@ -44,6 +45,7 @@ class ArrayVariable:
         if not self.accepts(array):
             raise Unsupported(f"{self.name!r} holds arrays of different types or dimensions")
         builder, before = current(), self._state()
+        self._form = self._form if array.form is self._form else None
         self._ones.update(
             dim
             for dim, n in enumerate(array.extents)
@@ -64,7 +66,8 @@ class ArrayVariable:
         return before != self._state()
 
     def _state(self) -> tuple[object, ...]:
-        return self._dense, *self._parts, {dim for dim in self._ones if self._parts[dim] is None}
+        ones = {dim for dim in self._ones if self._parts[dim] is None}
+        return self._dense, self._form, *self._parts, ones
 
     def declare(self) -> None:
         """Allocate the variables, in a block that encloses every `store` and `load`."""
@@ -94,6 +97,7 @@ class ArrayVariable:
         steps = index.dense_strides(extents, self._order) if self._dense else parts[ndim:-2]
         array = Array(Func(self.name, self.dtype, extents, tuple(steps)), self._order)
         array.origin, array.whole, array.writeable = parts[-2], parts[-1], self.writeable
+        array.form = self._form
         builder.emit(Take(array.func, self._slot))
         return array
 

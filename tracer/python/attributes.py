@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
+from tracer.arrays import memmaps
 from tracer.dialect import CONSTANT_TYPES
 from tracer.ir.expr import all_of
 from tracer.ir.records import record
@@ -88,12 +89,20 @@ def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: A
     )
 
 
+def class_of(value: Any) -> type:
+    """What `type(value)` gives the user."""
+    kind, *others = memmaps.possible_types(value) or (real_type(value),)
+    if others:
+        raise Unsupported("the class of an array that may or may not be a memmap")
+    return kind
+
+
 def find(w: Walker, value: Any, name: str) -> Any:
     """The attribute, or MISSING."""
     if isinstance(value, types.ModuleType):
         return _of_module(w, value, name)
     if name == "__class__":
-        return real_type(value)
+        return class_of(value)
     if isinstance(value, arrays.Flags):
         return arrays.attribute(value, name)
     value = integers.settled(w, value)
@@ -134,6 +143,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
 
 
 def _of_numeric(w: Walker, value: Any, name: str) -> Any:
+    memmaps.check_attribute(value, name)
     kind = real_type(value)
     if not hasattr(kind, name):
         return MISSING

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays import Array
+from tracer.arrays import Array, memmaps
 from tracer.ir import ops
 from tracer.ir.expr import apply
 from tracer.python import (
@@ -236,7 +236,11 @@ def _typed(operation: Implementation) -> Implementation:
 def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
     if type(attributes.class_attribute(real_type(value), "__class__")) is property:
         raise Unsupported(f"a test of {describe(value)}, which claims another class")
-    return _issubclass(w, real_type(value), kinds)
+    possible = memmaps.possible_types(value) or (real_type(value),)
+    answers = {_issubclass(w, kind, kinds) for kind in possible}
+    if len(answers) > 1:
+        raise Unsupported("the class of an array that may or may not be a memmap")
+    return answers.pop()
 
 
 def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
@@ -262,6 +266,7 @@ def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
 
 def _hasattr(w: Walker, value: Any, name: Any) -> bool:
     if isinstance(value, Traced):
+        memmaps.check_attribute(value, library.constant(w, name))
         return hasattr(real_type(value), library.constant(w, name))
     return attributes.find(w, value, library.constant(w, name)) is not MISSING
 
@@ -360,7 +365,7 @@ def _table() -> dict[Any, Implementation]:
         itertools.combinations: iteration.combinatoric(itertools.combinations),
         itertools.permutations: iteration.combinatoric(itertools.permutations),
         np.ndindex: iteration.ndindex,
-        type: _typed(lambda w, value: real_type(value)),
+        type: _typed(lambda w, value: attributes.class_of(value)),
         isinstance: _typed(_isinstance),
         issubclass: _issubclass,
         callable: _typed(

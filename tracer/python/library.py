@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.arrays.array import Form
 from tracer.arrays.layout import is_contiguous
 from tracer.python import branches, calls, containers, integers, piles, unions
 from tracer.python.objects import (
@@ -108,7 +109,9 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
         if joins_list and isinstance(pile := unions.single(w, args[0].value), Pile):
             if set(named) - {"axis"} or len(args) > 2:
                 piles.refuse(pile, "joining with these arguments")
-            return piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
+            joined = piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
+            joined.form = Form.NDARRAY if w.builder.has_memmaps else None
+            return joined
         return adopt(w.arrays.call(function, plain(w, tuple(args)), named))
 
     return branches.for_each_type(w, operation)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
+from tracer.arrays import memmaps
+from tracer.arrays.array import Form
 from tracer.arrays.inputs import is_supported
 from tracer.builder import Builder
 from tracer.dialect import CONSTANT_TYPES, Dialect, Lazy, Recogniser, Switch
@@ -99,11 +101,11 @@ class Observer:
 
     def _admit(self, value: Any, source: Source, varying: bool, name: str) -> Any:
         kind = type(value)
-        if kind is np.ndarray:
+        if kind is np.ndarray or kind is np.memmap:
             if self._dialect:
                 self.guard(HasType, source, kind)
                 raise Unsupported(f"arrays of NumPy and of {self._dialect.name} together")
-            return self._array(value, source, name)
+            return (self._array if kind is np.ndarray else self._memmap)(value, source, name)
         if kind in (int, float, complex) or _is_numpy_number(kind):
             fits = kind is not int or -(2**63) <= value < 2**63
             if fits and (varying or self._has_varied(source, repr(value))):
@@ -156,6 +158,21 @@ class Observer:
             else:
                 self.guard(Equals, Attribute(source, "dtype"), value.dtype)
             raise
+        array.form = Form.NDARRAY if self._builder.has_memmaps else None
+        self._arrays[id(value)] = source, array
+        return array
+
+    def _memmap(self, value: Any, source: Source, name: str) -> Any:
+        self.guard(HasType, source, np.memmap)
+        if not self._builder.has_memmaps:
+            raise memmaps.MetMemmap("a memmap")
+        if id(value) in self._arrays:
+            return self._array(value, source, name)
+        form, plain = memmaps.form_of_input(value), np.asarray(value)
+        self.holds(source, lambda found: memmaps.form_of_input(found) is form)
+        array = self._array(plain, Viewed(source, np.asarray), name)
+        array.form = form
+        del self._arrays[id(plain)]
         self._arrays[id(value)] = source, array
         return array
 

@@ -10,6 +10,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from tracer.arrays.memmaps import MetMemmap, WithMemmaps
 from tracer.dialect import Dialect, Recogniser, Switch
 from tracer.python import calls, integers, operators, piles, recipes, structure, unions
 from tracer.python.objects import Function, Unread
@@ -29,14 +30,19 @@ def trace_call(
     dialect: Dialect | None = None
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
+    has_memmaps = False
     while True:
         w = Walker(history, unrolled, recognise, dialect)
+        if has_memmaps:
+            w.arrays, w.builder.has_memmaps = WithMemmaps(), True
         w.builder.stretches = unstretched is not None
         try:
             result = _attempt(w, function, args, kwargs)
             if w.builder.stretches or not w.builder.should_stretch:
                 return result
             unstretched = result
+        except MetMemmap:
+            has_memmaps, chose_dialect = True, tuple(w.builder.guards)
         except Switch as switch:
             dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
         except Unsupported as error:

@@ -27,7 +27,7 @@ _CONVERSIONS = frozenset(
 
 
 def is_foreign(value: object) -> bool:
-    if type(value) is np.ndarray:
+    if type(value) is np.ndarray or type(value) is np.memmap:
         dtype = value.dtype
         return not (dtype.char in _TRACED_DTYPES and dtype.isnative and value.flags.aligned)
     kind = type(value)

@@ -476,4 +476,5 @@ def _makes_code(statement: ast.stmt) -> bool:
 def _kind(value: object) -> object:
     if value is None or type(value) is bool:
         return value
-    return "foreign" if foreign.is_foreign(value) else "array" if type(value) is np.ndarray else ""
+    is_array = type(value) in (np.ndarray, np.memmap)
+    return "foreign" if foreign.is_foreign(value) else "array" if is_array else ""
