@@ -15,7 +15,7 @@ from accel.config import Options
 from accel.float_errors import watched_flags
 from accel.specialisation import describe
 from accel.variants import ON_THE_WRONG_DEVICE, Delegated, runs_on_gpu
-from lower import pipeline
+from lower import c, pipeline
 from lower.cpu import jit
 from lower.cpu.emit import emit
 from lower.cpu.host import host_target
@@ -82,6 +82,7 @@ _FORMS: dict[str, Callable[[_Plan], str]] = {
     "asm": lambda plan: jit.assembly(plan.llvm(), host_target()),
     "cuda": lambda plan: plan.for_gpu.source,
     "ptx": _Plan.ptx,
+    "c": lambda plan: c.emit(plan.for_cpu.loops, host_target(), name=plan.title),
 }
 _COMMENTS = {"llvm": "; ", "ptx": "// "}
 
@@ -96,12 +97,18 @@ class Explanation:
 
     def code(self, form: str = "ir") -> str:
         """The program as "ir" (as traced), "loops" (as scheduled), "llvm" or "asm" (for the CPU),
-        "cuda" (numba.cuda source) or "ptx" (for sm_90). The last two need no GPU.
+        "cuda" (numba.cuda source) or "ptx" (for sm_90). The last two need no GPU. "c" is
+        a self-contained function, or a ValueError if the call needs NumPy while it runs.
 
         For a function that is split, it is the code of each region that has been compiled.
         """
         if form not in _FORMS:
             raise ValueError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}")
+        if form == "c":
+            if self.reason is not None:
+                raise c.NoCForm(f"only a function that compiles whole has a C form: {self.reason}")
+            with COMPILER:
+                return _FORMS[form](self._plans[0])
         comment = _COMMENTS.get(form, "# ")
 
         def text(plan: _Plan) -> str:

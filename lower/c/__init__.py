@@ -15,7 +15,7 @@ __all__ = ["NoCForm", "emit"]
 
 def emit(loops: Program, target: Target, name: str = "kernel") -> str:
     """A C11 translation unit that defines `accel_<name>`. Raises NoCForm if it would need NumPy."""
-    name = f"accel_{identifier(name)}"
+    name = f"accel_{identifier(name.rpartition('.')[2])}"  # without its class or outer function
     # NumPy fuses the products of a complex multiplication wherever the CPU can.
     library = helpers.Library(has_fma=target.has("fma") or not target.triple.startswith("x86"))
     source = Source()

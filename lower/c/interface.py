@@ -19,23 +19,27 @@ _MEANINGS = {
 }
 
 PRELUDE = """\
-#include <complex.h>
 #include <float.h>
-#include <math.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Each floating-point operation is rounded on its own, as in NumPy. */
 #if defined(__FAST_MATH__) || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
 #error "this needs IEEE arithmetic: no -ffast-math, and no excess precision"
 #elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off")
+#ifdef __x86_64__ /* its vectoriser fuses alternating sums and differences all the same */
+#pragma GCC target("no-fma,no-fma4,no-avx512f")
+#endif
 #else
 #pragma STDC FP_CONTRACT OFF
-#endif"""
+#endif
+
+#include <complex.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>"""
 
 _ARRAY = """\
 typedef struct {

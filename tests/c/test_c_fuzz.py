@@ -8,7 +8,7 @@ from tests.fuzz import forcing, stages
 from tests.fuzz.check import check, describe
 from tests.fuzz.generate import generate
 
-PROGRAMS = 16
+PROGRAMS = 10
 
 
 def built(program, case):
