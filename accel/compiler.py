@@ -6,6 +6,7 @@ import contextlib
 import gc
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from accel import config, disk_cache
 from accel.config import Options
@@ -13,6 +14,16 @@ from lower.cpu import abi, host, jit, runtime
 from lower.cpu.portable import Executable
 from tracer.ir.digest import digest
 from tracer.ir.program import Program
+
+if TYPE_CHECKING:
+    from lower.pipeline import Lowered
+
+
+def log_lowering(name: str, lowered: Lowered) -> None:
+    if config.is_set("ACCEL_DEBUG"):
+        for step, seconds in lowered.seconds:
+            config.debug_time(name, step, seconds)
+        config.debug(f"{name}: lowered to\n{lowered.report()}")
 
 
 class Compiler:
@@ -27,7 +38,9 @@ class Compiler:
     def executable(self, program: Program, name: str) -> Executable:
         identity = digest(program)
         if identity not in self._loaded:
-            library = self._from_disk(identity) or self._compile(program, identity, name)
+            if library := self._from_disk(identity):
+                config.debug(f"{name}: loaded from the disk cache")
+            library = library or self._compile(program, identity, name)
             self._loaded[identity] = Executable(library, program)
         return self._loaded[identity]
 
@@ -67,15 +80,16 @@ class Compiler:
 
         start, target = time.perf_counter(), host.host_target()
         lowered = lower(program, target)
-        if config.is_set("ACCEL_DEBUG"):
-            config.debug(f"{name} is lowered to\n{lowered.report()}")
-        module = emit(lowered.loops, target, fastmath=self.options.fastmath)
+        log_lowering(name, lowered)
+        with config.timed(name, "emit"):
+            module = emit(lowered.loops, target, fastmath=self.options.fastmath)
         chore = None if runtime.is_loaded() else self._start_up
-        code = jit.compile_object(module.text, target, meanwhile=chore)
+        with config.timed(name, "LLVM"):
+            code = jit.compile_object(module.text, target, meanwhile=chore)
         library = jit.load(code, module.imports)
         library.address(abi.KERNEL)  # links it, so that what fails is not stored
         self.compiles += 1
-        config.debug(f"{name} compiled in {time.perf_counter() - start:.3f} s")
+        config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
         if self.options.cache:
             disk_cache.store(self._key(identity), code, {"imports": list(module.imports)})
         return library

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import os
 import sys
+import time
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from lower.locks import COMPILER
@@ -28,6 +31,19 @@ def is_set(variable: str) -> bool:
 def debug(message: str) -> None:
     if is_set("ACCEL_DEBUG"):
         print(f"accel: {message}", file=sys.stderr)
+
+
+def debug_time(name: str, step: str, seconds: float) -> None:
+    debug(f"{name}: {seconds * 1000:7.1f} ms  {step}")
+
+
+@contextlib.contextmanager
+def timed(name: str, step: str) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        debug_time(name, step, time.perf_counter() - start)
 
 
 def debug_exception() -> None:

@@ -129,6 +129,8 @@ class Dispatcher:
 
     def _learn(self, args: Arguments, kwargs: Keywords) -> list[Variant]:
         """Trace the call and record the variant that serves it, unless there are too many."""
+        if self.variants and config.is_set("ACCEL_DEBUG"):
+            self._log_recompile(args, kwargs)
         if len(self.variants) >= MAX_VARIANTS:
             reason = f"limit: it has been specialised {MAX_VARIANTS} times (recompile limit)"
             self.last_resort = self.regions.latest if self.regions else self._give_up(reason, args)
@@ -140,6 +142,12 @@ class Dispatcher:
         else:
             self._add(variant)
         return [variant]
+
+    def _log_recompile(self, args: Arguments, kwargs: Keywords) -> None:
+        from accel.recompiles import why_recompiled
+
+        reason = why_recompiled(self.function, self.variants, args, kwargs)
+        config.debug(f"{self.function.__qualname__}: traced again, since {reason}")
 
     def _add(self, variant: Variant) -> None:
         variants = sorted((*self.variants, variant), key=lambda v: isinstance(v, Delegated))
@@ -271,7 +279,8 @@ def _trace(
     function: FunctionType, args: Arguments, kwargs: Keywords, history: History
 ) -> Trace | Unsupported:
     try:
-        return walker.trace(function, args, kwargs, history, interop.recognise)
+        with config.timed(function.__qualname__, "trace"):
+            return walker.trace(function, args, kwargs, history, interop.recognise)
     except Unsupported as refusal:
         refusal.__context__ = refusal.__cause__ = None  # their frames hold the arguments
         return refusal.with_traceback(None)

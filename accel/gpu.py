@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from accel import disk_cache, transfers
-from accel.compiler import Compiler
+from accel.compiler import Compiler, log_lowering
 from accel.errors import GpuUnavailableError
 from accel.interop.library import original
 from accel.variants import MISSED, NEEDS_PYTHON
@@ -75,6 +75,7 @@ class OnGpu:
         require_toolchain()
         self.trace, self.guards = trace, trace.guards
         self.program = lower_for_cuda(trace.program)
+        log_lowering(function.__qualname__, self.program.lowered)
         self._function, self._compiler, self._give_up = function, compiler, give_up
         self._cubin = functools.cache(self._find_cubin)
         self._is_broken = False

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import inspect
+import re
 import reprlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 
-from tracer.ir.expr import conjuncts, is_op
-from tracer.ir.index import sub
+import numpy as np
+
+from tracer.ir import index
+from tracer.ir.expr import Expr, Func, Sym, conjuncts, is_op
 from tracer.ir.printer import format_expr
-from tracer.ir.program import Program
+from tracer.ir.rewrite import postorder, substitute
 from tracer.trace import (
     Argument,
     ArrayInput,
@@ -18,10 +23,9 @@ from tracer.trace import (
     Disjoint,
     Equals,
     Guard,
-    HasKeys,
+    Guards,
     HasLength,
     HasType,
-    Is,
     Item,
     Pinned,
     SameObject,
@@ -31,27 +35,47 @@ from tracer.trace import (
     Viewed,
 )
 
+_EXTENT_NAMES = "nmkpqrstuvw"
+_MOST_VALUES = 8
+
 
 def describe(function: FunctionType, trace: Trace) -> list[str]:
-    names = _Names(function, trace)
-    lines = [line for guard in trace.guards.checks if (line := _condition(guard, names))]
-    lines = [line for line in lines if "defaults__" not in line]  # but not their values
-    lines += _requirements(trace.program)
-    watched = [names.of(g.source) for g in trace.guards.checks if isinstance(g, Is)]
-    if visible := [name for name in dict.fromkeys(watched) if "__" not in name]:
-        lines.append(f"these stay the same objects: {', '.join(visible)}")
-    return list(dict.fromkeys(lines))
+    """What a user could change between calls. Modules and helpers are guarded too."""
+    names, checks = Names(function, trace.guards), trace.guards.checks
+    values = list(dict.fromkeys(text for guard in checks if (text := _value(guard, names))))
+    if len(values) > _MOST_VALUES + 1:
+        values[_MOST_VALUES:] = [f"and {len(values) - _MOST_VALUES} more values"]
+    conditions = dict.fromkeys([*_conditions(trace, names), *_aliasing(checks, names)])
+    fixed = {text.partition(" == ")[0] for text in conditions}
+    letters = _extent_names(trace)
+    arrays = _by_kind(
+        (names.of(g.source), _array_kind(g, letters)) for g in checks if isinstance(g, ArrayInput)
+    )
+    numbers = _by_kind(
+        (names.of(g.source), f"any {g.type.__name__}")
+        for g in checks
+        if isinstance(g, ScalarInput) and names.of(g.source) not in fixed
+    )
+    lines = [*arrays, "; ".join(numbers), ", ".join([*conditions, *values])]
+    return [line for line in lines if line]
 
 
-class _Names:
+def _by_kind(named: Iterable[tuple[str, str]]) -> list[str]:
+    kinds: defaultdict[str, list[str]] = defaultdict(list)
+    for name, kind in named:
+        kinds[kind].append(name)
+    return [f"{', '.join(own)}: {kind}" for kind, own in kinds.items()]
+
+
+class Names:
     """How the user's source would spell each value."""
 
-    def __init__(self, function: FunctionType, trace: Trace) -> None:
-        code, count = function.__code__, trace.guards.positional
+    def __init__(self, function: FunctionType, guards: Guards) -> None:
+        code, count = function.__code__, guards.positional
         positional = list(code.co_varnames[: min(code.co_argcount, count)])
         rest = inspect.getargs(code).varargs or "args"
         positional += [f"{rest}[{k}]" for k in range(count - len(positional))]
-        self._arguments = [*positional, *trace.guards.keywords]
+        self._arguments = [*positional, *guards.keywords]
         cells = zip(function.__closure__ or (), code.co_freevars, strict=True)
         self._cells = {id(cell): name for cell, name in cells}
 
@@ -76,40 +100,99 @@ class _Names:
                 return f"{self.of(base)}.{name}"
         return getattr(source.value, "__name__", type(source.value).__name__)
 
+    def is_on_argument(self, guard: Guard) -> bool:
+        on_value = isinstance(guard, ArrayInput | ScalarInput | Equals | HasType)
+        return on_value and isinstance(getattr(guard, "source", None), Argument)
 
-def _condition(guard: Guard, names: _Names) -> str | None:
+
+def brief(value: object) -> str:
+    return str(value) if isinstance(value, np.dtype | np.generic) else reprlib.repr(value)
+
+
+def memory_order(func: Func) -> str:
+    dims = [dim for dim, extent in enumerate(func.extents) if extent is not index.ONE]
+    extents, strides = [func.extents[d] for d in dims], tuple(func.strides[d] for d in dims)
+    if strides == index.dense_strides(extents):
+        return "in C order"
+    if strides == index.dense_strides(extents, range(len(dims))[::-1]):
+        return "in F order"
+    return "broadcast" if index.ZERO in strides else "strided"
+
+
+def requirement(condition: Expr, trace: Trace, names: Names) -> str:
+    """A condition on extents and numbers. If the reverse is required too, it is an equation."""
+    spelled: dict[Sym, Expr] = {}
+    for guard in trace.guards.checks:
+        if isinstance(guard, ArrayInput):
+            name = names.of(guard.source)
+            spelled |= {n: Sym(f"{name}.shape[{d}]") for d, n in enumerate(guard.extents)}
+        elif isinstance(guard, ScalarInput):
+            spelled[guard.sym] = Sym(names.of(guard.source), guard.sym.dtype)
+    text = "; ".join(format_expr(substitute(condition, spelled)).splitlines())
+    if is_op(condition, "nonnegative") and _reverse(condition) in trace.program.requires:
+        return " == ".join(
+            sorted(text.rsplit(" >= ", 1), key=lambda side: side[0] in "-0123456789")
+        )
+    return re.sub(r"^(-?\d+) >= (.*)$", r"\2 <= \1", text) if " or " not in text else text
+
+
+def _reverse(condition: Expr) -> Expr:
+    return index.at_least(0, condition.args[0])
+
+
+def _extent_names(trace: Trace) -> dict[Sym, Expr]:
+    """Extents that have to be equal are one Sym, and so get one letter."""
+    extents = [e for func in trace.program.inputs for e in func.extents]
+    syms = [e for e in postorder(extents) if isinstance(e, Sym)]
+    numbers = {g.sym for g in trace.guards.checks if isinstance(g, ScalarInput)}
+    taken = {sym.name for sym in numbers}
+    letters = [c for c in (*_EXTENT_NAMES, *(f"n{k}" for k in range(len(syms)))) if c not in taken]
+    free = [sym for sym in syms if sym not in numbers]
+    return {sym: Sym(letter) for sym, letter in zip(free, letters, strict=False)}
+
+
+def _array_kind(guard: ArrayInput, letters: dict[Sym, Expr]) -> str:
+    shape = ", ".join(format_expr(substitute(extent, letters)) for extent in guard.func.extents)
+    order = memory_order(guard.func)
+    order = "" if order == "in C order" and guard.func.ndim < 2 else f" {order}"
+    return f"{guard.dtype}[{shape}]{order}{', written' * guard.writeable}"
+
+
+def _value(guard: Guard, names: Names) -> str:
     match guard:
-        case ArrayInput(source, dtype, extents, _, writeable, _):
-            shape = ", ".join(sym.name for sym in extents)
-            return f"{names.of(source)}: {dtype}[{shape}]{', written' if writeable else ''}"
-        case ScalarInput(source, kind, _):
-            return f"{names.of(source)}: any {kind.__name__}"
+        case Equals(Item(Pinned({"__name__": "numpy" | "math"}))):  # nobody changes pi
+            return ""
         case Equals(source, value):
-            return f"{names.of(source)} == {reprlib.repr(value)}"
-        case HasType(source, kind):
-            return f"{names.of(source)}: {kind.__name__}"
+            text = f"{names.of(source)} == {brief(value)}"
         case HasLength(source, length):
-            return f"len({names.of(source)}) == {length}"
-        case HasKeys(source, keys):
-            return f"list({names.of(source)}) == {reprlib.repr(list(keys))}"
-        case SameObject(first, second, same):
-            return f"{names.of(first)} is {'' if same else 'not '}{names.of(second)}"
-        case Disjoint(first, second):
-            return f"{names.of(first)} and {names.of(second)} do not overlap"
-    return None
+            text = f"len({names.of(source)}) == {length}"
+        case HasType(Argument() as source, kind):
+            text = f"{names.of(source)}: {kind.__name__}"
+        case _:
+            return ""
+    return "" if "defaults__" in text else text
 
 
-def _requirements(program: Program) -> list[str]:
-    """The conditions on extents and strides. `a >= b` and `b >= a` are shown as one."""
-    conditions = [c for required in program.requires for c in conjuncts(required)]
-    nonnegative = {c.args[0] for c in conditions if is_op(c, "nonnegative")}
-    lines, shown = [], set()
-    for condition in conditions:
-        text = format_expr(condition)
-        if is_op(condition, "nonnegative") and sub(0, condition.args[0]) in nonnegative:
-            if sub(0, condition.args[0]) in shown:
-                continue
-            shown.add(condition.args[0])
-            text = " == ".join(text.rsplit(" >= ", 1))
-        lines.append(text)
-    return lines
+def _aliasing(checks: tuple[Guard, ...], names: Names) -> Iterator[str]:
+    for guard in checks:
+        if isinstance(guard, SameObject) and guard.same:
+            yield f"{names.of(guard.first)} is {names.of(guard.second)}"
+    if any(isinstance(guard, Disjoint) for guard in checks):
+        yield "no overlap with what is written"
+
+
+def _conditions(trace: Trace, names: Names) -> Iterator[str]:
+    """Those on numbers. The shapes show the rest, but for extents being large enough."""
+    numbers = {g.sym for g in trace.guards.checks if isinstance(g, ScalarInput)}
+    shown: set[Expr] = set()
+    for condition in (c for required in trace.program.requires for c in conjuncts(required)):
+        on_numbers = not numbers.isdisjoint(condition.free)
+        is_reverse = is_op(condition, "nonnegative") and _reverse(condition) in shown
+        if on_numbers and not is_reverse and not _rules_out_overflow(condition):
+            shown.add(condition)
+            yield requirement(condition, trace, names)
+
+
+def _rules_out_overflow(condition: Expr) -> bool:
+    text = format_expr(condition)
+    return bool(re.search(r"isfinite|isinf|overflows|\d{10}", text))

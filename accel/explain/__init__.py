@@ -2,229 +2,215 @@
 
 from __future__ import annotations
 
-import linecache
-import textwrap
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 from accel import interop
 from accel.config import Options
+from accel.explain import text, words
+from accel.explain.groups import Schedule, read_schedule
+from accel.explain.plan import COMMENTS, FORMS, Plan
+from accel.explain.report import Report, Stay
+from accel.explain.source import Source, Spot, is_users
 from accel.float_errors import watched_flags
+from accel.recompiles import mismatch, why_recompiled
 from accel.specialisation import describe
-from accel.variants import ON_THE_WRONG_DEVICE, Delegated, runs_on_gpu
-from lower import c, pipeline
-from lower.cpu import jit
-from lower.cpu.emit import emit
+from accel.variants import ON_THE_WRONG_DEVICE, Delegated
+from lower.c.errors import NoCForm
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
 from lower.errors import LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer import replay
-from tracer.ir import interpreter
-from tracer.ir.printer import format_program
-from tracer.ir.program import MISS, Exit
-from tracer.ir.records import record
-from tracer.trace import History, Trace, Unsupported
+from tracer.regions import Break, Splitter
+from tracer.trace import History, Unsupported
 
 if TYPE_CHECKING:
-    from accel.dispatch import Dispatcher, Region
+    from accel.dispatch import Region
     from accel.kernel import Kernel
     from accel.regions import Regions
-    from lower.cuda.pipeline import CudaProgram
-
-
-@record(frozen=True)
-class _Plan:
-    """One compiled program: a whole function, or a region of one."""
-
-    title: str
-    conditions: list[str]  # under which it serves a call
-    trace: Trace
-    options: Options
-
-    @property
-    def lowered(self) -> pipeline.Lowered:
-        """For the device that it would run on."""
-        return self.for_gpu.lowered if runs_on_gpu(self.trace, self.options) else self.for_cpu
-
-    @cached_property
-    def for_cpu(self) -> pipeline.Lowered:
-        return pipeline.lower(self.trace.program, host_target())
-
-    @cached_property
-    def for_gpu(self) -> CudaProgram:
-        from lower.cuda.pipeline import lower_for_cuda
-
-        program = lower_for_cuda(self.trace.program)
-        has_library = hasattr(self.trace.dialect, "matmul") or not program.matmul_dtypes
-        return program if has_library else program.without_library
-
-    def llvm(self) -> str:
-        return emit(self.for_cpu.loops, host_target(), fastmath=self.options.fastmath).text
-
-    def ptx(self) -> str:
-        from accel.gpu import require_toolchain
-        from lower.cuda import toolchain
-
-        require_toolchain()
-        kernels, fastmath = self.for_gpu.kernels, self.options.fastmath
-        return "\n".join(toolchain.ptx(kernel, fastmath=fastmath) for kernel in kernels)
-
-
-_FORMS: dict[str, Callable[[_Plan], str]] = {
-    "ir": lambda plan: format_program(plan.trace.program),
-    "loops": lambda plan: format_program(plan.lowered.loops),
-    "llvm": _Plan.llvm,
-    "asm": lambda plan: jit.assembly(plan.llvm(), host_target()),
-    "cuda": lambda plan: plan.for_gpu.source,
-    "ptx": _Plan.ptx,
-    "c": lambda plan: c.emit(plan.for_cpu.loops, host_target(), name=plan.title),
-}
-_COMMENTS = {"llvm": "; ", "ptx": "// "}
 
 
 class Explanation:
-    """Print it for the report. `reason` is None if the whole call is compiled."""
+    """Print it for a report that fits a screen. `reason` is None if the whole call is compiled."""
 
-    def __init__(self, report: str, plans: list[_Plan], reason: str | None = None) -> None:
+    def __init__(
+        self, report: Report, plans: Sequence[Plan] = (), reason: str | None = None
+    ) -> None:
         self.reason = reason
         self._report = report
         self._plans = plans
 
+    def full(self) -> str:
+        """The report at whatever length it takes."""
+        return text.full(self._report)
+
     def code(self, form: str = "ir") -> str:
         """The program as "ir" (as traced), "loops" (as scheduled), "llvm" or "asm" (for the CPU),
-        "cuda" (numba.cuda source) or "ptx" (for sm_90). The last two need no GPU. "c" is
-        a self-contained function, or a ValueError if the call needs NumPy while it runs.
+        "c", "cuda" (numba.cuda source) or "ptx" (for sm_90). The last two need no GPU.
 
         For a function that is split, it is the code of each region that has been compiled.
+        "c" is self-contained, so it raises ValueError if the call needs NumPy while it runs.
         """
-        if form not in _FORMS:
-            raise ValueError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}")
+        if form not in FORMS:
+            raise ValueError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
         if form == "c":
             if self.reason is not None:
-                raise c.NoCForm(f"only a function that compiles whole has a C form: {self.reason}")
+                raise NoCForm(f"only a function that compiles whole has a C form: {self.reason}")
             with COMPILER:
-                return _FORMS[form](self._plans[0])
-        comment = _COMMENTS.get(form, "# ")
+                return self._plans[0].c()
+        comment = COMMENTS.get(form, "# ")
 
-        def text(plan: _Plan) -> str:
+        def listing(plan: Plan) -> str:
             title = " ".join(plan.title.splitlines())  # a name must not end the comment
             try:
-                return f"{comment}{title}\n{_FORMS[form](plan)}"
+                return f"{comment}{title}\n{FORMS[form](plan)}"
             except NoCudaLowering as error:
                 return f"{comment}{title} cannot run on the GPU: {error}"
 
         with COMPILER:
-            texts = [text(plan) for plan in self._plans]
-        return "\n\n".join(texts) or f"{comment}Nothing is compiled: {self.reason}"
+            listings = [listing(plan) for plan in self._plans]
+        return "\n\n".join(listings) or f"{comment}Nothing is compiled: {self.reason}"
 
     def __repr__(self) -> str:
-        return self._report
+        return text.screenful(self._report)
+
+    def _repr_html_(self) -> str:
+        from accel.explain.page import page
+
+        return page(self._report)
 
 
 def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
-    name, function, state = kernel.__qualname__, kernel.__accel_function__, kernel._state
     if watched_flags() is None:
         reason = "np.errstate asks for more than warnings, which only NumPy can give"
-        return Explanation(f"{name} runs in NumPy: {reason}", [], reason)
+        return _not_compiled(kernel, reason, "runs in NumPy")
     try:
-        trace = _known_trace(state, args, kwargs) or _new_trace(function, state, args, kwargs)
-        on_gpu = runs_on_gpu(trace, kernel.options)
-        if on_gpu and kernel.options.device == "cpu":
-            return Explanation(
-                f"{name} is not compiled: {ON_THE_WRONG_DEVICE}", [], ON_THE_WRONG_DEVICE
-            )
-        plan = _Plan(name, describe(function, trace), trace, kernel.options)
-        sections = _sections(plan)
+        plan, remarks = _plan(kernel, args, kwargs)
+        if plan.on_gpu and kernel.options.device == "cpu":
+            return _not_compiled(kernel, ON_THE_WRONG_DEVICE)
+        plan.lowered  # noqa: B018 - so that what it raises is reported
     except Unsupported as refusal:
-        return _explain_refusal(kernel, refusal)
+        return _explain_refusal(kernel, refusal, args, kwargs)
     except NoCudaLowering as error:
-        reason = f"it cannot run on the GPU: {error}"
-        return Explanation(f"{name} is not compiled: {reason}", [], reason)
+        return _not_compiled(kernel, f"it cannot run on the GPU: {error}")
+    except LimitError as error:
+        return _not_compiled(kernel, f"limit: {error}")
     except Exception as error:
-        failure = f"the compiler failed ({type(error).__name__}: {error})"
-        reason = f"limit: {error}" if isinstance(error, LimitError) else failure
-        return Explanation(f"{name} is not compiled: {reason}", [], reason)
-    target = host_target()
-    machine = "a GPU" if on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
-    return Explanation("\n\n".join([f"{name} is compiled whole, for {machine}", *sections]), [plan])
+        return _not_compiled(kernel, f"the compiler failed ({type(error).__name__}: {error})")
+    source, target = _source_of(kernel), host_target()
+    machine = "a GPU" if plan.on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
+    report = Report(
+        f"{kernel.__qualname__} is compiled whole, for {machine}",
+        source,
+        remarks,
+        schedules=[read_schedule(plan, source, words.labels())],
+        conditions=describe(plan.function, plan.trace),
+    )
+    return Explanation(report, [plan])
 
 
-def _known_trace(
-    state: Dispatcher | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Trace | None:
-    """The trace that would serve the call. A new one might be specialised differently."""
-    for variant in state.variants if state else ():
-        if not isinstance(variant, Delegated) and (
-            binding := replay.bind(variant.guards, args, kwargs)
-        ):
-            entry = replace(variant.trace.program, inputs=(), body=(Exit(0),))
-            if interpreter.run(entry, (), binding.parameters(entry))[0] != MISS:
-                return variant.trace
-    return None
-
-
-def _new_trace(
-    function: FunctionType, state: Dispatcher | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Trace:
-    history = History(dict(state.history.seen), set(state.history.varied)) if state else History()
-    return walker.trace(function, args, kwargs, history, interop.recognise)
-
-
-def _explain_refusal(kernel: Kernel[..., Any], refusal: Unsupported) -> Explanation:
-    if refusal.raises:
-        verdict = "runs in NumPy, which raises an exception"
-    elif kernel.options.strict:
-        verdict = "raises FallbackError"
+def _plan(
+    kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Plan, list[str]]:
+    """The code that would serve the call. A new trace might be specialised differently."""
+    function, state = kernel.__accel_function__, kernel._state
+    variants = state.variants if state else ()
+    fitting = [v for v in variants if mismatch(function, v, args, kwargs) is None]
+    remarks = []
+    if fitting and not isinstance(fitting[0], Delegated):
+        trace = fitting[0].trace
     else:
-        verdict = "is not compiled whole"
-    parts = [f"{kernel.__qualname__} {verdict}: {refusal.reason}"]
-    for function, node in refusal.frames:
-        code = function.__code__
-        line = getattr(node, "lineno", code.co_firstlineno)
-        parts[0] += "\n" + _place(code.co_filename, line, function.__qualname__)
-    plans: list[_Plan] = []
-    if not (refusal.raises or kernel.options.strict):
-        if regions := kernel._state and kernel._state.regions:
-            breaks = [f"{b.reason}\n{_place(b.file, b.line, b.function)}" for b in regions.breaks]
-            parts.append(_section("Left to Python", breaks))
-            plans = _region_plans(regions, kernel.options)
-            parts += [
-                _section(f"Region {plan.title}", ["\n\n".join(_sections(plan))]) for plan in plans
-            ]
-        else:
-            parts.append("The rest is split into regions as it runs; explain again after a call.")
-    return Explanation("\n\n".join(parts), plans, refusal.reason)
+        seen = state.history if state else History()
+        history = History(dict(seen.seen), set(seen.varied))
+        trace = walker.trace(function, args, kwargs, history, interop.recognise)
+        if variants and not fitting:
+            reason = why_recompiled(function, variants, args, kwargs)
+            remarks.append(f"The code of earlier calls does not serve this one: {reason}")
+    binding = replay.bind(trace.guards, args, kwargs)
+    parameters = binding.parameters(trace.program) if binding else trace.example
+    return Plan(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
 
 
-def _region_plans(regions: Regions, options: Options) -> list[_Plan]:
+def _source_of(kernel: Kernel[..., Any]) -> Source:
+    """A partial, a bound method or a callable object is at home where its function is."""
+    inner: Any = kernel.__wrapped__
+    inner = getattr(inner, "func", inner)
+    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    return Source(code.co_filename if code else "")
+
+
+def _not_compiled(
+    kernel: Kernel[..., Any], reason: str, verdict: str = "is not compiled"
+) -> Explanation:
+    report = Report(f"{kernel.__qualname__} {verdict}", _source_of(kernel), stays=[Stay(reason)])
+    return Explanation(report, reason=reason)
+
+
+def _explain_refusal(
+    kernel: Kernel[..., Any], refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Explanation:
+    name, source = kernel.__qualname__, _source_of(kernel)
+    frames = [(function.__code__, node) for function, node in refusal.frames]
+    spots = [Spot(c.co_filename, getattr(node, "lineno", c.co_firstlineno)) for c, node in frames]
+    *callers, spot = [spot for spot in spots if is_users(spot.file)] or [None]
+    first = Stay(refusal.reason, spot, [c for c in callers if c], has_hint=not refusal.raises)
+    regions = kernel._state and kernel._state.regions
+    plans: list[Plan] = []
+    if refusal.raises:
+        report = Report(f"{name} runs in NumPy, which raises an exception", source, stays=[first])
+    elif kernel.options.strict:
+        report = Report(f"{name} raises FallbackError, since it is strict", source, stays=[first])
+    elif refusal.reason.startswith("limit:"):
+        report = Report(f"{name} is not compiled", source, stays=[first])
+    elif not regions:
+        breaks = _evident_breaks(kernel.__accel_function__, refusal, args, kwargs)
+        remark = "Its regions are found as it runs: call it once, then explain it again."
+        report = Report(f"{name} is not compiled whole", source, [remark], _stays(first, breaks))
+    else:
+        plans, labels = _region_plans(regions, kernel.options), words.labels()
+        parts = f"{words.count(len(plans), 'compiled region')}, with Python around"
+        schedules = [read_schedule(plan, source, labels) for plan in plans]
+        report = Report(
+            f"{name} is split into {parts}" if plans else f"{name} runs in NumPy",
+            source,
+            [] if plans else ["Nothing between its breaks gains from being compiled."],
+            _stays(first, regions.breaks),
+            schedules,
+            list(map(_region_conditions, plans, schedules)),
+            is_split=True,
+        )
+    return Explanation(report, plans, refusal.reason)
+
+
+def _evident_breaks(
+    function: FunctionType, refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Iterable[Break]:
+    """Those that the syntax gives away, to a splitter whose work is never run."""
+    splitter = Splitter(lambda region, advise: region, lambda error: None)
+    splitter.split(function, refusal, args, kwargs)
+    return splitter.breaks
+
+
+def _stays(first: Stay, breaks: Iterable[Break]) -> list[Stay]:
+    found = [Stay(words.plain(b.reason), Spot(b.file, b.line)) for b in breaks if is_users(b.file)]
+    others = [stay for stay in found if (stay.reason, stay.spot) != (first.reason, first.spot)]
+    return sorted([first, *others], key=lambda stay: stay.spot or Spot("", 0))
+
+
+def _region_conditions(plan: Plan, schedule: Schedule) -> str:
+    owners = words.some((group.label for group in schedule.groups), 4) or plan.title
+    return words.plain(f"for {owners}: {'; '.join(describe(plan.function, plan.trace))}")
+
+
+def _region_plans(regions: Regions, options: Options) -> list[Plan]:
+    """The latest code of each region."""
     plans = []
-    for part in regions.parts():
+    for part in sorted(regions.parts(), key=lambda part: (part.file, part.first_line)):
         state = cast("Region", part.kernel).dispatcher
         title = f"{part.function}, lines {part.first_line} to {part.last_line}"
-        for variant in state.variants:
-            if not isinstance(variant, Delegated):
-                conditions = describe(state.function, variant.trace)
-                plans.append(_Plan(title, conditions, variant.trace, options))
+        for trace in [v.trace for v in state.variants if not isinstance(v, Delegated)][-1:]:
+            plans.append(Plan(title, state.function, trace, options, trace.example))
     return plans
-
-
-def _sections(plan: _Plan) -> list[str]:
-    return [
-        _section("Specialised on", plan.conditions),
-        _section("IR", [format_program(plan.trace.program)]),
-        _section("Schedule: groups, refused merges and layouts", [plan.lowered.report()]),
-    ]
-
-
-def _section(title: str, lines: Iterable[str]) -> str:
-    return f"{title}\n" + textwrap.indent("\n".join(lines) or "nothing", "  ")
-
-
-def _place(file: str, line: int, function: str) -> str:
-    source = linecache.getline(file, line).strip()
-    return f'  File "{file}", line {line}, in {function}' + (f"\n    {source}" if source else "")

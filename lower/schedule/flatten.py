@@ -28,20 +28,37 @@ from tracer.ir.program import (
     Block,
     Check,
     Exit,
+    Extern,
     For,
+    Hold,
     If,
     Label,
     Leave,
     Let,
+    Quiet,
     Realize,
     Scope,
     Statement,
+    Take,
+    While,
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_operands, statements_in
 
 _MAX_STATEMENTS = 400
+
+
+def _obstacle(s: Statement) -> str:
+    if isinstance(s, Hold | Take):
+        return "it hands whole arrays from turn to turn"
+    if isinstance(s, Extern):
+        return f"line {s.line} calls {s.ufunc.__name__}"
+    if isinstance(s, While):
+        return f"the data decides how long the loop at line {s.line} runs"
+    if isinstance(s, Quiet):
+        return f"line {s.line} hides floating-point errors"
+    return f"line {s.line} may leave it"
 
 
 class NotStraight(Exception):
@@ -142,7 +159,7 @@ class _Flattener:
         elif isinstance(s, Leave) and s.label in self.leaving:
             self.leaving[s.label].append(path)
         else:
-            raise NotStraight(f"line {s.line} may leave it, or moves whole arrays")
+            raise NotStraight(_obstacle(s))
 
     def _branch(self, s: If, path: Expr, out: list[Statement]) -> None:
         reached, condition = self.expand(path), self.expand(s.condition)

@@ -11,11 +11,11 @@ from lower.schedule.accesses import crossed_axes, is_scatter
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
-from lower.schedule.effects import mentions
+from lower.schedule.effects import effects, mentions
 from lower.schedule.graph import Graph
 from lower.schedule.tiles import tile_group
 from tracer.ir.expr import Func
-from tracer.ir.program import Block, Program, Realize, Statement
+from tracer.ir.program import Block, Let, Program, Realize, Statement
 
 _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
 _MAX_SIBLINGS = 3  # tried for each stage
@@ -30,6 +30,12 @@ def group_and_tile(program: Program, context: Context) -> Program:
         return _Grouper(block, place, aliases, context).run()
 
     return inside_out(program, change)
+
+
+def _in_the_way(s: Statement) -> str:
+    if isinstance(s, Let) and (names := sorted(func.name for func in effects(s).reads)):
+        return f"line {s.line} needs the finished {names[0]} between them"
+    return f"line {s.line} has to run between them"
 
 
 class _Grouper:
@@ -96,7 +102,7 @@ class _Grouper:
             if len(nodes) > _MAX_STAGES:
                 raise Refusal("the group is full")
             if (blocker := self.graph.between(nodes)) is not None:
-                raise Refusal(f"line {self.block[blocker].line} has to run between them")
+                raise Refusal(_in_the_way(self.block[blocker]))
             group = self._bounds(nodes)
             for part in map(self.groups.__getitem__, clusters):
                 if len(group.axes) < len(part.axes) and crossed_axes(part.anchor.statement):

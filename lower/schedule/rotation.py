@@ -60,7 +60,8 @@ def rotate_buffers(program: Program, context: Context) -> Program:
             for func in _updated_in_loop(s):
                 rotation = _is_free(func, s, aliases) and _rotated(func, s, facts, aliases)
                 if rotation:
-                    context.notes.append(Remark(s.line, f"{func.name} swaps with a second buffer"))
+                    line = (_loop_of(s) or s).line
+                    context.notes.append(Remark(line, f"{func.name} swaps with a second buffer"))
                     before, s, back = rotation
                     result += before
                     after += back
@@ -122,7 +123,7 @@ def _rotated(
     """What comes before the new `s`, that itself, and what comes after."""
     loop = _loop_of(s)
     assert loop is not None
-    now, other, line = Slot(func.name), Slot("spare"), s.line
+    now, other, line = Slot(func.name), Slot("spare"), loop.line
     old, new, spare, last = (replace(func) for _ in range(4))
     for position, source in _staged_updates(func, loop.body, aliases):
         update = _with_inlined(source, loop.body[position])

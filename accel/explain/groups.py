@@ -1,0 +1,317 @@
+"""The groups of a scheduled program, traced back to the lines that were fused into each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import field
+from typing import cast
+
+from accel.explain import words
+from accel.explain.plan import Plan
+from accel.explain.source import Source, Spot
+from accel.explain.traffic import (
+    Loop,
+    Sizes,
+    Step,
+    Traffic,
+    as_compiled,
+    bytes_moved,
+    combines_parts,
+    in_numpy,
+    is_pass,
+    is_scalar_sweep,
+    steps,
+)
+from lower.layout.state import Layouts
+from lower.layout.tensors import Nest
+from lower.notes import Grouped, NotMerged, Remark, Tiled
+from lower.schedule.effects import bound_in, effects, own_effects
+from tracer.ir.expr import BOOL, Func
+from tracer.ir.program import (
+    Allocate,
+    Exit,
+    Extern,
+    For,
+    Hold,
+    Leave,
+    Parallel,
+    Realize,
+    Scope,
+    Statement,
+    Take,
+)
+from tracer.ir.records import record
+from tracer.ir.walk import blocks_of, statements_in
+
+
+@record(eq=False)
+class Group:
+    """Work that makes one pass over memory."""
+
+    label: str
+    what: str = ""  # "2 loop nests"
+    spots: set[Spot] = field(default_factory=set)
+    last: Spot | None = None  # of the last statement that it computes
+    entry: Spot | None = None  # the same, or else the call of the helper in which that is
+    reads: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    follows: list[Group] = field(default_factory=list)  # those whose results it reads
+    repeats: str = ""  # "50 times in the loop at line 3"
+    details: list[str] = field(default_factory=list)  # tiles, layouts, what became of loops
+    moved: int = 0  # bytes, in the whole call
+
+
+@record(frozen=True)
+class Schedule:
+    """All that a report says about one program."""
+
+    groups: list[Group]
+    scalar: set[Spot]  # compiled, but in no group
+    refusals: list[str]
+    ours: Traffic
+    numpys: Traffic
+    open_loops: set[Spot]  # whose length depends on data
+
+
+def read_schedule(plan: Plan, source: Source, labels: Iterator[str]) -> Schedule:
+    return _Reader(plan, source, labels).schedule()
+
+
+def _name(func: Func) -> str:
+    return words.variable(func.name.removesuffix("_parts"))
+
+
+def _stage_key(s: Realize, func: Func) -> tuple[int, str]:
+    """Passes rebuild statements and Funcs, but keep the Line and the name."""
+    return id(s.line), _name(func)
+
+
+def _nests(statements: Iterable[Statement]) -> list[Realize]:
+    return [s for s in statements_in(tuple(statements)) if isinstance(s, Realize) and s.domain]
+
+
+class _Reader:
+    def __init__(self, plan: Plan, source: Source, labels: Iterator[str]) -> None:
+        self.plan, self.source, self.labels = plan, source, labels
+        self.traced, self.lowered = plan.trace.program, plan.lowered
+        self.sizes = Sizes(self.lowered.scheduled, plan.parameters)
+        notes = self.lowered.notes
+        self.tilings = {note.turn: note for note in notes if isinstance(note, Tiled)}
+        self.merges: defaultdict[int, list[Grouped]] = defaultdict(list)  # by each stage's Line
+        for note in notes:
+            for stage in note.stages if isinstance(note, Grouped) else ():
+                self.merges[id(stage.line)].append(cast(Grouped, note))
+        # The last remark on a loop is what became of it.
+        self.remarks = {id(note.line): note for note in notes if isinstance(note, Remark)}
+        self.layouts = {
+            nest.statement: (nest, layouts)
+            for layouts in self.lowered.layouts
+            for nest in layouts.program.nests
+        }
+        self.members: dict[Group, list[Step]] = {}
+        self.homes: dict[int, list[Group]] = {}  # by Line; none for a scalar statement
+        self.stages: dict[tuple[int, str], Group] = {}
+
+    def schedule(self) -> Schedule:
+        self._collect()
+        scalar = self._attribute_lines()
+        for group, members in self.members.items():
+            self._describe(group, members)
+        self._note_vectorised_loops()
+        self._link()
+        traced_sizes = Sizes(self.traced, self.plan.parameters)
+        loops = [s for s in statements_in(self.traced.body) if isinstance(s, Loop)]
+        open_loops = [s for s in loops if traced_sizes.turns(s) is None and self._is_users(s)]
+        return Schedule(
+            list(self.members),
+            scalar,
+            list(dict.fromkeys(self._refusals())),
+            as_compiled(self.lowered.scheduled, self.sizes),
+            in_numpy(self.traced, traced_sizes, lambda loop: not self._is_users(loop)),
+            {self._spots(s)[0] for s in open_loops},
+        )
+
+    def _spots(self, s: Statement) -> list[Spot]:
+        return self.source.spots(s.line, self.plan.function.__code__.co_filename)
+
+    def _where(self, s: Statement) -> str:
+        return next(map(self.source.name, self._spots(s)), f"line {s.line}")
+
+    def _is_users(self, loop: Statement) -> bool:
+        """As against a loop that stands for one call, such as `cumsum`."""
+        return any(map(self.source.is_loop, self._spots(loop)[:1]))
+
+    def _merges_in(self, s: Statement) -> set[Grouped]:
+        """A nest has the Line of one of its stages. So may a buffer, which has another name."""
+        return {
+            merge
+            for nest in _nests([s])
+            for merge in self.merges[id(nest.line)]
+            if _name(nest.definitions[0].func)
+            in {_name(t.definitions[0].func) for t in merge.stages}
+        }
+
+    def _collect(self) -> None:
+        """Make a Group of each pass, and find which traced statements it kept."""
+        group, last_merges = None, set[Grouped]()
+        for step in steps(self.lowered.scheduled.body, is_scalar_sweep):
+            s = step.statement
+            if not is_pass(s):
+                self.homes.setdefault(id(s.line), [])
+                continue
+            merges = self._merges_in(s)
+            untiled = merges if isinstance(s, Realize) else set()
+            if group is None or not (combines_parts(s) or untiled & last_merges):
+                group, last_merges = Group(next(self.labels)), untiled
+            self.members.setdefault(group, []).append(step)
+            for t in (*statements_in((s,)), *[stage for m in merges for stage in m.stages]):
+                if group not in self.homes.setdefault(id(t.line), []):
+                    self.homes[id(t.line)].append(group)
+                for d in t.definitions if isinstance(t, Realize) else ():
+                    assert isinstance(t, Realize)
+                    self.stages[_stage_key(t, d.func)] = group
+
+    def _attribute_lines(self) -> set[Spot]:
+        """A statement that was inlined belongs to the groups of those that use its value."""
+        users: defaultdict[object, set[Group]] = defaultdict(set)
+        scalar: set[Spot] = set()
+        for s in reversed(list(statements_in(self.traced.body))):
+            if isinstance(s, Allocate | Hold | Take | Exit | Scope | Leave):
+                continue
+            used, spots = own_effects(s), self._spots(s)
+            if id(s.line) in self.homes:
+                groups = set(self.homes[id(s.line)])
+                for name in (*used.writes, *used.binds):
+                    users[name] = set(groups)
+            else:
+                groups = {g for name in (*used.writes, *used.binds) for g in users[name]}
+                self.homes[id(s.line)] = [g for g in self.members if g in groups]
+            for name in (*used.reads, *used.syms):
+                users[name] |= groups
+            for group in groups:
+                group.spots.update(spots)
+                if spots and isinstance(s, Realize | Extern) and group.last is None:
+                    group.last, group.entry = spots[0], spots[-1]
+            scalar.update(spots)
+        return scalar.difference(*[group.spots for group in self.members])
+
+    def _describe(self, group: Group, members: list[Step]) -> None:
+        statements = tuple(step.statement for step in members)
+        first, loops = members[0]
+        nests = _nests(s for s in statements if s is first or not combines_parts(s))
+        scratch = bound_in(statements)
+        used = [own_effects(s) for s in statements_in(statements)]
+        written = [f for e in used for f in sorted(e.writes, key=_name) if f not in scratch]
+        read = [f for e in used for f in sorted(e.reads, key=_name) if f not in scratch]
+        # A boolean without dimensions is mostly a flag of our own, for an index out of range.
+        group.writes = list(dict.fromkeys(_name(f) for f in written if f.ndim or f.dtype != BOOL))
+        group.reads = list(dict.fromkeys(_name(f) for f in read if f not in written))
+        times = self.sizes.repeats(loops)
+        group.moved = sum(bytes_moved(s, self.sizes, times) for s in statements)
+        if loops:
+            known = all(self.sizes.turns(loop) is not None for loop in loops)
+            often = f"{words.count(times, 'time')} in" if known else "in each turn of"
+            group.repeats = f"{often} the loop at {self._where(loops[-1])}"
+
+        if isinstance(first, Extern):
+            group.what = f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s "
+            group.what += first.ufunc.__name__
+        elif isinstance(first, Parallel) and first.var not in self.tilings:
+            group.what = "a loop on threads"
+        elif isinstance(first, Loop):
+            group.what = "a scalar loop"
+        else:
+            group.what = words.count(len(nests), "loop nest")
+        if isinstance(first, Parallel) and (tiling := self.tilings.get(first.var)):
+            sizes = [self.sizes.of(size) for size in tiling.sizes]
+            extents = [self.sizes.of(extent) for extent in tiling.extents]
+            group.details.append(words.tiles(sizes, extents, tiling.rule))
+        elif isinstance(first, Realize):
+            group.what += " without tiles"
+        group.details += self._layouts(nests)
+        group.details += dict.fromkeys(self._remarks(statements))
+
+    def _layouts(self, statements: list[Realize]) -> Iterator[str]:
+        names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        in_scratch: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for s in statements:
+            if s in self.layouts:
+                nest, layouts = self.layouts[s]
+                names[_register_layout(nest, layouts)] |= {
+                    _name(d.func): None for d in s.definitions
+                }
+                for func in (d.func for d in s.definitions):
+                    if shared := layouts.shared(func):
+                        text = words.shared_layout(shared, layouts.chosen_by[func])
+                        in_scratch[text][_name(func)] = None
+        yield from (f"layout of {words.some(own, 4)}: {text}" for text, own in names.items())
+        yield from (f"scratch for {words.some(own, 4)}: {text}" for text, own in in_scratch.items())
+
+    def _remarks(self, statements: tuple[Statement, ...]) -> Iterator[str]:
+        for s in statements_in(statements):
+            if (remark := self.remarks.get(id(s.line))) and not isinstance(s, Allocate):
+                yield f"{self._where(s)}: {words.plain(remark.text)}"
+
+    def _note_vectorised_loops(self) -> None:
+        kept = {id(s.line) for s in statements_in(self.lowered.scheduled.body) if blocks_of(s)}
+        loops: defaultdict[Group, list[Spot]] = defaultdict(list)
+        for s in statements_in(self.traced.body):
+            if isinstance(s, For) and id(s.line) not in kept and self._is_users(s):
+                stores = (t for t in statements_in(s.body) if isinstance(t, Realize))
+                for group in {g for t in stores for g in self.homes.get(id(t.line), ())}:
+                    loops[group].append(self._spots(s)[0])
+        for group, spots in loops.items():
+            group.spots.update(spots)
+            where = self.source.ranges(spots, whole_statements=False)
+            turns = "loop's" if len(set(spots)) == 1 else "loops'"
+            group.details.append(f"{where}: the {turns} turns are vectorised")
+
+    def _link(self) -> None:
+        writers: defaultdict[object, set[Group]] = defaultdict(set)
+        owners = {step.statement: g for g, members in self.members.items() for step in members}
+        for s, _ in steps(self.lowered.scheduled.body, is_scalar_sweep):
+            used = effects(s)
+            needs: list[object] = [
+                *used.reads,
+                *used.syms,
+                *([s.slot] if isinstance(s, Take) else ()),
+            ]
+            gives: list[object] = [
+                *used.writes,
+                *used.binds,
+                *([s.slot] if isinstance(s, Hold) else ()),
+            ]
+            earlier = {g for name in needs for g in writers[name]}
+            if group := owners.get(s):
+                earlier |= set(group.follows)
+                group.follows = [g for g in self.members if g in earlier and g is not group]
+            for name in gives if not isinstance(s, Allocate) else ():
+                writers[name] = {group} if group else earlier
+
+    def _refusals(self) -> Iterator[str]:
+        """One reason for each pair of groups, those that move the most memory first."""
+        reasons: dict[tuple[Group, Group], str] = {}
+        for note in self.lowered.notes:
+            if isinstance(note, NotMerged):
+                keys = (_stage_key(s, s.definitions[0].func) for s in (note.first, note.second))
+                first, second = map(self.stages.get, keys)
+                if first and second and first is not second:
+                    reasons.setdefault((first, second), words.plain(note.reason))
+        partners: defaultdict[tuple[Group, str], list[str]] = defaultdict(list)
+        for first, second in sorted(reasons, key=lambda pair: -min(g.moved for g in pair)):
+            partners[first, reasons[first, second]].append(second.label)
+        for (first, reason), labels in partners.items():
+            yield f"{first.label} with {words.some(sorted(labels), 5)}: {reason}"
+        for members in self.members.values():
+            for loop in members[0].loops:
+                remark = self.remarks.get(id(loop.line))
+                if remark and (reason := remark.text.partition("not vectorised: ")[2]):
+                    yield f"the turns of the loop at {self._where(loop)}: {words.plain(reason)}"
+
+
+def _register_layout(nest: Nest, layouts: Layouts) -> str:
+    layout = layouts.register(nest)
+    assert layout is not None
+    conversions = sum(value.nest is nest for value, _ in layouts.conversions)
+    return words.register_layout(layout, layouts.chosen_by[nest], conversions)
