@@ -23,6 +23,7 @@ def lines(snippet):
     r = [[p * q * h for p in range(big // 7)] for q in range(big // 5)]; return np.array(r)
     r = [x.copy()]; for p in range(big): r.append(r[-1] * h + p); return r
     r = []; for p in range(big // 5): r.append(A.copy() + p); return r, A
+    r = []; for p in range(big): r.append([p, h]); return r
     q = [1]; for p in range(big): q.extend([q.pop(0) + p, p]); return q
     q = [(0, 1)]; while q[0][0] < big: q.append((q[0][1], sum(q.pop(0)))); return q
 """)
@@ -35,7 +36,6 @@ def test_lists_that_grow(snippet):
     r = []; for p in range(big): r.append(row := [p, p]) or row.append(0); return np.array(r)
     r, row = [], [h]; for p in range(big): r.append([row]); row[0] = 0.0; return np.array(r)
     r = []; for p in range(big): r.append([x]); x += 1; return np.array(r)
-    r = []; for p in range(big): r.append([p, h]); return r
     r = []; for p in range(big): r.append(x); return r
     r, v = [], x * 2; for p in range(big): r.append(v); return r
     r = []; for p in range(big): r.append(x := x * h); return r, x

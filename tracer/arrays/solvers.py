@@ -44,9 +44,13 @@ def _square(a: Any) -> Array:
         current().raises("the array must be at least two-dimensional")
     message = "Last 2 dimensions of the array must be square"
     same_extents(array.extents[-1:], array.extents[-2:-1], message, np.linalg.LinAlgError)
-    if not all(current().ensure(index.at_least(n, 1)) for n in array.extents):
-        raise Unsupported("linear algebra on an array that may be empty")
+    _check_not_empty(array)
     return array
+
+
+def _check_not_empty(array: Array) -> None:
+    for extent in array.extents:
+        current().check(index.at_least(extent, 1), "linear algebra on an array that may be empty")
 
 
 def _dense(array: Array, extents: _Extents, dtype: DType) -> Array:
@@ -107,8 +111,9 @@ def _refuse_stack_orders(*arrays: Array) -> None:
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Array:
     left, right = _square(a), as_array(b)
-    if not right.ndim or not all(current().ensure(index.at_least(n, 1)) for n in right.extents):
-        raise Unsupported("a right-hand side that is a number or may be empty")
+    if not right.ndim:
+        raise Unsupported("a right-hand side that is a number")
+    _check_not_empty(right)
     _refuse_stack_orders(left, right)
     work, dtype = _dtypes(left, right)
     core = right.extents[-2:]

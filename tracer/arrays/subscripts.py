@@ -61,8 +61,23 @@ def _step(value: Any) -> tuple[int, Expr]:
 
 def to_span(key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     """A slice as its first position, its step and its number of elements."""
+    return _span(key, extent, *((1, ONE) if key.step is None else _step(key.step)))
+
+
+def to_span_either_way(key: slice, extent: Expr) -> tuple[Expr, ...]:
+    """Like `to_span`, but the step's sign may change at run time, which a view's must not."""
+    builder, step = current(), ONE if key.step is None else index_of(key.step)
+    if builder.is_fixed(step) or builder.decide(rises := index.at_least(step, 0)) is not None:
+        return to_span(key, extent)
+    size = builder.let(index.maximum(step, index.sub(0, step)), "size", always=True)
+    builder.check(index.at_least(size, 1), raising(ValueError, "slice step cannot be zero"))
+    builder.expect(index.at_least(_MAX_STEP, size), "a slice with a huge step")
+    spans = zip(_span(key, extent, 1, size), _span(key, extent, -1, size), strict=True)
+    return tuple(where(rises, up, down) for up, down in spans)
+
+
+def _span(key: slice, extent: Expr, sign: int, size: Expr) -> tuple[Expr, Expr, Expr]:
     builder = current()
-    sign, size = (1, ONE) if key.step is None else _step(key.step)
     low, high = (ZERO, extent) if sign > 0 else (index.of(-1), index.sub(extent, 1))
     start, stop = (low, high)[::sign]
     if key.start is not None:

@@ -6,13 +6,14 @@ import collections
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array, flats
 from tracer.ir import index
+from tracer.ir.expr import Expr, any_of
 from tracer.python import (
     attributes,
     branches,
@@ -37,6 +38,7 @@ from tracer.python.objects import (
     is_named_tuple,
     real_type,
 )
+from tracer.python.variables import Variable
 from tracer.python.walker import MAX_STATIC_TURNS, MAX_UNROLL, Unroll, Walker
 from tracer.trace import Unsupported
 from tracer.values import (
@@ -149,6 +151,8 @@ def has_key(w: Walker, mapping: Any, key: Any) -> bool:
 def _subscript(w: Walker, key: Any) -> Any:
     if type(key) is tuple:
         return tuple([_subscript(w, part) for part in key])
+    if _is_pile(w, key) and (positions := piles.as_positions(w, contents(w, key))) is not None:
+        return positions
     return library.plain(w, unions.by_value(w, key, library.INTEGERS) if _no_bools(key) else key)
 
 
@@ -305,7 +309,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
         if isinstance(held, Pile):
             w.trail.assign(target, piles.append(w, held, item))
         elif w.loops and w.loops[-1].knows(target):
-            raise piles.Grows(target, piles.settled(w, item))
+            raise piles.Grows(w, target, item)
         else:
             w.trail.assign(target, (*held, item))
 
@@ -322,12 +326,14 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
         w.trail.assign(target, rest)
         return item
     if held and at_an_end and w.loops and w.loops[-1].knows(target):
-        raise piles.Grows(target, held[-1])
+        raise piles.Grows(w, target, held[-1])
     return _edit(list.pop)(w, target, *position)
 
 
 def _reverse(w: Walker, target: Any) -> None:
     _own(target)
+    if piles.is_row(target):
+        raise Unsupported("reversing a row of a table in place")
     w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
 
 
@@ -355,16 +361,39 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
 
 
 def _index(w: Walker, sequence: Any, value: Any) -> Any:
-    return w.compute(library.constant(w, items_of(w, sequence)).index, library.constant(w, value))
+    if not _is_pile(w, sequence) and is_constant((items := items_of(w, sequence), value)):
+        return w.compute(items.index, value)
+
+    def search(end: branches.Junction) -> NoReturn:
+        def test(pair: tuple[Any, Any]) -> None:
+            found = operators.equal(w, pair[1], value)
+            branches.branch(w, site, found, lambda: end.jump(pair[0]), lambda: None)
+
+        iteration.each(w, iteration.enumerated(w, sequence), test, leaves=True)
+        w.fail(ValueError, "the value is not in the sequence")
+
+    site = w.site
+    return branches.converge(w, search)
+
+
+def _is_pile(w: Walker, sequence: Any) -> bool:
+    return isinstance(sequence, List) and isinstance(contents(w, sequence), Pile)
+
+
+def holds(w: Walker, sequence: Any, value: Any) -> Expr:
+    """`value in sequence`."""
+    if _is_pile(w, sequence):
+        return operators.truth(w, _count(w, sequence, value))
+    return any_of(*(operators.equal(w, item, value) for item in collect(w, sequence)))
 
 
 def _count(w: Walker, sequence: Any, value: Any) -> Any:
-    total = 0
-    for item in items_of(w, sequence):
-        total = operators.binary(
-            w, operator.add, total, scalar(operators.equal(w, item, value), bool)
-        )
-    return total
+    def add(item: Any) -> None:
+        found = scalar(operators.equal(w, item, value), bool)
+        w.trail.assign(total, operators.binary(w, operator.add, total.value, found))
+
+    iteration.each(w, sequence, add, total := Variable("count", 0))
+    return total.value
 
 
 def _get(w: Walker, mapping: Any, key: Any, default: Any = None) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 
 from tracer.arrays import Array
 from tracer.arrays.reshaping import flattened
-from tracer.arrays.subscripts import to_span, wrapped
+from tracer.arrays.subscripts import to_span_either_way, wrapped
 from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, where
@@ -126,7 +126,7 @@ def range_item(w: Walker, over: Range, key: Any) -> Any:
         inside = index.within(position, index.sub(0, length), length)
         w.builder.check(inside, raising(IndexError, "range object index out of range"))
         return items.item(python_int(wrapped(position, length)))
-    first, step, count = map(python_int, to_span(key, length))
+    first, step, count = map(python_int, to_span_either_way(key, length))
 
     def along(start: Any, turns: Any, stride: Any) -> Any:
         return operators.binary(
@@ -406,9 +406,16 @@ def pairwise(w: Walker, iterable: Any) -> Indexed:
 
 
 def product(w: Walker, *iterables: Any, repeat: Any = 1) -> Product:
-    """Python reads the factors first, so all but ranges are copied."""
-    factors = [v if isinstance(v, Range) else containers.collect(w, v) for v in iterables]
-    return Product(tuple(indexed(w, factor) for factor in factors) * static_int(repeat))
+    return Product(tuple(indexed(w, _read_now(w, v)) for v in iterables) * static_int(repeat))
+
+
+def _read_now(w: Walker, iterable: Any) -> Any:
+    """The present items, which later writes will not change."""
+    if real_type(iterable) is range:
+        return iterable
+    if isinstance(iterable, Array) and iterable.ndim == 1 and not w.dialect:
+        return iterable.copy()
+    return containers.collect(w, iterable)
 
 
 def ndindex(w: Walker, *shape: Any) -> Product:

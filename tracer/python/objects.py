@@ -122,10 +122,18 @@ class PileForm:
     ragged: bool  # the items differ in length, so they lie end to end along the first axis
     type: type | None  # None if it differs among them
     least: int  # with fewer items than this, NumPy would not give them that dtype and shape
+    origin: object = None  # what identifies it in the next trace of the call
+    seen: frozenset[Any] = frozenset()  # the `tagged.types_in` all that it was given
+    kinds: tuple[Any, ...] = ()  # if each number has a tag: the types that those stand for
     type_used: bool = False  # some code counts on `type`
     shrinks: bool = False
     is_shared: bool = False  # some item is a view, or is in another list too
     fields: tuple[Any, ...] = ()  # for tuples of numbers: the type of each
+    row: PileForm | None = None  # for a table
+    is_row: bool = False  # the buffer is a view of a table's
+    lent: bool = False  # a row of this table has been read
+    grown: int = 0  # when a row was last added
+    born: int = field(default_factory=now)
 
 
 @record(eq=False, repr=False)

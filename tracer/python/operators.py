@@ -13,7 +13,17 @@ from tracer.arrays import Array
 from tracer.arrays.attributes import to_python
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
-from tracer.python import attributes, branches, calls, containers, library, numbers, recipes, unions
+from tracer.python import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    library,
+    numbers,
+    piles,
+    recipes,
+    unions,
+)
 from tracer.python.integers import COMPARISONS, holds, opposite
 from tracer.python.numbers import is_python_number
 from tracer.python.objects import (
@@ -152,6 +162,8 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
         raise Unsupported("a comparison of lists or tuples that hold arrays")
     if a is b:
         return TRUE
+    if type(a) is Union or type(b) is Union:
+        return branches.truth_of(w, lambda: equal(w, unions.single(w, a), unions.single(w, b)))
     if is_number(a) and real_type(a) is real_type(b) and expr_of(a).dtype.kind in "fc":
         # A NaN matches itself by identity, which compiled code does not keep.
         nans = all_of(*(holds("isnan", expr_of(number)) for number in (a, b)))
@@ -247,6 +259,8 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
         return _same_array(w, a, b)
     if is_number(a) or isinstance(a, Wide | Deferred | str) or issubclass(kind, tuple):
         raise Unsupported(f"`is` on values of type {kind.__name__}")
+    if piles.is_row(a) and piles.is_row(b):
+        raise Unsupported("`is` on rows of a table")
     if isinstance(a, List | Instance) or isinstance(b, List | Instance) or is_constant((a, b)):
         return FALSE
     raise Unsupported(f"`is` on {describe(a)}")
@@ -295,4 +309,4 @@ def contains(w: Walker, container: Any, value: Any) -> Expr:
         return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
     if real_type(container) in (set, frozenset):
         return _in_set(w, container, value)
-    return any_of(*(equal(w, item, value) for item in containers.collect(w, container)))
+    return containers.holds(w, container, value)

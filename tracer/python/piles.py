@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,15 +15,16 @@ from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.array import define, empty
 from tracer.arrays.layout import memory_order
+from tracer.arrays.subscripts import to_position
 from tracer.builder import Reserved
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import TRUE, DType, Expr, Func, cast
+from tracer.ir.expr import INDEX, TRUE, DType, Expr, Func, cast
 from tracer.ir.index import AXES
 from tracer.ir.program import Allocate, Block, Exit, Extern, For, Hold, Realize, Slot, Take, While
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, operands_of, statements_in
-from tracer.python import branches, integers, library, unions
+from tracer.python import branches, integers, library, tagged, unions
 from tracer.python.carriers import Border
 from tracer.python.objects import Conflict, List, Pile, PileForm, Union, real_type
 from tracer.python.walker import Unroll, Walker
@@ -36,9 +38,15 @@ _NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays th
 class Grows(Unsupported):
     """A plain list is appended to in a run-time loop, which must start again with a Pile."""
 
-    def __init__(self, target: List, item: Any) -> None:
+    def __init__(self, w: Walker, target: List, item: Any) -> None:
         super().__init__(_NOT_ALIKE)
-        self.list, self.item = target, item
+        self.list, self.item, self.site = target, settled(w, item), w.site
+        self.types = tagged.types_in(w, item)
+        self.width = tagged.width_of(w, unions.single(w, item)) if self._is_row else None
+
+    @property
+    def _is_row(self) -> bool:
+        return list in self.types and object not in self.types
 
 
 @record(eq=False, repr=False)
@@ -52,6 +60,18 @@ def refuse(pile: Pile, what: str) -> NoReturn:
     raise Unroll(f"{what} a list that grows in a run-time loop", pile.form.loop)
 
 
+def _refuse_item(w: Walker, form: PileForm) -> NoReturn:
+    tagged.ask_for_tags(w, form)
+    raise NotStatic(_NOT_ALIKE)
+
+
+def is_row(value: Any) -> bool:
+    """Whether this list is a view of a table, which has other Lists for the same one."""
+    held = value.value if type(value) is List else None
+    options = [option for _, option in held.options] if type(held) is Union else [held]
+    return any(isinstance(option, Pile) and option.form.is_row for option in options)
+
+
 def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     """Turn the list into a Pile that can hold what it has, and items like the new one."""
     held, sample = unions.narrow(w, growth.list.value), growth.item
@@ -59,7 +79,18 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
         raise Unroll(f"a list that grows in a run-time loop, with arrays of {w.dialect.name}", loop)
     if type(held) is not tuple:
         raise NotStatic(_NOT_ALIKE)
-    items = [_item(w, value) for value in (*held, sample)]
+    origin = loop, growth.site
+    if origin in w.mixtures:
+        if growth.width and not border.sees(growth.width):
+            raise NotStatic(_NOT_ALIKE)
+        pile = tagged.new(w, loop, origin, index.of(len(held)), growth.width)
+        w.trail.assign(growth.list, functools.reduce(functools.partial(append, w), held, pile))
+        return
+    seen = growth.types.union(*(tagged.types_in(w, value) for value in held))
+    try:
+        items = [_item(w, value) for value in (*held, sample)]
+    except NotStatic:
+        _refuse_item(w, PileForm(loop, INDEX, None, False, None, 0, origin, seen))
     dtypes = [_dtype(item) for item in items]
     dtype = np.result_type(*dtypes)
     shape, ragged = None, False
@@ -71,7 +102,7 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     elif type(sample) is tuple:
         shape = (index.of(len(sample)),)
     anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
-    form = PileForm(loop, dtype, shape, ragged, real_type(items[0]), 0)
+    form = PileForm(loop, dtype, shape, ragged, real_type(items[0]), 0, origin, seen)
     form.fields = _fields(items[0])
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
     pile = Pile(form, buffer, 0, 0)
@@ -96,6 +127,8 @@ def settled(w: Walker, value: Any) -> Any:
 def _retire(w: Walker, value: Any, loop: ast.AST) -> None:
     """The Pile has a copy of this list, which a later change would not reach."""
     value = unions.narrow(w, value)
+    if is_row(value):
+        raise Unroll("a row of one list is put in another", loop)
     if type(value) in (tuple, List):
         parts = value if type(value) is tuple else unions.single(w, value.value)
         for part in parts if type(parts) is tuple else ():
@@ -135,13 +168,22 @@ def _dtype(item: Any) -> DType:
 def filled(w: Walker, value: Any, count: Expr) -> Pile:
     """`[value] * count`, for a number."""
     element, count = expr_of(value), w.builder.simplify(index.maximum(count, 0))
-    form = PileForm(w.site, element.dtype, None, False, real_type(value), 1)
+    if w.site in w.mixtures:
+        pile = tagged.new(w, w.site, w.site, count)
+        tagged.write(w, pile.form, pile.buffer, value, AXES[0], count)
+        return Pile(pile.form, pile.buffer, python_int(count), python_int(count))
+    seen = tagged.types_in(w, value)
+    form = PileForm(w.site, element.dtype, None, False, real_type(value), 1, w.site, seen)
     return Pile(form, define("items", (count,), element), python_int(count), python_int(count))
 
 
 def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
+    form.seen |= tagged.types_in(w, value)
     given = settled(w, value)
-    item = _item(w, given)
+    try:
+        item = _item(w, given)
+    except NotStatic:
+        _refuse_item(w, form)
     dtype = _dtype(item)
     fits = dtype == form.dtype or (not form.least and np.can_cast(dtype, form.dtype))
     holds_arrays = form.shape is not None and not form.fields
@@ -150,33 +192,49 @@ def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
         or isinstance(item, Array) != holds_arrays
         or len(_fields(item)) != len(form.fields)
     ):
-        raise NotStatic(_NOT_ALIKE)
+        _refuse_item(w, form)
     if type(given) is _Row:
         _retire(w, value, form.loop)
     is_mixed = type(given) in (Union, _Row) or _fields(item) != form.fields
     if is_mixed or real_type(item) is not form.type or dtype != form.dtype:
         if form.type_used:
-            raise NotStatic(_NOT_ALIKE)
+            _refuse_item(w, form)
         form.type = None
     return item
 
 
-def _numbers_of_one_type(pile: Pile, what: str) -> None:
-    if (pile.form.shape is not None and not pile.form.fields) or pile.form.type is None:
-        refuse(pile, what)
-    pile.form.type_used = True
+def _use_types(w: Walker, form: PileForm, what: str) -> None:
+    if form.ragged or (form.type is None and not form.kinds):
+        tagged.refuse(w, form, what)
+    form.type_used = True
+
+
+def _use_numbers(w: Walker, form: PileForm, what: str) -> None:
+    if form.shape is not None and not form.fields:
+        tagged.refuse(w, form, what)
+    _use_types(w, form, what)
+
+
+def _position(rows: Array, position: Any) -> Expr:
+    return to_position(position, rows.extents[0], 0)
 
 
 def set_item(w: Walker, pile: Pile, position: Any, value: Any) -> None:
-    _numbers_of_one_type(pile, "replacing items of")
+    _use_numbers(w, pile.form, "replacing items of")
     if not is_number(position):
         refuse(pile, "slicing")
-    arrays.set_item(_rows(w, pile), position, _admitted(w, pile.form, value))
+    rows, position = _rows(w, pile), python_int(index_of(position))
+    if pile.form.kinds:
+        tagged.write(w, pile.form, rows, value, _position(rows, position))
+    else:
+        arrays.set_item(rows, position, _admitted(w, pile.form, value))
 
 
 def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
     """The Pile without its last or first item, and that item."""
-    _numbers_of_one_type(pile, "taking items from")
+    _use_numbers(w, pile.form, "taking items from")
+    if pile.form.is_row:
+        refuse(pile, "shortening a row of")
     pile.form.shrinks = True
     pile.form.least = max(pile.form.least, pile.form.dtype != np.float64)
     item = item_at(w, pile, 0 if from_front else -1)
@@ -184,7 +242,19 @@ def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
     return Pile(pile.form, pile.buffer[1:] if from_front else pile.buffer, rest, rest), item
 
 
+def _append_tagged(w: Walker, pile: Pile, value: Any) -> Pile:
+    if pile.form.is_row:
+        refuse(pile, "lengthening a row of")
+    buffer = _with_room(w, pile, index.ONE, spare=True)
+    tagged.write(w, pile.form, buffer, value, index_of(pile.used))
+    _retire(w, value, pile.form.loop)
+    count = python_int(index.add(index_of(pile.count), 1))
+    return Pile(pile.form, buffer, count, count)
+
+
 def append(w: Walker, pile: Pile, value: Any) -> Pile:
+    if pile.form.kinds:
+        return _append_tagged(w, pile, value)
     form, item = pile.form, _admitted(w, pile.form, value)
     is_array = isinstance(item, Array)
     if form.shape is not None and is_array:
@@ -262,11 +332,12 @@ def _rows(w: Walker, pile: Pile) -> Array:
 
 
 def _filled_rows(w: Walker, pile: Pile) -> Array:
-    failure = raising(
-        ValueError, "line {}: compiled code needs this list to be longer", w.builder.line
-    )
-    w.insist(index.at_least(index_of(pile.count), pile.form.least), failure)
-    return _rows(w, pile)
+    rows, is_enough = _rows(w, pile), index.at_least(index_of(pile.count), pile.form.least)
+    if pile.form.kinds:
+        rows, is_enough = tagged.values(w, pile.form, rows)
+    message = "line {}: compiled code needs this list to have an item of its widest type"
+    w.insist(is_enough, raising(ValueError, message, w.builder.line))
+    return rows
 
 
 def as_array(w: Walker, pile: Pile) -> Array:
@@ -274,6 +345,19 @@ def as_array(w: Walker, pile: Pile) -> Array:
     if pile.form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
     copy: Array = _filled_rows(w, pile).copy()
+    return copy
+
+
+def as_positions(w: Walker, pile: Pile) -> Array | None:
+    """A list of integers as a subscript, where NumPy takes an empty one for integers too."""
+    form = pile.form
+    are_integers = form.dtype.kind in "iu" and {bool, np.bool_}.isdisjoint(
+        {*form.kinds, *form.seen}
+    )
+    if w.dialect or form.shape is not None or not are_integers:
+        return None
+    rows = _rows(w, pile)
+    copy: Array = (rows[..., 0] if form.kinds else rows).copy()
     return copy
 
 
@@ -311,9 +395,10 @@ def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Any:
 
 def item_at(w: Walker, pile: Pile, position: Any) -> Any:
     form = pile.form
-    if form.ragged or form.type is None:
-        refuse(pile, "reading items of different kinds from")
-    form.type_used = True
+    _use_types(w, form, "reading items of different kinds from")
+    if form.kinds:
+        rows = _rows(w, pile)
+        return tagged.read(w, form, rows, _position(rows, position))
     if form.shape is None:
         return scalar(expr_of(arrays.get_item(_rows(w, pile), position)), form.type)
     if form.fields:
@@ -325,12 +410,12 @@ def item_at(w: Walker, pile: Pile, position: Any) -> Any:
 
 
 def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
-    if pile.form.ragged or pile.form.type is None:
-        refuse(pile, "slicing")
-    pile.form.type_used = True
+    _use_types(w, pile.form, "slicing")
+    if pile.form.row:
+        refuse(pile, "slicing the rows of")
     rows = arrays.get_item(_rows(w, pile), key).copy()
     least = int(rows.ndim > 1 or rows.dtype != np.float64)
-    form = replace(pile.form, least=least, is_shared=True)
+    form = replace(pile.form, least=least, is_shared=True, is_row=False)
     return Pile(form, rows, rows.shape[0], rows.shape[0])
 
 
@@ -341,7 +426,11 @@ def as_list(w: Walker, pile: Pile) -> tuple[Callable[..., Any], tuple[Any, ...]]
         form.type_used = True
         w.returned_piles.append(form)
         return _as_arrays, (_rows(w, pile),)
-    _numbers_of_one_type(pile, "returning")
+    if form.is_row:
+        refuse(pile, "returning a row of")
+    if form.kinds:
+        return tagged.as_lists, (_rows(w, pile), form.kinds)
+    _use_numbers(w, form, "returning")
     if pile.form.fields:
         return _as_tuples, (_rows(w, pile), pile.form.fields)
     is_numpy = pile.form.type not in PYTHON_DTYPES

@@ -27,6 +27,7 @@ def trace_call(
     recognise: Recogniser | None = None,
 ) -> Trace:
     unrolled: set[ast.AST] = set()
+    mixtures: dict[object, frozenset[type]] = {}
     dialect: Dialect | None = None
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
@@ -35,7 +36,7 @@ def trace_call(
         w = Walker(history, unrolled, recognise, dialect)
         if has_memmaps:
             w.arrays, w.builder.has_memmaps = WithMemmaps(), True
-        w.builder.stretches = unstretched is not None
+        w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
         try:
             result = _attempt(w, function, args, kwargs)
             if w.builder.stretches or not w.builder.should_stretch:
@@ -46,6 +47,9 @@ def trace_call(
         except Switch as switch:
             dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
         except Unsupported as error:
+            if w.mixtures != mixtures:
+                mixtures = w.mixtures
+                continue
             if not (isinstance(error, Unroll) and error.loop and error.loop not in unrolled):
                 if unstretched:
                     return unstretched

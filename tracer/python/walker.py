@@ -116,6 +116,7 @@ class Walker:
         self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
         self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
         self.unrolled = unrolled  # loops that an earlier attempt found it had to unroll
+        self.mixtures: dict[object, frozenset[type]] = {}  # of Piles that it found to need tags
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         self.collected: dict[Statement, Func] = {}  # where an array went into a Pile

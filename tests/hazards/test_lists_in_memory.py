@@ -1,0 +1,146 @@
+"""Lists that are indexed at run time keep each number's type, and each row's identity."""
+
+import itertools
+
+import numpy as np
+
+from tests.hazards.calls import compiled_for, right_for
+
+X = np.random.default_rng(0).normal(size=40)
+INTS = np.random.default_rng(1).integers(0, 9, 40)
+SPECIAL = np.resize([np.nan, np.inf, 1e300, -0.0, -1.0], 40)
+
+
+@compiled_for(X, X.astype(np.float32), INTS, -abs(X), SPECIAL, exact=True)
+def test_python_zeros_among_numpy_numbers(x):
+    best = [0] * (len(x) + 1)
+    for i in range(len(x)):
+        best[i + 1] = max(best[i], x[i])
+    return best, best[-1]
+
+
+@compiled_for(X.astype(np.float32), INTS.astype(np.int8), exact=True)
+def test_each_item_promotes_by_its_own_type(x):
+    items = [0.1]
+    for i in range(len(x)):
+        items.append(x[i] if i % 3 else items[-1] * 3)
+    return items, items.pop() * np.float32(0.1), items[1:5]
+
+
+@right_for(X, -abs(X), exact=True)
+def test_the_dtype_of_an_array_follows_the_items_present(x):
+    kept = [0] * len(x)
+    for i in range(len(x)):
+        if x[i] > 0:
+            kept[i] = x[i]
+    return np.array(kept)
+
+
+@right_for((X, 7), (X, 2**53 + 1), exact=True)
+def test_a_huge_int_among_floats(x, big):
+    items = [0.5] * len(x)
+    for i in range(0, len(x), 2):
+        items[i] = big + i
+    return items
+
+
+@compiled_for((INTS, INTS[::-1][:33]), (INTS, INTS[:3]), exact=True)
+def test_a_table_of_lists(a, b):
+    table = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
+    for i, x in enumerate(a):
+        above, row = table[i], table[i + 1]
+        for j, y in enumerate(b):
+            row[j + 1] = above[j] + x if x == y else max(above[j + 1], row[j])
+    return table, np.array(table), table[-1][-1], table[2][:]
+
+
+@compiled_for(X, exact=True)
+def test_a_table_of_comprehensions(x):
+    n = len(x)
+    table = [[0.0 if i == j else x[i] - x[j] for j in range(n)] for i in range(n)]
+    for k, i, j in itertools.product(range(n), repeat=3):
+        table[i][j] = min(table[i][j], abs(table[i][k]) + table[k][j])
+    return [sum(row) for row in table]
+
+
+@right_for(X)
+def test_one_row_in_a_table_many_times(x):
+    row, table = [0.0] * len(x), []
+    for _ in range(len(x)):
+        table.append(row)
+    for i in range(len(x)):
+        table[i][i] = x[i]
+    return table[0][-1], table[1][-1]
+
+
+@right_for(X)
+def test_a_row_is_written_after_its_table_grew(x):
+    table = [[0.0] * len(x)]
+    for i in range(len(x)):
+        table.append([1.0] * len(x))
+        if i == 0:
+            first = table[i]
+        first[i] = x[i]
+    return table
+
+
+@right_for((X, 0), (X, 1), (X, 2), (X, 3), (X, 4), (X, 5), (X, 6))
+def test_rows_keep_their_identity(x, case):
+    table = [[0.0] * len(x) for _ in x]
+    rows = []
+    for i in range(len(x)):
+        table[i][i // 2] = x[i]
+        if case == 0:
+            rows.append(table[i])
+        elif case == 1:
+            table[i].reverse()
+        elif case == 2:
+            table[i].append(1.0)
+        elif case == 3:
+            table[i] = table[0]
+    part = table[:2] if case == 4 else [[0]]
+    table[0][0] = 9.0
+    row = table[1] if case == 5 else [0]
+    return table, rows, part, row, case == 6 and table[1] is table[1]
+
+
+@compiled_for((INTS, 3), (INTS, 99), (INTS, 3.0))
+def test_searching_lists(x, wanted):
+    seen = []
+    for v in x:
+        if v not in seen:
+            seen.append(v)
+    choices = [x[0], 3, x[1]]
+    return seen.index(wanted), seen.count(wanted), choices.index(max(choices))
+
+
+@compiled_for(X, -abs(X))
+def test_an_empty_list_is_a_subscript(x):
+    chosen = []
+    for i in range(len(x)):
+        if x[i] > 0:
+            chosen.append(i)
+    x[chosen] = 0
+    return x[chosen]
+
+
+@compiled_for(*((X, a, b) for a, b in [(2, 30), (30, 2), (-5, 100), (-100, -3)]), exact=True)
+def test_a_range_is_sliced_in_both_directions(x, a, b):
+    total, step = 0.0, 2
+    for _ in range(len(x)):
+        for i in range(len(x))[a:b:step]:
+            x[i] = total = total / 2 + x[i]
+        step = -step + (step < 0)
+    return total
+
+
+@compiled_for(X, exact=True)
+def test_a_product_reads_its_arrays_first(x):
+    for a, i in itertools.product(x, range(len(x))[::-1]):
+        x[i] = x[i] / 2 + a
+
+
+@right_for((X, 0.0), (X, 99.0))
+def test_solving_a_system_whose_size_depends_on_data(x, least):
+    b = x[x > least]
+    return np.linalg.solve(np.outer(b, b) + np.eye(len(b)), b)
