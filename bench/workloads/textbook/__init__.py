@@ -3,6 +3,24 @@
 The format is that of `programs`. All of them compile whole.
 """
 
-from . import applied, dense, discrete, ocean, signals, sweeps
+from . import (
+    applied,
+    circulation,
+    dense,
+    discrete,
+    factorisations,
+    flows,
+    layers,
+    ocean,
+    radio,
+    relaxations,
+    signals,
+    sweeps,
+    tables,
+)
 
-WORKLOADS = [w for m in (dense, sweeps, discrete, signals, ocean, applied) for w in m.WORKLOADS]
+_MODULES = (
+    *(dense, factorisations, sweeps, relaxations, flows, discrete, tables),
+    *(signals, radio, layers, ocean, circulation, applied),
+)
+WORKLOADS = [workload for module in _MODULES for workload in module.WORKLOADS]
