@@ -16,6 +16,7 @@ from lower.schedule.inline import inline_producers
 from lower.schedule.invariants import hoist_invariants
 from lower.schedule.limits import limit_loops, limit_rebindings
 from lower.schedule.overlap import separate_overlaps
+from lower.schedule.packing import pack_operands
 from lower.schedule.parallelize import parallelize_loops
 from lower.schedule.predication import predicate_branches
 from lower.schedule.recurrences import tile_recurrences
@@ -56,6 +57,7 @@ PASSES = (
     limit_loops,
     hoist_invariants,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
+    pack_operands,
     reduce_strength,
     share_equal_funcs,
     choose_storage_orders,

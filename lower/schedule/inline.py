@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from math import prod
 
 from lower.context import Context
-from lower.schedule.accesses import is_small, pure_axes
+from lower.schedule.accesses import is_small, pure_axes, stride_along, typical
 from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Read, Sym, union
+from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
 from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, reads_in, rewriter, substituter
@@ -148,8 +148,10 @@ def _pays(func: Func, p: _Producer, uses: set[_Use]) -> bool:
             reshaped = _is_affine(index.address(use.index, func.strides), axes)
             if not (p.flat if reshaped else p.cost <= _TRIVIAL and len(p.reads) <= 1):
                 return False
-        repeats = [r.extent for r in use.domain if r.var not in used]
+        repeats = [r.extent for r in use.domain if r.var not in used] + _windows(use)
         if use.nested or not all(map(is_small, repeats)):
+            if isinstance(p.value, Choose) and p.reads and p.dims:
+                return False  # its borders would slow down every reader
             # Inside a loop, a copy may also be there to give the loop a better memory order.
             if p.cost > _TRIVIAL or len(p.reads) > 1 or (use.nested and not p.flat and p.reads):
                 return False
@@ -158,6 +160,15 @@ def _pays(func: Func, p: _Producer, uses: set[_Use]) -> bool:
             evaluations[tuple(map(index.static, use.index))] += times
     count = max(evaluations.values(), default=1)
     return (count - 1) * p.cost <= count + _STORING
+
+
+def _windows(use: _Use) -> list[Expr]:
+    """How often an element is read because two axes slide along one dimension."""
+    lengths = []
+    for e in use.index:
+        sliding = [r.extent for r in use.domain if stride_along(e, r.var) == 1]
+        lengths += sorted(sliding, key=typical)[:-1]
+    return lengths
 
 
 def _is_affine(e: Expr, axes: set[Sym]) -> bool:

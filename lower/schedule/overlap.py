@@ -45,7 +45,8 @@ def separate_overlaps(program: Program, context: Context) -> Program:
         large = {r.var for r in s.domain if not is_small(r.extent)}
         thin = not any(large <= a.free or any(e.funcs for e in a.index) for a in risky)
         if thin and not is_conditional(s):
-            return _copy_operands(s, risky, facts)
+            # A row or a column that is broadcast is cheaper to copy than the result.
+            return with_copied_operands(s, risky, facts)
         return _buffer_result(s, facts)
 
     return map_realizes(program, change)
@@ -77,10 +78,9 @@ def store_first(
     return read(func, point)
 
 
-def _copy_operands(s: Realize, risky: list[Access], facts: Facts) -> Block:
-    """A row or a column that is broadcast over its own array is cheaper to copy than the result."""
+def with_copied_operands(s: Realize, operands: list[Access], facts: Facts) -> Block:
     out: list[Statement] = []
-    copies = {(r := read(a.func, a.index)): store_first(r, s, facts, out) for a in risky}
+    copies = {(r := read(a.func, a.index)): store_first(r, s, facts, out) for a in operands}
     swap = rewriter(lambda e: copies.get(e, e) if isinstance(e, Read) else e, lambda e: e.funcs)
     return (*out, map_operands(s, swap))
 

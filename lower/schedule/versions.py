@@ -10,8 +10,23 @@ from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Read, Sym, all_of, choose, const, read
+from tracer.ir.expr import (
+    BOOL,
+    TRUE,
+    Const,
+    Expr,
+    Func,
+    Read,
+    Sym,
+    all_of,
+    apply,
+    choose,
+    const,
+    read,
+    where,
+)
 from tracer.ir.facts import Facts
+from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.walk import map_blocks, map_operands
@@ -77,13 +92,13 @@ def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
-    """An update of a box, as a Definition of every element that keeps those outside the box."""
+    """An update of a box or a diagonal, as a Definition of every element that keeps the others."""
     d = s.definitions[0]
     if d.combine or not s.domain:
         return None
     extents = {r.var: r.extent for r in s.domain}
     position: dict[Sym, Expr] = {}
-    inside = []
+    inside, diagonal = [], []
     ranges = [Range(*pair) for pair in zip(index.AXES, d.func.extents, strict=False)]
     point = tuple(index.ZERO if r.extent is index.ONE else r.var for r in ranges)
     for axis, e, extent in zip(point, d.index, d.func.extents, strict=True):
@@ -92,7 +107,8 @@ def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
         if shifted := shifted_axis(e, variables(s)):
             var, start = shifted
             if var in position:
-                return None
+                diagonal.append(apply(OPS["equal"], (position[var], index.sub(axis, start)), BOOL))
+                continue
             position[var], length = index.sub(axis, start), extents[var]
         elif e.free.isdisjoint(extents) and not e.funcs:
             start, length = e, index.ONE
@@ -108,5 +124,9 @@ def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     moved = substituter(position)
     before = read(d.func, point) if written else const(0, d.func.dtype)
     value = choose(all_of(*inside), choose(moved(d.where), moved(d.value), before), before)
+    if diagonal:
+        if not isinstance(d.value, Const) or d.where is not TRUE:
+            return None
+        value = where(all_of(*diagonal, *inside), d.value, before)
     domain = tuple(r for r in ranges if r.extent is not index.ONE)
     return Realize(domain, (Definition(d.func, point, value),), line=s.line)

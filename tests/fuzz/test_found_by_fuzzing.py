@@ -121,3 +121,11 @@ def test_a_temporary_of_one_row_written_at_a_run_time_position():
         return a * b
 
     check(f, np.arange(20.0).reshape(1, 20), np.array([-1, 0]))
+
+
+def test_counts_of_a_broadcast_array_have_the_order_of_its_copy():
+    def f(a):
+        return np.count_nonzero(a, axis=2)
+
+    a = np.broadcast_to(np.arange(12.0).reshape(3, 4), (2, 3, 4))
+    assert kernel(f, strict=True)(a).strides == f(a).strides

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lower.loops.ir import Acquire, Memory
+from lower.schedule.accesses import accesses, stride_along
 from tests.lowering.compiled import Compiled, data
 from tracer.ir.program import Allocate, Parallel, Realize
 
@@ -170,3 +171,17 @@ def test_a_temporary_is_laid_out_like_its_operand():
         return t.sum(axis=0) + t.sum(axis=1).max() * t[1:].max()
 
     assert "conversion" not in checked(f, data(31, 45)).report
+
+
+def test_pairwise_forces_are_one_pass_over_packed_coordinates():
+    def f(pos, mass):
+        dx, dy = (pos[None, :, k] - pos[:, k, None] for k in range(2))
+        weight = dx * dx + dy * dy + 1
+        np.fill_diagonal(weight, 0)
+        return (dx * weight) @ mass, (dy * weight) @ mass
+
+    compiled = Compiled(f, data(37, 3), data(37)).check((data(20, 3), data(20)), exact=True)
+    assert all(s.func.ndim == 1 for s in compiled.scheduled(Allocate))
+    (pairs,) = (s for s in compiled.scheduled(Realize) if len(s.domain) == 2)
+    along = pairs.domain[1].var
+    assert all(stride_along(a.address, along) in (0, 1) for a in accesses(pairs))

@@ -10,6 +10,7 @@ import numpy as np
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import stretched
+from tracer.arrays.creation import copied
 from tracer.arrays.elements import FLOAT, complex_parts, element
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import (
@@ -155,7 +156,8 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    flags = elementwise("nonzero", lambda e: cast(e, BOOL), as_array(a), keep_array=True)
+    array = as_array(a)
+    flags = array if array.dtype == BOOL else copied(array, BOOL)  # whose order the result takes
     count = sum_(flags, axis, INDEX, None, keepdims)
     if axis is None and not is_set(keepdims):  # older versions give a Python int
         return scalar(expr_of(count), type(np.count_nonzero(np.ones(1))))
