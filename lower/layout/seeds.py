@@ -126,7 +126,10 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
         shape[other] = lanes
     elif not nest.scatters:
         # Short axes inside the lanes' own are unrolled: their elements are interleaved in memory.
-        for var in nest.order[nest.order.index(axis) + 1 :]:
+        inner = nest.order[nest.order.index(axis) + 1 :]
+        if nest.reduced and not any(_interleaves(nest, var, axis, layouts) for var in inner):
+            inner = []  # accumulators are better spent on the large axes
+        for var in inner:
             size = index.static(nest.extents[var]) or 0
             if 0 < size <= SMALL and cost * size <= 4 * _UNROLLED_COST and var in nest.spreadable:
                 shape[var], cost = size, cost * size
@@ -134,6 +137,11 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
         if prod(shape.values()) == 4 * lanes and (row := _sharing_axis(nest, axis, layouts)):
             shape[row], shape[axis] = 4, 2 * lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
+
+
+def _interleaves(nest: Nest, var: Sym, axis: Sym, layouts: Layouts) -> bool:
+    addresses = [layouts.address(t) or t.access.address for t in layouts.program.transfers[nest]]
+    return any(0 < (stride_along(e, var) or 0) < (stride_along(e, axis) or 0) for e in addresses)
 
 
 def _sharing_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:

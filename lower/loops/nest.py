@@ -31,6 +31,7 @@ from tracer.ir.expr import (
     choose,
     const,
     is_op,
+    where,
 )
 from tracer.ir.ops import OPS
 from tracer.ir.program import Block, Definition, Let
@@ -210,15 +211,28 @@ class _NestBuilder:
         }
         every = [a for group in self.accumulators.values() for a in group]
 
-        def end_block(frame: Frame, at: Position) -> None:
+        blocked, axes = any(a.total for a in every), self._loop_order(self.nest.reduced)
+        loops = [v for v in axes if index.static(self.nest.extents[v]) != at.size(v)]
+        # Short rows share a block.
+        pending = Register("steps", INDEX, varying=False) if blocked and loops[1:] else None
+        if pending:
+            frame.add(Assign(pending, index.ZERO))
+
+        def end_block(frame: Frame, steps: Expr) -> None:
+            is_full: Expr = TRUE
+            if pending:
+                count = index.add(frame.fetch(pending), steps, 1)
+                is_full = index.at_least(count, _SUM_BLOCK_STEPS)
+                frame.add(Assign(pending, where(is_full, index.ZERO, count)))
+            inner = frame.nested()
             for a in every:
                 if a.total:
-                    self._fold(frame, a, restart=True)
+                    self._fold(inner, a, restart=True)
+            frame.add_if(is_full, inner)
 
-        blocked = any(a.total for a in every)
         stepper = Stepper(self._step, self._hoist, _SUM_BLOCK_STEPS, end_block if blocked else None)
         inner = frame.nested()
-        stepper.loop(inner, at, self._loop_order(self.nest.reduced))
+        stepper.loop(inner, at, axes)
         frame.add_if(self._has_points(self.nest.reduced), inner)
         for offsets, point in at.slots():
             for a in self.accumulators[tuple(offsets.values())]:
@@ -228,7 +242,9 @@ class _NestBuilder:
         d = self.nest.statement.definitions[which]
         assert d.combine is not None
         dtype, varying = d.func.dtype, self.tile.lanes > 1
-        sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d)
+        terms = index.static(index.mul(*[self.nest.extents[var] for var in self.nest.reduced]))
+        is_long = terms is None or terms > 2 * _SUM_BLOCK_STEPS
+        sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
 
         def register(dtype: DType) -> Register:
             assert d.combine is not None

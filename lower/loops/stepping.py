@@ -75,7 +75,7 @@ class Stepper:
     on_entry: Body  # called inside each loop but the innermost, to hoist what can be
     # With these, the innermost loop runs in blocks of so many steps, each followed by `on_block`.
     block_steps: int = 0
-    on_block: Body | None = None
+    on_block: Callable[[Frame, Expr], None] | None = None  # it is told how many there were
 
     def loop(self, frame: Frame, at: Position, axes: list[Sym]) -> None:
         if not axes:
@@ -112,14 +112,14 @@ class Stepper:
             first = index.add(start, index.mul(done, at.size(var)))
             length = index.minimum(index.sub(steps, done), self.block_steps)
             replace(self, on_block=None)._count(outer, at, var, first, length, rest)
-            self.on_block(outer, at)
+            self.on_block(outer, length)
             frame.add(For(block, index.ceil_quotient(steps, self.block_steps), outer.block))
             return
         counter, inner = Sym(var.name), frame.nested()
         self.loop(inner, at.at(var, index.add(start, index.mul(counter, at.size(var)))), rest)
         frame.add(For(counter, steps, inner.block))
         if innermost and self.on_block:
-            self.on_block(frame, at)
+            self.on_block(frame, steps)
 
     def _split(self, frame: Frame, at: Position, var: Sym, rest: list[Sym]) -> None:
         """The last axis whose tiles can overhang: whole tiles, then the vectors around them."""

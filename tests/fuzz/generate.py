@@ -55,7 +55,10 @@ def generate(seed):
     made = [name for name in g.values if name[0] in "vs"]
     kept = [name for name in made if name[0] == "s" or mentions[name] == 1 or g.chance(0.3)]
     results = [g.expression(name) for name in kept]
-    calls = g.sizes, _sizes(g) if g.chance(0.7) else g.sizes
+    others = _sizes(g) if g.chance(0.7) else g.sizes
+    if any(inner.body for statement in body for inner in statement.body):
+        others = {name: min(n, max(g.sizes[name], 19)) for name, n in others.items()}  # few turns
+    calls = g.sizes, others
     guard, forced = g.pick(None, "low", "high", "high"), g.pick(0, seed + 1, seed + 1)
     return Case(tuple(body), tuple(results), inputs, calls, guard, forced)
 

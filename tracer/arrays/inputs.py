@@ -15,7 +15,7 @@ from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, all_of, any_of
 from tracer.ir.index import ONE, ZERO
 from tracer.trace import ArrayInput, Source, Unsupported
 
-SMALL_EXTENT = 8  # such as 3 coordinates: worth compiling for, in an array of LARGE_SIZE
+SMALL_EXTENT = 8  # such as 3 coordinates: worth compiling for, in or after an array of LARGE_SIZE
 LARGE_SIZE = 4096
 MAX_RANK = 16
 
@@ -70,7 +70,8 @@ def _extent(sizes: tuple[Sym, ...], dim: int, value: np.ndarray[Any, Any]) -> Ex
         return _fixed(sym, index.of(extent))
     history, key = builder.history, ("extent", len(builder.effects.inputs), value.ndim, dim)
     if value.ndim >= 2 and key not in history.varied:
-        if extent > SMALL_EXTENT or value.size < LARGE_SIZE:
+        arrays = [value, *(given.array for given in builder.effects.inputs.values())]
+        if extent > SMALL_EXTENT or all(array.size < LARGE_SIZE for array in arrays):
             small_array = index.less(index.mul(*sizes), LARGE_SIZE)
             builder.demand(any_of(index.less(SMALL_EXTENT, sym), small_array))
         elif history.seen.setdefault(key, extent) == extent:
