@@ -9,10 +9,13 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from lower.locks import COMPILER
 from lower.target import Target
+
+if TYPE_CHECKING:
+    from tracer.ir.schedule import Pin
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
@@ -22,6 +25,7 @@ class Options(NamedTuple):
     device: Device = "auto"
     fastmath: bool = False
     cache: bool = True
+    schedule: tuple[Pin, ...] = ()
 
 
 def is_set(variable: str) -> bool:

@@ -33,7 +33,7 @@ from accel.variants import (
     with_fixed_parameters,
 )
 from lower.cuda.errors import NoCudaLowering
-from lower.errors import LimitError
+from lower.errors import LayoutError, LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer import replay
@@ -159,6 +159,8 @@ class Dispatcher:
         try:
             outcome = _trace(self.function, args, kwargs, self.history)
             guards = outcome.guards or guards
+            if self.options.schedule:
+                outcome = self._with_pins(outcome)
             if isinstance(outcome, Unsupported):
                 return self._refuse(outcome, guards, args, kwargs), outcome.raises
             if interop.has_dask_arrays(guards):
@@ -175,9 +177,21 @@ class Dispatcher:
                 guards, self._give_up(f"it cannot run on the GPU: {error}", args)
             ), False
         except Exception as error:
+            if isinstance(error, LayoutError) and self.options.schedule:
+                raise
             config.debug_exception()
             reason = f"the compiler failed ({type(error).__name__}: {error})"
             return Delegated(guards, self._give_up(reason, args)), False
+
+    def _with_pins(self, outcome: Trace | Unsupported) -> Trace | Unsupported:
+        from accel import pinning
+
+        whole = self._advise is None
+        if isinstance(outcome, Trace):
+            return pinning.with_pins(outcome, self.options.schedule, whole)
+        if whole and not (outcome.raises or self.options.strict):
+            pinning.check_names(self.function.__code__, self.options.schedule)
+        return outcome
 
     def _compile(self, trace: Trace) -> Variant:
         if not runs_on_gpu(trace, self.options):

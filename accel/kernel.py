@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import (
     TYPE_CHECKING,
@@ -176,10 +176,16 @@ def kernel(
     device: Device = "auto",
     fastmath: bool = False,
     cache: bool = True,
+    schedule: Mapping[str, Any] | None = None,
 ) -> Kernel[_P, _R]: ...
 @overload
 def kernel(
-    *, strict: bool = False, device: Device = "auto", fastmath: bool = False, cache: bool = True
+    *,
+    strict: bool = False,
+    device: Device = "auto",
+    fastmath: bool = False,
+    cache: bool = True,
+    schedule: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[_P, _R]], Kernel[_P, _R]]: ...
 def kernel(
     function: Any = None,
@@ -189,6 +195,7 @@ def kernel(
     device: Device = "auto",
     fastmath: bool = False,
     cache: bool = True,
+    schedule: Mapping[str, Any] | None = None,
 ) -> Any:
     """Compile a NumPy function on its first call. It gives the same answers, faster.
 
@@ -198,10 +205,17 @@ def kernel(
         GPU and back. "cpu" leaves a call on GPU arrays to their library.
     fastmath: allow changes to floating-point results that NumPy's rules forbid.
     cache: keep compiled code on disk for later processes.
+    schedule: pins, by the names of variables. Each is a layout, or a dict with any of "tile",
+        "layout" and "shared". One that cannot be followed raises `LayoutError`.
     """
     if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}')
     options = Options(bool(strict), device, bool(fastmath), bool(cache))
+    if schedule is not None:
+        with COMPILER:
+            from accel.pinning import parse
+
+        options = options._replace(schedule=parse(schedule))
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):

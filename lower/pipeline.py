@@ -10,6 +10,7 @@ from lower.layout.report import describe_layouts
 from lower.layout.state import Layouts
 from lower.loops.build import build_loops
 from lower.notes import Note
+from lower.schedule.by_hand import follow_schedules
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
@@ -68,6 +69,7 @@ PASSES = (
     rotate_buffers,  # after those two, which it would hinder
     predicate_branches,
     group_and_tile,
+    follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,
 )
 

@@ -14,13 +14,14 @@ from accel.explain.plan import COMMENTS, FORMS, Plan
 from accel.explain.report import Report, Stay
 from accel.explain.source import Source, Spot, is_users
 from accel.float_errors import watched_flags
+from accel.pinning import with_pins
 from accel.recompiles import mismatch, why_recompiled
 from accel.specialisation import describe
 from accel.variants import ON_THE_WRONG_DEVICE, Delegated
 from lower.c.errors import NoCForm
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
-from lower.errors import LimitError
+from lower.errors import LayoutError, LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer import replay
@@ -99,6 +100,8 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     except LimitError as error:
         return _not_compiled(kernel, f"limit: {error}")
     except Exception as error:
+        if isinstance(error, LayoutError) and kernel.options.schedule:
+            return _not_compiled(kernel, str(error), "raises LayoutError")
         return _not_compiled(kernel, f"the compiler failed ({type(error).__name__}: {error})")
     source, target = _source_of(kernel), host_target()
     machine = "a GPU" if plan.on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
@@ -126,6 +129,8 @@ def _plan(
         seen = state.history if state else History()
         history = History(dict(seen.seen), set(seen.varied))
         trace = walker.trace(function, args, kwargs, history, interop.recognise)
+        if kernel.options.schedule:
+            trace = with_pins(trace, kernel.options.schedule)
         if variants and not fitting:
             reason = why_recompiled(function, variants, args, kwargs)
             remarks.append(f"The code of earlier calls does not serve this one: {reason}")

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 
 from lower.context import Context
 from lower.errors import LayoutError
+from lower.layout.pins import pinned_layout
 from lower.layout.rules import RULES, Rule
 from lower.layout.seeds import seed_strength
 from lower.layout.shared import SharedLayout
@@ -46,13 +47,21 @@ def _pinned(layouts: Layouts) -> dict[Tensor, Layout]:
     for nest, transfers in layouts.program.transfers.items():
         if pin and (layout := pin(nest.statement)):
             if len(layout.shape) != len(nest.axes):
-                raise LayoutError(f"line {nest.statement.line} has {len(nest.axes)} axes: {layout}")
+                raise LayoutError(
+                    f"line {nest.statement.line} has {len(nest.axes)} axes: {layout.summary}"
+                )
+            pinned[nest] = layout
+        if layout := pinned_layout(nest):
             pinned[nest] = layout
         for t in transfers:
             # Collapsed axes count on the dense layout that the scratch was declared with.
             slopes = (index.slope(e, var) for e in t.access.index for var in nest.axes)
             if t.shared and not any(e.funcs for e in t.access.index) and None in slopes:
                 pinned[t.access.func] = SharedLayout(tuple(stride_order(t.access.func)))
+    for d in (d for nest in layouts.program.nests for d in nest.statement.definitions):
+        for own in d.pins:
+            if own.shared and d.func in layouts.program.scratch:
+                pinned[d.func] = own.shared
     return pinned
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import operator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import product
 from math import prod
 
+from lower.layout.drawing import draw
 from tracer.ir.records import record
 
 
@@ -44,6 +48,10 @@ class RegisterLayout:
 
     def __mul__(self, inner: RegisterLayout) -> RegisterLayout:
         """This layout over blocks, each of which is laid out as `inner`."""
+        if not isinstance(inner, RegisterLayout):
+            return NotImplemented
+        if len(self.shape) != len(inner.shape):
+            raise ValueError(f"tiles of shapes {self.shape} and {inner.shape} differ in rank")
 
         def scaled(modes: tuple[Mode, ...]) -> list[Mode]:
             return [
@@ -84,7 +92,35 @@ class RegisterLayout:
                 found = [at + digit * mode.stride for at in found for digit in range(mode.size)]
         return found
 
+    def moved(self, places: Sequence[int | None], rank: int) -> RegisterLayout:
+        """This layout with axis k at `places[k]` of `rank` axes; None drops it."""
+
+        def kept(modes: tuple[Mode, ...]) -> list[Mode]:
+            return [
+                m if m.axis is None else Mode(places[m.axis], m.size, m.stride)
+                for m in modes
+                if m.axis is None or places[m.axis] is not None
+            ]
+
+        sizes = dict(zip(places, self.shape, strict=True))
+        shape = tuple(sizes.get(axis, 1) for axis in range(rank))
+        return _canonical(shape, kept(self.spatial), kept(self.local))
+
     def __str__(self) -> str:
+        """The summary, and each element's owner as lane:slot."""
+        owners: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        slots = {}
+        for lane, slot in product(range(self.lanes), range(self.slots)):
+            owners[element := self.element(lane, slot)].append(lane)
+            slots[element] = slot
+        cells = {e: f"{','.join(map(str, lanes))}:{slots[e]}" for e, lanes in owners.items()}
+        return f"{self.summary}\n{draw(self.shape, cells.__getitem__)}"
+
+    def __repr__(self) -> str:
+        return f"<RegisterLayout, {self.summary}>"
+
+    @property
+    def summary(self) -> str:
         def text(modes: tuple[Mode, ...]) -> str:
             parts = (
                 f"{m.size} copies" if m.axis is None else f"{m.size} on axis {m.axis}"
@@ -113,13 +149,22 @@ def _canonical(shape: tuple[int, ...], lanes: list[Mode], slots: list[Mode]) -> 
     return RegisterLayout(shape, _merged(lanes), _merged(slots))
 
 
+def _checked(shape: tuple[int, ...]) -> tuple[int, ...]:
+    shape = tuple(map(operator.index, shape))
+    if min(shape, default=1) < 1:
+        raise ValueError(f"a tile's extents must be at least 1, not {shape}")
+    return shape
+
+
 def spatial(*shape: int) -> RegisterLayout:
     """One element for each lane, in row-major order."""
+    shape = _checked(shape)
     return _canonical(shape, [Mode(axis, n) for axis, n in enumerate(shape)], [])
 
 
 def local(*shape: int) -> RegisterLayout:
     """All elements in the slots of one lane, in row-major order."""
+    shape = _checked(shape)
     return _canonical(shape, [], [Mode(axis, n) for axis, n in enumerate(shape)])
 
 

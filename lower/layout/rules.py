@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from lower.layout.pins import unrolled_as_asked
 from lower.layout.register import RegisterLayout, lanes_along
 from lower.layout.seeds import default_axis, seed_tile, spans_nest, wanted_axis
 from lower.layout.shared import SharedLayout
@@ -14,6 +15,7 @@ from lower.layout.tensors import (
     Instruction,
     Layout,
     Load,
+    Nest,
     Reduce,
     Store,
     Tensor,
@@ -22,6 +24,7 @@ from lower.layout.tensors import (
 )
 from lower.schedule.accesses import is_small, stride_order
 from tracer.ir import index
+from tracer.ir.expr import Sym
 from tracer.ir.records import record
 
 Proposal: TypeAlias = dict[Tensor, Layout]
@@ -91,12 +94,16 @@ def operands_follow_store(i: Store, layouts: Layouts) -> Proposal:
     return _towards(i.operands, layout, layouts) if layout else {}
 
 
+def _seed(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
+    return unrolled_as_asked(nest, seed_tile(nest, axis, layouts))
+
+
 def tile_from_access(i: Transfer, layouts: Layouts) -> Proposal:
     """The seed: lanes go along the axis on which this access is contiguous."""
     if i.nest in layouts.known or (i.shared and not spans_nest(i)):
         return {}
     wanted = wanted_axis(i, layouts)
-    return {i.nest: seed_tile(i.nest, wanted[0], layouts)} if wanted else {}
+    return {i.nest: _seed(i.nest, wanted[0], layouts)} if wanted else {}
 
 
 def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
@@ -117,7 +124,7 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
 
 def default_tile(i: Store, layouts: Layouts) -> Proposal:
     nest = i.nest
-    return {} if nest in layouts.known else {nest: seed_tile(nest, default_axis(nest), layouts)}
+    return {} if nest in layouts.known else {nest: _seed(nest, default_axis(nest), layouts)}
 
 
 @record(frozen=True)

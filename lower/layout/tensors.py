@@ -43,7 +43,12 @@ class Nest:
 
     @cached_property
     def order(self) -> list[Sym]:
-        return self.axes if self.scatters else memory_order(self.statement)
+        return self.axes if self.scatters or self.is_ordered else memory_order(self.statement)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the user has chosen the order of its loops."""
+        return self.statement.definitions[0].loops is not None
 
     @cached_property
     def extents(self) -> dict[Sym, Expr]:

@@ -7,10 +7,13 @@ from itertools import product
 from typing import Any
 
 from lower.errors import LayoutError
+from lower.layout.pins import register_pin
 from lower.layout.register import RegisterLayout
 from lower.layout.rules import fitted, transfer_layout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Elementwise, Instruction, Load, Nest, Reduce, Store, Value
+from lower.schedule.pins import error_at, refusal
+from tracer.ir.expr import Apply
 
 _MAX_LANES = 64
 
@@ -54,14 +57,14 @@ def _check_result(i: Elementwise | Load, layouts: Layouts) -> str | None:
     have, tile = layouts.register(i.result), layouts.register(i.nest)
     assert have is not None and tile is not None
     if have is not tile and (have.shape, have.lanes) != (fitted(tile, i.result).shape, tile.lanes):
-        return f"{have} does not fit {tile}"
+        return f"{have.summary} does not fit {tile.summary}"
     return _check_operands(i, layouts)
 
 
 def _check_reduction(i: Reduce, layouts: Layouts) -> str | None:
     reduced = working_layout(i, layouts).reduce(i.nest.absent(i.access.free))
     if layouts.register(i.result) != reduced:
-        return f"the result of a reduction must be laid out as {reduced}"
+        return f"the result of a reduction must be laid out as {reduced.summary}"
     return _check_operands(i, layouts)
 
 
@@ -98,7 +101,25 @@ def validate(layouts: Layouts) -> None:
         tile = layouts.register(nest)
         assert tile is not None
         if fault := _check_tile(nest, tile, layouts):
-            raise LayoutError(f"line {nest.statement.line}: {tile} is not valid: {fault}")
+            stores = [t for t in layouts.program.transfers[nest] if isinstance(t, Store)]
+            raise _error(stores[-1], f"{tile.summary} is not valid: {fault}")
     for i in layouts.program.instructions:
         if fault := _CHECKS[type(i)](i, layouts):
-            raise LayoutError(f"line {i.nest.statement.line}: {fault}")
+            raise _error(i, fault)
+
+
+def _error(i: Instruction, fault: str) -> LayoutError:
+    """It names the instruction, what that reads, and any pin."""
+    if isinstance(i, Store):
+        d = i.definition
+        what = f"the {d.combine.name} reduction" if d.combine else "the store"
+        what, read = f"{what} into {d.func.name}", d.value.funcs
+    else:
+        assert isinstance(i, Elementwise | Load)
+        e = i.result.expr
+        what, read = e.op.name if isinstance(e, Apply) else "the load", e.funcs
+    what += f" from {', '.join(sorted({f.name for f in read}))}" if read else ""
+    pin = register_pin(i.nest)
+    if pin:
+        return refusal(pin, f"in {what}, {fault}")
+    return error_at(i.nest.statement.line, f"in {what}, {fault}")

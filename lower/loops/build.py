@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lower.context import Context
 from lower.layout.inference import infer_layouts
+from lower.layout.pins import pinned_storage
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Lowering
@@ -54,6 +55,7 @@ class _Builder:
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
         self.on_stack: set[Func] = set()
+        self.pinned = pinned_storage(program, self.plan.results)
 
     def block(self, block: Block, place: Place) -> Block:
         block = allocate_late(block)
@@ -93,7 +95,7 @@ class _Builder:
 
     def _acquire(self, func: Func, layouts: Layouts | None) -> list[Statement]:
         size = index.mul(*func.extents)
-        if layouts and (shared := layouts.shared(func)):
+        if shared := (layouts and layouts.shared(func)) or self.pinned.get(func):
             size = shared.size(func)
             self.strides[func] = shared.strides(func)
         memory = self.plan.memory(func, size)

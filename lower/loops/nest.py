@@ -89,7 +89,7 @@ class _NestBuilder:
 
     def _loop_order(self, axes: list[Sym]) -> list[Sym]:
         lanes = [var for var in axes if self.tile.width(self.nest.axes.index(var)) > 1]
-        if self.nest.scatters or not lanes:
+        if self.nest.scatters or self.nest.is_ordered or not lanes:
             return axes
         others = [var for var in axes if var not in lanes]
         unrolled = [var for var in others if self.tile.shape[self.nest.axes.index(var)] > 1]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lower.schedule.accesses import accesses, memory_order, reduced_axes
+from lower.schedule.pins import pins_of
 from tracer.ir import index
 from tracer.ir.expr import Expr, Poly, Read, Sym, is_op
 from tracer.ir.facts import Facts
@@ -15,6 +16,8 @@ from tracer.ir.walk import map_operands
 
 
 def collapse_axes(s: Realize, facts: Facts) -> Realize:
+    if any(pin.tile or pin.layout or pin.unroll for pin in pins_of(s)):
+        return s
     order = memory_order(s)
     for outer in reversed(order[:-1]):
         inner = order[order.index(outer) + 1]

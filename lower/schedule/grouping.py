@@ -13,8 +13,9 @@ from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
 from lower.schedule.effects import effects, mentions
 from lower.schedule.graph import Graph
+from lower.schedule.pins import pinned_tile
 from lower.schedule.tiles import tile_group
-from tracer.ir.expr import Func
+from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Block, Let, Program, Realize, Statement
 
 _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
@@ -51,6 +52,7 @@ class _Grouper:
             for node, s in enumerate(block)
             if isinstance(s, Realize)
             and s.domain
+            and not s.definitions[0].loops
             and not is_scatter(s, s.definitions[0], place.facts)
         }
         self.groups: dict[int, Group] = {}
@@ -104,6 +106,7 @@ class _Grouper:
             if (blocker := self.graph.between(nodes)) is not None:
                 raise Refusal(_in_the_way(self.block[blocker]))
             group = self._bounds(nodes)
+            _respect_pins(group)
             for part in map(self.groups.__getitem__, clusters):
                 if len(group.axes) < len(part.axes) and crossed_axes(part.anchor.statement):
                     raise Refusal("a transposition needs tiles along both of its axes")
@@ -114,3 +117,20 @@ class _Grouper:
             return False
         self.groups[self.graph.merge(nodes)] = group
         return True
+
+
+def _respect_pins(group: Group) -> None:
+    sizes: dict[Sym, int] = {}
+    for stage in (stage for stage in group.stages if stage.definition.pins):
+        func = stage.definition.func
+        users = (s for s in group.stages if s.definition.func is not func)
+        if any(pin.root for pin in stage.definition.pins) and any(
+            access.func is func for user in users for access in user.shifts
+        ):
+            raise Refusal(f"{func.name} is scheduled to be computed whole")
+        tiled = {axis.vars[stage]: var for var, axis in group.axes.items()}
+        for own, size in pinned_tile([stage.statement]).items():
+            if own in stage.large and (
+                own not in tiled or sizes.setdefault(tiled[own], size) != size
+            ):
+                raise Refusal(f"{func.name} would lose its pinned tile")

@@ -13,6 +13,7 @@ from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
+from lower.schedule.pins import is_steered
 from tracer.ir import index
 from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
 from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
@@ -70,7 +71,7 @@ def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
         candidates -= {f for f in effects(s).reads if f not in producers}  # read before defined
         if not isinstance(s, Realize) or (d := s.definitions[0]).func not in candidates:
             continue
-        if writers[d.func] == 1 and (dims := pure_axes(s)) is not None:
+        if writers[d.func] == 1 and not is_steered(d) and (dims := pure_axes(s)) is not None:
             reads = reads_in([d.value])
             below = [producers[r.func] for r in reads if r.func in producers]
             own = [r for r in reads if r.func in producers and readers[r.func] == 1]

@@ -7,7 +7,8 @@ from dataclasses import replace
 from lower.schedule.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
 from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
 from lower.schedule.effects import effects
-from tracer.ir.expr import TRUE, Expr, Func, Sym, choose, const, read, where
+from lower.schedule.pins import error_at, inheriting, pins_of
+from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild, substituter
@@ -73,12 +74,42 @@ def _merge(nest: Nest, new: Nest) -> Nest | None:
             others = (y for y in accesses(b) if y.func is x.func and (x.writes or y.writes))
             if not all(x.index == y.index or _differ_by_constant(x, y) for y in others):
                 return None
+    if (pins_of(a) or pins_of(b)) and not _pins_agree(a, b, shared):
+        return None
     (d,) = _forwarded(a.definitions, b).definitions
     overwritten = d.where is TRUE and not d.combine
     kept = [
         e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
     ]
-    return Nest(replace(a, definitions=(*kept, d)), nest.halos)
+    return Nest(replace(a, definitions=inheriting((*kept, d), a.definitions)), nest.halos)
+
+
+def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
+    """A value that stays in registers between two pinned layouts is an error, as in Tilus."""
+    definitions = (*a.definitions, *b.definitions)
+    if any(pin.shared and d.func in shared for d in definitions for pin in d.pins):
+        return False
+    first, second = ([p for p in pins_of(s) if p.layout or p.unroll] for s in (a, b))
+    if not first or not second:
+        unpinned = a if second else b
+        return not (first or second) or all(
+            may_regroup(d) for d in unpinned.definitions if d.combine
+        )
+    x, y = first[-1], second[-1]
+    if (x.axes, x.layout, x.lanes, x.unroll) == (y.axes, y.layout, y.lanes, y.unroll):
+        return True
+    if x.layout and y.layout and (passed := effects(a).writes & effects(b).reads):
+        nodes = postorder(
+            [d.value for d in b.definitions], lambda e: not passed.isdisjoint(e.funcs)
+        )
+        instruction = next((e.op.name for e in nodes if isinstance(e, Apply)), "the store")
+        raise error_at(
+            b.line,
+            f"{instruction} takes its operand from {x.name} (line {x.line}; {x.layout.summary}) "
+            f"in registers, but {y.name} is pinned otherwise ({y.layout.summary}). "
+            f"Pin them alike, or give {min(f.name for f in passed)} a SharedLayout too",
+        )
+    return False
 
 
 def _differ_by_constant(x: Access, y: Access) -> bool:
@@ -115,7 +146,8 @@ def _without_unread(nests: list[Nest], local: frozenset[Func]) -> list[Nest]:
     for nest in reversed(nests):
         s = nest.statement
         if kept := tuple(d for d in s.definitions if d.func not in local or d.func in needed):
-            s = s if len(kept) == len(s.definitions) else replace(s, definitions=kept)
+            if len(kept) < len(s.definitions):
+                s = replace(s, definitions=inheriting(kept, s.definitions))
             needed |= effects(s).reads
             result.append(Nest(s, nest.halos))
     return result[::-1]

@@ -33,7 +33,7 @@ def separate_overlaps(program: Program, context: Context) -> Program:
     aliases = find_aliases(program)
 
     def change(s: Realize, facts: Facts) -> Block:
-        if not s.domain:
+        if not s.domain or s.definitions[0].loops:  # the language lets no update overlap
             return (s,)
         (d,) = s.definitions
         shared = aliases.of(d.func)

@@ -10,6 +10,7 @@ from lower.schedule.blocks import Place, facts_after, outside_in
 from lower.schedule.cost import turn_work
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
+from lower.schedule.pins import has_fixed_loops
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Func, negation, read
 from tracer.ir.facts import Facts
@@ -61,6 +62,8 @@ def parallelize_loops(program: Program, context: Context) -> Program:
 
 def _pays(loop: For) -> bool:
     """Turns that work on whole arrays are better served by tiles within each."""
+    if has_fixed_loops(loop):
+        return False
     turns = index.static(loop.extent)
     inner = bound_in(loop.body) | {loop.var}
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]

@@ -17,6 +17,7 @@ from lower.schedule.blocks import Place, outside_in
 from lower.schedule.bounds import NO_HALO, Group, Refusal, Stage, infer_bounds
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import bound_in, effects, own_effects
+from lower.schedule.pins import has_fixed_loops
 from lower.schedule.tiling import Tiling, relocator
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
@@ -63,7 +64,7 @@ class _FreeAxis:
 def _stages(loop: For, facts: Facts, aliases: Aliases) -> list[Stage] | None:
     """The loop's nests, if all else in it is the same for every element: each tile redoes that."""
     used, statements = effects(loop), list(statements_in(loop.body))
-    if any(aliases.of(f) & used.funcs != {f} for f in used.writes):
+    if has_fixed_loops(loop) or any(aliases.of(f) & used.funcs != {f} for f in used.writes):
         return None
     nests = [s for s in statements if isinstance(s, Realize) and s.domain]
     arrays = frozenset().union(*[effects(s).writes for s in nests])

@@ -12,7 +12,7 @@ from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from tracer.ir import index
-from tracer.ir.expr import TRUE, Const, Expr, Func, apply, choose
+from tracer.ir.expr import Const, Expr, Func, apply, choose
 from tracer.ir.program import Allocate, Block, Definition, Program, Realize, Statement
 from tracer.ir.rewrite import substituter
 
@@ -31,7 +31,7 @@ def fold_initial_values(program: Program, context: Context) -> Program:
                 unshared.add(s.func)
             unshared -= effects(s).exposes
             earlier = {f: filled.pop(f) for f in effects(s).funcs if f in filled}
-            if not isinstance(s, Realize) or len(s.definitions) > 1:
+            if not isinstance(s, Realize) or len(s.definitions) > 1 or s.definitions[0].loops:
                 continue
             d = s.definitions[0]
             if d.func in earlier and _reduces_into_all(s, d):
@@ -57,7 +57,7 @@ def _starting_from(initial: Expr, s: Realize, d: Definition) -> Realize:
     short = all(v in sizes for v in reduced) and prod(sizes[v] for v in reduced) <= SHORT
     short = short and prod(sizes[v] for v in reduced) * arithmetic([d.value]) <= _MAX_WRITTEN_OUT
     # NumPy adds float16 in float32, which takes the accumulators of a real reduction.
-    if reduced and (not short or (d.func.dtype.char == "e" and not d.in_order)):
+    if reduced and (not short or d.pins or (d.func.dtype.char == "e" and not d.in_order)):
         return replace(s, definitions=(replace(d, initial=initial),))
     order = [v for v in memory_order(s) if v in reduced]
     total = initial
@@ -66,4 +66,4 @@ def _starting_from(initial: Expr, s: Realize, d: Definition) -> Realize:
         combined = apply(d.combine, (total, at(d.value)), d.func.dtype)
         total = choose(at(d.where), combined, total)
     kept = tuple(r for r in s.domain if r.var not in reduced)
-    return Realize(kept, (Definition(d.func, d.index, total, where=TRUE),), line=s.line)
+    return Realize(kept, (Definition(d.func, d.index, total, pins=d.pins),), line=s.line)

@@ -12,6 +12,7 @@ from lower.schedule.accesses import covering_axes, reduced_axes
 from lower.schedule.aliases import find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
+from lower.schedule.pins import is_steered
 from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, read
 from tracer.ir.program import Block, Program, Realize, Statement
 from tracer.ir.rewrite import rewriter, substituter
@@ -73,4 +74,5 @@ def _defined_whole(s: Realize) -> dict[Sym, int] | None:
     """The Func's axes, if the statement settles every element; a constant is cheaper left alone."""
     d = s.definitions[0]
     settles = d.initial is not None if d.combine else d.where is TRUE and not reduced_axes(s, d)
+    settles = settles and not is_steered(d)
     return covering_axes(s.domain, d) if settles and d.value.funcs and s.domain else None

@@ -75,19 +75,20 @@ def drop_unit_axes(program: Program, context: Context) -> Program:
             s = map_operands(replace(s, domain=domain), substituter(units))
         (d,) = s.definitions
         if d.combine and not s.domain:
-            s = replace(s, definitions=(_without_combine(d),))
+            s = replace(s, definitions=(without_combine(d),))
         return (unflattened(s, facts),)
 
     return map_realizes(program, change)
 
 
-def _without_combine(d: Definition) -> Definition:
+def without_combine(d: Definition) -> Definition:
     """A Definition that combines only one value with each element, as a plain one."""
     assert d.combine is not None
     value = apply(d.combine, (d.initial or read(d.func, d.index), d.value), d.func.dtype)
+    plain = Definition(d.func, d.index, value, where=d.where, pins=d.pins, loops=d.loops)
     if d.initial:
-        return Definition(d.func, d.index, choose(d.where, value, d.initial))
-    return Definition(d.func, d.index, value, where=d.where)
+        return replace(plain, value=choose(d.where, value, d.initial), where=TRUE)
+    return plain
 
 
 def simplify(program: Program, context: Context) -> Program:
@@ -119,7 +120,7 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
         if reduced_axes(s, d) != reduced_axes(s, old):
             d = replace(d, index=old.index)
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
-            d = _without_combine(d)
+            d = without_combine(d)
         if d.where.funcs:
             d = _blended(s, replace(d, value=_given(d.where)(d.value)), facts)
         copies_itself = not d.combine and d.value is read(d.func, d.index)

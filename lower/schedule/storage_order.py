@@ -18,6 +18,7 @@ from lower.schedule.accesses import (
 )
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
+from lower.schedule.pins import is_steered
 from lower.schedule.versions import renamed
 from tracer.ir import index
 from tracer.ir.expr import Func, Read
@@ -59,6 +60,7 @@ def _needs_order(s: Realize) -> set[Func]:
     """A reshape counts on the order that it was traced with, and a product follows it."""
     axes = variables(s)
     ordered = any(d.combine and not may_regroup(d) for d in s.definitions)
+    ordered = ordered or any(map(is_steered, s.definitions))
     return {
         a.func
         for a in accesses(s)

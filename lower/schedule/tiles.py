@@ -15,11 +15,13 @@ from lower.schedule.collapse import collapse_axes
 from lower.schedule.cost import work
 from lower.schedule.effects import effects
 from lower.schedule.nests import Nest, build_nests
+from lower.schedule.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
 from lower.schedule.tile_sizes import choose_tile_sizes, sizing_rule
 from lower.schedule.tiling import Cut, Tiling, relocator
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
+from tracer.ir.schedule import Pin
 
 # What combines partial results, by the axes that it reduces and those that it keeps.
 _Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...]], list[Definition]]
@@ -34,7 +36,7 @@ def tile_group(group: Group, place: Place, context: Context) -> Block:
         return _tile_alone(nests[0].statement, place, context)
     axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
     if not _wants_tiles(nests, axes, place, context):
-        return tuple(collapse_axes(nest.statement, place.facts) for nest in nests)
+        return tuple(collapse_axes(with_tiles_cut(n.statement), place.facts) for n in nests)
     return _tile(nests, axes, group, place, context)
 
 
@@ -51,12 +53,20 @@ def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = Tru
     nests = [Nest(s, dict.fromkeys(axes, NO_HALO))]
     axes = _worth_cutting(axes, nests)
     if not _wants_tiles(nests, axes, place, context):
-        return (s,)
+        return (with_tiles_cut(s),)
     return _tile(nests, axes, None, place, context)
 
 
 def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
     """Cutting a reduced axis takes partial results: worth it only for the outermost ones."""
+    pinned = pinned_tile(nest.statement for nest in nests)
+    for s in (nest.statement for nest in nests if pinned):
+        for pin in pins_of(s):
+            for k, (var, size) in enumerate(zip(pinned_axes(pin, s), pin.tile, strict=False)):
+                if size and var in large_axes(s) and var not in axes:
+                    raise refusal(
+                        pin, f"its reduction must run in order along axis {k} of the tile"
+                    )
     reductions = [(n.statement, d) for n in nests for d in n.statement.definitions if d.combine]
     reducing = [set(reduced_axes(s, d)) for s, d in reductions]
     for reduced in reducing:
@@ -69,13 +79,14 @@ def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
                 if r.var in reduced and r.var in axes
             )
             first = 0 if len(kept) > 1 or known else axes.index(kept[0])
-            axes = [var for k, var in enumerate(axes) if k < first or var in kept]
+            axes = [var for k, var in enumerate(axes) if k < first or var in kept or var in pinned]
     return axes
 
 
 def _wants_tiles(nests: Sequence[Nest], axes: list[Sym], place: Place, context: Context) -> bool:
     total = index.static(index.add(*[work(nest.statement) for nest in nests]))
     slight = total is not None and total < _UNTILED_WORK and not context.options.tile
+    slight = slight and not pinned_tile(nest.statement for nest in nests)
     return bool(axes) and bool(nests) and not slight and not place.in_parallel
 
 
@@ -89,8 +100,10 @@ def _tile(
         sizes = {var: t.ahead("tile_size", size) for var, size in sizes.items()}
     else:
         sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
+    pinned = pinned_tile(nest.statement for nest in nests)
+    sizes |= {var: index.of(pinned[var]) for var in axes if var in pinned}
     cuts = t.cut(extents, sizes)
-    rule = sizing_rule(nests, context)
+    rule = "pinned" if pinned else sizing_rule(nests, context)
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
     windows = {
         d.func: {
@@ -110,7 +123,7 @@ def _tile(
             s, definitions=tuple(_with_partials(s, d, cuts, t, finals) for d in s.definitions)
         )
         s = t.clip(relocate(s), cuts, nest.halos)
-        t.inside.append(collapse_axes(s, t.facts) if group else s)
+        t.inside.append(with_tiles_cut(collapse_axes(s, t.facts) if group else s))
     loop = t.finish(index.add(*[work(nest.statement) for nest in nests]))
     last = [Realize(a + b, tuple(ds), line=t.line) for (a, b), ds in finals.items()]
     return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
@@ -141,7 +154,9 @@ def _with_partials(
     t.before.append(Allocate(partial, line=s.line))
     parts = read(partial, [r.var for r in tiles + kept])
     final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)
+    final = replace(final, pins=tuple(Pin(p.name, p.line, shared=p.shared) for p in d.pins))
     finals.setdefault((tuple(tiles), tuple(kept)), []).append(replace(final, regular=True))
     point = (*[cut.number for cut in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
-    return replace(d, func=partial, index=point, initial=neutral)
+    pins = tuple(replace(pin, shared=None) for pin in d.pins)
+    return replace(d, func=partial, index=point, initial=neutral, pins=pins)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.schedule.accesses import accesses, exprs_in, may_regroup
+from lower.schedule.pins import is_steered
 from tracer.ir import index
 from tracer.ir.expr import Expr, Sym, is_op
 from tracer.ir.facts import Facts
@@ -15,7 +16,7 @@ from tracer.ir.walk import map_operands
 
 def unflattened(s: Realize, facts: Facts) -> Realize:
     d = s.definitions[0]
-    if len(s.domain) != 1 or d.index or not may_regroup(d):
+    if len(s.domain) != 1 or d.index or is_steered(d) or not may_regroup(d):
         return s
     if any(a.func.ndim == 1 and s.domain[0].var in a.free for a in accesses(s)):
         return s

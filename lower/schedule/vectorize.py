@@ -15,6 +15,7 @@ from lower.schedule.blocks import Place, facts_after, inside_out
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
 from lower.schedule.flatten import NotStraight, both, flatten
+from lower.schedule.pins import has_fixed_loops
 from tracer.ir import index, ops
 from tracer.ir.expr import (
     BOOL,
@@ -78,6 +79,8 @@ def vectorize_loops(program: Program, context: Context) -> Program:
 
 
 def _as_axis(original: For, facts: Facts, aliases: Aliases) -> Block:
+    if has_fixed_loops(original):
+        raise NotStraight("the loops inside it are scheduled by hand")
     loop = replace(original, body=flatten(original.body, aliases))
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)

@@ -9,6 +9,7 @@ from lower.context import Context
 from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
+from lower.schedule.pins import is_steered
 from tracer.ir import index
 from tracer.ir.expr import (
     BOOL,
@@ -60,7 +61,7 @@ def _name_versions(block: Block, place: Place) -> Block:
         for other in used.funcs:
             pieces.pop(other, None)
         s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
-        if func in unshared and isinstance(s, Realize):
+        if func in unshared and isinstance(s, Realize) and not s.definitions[0].loops:
             whole = s if pure_axes(s) is not None else None
             if whole is None and count < _MAX_PIECES:
                 whole = as_piecewise(s, func in written, place.facts)
@@ -94,7 +95,7 @@ def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     """An update of a box or a diagonal, as a Definition of every element that keeps the others."""
     d = s.definitions[0]
-    if d.combine or not s.domain:
+    if d.combine or not s.domain or is_steered(d):
         return None
     extents = {r.var: r.extent for r in s.domain}
     position: dict[Sym, Expr] = {}

@@ -165,13 +165,13 @@ def _exact_comparison(
 ) -> tuple[list[Any], Callable[..., Expr]] | None:
     """Integers compare by value even where no dtype holds both. None if one does."""
     if loop[0] != loop[1]:
-        return operands, partial(_compare_wide, ufunc)
+        return operands, partial(compare_wide, ufunc)
     for k, x in enumerate(operands):
         if type_of(x) is not int or dtype_of(operands[1 - k]).kind not in "iu":
             continue
         if isinstance(x, Scalar):
             if not current().ensure(fits(x.expr, loop[k])):
-                return operands, partial(_compare_wide, ufunc)
+                return operands, partial(compare_wide, ufunc)
         elif not np.iinfo(loop[k]).min <= x <= np.iinfo(loop[k]).max:
             sign = 1 if x > 0 else -1
             outcome = const(ufunc(0, sign) if k else ufunc(sign, 0), BOOL)
@@ -179,7 +179,7 @@ def _exact_comparison(
     return None
 
 
-def _compare_wide(ufunc: np.ufunc, a: Expr, b: Expr) -> Expr:
+def compare_wide(ufunc: np.ufunc, a: Expr, b: Expr) -> Expr:
     name = ufunc.__name__
     if (a.dtype == UNSIGNED) == (b.dtype == UNSIGNED):
         common = UNSIGNED if a.dtype == UNSIGNED else INDEX

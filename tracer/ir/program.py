@@ -15,6 +15,7 @@ import numpy as np
 from tracer.ir.expr import TRUE, Expr, Func, Sym
 from tracer.ir.ops import Op
 from tracer.ir.records import record
+from tracer.ir.schedule import Loops, Pin
 
 
 @record(frozen=True, eq=False)
@@ -54,6 +55,9 @@ class Definition:
     in_order: bool = False
     # Set by lowering only: proved to be no scatter, which tiling may leave too hard to see.
     regular: bool = False
+    # The user's schedule, which lowering must follow or else refuse.
+    pins: tuple[Pin, ...] = ()
+    loops: Loops | None = None
 
 
 @record(frozen=True, eq=False)

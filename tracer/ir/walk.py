@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 from tracer.ir.expr import Expr, Func, Read, read
 from tracer.ir.program import Block, Definition, Exit, Operand, Range, Statement
 from tracer.ir.rewrite import rewriter
+from tracer.ir.schedule import Loops, Pin
 
 _S = TypeVar("_S", bound=Statement)
 _Fields = Callable[[type], tuple[str, ...]]
 _BLOCK_FIELDS = ("body", "then", "otherwise")
 _BINDER_FIELDS = ("var", "sym", "syms")
-_RECORDS = (Definition, Range, Operand, Exit)
+_RECORDS = (Definition, Range, Operand, Exit, Pin, Loops)
 
 
 def _per_class(compute: _Fields) -> _Fields:

@@ -1,0 +1,1 @@
+"""Funcs written by hand. They build the same IR as tracing does."""
