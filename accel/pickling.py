@@ -18,12 +18,15 @@ _DOTTED_NAMES_PROTOCOL = 4
 
 
 def reduce(kernel: Any, protocol: int) -> str | tuple[Any, ...]:
+    from tracer.python.excerpts import excerpts_for
+
     function = kernel.__wrapped__
+    source = excerpts_for(function)
     if _find(kernel.__module__, kernel.__qualname__) is not kernel:
-        return _restore, (function, kernel.options)
+        return _restore, (function, kernel.options, source)
     if protocol < _DOTTED_NAMES_PROTOCOL or not isinstance(function, FunctionType):
         return str(kernel.__qualname__)
-    return _restore, (stand_in(kernel), kernel.options)
+    return _restore, (stand_in(kernel), kernel.options, source)
 
 
 def stand_in(kernel: Any) -> FunctionType:
@@ -35,9 +38,11 @@ def stand_in(kernel: Any) -> FunctionType:
     return copy
 
 
-def _restore(function: Any, options: Options) -> Any:
+def _restore(function: Any, options: Options, source: list[Any]) -> Any:
     from accel.kernel import Kernel
+    from tracer.python.excerpts import receive
 
+    receive(source)
     name, _, last = getattr(function, "__qualname__", "").rpartition(".")
     if last == STAND_IN:
         owner = _find(function.__module__, name)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import linecache
+import pickle
 import sys
 import traceback
 import warnings
@@ -13,7 +14,7 @@ import accel
 from accel import kernel
 from accel.dispatch import MAX_VARIANTS
 from tests.support import assert_same
-from tracer.python.walker import MAX_DEPTH, MAX_STEPS, MAX_UNROLL
+from tracer.python.walker import MAX_DEPTH, MAX_STATIC_TURNS, MAX_STEPS, MAX_UNROLL
 
 X = np.linspace(1, 2, 37)
 
@@ -110,6 +111,27 @@ def test_ipython_cells(run_script, tmp_path):
     assert run_script(source, IPYTHONDIR=str(tmp_path)) == ["36.0", "72.0", "10.0"]
 
 
+def test_cloudpickle_carries_kernels_out_of_a_notebook(run_script, tmp_path):
+    path = tmp_path / "kernels.pickle"
+    cells = [
+        "def helper(i):\n    return i * 2 if i else 0",
+        f"UNRELATED = 1\n@kernel(strict=True)\n{LOOP.format('helper(i)')}"
+        "g = kernel(lambda x: f(x) if x[0] else 0.0, strict=True)",
+    ]
+    source = f"""
+    import cloudpickle, pathlib
+    from IPython.core.interactiveshell import InteractiveShell
+
+    shell = InteractiveShell.instance(user_ns=dict(np=np, kernel=kernel))
+    for cell in {cells!r}:
+        shell.run_cell(cell, store_history=True).raise_error()
+    pathlib.Path({str(path)!r}).write_bytes(cloudpickle.dumps(shell.user_ns["g"]))
+    """
+    run_script(source, IPYTHONDIR=str(tmp_path))
+    assert pickle.loads(path.read_bytes())(np.ones(9)) == 408
+    assert b"UNRELATED" not in path.read_bytes()
+
+
 def test_under_coverage(run_script):
     source = f"""import coverage
 measuring = coverage.Coverage(data_file=None, include=[__file__], branch=True)
@@ -187,6 +209,13 @@ def test_past_a_limit_numpy_runs_with_one_warning(load, limit):
         kernel(function, strict=True)(X)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_loop_too_long_to_unroll_stays_in_python(load):
+    template = "def f(x):\n    for k in range({}):\n        x = x + len(f'{{k}}')\n    return x"
+    agrees(load(template.format(MAX_STATIC_TURNS)).f, X, strict=True)
+    assert agrees(load(template.format(MAX_STATIC_TURNS + 1)).f, X).cache_info().fallbacks == 2
+
+
 def test_past_the_recompile_limit_numpy_runs_with_one_warning():
     fast = kernel(lambda x, word: x + len(word) * 0)
     with warnings.catch_warnings(record=True) as caught:
@@ -227,7 +256,8 @@ def test_names_and_strings_stay_out_of_generated_source(load):
     fast, table = kernel(function, strict=True), {text: X}
     assert_same(function(X.copy(), table), fast(X.copy(), table))
     report = fast.explain(X.copy(), table)
-    for language in ("llvm", "asm"):
+    for language in ("llvm", "asm", "cuda"):
         title, code = report.code(language).split("\n", 1)
         assert "ret void" in title
         assert "zzq" not in code
+    assert "ret void" not in report.code("c")

@@ -19,6 +19,8 @@ from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+from tracer.python.excerpts import received_for
+
 Tree: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # By identity, because code objects from different files can be equal.
@@ -72,6 +74,7 @@ def _versions_of_file(function: FunctionType) -> Iterator[list[str]]:
         yield current
     if interactive := getattr(linecache, "_getlines_from_code", None):  # the REPL since 3.13
         yield interactive(code)
+    yield from received_for(code)
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Tree]:
