@@ -87,6 +87,7 @@ class Dispatcher:
         self.variants: tuple[Variant, ...] = ()  # the compiled ones first
         self.last_resort: Function | None = None  # takes new kinds of call past MAX_VARIANTS
         self._raising: tuple[Delegated, ...] = ()  # recent calls in which NumPy raises
+        self.latest_refusal: tuple[str, str, int] | None = None  # a reason, a file and a line
         self._advise = advise
         self.warned: list[str] = parent.warned if parent else []
         self._native = native.Route()
@@ -217,6 +218,7 @@ class Dispatcher:
         self, refusal: Unsupported, guards: Guards, args: Arguments, kwargs: Keywords
     ) -> Delegated:
         where = self._location(refusal)
+        self.latest_refusal = refusal.reason, *where
         config.debug("{}:{}: not compiled whole: {}".format(*where, refusal.reason))
         if refusal.raises:
             run = functools.partial(self._expect_error, guards, (refusal.reason, *where))

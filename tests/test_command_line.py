@@ -200,6 +200,26 @@ def test_verify_with_errors_and_arguments_that_cannot_be_copied(command, script)
     assert any("cannot be copied" in line[-1] for line in lines)
 
 
+def test_dask_arrays_stay_lazy_and_their_fallbacks_have_lines(command, script):
+    path = script("""
+        import dask.array as da
+
+        @kernel
+        def fused(x):
+            return x * 2 + 1
+
+        @kernel
+        def loud(x):
+            print(x.shape)
+
+        never = da.ones(8, chunks=4).map_blocks(lambda block: sys.exit(9), meta=x[:0])
+        fused(never), loud(never)
+    """)
+    status, _, lines = command("run", "--verify", path)
+    assert status == 0 and ["loud", "job.py:13", "print(x.shape)"] in [line[:3] for line in lines]
+    assert ["fused", "job.py:7", "not checked", "that would compute its Dask arrays"] in lines
+
+
 @pytest.mark.parametrize(
     ("source", "status", "message"),
     [

@@ -113,5 +113,8 @@ def _reasons(dispatcher: Dispatcher, home: Place, raised: bool) -> list[tuple[Pl
     breaks = dispatcher.regions.breaks if dispatcher.regions else []
     reasons = [(Place(b.file, b.line), b.reason) for b in breaks]
     reasons += [(home, message) for message in dispatcher.warned]
+    if dispatcher.latest_refusal and not reasons:
+        reason, file, line = dispatcher.latest_refusal
+        reasons.append((Place(file, line), reason))
     unforeseen = "compiled code handed the call back to NumPy; explain() may say why"
     return reasons or [(home, "the call raised an exception" if raised else unforeseen)]

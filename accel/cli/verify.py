@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from accel import interop
 from accel.copying import faithful_copy
 from accel.timing import Run
 from accel.variants import MISSED, NEEDS_PYTHON, Compiled
@@ -19,7 +20,10 @@ from tracer import replay
 from tracer.trace import ArrayInput, Viewed
 
 if TYPE_CHECKING:
+    from accel.chunked.calls import OnDask
     from accel.gpu import OnGpu
+
+    Code: TypeAlias = Compiled | OnGpu | OnDask
 
 
 class Check(NamedTuple):
@@ -34,7 +38,7 @@ class _CannotCheck(Exception):
 
 
 def verify(
-    function: FunctionType, variant: Compiled | OnGpu, args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: FunctionType, variant: Code, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Check:
     where = function.__code__.co_filename, function.__code__.co_firstlineno
     try:
@@ -47,8 +51,10 @@ def verify(
 
 
 def _difference(
-    function: FunctionType, variant: Compiled | OnGpu, args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: FunctionType, variant: Code, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> str | None:
+    if interop.has_dask_arrays(variant.guards):
+        raise _CannotCheck("that would compute its Dask arrays")
     ours, numpys = faithful_copy((args, kwargs)), faithful_copy((args, kwargs))
     real, copied = replay.bind(variant.guards, args, kwargs), replay.bind(variant.guards, *ours)
     if real is None or copied is None:
@@ -66,9 +72,7 @@ def _difference(
     return got.difference_from(want)
 
 
-def _require_private_writes(
-    variant: Compiled | OnGpu, real: replay.Binding, copied: replay.Binding
-) -> None:
+def _require_private_writes(variant: Code, real: replay.Binding, copied: replay.Binding) -> None:
     """Globals, closures and defaults are not copied, so nothing may write to their memory."""
     inputs = [guard for guard in variant.guards.checks if isinstance(guard, ArrayInput)]
     written = [real.value(guard.source) for guard in inputs if guard.writeable]
