@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
@@ -25,9 +26,10 @@ from lower.cpu.host import host_target
 from lower.locks import COMPILER
 from lower.pipeline import fuse
 from tracer import replay
+from tracer.ir import interpreter
 from tracer.ir.digest import digest
-from tracer.ir.expr import FALSE, Const, Func, const, read
-from tracer.ir.program import Program
+from tracer.ir.expr import Const, Func, const, read
+from tracer.ir.program import MISS, Exit, Program
 from tracer.ir.records import record
 from tracer.trace import ArrayInput, Trace, Viewed
 
@@ -57,12 +59,13 @@ class OnDask:
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
         with COMPILER:
-            if FALSE in map(self._numbers(binding).fold, self.trace.program.requires):
+            entry = replace(self.trace.program, inputs=(), body=(Exit(0),))
+            if interpreter.run(entry, (), binding.parameters(entry))[0] == MISS:
                 return MISSED
             try:
                 return self.plan(binding).result
             except NotChunkable as refusal:
-                code = self._function.__code__
+                code = getattr(refusal.line, "code", self._function.__code__)  # perhaps a helper's
                 where = code.co_filename, refusal.line or code.co_firstlineno
                 config.debug("{}:{}: left to Dask: {}".format(*where, refusal.reason))
                 if self._options.strict and not isinstance(refusal, NumPyRaises):
