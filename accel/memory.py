@@ -14,14 +14,21 @@ from lower.cpu import runtime
 
 def peak_bytes(call: Callable[[], object]) -> int:
     """Python's tracing is exact, but does not see compiled code's scratch. The system does."""
+    traced = 0
+
+    def traced_call() -> object:
+        nonlocal traced
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        result = call()
+        traced = tracemalloc.get_traced_memory()[1] - before
+        return result
+
     was_tracing = tracemalloc.is_tracing()
     if not was_tracing:
         tracemalloc.start()
     try:
-        tracemalloc.reset_peak()
-        before = tracemalloc.get_traced_memory()[0]
-        resident = resident_peak(call)
-        return max(tracemalloc.get_traced_memory()[1] - before, resident or 0)
+        return max(resident_peak(traced_call) or 0, traced)
     finally:
         if not was_tracing:
             tracemalloc.stop()

@@ -41,7 +41,8 @@ def test_the_reference_names_everything_that_is_exported():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
     assert set(re.findall(r"`accel\.(\w+)", reference)) == set(accel.__all__)
     members = {*inspect.signature(accel.kernel).parameters, *accel.CacheInfo._fields}
-    members |= {name for name in vars(accel.Comparison) if not name.startswith("_")}
+    for kind in accel.Comparison, accel.Func, accel.Input:
+        members |= {name for name in vars(kind) if not name.startswith("_")}
     assert members - words == set()
 
 

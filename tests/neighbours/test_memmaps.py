@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -23,7 +25,7 @@ def assert_alike(want, got):
 
 
 def function_of(expression):
-    return eval(f"lambda m, a: {expression}", {"np": np})
+    return eval(f"lambda m, a: {expression}", {"np": np, "copy": copy})
 
 
 TRACED = """
@@ -39,11 +41,14 @@ m[1:]; m[1]; m[1, 2]; m[::-1, ::2]; m[:0]; m[:0].T; m[:0].copy(); m[...]; m[None
 m[m > 3]; a[m > 3]; m.T; m.transpose(1, 0); m.swapaxes(0, 1); np.moveaxis(m, 0, 1); m.ravel()
 m.reshape(2, 3, 4); m.T.reshape(-1); m.T.ravel(); m.flatten(); m.copy(); m.copy()[1:]; m.copy().T
 m.astype(int); np.zeros_like(m); np.ones_like(m); np.full_like(m, 2); np.empty_like(m)[:0]
+np.nansum(m, 0); np.nanmean(m, 0); np.nanstd(m, 0); np.nanmin(m, 0); np.nanmax(m, 0)
+np.linalg.norm(m, axis=0); m[1, 2, ...]; m[1, 2, ...] + 1; m[:, ::2].reshape(-1); np.vstack(m)
+np.piecewise(m, [m > 3], [1, 2]); np.apply_along_axis(np.sum, 0, m); np.vectorize(abs)(m)
 np.roll(m, 1) + 1; np.roll(a, 1); np.add(a, 1, out=m.copy()); np.add(m, 1, out=a.copy())
 """
 REFUSED = """
 np.roll(m, 1); m.argmax(0); np.array(m, subok=True); np.zeros_like(m, subok=False); m.flat[2:5]
-m.filename; m.astype(int, "K", "unsafe", False); np.roll(m, 1)[1:]
+m.filename; m.astype(int, "K", "unsafe", False); np.roll(m, 1)[1:]; copy.copy(m); copy.deepcopy(m)
 """
 
 

@@ -23,6 +23,7 @@ _CONVERSIONS = {"array", "asarray", "ascontiguousarray", "asfortranarray"}
 _GIVE_NDARRAYS = {
     *("sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "any", "all", "ptp"),
     *("cumsum", "cumprod", "clip", "diff", "where", "outer", "bincount", "histogram", "pad"),
+    *("nansum", "nanmean", "nanstd", "nanmin", "nanmax", "norm"),
     *("concatenate", "stack", "vstack", "hstack", "column_stack", "broadcast_to"),
 }
 _KEEP_THE_CLASS = {

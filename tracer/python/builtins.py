@@ -286,7 +286,8 @@ def _super(w: Walker, *args: Any) -> attributes.Super:
 
 def _copy(w: Walker, value: Any) -> Any:
     if isinstance(value, Array):
-        return library.call(w, np.copy, (value,), {})
+        subok = {"subok": True} if w.builder.has_memmaps else {}
+        return library.call(w, np.copy, (value,), subok)
     if containers.is_list(value) or real_type(value) is dict:
         return calls.call(w, attributes.get(w, value, "copy"), (), {})
     if is_number(value) or is_constant(value):

@@ -63,7 +63,7 @@ def ndenumerate(arr: Any) -> Iterator[Any]:
 
 
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    x = np.asarray(x)
+    x = np.asanyarray(x)
     is_single = np.isscalar(condlist) or not (
         isinstance(condlist[0], list | np.ndarray) or x.ndim == 0
     )
