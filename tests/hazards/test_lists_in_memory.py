@@ -3,8 +3,11 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from tests.hazards.calls import compiled_for, right_for
+from tests.support import trace_call
+from tracer.trace import Unsupported
 
 X = np.random.default_rng(0).normal(size=40)
 INTS = np.random.default_rng(1).integers(0, 9, 40)
@@ -84,24 +87,54 @@ def test_a_row_is_written_after_its_table_grew(x):
     return table
 
 
-@right_for((X, 0), (X, 1), (X, 2), (X, 3), (X, 4), (X, 5), (X, 6))
-def test_rows_keep_their_identity(x, case):
-    table = [[0.0] * len(x) for _ in x]
-    rows = []
-    for i in range(len(x)):
-        table[i][i // 2] = x[i]
-        if case == 0:
-            rows.append(table[i])
-        elif case == 1:
-            table[i].reverse()
-        elif case == 2:
-            table[i].append(1.0)
-        elif case == 3:
-            table[i] = table[0]
-    part = table[:2] if case == 4 else [[0]]
-    table[0][0] = 9.0
-    row = table[1] if case == 5 else [0]
-    return table, rows, part, row, case == 6 and table[1] is table[1]
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda table: [row for row in table],
+        lambda table: table[1].reverse(),
+        lambda table: table[1].append(1.0),
+        lambda table: table[1].pop(),
+        lambda table: table[:2],
+        lambda table: (table, table[1]),
+        lambda table: (table[1], table[1]),
+        lambda table: table[1] is table[1],
+    ],
+)
+def test_what_a_view_of_a_row_cannot_do_is_refused(use):
+    def f(x):
+        table = [[0.0] * len(x) for _ in x]
+        for i in range(len(x)):
+            table[i][i // 2] = 1.0
+        return use(table)
+
+    with pytest.raises(Unsupported, match="row|parts"):
+        trace_call(f, X)
+
+
+@compiled_for(INTS, exact=True)
+def test_one_row_replaces_the_last(a):
+    last = list(range(len(a) + 1))
+    for i in range(len(a)):
+        row = [i + 1] + [0] * len(a)
+        for j in range(len(a)):
+            row[j + 1] = min(last[j + 1] + 1, row[j] + 1, last[j] + (a[i] != a[-j]))
+        last = row
+    return last
+
+
+@compiled_for((INTS, X), (INTS + 30, X), exact=True)
+def test_a_short_list_is_indexed_by_data(bins, x):
+    totals = [0, 0, 0.0]
+    for position, value in zip(bins, x):
+        totals[position // 3] += value
+    return totals
+
+
+@compiled_for(X, X[:3], exact=True)
+def test_many_combinations(x):
+    for i, j, k in itertools.combinations(range(len(x)), 3):
+        x[i] += (x[j] - x[k]) / 1000
+    return [a - b for a, b in itertools.combinations(x, 2)]
 
 
 @compiled_for((INTS, 3), (INTS, 99), (INTS, 3.0))

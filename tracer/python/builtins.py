@@ -363,7 +363,7 @@ def _table() -> dict[Any, Implementation]:
         next: _next,
         itertools.product: iteration.product,
         itertools.pairwise: iteration.pairwise,
-        itertools.combinations: iteration.combinatoric(itertools.combinations),
+        itertools.combinations: iteration.combinations,
         itertools.permutations: iteration.combinatoric(itertools.permutations),
         np.ndindex: iteration.ndindex,
         type: _typed(lambda w, value: attributes.class_of(value)),

@@ -113,6 +113,15 @@ def repeated(w: Walker, sequence: Any, count: Any) -> Any:
     return like(sequence, items * count)
 
 
+def concatenated(w: Walker, a: Any, b: Any) -> Any:
+    if not (_is_pile(w, a) or _is_pile(w, b)):
+        return like(a, items_of(w, a) + items_of(w, b))
+    result = List("list", ())
+    for part in a, b:
+        extend(w, result, part)
+    return result
+
+
 def collect(w: Walker, iterable: Any) -> tuple[Any, ...]:
     """All the items of something whose length is known while tracing."""
     iterable = unions.single(w, iterable)
@@ -224,6 +233,8 @@ def _pick(w: Walker, sequence: Any, key: Any) -> Any:
     is_table = all(map(is_number, items)) and len({real_type(item) for item in items}) == 1
     _unroll_counters(w, position, must=not is_table)
     if not is_table:
+        if isinstance(sequence, List):
+            _move_to_memory(w, sequence, index_of(key))
         return None
     found = arrays.get_item(arrays.call(np.array, (list(items),), {}), python_int(index_of(key)))
     return scalar(expr_of(found), real_type(items[0]))
@@ -276,10 +287,18 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
         else:
             if isinstance(key, Traced) and not isinstance(key, Array):
                 _unroll_counters(w, expr_of(key), must=True)
+                _move_to_memory(w, base, index_of(key))
             w.compute(operator.setitem, items, static_int(key), value)
         replace_items(w, base, items)
     else:
         attributes.call_special(w, base, "__setitem__", key, value)
+
+
+def _move_to_memory(w: Walker, target: List, position: Expr) -> None:
+    """Have a list of numbers made a Pile, if a loop indexes it at positions that vary."""
+    items, varies = items_of(w, target), not w.builder.is_fixed(w.builder.simplify(position))
+    if varies and items and all(map(is_number, items)) and w.loops and w.loops[-1].knows(target):
+        raise piles.Grows(w, target, items[-1], is_indexed=True)
 
 
 def holds_itself(container: Any, item: Any) -> bool:

@@ -53,6 +53,19 @@ def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None
         yield total
 
 
+def pairs(pool: Any) -> Iterator[Any]:
+    for i in range(len(pool)):
+        for j in range(i + 1, len(pool)):
+            yield pool[i], pool[j]
+
+
+def triples(pool: Any) -> Iterator[Any]:
+    for i in range(len(pool)):
+        for j in range(i + 1, len(pool)):
+            for k in range(j + 1, len(pool)):
+                yield pool[i], pool[j], pool[k]
+
+
 def _with_positions(array: Any) -> Iterator[Any]:
     for position in np.ndindex(array.shape):
         yield position, array[position]

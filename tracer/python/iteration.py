@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -63,6 +64,7 @@ from tracer.values import (
 )
 
 SHORT_COMPREHENSION = 16  # turns
+_FEW_COMBINATIONS = 64
 
 
 def as_int(w: Walker, value: Any) -> Any:
@@ -425,6 +427,17 @@ def ndindex(w: Walker, *shape: Any) -> Product:
         is_valid = operators.truth(w, operators.binary(w, operator.ge, as_int(w, extent), 0))
         w.builder.check(is_valid, raising(ValueError, "negative dimensions are not allowed"))
     return product(w, *(new_range(w, extent) for extent in shape))
+
+
+def combinations(w: Walker, iterable: Any, r: Any) -> Any:
+    """Many pairs or triples from a range or a vector are a nest of loops."""
+    loops_for, r = {2: equivalents.pairs, 3: equivalents.triples}, static_int(r)
+    is_vector = isinstance(iterable, Array) and iterable.ndim == 1 and not w.dialect
+    if r in loops_for and (is_vector or isinstance(iterable, Range)):
+        length = w.builder.hint(index_of(containers.length(w, iterable)))
+        if length is None or math.comb(length, r) > _FEW_COMBINATIONS:
+            return like_library(w, itertools.combinations, loops_for[r], _read_now(w, iterable))
+    return combinatoric(itertools.combinations)(w, iterable, r)
 
 
 def combinatoric(function: Callable[..., Any]) -> Callable[..., Any]:

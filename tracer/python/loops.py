@@ -226,7 +226,8 @@ class _Native:
     def _start_pile(self, growth: piles.Grows) -> None:
         w = self.w
         count = index.static(self.extent) if self.extent else None
-        if count is not None and count <= MAX_STATIC_TURNS and not self.loop.may_leave:
+        is_short = count is not None and count <= MAX_STATIC_TURNS and not self.loop.may_leave
+        if is_short and not growth.is_indexed:
             raise Unsupported("a list that grows at run time")  # so it is unrolled instead
         piles.start(w, growth, self.loop.node, self.border)
         self.border.start = w.save()

@@ -137,9 +137,9 @@ def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return NotImplemented
     if containers.is_list(a) != containers.is_list(b):
         return w.compute(pure, (), [])
-    left, right = containers.items_of(w, a), containers.items_of(w, b)
     if pure is operator.add:
-        return containers.like(a, left + right)
+        return containers.concatenated(w, a, b)
+    left, right = containers.items_of(w, a), containers.items_of(w, b)
     if pure in (operator.eq, operator.ne):
         pairs = zip(left, right, strict=False)
         same = all_of(*(equal(w, x, y) for x, y in pairs)) if len(left) == len(right) else FALSE

@@ -38,9 +38,10 @@ _NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays th
 class Grows(Unsupported):
     """A plain list is appended to in a run-time loop, which must start again with a Pile."""
 
-    def __init__(self, w: Walker, target: List, item: Any) -> None:
+    def __init__(self, w: Walker, target: List, item: Any, *, is_indexed: bool = False) -> None:
         super().__init__(_NOT_ALIKE)
         self.list, self.item, self.site = target, settled(w, item), w.site
+        self.is_indexed = is_indexed  # by data, so that unrolling the loop would not do
         self.types = tagged.types_in(w, item)
         self.width = tagged.width_of(w, unions.single(w, item)) if self._is_row else None
 
@@ -104,11 +105,13 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
     form = PileForm(loop, dtype, shape, ragged, real_type(items[0]), 0, origin, seen)
     form.fields = _fields(items[0])
+    if shape is None:
+        form = tagged.reused(w, form, origin, *map(real_type, items))
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
     pile = Pile(form, buffer, 0, 0)
     for value in held:
         pile = append(w, pile, value)
-    form.least = 0 if anchored else len(held) + 1
+    form.least = max(form.least, 0 if anchored else len(held) + 1)
     w.trail.assign(growth.list, pile)
 
 
@@ -174,6 +177,7 @@ def filled(w: Walker, value: Any, count: Expr) -> Pile:
         return Pile(pile.form, pile.buffer, python_int(count), python_int(count))
     seen = tagged.types_in(w, value)
     form = PileForm(w.site, element.dtype, None, False, real_type(value), 1, w.site, seen)
+    form = tagged.reused(w, form, w.site, real_type(value))
     return Pile(form, define("items", (count,), element), python_int(count), python_int(count))
 
 
@@ -416,6 +420,8 @@ def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
     rows = arrays.get_item(_rows(w, pile), key).copy()
     least = int(rows.ndim > 1 or rows.dtype != np.float64)
     form = replace(pile.form, least=least, is_shared=True, is_row=False)
+    if form.shape is None:
+        form = tagged.reused(w, form, w.builder.line, form.origin, form.type, form.kinds)
     return Pile(form, rows, rows.shape[0], rows.shape[0])
 
 
@@ -426,8 +432,6 @@ def as_list(w: Walker, pile: Pile) -> tuple[Callable[..., Any], tuple[Any, ...]]
         form.type_used = True
         w.returned_piles.append(form)
         return _as_arrays, (_rows(w, pile),)
-    if form.is_row:
-        refuse(pile, "returning a row of")
     if form.kinds:
         return tagged.as_lists, (_rows(w, pile), form.kinds)
     _use_numbers(w, form, "returning")

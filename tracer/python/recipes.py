@@ -18,6 +18,7 @@ from tracer.python.objects import (
     Outside,
     Partial,
     Pile,
+    PileForm,
     Range,
     Union,
     Unread,
@@ -92,6 +93,7 @@ class _Writer:
     def __init__(self, w: Walker) -> None:
         self.w, self.outputs = w, Outputs()
         self.done: dict[int, tuple[Any, Recipe | None]] = {}  # the value pins its id
+        self.tables: set[PileForm] = set()
 
     def ending(self, value: Any) -> Ending:
         return self.outputs.ending(self.recipe(value))
@@ -106,6 +108,12 @@ class _Writer:
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Recipe:
         return Call(function, tuple(map(self.recipe, args)))
+
+    def _claim(self, form: PileForm) -> None:
+        """Copies of a table and its rows would not share what the lists do."""
+        if form.is_row and form in self.tables:
+            raise Unsupported("returning several parts of one list of lists")
+        self.tables.add(form)
 
     def _new(self, given: Any) -> Recipe:
         w = self.w
@@ -124,6 +132,7 @@ class _Writer:
             case tuple():
                 return self._call(tuple.__new__, type(value), tuple(value))
             case List() if isinstance(pile := containers.contents(w, value), Pile):
+                self._claim(pile.form.row or pile.form)
                 function, args = piles.as_list(w, pile)
                 return self._call(function, *args)
             case List():

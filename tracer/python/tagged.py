@@ -60,6 +60,11 @@ def refuse(w: Walker, form: PileForm, what: str) -> NoReturn:
     raise Unroll(f"{what} a list that grows in a run-time loop", form.loop)
 
 
+def reused(w: Walker, form: PileForm, *how: object) -> PileForm:
+    """One form for all lists of numbers that begin alike, so that `last = new` settles."""
+    return w.forms.setdefault((form.dtype, bool(form.kinds), *how), form)
+
+
 def new(w: Walker, loop: Any, origin: object, count: Expr, width: Expr | None = None) -> Pile:
     """An empty Pile with room for `count` numbers, or for as many rows of this width."""
     seen = w.mixtures[origin] - {list}
@@ -67,6 +72,7 @@ def new(w: Walker, loop: Any, origin: object, count: Expr, width: Expr | None = 
     dtype = np.result_type(*map(_dtype, kinds))
     form = PileForm(loop, dtype, None, False, None, 0, origin, seen, (*kinds,))
     if width is None:
+        form = reused(w, form, origin, *kinds)
         return Pile(form, empty("items", dtype, (count, index.of(2))), 0, 0)
     form.is_row = True
     table = PileForm(loop, dtype, (width,), False, None, 0, origin, seen | {list}, (*kinds,))

@@ -120,6 +120,7 @@ class Walker:
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         self.collected: dict[Statement, Func] = {}  # where an array went into a Pile
+        self.forms: dict[object, PileForm] = {}  # of lists of numbers, by how they began
         self.returned_piles: list[PileForm] = []  # those of arrays that leave the program
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self.is_raising = False  # what is built now leaves the program at once
