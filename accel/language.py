@@ -16,10 +16,10 @@ from lower.errors import LayoutError
 from lower.layout.register import RegisterLayout
 from lower.layout.shared import SharedLayout
 from lower.locks import COMPILER
-from lower.pipeline import lower
+from lower.pipeline import Lowered, lower
 from lower.target import Target
-from tracer.ir.printer import format_program
-from tracer.ir.program import Program
+from tracer.ir.printer import format_block
+from tracer.ir.expr import FALSE
 from tracer.language import boundaries, funcs
 from tracer.language.building import build, is_fortran
 from tracer.language.expressions import Param, RDom, Var, Variable
@@ -62,24 +62,27 @@ class Func(funcs.Func):
         with COMPILER:
             from lower.cpu.emit import emit
 
-            return emit(*self._lowered(target)).text
+            target = target or config.get_host_target()
+            return emit(self._lowered(target).loops, target).text
 
     def compile_to_c(self, target: Target | None = None) -> str:
         """A self-contained C11 function that serves any shape. Its comment says how to call it."""
         with COMPILER:
             from lower.c import emit
 
-            return emit(*self._lowered(target), name=self.name)
+            target = target or config.get_host_target()
+            return emit(self._lowered(target).loops, target, name=self.name)
 
     def loop_nest(self, target: Target | None = None) -> str:
         """The statements and loops that the schedule leads to, before lanes are written out."""
         with COMPILER:
-            program = self._realizer().pipeline.program
-            return format_program(lower(program, target or config.get_host_target()).scheduled)
+            return format_block(self._lowered(target or config.get_host_target()).scheduled.body)
 
-    def _lowered(self, target: Target | None) -> tuple[Program, Target]:
-        target = target or config.get_host_target()
-        return lower(self._realizer().pipeline.program, target).loops, target
+    def _lowered(self, target: Target) -> Lowered:
+        pipeline = self._realizer().pipeline
+        if FALSE in pipeline.errors:  # no shape would do
+            pipeline.parameters((1,) * self.ndim)
+        return lower(pipeline.program, target)
 
     def _realizer(self) -> Realizer:
         with COMPILER:

@@ -101,7 +101,8 @@ def _tile(
     else:
         sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
     pinned = pinned_tile(nest.statement for nest in nests)
-    sizes |= {var: index.of(pinned[var]) for var in axes if var in pinned}
+    for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
+        sizes[var] = t.ahead("tile_size", index.clamp(pinned[var], 1, extents[var]))
     cuts = t.cut(extents, sizes)
     rule = "pinned" if pinned else sizing_rule(nests, context)
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from tracer.ir.ops import OPS
 from tracer.ir import expr as ir
 from tracer.ir import index, program
-from tracer.ir.expr import TRUE, Const, Expr, Read, Sym, all_of, conjuncts, read
+from tracer.ir.expr import BOOL, FALSE, TRUE, Const, Expr, Read, Sym, all_of, apply, cast, conjuncts, read
 from tracer.ir.facts import Facts
 from tracer.ir.intervals import Interval, hull, interval, up_to
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
@@ -24,6 +26,7 @@ from tracer.language.placement import Placement, place
 from tracer.language.positions import position
 
 _LOWEST, _HIGHEST = int(np.iinfo(VAR_DTYPE).min), int(np.iinfo(VAR_DTYPE).max)
+_MAX_SIZE, _DOUBLE = 2**56, np.dtype(np.float64)
 
 Evaluator = Callable[[Expr], int]
 Region = list[tuple[Expr, Expr]]  # the first and the last index in each dimension
@@ -108,6 +111,7 @@ class _Builder:
         body: list[Statement] = []
         for f, own in reversed(stages.items()):
             extents = [self._extent(*ends) for ends in self.regions[f]]
+            self._require(_is_addressable(extents), _too_large(f))
             self.storage[f] = index.dense_func(f.name, f.dtype, extents)
             body += [Allocate(self.storage[f], line=f.definitions[0].line), *map(self._emit, own)]
         body += self._ending()
@@ -123,7 +127,7 @@ class _Builder:
     def _require(self, condition: Expr, error: Callable[[Evaluator], Exception]) -> None:
         for part in conjuncts(self.facts.simplify(condition)):
             self.errors.setdefault(part, error)
-            self.facts = self.facts.assuming(part)
+            self.facts = self.facts if part is FALSE else self.facts.assuming(part)
 
     def _extent(self, first: Expr, last: Expr) -> Expr:
         return self.facts.simplify(index.maximum(index.add(index.sub(last, first), 1), 0))
@@ -249,6 +253,19 @@ def _scheduled(
         lanes, unroll = tuple(o.lanes for o in loops), tuple(o.unroll for o in loops)
         pins.append(Pin(d.func.name, d.line, axes, lanes=lanes, unroll=unroll))
     return replace(new, pins=tuple(pins))
+
+
+def _is_addressable(extents: list[Expr]) -> Expr:
+    """In floating point, where the product cannot wrap."""
+    if len(extents) < 2:
+        return TRUE
+    sizes = [cast(extent, _DOUBLE) for extent in extents]
+    size = reduce(lambda a, b: apply(OPS["multiply"], (a, b), _DOUBLE), sizes)
+    return apply(OPS["less"], (size, ir.const(_MAX_SIZE, _DOUBLE)), BOOL)
+
+
+def _too_large(func: Func) -> Callable[[Evaluator], Exception]:
+    return lambda _: MemoryError(f"the part of {func.name} that is needed is too large to address")
 
 
 def _too_long(evaluate: Evaluator) -> Exception:

@@ -46,7 +46,7 @@ def place(funcs: Sequence[Func]) -> dict[Definition, Placement]:
                 raise ValueError(f"{f.name} has a pinned tile, and also loops that are scheduled")
             if f.schedule.layout and any(loop.lanes or loop.unroll > 1 for loop in loops):
                 raise ValueError(f"{f.name} has a pinned layout, and also vectorize or unroll")
-            if by_hand and at is None and not f.schedule.layout:
+            if by_hand and at is None:
                 loops, outer = _threaded(d, loops, outer)
             found[d] = Placement(loops, outer, at, by_hand)
     return found
@@ -56,6 +56,8 @@ def _threaded(d: Definition, loops: list[Loop], outer: int) -> tuple[list[Loop],
     """Where the schedule names no parallel loop, the outermost one is, if it can be."""
     if len(loops) < 2 or any(loop.parallel for loop in loops) or not may_be_parallel(d, loops[0]):
         return loops, outer
+    if d.func.schedule.layout and all(loop.axis != loops[0].axis for loop in loops[1:]):
+        return loops, outer  # the register tile may need that axis
     return [replace(loops[0], parallel=True), *loops[1:]], max(outer, 1)
 
 
