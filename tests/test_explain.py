@@ -75,6 +75,7 @@ def test_each_line_is_marked_with_the_group_that_it_was_fused_into():
     heads = [text for text in section(report, "Groups") if re.match("[A-Z] ", text)]
     assert heads[0].startswith(f"A lines {at(1)}-{at(3)}: 1 loop nest -> energy")
     assert heads[1:] == [f"B lines {at(4)}-{at(5)}: 1 loop nest -> result"]
+    assert {"inlined: gap", "inlined: scaled"} < set(section(report, "Groups"))
     (refusal,) = section(report, "Not fused")
     assert re.match(f"A with B: line {at(3)} needs the finished", refusal)
 
@@ -83,7 +84,7 @@ def test_tiles_and_layouts_come_with_their_rules():
     _, tiles, layout = section(kernel(lambda a: a * 2 + 1).explain(x), "Groups")
     count, size = map(int, re.fullmatch(r"(\d+) tiles, each (\d+) of 60000 \(.+\)", tiles).groups())
     assert count == -(-x.size // size)
-    assert re.fullmatch(r"layout of \w+: .*spatial\(\d+\) \(follows memory order\)", layout)
+    assert re.fullmatch(r"layout .*spatial\(\d+\) \(follows memory order\) for \w+", layout)
 
 
 def test_the_layout_shows_where_the_lanes_went():

@@ -43,6 +43,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, statements_in
+from tracer.lines import Line
 
 
 @record(eq=False)
@@ -91,6 +92,29 @@ def _nests(statements: Iterable[Statement]) -> list[Realize]:
     return [s for s in statements_in(tuple(statements)) if isinstance(s, Realize) and s.domain]
 
 
+def _variables_defined(s: Statement) -> list[str]:
+    """The user's own names for the arrays that a traced statement writes."""
+    if not (isinstance(s, Realize) and s.domain and isinstance(s.line, Line)):
+        return []
+    known = (*s.line.code.co_varnames, *s.line.code.co_cellvars)
+    return [d.func.name for d in s.definitions if d.func.ndim and _name(d.func) in known]
+
+
+def _inputs_and_outputs(statements: tuple[Statement, ...]) -> tuple[list[str], list[str]]:
+    scratch = bound_in(statements)
+    read: dict[Func, None] = {}
+    written: dict[Func, None] = {}
+    for used in map(own_effects, statements_in(statements)):
+        read |= {f: None for f in sorted(used.reads - scratch, key=_name) if f not in written}
+        written |= dict.fromkeys(sorted(used.writes - scratch, key=_name))
+
+    def names(funcs: Iterable[Func]) -> list[str]:
+        # A boolean without dimensions is mostly a flag of our own, for an index out of range.
+        return list(dict.fromkeys(_name(f) for f in funcs if f.ndim or f.dtype != BOOL))
+
+    return names(read), names(written)
+
+
 class _Reader:
     def __init__(self, plan: Plan, source: Source, labels: Iterator[str]) -> None:
         self.plan, self.source, self.labels = plan, source, labels
@@ -111,6 +135,7 @@ class _Reader:
         }
         self.members: dict[Group, list[Step]] = {}
         self.homes: dict[int, list[Group]] = {}  # by Line; none for a scalar statement
+        self.variables: defaultdict[Group, dict[str, None]] = defaultdict(dict)  # last one first
         self.stages: dict[tuple[int, str], Group] = {}
 
     def schedule(self) -> Schedule:
@@ -191,6 +216,7 @@ class _Reader:
                 users[name] |= groups
             for group in groups:
                 group.spots.update(spots)
+                self.variables[group] |= dict.fromkeys(_variables_defined(s))
                 if spots and isinstance(s, Realize | Extern) and group.last is None:
                     group.last, group.entry = spots[0], spots[-1]
             scalar.update(spots)
@@ -200,37 +226,34 @@ class _Reader:
         statements = tuple(step.statement for step in members)
         first, loops = members[0]
         nests = _nests(s for s in statements if s is first or not combines_parts(s))
-        scratch = bound_in(statements)
-        used = [own_effects(s) for s in statements_in(statements)]
-        written = [f for e in used for f in sorted(e.writes, key=_name) if f not in scratch]
-        read = [f for e in used for f in sorted(e.reads, key=_name) if f not in scratch]
-        # A boolean without dimensions is mostly a flag of our own, for an index out of range.
-        group.writes = list(dict.fromkeys(_name(f) for f in written if f.ndim or f.dtype != BOOL))
-        group.reads = list(dict.fromkeys(_name(f) for f in read if f not in written))
+        group.what = self._kind(first, len(nests))
+        group.reads, group.writes = _inputs_and_outputs(statements)
         times = self.sizes.repeats(loops)
         group.moved = sum(bytes_moved(s, self.sizes, times) for s in statements)
         if loops:
             known = all(self.sizes.turns(loop) is not None for loop in loops)
             often = f"{words.count(times, 'time')} in" if known else "in each turn of"
             group.repeats = f"{often} the loop at {self._where(loops[-1])}"
-
-        if isinstance(first, Extern):
-            group.what = f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s "
-            group.what += first.ufunc.__name__
-        elif isinstance(first, Parallel) and first.var not in self.tilings:
-            group.what = "a loop on threads"
-        elif isinstance(first, Loop):
-            group.what = "a scalar loop"
-        else:
-            group.what = words.count(len(nests), "loop nest")
         if isinstance(first, Parallel) and (tiling := self.tilings.get(first.var)):
             sizes = [self.sizes.of(size) for size in tiling.sizes]
             extents = [self.sizes.of(extent) for extent in tiling.extents]
             group.details.append(words.tiles(sizes, extents, tiling.rule))
-        elif isinstance(first, Realize):
-            group.what += " without tiles"
-        group.details += self._layouts(nests)
         group.details += dict.fromkeys(self._remarks(statements))
+        group.details += self._layouts(nests)
+        stored = {_name(f) for s in statements for f in effects(s).funcs}
+        if inlined := [name for name in reversed(self.variables[group]) if name not in stored]:
+            group.details.append(f"inlined: {', '.join(inlined)}")
+
+    def _kind(self, s: Statement, nests: int) -> str:
+        if isinstance(s, Extern):
+            return (
+                f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s {s.ufunc.__name__}"
+            )
+        if isinstance(s, Parallel) and s.var not in self.tilings:
+            return "a loop on threads"
+        if isinstance(s, Loop):
+            return "a scalar loop"
+        return words.count(nests, "loop nest") + " without tiles" * isinstance(s, Realize)
 
     def _layouts(self, statements: list[Realize]) -> Iterator[str]:
         names: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -245,8 +268,8 @@ class _Reader:
                     if shared := layouts.shared(func):
                         text = words.shared_layout(shared, layouts.chosen_by[func])
                         in_scratch[text][_name(func)] = None
-        yield from (f"layout of {words.some(own, 4)}: {text}" for text, own in names.items())
-        yield from (f"scratch for {words.some(own, 4)}: {text}" for text, own in in_scratch.items())
+        yield from (f"layout {text} for {', '.join(own)}" for text, own in names.items())
+        yield from (f"scratch {text} for {', '.join(own)}" for text, own in in_scratch.items())
 
     def _remarks(self, statements: tuple[Statement, ...]) -> Iterator[str]:
         for s in statements_in(statements):

@@ -87,5 +87,5 @@ def register_layout(layout: RegisterLayout, rule: str, conversions: int) -> str:
 
 def shared_layout(layout: SharedLayout, rule: str) -> str:
     is_plain = list(layout.order) == sorted(layout.order)
-    order = "C order" if is_plain else f"axes in the order {layout.order}"
+    order = "in C order" if is_plain else f"with axes in the order {layout.order}"
     return f"{order}{', padded rows' * (layout.row_unit > 1)} ({_RULES.get(rule, rule)})"
