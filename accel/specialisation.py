@@ -160,7 +160,7 @@ def _array_kind(guard: ArrayInput, letters: dict[Sym, Expr]) -> str:
 
 def _value(guard: Guard, names: Names) -> str:
     match guard:
-        case Equals(Item(Pinned({"__name__": "numpy" | "math"}))):  # nobody changes pi
+        case Equals(source) | HasLength(source) if _is_a_librarys(source):
             return ""
         case Equals(source, value):
             text = f"{names.of(source)} == {brief(value)}"
@@ -171,6 +171,14 @@ def _value(guard: Guard, names: Names) -> str:
         case _:
             return ""
     return "" if "defaults__" in text else text
+
+
+def _is_a_librarys(source: Source) -> bool:
+    """Nobody changes pi, or the tracer's own tables."""
+    while isinstance(source, Item | Attribute):
+        source = source.base
+    scope = source.value if isinstance(source, Pinned) and type(source.value) is dict else {}
+    return str(scope.get("__name__")).partition(".")[0] in ("math", "numpy", "tracer")
 
 
 def _aliasing(checks: tuple[Guard, ...], names: Names) -> Iterator[str]:

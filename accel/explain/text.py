@@ -122,9 +122,13 @@ def _groups(report: Report, room: _Room) -> Iterator[str]:
     heaviest = sorted(report.groups, key=lambda group: -group.moved)[: room.groups]
     width = max((len(group.label) for group in heaviest), default=0)
     indent = " " * (width + 2)
-    for group in (group for group in report.groups if group in heaviest):
-        yield from _fitted(f"{group.label:{width}}  {report.summary(group)}", room)
-        if group in heaviest[: room.detailed]:
+    detailed = heaviest[: room.detailed]
+    shown = [group for group in report.groups if group in heaviest]
+    for _, members in groupby(shown, lambda g: g if g in detailed else report.summary(g)):
+        group, *alike = members
+        others = f" (and {words.some((g.label for g in alike), 3)} alike)" if alike else ""
+        yield from _fitted(f"{group.label:{width}}  {report.summary(group)}{others}", room)
+        if group in detailed:
             if room.quotes and (text := _quote(report, group)):
                 yield f"{indent}| {text}"
             yield from _items(group.details, room, indent)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import field
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tracer.python.branches import Junction, Path
     from tracer.python.loops import Loop
 
+_FOLDER = os.path.dirname(__file__) + os.sep
 MAX_DEPTH = 40  # calls within calls
 MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
 MAX_UNROLL = 256  # turns of a loop over a list or tuple
@@ -186,6 +188,9 @@ class Walker:
     def _locate(self, number: int) -> int:
         if not (calls := self.calls):
             return number
+        # What the tracer has written in Python itself goes by the line that called it.
+        while calls[1:] and calls[-1].home.value.__code__.co_filename.startswith(_FOLDER):
+            calls, number = calls[:-1], calls[-1].called_from
         line = Line(number)
         line.code = calls[-1].home.value.__code__
         line.entry = calls[1].called_from if len(calls) > 1 else number
