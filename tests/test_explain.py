@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from accel import CacheInfo, kernel
+from accel import CacheInfo, kernel, local, spatial
 from bench.suite import WORKLOADS
 
 x = np.linspace(0, 1, 60_000).reshape(600, 100)
@@ -220,7 +220,7 @@ def test_a_fallback_has_its_reason_its_line_and_a_hint():
     report = kernel(spectrum, strict=True).explain(x)
     assert "print" in report.reason
     assert "raises FallbackError" in str(report)
-    cause, hint = section(report, "Left to Python")
+    cause, hint = section(report, "Reason")
     assert cause == f"line {line(spectrum, 2)}: {report.reason}"
     assert "step % 100" in hint
     assert "Nothing is compiled" in report.code("llvm")
@@ -251,6 +251,41 @@ def test_a_split_function_lists_its_breaks_and_regions():
 def test_a_call_that_would_raise_is_explained_without_raising():
     assert "raises an exception" in str(kernel(normalise).explain(x, np.ones(7)))
     assert "raises an exception" in str(kernel(normalise).explain())
+
+
+def test_a_method_and_a_subclass_get_advice_of_their_own():
+    class Model:
+        @kernel
+        def step(self, a):
+            return a.max() * 2
+
+    assert "pass self as its first argument" in str(Model().step.explain(x))
+    assert Model.step.explain(Model(), x).reason is None
+    report = Model.step.explain(Model(), np.ma.array(x))
+    cause, hint = section(report, "Left to Python")[:2]
+    assert cause == "a is a MaskedArray, a subclass of ndarray"
+    assert "np.asarray" in hint
+
+
+def test_pins_show_as_they_were_written():
+    pin = {"tile": (8, 64), "layout": local(2, 1) * spatial(1, 4)}
+    groups = section(kernel(scale_to_peak, schedule={"result": pin}).explain(x, x + 1), "Groups")
+    assert "150 tiles, each 8 x 64 of 600 x 100 (pinned)" in groups
+    assert "layout local(2, 1) * spatial(1, 4) (pinned) for result" in groups
+    assert sum("pinned" in text for text in groups) == 2
+
+
+def test_only_the_branch_that_the_call_takes_is_counted():
+    def damp(a, rate):
+        if rate > 1:
+            a /= rate
+        a[0] = a[-1]
+
+    f = kernel(damp)
+    assert [section(f.explain(x, rate), "Memory")[2].split()[1] for rate in (0.5, 2.0)] == [
+        "1",
+        "2",
+    ]
 
 
 class Page(HTMLParser):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from accel import interop
 from accel.config import Options
 from accel.explain import text, words
@@ -16,7 +18,6 @@ from accel.explain.source import Source, Spot, is_users
 from accel.float_errors import watched_flags
 from accel.pinning import with_pins
 from accel.recompiles import mismatch, why_recompiled
-from accel.specialisation import describe
 from accel.variants import ON_THE_WRONG_DEVICE, Delegated
 from lower.c.errors import NoCForm
 from lower.cpu.host import host_target
@@ -110,7 +111,7 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         source,
         remarks,
         schedules=[read_schedule(plan, source, words.labels())],
-        conditions=describe(plan.function, plan.trace),
+        conditions=plan.conditions,
     )
     return Explanation(report, [plan])
 
@@ -136,7 +137,7 @@ def _plan(
             remarks.append(f"The code of earlier calls does not serve this one: {reason}")
     binding = replay.bind(trace.guards, args, kwargs)
     parameters = binding.parameters(trace.program) if binding else trace.example
-    return Plan(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
+    return Plan.of(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
 
 
 def _source_of(kernel: Kernel[..., Any]) -> Source:
@@ -157,37 +158,62 @@ def _not_compiled(
 def _explain_refusal(
     kernel: Kernel[..., Any], refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Explanation:
-    name, source = kernel.__qualname__, _source_of(kernel)
+    name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
+    code, first = function.__code__, _stay_of(refusal)
+    named = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | kwargs
+    subclasses = [
+        Stay(f"{parameter} is a {type(value).__name__}, a subclass of ndarray")
+        for parameter, value in named.items()
+        if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
+    ]
+    regions = kernel._state and kernel._state.regions
+    remarks: list[str] = []
+    if refusal.raises:
+        verdict = "runs in NumPy, which raises an exception"
+        if code.co_varnames[:1] in (("self",), ("cls",)):
+            remarks.append(
+                f"To explain a method, pass {code.co_varnames[0]} as its first argument."
+            )
+    elif kernel.options.strict:
+        verdict = "raises FallbackError, since it is strict"
+    elif refusal.reason.startswith("limit:"):
+        verdict = "is not compiled"
+    elif regions:
+        stays = [*subclasses, *_stays(first, regions.breaks)]
+        return _explain_regions(kernel, regions, stays, refusal.reason)
+    else:
+        stays = [*subclasses, *_stays(first, _evident_breaks(function, refusal, args, kwargs))]
+        remarks.append("Its regions are found as it runs: call it once, then explain it again.")
+        report = Report(f"{name} is not compiled whole", source, remarks, stays, is_split=True)
+        return Explanation(report, reason=refusal.reason)
+    report = Report(f"{name} {verdict}", source, remarks, [*subclasses, first])
+    return Explanation(report, reason=refusal.reason)
+
+
+def _explain_regions(
+    kernel: Kernel[..., Any], regions: Regions, stays: list[Stay], reason: str
+) -> Explanation:
+    name, source, labels = kernel.__qualname__, _source_of(kernel), words.labels()
+    plans = _region_plans(regions, kernel.options)
+    schedules = [read_schedule(plan, source, labels) for plan in plans]
+    parts = f"{words.count(len(plans), 'compiled region')}, with Python around"
+    report = Report(
+        f"{name} is split into {parts}" if plans else f"{name} runs in NumPy",
+        source,
+        [] if plans else ["Nothing between its breaks gains from being compiled."],
+        stays,
+        schedules,
+        list(map(_region_conditions, plans, schedules)),
+        is_split=True,
+    )
+    return Explanation(report, plans, reason)
+
+
+def _stay_of(refusal: Unsupported) -> Stay:
     frames = [(function.__code__, node) for function, node in refusal.frames]
     spots = [Spot(c.co_filename, getattr(node, "lineno", c.co_firstlineno)) for c, node in frames]
-    *callers, spot = [spot for spot in spots if is_users(spot.file)] or [None]
-    first = Stay(refusal.reason, spot, [c for c in callers if c], has_hint=not refusal.raises)
-    regions = kernel._state and kernel._state.regions
-    plans: list[Plan] = []
-    if refusal.raises:
-        report = Report(f"{name} runs in NumPy, which raises an exception", source, stays=[first])
-    elif kernel.options.strict:
-        report = Report(f"{name} raises FallbackError, since it is strict", source, stays=[first])
-    elif refusal.reason.startswith("limit:"):
-        report = Report(f"{name} is not compiled", source, stays=[first])
-    elif not regions:
-        breaks = _evident_breaks(kernel.__accel_function__, refusal, args, kwargs)
-        remark = "Its regions are found as it runs: call it once, then explain it again."
-        report = Report(f"{name} is not compiled whole", source, [remark], _stays(first, breaks))
-    else:
-        plans, labels = _region_plans(regions, kernel.options), words.labels()
-        parts = f"{words.count(len(plans), 'compiled region')}, with Python around"
-        schedules = [read_schedule(plan, source, labels) for plan in plans]
-        report = Report(
-            f"{name} is split into {parts}" if plans else f"{name} runs in NumPy",
-            source,
-            [] if plans else ["Nothing between its breaks gains from being compiled."],
-            _stays(first, regions.breaks),
-            schedules,
-            list(map(_region_conditions, plans, schedules)),
-            is_split=True,
-        )
-    return Explanation(report, plans, refusal.reason)
+    own = [spot for spot in spots if is_users(spot.file)]
+    return Stay(refusal.reason, own[-1] if own else None, own[:-1], has_hint=not refusal.raises)
 
 
 def _evident_breaks(
@@ -207,7 +233,7 @@ def _stays(first: Stay, breaks: Iterable[Break]) -> list[Stay]:
 
 def _region_conditions(plan: Plan, schedule: Schedule) -> str:
     owners = words.some((group.label for group in schedule.groups), 4) or plan.title
-    return words.plain(f"for {owners}: {'; '.join(describe(plan.function, plan.trace))}")
+    return words.plain(f"for {owners}: {'; '.join(plan.conditions)}")
 
 
 def _region_plans(regions: Regions, options: Options) -> list[Plan]:
@@ -217,5 +243,5 @@ def _region_plans(regions: Regions, options: Options) -> list[Plan]:
         state = cast("Region", part.kernel).dispatcher
         title = f"{part.function}, lines {part.first_line} to {part.last_line}"
         for trace in [v.trace for v in state.variants if not isinstance(v, Delegated)][-1:]:
-            plans.append(Plan(title, state.function, trace, options, trace.example))
+            plans.append(Plan.of(title, state.function, trace, options, trace.example))
     return plans

@@ -27,7 +27,7 @@ from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.notes import Grouped, NotMerged, Remark, Tiled
 from lower.schedule.effects import bound_in, effects, own_effects
-from tracer.ir.expr import BOOL, Func
+from tracer.ir.expr import BOOL, Func, Sym
 from tracer.ir.program import (
     Allocate,
     Exit,
@@ -134,7 +134,9 @@ class _Reader:
             for nest in layouts.program.nests
         }
         self.members: dict[Group, list[Step]] = {}
-        self.homes: dict[int, list[Group]] = {}  # by Line; none for a scalar statement
+        # By Line, for the statements that were kept. Scalar ones, and those not run, have none.
+        kept = (id(s.line) for s in statements_in(self.lowered.scheduled.body))
+        self.homes: dict[int, list[Group]] = {line: [] for line in (*kept, *self.merges)}
         self.variables: defaultdict[Group, dict[str, None]] = defaultdict(dict)  # last one first
         self.stages: dict[tuple[int, str], Group] = {}
 
@@ -158,7 +160,7 @@ class _Reader:
         )
 
     def _spots(self, s: Statement) -> list[Spot]:
-        return self.source.spots(s.line, self.plan.function.__code__.co_filename)
+        return self.source.spots(s.line, self.plan.file)
 
     def _where(self, s: Statement) -> str:
         return next(map(self.source.name, self._spots(s)), f"line {s.line}")
@@ -172,7 +174,7 @@ class _Reader:
         return {
             merge
             for nest in _nests([s])
-            for merge in self.merges[id(nest.line)]
+            for merge in self.merges.get(id(nest.line), ())
             if _name(nest.definitions[0].func)
             in {_name(t.definitions[0].func) for t in merge.stages}
         }
@@ -180,10 +182,9 @@ class _Reader:
     def _collect(self) -> None:
         """Make a Group of each pass, and find which traced statements it kept."""
         group, last_merges = None, set[Grouped]()
-        for step in steps(self.lowered.scheduled.body, is_scalar_sweep):
+        for step in steps(self.lowered.scheduled.body, self.sizes, is_scalar_sweep):
             s = step.statement
             if not is_pass(s):
-                self.homes.setdefault(id(s.line), [])
                 continue
             merges = self._merges_in(s)
             untiled = merges if isinstance(s, Realize) else set()
@@ -191,7 +192,7 @@ class _Reader:
                 group, last_merges = Group(next(self.labels)), untiled
             self.members.setdefault(group, []).append(step)
             for t in (*statements_in((s,)), *[stage for m in merges for stage in m.stages]):
-                if group not in self.homes.setdefault(id(t.line), []):
+                if group not in self.homes[id(t.line)]:
                     self.homes[id(t.line)].append(group)
                 for d in t.definitions if isinstance(t, Realize) else ():
                     assert isinstance(t, Realize)
@@ -199,7 +200,7 @@ class _Reader:
 
     def _attribute_lines(self) -> set[Spot]:
         """A statement that was inlined belongs to the groups of those that use its value."""
-        users: defaultdict[object, set[Group]] = defaultdict(set)
+        users: defaultdict[Sym | Func, set[Group]] = defaultdict(set)
         scalar: set[Spot] = set()
         for s in reversed(list(statements_in(self.traced.body))):
             if isinstance(s, Allocate | Hold | Take | Exit | Scope | Leave):
@@ -207,12 +208,12 @@ class _Reader:
             used, spots = own_effects(s), self._spots(s)
             if id(s.line) in self.homes:
                 groups = set(self.homes[id(s.line)])
-                for name in (*used.writes, *used.binds):
+                for name in used.writes | used.binds:
                     users[name] = set(groups)
             else:
-                groups = {g for name in (*used.writes, *used.binds) for g in users[name]}
+                groups = {g for name in used.writes | used.binds for g in users[name]}
                 self.homes[id(s.line)] = [g for g in self.members if g in groups]
-            for name in (*used.reads, *used.syms):
+            for name in used.reads | used.syms:
                 users[name] |= groups
             for group in groups:
                 group.spots.update(spots)
@@ -264,10 +265,12 @@ class _Reader:
                 names[_register_layout(nest, layouts)] |= {
                     _name(d.func): None for d in s.definitions
                 }
-                for func in (d.func for d in s.definitions):
-                    if shared := layouts.shared(func):
-                        text = words.shared_layout(shared, layouts.chosen_by[func])
-                        in_scratch[text][_name(func)] = None
+                for d in s.definitions:
+                    if shared := layouts.shared(d.func):
+                        rule = layouts.chosen_by[d.func]
+                        if rule == "pinned" and not any(pin.shared for pin in d.pins):
+                            rule = "dense, so that rows can be joined"
+                        in_scratch[words.shared_layout(shared, rule)][_name(d.func)] = None
         yield from (f"layout {text} for {', '.join(own)}" for text, own in names.items())
         yield from (f"scratch {text} for {', '.join(own)}" for text, own in in_scratch.items())
 
@@ -293,7 +296,7 @@ class _Reader:
     def _link(self) -> None:
         writers: defaultdict[object, set[Group]] = defaultdict(set)
         owners = {step.statement: g for g, members in self.members.items() for step in members}
-        for s, _ in steps(self.lowered.scheduled.body, is_scalar_sweep):
+        for s, _ in steps(self.lowered.scheduled.body, self.sizes, is_scalar_sweep):
             used = effects(s)
             needs: list[object] = [
                 *used.reads,

@@ -9,6 +9,7 @@ _HINTS = (
     (r"^limit:.*recompile", "pass what keeps changing as a number or an array"),
     (r"^limit:", "decorate smaller parts of the function, or turn unrolled steps into a loop"),
     (r"^the compiler failed", "this is a fault in accel; ACCEL_DEBUG=1 shows its traceback"),
+    (r"^cannot pin", "change that pin, or leave it out and let inference choose"),
     (r"errstate", "only 'ignore' and 'warn' compile, and underflow has to be ignored"),
     (r'device="cpu"', 'use device="auto" to run where the arrays are'),
     (r"keeps changing", "pass it as an array or a float, which need no code of their own"),

@@ -41,7 +41,7 @@ def page(report: Report) -> str:
         f"<p><b>{escape(report.headline)}</b></p>",
         *(f"<p>{escape(remark)}</p>" for remark in report.remarks),
         f'<div class="accel-views">{"".join(_section(*view) for view in views.items())}</div>',
-        _section("Left to Python", _list(_stays(report))),
+        _section(report.title_of_stays, _list(_stays(report))),
         _section("Groups, each one pass over memory", "".join(_groups(report))),
         _section("Not fused", _list(map(escape, report.refusals))),
         _section("Memory, estimated", _memory(report)),

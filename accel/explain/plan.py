@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from accel.config import Options
+from accel.specialisation import describe
 from accel.variants import runs_on_gpu
 from lower import c, pipeline
 from lower.cpu import jit
@@ -24,10 +25,23 @@ if TYPE_CHECKING:
 @record(frozen=True)
 class Plan:
     title: str
-    function: FunctionType
+    file: str  # of its outermost function
+    conditions: list[str]  # under which it serves a call
     trace: Trace
     options: Options
     parameters: Sequence[Any]  # their values in the call that is explained
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        function: FunctionType,
+        trace: Trace,
+        options: Options,
+        parameters: Sequence[Any],
+    ) -> Plan:
+        file = function.__code__.co_filename
+        return cls(title, file, describe(function, trace), trace, options, parameters)
 
     @property
     def on_gpu(self) -> bool:

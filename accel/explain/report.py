@@ -42,6 +42,10 @@ class Report:
     conditions: list[str] = field(default_factory=list)
     is_split: bool = False
 
+    @property
+    def title_of_stays(self) -> str:
+        return "Left to Python" if self.is_split else "Reason"
+
     @cached_property
     def groups(self) -> list[Group]:
         return [group for schedule in self.schedules for group in schedule.groups]
@@ -94,7 +98,7 @@ class Report:
         numpys = sum((schedule.numpys for schedule in self.schedules), Traffic())
         if not (ours.moved or numpys.moved):
             return [], []
-        table = [("", "passes", "read and written", "temporaries")]
+        table: list[tuple[str, ...]] = [("", "passes", "read and written", "temporaries")]
         for name, t in (("accel", ours), ("NumPy", numpys)):
             temporaries = f"{t.temporaries:,}" + f" ({words.size(t.allocated)})" * bool(t.allocated)
             table.append((name, f"{t.passes:,}", words.size(t.moved), temporaries))

@@ -53,7 +53,7 @@ def _lines(report: Report, room: _Room) -> Iterator[str]:
     table, assumed = report.memory()
     sections = {
         f"Source: {os.path.basename(report.source.home)}": _listing(report) if room.listing else (),
-        "Left to Python": _stays(report, room),
+        report.title_of_stays: _stays(report, room),
         "Groups, each one pass over memory": _groups(report, room),
         "Not fused": _items(report.refusals, room),
         "Memory, estimated": [*_table(table), *_items(assumed, room)],

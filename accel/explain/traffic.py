@@ -24,6 +24,7 @@ from tracer.ir.program import (
     Exit,
     Extern,
     For,
+    If,
     Leave,
     Let,
     Parallel,
@@ -46,10 +47,12 @@ class Sizes:
     def __init__(self, program: Program, parameters: Sequence[Any]) -> None:
         pairs = zip(program.parameters, parameters, strict=False)
         known: dict[Expr, Expr] = {sym: const(value, sym.dtype) for sym, value in pairs}
+        fixed = dict(known)  # the same in every turn
         self._fold = rewriter(lambda e: known.get(e, e))
+        self._fold_fixed = rewriter(lambda e: fixed.get(e, e))
         for s in statements_in(program.body):
             if isinstance(s, Let) and not s.value.funcs:
-                known[s.sym] = self._fold(s.value)
+                known[s.sym], fixed[s.sym] = self._fold(s.value), self._fold_fixed(s.value)
             elif isinstance(s, For | Parallel):
                 is_tiles = isinstance(s, Parallel) and s.var.name == "tile"
                 known[s.var] = index.of(0 if is_tiles else (self.of(s.extent) or 0) // 2)
@@ -58,6 +61,13 @@ class Sizes:
         """None if it depends on data."""
         folded = self._fold(e)
         return max(int(folded.value), 0) if isinstance(folded, Const) else None
+
+    def blocks(self, s: Statement) -> list[Block]:
+        """Those of a statement's blocks that this call may run, errors aside."""
+        found = blocks_of(s)
+        if isinstance(s, If) and isinstance(answer := self._fold_fixed(s.condition), Const):
+            found = [s.then if answer.value else s.otherwise]
+        return [block for block in found if not _only_fails(block)]
 
     def volume(self, extents: Sequence[Expr]) -> int | None:
         sizes = [n for n in map(self.of, extents) if n is not None]
@@ -84,16 +94,16 @@ class Step(NamedTuple):
 
 
 def steps(
-    block: Block, is_one_pass: Callable[[Loop], bool], loops: tuple[Loop, ...] = ()
+    block: Block, sizes: Sizes, is_one_pass: Callable[[Loop], bool], loops: tuple[Loop, ...] = ()
 ) -> Iterator[Step]:
-    """The statements, with each Parallel and each chosen loop as one. Errors are left out."""
+    """The statements that may run, with each Parallel and each chosen loop as one."""
     for s in block:
         if isinstance(s, Parallel) or (isinstance(s, Loop) and is_one_pass(s)) or not blocks_of(s):
             yield Step(s, loops)
             continue
-        for inner in blocks_of(s):
-            if not _only_fails(inner):
-                yield from steps(inner, is_one_pass, (*loops, s) if isinstance(s, Loop) else loops)
+        around = (*loops, s) if isinstance(s, Loop) else loops
+        for inner in sizes.blocks(s):
+            yield from steps(inner, sizes, is_one_pass, around)
 
 
 def _only_fails(block: Block) -> bool:
@@ -147,7 +157,7 @@ def _touched(s: Statement, sizes: Sizes, times: int) -> Counter[tuple[Func, bool
         for r in reads_in(exprs_of(s)):
             found[r.func, False] += times
     times *= sizes.repeats([s]) if isinstance(s, Loop | Parallel) else 1
-    for inner in (t for block in blocks_of(s) for t in block):
+    for inner in (t for block in sizes.blocks(s) for t in block):
         found.update(_touched(inner, sizes, times))
     return found
 
@@ -186,7 +196,7 @@ def _measure(
     allocates: Callable[[Func], bool],
 ) -> Traffic:
     results, total = plan_memory(program).results, Traffic()
-    found = list(steps(program.body, is_one_pass))
+    found = list(steps(program.body, sizes, is_one_pass))
     following = [step.statement for step in found[1:]]
     for (s, loops), after in zip(found, [*following, None], strict=False):
         times = sizes.repeats(loops)
