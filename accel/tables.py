@@ -20,10 +20,17 @@ class Table(NamedTuple):
         """In colour and folded to fit on a terminal. Elsewhere, plain and with whole lines."""
         from rich import box, console, table, text
 
-        grid = table.Table(box=box.SIMPLE_HEAD, show_header=bool(self.header), show_edge=False)
+        grid = table.Table(
+            box=box.SIMPLE_HEAD,
+            show_header=bool(self.header),
+            show_edge=False,
+            padding=(0, 0, 0, 1),
+        )
         for k, name in enumerate(self.header or [""] * len(self.rows[0])):
-            justify: console.JustifyMethod = "right" if k in self.numbers else "left"
-            grid.add_column(text.Text(name), justify=justify, overflow="fold")
+            if k in self.numbers:
+                grid.add_column(text.Text(name), justify="right", no_wrap=True)
+            else:
+                grid.add_column(text.Text(name), overflow="fold")
         for row in self.rows:
             grid.add_row(*map(text.Text, row))  # as Text, so that `x[i]` is not taken for markup
         on_terminal = file.isatty()

@@ -47,7 +47,7 @@ def command(monkeypatch, capsys, cache_dir):
 def row(lines, name):
     """A kernel's row in the first table, by column."""
     header = next(line for line in lines if line[0] == "kernel")
-    return dict(zip(header, next(line for line in lines if line[0] == name), strict=True))
+    return dict(zip(header, next(c for c in lines if c[0].startswith(f"{name} (")), strict=True))
 
 
 def test_a_script_sees_what_it_would_under_python(script, tmp_path):
@@ -100,14 +100,14 @@ def test_the_report_counts_calls_and_names_fallbacks(command, script):
     """)
     status, out, lines = command("run", path)
     assert (status, out) == (0, "")
-    columns = "defined at", "calls", "compiles", "from disk", "fallbacks"
-    assert [row(lines, "whole")[c] for c in columns] == ["job.py:5", "32", "2", "0", "1"]
+    columns = "kernel", "calls", "compiles", "loaded", "fallbacks"
+    assert [row(lines, "whole")[c] for c in columns] == ["whole (job.py:5)", "32", "2", "0", "1"]
     assert [row(lines, "split")[c] for c in ("calls", "fallbacks")] == ["30", "30"]
     assert re.fullmatch(r"[\d.]+ m?s", row(lines, "split")["time"])
     reasons = {tuple(line[:3]): line[3] for line in lines if len(line) == 4}
     assert "rfft" in reasons["split", "job.py:11", "y = np.fft.rfft(x * 2 + 1)"]
     assert "np.errstate" in reasons["whole", "job.py:5", "@kernel"]
-    assert not any("unused" in line for line in lines)
+    assert not any("unused" in line[0] for line in lines)
     assert [row(command("run", path)[2], "whole")[c] for c in columns[2:4]] == ["0", "2"]
 
 
@@ -151,7 +151,7 @@ def test_verify_repeats_no_side_effect(command, script):
     assert row(lines, "accumulate")["verified"] == "0 of 1"
     why = "it writes to total, which is not an argument"
     assert ["accumulate", "job.py:18", "not checked", why] in lines
-    assert not any(line[0] == "inner" for line in lines)
+    assert not any("inner" in line[0] for line in lines)
 
 
 def test_verify_finds_a_miscompilation(command, script, monkeypatch):

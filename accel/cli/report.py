@@ -11,7 +11,7 @@ from accel.cli.profile import Profile
 from accel.tables import Table
 from accel.timing import format_seconds
 
-_HEADER = ("kernel", "defined at", "calls", "time", "warm-up", "compiles", "from disk", "fallbacks")
+_HEADER = ("kernel", "calls", "time", "warm-up", "compiles", "loaded", "fallbacks")
 
 
 def report(profiles: list[Profile], verified: bool, file: IO[str]) -> None:
@@ -33,7 +33,7 @@ def report(profiles: list[Profile], verified: bool, file: IO[str]) -> None:
         if c.problem
     ]
     for table in (
-        Table("Kernels", header, rows, range(2, len(header))),
+        Table("Kernels", header, rows, range(1, len(header))),
         Table("Left to NumPy", ("kernel", "line", "code", "why"), reasons),
         Table("Not verified", ("kernel", "line", "verdict", "why"), problems),
     ):
@@ -44,8 +44,7 @@ def report(profiles: list[Profile], verified: bool, file: IO[str]) -> None:
 
 def _row(p: Profile) -> tuple[str, ...]:
     return (
-        p.name,
-        _place(*p.place),
+        f"{p.name} ({_place(*p.place)})",
         f"{p.calls:,}",
         *map(format_seconds, (p.seconds, p.first_seconds)),
         *(f"{count:,}" for count in (p.compiles, p.disk_hits, p.fallbacks)),
