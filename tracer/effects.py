@@ -41,6 +41,9 @@ class Effects:
         self.clock = 0
         self._written_at: dict[Func, int] = {}
         self._held: set[Func] = set()
+        self._thought_private: dict[
+            Func, int
+        ] = {}  # when `may_alias` last took each not to be held
         self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
         self.stand_ins: dict[Func, Func] = {}  # copies that may stand for views, and of what
         self._visible: set[Func] = set()
@@ -51,26 +54,39 @@ class Effects:
 
     def note(self, statement: Statement) -> None:
         for func in targets_of(statement):
+            self._written_at.pop(func, None)  # which keeps the latest last
             self._written_at[func] = self.tick()
         if isinstance(statement, Hold):
-            self._held.add(statement.func)
+            self.hold(statement.func)
         elif isinstance(statement, Take):
             self.taken.add(statement.func)
+
+    def hold(self, func: Func) -> None:
+        """Note that a Slot may hold this Func. In a loop, that bears on earlier statements too."""
+        self._held.add(func)
+
+    def misjudged_since(self, clock: int) -> list[Func]:
+        """The held Funcs that `may_alias` took, after that time, to be in no Slot."""
+        return [f for f, at in self._thought_private.items() if at > clock and f in self._held]
 
     def may_alias(self, a: Func, b: Func) -> bool:
         if a is b:
             return True
         if a in self.inputs and b in self.inputs:
             return np.may_share_memory(self.inputs[a].array, self.inputs[b].array)
-        shared = (f in self.taken or f in self._held or f in self.inputs for f in (a, b))
-        return (a in self.taken or b in self.taken) and all(shared)
+        if a not in self.taken and b not in self.taken:
+            return False
+        other = b if a in self.taken else a
+        if other in self.taken or other in self._held or other in self.inputs:
+            return True
+        self._thought_private[other] = self.tick()
+        return False
 
     def written_since(self, func: Func, clock: int) -> bool:
         """Whether a statement emitted after that time may write the Func's storage."""
-        return any(
-            self._written_at.get(other, 0) > clock and self.may_alias(func, other)
-            for other in (func, *self.inputs, *self._held, *self.taken)
-        )
+        times = self._written_at
+        recent = itertools.takewhile(lambda other: times[other] > clock, reversed(times))
+        return any(self.may_alias(func, other) for other in recent)
 
     def written_inputs(self, body: Block) -> list[Func]:
         """The inputs that a finished program may write, through Slots too."""

@@ -25,6 +25,7 @@ from tracer.arrays.elements import FLOAT, ask_numpy, cast_element, convert, elem
 from tracer.arrays.indexing import assign
 from tracer.arrays.layout import is_contiguous, order_like, plain_order
 from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
+from tracer.arrays.overlapping import check_masked_copy
 from tracer.arrays.registry import FUNCTIONS, implements
 from tracer.arrays.selection import is_lazy
 from tracer.arrays.views import expand_dims
@@ -119,6 +120,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         source = without_leading_ones(source, dst.ndim)
         if mask is True and dst.ndim == 1:
             return assign(dst, source)
+    check_masked_copy(dst, source, mask)
     elementwise_into(dst, unchanged, source, where=mask)
 
 

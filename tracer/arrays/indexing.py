@@ -12,7 +12,7 @@ from tracer.arrays.broadcasting import broadcast, fit, without_leading_ones
 from tracer.arrays.elements import cast_element, convert
 from tracer.arrays.inputs import MAX_RANK
 from tracer.arrays.layout import memory_order, result_order
-from tracer.arrays.overlapping import copy_elements
+from tracer.arrays.overlapping import check_mask_is_apart, copy_elements, may_overlap
 from tracer.arrays.reductions import check_all
 from tracer.arrays.selection import expanded, is_lazy, mask_of, select, under_mask
 from tracer.arrays.subscripts import to_position, to_span, wrapped
@@ -242,9 +242,12 @@ def _source(
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`."""
     if not isinstance(value, Array) and not is_number(value):
-        value = as_array(value, target.dtype)
+        items, value = value, as_array(value, target.dtype)
         if value.ndim > target.ndim:
             raise Unsupported("assigning a sequence of more dimensions than its target")
+        if value.ndim == target.ndim and may_overlap(target, items):
+            _assign_in_turn(target, items, value)
+            return
     source = _source(value, target.dtype, target.extents, checked=True)
     if source is target.at(AXES[: target.ndim]):  # `a[i] += b` ends by assigning a view to itself
         return
@@ -252,6 +255,14 @@ def assign(target: Array, value: Any) -> None:
         copy_elements(target, value, source)
     else:
         target.write(target.extents, AXES[: target.ndim], source)
+
+
+def _assign_in_turn(target: Array, items: Any, stacked: Array) -> None:
+    """`a[:] = a[1], a[0]` is no swap: the second item is read after the first was written."""
+    if not all(map(current().equate, target.extents, stacked.extents)):
+        raise Unsupported("assigning a list of the target's own parts that may have to broadcast")
+    for position, item in enumerate(items):
+        assign(get_item(target, (position, ...)), item)
 
 
 def set_item(array: Any, key: Any, value: Any) -> None:
@@ -270,6 +281,10 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         return
     if not is_number(value):
         value = as_array(value, view.dtype)
+    if subscript.sole_mask and (flags := subscript.sole_mask[1]).ndim == array.ndim == view.ndim:
+        if not is_lazy(value) and may_overlap(view, value) and value.ndim:
+            raise Unsupported("a masked assignment from another part of the same array")
+        check_mask_is_apart(view, flags)
     if subscript.sole_mask and _assign_under_mask(view, *subscript.sole_mask, value):
         return
     points = points_of(subscript)

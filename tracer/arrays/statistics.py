@@ -150,8 +150,8 @@ def std(
 @implements(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     array = as_array(a)
-    high, low = amax(array, axis, None, keepdims), amin(array, axis, None, keepdims)
-    return deliver(as_array(apply_ufunc(np.subtract, high, low)), out)
+    high = amax(array, axis, out, keepdims)  # as in NumPy, where `out` may be part of the array
+    return deliver(as_array(apply_ufunc(np.subtract, high, amin(array, axis, None, keepdims))), out)
 
 
 @implements(np.count_nonzero)

@@ -45,6 +45,7 @@ class ArrayVariable:
         if not self.accepts(array):
             raise Unsupported(f"{self.name!r} holds arrays of different types or dimensions")
         builder, before = current(), self._state()
+        builder.effects.hold(array.func)
         self._form = self._form if array.form is self._form else None
         self._ones.update(
             dim

@@ -82,6 +82,9 @@ class Border:
         self.inside = statements
         self.__dict__.pop("_storage", None)
 
+    def knows(self, func: Func) -> bool:
+        return func not in self._storage
+
     def sees(self, e: Expr) -> bool:
         serial, builder = self.start.program.serial, self.w.builder
         return all(s.serial < serial or builder.is_fixed(s) for s in e.free)
@@ -93,7 +96,7 @@ class Border:
                 return self.sees(value.expr)
             case Array():
                 parts = (*value.extents, *value.steps, value.offset, value.origin, value.whole)
-                return value.func not in self._storage and all(map(self.sees, parts))
+                return self.knows(value.func) and all(map(self.sees, parts))
             case Variable():
                 return self.start.variables.knows(value)
             case Closure():

@@ -265,7 +265,7 @@ class _Native:
             assert self.extent is not None
             piles.reserve(w, variable, index.mul(rows, index.maximum(self.extent, 0)))
         builder.line = line = getattr(self.loop.node, "lineno", builder.line)
-        before, turn_start = builder.reserve(), w.trail.mark()
+        before, turn_start, clock = builder.reserve(), w.trail.mark(), builder.effects.tick()
         with builder.filling(before):
             carriers.declare_arrays(self._parts(self.carried))
             starts = self._flatten(self.carried, {})
@@ -285,7 +285,7 @@ class _Native:
             self._look_for_special_ends(counter, builder.frame.statements[-1])
         w.trail.undo(turn_start)
         self.border.enclose(builder.frame.statements[-1:])
-        if self._learn(walk):
+        if self._learn(walk) or any(map(self.border.knows, builder.effects.misjudged_since(clock))):
             return False
 
         with builder.filling(bottom):
