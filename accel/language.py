@@ -18,8 +18,8 @@ from lower.layout.shared import SharedLayout
 from lower.locks import COMPILER
 from lower.pipeline import Lowered, lower
 from lower.target import Target
-from tracer.ir.printer import format_block
 from tracer.ir.expr import FALSE
+from tracer.ir.printer import format_block
 from tracer.language import boundaries, funcs
 from tracer.language.building import build, is_fortran
 from tracer.language.expressions import Param, RDom, Var, Variable
@@ -81,7 +81,7 @@ class Func(funcs.Func):
     def _lowered(self, target: Target) -> Lowered:
         pipeline = self._realizer().pipeline
         if FALSE in pipeline.errors:  # no shape would do
-            pipeline.parameters((1,) * self.ndim)
+            pipeline.check(pipeline.parameters((1,) * self.ndim))
         return lower(pipeline.program, target)
 
     def _realizer(self) -> Realizer:

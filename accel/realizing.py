@@ -12,6 +12,7 @@ from lower.cpu.portable import Executable
 from lower.locks import COMPILER
 from tracer import replay
 from tracer.ir.expr import Sym
+from tracer.ir.program import MISS
 from tracer.language.building import Pipeline, is_fortran
 from tracer.trace import Argument, ArrayInput, Guard, Guards, Output, ScalarInput, Trace
 
@@ -24,18 +25,25 @@ _Array: TypeAlias = np.ndarray[Any, Any]
 class Realizer:
     def __init__(self, pipeline: Pipeline, compiler: Compiler, name: str) -> None:
         self.pipeline, self._compiler, self._name = pipeline, compiler, name
+        self._checked: list[Any] | None = None
 
     def arguments(self, shape: tuple[int, ...]) -> tuple[list[_Array], list[Any]]:
         """The program's inputs and parameters. An array that is not dense is copied."""
         inputs = self.pipeline.inputs
         arrays = [np.require(s.array, None, ["F" if is_fortran(s) else "C", "A"]) for s in inputs]
-        with COMPILER:
-            return arrays, self.pipeline.parameters(shape)
+        parameters = self.pipeline.parameters(shape)
+        if parameters != self._checked:
+            with COMPILER:
+                self.pipeline.check(parameters)
+            self._checked = parameters
+        return arrays, parameters
 
     def on_cpu(self, shape: tuple[int, ...]) -> _Array:
         arguments = self.arguments(shape)
-        (result,) = self._executable(*arguments)[1]
-        return result  # type: ignore[no-any-return]
+        code, results, _ = self._executable(*arguments)
+        if code == MISS:  # as where an index comes from a function that we round differently
+            raise IndexError(f"{self._name} would read outside an input")
+        return results[0]  # type: ignore[no-any-return]
 
     def on_gpu(self, shape: tuple[int, ...]) -> _Array:
         arrays, parameters = self.arguments(shape)

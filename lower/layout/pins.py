@@ -25,9 +25,9 @@ def _along(pin: Pin, sizes: Sequence[int], nest: Nest) -> list[int]:
 
 
 def pinned_layout(nest: Nest) -> RegisterLayout | None:
-    for pin in pins_of(nest.statement):
-        if pin.tile:
-            raise refusal(pin, "its store cannot be cut into tiles, since it must run in order")
+    for uncut in pins_of(nest.statement):
+        if uncut.tile:
+            raise refusal(uncut, "its store cannot be cut into tiles, since it must run in order")
     if (pin := register_pin(nest)) is None:
         return None
     if pin.layout is None:
@@ -38,7 +38,8 @@ def pinned_layout(nest: Nest) -> RegisterLayout | None:
     for k, (var, e) in enumerate(zip(axes, pin.axes, strict=True)):
         if var is None and layout.shape[k] > 1 and not isinstance(e, Const):
             raise refusal(pin, f"axis {k} of the layout is an outer loop of its store")
-    return layout.moved([var and nest.axes.index(var) for var in axes], len(nest.axes))
+    places = [None if var is None else nest.axes.index(var) for var in axes]
+    return layout.moved(places, len(nest.axes))
 
 
 def unrolled_as_asked(nest: Nest, seed: RegisterLayout) -> RegisterLayout:

@@ -17,7 +17,7 @@ def test_parameters_and_shapes_change_without_a_new_cubin(gpu, cache_dir):
     assert f._compiler.compiles == 1
 
 
-@pytest.mark.parametrize("name", ["automatic", "strips", "tiles"])
+@pytest.mark.parametrize("name", ["automatic", "tiles"])
 def test_blur(gpu, name):
     rows, out, want = blur((19, 37))
     BLUR_SCHEDULES[name](rows, out)

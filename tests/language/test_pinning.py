@@ -4,6 +4,7 @@ import pickle
 import re
 
 import cloudpickle
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -173,6 +174,23 @@ def test_an_impossible_pin_is_an_error_and_no_fallback(f, schedule, message):
 def test_a_malformed_schedule_is_refused_at_decoration(schedule):
     with pytest.raises((TypeError, ValueError)):
         kernel(schedule=schedule)
+
+
+def test_pins_are_not_dropped_on_dask_arrays():
+    k, lazy = kernel(chain, schedule={"doubled": WIDE}), da.from_array(A, chunks=20)
+    with pytest.raises(LayoutError, match="map_blocks"):
+        k(lazy)
+    assert_identical(lazy.map_blocks(k, meta=A[:0, :0]).compute(), chain(A))
+
+
+def test_a_variable_is_named_in_the_outermost_function():
+    def outer(a):
+        first = smooth(a)
+        again = first
+        return again, again * 2
+
+    with pytest.raises(LayoutError, match=r"Loops compute add, rows, first, result_1$"):
+        kernel(outer, schedule={"out": WIDE})(A)
 
 
 def test_the_schedule_is_part_of_the_cache_key(cache_dir):

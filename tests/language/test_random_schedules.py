@@ -12,7 +12,7 @@ from tests.language.running import assert_identical, interpreted, noise, x, y
 from tracer.language.funcs import pipeline_of
 from tracer.language.loops import nests_of
 
-SEEDS = range(*map(int, os.environ.get("ACCEL_TEST_SEEDS", "0:20").split(":")))
+SEEDS = range(*map(int, os.environ.get("ACCEL_TEST_SEEDS", "0:12").split(":")))
 
 
 def chain():

@@ -10,12 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from tracer.ir.ops import OPS
 from tracer.ir import expr as ir
 from tracer.ir import index, program
-from tracer.ir.expr import BOOL, FALSE, TRUE, Const, Expr, Read, Sym, all_of, apply, cast, conjuncts, read
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    TRUE,
+    Const,
+    Expr,
+    Read,
+    Sym,
+    all_of,
+    apply,
+    cast,
+    conjuncts,
+    read,
+)
 from tracer.ir.facts import Facts
 from tracer.ir.intervals import Interval, hull, interval, up_to
+from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
@@ -43,9 +56,12 @@ class Pipeline:
     errors: Mapping[Expr, Callable[[Evaluator], Exception]]
 
     def parameters(self, shape: tuple[int, ...]) -> list[Any]:
-        """Their values for an output of this shape. Raises unless the program can run on them."""
+        """Their values, for an output of this shape."""
         extents = [*shape, *[n for source in self.inputs for n in source.shape]]
-        values = [*map(np.int64, extents), *[param.value for param in self.params]]
+        return [*map(np.int64, extents), *[param.value for param in self.params]]
+
+    def check(self, values: list[Any]) -> None:
+        """Raises if the program would refuse these parameters."""
         pairs = zip(self.program.parameters, values, strict=True)
         known = substituter({sym: ir.const(value, sym.dtype) for sym, value in pairs})
 
@@ -59,7 +75,6 @@ class Pipeline:
         for condition, error in self.errors.items():
             if not evaluate(condition):
                 raise error(evaluate)
-        return values
 
 
 def is_fortran(source: Source) -> bool:

@@ -45,7 +45,7 @@ class Expression:
     def __init__(self, node: Expr) -> None:
         self.node = node
         # The IR does not refer to these, and they must live as long as it does.
-        self.uses = [owner_of(handle) for handle in (*node.free, *node.funcs)]
+        self.uses = [*map(owner_of, node.free), *map(owner_of, node.funcs)]
 
     @property
     def dtype(self) -> DType:

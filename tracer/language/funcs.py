@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -114,7 +115,7 @@ class Input(Source):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+        return tuple(self.array.shape)
 
     def __repr__(self) -> str:
         return f"<Input {self.name}: {self.dtype}{list(self.shape)}>"
@@ -144,13 +145,13 @@ class Definition:
         """Its loops, outermost first, until a schedule changes them."""
         return (*self.vars.values(), *self.rvars)
 
-    @property
+    @cached_property
     def sources(self) -> list[Source]:
         """The other Funcs and the Inputs that it reads, in order."""
         found = (owner_of(r.func) for r in reads_in([*self.index, self.value.node]))
         return [source for source in dict.fromkeys(found) if source is not self.func]
 
-    @property
+    @cached_property
     def accumulation(self) -> tuple[Op, Expr] | None:
         """How it combines each element with a term, if that is all it does over its RDom."""
         value, own = self.value.node, self.func.declared
@@ -165,7 +166,7 @@ class Definition:
         independent = not any(own in e.funcs for e in (term, *self.index))
         return (op, term) if op in COMBINERS and term.dtype == own.dtype and independent else None
 
-    @property
+    @cached_property
     def is_scan(self) -> bool:
         """Whether each point of its RDom must see what the earlier ones wrote."""
         reads_itself = any(self.func.declared in e.funcs for e in (self.value.node, *self.index))
@@ -241,8 +242,10 @@ class Func(Source):
         for dim, e in enumerate(at):
             if isinstance(var := bare_variable(e), Var) and var not in set(pure.values()):
                 pure[dim] = var
-        for var in {v for v in uses if isinstance(v, Var)} - set(pure.values()):
-            raise ValueError(f"{var} must stand alone as an index of {self.name} on the left")
+        if loose := {v for v in uses if isinstance(v, Var)} - set(pure.values()):
+            raise ValueError(
+                f"{min(map(repr, loose))} must stand alone as an index of {self.name} on the left"
+            )
         domains = sorted({v.domain for v in uses if isinstance(v, RVar)}, key=lambda d: d.serial)
         if domains and not self.definitions:
             raise ValueError(f"only an update of {self.name} can use the RDom {domains[0]}")
