@@ -6,6 +6,8 @@ and what that task reads, `programs` writes the IR of one task, and `graphs` lay
 Workers receive IR, never the user's function, and run it in `tasks`.
 """
 
+from types import FunctionType
+
 
 class NotChunkable(Exception):
     """Why a call cannot be done chunk by chunk."""
@@ -14,3 +16,7 @@ class NotChunkable(Exception):
         super().__init__(reason)
         self.reason = reason
         self.line = line
+
+    def place(self, function: FunctionType) -> tuple[str, int]:
+        code = getattr(self.line, "code", function.__code__)  # perhaps a helper's
+        return code.co_filename, int(self.line) or code.co_firstlineno

@@ -35,11 +35,10 @@ from tracer.trace import ArrayInput, Trace, Viewed
 
 
 @record(frozen=True)
-class Plan:
-    """How one call is done. It has not touched the data."""
-
-    result: Any
-    passes: list[tuple[Pass, Program]]
+class Sweep:
+    plan: Pass
+    program: Program  # of each task
+    is_blockwise: bool
 
 
 class OnDask:
@@ -53,7 +52,8 @@ class OnDask:
         give_up: Callable[[str], object],
     ) -> None:
         self.trace, self.guards = trace, trace.guards
-        self._function, self._options, self._give_up = function, options, give_up
+        self._function, self._give_up = function, give_up
+        self._options = options._replace(schedule=())  # which is for the whole arrays' stages
         by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
         self._inputs = [by_func[func] for func in trace.program.inputs]
 
@@ -63,10 +63,9 @@ class OnDask:
             if interpreter.run(entry, (), binding.parameters(entry))[0] == MISS:
                 return MISSED
             try:
-                return self.plan(binding).result
+                return self.build(binding)[0]
             except NotChunkable as refusal:
-                code = getattr(refusal.line, "code", self._function.__code__)  # perhaps a helper's
-                where = code.co_filename, refusal.line or code.co_firstlineno
+                where = refusal.place(self._function)
                 config.debug("{}:{}: left to Dask: {}".format(*where, refusal.reason))
                 if self._options.strict and not isinstance(refusal, NumPyRaises):
                     raise FallbackError(refusal.reason, *where) from None
@@ -77,62 +76,53 @@ class OnDask:
         self._give_up(failure)
         return NEEDS_PYTHON
 
-    def plan(self, binding: replay.Binding) -> Plan:
-        """Raises NotChunkable."""
+    def build(self, binding: replay.Binding) -> tuple[Any, list[Sweep]]:
+        """The lazy result, and the passes that it stands for. Raises NotChunkable."""
         if self._options.device == "cuda":
             raise NotChunkable('chunks are computed on the CPU, and the kernel has device="cuda"')
-        if written := [guard.func.name for guard in self._inputs if guard.writeable]:
-            raise NotChunkable(f"it writes to {written[0]}")
-        numbers = self._numbers(binding)
-        outcome = stages_of(self._fused, numbers)
-        given = {}
-        for guard, func in zip(self._inputs, self._fused.inputs, strict=True):
-            source = guard.source
-            given[func] = binding.value(source.base if isinstance(source, Viewed) else source)
-        arrays = {func: a for func, a in given.items() if not isinstance(a, np.ndarray)}
-        chunked = {
-            func: tuple(tuple(dict.fromkeys(cuts)) for cuts in graphs.cuts_of(array))
-            for func, array in arrays.items()
-        }
-        cutter = Cutter(chunked, [func for func in given if func not in arrays], numbers)
-        for stage in outcome.stages:
-            cutter.add(stage)
-        # A result is a copy of its stage, which other stages may need with a halo.
-        copies = {}
-        for func in dict.fromkeys(outcome.values):
-            if isinstance(func, Func) and func not in given:
-                copy = pure_stage(func, partial(read, func))
-                cutter.add(copy)
-                copies[func] = copy.func
+        program = self._fused
+        pairs = zip(program.parameters, binding.parameters(self.trace.program), strict=True)
+        numbers = Numbers({sym: const(value, sym.dtype) for sym, value in pairs})
+        sources = (
+            g.source.base if isinstance(g.source, Viewed) else g.source for g in self._inputs
+        )
+        given = dict(zip(program.inputs, map(binding.value, sources), strict=True))
+        local = {func: array for func, array in given.items() if isinstance(array, np.ndarray)}
+        arrays = {func: array for func, array in given.items() if func not in local}
 
-        passes = []
-        for sweep in plan_passes(cutter.stages, cutter.cuts, copies.values()):
-            for func in {window.func for window in sweep.windows} - arrays.keys():
-                arrays[func] = da.from_array(given[func].copy(), chunks=-1)  # it may change
-            program, parameters = task_program(sweep, self._fused.parameters)
-            operands = [graphs.operand(sweep, w, arrays[w.func]) for w in sweep.windows]
-            values = [numbers.values[sym].value for sym in parameters]
-            name = self._function.__name__.strip("<>")
-            step = Step(name, digest(program), pack(program), values, operands, self._options)
-            arrays |= graphs.add_pass(sweep, step, operands, arrays)
-            passes.append((sweep, program))
+        outcome = stages_of(program, numbers)
+        # A result is a copy of its stage, which other stages may need with a halo.
+        computed = (f for f in outcome.values if isinstance(f, Func) and f not in given)
+        copies = {func: pure_stage(func, partial(read, func)) for func in computed}
+        chunked = {func: graphs.distinct_cuts(array) for func, array in arrays.items()}
+        cutter = Cutter(chunked, list(local), numbers)
+        for stage in (*outcome.stages, *copies.values()):
+            cutter.add(stage)
+        plans = plan_passes(cutter.stages, cutter.cuts, [copy.func for copy in copies.values()])
+        for func in {window.func for plan in plans for window in plan.windows} & local.keys():
+            arrays[func] = da.from_array(local[func].copy(), chunks=-1)  # it may change later
+        sweeps = [self._add_pass(plan, numbers, arrays) for plan in plans]
 
         def value(found: Func | Const) -> Any:
             if isinstance(found, Const):
                 return found.value
-            if isinstance(array := given.get(found), np.ndarray):
-                return array
-            array = given[found] if found in given else arrays[copies[found]]
+            if found in local:
+                return local[found]
+            array = arrays[copies[found].func if found in copies else found]
             return results.Owner(array, numbers.integers(found.strides))
 
         recipe = self.trace.recipes[outcome.code]
-        return Plan(results.build(recipe, [*map(value, outcome.values)], binding), passes)
+        return results.build(recipe, [*map(value, outcome.values)], binding), sweeps
+
+    def _add_pass(self, plan: Pass, numbers: Numbers, arrays: dict[Func, Any]) -> Sweep:
+        program, parameters = task_program(plan, self._fused.parameters)
+        operands = [graphs.operand(plan, window, arrays[window.func]) for window in plan.windows]
+        values = [numbers.values[sym].value for sym in parameters]
+        name = self._function.__name__.strip("<>")
+        step = Step(name, digest(program), pack(program), values, operands, self._options)
+        arrays |= graphs.add_pass(plan, step, operands, arrays)
+        return Sweep(plan, program, all(operand.is_aligned for operand in operands))
 
     @cached_property
     def _fused(self) -> Program:
         return fuse(self.trace.program, host_target())
-
-    def _numbers(self, binding: replay.Binding) -> Numbers:
-        program = self.trace.program
-        pairs = zip(program.parameters, binding.parameters(program), strict=True)
-        return Numbers({sym: const(value, sym.dtype) for sym, value in pairs})

@@ -48,8 +48,8 @@ class Cutter:
     def __init__(
         self, chunked: Mapping[Func, tuple[Cuts, ...]], whole: Sequence[Func], numbers: Numbers
     ) -> None:
-        self.cuts = {f: tuple((0, n) for n in numbers.integers(f.extents)) for f in whole}
-        self.cuts |= chunked
+        self.cuts = dict(chunked)
+        self.cuts |= {f: tuple((0, n) for n in numbers.integers(f.extents)) for f in whole}
         self.stages: dict[Func, CutStage] = {}
         self._numbers = numbers
         self._local = set(whole)

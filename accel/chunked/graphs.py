@@ -34,10 +34,16 @@ def cuts_of(array: Any) -> tuple[Cuts, ...]:
     return tuple((0, *itertools.accumulate(map(int, sizes))) for sizes in array.chunks)
 
 
+def distinct_cuts(array: Any) -> tuple[Cuts, ...]:
+    return tuple(tuple(dict.fromkeys(cuts)) for cuts in cuts_of(array))
+
+
 def operand(sweep: Pass, window: Window, array: Any) -> tasks.Operand:
     cuts = cuts_of(array)
     follows = tuple(_followed_axis(sweep, window, dim, cuts[dim]) for dim in window.bounds)
-    return tasks.Operand(array.dtype, tuple(c[-1] for c in cuts), tuple(window.bounds), follows)
+    is_aligned = None not in follows and not any(0 in sizes for sizes in array.chunks)
+    shape = tuple(c[-1] for c in cuts)
+    return tasks.Operand(array.dtype, shape, tuple(window.bounds), follows, is_aligned)
 
 
 def _followed_axis(sweep: Pass, window: Window, dim: int, cuts: Cuts) -> int | None:
@@ -62,8 +68,7 @@ def add_pass(
     first = sweep.roots[0]
     is_final = len(sweep.roots) == 1 and not first.is_partial
     axes = _axes_of(first) if is_final else list(range(len(sweep.grid)))
-    has_empty_chunks = any(0 in sizes for source in sources for sizes in source.chunks)
-    if not has_empty_chunks and all(None not in given.follows for given in operands):
+    if all(given.is_aligned for given in operands):
         layer = _aligned(name, sweep, step, operands, sources, axes)
     else:
         layer = _overlapping(name, sweep, step, sources, axes)

@@ -53,9 +53,18 @@ class Pass:
     windows: list[Window]
     reads: dict[tuple[CutStage, Read], Window]
 
+    def halo(self, window: Window, dim: int) -> int:
+        """By how much, at most, the window is longer than the chunk that it moves with."""
+        axes = window.anchors[dim][0] if dim in window.anchors else ()
+        if len(axes) != 1:
+            return 0
+        ((axis, slope),), (start, stop) = axes, window.bounds[dim]
+        lengths = np.ix_(*map(np.diff, self.grid))[axis]
+        return int(np.max(stop - start - abs(slope) * lengths, initial=0))
+
 
 def plan_passes(
-    stages: Mapping[Func, CutStage], cuts: Mapping[Func, tuple[Cuts, ...]], wanted: Collection[Func]
+    stages: dict[Func, CutStage], cuts: Mapping[Func, tuple[Cuts, ...]], wanted: Collection[Func]
 ) -> list[Pass]:
     """Passes that yield the wanted stages, which no stage reads. Each follows those it reads."""
     live = set(wanted)
@@ -88,7 +97,7 @@ def _grid(root: CutStage) -> tuple[Cuts, ...]:
 
 
 def _halos(
-    roots: Sequence[CutStage], stages: Mapping[Func, CutStage], stored: set[Func]
+    roots: Sequence[CutStage], stages: dict[Func, CutStage], stored: set[Func]
 ) -> dict[CutStage, Halos]:
     """Bounds inference, from the roots back. A stage that has no halo is added to `stored`."""
     found: dict[CutStage, Halos] = {}

@@ -33,9 +33,8 @@ class Operand(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]  # of the whole array
     cut: tuple[int, ...]  # the dimensions along which it gets only a part
-    follows: tuple[
-        int | None, ...
-    ]  # the axis of the grid that each of those goes with, if one does
+    follows: tuple[int | None, ...]  # for each, the axis of the grid whose chunks are its own
+    is_aligned: bool  # each task needs one block of it, and nothing else
 
 
 class Step:
@@ -163,7 +162,8 @@ def _checked(block: Any, box: Box, dtype: DType) -> Array:
 
 def _assemble(box: Box, parts: list[tuple[Box, Array]], dtype: DType) -> Array:
     if len(parts) == 1:
-        return parts[0][1][(*_relative(box, parts[0][0]), ...)]
+        at, piece = parts[0]
+        return piece[_relative(box, at)] if box else piece
     window = np.empty([part.stop - part.start for part in box], dtype)
     for at, piece in parts:
         shared = intersection(box, at)
@@ -188,7 +188,8 @@ def _is_dense_from(array: Array, dim: int) -> bool:
     if not array.size:
         return True
     whole_elements = not any(stride % array.itemsize for stride in array.strides)
-    return array.flags.aligned and whole_elements and array[(*[0] * dim, ...)].flags.c_contiguous
+    first = array[(0,) * dim] if dim else array
+    return bool(array.flags.aligned and whole_elements and first.flags.c_contiguous)
 
 
 _HERE: Any = Step.__call__  # where warnings point, as NumPy's point into Dask

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from accel import interop
+from accel import config, interop
 from accel.config import Options
 from accel.explain import text, words
 from accel.explain.groups import Schedule, read_schedule
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from accel.dispatch import Region
     from accel.kernel import Kernel
     from accel.regions import Regions
+
+_STRICT = "raises FallbackError, since it is strict"
+_LEFT_TO_DASK = "runs undecorated on the Dask arrays"
 
 
 class Explanation:
@@ -91,6 +94,8 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         return _not_compiled(kernel, reason, "runs in NumPy")
     try:
         plan, remarks = _plan(kernel, args, kwargs)
+        if interop.has_dask_arrays(plan.trace.guards):
+            return _explain_on_dask(kernel, plan, args, kwargs)
         if plan.on_gpu and kernel.options.device == "cpu":
             return _not_compiled(kernel, ON_THE_WRONG_DEVICE)
         plan.lowered  # noqa: B018 - so that what it raises is reported
@@ -175,9 +180,11 @@ def _explain_refusal(
                 f"To explain a method, pass {code.co_varnames[0]} as its first argument."
             )
     elif kernel.options.strict:
-        verdict = "raises FallbackError, since it is strict"
+        verdict = _STRICT
     elif refusal.reason.startswith("limit:"):
         verdict = "is not compiled"
+    elif refusal.guards and interop.has_dask_arrays(refusal.guards):
+        verdict = _LEFT_TO_DASK
     elif regions:
         stays = [*subclasses, *_stays(first, regions.breaks)]
         return _explain_regions(kernel, regions, stays, refusal.reason)
@@ -188,6 +195,27 @@ def _explain_refusal(
         return Explanation(report, reason=refusal.reason)
     report = Report(f"{name} {verdict}", source, remarks, [*subclasses, first])
     return Explanation(report, reason=refusal.reason)
+
+
+def _explain_on_dask(
+    kernel: Kernel[..., Any], plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Explanation:
+    from accel.chunked import NotChunkable
+    from accel.chunked.calls import OnDask
+    from accel.explain import on_dask
+
+    name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
+    binding = replay.bind(plan.trace.guards, args, kwargs)
+    assert binding is not None
+    try:
+        _, sweeps = OnDask(function, plan.trace, kernel.options, config.debug).build(binding)
+    except NotChunkable as refusal:
+        verdict = _STRICT if kernel.options.strict else _LEFT_TO_DASK
+        stay = Stay(refusal.reason, Spot(*refusal.place(function)), has_hint=False)
+        return Explanation(Report(f"{name} {verdict}", source, (), [stay]), reason=refusal.reason)
+    headline = f"{name} returns Dask arrays, with one compiled task for each chunk and pass"
+    report = Report(headline, source, list(on_dask.describe(sweeps)), conditions=plan.conditions)
+    return Explanation(report, on_dask.plans_of(plan, sweeps))
 
 
 def _explain_regions(

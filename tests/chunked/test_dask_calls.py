@@ -18,7 +18,7 @@ import accel
 from accel import FallbackError, kernel
 from accel.chunked import tasks
 from bench.workloads import fused
-from tests.chunked.checks import check, computed, lazily, plain, random_array
+from tests.chunked.checks import check, computed, lazily, plain, random_array, refuse_to_compute
 from tests.support import assert_same
 
 UNEVEN = ((7, 1, 1, 12, 9), (11, 2, 10))
@@ -308,6 +308,27 @@ def test_anything_else_runs_undecorated(function, reason, a):
     with pytest.raises(FallbackError, match=reason) as error:
         kernel(function, strict=True)(a)
     assert error.value.filename == __file__
+    explanation = fast.explain(a)
+    assert explanation.reason == error.value.reason
+    assert f"line {error.value.line}" in str(explanation)
+
+
+def test_explain_tells_of_passes_and_halos_and_computes_nothing(a):
+    def normalised(a):
+        edges = laplace(laplace(a))
+        return edges / edges.max()
+
+    with dask.config.set(scheduler=refuse_to_compute):
+        explanation = kernel(normalised).explain(a)
+        refused = kernel(writes).explain(a)
+    text = str(explanation)
+    assert explanation.reason is None
+    assert (
+        "Pass 1: 15 tasks; reads a with a halo, in all, of 4 x 4; partials and a tree for" in text
+    )
+    assert "Pass 2" in text and "Pass 3" not in text
+    assert explanation.code("llvm").count("normalised_pass_") == 2
+    assert "runs undecorated on the Dask arrays" in str(refused)
 
 
 def test_arrays_that_cannot_be_described_run_undecorated(a):
