@@ -102,6 +102,7 @@ def load(source, program, flags=("-O0",)):
                 values.append(np.frombuffer(results, _in_c(dtype), 1, offset).astype(dtype)[0])
         return code, tuple(values)
 
+    run.library = library
     return run
 
 

@@ -1,5 +1,6 @@
 """Whole functions as C: the interface, ways out, storage, lanes, names and refusals."""
 
+import ctypes
 import re
 import subprocess
 
@@ -13,8 +14,8 @@ from lower.loops.ir import Acquire, Combine, Lanes, Load, Memory, Store
 from tests.c.building import FLAGS, InC, build, load, run_program
 from tests.emit.machines import HOST, array, assert_identical, program
 from tests.emit.test_emitted_memory import conversion
-from tests.lowering.compiled import data
-from tests.support import Rerun, assert_same
+from tests.lowering.compiled import Compiled, data
+from tests.support import Rerun, assert_same, run_trace
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Func, Sym
 from tracer.ir.index import AXES, dense_func
@@ -110,6 +111,37 @@ def test_an_allocation_that_fails_or_wraps_round_is_reported(memory):
     for size in 2**29, 2**31, 2**32, 2**32 + 1:
         with pytest.raises(MemoryError):
             run([], [size])
+
+
+COUNTED = """
+#include <stdlib.h>
+int live, allowed;
+static void *counted_malloc(size_t size) { return allowed-- > 0 ? live++, malloc(size) : NULL; }
+static void counted_free(void *memory) { live--; free(memory); }
+#define malloc counted_malloc
+#define free counted_free
+"""
+
+
+def test_nothing_leaks_whichever_allocation_fails():
+    def f(u, turns):
+        for _ in range(turns):
+            u = np.cumsum(u)[::-1] / u.sum()
+        return u.max()
+
+    compiled = Compiled(f, data(30), 20)
+    loops, outcomes = compiled.lowered.loops, []
+    run = load(COUNTED + emit(loops, HOST), loops)
+    live, allowed = (ctypes.c_int.in_dll(run.library, name) for name in ("live", "allowed"))
+    for count in range(200):
+        allowed.value = count
+        try:
+            outcomes.append(run_trace(compiled.trace, compiled.args, run=lambda _, *a: run(*a)))
+        except MemoryError:
+            outcomes.append(None)
+        assert live.value == 0
+    assert outcomes[:3] == [None] * 3
+    assert_same(f(*compiled.args), outcomes[-1])
 
 
 def test_lanes_keep_in_step_under_a_mask():
