@@ -11,7 +11,8 @@ from tests.c.building import InC
 
 SCALE = 0.012
 NEED_BLAS = {"mlp_forward"}
-LONG = {"lattice_boltzmann", "ocean_step", "nbody_leapfrog"}  # seconds each to lower and build
+# These take the longest to lower and build.
+LONG = {"lattice_boltzmann", "ocean_step", "nbody_leapfrog", "ema_drawdown", "conjugate_gradient"}
 NAMES = [name for name, w in WORKLOADS.items() if w.group in ("fused", "programs")]
 
 
