@@ -53,7 +53,7 @@ class Tiled:
     rule: str  # what chose the sizes
 
     def __str__(self) -> str:
-        return f"line {self.line}: tiles along {len(self.sizes)} axes ({self.rule})"
+        return f"line {self.line}: {len(self.sizes)}-D tiles ({self.rule})"
 
 
 Note: TypeAlias = Remark | Grouped | NotMerged | Tiled

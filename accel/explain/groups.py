@@ -276,7 +276,8 @@ class _Reader:
 
     def _remarks(self, statements: tuple[Statement, ...]) -> Iterator[str]:
         for s in statements_in(statements):
-            if (remark := self.remarks.get(id(s.line))) and not isinstance(s, Allocate):
+            is_hidden = isinstance(s, Allocate) or (isinstance(s, Loop) and not self._is_users(s))
+            if (remark := self.remarks.get(id(s.line))) and not is_hidden:
                 yield f"{self._where(s)}: {words.plain(remark.text)}"
 
     def _note_vectorised_loops(self) -> None:

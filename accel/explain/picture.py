@@ -42,7 +42,8 @@ def picture(report: Report) -> str:
             continue
         style = f'fill="{tints[row.label]}" stroke="{solids[row.label]}"'
         flow = f"{words.some(row.reads, 3)} → {words.some(row.writes, 3)}".strip()
-        parts += _box(top, style, row.label, flow, report.lines_of(row), words.size(row.moved))
+        amount = words.size(row.moved) if row.moved else ""
+        parts += _box(top, style, row.label, flow, report.lines_of(row), amount)
         parts.append(
             f'<rect x="{_LEFT}" y="{top + _BOX_HEIGHT - 3}" height="3" '
             f'width="{_BOX_WIDTH * row.moved / most:.0f}" fill="{solids[row.label]}"/>'
