@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
@@ -85,11 +85,12 @@ def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
         lambda e: not funcs.keys().isdisjoint(e.funcs),
     )
 
-    def change(s: _S) -> _S:
+    def change(s: Any) -> Any:
         s = map_operands(s, on_expr, lambda f: funcs.get(f, f))
         return map_blocks(s, lambda block: tuple(map(change, block)))
 
-    return change(s)
+    result: _S = change(s)
+    return result
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
