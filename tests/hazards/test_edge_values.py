@@ -174,3 +174,16 @@ def test_int_zero_division_warns(x, k):
 )
 def test_arange(a, b, c):
     return (np.arange(a, b, c), np.linspace(a, b, 7))
+
+
+@compiled_for(
+    *(np.array([np.inf, -np.inf, np.nan, -0.0, -3.0, -2.5, 0.75, 2.0**60], t) for t in "df"),
+    exact=True,
+)
+def test_whole_and_fractional_parts(x):
+    return np.modf(x)
+
+
+@compiled_for(*((np.array([-128, -7, 0, 7, 127], np.int8), d) for d in (4, -1, 0)), exact=True)
+def test_quotient_with_remainder(k, divisor):
+    return np.divmod(k, divisor)

@@ -177,3 +177,35 @@ def test_a_product_reads_its_arrays_first(x):
 def test_solving_a_system_whose_size_depends_on_data(x, least):
     b = x[x > least]
     return np.linalg.solve(np.outer(b, b) + np.eye(len(b)), b)
+
+
+@right_for(*((np.zeros(40, dtype), step) for dtype, step in [("u1", 1), ("u1", 9), ("i1", 7.5)]))
+def test_listed_numbers_have_to_fit(small, step):
+    return np.array([i * step for i in range(len(small))], dtype=small.dtype)
+
+
+@right_for((np.zeros(40, np.uint8), 0), (np.zeros(40, np.uint8), 250))
+def test_the_numbers_of_a_range_have_to_fit(small, start):
+    return np.array(range(start, start + len(small)), small.dtype)
+
+
+@right_for((X, 5), (X, 0))
+def test_an_empty_range_is_made_floats(x, n):
+    return np.asarray(range(n)), x[range(n)]
+
+
+@compiled_for(X, exact=True)
+def test_an_empty_range_is_assigned(x):
+    for i in range(len(x)):
+        x[:i] = range(i)
+        x[i] += np.array(range(i), dtype=int).sum()
+
+
+@right_for(X)
+def test_a_numpy_float_does_not_multiply_a_list(x):
+    return x[0] * [value for value in x]
+
+
+@compiled_for(X)
+def test_an_array_made_from_a_list_is_cast_like_any_other(x):
+    return np.asarray([i * 9 for i in range(len(x))]).astype(np.uint8)

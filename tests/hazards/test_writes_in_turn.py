@@ -83,3 +83,13 @@ def test_a_name_is_an_alias_on_some_turns(x):
         a += x
         b = b + 1 if value > 1 else a
     return a
+
+
+@compiled_for(X, exact=True)
+def test_a_carried_mask_and_value_are_not_taken_for_the_target(x):
+    active = x[1:] > 0
+    values = x[1:][active]
+    for _ in range(len(x)):
+        x[1:][active] = values
+        active = active & (x[:-1] < 1)
+        values = x[1:][active] * 0.9

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ def operand(value: Any) -> Any:
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """`np.asarray(value)`. `dtype` applies only to what is not an Array yet."""
     if isinstance(value, Array):
+        _check_listed(value, dtype)
         return value
     if isinstance(value, range):
         start, step = index_of(value.start), index_of(value.step)
@@ -86,11 +88,21 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     for position, leaf in leaves:
         at = [*map(index.of, position), *AXES[: len(extents) - len(position)]]
         if isinstance(leaf, Array):
+            _check_listed(leaf, dtype)
             item = cast_element(leaf.at(AXES[: leaf.ndim]), dtype)
         else:
             item = convert(leaf, dtype)
         result.write(extents[len(position) :], at, item)
     return result
+
+
+def _check_listed(array: Array, dtype: DType | None) -> None:
+    """NumPy casts an array's elements whatever they are, but a list's numbers have to fit."""
+    if array.listed is None or dtype is None or np.can_cast(array.dtype, dtype):
+        return
+    with ExitStack() as loops:
+        at = [loops.enter_context(current().loop(extent)) for extent in array.extents]
+        convert(scalar(array.at(at), array.listed), dtype)
 
 
 def _gather_leaves(

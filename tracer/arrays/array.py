@@ -48,6 +48,7 @@ class Array(Traced):
     whole: Expr = TRUE  # whether this is the very ndarray that owns the Func's storage
     origin: Expr = ZERO  # of the Func within that ndarray; not zero only out of a Slot
     reshaped: Array | None = None  # the array that this is a plain reshape of
+    listed: Any = None  # if this stands for a list or range of numbers: their type
     form: Form | None = None  # if it is known; see `tracer.arrays.memmaps`
 
     def __init__(self, func: Func, order: Sequence[int] | None = None) -> None:

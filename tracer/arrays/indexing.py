@@ -12,7 +12,7 @@ from tracer.arrays.broadcasting import broadcast, fit, without_leading_ones
 from tracer.arrays.elements import cast_element, convert
 from tracer.arrays.inputs import MAX_RANK
 from tracer.arrays.layout import memory_order, result_order
-from tracer.arrays.overlapping import check_mask_is_apart, copy_elements, may_overlap
+from tracer.arrays.overlapping import check_mask_is_apart, copy_elements, may_overlap, overlaps
 from tracer.arrays.reductions import check_all
 from tracer.arrays.selection import expanded, is_lazy, mask_of, select, under_mask
 from tracer.arrays.subscripts import to_position, to_span, wrapped
@@ -282,7 +282,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     if not is_number(value):
         value = as_array(value, view.dtype)
     if subscript.sole_mask and (flags := subscript.sole_mask[1]).ndim == array.ndim == view.ndim:
-        if not is_lazy(value) and may_overlap(view, value) and value.ndim:
+        if not is_lazy(value) and overlaps(view, value) and value.ndim:
             raise Unsupported("a masked assignment from another part of the same array")
         check_mask_is_apart(view, flags)
     if subscript.sole_mask and _assign_under_mask(view, *subscript.sole_mask, value):

@@ -11,7 +11,7 @@ from tracer.arrays.arguments import as_array, items_of, result_type, same_extent
 from tracer.arrays.array import Array, define, empty
 from tracer.arrays.elements import ask_numpy, cast_element
 from tracer.arrays.layout import joined_order, order_like
-from tracer.arrays.overlapping import may_overlap
+from tracer.arrays.overlapping import overlaps
 from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened, reshaped
@@ -37,7 +37,7 @@ def concatenate(
     pieces = [flattened(piece) if axis is None else as_array(piece) for piece in given]
     if not pieces:
         builder.raises("need at least one array to concatenate")
-    if isinstance(out, Array) and may_overlap(out, given):
+    if isinstance(out, Array) and any(overlaps(out, piece) for piece in given):
         raise Unsupported("joining arrays into one that overlaps them")
     first = pieces[0]
     axis = to_axis(0 if axis is None else axis, first.ndim)

@@ -26,9 +26,16 @@ def may_overlap(target: Array, value: Any) -> bool:
     return isinstance(value, Array) and current().effects.may_alias(target.func, value.func)
 
 
+def overlaps(target: Array, value: Any) -> bool:
+    """Like `may_overlap` for one array, but for Slots, which nearly always hold different ones."""
+    return may_overlap(target, value) and (
+        target.func is value.func or _are_two_arguments(target, value)
+    )
+
+
 def check_mask_is_apart(target: Array, mask: Any) -> None:
     """A mask may be the target itself or lie beside it, but must not be shifted along it."""
-    if not may_overlap(target, mask):
+    if not overlaps(target, mask):
         return
     builder, reason = current(), "an assignment under a mask that overlaps its target"
     if _are_two_arguments(target, mask) or target.ndim != mask.ndim:
@@ -43,11 +50,7 @@ def check_mask_is_apart(target: Array, mask: Any) -> None:
         pitch = index.maximum(_size(step), 1)
         on_grid = (index.equal(index.remainder(other, pitch), 0) for other in target.steps)
         ways.append(all_of(*on_grid, index.less(0, index.remainder(gap, pitch))))
-    is_apart = all_of(is_parallel, any_of(*ways))
-    if target.func is mask.func and builder.ensure(is_parallel):
-        builder.expect(is_apart, reason)
-    else:  # they may be different arrays after all
-        builder.check(is_apart, reason)
+    builder.expect(all_of(is_parallel, any_of(*ways)), reason)
 
 
 def _are_two_arguments(a: Array, b: Array) -> bool:
@@ -86,7 +89,7 @@ def copy_elements(target: Array, source: Array, element: Expr) -> None:
 def check_masked_copy(target: Array, source: Any, mask: Any) -> None:
     check_mask_is_apart(target, mask)
     in_turn = _copies_in_turn(target, source) if isinstance(source, Array) else None
-    if in_turn is not None and current().decide(in_turn) is not False:
+    if in_turn is not None and overlaps(target, source) and current().decide(in_turn) is not False:
         raise Unsupported("a masked copy between overlapping views whose strides differ")
 
 

@@ -152,7 +152,18 @@ def _prepare(
     ]
     if ufunc is np.power:
         return converted, [_power(converted, loop[0], mask)]
+    # Apart, the results of these two have inline forms, and NumPy's loop is not run for each.
+    if ufunc is np.divmod and loop[0].kind in "iu":
+        return converted, [partial(on_elements, f, loop) for f in (np.floor_divide, np.remainder)]
+    if ufunc is np.modf and loop[0].itemsize > 2:
+        return converted, [partial(_fraction, loop[0]), partial(on_elements, np.trunc, loop)]
     return converted, [partial(on_elements, ufunc, loop, output=k) for k in range(ufunc.nout)]
+
+
+def _fraction(dtype: DType, x: Expr) -> Expr:
+    x = cast_element(x, dtype)
+    finite = where(element("isinf", x), const(0, dtype), x)
+    return element("copysign", element("subtract", finite, element("trunc", finite)), x)
 
 
 def on_elements(ufunc: np.ufunc, loop: Sequence[DType], *elements: Expr, output: int = 0) -> Expr:

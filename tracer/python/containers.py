@@ -162,7 +162,8 @@ def _subscript(w: Walker, key: Any) -> Any:
         return tuple([_subscript(w, part) for part in key])
     if _is_pile(w, key) and (positions := piles.as_positions(w, contents(w, key))) is not None:
         return positions
-    return library.plain(w, unions.by_value(w, key, library.INTEGERS) if _no_bools(key) else key)
+    key = unions.by_value(w, key, library.INTEGERS) if _no_bools(key) else key
+    return library.as_integers(w, key)
 
 
 def _no_bools(key: Any) -> bool:
@@ -272,7 +273,7 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             base.dtype.kind in "fc" or expr_of(stand_in).dtype == base.dtype
         ):
             value = stand_in
-        w.arrays.set_item(base, _subscript(w, key), library.plain(w, value))
+        w.arrays.set_item(base, _subscript(w, key), library.as_integers(w, value))
     elif isinstance(base, Indexed) and base.flat is not None:
         flats.set_item(base.flat, _subscript(w, key), library.plain(w, value))
     elif isinstance(base, Dict):

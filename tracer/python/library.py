@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tracer.arrays import Array
 from tracer.arrays.array import Form
 from tracer.arrays.layout import is_contiguous
+from tracer.ir import index
 from tracer.python import branches, calls, containers, integers, piles, unions
 from tracer.python.objects import (
     Builtin,
@@ -65,8 +67,10 @@ def plain(w: Walker, value: Any) -> Any:
         case Dict() | Outside() if containers.is_mapping(value):
             return {key: plain(w, item) for key, item in containers.entries_of(w, value).items()}
         case Range():
-            bounds = plain(w, (value.start, value.stop, value.step))
-            return range(*bounds) if is_constant(bounds) else w.arrays.call(np.arange, bounds, {})
+            if isinstance(items := as_integers(w, value), Array):
+                reason = "a range that may be empty, which NumPy would make floats"
+                w.builder.check(index.at_least(items.count, 1), reason)
+            return items
         case Function() | Closure() | Partial() | Builtin():
             return lambda *args, **kwargs: plain(
                 w, calls.call(w, value, adopt(args), adopt_all(kwargs))
@@ -80,6 +84,18 @@ def plain(w: Walker, value: Any) -> Any:
     return value
 
 
+def as_integers(w: Walker, value: Any) -> Any:
+    """`plain`, where the use gives the dtype, so that an empty range is no different."""
+    if type(value) is not Range:
+        return plain(w, value)
+    bounds = plain(w, (value.start, value.stop, value.step))
+    if is_constant(bounds):
+        return range(*bounds)
+    items = w.arrays.call(np.arange, bounds, {})
+    items.listed = int
+    return items
+
+
 def adopt(value: Any) -> Any:
     """A result of NumPy's, or of a pure function, as the walker holds it."""
     if isinstance(value, tuple):
@@ -90,6 +106,8 @@ def adopt(value: Any) -> Any:
         return Dict("dict", adopt_all(value))
     if type(value) is range:
         return Range(value.start, value.stop, value.step)
+    if isinstance(value, Array):
+        value.listed = None  # `asarray` may hand back what stood for a list
     if isinstance(value, np.ndarray):
         raise Unsupported("an array that was computed while tracing")
     return value
@@ -112,7 +130,9 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             joined = piles.joined(w, function, pile, *plain(w, tuple(args[1:])), **named)
             joined.form = Form.NDARRAY if w.builder.has_memmaps else None
             return joined
-        return adopt(w.arrays.call(function, plain(w, tuple(args)), named))
+        is_typed = named.get("dtype") is not None
+        given = tuple([as_integers(w, v) if is_typed else plain(w, v) for v in args])
+        return adopt(w.arrays.call(function, given, named))
 
     return branches.for_each_type(w, operation)
 

@@ -133,6 +133,8 @@ def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
         sequence, count = (a, b) if containers.is_sequence(a) else (b, a)
         if issubclass(real_type(count), library.INTEGERS):
             return containers.repeated(w, sequence, count)
+        if is_number(count):  # even NumPy's defer to the sequence, which raises
+            raise Unsupported("a list or tuple times a number that is no integer")
     if not (containers.is_sequence(a) and containers.is_sequence(b)):
         return NotImplemented
     if containers.is_list(a) != containers.is_list(b):

@@ -348,7 +348,11 @@ def as_array(w: Walker, pile: Pile) -> Array:
     """`np.array(pile)`."""
     if pile.form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
+    form = pile.form
     copy: Array = _filled_rows(w, pile).copy()
+    if form.type is not np.ndarray:
+        python = (k for k in (*form.seen, *form.fields) if k in PYTHON_DTYPES)
+        copy.listed = next((k for k in python if PYTHON_DTYPES[k] == form.dtype), form.dtype.type)
     return copy
 
 
