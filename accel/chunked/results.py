@@ -87,6 +87,11 @@ def _view(
     if whole:
         return array
     refusal = NotChunkable("it returns a view that is no slice, transposition or reshaping")
+    if array.dtype.kind == "c" and 2 * dtype.itemsize == size and dtype.kind == "f":
+        array = array.imag if start % size else array.real
+        start -= start % size
+    if any(stride % size for n, stride in zip(shape, strides, strict=True) if n > 1):
+        raise refusal
     if dtype != array.dtype or 0 in shape:
         raise refusal
     dims = [dim for dim in range(array.ndim) if array.shape[dim] > 1]

@@ -18,7 +18,7 @@ from accel.explain.source import Source, Spot, is_users
 from accel.float_errors import watched_flags
 from accel.pinning import with_pins
 from accel.recompiles import mismatch, why_recompiled
-from accel.variants import ON_THE_WRONG_DEVICE, Delegated
+from accel.variants import ON_THE_WRONG_DEVICE, Delegated, similar_calls
 from lower.c.errors import NoCForm
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
@@ -172,8 +172,10 @@ def _explain_refusal(
         if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
     ]
     regions = kernel._state and kernel._state.regions
+    given = similar_calls(args, kwargs)  # the trace may have ended before it read them
+    on_dask = any(map(interop.has_dask_arrays, filter(None, (refusal.guards, given))))
     remarks: list[str] = []
-    if refusal.raises:
+    if refusal.raises and not on_dask:
         verdict = "runs in NumPy, which raises an exception"
         if code.co_varnames[:1] in (("self",), ("cls",)):
             remarks.append(
@@ -183,7 +185,7 @@ def _explain_refusal(
         verdict = _STRICT
     elif refusal.reason.startswith("limit:"):
         verdict = "is not compiled"
-    elif refusal.guards and interop.has_dask_arrays(refusal.guards):
+    elif on_dask:
         verdict = _LEFT_TO_DASK
     elif regions:
         stays = [*subclasses, *_stays(first, regions.breaks)]

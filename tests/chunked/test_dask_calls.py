@@ -152,8 +152,8 @@ def test_operands_may_be_chunked_and_laid_out_differently(a):
 
 def test_returned_views_and_arguments(a):
     def views(a):
-        b = a + 1
-        return a, b.T, b[::-2, None, 3], a[1:, 2:9], b.reshape(-1)
+        b, z = a + 1, a + 2j * a
+        return a, b.T, b[::-2, None, 3], a[1:, 2:9], b.reshape(-1), z.real, z.imag[2:]
 
     assert check(views, a)[0] is a
 
@@ -287,7 +287,13 @@ def flattens(a):
     return a.reshape(-1) + 1
 
 
+def prints(a):
+    print(end="")
+    return (a * 2 + 1) ** 2
+
+
 REFUSED = [
+    (prints, "print"),
     (writes, "it writes to a"),
     (scans, "dependent steps"),
     (multiplies, "matmul"),
@@ -310,6 +316,7 @@ def test_anything_else_runs_undecorated(function, reason, a):
     assert error.value.filename == __file__
     explanation = fast.explain(a)
     assert explanation.reason == error.value.reason
+    assert "runs undecorated on the Dask arrays" in str(explanation)
     assert f"line {error.value.line}" in str(explanation)
 
 
@@ -320,7 +327,6 @@ def test_explain_tells_of_passes_and_halos_and_computes_nothing(a):
 
     with dask.config.set(scheduler=refuse_to_compute):
         explanation = kernel(normalised).explain(a)
-        refused = kernel(writes).explain(a)
     text = str(explanation)
     assert explanation.reason is None
     assert (
@@ -328,7 +334,6 @@ def test_explain_tells_of_passes_and_halos_and_computes_nothing(a):
     )
     assert "Pass 2" in text and "Pass 3" not in text
     assert explanation.code("llvm").count("normalised_pass_") == 2
-    assert "runs undecorated on the Dask arrays" in str(refused)
 
 
 def test_arrays_that_cannot_be_described_run_undecorated(a):

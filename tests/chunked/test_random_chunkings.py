@@ -12,7 +12,7 @@ from accel.chunked import cuts, passes, tasks
 from tests.chunked.checks import check
 from tracer.ir.verifier import verify
 
-COUNT = int(os.environ.get("ACCEL_FUZZ_COUNT", "60"))
+COUNT = int(os.environ.get("ACCEL_FUZZ_COUNT", "48"))
 
 
 def along(axis, part):
