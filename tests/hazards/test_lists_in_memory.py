@@ -209,3 +209,50 @@ def test_a_numpy_float_does_not_multiply_a_list(x):
 @compiled_for(X)
 def test_an_array_made_from_a_list_is_cast_like_any_other(x):
     return np.asarray([i * 9 for i in range(len(x))]).astype(np.uint8)
+
+
+@compiled_for(X, X[:1], exact=True)
+def test_a_key_is_asked_for_once_an_item(x):
+    def spend(value):
+        x[0] += 1
+        return x[0] - 9 * value
+
+    return max(x, key=spend), min(1, 2, 3, key=spend), min(x[:0], key=spend, default=None)
+
+
+@compiled_for((X, 3), (X, 4), exact=True)
+def test_time_levels_are_chosen_by_position(x, count):
+    levels = [x, x + 1, x * 2]
+    for n in range(len(x)):
+        levels[(n + 1) % count][1:] = levels[n % 3][:-1] - levels[n % 3 - 1][1:] / 2
+        levels[n % 2] = levels[n % 2] * 0.9
+    return levels[0] + levels[1] + levels[2]
+
+
+@compiled_for(INTS, INTS * 0)
+def test_in_stops_at_the_first_match(counts):
+    def visit(i):
+        counts[i] += 1
+        return counts[i]
+
+    return 1 in (visit(i) for i in (0, 1, 2)), 2 in map(visit, range(len(counts)))
+
+
+@right_for(INTS)
+def test_zip_drops_an_item_that_was_computed(counts):
+    def visit(i):
+        counts[i] += 1
+
+    list(zip(map(visit, range(9)), range(2)))
+    list(zip(enumerate(visit(i) for i in range(9)), range(4)))
+
+
+@compiled_for(X, X[:1], exact=True)
+def test_pairwise_takes_each_item_when_it_is_due(x):
+    for i, (a, b) in enumerate(itertools.pairwise(x)):
+        x[(i + 2) % len(x)] += a - b
+
+
+@compiled_for(INTS, INTS * 0)
+def test_tuples_compare_as_their_items_do(k):
+    return (k[0], 1) < (k[1], 2), [k[0]] >= [k[1], None]

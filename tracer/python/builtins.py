@@ -134,10 +134,17 @@ def _product(w: Walker, iterable: Any, /, *, start: Any = 1) -> Any:
     return fold(w, iterable, start, partial(operators.binary, w, operator.mul))
 
 
-def _fold_from_first(w: Walker, iterable: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def _fold_from_first(
+    w: Walker,
+    iterable: Any,
+    combine: Callable[[Any, Any], Any],
+    prepare: Callable[[Any], Any] = lambda item: item,
+) -> Any:
     """Gives an empty tuple, or a tuple of the result."""
 
-    def step(so_far: Any, item: Any) -> Any:
+    def step(so_far: Any, given: Any) -> Any:
+        item = prepare(given)
+
         def operation() -> Any:
             held = unions.single(w, so_far)
             return (combine(held[0], item) if held else item,)
@@ -170,25 +177,31 @@ def _reduce(w: Walker, function: Any, iterable: Any, *initial: Any) -> Any:
 def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
     """`min` or `max`: the first item that no later one beats."""
 
-    def keyed(item: Any) -> Any:
-        return item if key is None else calls.call(w, key, (item,), {})
+    def entry(item: Any) -> Any:
+        """The item with its key, if there is one, which is asked for only once."""
+        return item if key is None else (item, calls.call(w, key, (item,), {}))
 
-    def better(best: Any, item: Any) -> Any:
-        if key is None and real_type(best) is real_type(item) is int:
-            return integers.extreme(w, beats, best, item)
-        wins = operators.truth(w, operators.binary(w, beats, keyed(item), keyed(best)))
-        if not all(is_number(v) or type(v) is Union for v in (best, item)):
+    def part(entry: Any, position: int) -> Any:
+        return entry if key is None else entry[position]
+
+    def better(best: Any, new: Any) -> Any:
+        if key is None and real_type(best) is real_type(new) is int:
+            return integers.extreme(w, beats, best, new)
+        wins = operators.truth(w, operators.binary(w, beats, part(new, 1), part(best, 1)))
+        if not all(is_number(part(v, 0)) or type(part(v, 0)) is Union for v in (best, new)):
             wins = branches.specialised(w, wins)
-        return branches.fork(w, wins, lambda: item, lambda: best)
+        return branches.fork(w, wins, lambda: new, lambda: best)
 
     def empty() -> Any:
-        return w.fail(ValueError, "the iterable is empty") if default is MISSING else default
+        if default is MISSING:
+            w.fail(ValueError, "the iterable is empty")
+        return default if key is None else (default, None)
 
     if not args:
         w.fail(TypeError, "expected at least 1 argument, got 0")
     if len(args) > 1:
-        return functools.reduce(better, args)
-    return _only(w, _fold_from_first(w, args[0], better), empty)
+        return part(functools.reduce(better, map(entry, args)), 0)
+    return part(_only(w, _fold_from_first(w, args[0], better, entry), empty), 0)
 
 
 def _search(wanted: bool, w: Walker, iterable: Any, /) -> Any:

@@ -6,12 +6,13 @@ import collections
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array, flats
+from tracer.arrays.subscripts import to_position
 from tracer.ir import index
 from tracer.ir.expr import Expr, any_of
 from tracer.python import (
@@ -42,6 +43,7 @@ from tracer.python.variables import Variable
 from tracer.python.walker import MAX_STATIC_TURNS, MAX_UNROLL, Unroll, Walker
 from tracer.trace import Unsupported
 from tracer.values import (
+    Scalar,
     Traced,
     expr_of,
     index_of,
@@ -213,12 +215,36 @@ def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
     varies = isinstance(key, Traced) and issubclass(key.type, library.INTEGERS)
     if varies and (picked := _pick(w, sequence, key)) is not None:
         return picked
+    if _is_a_choice(w, sequence, key):
+        items = items_of(w, sequence)
+        return _for_each_position(w, key, len(items), items.__getitem__)
     position = static_int(key)
     if not isinstance(sequence, Outside):
         return w.compute(operator.getitem, items_of(w, sequence), position)
     if not 0 <= position < len(sequence.value):
         position = w.compute(operator.getitem, range(w.outside.length(sequence)), position)
     return w.outside.item(sequence, position)
+
+
+def _is_a_choice(w: Walker, sequence: Any, key: Any) -> bool:
+    """Whether the key picks one of a few items at run time, as `levels[n % 3]` does."""
+    if not (isinstance(key, Scalar) and issubclass(key.type, library.INTEGERS)):
+        return False
+    varies = not w.builder.is_fixed(w.builder.simplify(key.expr))
+    return varies and 0 < len(items_of(w, sequence)) <= _SHORT_LIST
+
+
+def _for_each_position(w: Walker, key: Any, count: int, action: Callable[[int], Any]) -> Any:
+    position = to_position(python_int(index_of(key)), index.of(count), 0)
+
+    def onwards(k: int) -> Any:
+        if k == count - 1:
+            return action(k)
+        return branches.fork(
+            w, index.at_least(k, position), partial(action, k), partial(onwards, k + 1)
+        )
+
+    return onwards(0)
 
 
 def _static_slice(key: slice) -> slice:
@@ -289,6 +315,9 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             if isinstance(key, Traced) and not isinstance(key, Array):
                 _unroll_counters(w, expr_of(key), must=True)
                 _move_to_memory(w, base, index_of(key))
+            if _is_a_choice(w, base, key):
+                _for_each_position(w, key, len(items), lambda k: _set_item(w, base, k, value))
+                return
             w.compute(operator.setitem, items, static_int(key), value)
         replace_items(w, base, items)
     else:
@@ -384,16 +413,25 @@ def _index(w: Walker, sequence: Any, value: Any) -> Any:
     if not _is_pile(w, sequence) and is_constant((items := items_of(w, sequence), value)):
         return w.compute(items.index, value)
 
-    def search(end: branches.Junction) -> NoReturn:
-        def test(pair: tuple[Any, Any]) -> None:
-            found = operators.equal(w, pair[1], value)
-            branches.branch(w, site, found, lambda: end.jump(pair[0]), lambda: None)
+    absent = partial(w.fail, ValueError, "the value is not in the sequence")
+    return _search(w, sequence, value, lambda position: position, absent)
 
-        iteration.each(w, iteration.enumerated(w, sequence), test, leaves=True)
-        w.fail(ValueError, "the value is not in the sequence")
+
+def _search(
+    w: Walker, iterable: Any, value: Any, found: Callable[[Any], Any], absent: Callable[[], Any]
+) -> Any:
+    """Take items only until one equals the value; `found` is given its position."""
+
+    def look(end: branches.Junction) -> Any:
+        def test(pair: tuple[Any, Any]) -> None:
+            equals = operators.equal(w, pair[1], value)
+            branches.branch(w, site, equals, lambda: end.jump(found(pair[0])), lambda: None)
+
+        iteration.each(w, iteration.enumerated(w, iterable), test, leaves=True)
+        return absent()
 
     site = w.site
-    return branches.converge(w, search)
+    return branches.converge(w, look)
 
 
 def _is_pile(w: Walker, sequence: Any) -> bool:
@@ -402,9 +440,9 @@ def _is_pile(w: Walker, sequence: Any) -> bool:
 
 def holds(w: Walker, sequence: Any, value: Any) -> Expr:
     """`value in sequence`."""
-    if _is_pile(w, sequence):
-        return operators.truth(w, _count(w, sequence, value))
-    return any_of(*(operators.equal(w, item, value) for item in collect(w, sequence)))
+    if _is_pile(w, sequence) or not is_sequence(sequence):
+        return expr_of(_search(w, sequence, value, lambda _: True, lambda: False))
+    return any_of(*(operators.equal(w, item, value) for item in items_of(w, sequence)))
 
 
 def _count(w: Walker, sequence: Any, value: Any) -> Any:

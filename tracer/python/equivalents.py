@@ -53,6 +53,14 @@ def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None
         yield total
 
 
+def pairwise(iterable: Iterable[Any]) -> Iterator[Any]:
+    last: tuple[Any, ...] = ()
+    for item in iterable:
+        if last:
+            yield last[0], item
+        last = (item,)
+
+
 def pairs(pool: Any) -> Iterator[Any]:
     for i in range(len(pool)):
         for j in range(i + 1, len(pool)):

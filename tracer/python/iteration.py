@@ -195,7 +195,7 @@ def _over_generator(w: Walker, generator: Generator) -> Indexed:
             statements.assign(w, target, value)
             return expressions.evaluate(w, node.elt)
 
-    return Indexed(source.length, item, source.static, GeneratorType)
+    return Indexed(source.length, item, source.static, GeneratorType, computes=True)
 
 
 def _over_list(w: Walker, items: List) -> Indexed:
@@ -331,8 +331,10 @@ def comprehend(w: Walker, generator: Generator, consumer: Loop) -> None:
         clauses(0)
 
 
-def _iterator(kind: type, length: Expr, item: Callable[[Any], Any], static: bool) -> Indexed:
-    return Indexed(length, item, static, kind, Variable("iterator", False))
+def _iterator(
+    kind: type, length: Expr, item: Callable[[Any], Any], static: bool, computes: bool = False
+) -> Indexed:
+    return Indexed(length, item, static, kind, Variable("iterator", False), computes=computes)
 
 
 def like_library(w: Walker, kind: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -356,7 +358,7 @@ def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
     def item(position: Any) -> Any:
         return operators.binary(w, operator.add, position, start), items.item(position)
 
-    return _iterator(enumerate, items.length, item, items.static)
+    return _iterator(enumerate, items.length, item, items.static, items.computes)
 
 
 def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
@@ -366,11 +368,12 @@ def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
         if not w.builder.equate(length, other):
             if library.constant(w, strict):
                 raise Unsupported("zip(strict=True) on lengths that may differ")
-            if any(source.type is GeneratorType for source in sources[:-1]):
-                raise Unsupported("zip may compute an item of a generator only to drop it")
+            if any(source.computes for source in sources[:-1]):
+                raise Unsupported("zip may compute an item only to drop it")
             length = w.builder.simplify(index.minimum(length, other))
     static = any(source.static for source in sources)
-    return _iterator(zip, length, lambda k: tuple([source.item(k) for source in sources]), static)
+    computes = any(source.computes for source in sources)
+    return _iterator(zip, length, lambda k: tuple([s.item(k) for s in sources]), static, computes)
 
 
 def mapped(w: Walker, function: Any, *iterables: Any) -> Any:
@@ -378,7 +381,7 @@ def mapped(w: Walker, function: Any, *iterables: Any) -> Any:
         return like_library(w, map, equivalents.map_, function, *iterables)
     rows = zipped(w, *iterables)
     return _iterator(
-        map, rows.length, lambda k: calls.call(w, function, rows.item(k), {}), rows.static
+        map, rows.length, lambda k: calls.call(w, function, rows.item(k), {}), rows.static, True
     )
 
 
@@ -393,13 +396,10 @@ def backwards(w: Walker, iterable: Any) -> Indexed:
     return _iterator(reversed, items.length, item, items.static)
 
 
-def pairwise(w: Walker, iterable: Any) -> Indexed:
-    items = indexed(
-        w,
-        iterable
-        if not isinstance(iterable, Array | Indexed | Generator | Stream)
-        else unrolled(w, iterable),
-    )
+def pairwise(w: Walker, iterable: Any) -> Any:
+    if not isinstance(iterable, Range | tuple | Outside):  # each item must be taken once, in turn
+        return like_library(w, itertools.pairwise, equivalents.pairwise, iterable)
+    items = indexed(w, iterable)
 
     def item(position: Any) -> Any:
         return items.item(position), items.item(python_int(index.add(index_of(position), 1)))

@@ -163,6 +163,7 @@ class Indexed:
     type: type = zip
     spent: Variable | None = None  # for an iterator, which can be used once
     flat: Any = None  # for `array.flat`: that array
+    computes: bool = False  # taking an item runs the user's code
 
 
 @record(eq=False, repr=False)

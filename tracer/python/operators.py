@@ -147,15 +147,20 @@ def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
         same = all_of(*(equal(w, x, y) for x, y in pairs)) if len(left) == len(right) else FALSE
         return scalar(same if pure is operator.eq else opposite(same), bool)
     if pure in COMPARISONS:
-        return scalar(_ordered(w, pure, left, right), bool)
+        return _ordered(w, pure, left, right)
     return NotImplemented
 
 
-def _ordered(w: Walker, function: Any, left: Sequence[Any], right: Sequence[Any]) -> Expr:
-    result: Expr = const(function(len(left), len(right)), BOOL)
-    for x, y in reversed(list(zip(left, right, strict=False))):
-        result = branches.select(equal(w, x, y), result, truth(w, binary(w, function, x, y)))
-    return result
+def _ordered(w: Walker, function: Any, left: Sequence[Any], right: Sequence[Any]) -> Any:
+    """The first unequal items decide, and the result is of the type that they give."""
+    if not (left and right):
+        return function(len(left), len(right))
+    return branches.fork(
+        w,
+        equal(w, left[0], right[0]),
+        lambda: _ordered(w, function, left[1:], right[1:]),
+        lambda: binary(w, function, left[0], right[0]),
+    )
 
 
 def equal(w: Walker, a: Any, b: Any) -> Expr:

@@ -97,7 +97,8 @@ def _encoded(w: Walker, form: PileForm, number: Any) -> tuple[Expr, Expr]:
     number = unions.narrow(w, number)
     stand_in = number.stand_in if type(number) is Union else None
     is_shared = stand_in is not None and expr_of(stand_in).dtype == form.dtype
-    value = tag = None
+    value: Expr | None = None
+    tag: Expr | None = None
     for when, option in unions.options(w, number):
         mine = const(form.kinds.index(real_type(option)), form.dtype)
         tag = mine if tag is None else where(when, mine, tag)
