@@ -194,7 +194,7 @@ class _NestBuilder:
             kept = tuple(n for var, n in offsets.items() if var not in self.nest.reduced)
             (own,) = (a for a in self.accumulators[kept] if a.which == which)
             register = own.running[tuple(offsets[var] for var in self.nest.reduced)]
-            if narrow and own.total and at_edge:  # edges are not counted in blocks
+            if narrow and own.total and at_edge:  # edges may outlast a block
                 register = own.total
             elif narrow and is_op(value, "cast") and value.args[0].dtype.itemsize == 1:
                 value = value.args[0]
@@ -221,7 +221,7 @@ class _NestBuilder:
         def end_block(frame: Frame, steps: Expr) -> None:
             is_full: Expr = TRUE
             if pending:
-                count = index.add(frame.fetch(pending), steps, 1)
+                count = index.add(frame.fetch(pending), steps)
                 is_full = index.at_least(count, _SUM_BLOCK_STEPS)
                 frame.add(Assign(pending, where(is_full, index.ZERO, count)))
             inner = frame.nested()

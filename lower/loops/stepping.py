@@ -157,6 +157,10 @@ class Stepper:
         edge = edge.at(var, index.mul(vector, width))
         self._edge(inner, edge, [v for v in at.nest.axes if v in at.pending], [var], rest)
         frame.add(For(counter, left, inner.block))
+        looping = {v for v in at.nest.reduced if v is not var and not self._fits_once(at, v)}
+        if self.on_block and looping:
+            # Blocks that ended under the mask did so only in some lanes, so one must end in all.
+            self.on_block(frame, left if looping.isdisjoint(rest) else index.of(self.block_steps))
 
     @staticmethod
     def _interior(at: Position, var: Sym) -> Interior:

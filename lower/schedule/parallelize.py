@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import large_axes
@@ -97,6 +99,13 @@ def _in_parallel(loop: For) -> Block:
     def give_up() -> Block:
         return _store(failed, TRUE), Leave(turn)
 
+    def unless_failed(block: Block) -> Block:
+        return If(read(failed), (Leave(turn),)), *block
+
+    # A turn goes on past such a Check with wrong values, on which a loop might never end.
+    goes_on = any(isinstance(s, Check) and not s.protects for s in statements_in(loop.body))
+    computed = bound_in(loop.body)
+
     def flagged(block: Block) -> Block:
         result: list[Statement] = []
         for s in block:
@@ -105,11 +114,15 @@ def _in_parallel(loop: For) -> Block:
                 result.append(Realize((), (failure,), line=s.line))
             elif isinstance(s, Check):
                 result.append(If(negation(s.condition), give_up(), line=s.line))
+            elif goes_on and isinstance(s, While):
+                result.append(replace(s, body=unless_failed(flagged(s.body))))
+            elif goes_on and isinstance(s, For) and not s.extent.free.isdisjoint(computed):
+                result += unless_failed((map_blocks(s, flagged),))
             else:
                 result += give_up() if isinstance(s, Exit) else (map_blocks(s, flagged),)
         return tuple(result)
 
-    body = (If(read(failed), (Leave(turn),)), *flagged(loop.body))
+    body = unless_failed(flagged(loop.body))
     return (
         Allocate(failed),
         _store(failed, FALSE),

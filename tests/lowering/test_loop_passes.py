@@ -1,5 +1,6 @@
 """Passes that make the turns of a sequential loop cheaper."""
 
+import math
 import warnings
 
 import numpy as np
@@ -172,3 +173,52 @@ def test_a_dot_of_flattened_arrays_joins_its_producer():
         return q, q.ravel() @ q.ravel()
 
     assert len(Compiled(f, data(30, 21)).check(exact=True).scheduled(Parallel)) == 1
+
+
+def in_one_untiled_turn(total, dtype):
+    """Inside a parallel loop a reduction has no tiles to keep its partial sums short."""
+
+    def f(repeats, *arrays):
+        out = np.zeros(len(repeats), dtype)
+        for i in range(len(repeats)):
+            for _ in range(repeats[i]):
+                out[i] += total(i, *arrays)
+        return out
+
+    return f, np.array([1] + [0] * 15)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_narrow_counters_are_emptied_in_the_lanes_that_a_tail_leaves_idle(target):
+    f, repeats = in_one_untiled_turn(lambda i, a, b: (a[i:, None, ::2] <= b).sum(), int)
+    calls = [
+        (repeats, np.zeros((40, 2 * n), "u1"), np.ones((rows, n), "u1"))
+        for n, rows in [(129, 15), (65, 15), (257, 15), (257, 10)]
+    ]
+    Compiled(f, *calls[0], target=TARGETS[target]).check(*calls[1:], exact=True)
+
+
+@pytest.mark.parametrize("columns", [13, 21])
+def test_a_sum_of_rows_shorter_than_a_tile_stays_accurate(columns):
+    f, repeats = in_one_untiled_turn(lambda i, x: x[i:, 1:].sum(), "f4")
+    x = np.full((50_000, columns), 0.1, "f4")
+    got = kernel(f, strict=True)(repeats, x)[0]
+    np.testing.assert_allclose(got, x[:, 1:].sum(dtype="f8"), rtol=1e-6)
+
+
+def test_a_parallel_turn_that_has_failed_does_not_loop_for_ever():
+    @kernel(strict=True)
+    def halvings(a):
+        out = np.zeros(len(a), int)
+        for i in range(len(a)):
+            root = math.sqrt(a[i])
+            while not root < 1:
+                root /= 2
+                out[i] += 1
+        return out
+
+    a = np.arange(40.0)
+    assert halvings(a)[-1] == 3
+    a[7] = -1
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
+        halvings(a)
