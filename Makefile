@@ -30,7 +30,7 @@ test-cuda: $(CUDA_VENV)/.has-cuda
 
 # On a real GPU. CuPy, JAX and a CUDA build of PyTorch take part if they are in that environment.
 gpu-check: $(CUDA_VENV)/.has-cuda
-	@$(CUDA_VENV)/bin/python -c "import accel.gpu; accel.gpu.require_gpu()"
+	@$(CUDA_VENV)/bin/python -c "from accel.serving import gpu; gpu.require_gpu()"
 	ACCEL_TEST_GPU=1 $(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
 		tests/cuda
 	$(CUDA_VENV)/bin/python -m bench.gpu $(ARGS)

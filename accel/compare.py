@@ -12,7 +12,7 @@ import numpy as np
 from accel.kernel import Kernel, kernel
 
 if TYPE_CHECKING:
-    from accel.tables import Table
+    from accel.measuring.tables import Table
 
 _SECONDS = 0.3  # the least time spent on samples
 
@@ -49,9 +49,9 @@ class Comparison(NamedTuple):
         return max(1, math.ceil((self.first_call_seconds - self.kernel_seconds) / saving))
 
     def _table(self) -> Table:
-        from accel.memory import format_bytes
-        from accel.tables import Table
-        from accel.timing import format_seconds
+        from accel.measuring.memory import format_bytes
+        from accel.measuring.tables import Table
+        from accel.measuring.timing import format_seconds
 
         verdict = "matches NumPy" if self.matches else f"DIFFERS from NumPy ({self.difference})"
         note = "; not wholly compiled, see explain()" if self.fell_back else ""
@@ -82,10 +82,10 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
     Floats match if they agree to rounding, relative to the largest element of their array.
     """
     # These are kept out of `import accel`.
-    from accel.copying import faithful_copy
-    from accel.memory import peak_bytes
-    from accel.tables import progress
-    from accel.timing import Run, run_on_copy, time_in_turns
+    from accel.measuring.copying import faithful_copy
+    from accel.measuring.memory import peak_bytes
+    from accel.measuring.tables import progress
+    from accel.measuring.timing import Run, run_on_copy, time_in_turns
 
     if isinstance(getattr(function, "__func__", None), Kernel):
         method: Any = function

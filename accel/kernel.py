@@ -27,8 +27,8 @@ from accel.redirect import Redirect
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
-    from accel.dispatch import Dispatcher
     from accel.explain import Explanation
+    from accel.serving.dispatch import Dispatcher
 
 _P = ParamSpec("_P")
 _Q = ParamSpec("_Q")
@@ -98,7 +98,7 @@ class Kernel(Redirect, Generic[_P, _R]):
         """What this kernel has learned from its calls. Internal."""
         with COMPILER:
             if self._state is None:
-                from accel.dispatch import Dispatcher
+                from accel.serving.dispatch import Dispatcher
 
                 front = Redirect() if observer.current else self
                 self._state = Dispatcher(self.__accel_function__, self.options, front)

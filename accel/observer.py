@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from accel.dispatch import Dispatcher
     from accel.kernel import Kernel
-    from accel.variants import Variant
+    from accel.serving.dispatch import Dispatcher
+    from accel.serving.variants import Variant
 
 
 class Observer(Protocol):

@@ -17,7 +17,7 @@ from tracer.language.building import Pipeline, is_fortran
 from tracer.trace import Argument, ArrayInput, Guard, Guards, Output, ScalarInput, Trace
 
 if TYPE_CHECKING:
-    from accel.gpu import OnGpu
+    from accel.serving.gpu import OnGpu
 
 _Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -60,7 +60,7 @@ class Realizer:
     def _variant(self) -> OnGpu:
         """As for a kernel that is called with the inputs and then the parameters."""
         with COMPILER:
-            from accel.gpu import OnGpu, require_gpu
+            from accel.serving.gpu import OnGpu, require_gpu
 
             require_gpu()
             program = self.pipeline.program

@@ -6,7 +6,7 @@ import numpy as np
 
 import accel
 from accel import kernel
-from accel.timing import format_seconds
+from accel.measuring.timing import format_seconds
 
 
 @kernel

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import accel
-from accel.gpu import require_gpu
-from accel.timing import format_seconds, run_on_copy
+from accel.measuring.timing import format_seconds, run_on_copy
+from accel.serving.gpu import require_gpu
 from bench import options, sampling, suite
 from bench.contenders import ACCEL, Entry
 from bench.peers.porting import with_globals

@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.timing import Run, run_on_copy
+from accel.measuring.timing import Run, run_on_copy
 from bench import roofline
 from bench.contenders import (
     ACCEL,

@@ -19,7 +19,7 @@ import numpy as np
 from distributed import Client, LocalCluster, wait
 
 import accel
-from accel.matching import difference
+from accel.measuring.matching import difference
 from bench.workloads.fused import equation_of_state
 
 MEGABYTE = 10**6

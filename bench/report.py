@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from accel.timing import format_seconds
+from accel.measuring.timing import format_seconds
 from bench import figures
 from bench.contenders import ACCEL, BASELINE, PEERS, cores
 from bench.figures import Row

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from accel.copying import faithful_copy
-from accel.memory import resident_peak
-from accel.timing import Run
+from accel.measuring.copying import faithful_copy
+from accel.measuring.memory import resident_peak
+from accel.measuring.timing import Run
 from bench.contenders import Entry
 
 _SHORTEST_SAMPLE = 1e-3  # seconds; quicker calls are timed in batches

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.timing import Run, format_seconds, run_on_copy
+from accel.measuring.timing import Run, format_seconds, run_on_copy
 from bench import measure, options, report, targets
 from bench.contenders import ACCEL, BASELINE, CONTENDERS
 from bench.measure import Figures

@@ -21,7 +21,7 @@ from accel.chunked.stages import Numbers, NumPyRaises, pure_stage, stages_of
 from accel.chunked.tasks import Step
 from accel.config import Options
 from accel.errors import FallbackError
-from accel.variants import MISSED, NEEDS_PYTHON
+from accel.serving.variants import MISSED, NEEDS_PYTHON
 from lower.cpu.host import host_target
 from lower.locks import COMPILER
 from lower.pipeline import fuse

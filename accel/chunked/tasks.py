@@ -13,7 +13,7 @@ from accel.chunked.shipping import unpack
 from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning
-from accel.float_errors import Reporter, warn_at, watched_flags
+from accel.serving.float_errors import Reporter, warn_at, watched_flags
 from lower.cpu.portable import Executable
 from lower.locks import COMPILER
 from tracer.ir import interpreter

@@ -90,7 +90,7 @@ def _info(options: argparse.Namespace) -> int:
 
 def _clear_cache(options: argparse.Namespace) -> int:
     from accel import disk_cache
-    from accel.memory import format_bytes
+    from accel.measuring.memory import format_bytes
 
     count, size = disk_cache.usage()
     disk_cache.clear()

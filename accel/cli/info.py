@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import platform
 
-from accel import config, disk_cache, gpu
+from accel import config, disk_cache
 from accel.errors import GpuUnavailableError
-from accel.memory import format_bytes
-from accel.tables import Table
+from accel.measuring.memory import format_bytes
+from accel.measuring.tables import Table
+from accel.serving import gpu
 from lower.cpu import host
 from lower.cuda import driver
 

@@ -9,10 +9,10 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from accel.cli.verify import Check, verify
-from accel.dispatch import FALLBACKS, Dispatcher
-from accel.float_errors import watched_flags
 from accel.kernel import Kernel
-from accel.variants import Delegated, Variant
+from accel.serving.dispatch import FALLBACKS, Dispatcher
+from accel.serving.float_errors import watched_flags
+from accel.serving.variants import Delegated, Variant
 
 
 class Place(NamedTuple):

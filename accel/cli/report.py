@@ -8,8 +8,8 @@ from typing import IO
 
 from accel import config
 from accel.cli.profile import Profile
-from accel.tables import Table
-from accel.timing import format_seconds
+from accel.measuring.tables import Table
+from accel.measuring.timing import format_seconds
 
 _HEADER = ("kernel", "calls", "time", "warm-up", "compiles", "loaded", "fallbacks")
 

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from accel import interop
-from accel.copying import faithful_copy
-from accel.timing import Run
-from accel.variants import MISSED, NEEDS_PYTHON, Compiled
+from accel.measuring.copying import faithful_copy
+from accel.measuring.timing import Run
+from accel.serving.variants import MISSED, NEEDS_PYTHON, Compiled
 from tracer import replay
 from tracer.trace import ArrayInput, Viewed
 
 if TYPE_CHECKING:
     from accel.chunked.calls import OnDask
-    from accel.gpu import OnGpu
+    from accel.serving.gpu import OnGpu
 
     Code: TypeAlias = Compiled | OnGpu | OnDask
 

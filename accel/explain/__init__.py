@@ -15,10 +15,10 @@ from accel.explain.groups import Schedule, read_schedule
 from accel.explain.plan import COMMENTS, FORMS, Plan
 from accel.explain.report import Report, Stay
 from accel.explain.source import Source, Spot, is_users
-from accel.float_errors import watched_flags
 from accel.pinning import with_pins
-from accel.recompiles import mismatch, why_recompiled
-from accel.variants import ON_THE_WRONG_DEVICE, Delegated, similar_calls
+from accel.serving.float_errors import watched_flags
+from accel.serving.recompiles import mismatch, why_recompiled
+from accel.serving.variants import ON_THE_WRONG_DEVICE, Delegated, similar_calls
 from lower.c.errors import NoCForm
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
@@ -30,9 +30,9 @@ from tracer.regions import Break, Splitter
 from tracer.trace import History, Unsupported
 
 if TYPE_CHECKING:
-    from accel.dispatch import Region
     from accel.kernel import Kernel
-    from accel.regions import Regions
+    from accel.serving.dispatch import Region
+    from accel.serving.regions import Regions
 
 _STRICT = "raises FallbackError, since it is strict"
 _LEFT_TO_DASK = "runs undecorated on the Dask arrays"

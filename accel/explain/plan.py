@@ -8,8 +8,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from accel.config import Options
-from accel.specialisation import describe
-from accel.variants import runs_on_gpu
+from accel.serving.specialisation import describe
+from accel.serving.variants import runs_on_gpu
 from lower import c, pipeline
 from lower.cpu import jit
 from lower.cpu.emit import emit
@@ -71,7 +71,7 @@ class Plan:
         return c.emit(self.for_cpu.loops, host_target(), name=self.title)
 
     def ptx(self) -> str:
-        from accel.gpu import require_toolchain
+        from accel.serving.gpu import require_toolchain
         from lower.cuda import toolchain
 
         require_toolchain()

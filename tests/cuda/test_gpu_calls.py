@@ -14,8 +14,8 @@ from array_api_compat import array_namespace
 
 import accel
 from accel import FallbackError, FallbackWarning, GpuUnavailableError, kernel
-from accel import gpu as gpu_calls
-from accel.copying import faithful_copy
+from accel.measuring.copying import faithful_copy
+from accel.serving import gpu as gpu_calls
 from lower.cuda import driver, toolchain
 from lower.cuda.errors import NoCudaLowering
 from tests.cuda import mock_arrays
@@ -222,7 +222,7 @@ def test_the_cpu_path_imports_neither_numba_nor_torch():
     program = """if True:
         import sys, accel, numpy as np
         assert accel.kernel(lambda x: x + 1, strict=True)(np.ones(3)).sum() == 6
-        assert not {"numba", "torch", "accel.gpu", "lower.cuda.driver"} & {*sys.modules}
+        assert not {"numba", "torch", "accel.serving.gpu", "lower.cuda.driver"} & {*sys.modules}
     """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(accel.__file__).parents[1])
 

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 
 import accel
-from accel.copying import faithful_copy
+from accel.measuring.copying import faithful_copy
 from tests.support import assert_same
 
 

@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.ir_examples import F64, define, i0, i1, number, op, row_sums, vector
+from tests.ir.examples import F64, define, i0, i1, number, op, row_sums, vector
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Func, Sym, cast, choose, read
 from tracer.ir.index import ONE, ZERO, dense_func

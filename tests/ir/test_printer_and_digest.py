@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lower.loops.ir import Lanes, Load, Store
-from tests.ir_examples import F64, define, i0, op, row_sums, vector
+from tests.ir.examples import F64, define, i0, op, row_sums, vector
 from tracer.ir.digest import digest
 from tracer.ir.expr import Sym, apply, read
 from tracer.ir.index import ZERO
@@ -49,7 +49,7 @@ def test_digest_ignores_names_lines_and_the_order_of_creation():
 
 
 def test_digest_is_the_same_in_another_process():
-    code = "import tests.ir_examples as e, tracer.ir.digest as d; print(d.digest(e.row_sums()))"
+    code = "import tests.ir.examples as e, tracer.ir.digest as d; print(d.digest(e.row_sums()))"
     root = Path(__file__).parents[2]
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True)
     assert printed.strip() == digest(row_sums())

@@ -3,7 +3,7 @@ from types import CellType, SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.ir_examples import F64
+from tests.ir.examples import F64
 from tracer import trace as t
 from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Program

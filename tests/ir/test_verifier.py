@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ir_examples import F64, define, i0, number, op, row_sums, vector
+from tests.ir.examples import F64, define, i0, number, op, row_sums, vector
 from tracer.ir import index
 from tracer.ir.expr import INDEX, TRUE, Func, Sym, apply, cast, read
 from tracer.ir.index import ONE, ZERO, dense_func

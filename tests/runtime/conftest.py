@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import accel
-from accel import native
+from accel.serving import native
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel import CacheInfo, FallbackError, FallbackWarning, dispatch, kernel
+from accel import CacheInfo, FallbackError, FallbackWarning, kernel
+from accel.serving import dispatch
 from lower.cpu import jit
 from tracer.trace import Unsupported
 

@@ -12,7 +12,7 @@ import pytest
 
 import accel
 from accel import kernel
-from accel.dispatch import MAX_VARIANTS
+from accel.serving.dispatch import MAX_VARIANTS
 from tests.support import assert_same
 from tracer.python.walker import MAX_DEPTH, MAX_STATIC_TURNS, MAX_STEPS, MAX_UNROLL
 

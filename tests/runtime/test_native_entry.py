@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from accel.config import Options
-from accel.dispatch import Dispatcher
-from accel.float_errors import Reporter
-from accel.native import Route
 from accel.redirect import Redirect
-from accel.variants import Compiled, Delegated
+from accel.serving.dispatch import Dispatcher
+from accel.serving.float_errors import Reporter
+from accel.serving.native import Route
+from accel.serving.variants import Compiled, Delegated
 from lower.cpu import abi, portable
 from lower.cpu.entry import self_test
 from tracer import replay

@@ -5,7 +5,8 @@ from importlib import metadata
 import numpy as np
 import pytest
 
-from accel import GpuUnavailableError, gpu, kernel
+from accel import GpuUnavailableError, kernel
+from accel.serving import gpu
 
 
 def double(x):

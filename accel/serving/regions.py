@@ -8,7 +8,7 @@ from typing import Any
 
 from accel import config
 from accel.errors import FallbackWarning
-from accel.float_errors import warn_at
+from accel.serving.float_errors import warn_at
 from tracer.regions import Break, Part, Spawn, Splitter
 from tracer.trace import Unsupported
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from accel import disk_cache, transfers
+from accel import disk_cache
 from accel.compiler import Compiler, log_lowering
 from accel.errors import GpuUnavailableError
 from accel.interop.library import original
-from accel.variants import MISSED, NEEDS_PYTHON
+from accel.serving import transfers
+from accel.serving.variants import MISSED, NEEDS_PYTHON
 from lower.cuda import driver, host, toolchain
 from lower.cuda.device import KernelSource
 from lower.cuda.pipeline import lower_for_cuda

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.copying import SHARED
+from accel.measuring.copying import SHARED
 
 # By the size of the real type, and relative to an array's largest element: a regrouped sum or
 # another `exp` moves an element that is the result of cancellation by far more than its own ULP.

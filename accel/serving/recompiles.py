@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.specialisation import Names, brief, memory_order, requirement
-from accel.variants import Delegated, Variant
+from accel.serving.specialisation import Names, brief, memory_order, requirement
+from accel.serving.variants import Delegated, Variant
 from tracer.ir import interpreter
 from tracer.ir.expr import Expr
 from tracer.ir.program import MISS, Exit

@@ -9,7 +9,7 @@ import pytest
 
 import accel
 from accel import kernel
-from accel.matching import largest_error
+from accel.measuring.matching import largest_error
 
 x = np.linspace(0, 1, 1000)
 

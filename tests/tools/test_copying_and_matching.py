@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from accel.copying import faithful_copy
-from accel.matching import difference
-from accel.timing import format_seconds, time_in_turns
+from accel.measuring.copying import faithful_copy
+from accel.measuring.matching import difference
+from accel.measuring.timing import format_seconds, time_in_turns
 
 grid = np.arange(48.0).reshape(6, 8)
 

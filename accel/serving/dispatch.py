@@ -15,13 +15,14 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from accel import config, interop, native, observer
+from accel import config, interop, observer
 from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
-from accel.float_errors import Reporter, warn_at, watched_flags
 from accel.redirect import Redirect
-from accel.variants import (
+from accel.serving import native
+from accel.serving.float_errors import Reporter, warn_at, watched_flags
+from accel.serving.variants import (
     MISSED,
     NEEDS_PYTHON,
     ON_THE_WRONG_DEVICE,
@@ -40,7 +41,7 @@ from tracer import replay
 from tracer.trace import Guards, History, Trace, Unsupported
 
 if TYPE_CHECKING:
-    from accel.regions import Regions
+    from accel.serving.regions import Regions
 
 MAX_VARIANTS = 64
 REMEMBERED_ERRORS = 8
@@ -74,7 +75,7 @@ class Dispatcher:
         advise: Advice | None = None,
     ) -> None:
         if options.device == "cuda" and parent is None:
-            from accel.gpu import require_gpu
+            from accel.serving.gpu import require_gpu
 
             require_gpu()
         self.function = function
@@ -145,7 +146,7 @@ class Dispatcher:
         return [variant]
 
     def _log_recompile(self, args: Arguments, kwargs: Keywords) -> None:
-        from accel.recompiles import why_recompiled
+        from accel.serving.recompiles import why_recompiled
 
         reason = why_recompiled(self.function, self.variants, args, kwargs)
         config.debug(f"{self.function.__qualname__}: traced again, since {reason}")
@@ -200,7 +201,7 @@ class Dispatcher:
             warns = trace.dialect is None or trace.dialect.warns
             return Compiled(trace, executable, Reporter(self.function, trace.program, warns))
         if self.options.device != "cpu":
-            from accel.gpu import OnGpu
+            from accel.serving.gpu import OnGpu
 
             return OnGpu(self.function, trace, self.compiler, self._give_up_in_call)
         if self.options.strict:
@@ -236,7 +237,7 @@ class Dispatcher:
         if interop.has_dask_arrays(guards):
             return Delegated(guards, self.function)
         if self.regions is None:
-            from accel.regions import Regions
+            from accel.serving.regions import Regions
 
             self.regions = Regions(self.function, self._spawn)
         return Delegated(guards, self.regions.split(refusal, args, kwargs))

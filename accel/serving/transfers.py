@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from accel.copying import overlapping_groups
+from accel.measuring.copying import overlapping_groups
 from lower.cuda.device import Device, Memory
 from lower.cuda.host import Result
 

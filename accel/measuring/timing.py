@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from accel.copying import faithful_copy
-from accel.matching import difference, largest_error
+from accel.measuring.copying import faithful_copy
+from accel.measuring.matching import difference, largest_error
 
 _SHORTEST_SAMPLE = 1e-3  # seconds; quicker calls are timed in batches
 _LARGEST_BATCH = 200

@@ -8,9 +8,9 @@ from accel import config
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
-    from accel.dispatch import Dispatcher
-    from accel.plans import WrittenPlan
-    from accel.variants import Variant
+    from accel.serving.dispatch import Dispatcher
+    from accel.serving.plans import WrittenPlan
+    from accel.serving.variants import Variant
     from lower.cpu.entry import Entry
 
 # Python's dispatcher costs tens of microseconds a call, and compiling the entry tens of
@@ -46,7 +46,7 @@ class Route:
     def _publish(self, dispatcher: Dispatcher) -> None:
         global _entry
         self._published = variants, last_resort = dispatcher.variants, dispatcher.last_resort
-        from accel.plans import write_plan
+        from accel.serving.plans import write_plan
         from lower.cpu.abi import CELL_BYTES
         from lower.cpu.entry import Entry
         from lower.cpu.entry.plan import Table, Writer

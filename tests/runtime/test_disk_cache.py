@@ -29,7 +29,7 @@ def entry(cache_dir):
 
 def start(script):
     prelude = f"import os\nfrom accel import disk_cache\nKEY = {KEY!r}\n"
-    return subprocess.Popen([sys.executable, "-c", prelude + script], cwd=Path(__file__).parents[1])
+    return subprocess.Popen([sys.executable, "-c", prelude + script], cwd=Path(__file__).parents[2])
 
 
 def test_round_trip_through_a_private_folder(entry):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from accel.config import Options
-from accel.float_errors import Reporter, warnings_may_raise
+from accel.serving.float_errors import Reporter, warnings_may_raise
 from lower.cpu.portable import Executable
 from tracer import replay
 from tracer.ir.program import MISS, RERUN
@@ -28,7 +28,7 @@ from tracer.trace import (
 
 if TYPE_CHECKING:
     from accel.chunked.calls import OnDask
-    from accel.gpu import OnGpu
+    from accel.serving.gpu import OnGpu
 
 ON_THE_WRONG_DEVICE = 'its arrays are on a GPU, and the kernel has device="cpu"'
 

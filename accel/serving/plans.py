@@ -14,7 +14,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from accel.variants import Compiled, Delegated, Variant
+from accel.serving.variants import Compiled, Delegated, Variant
 from lower.cpu.abi import CELL_BYTES
 from lower.cpu.entry.plan import MAX_DEPTH, Do, Ending, Plan, Step, Writer
 from lower.cpu.native.capi import ALIGNED, WRITEABLE

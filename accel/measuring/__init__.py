@@ -1,0 +1,1 @@
+"""Copying a call, checking and timing it, and showing that: for `compare` and the command."""
