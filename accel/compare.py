@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from accel.kernel import Kernel, kernel
+from accel.kernel import Kernel, kernel, undecorated
 
 if TYPE_CHECKING:
     from accel.measuring.tables import Table
@@ -82,22 +82,25 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
     Floats match if they agree to rounding, relative to the largest element of their array.
     """
     # These are kept out of `import accel`.
-    from accel.measuring.copying import faithful_copy
+    from accel.measuring.copying import faithful_copy, reachable
     from accel.measuring.memory import peak_bytes
+    from accel.measuring.randomness import rewinder
     from accel.measuring.tables import progress
     from accel.measuring.timing import Run, run_on_copy, time_in_turns
 
     if isinstance(getattr(function, "__func__", None), Kernel):
         method: Any = function
         function, args = method.__func__, (method.__self__, *args)
+    if any(map(_is_lazy, reachable((args, kwargs)))):
+        raise TypeError("a call on Dask arrays only builds a graph: compare on a NumPy array")
     fast = function if isinstance(function, Kernel) else kernel(function)
     plain, fallbacks = fast.__wrapped__, fast.cache_info().fallbacks
     # A kernel that has been called has had its first call, so a twin makes another.
     cold = Kernel(plain, fast.options) if any(fast.cache_info()) else fast
-    random_state = np.random.get_state()
+    rewind = rewinder(fast.__accel_function__)
 
     def run(candidate: Callable[..., Any]) -> Run:
-        np.random.set_state(random_state)
+        rewind()
         return run_on_copy(candidate, args, kwargs)
 
     def peak(candidate: Callable[..., Any]) -> int:
@@ -110,7 +113,8 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
     try:
         with progress(fast.__qualname__, steps=4) as begin:
             begin("running NumPy")
-            want = run(plain)
+            with undecorated():  # it may call other kernels
+                want = run(plain)
             mutates = want.changed(args, kwargs)
             begin("compiling and checking")
             first = run(cold)
@@ -118,11 +122,20 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
             del first
             checks.append(check(run(fast)))  # a warm call takes another path
             begin("timing")
-            samples = time_in_turns((plain, fast), args, kwargs, mutates=mutates, seconds=_SECONDS)
+            samples = time_in_turns(
+                (plain, fast),
+                args,
+                kwargs,
+                mutates=mutates,
+                seconds=_SECONDS,
+                around_first=undecorated,
+            )
             begin("measuring memory")
-            numpy_peak, kernel_peak = peak(plain), peak(fast)
+            with undecorated():
+                numpy_peak = peak(plain)
+            kernel_peak = peak(fast)
     finally:
-        np.random.set_state(random_state)
+        rewind()
     problems, errors = zip(*checks, strict=True)
     return Comparison(
         name=fast.__qualname__,
@@ -137,3 +150,7 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
         difference=next(filter(None, problems), None),
         fell_back=fast.cache_info().fallbacks > fallbacks,
     )
+
+
+def _is_lazy(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, MethodType
 from typing import (
     TYPE_CHECKING,
@@ -36,6 +37,7 @@ _R = TypeVar("_R")
 _S = TypeVar("_S")
 
 _called: weakref.WeakSet[Kernel[..., Any]] = weakref.WeakSet()
+_suspensions = 0  # blocks that are inside `undecorated`
 
 
 class CacheInfo(NamedTuple):
@@ -89,6 +91,8 @@ class Kernel(Redirect, Generic[_P, _R]):
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if config.is_set("ACCEL_DISABLE"):
             self._point_at(self.__wrapped__)
+            return self.__wrapped__(*args, **kwargs)
+        if _suspensions:
             return self.__wrapped__(*args, **kwargs)
         dispatcher = self.dispatcher
         return (dispatcher.call if dispatcher.front is self else self)(*args, **kwargs)
@@ -225,6 +229,25 @@ def kernel(
         return Kernel(function.__wrapped__ if isinstance(function, Kernel) else function, options)
 
     return decorate if function is None else decorate(function)
+
+
+@contextlib.contextmanager
+def undecorated() -> Iterator[None]:
+    """Meanwhile every kernel, in every thread, calls its plain function and counts nothing."""
+    global _suspensions
+    with COMPILER:
+        _suspensions += 1
+        destinations = {function: function.__call__ for function in _called}
+        for function in destinations:
+            function._point_at(function.__wrapped__)
+    try:
+        yield
+    finally:
+        with COMPILER:
+            _suspensions -= 1
+            for function, destination in destinations.items():
+                if function.__call__ is function.__wrapped__:  # else it has been reset since
+                    function._point_at(destination)
 
 
 def clear_cache() -> None:

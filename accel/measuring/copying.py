@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import gc
+import mmap
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar
@@ -21,23 +22,32 @@ def faithful_copy(value: _T) -> _T:
     """Like `copy.deepcopy`, which would separate overlapping views and make them contiguous."""
     arrays: list[_Array] = []
     copies: dict[int, Any] = {}
-    for part in _reachable(value):
+    for part in reachable(value):
         if isinstance(part, SHARED):
             copies[id(part)] = part
-        elif type(part) is np.ndarray and part.nbytes and not part.dtype.hasobject:
+        elif _is_copied_with_its_strides(part):
             arrays.append(part)
     for group, low, high in overlapping_groups(arrays):
-        memory = np.empty(high - low + _ALIGNMENT, np.uint8)
-        shift = (low - memory.ctypes.data) % _ALIGNMENT - low
+        size, is_mapped = high - low + _ALIGNMENT, np.memmap in map(type, group)
+        memory: Any = mmap.mmap(-1, size) if is_mapped else np.empty(size, np.uint8)
+        shift = (low - np.frombuffer(memory, np.uint8).ctypes.data) % _ALIGNMENT - low
         for old in group:
-            new = np.ndarray(old.shape, old.dtype, memory, old.ctypes.data + shift, old.strides)
+            start = old.ctypes.data + shift
+            new = np.ndarray.__new__(type(old), old.shape, old.dtype, memory, start, old.strides)
+            if isinstance(old, np.memmap):  # it behaves as on a file, but has none
+                vars(new).update(_mmap=memory, offset=old.offset, mode=old.mode)
             new[...] = old
             new.flags.writeable = not old.__array_interface__["data"][1]
             copies[id(old)] = new
     return copy.deepcopy(value, copies)
 
 
-def _reachable(root: object) -> Iterator[object]:
+def _is_copied_with_its_strides(value: Any) -> bool:
+    is_plain = type(value) is np.ndarray or (type(value) is np.memmap and value._mmap is not None)
+    return bool(is_plain and value.nbytes and not value.dtype.hasobject)
+
+
+def reachable(root: object) -> Iterator[Any]:
     seen, stack = {id(root)}, [root]
     while stack:
         yield (value := stack.pop())

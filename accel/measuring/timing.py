@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ def time_in_turns(
     *,
     mutates: bool,
     seconds: float,
+    around_first: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> list[list[float]]:
     """Samples of each function's time per call. If it `mutates`, every call gets a new copy."""
     samples: list[list[float]] = [[] for _ in functions]
@@ -62,10 +64,11 @@ def time_in_turns(
             batch = int(_SHORTEST_SAMPLE / max(times[-1], 1e-9)) if times else 1
             batch = max(1, min(batch, _LARGEST_BATCH))
             calls = [shared or faithful_copy((args, kwargs)) for _ in range(batch)]
-            start = perf_counter()
-            for positional, keywords in calls:
-                function(*positional, **keywords)
-            times.append((perf_counter() - start) / batch)
+            with around_first() if times is samples[0] else nullcontext():
+                start = perf_counter()
+                for positional, keywords in calls:
+                    function(*positional, **keywords)
+                times.append((perf_counter() - start) / batch)
     return samples
 
 

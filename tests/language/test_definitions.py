@@ -162,3 +162,18 @@ def test_names_cannot_break_generated_source():
 def test_importing_accel_does_not_import_the_language():
     code = "import accel, sys; assert 'tracer.language' not in sys.modules; accel.Var('x')"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda i, table: np.clip(i, a_min=2, a_max=4),
+        lambda i, table: divmod(i - 3, 2)[0] * 10 + divmod(7, i + 1)[1],
+        lambda i, table: (i > 1) ** 2,
+        lambda i, table: table[i << 1],
+        lambda i, table: table[i.astype(np.uint64) * 0x9E3779B97F4A7C15 % 11],
+    ],
+)
+def test_rarer_spellings_mean_what_they_do_for_arrays(value):
+    table = np.arange(11.0) ** 2
+    check(defined(value(x, Input(table))), value(np.arange(6, dtype=np.int32), table))

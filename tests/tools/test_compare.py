@@ -1,8 +1,10 @@
 import importlib
 import io
+import random
 import sys
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +59,43 @@ def test_both_see_the_same_random_numbers_and_the_state_is_put_back():
     np.random.seed(1)
     assert accel.compare(lambda x: x * 2 + np.random.random(x.size), x).matches
     assert np.random.random() == np.random.RandomState(1).random()
+
+
+def test_generators_that_the_function_can_see_are_rewound_too():
+    modern, legacy = np.random.default_rng(1), np.random.RandomState(2)
+    own = random.Random(3)
+
+    def noisy(x, own=own):
+        return x * modern.random() + legacy.normal() + own.random() + random.random()
+
+    assert accel.compare(noisy, x).matches
+    assert modern.random() == np.random.default_rng(1).random()
+
+
+def test_the_plain_side_uses_no_kernel():
+    warm, cold = kernel(lambda x: x * 2), kernel(lambda x: x + 1)
+    warm(x)
+    c = accel.compare(lambda x: warm(cold(x)), x)
+    assert (c.matches, c.fell_back) == (True, False)
+    assert (warm.cache_info().hits, cold.cache_info().misses) == (0, 0)
+    warm(x), cold(x)  # both are kernels again
+    assert (warm.cache_info().hits, cold.cache_info().misses) == (1, 1)
+
+
+def test_dask_arrays_are_refused_since_only_graphs_would_be_timed():
+    with pytest.raises(TypeError, match="only builds a graph"):
+        accel.compare(lambda p: p["x"] + 1, {"x": da.ones(10)})
+
+
+def test_copies_of_memmaps_overlap_and_compile_as_the_originals_do(tmp_path):
+    def shift(a, b):
+        a += 1
+        return a[1:], 1 // int(b[0])
+
+    mapped = np.memmap(tmp_path / "data", float, "w+", shape=9)
+    c = accel.compare(shift, mapped[:-1], mapped[1:])
+    assert (c.matches, c.fell_back) == (True, False)
+    assert not mapped.any()
 
 
 def test_a_method_runs_on_a_copy_of_its_object():

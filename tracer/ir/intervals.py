@@ -154,6 +154,8 @@ def _extremes(name: str, operands: list[tuple[int, int]]) -> list[int]:
         return [*operands[1], *b]
     if name == "bitwise_and" and max(a[0], b[0]) >= 0:
         return [0, min(high for low, high in operands if low >= 0)]
+    if name == "remainder" and b[0] >= 0:
+        return [0, max(b[1] - 1, 0)]
     monotonic: dict[str, Callable[[int, int], int]] = {
         "add": int.__add__,
         "subtract": int.__sub__,

@@ -57,6 +57,9 @@ class Expression:
     def __repr__(self) -> str:
         return f"<{self.dtype} expression>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an expression cannot be copied or pickled")
+
     def __bool__(self) -> NoReturn:
         raise TypeError("an expression has no truth value: use np.where, &, | and ~")
 
@@ -79,7 +82,15 @@ class Expression:
         # As for arrays, which differs from np.power at minus infinity.
         if type(other) is float and other == 0.5 and self.dtype.kind == "f":
             return _call(np.sqrt, self)
+        if type(other) is int and other == 2:  # and for booleans, in its dtype
+            return _call(np.square, self)
         return _call(np.power, self, other)
+
+    def __divmod__(self, other: Any) -> Any:
+        return np.divmod(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self)
 
     __rpow__ = _binary(np.power)[1]
     __add__, __radd__ = _binary(np.add)
@@ -266,13 +277,19 @@ def _check_exponent(exponent: Expr, given: Any) -> None:
         raise TypeError("the exponent of an integer must be a constant or unsigned")
 
 
-def _where(condition: Any, then: Any, otherwise: Any, /) -> Expression:
+def _where(condition: Any, *choices: Any) -> Expression:
+    if len(choices) != 2:
+        raise TypeError("np.where of an expression needs both values: np.where(condition, a, b)")
+    then, otherwise = choices
     dtype = _promoted(then, otherwise)
     arms = as_node(then, dtype), as_node(otherwise, dtype)
     return Expression(where(as_node(condition, BOOL), *arms))
 
 
-def _clip(value: Any, low: Any = None, high: Any = None, /) -> Any:
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *rest: Any, **options: Any) -> Any:
+    value, low, high = a, options.pop("min", a_min), options.pop("max", a_max)
+    if rest or options:
+        raise TypeError("np.clip of an expression takes only its two bounds")
     if (dtype := as_node(value).dtype).kind in "iu":  # a bound beyond the dtype is no bound
         low = None if type(low) is int and low <= np.iinfo(dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(dtype).max else high

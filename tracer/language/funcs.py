@@ -64,6 +64,9 @@ class Source:
     def __iter__(self) -> NoReturn:
         raise TypeError(f"{self.name} cannot be iterated over")
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self.name} cannot be copied or pickled; call what defines it again")
+
     def _indices(self, key: Any) -> tuple[Expr, ...]:
         given = key if isinstance(key, tuple) else (key,)
         if len(given) != self.ndim:

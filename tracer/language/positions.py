@@ -65,4 +65,6 @@ def _never_wrapping(e: Apply, args: list[Expr]) -> Expr | None:
 def _arithmetic(e: Apply, args: list[Expr]) -> Expr | None:
     if is_op(e, "cast"):  # of a Var, or of a wider index
         return args[0] if e.args[0].dtype == INDEX else None
+    if is_op(e, "left_shift") and isinstance(args[1], Const) and 0 <= args[1].value < 31:
+        return index.mul(args[0], 2 ** int(args[1].value))
     return _ARITHMETIC[e.op.name](*args) if e.op.name in _ARITHMETIC else None

@@ -1,0 +1,43 @@
+"""Lets several runs of one function draw the same random numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+
+def rewinder(function: FunctionType) -> Callable[[], None]:
+    """What puts back the present state of the global generators, and of the function's own."""
+    steps: list[Callable[[], object]] = [
+        partial(np.random.set_state, np.random.get_state()),
+        partial(random.setstate, random.getstate()),
+    ]
+    for value in _visible_to(function):
+        kind = type(value)  # isinstance would wake a lazy proxy
+        if issubclass(kind, np.random.Generator):
+            steps.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
+        elif issubclass(kind, np.random.RandomState):
+            steps.append(partial(value.set_state, value.get_state(legacy=False)))
+        elif kind is random.Random:
+            steps.append(partial(value.setstate, value.getstate()))
+
+    def rewind() -> None:
+        for step in steps:
+            step()
+
+    return rewind
+
+
+def _visible_to(function: FunctionType) -> Iterator[Any]:
+    yield from list(function.__globals__.values())
+    yield from function.__defaults__ or ()
+    yield from (function.__kwdefaults__ or {}).values()
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # it is empty
+            yield cell.cell_contents
