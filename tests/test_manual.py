@@ -50,3 +50,11 @@ def test_the_reference_names_everything_that_is_exported():
 def test_the_source_files_that_a_page_names_exist(path):
     named = re.findall(r"`((?:accel|tracer|lower|tests|bench)/[\w/.]*)`", path.read_text())
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
+def test_links_to_sections_lead_to_a_heading(path):
+    for page, anchor in re.findall(r"\]\(([\w./]*)#([^)]+)\)", path.read_text()):
+        text = (path.parent / (page or path.name)).read_text().lower()
+        headings = re.findall(r"^#+ (.*)$", text, re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

@@ -23,6 +23,7 @@ from accel.config import Options
 from accel.errors import FallbackError
 from accel.serving.variants import MISSED, NEEDS_PYTHON
 from lower.cpu.host import host_target
+from lower.errors import LayoutError
 from lower.locks import COMPILER
 from lower.pipeline import fuse
 from tracer import replay
@@ -51,9 +52,10 @@ class OnDask:
         options: Options,
         give_up: Callable[[str], object],
     ) -> None:
+        if options.schedule:
+            raise LayoutError("pins cannot be followed on Dask arrays: call it through map_blocks")
         self.trace, self.guards = trace, trace.guards
-        self._function, self._give_up = function, give_up
-        self._options = options._replace(schedule=())  # which is for the whole arrays' stages
+        self._function, self._options, self._give_up = function, options, give_up
         by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
         self._inputs = [by_func[func] for func in trace.program.inputs]
 

@@ -211,8 +211,6 @@ class Dispatcher:
     def _on_dask(self, trace: Trace) -> Variant:
         if self._advise:  # the Python around a region may do what a lazy result does not allow
             return Delegated(trace.guards, self.function)
-        if self.options.schedule:
-            raise LayoutError("pins cannot be followed on Dask arrays: call it through map_blocks")
         from accel.chunked.calls import OnDask
 
         return OnDask(self.function, trace, self.options, self._give_up_in_call)

@@ -12,8 +12,6 @@ from accel.serving.float_errors import warn_at
 from tracer.regions import Break, Part, Spawn, Splitter
 from tracer.trace import Unsupported
 
-__all__ = ["Break", "Part", "Regions"]
-
 
 class Regions:
     """The split forms of one kernel's function. `spawn` makes a kernel of each region."""

@@ -320,6 +320,13 @@ def test_anything_else_runs_undecorated(function, reason, a):
     assert f"line {error.value.line}" in str(explanation)
 
 
+def test_a_call_and_its_explanation_both_refuse_pins(a):
+    pinned = kernel(lambda a: a * 2 + 1, schedule={"result": accel.spatial(1, 4)})
+    assert "raises LayoutError" in str(pinned.explain(a))
+    with pytest.raises(accel.LayoutError, match="map_blocks"):
+        pinned(a)
+
+
 def test_explain_tells_of_passes_and_halos_and_computes_nothing(a):
     def normalised(a):
         edges = laplace(laplace(a))

@@ -1,0 +1,226 @@
+"""Finding out how a kernel would serve a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from accel import config, interop
+from accel.config import Options
+from accel.explain import words
+from accel.explain.explanation import Explanation
+from accel.explain.groups import Schedule, read_schedule
+from accel.explain.plan import Plan
+from accel.explain.report import Report, Stay
+from accel.explain.source import Source, Spot, is_users
+from accel.pinning import with_pins
+from accel.serving.float_errors import watched_flags
+from accel.serving.recompiles import mismatch, why_recompiled
+from accel.serving.variants import ON_THE_WRONG_DEVICE, Delegated, similar_calls
+from lower.cpu.host import host_target
+from lower.cuda.errors import NoCudaLowering
+from lower.errors import LayoutError, LimitError
+from tracer import python as walker
+from tracer import replay
+from tracer.regions import Break, Splitter
+from tracer.trace import History, Unsupported
+
+if TYPE_CHECKING:
+    from accel.kernel import Kernel
+    from accel.serving.dispatch import Region
+    from accel.serving.regions import Regions
+
+_STRICT = "raises FallbackError, since it is strict"
+_LEFT_TO_DASK = "runs undecorated on the Dask arrays"
+
+
+def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
+    if watched_flags() is None:
+        reason = "np.errstate asks for more than warnings, which only NumPy can give"
+        return _not_compiled(kernel, reason, "runs in NumPy")
+    try:
+        plan, remarks = _plan(kernel, args, kwargs)
+        if interop.has_dask_arrays(plan.trace.guards):
+            return _explain_on_dask(kernel, plan, args, kwargs)
+        if plan.on_gpu and kernel.options.device == "cpu":
+            return _not_compiled(kernel, ON_THE_WRONG_DEVICE)
+        plan.lowered  # noqa: B018 - so that what it raises is reported
+    except Unsupported as refusal:
+        return _explain_refusal(kernel, refusal, args, kwargs)
+    except NoCudaLowering as error:
+        return _not_compiled(kernel, f"it cannot run on the GPU: {error}")
+    except LimitError as error:
+        return _not_compiled(kernel, f"limit: {error}")
+    except Exception as error:
+        if isinstance(error, LayoutError) and kernel.options.schedule:
+            return _not_compiled(kernel, str(error), "raises LayoutError")
+        return _not_compiled(kernel, f"the compiler failed ({type(error).__name__}: {error})")
+    source, target = _source_of(kernel), host_target()
+    machine = "a GPU" if plan.on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
+    report = Report(
+        f"{kernel.__qualname__} is compiled whole, for {machine}",
+        source,
+        remarks,
+        schedules=[read_schedule(plan, source, words.labels())],
+        conditions=plan.conditions,
+    )
+    return Explanation(report, [plan])
+
+
+def _plan(
+    kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Plan, list[str]]:
+    """The code that would serve the call. A new trace might be specialised differently."""
+    function, state = kernel.__accel_function__, kernel._state
+    variants = state.variants if state else ()
+    fitting = [v for v in variants if mismatch(function, v, args, kwargs) is None]
+    remarks = []
+    if fitting and not isinstance(fitting[0], Delegated):
+        trace = fitting[0].trace
+    else:
+        seen = state.history if state else History()
+        history = History(dict(seen.seen), set(seen.varied))
+        trace = walker.trace(function, args, kwargs, history, interop.recognise)
+        if kernel.options.schedule:
+            trace = with_pins(trace, kernel.options.schedule)
+        if variants and not fitting:
+            reason = why_recompiled(function, variants, args, kwargs)
+            remarks.append(f"The code of earlier calls does not serve this one: {reason}")
+    binding = replay.bind(trace.guards, args, kwargs)
+    parameters = binding.parameters(trace.program) if binding else trace.example
+    return Plan.of(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
+
+
+def _source_of(kernel: Kernel[..., Any]) -> Source:
+    """A partial, a bound method or a callable object is at home where its function is."""
+    inner: Any = kernel.__wrapped__
+    inner = getattr(inner, "func", inner)
+    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    return Source(code.co_filename if code else "")
+
+
+def _not_compiled(
+    kernel: Kernel[..., Any], reason: str, verdict: str = "is not compiled"
+) -> Explanation:
+    report = Report(f"{kernel.__qualname__} {verdict}", _source_of(kernel), stays=[Stay(reason)])
+    return Explanation(report, reason=reason)
+
+
+def _explain_refusal(
+    kernel: Kernel[..., Any], refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Explanation:
+    name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
+    code, first = function.__code__, _stay_of(refusal)
+    named = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | kwargs
+    subclasses = [
+        Stay(f"{parameter} is a {type(value).__name__}, a subclass of ndarray")
+        for parameter, value in named.items()
+        if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
+    ]
+    regions = kernel._state and kernel._state.regions
+    given = similar_calls(args, kwargs)  # the trace may have ended before it read them
+    on_dask = any(map(interop.has_dask_arrays, filter(None, (refusal.guards, given))))
+    remarks: list[str] = []
+    if refusal.raises and not on_dask:
+        verdict = "runs in NumPy, which raises an exception"
+        if code.co_varnames[:1] in (("self",), ("cls",)):
+            remarks.append(
+                f"To explain a method, pass {code.co_varnames[0]} as its first argument."
+            )
+    elif kernel.options.strict:
+        verdict = _STRICT
+    elif refusal.reason.startswith("limit:"):
+        verdict = "is not compiled"
+    elif on_dask:
+        verdict = _LEFT_TO_DASK
+    elif regions:
+        stays = [*subclasses, *_stays(first, regions.breaks)]
+        return _explain_regions(kernel, regions, stays, refusal.reason)
+    else:
+        stays = [*subclasses, *_stays(first, _evident_breaks(function, refusal, args, kwargs))]
+        remarks.append("Its regions are found as it runs: call it once, then explain it again.")
+        report = Report(f"{name} is not compiled whole", source, remarks, stays, is_split=True)
+        return Explanation(report, reason=refusal.reason)
+    report = Report(f"{name} {verdict}", source, remarks, [*subclasses, first])
+    return Explanation(report, reason=refusal.reason)
+
+
+def _explain_on_dask(
+    kernel: Kernel[..., Any], plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Explanation:
+    from accel.chunked import NotChunkable
+    from accel.chunked.calls import OnDask
+    from accel.explain import on_dask
+
+    name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
+    binding = replay.bind(plan.trace.guards, args, kwargs)
+    assert binding is not None
+    try:
+        _, sweeps = OnDask(function, plan.trace, kernel.options, config.debug).build(binding)
+    except NotChunkable as refusal:
+        verdict = _STRICT if kernel.options.strict else _LEFT_TO_DASK
+        stay = Stay(refusal.reason, Spot(*refusal.place(function)), has_hint=False)
+        return Explanation(Report(f"{name} {verdict}", source, (), [stay]), reason=refusal.reason)
+    headline = f"{name} returns Dask arrays, with one compiled task for each chunk and pass"
+    report = Report(headline, source, list(on_dask.describe(sweeps)), conditions=plan.conditions)
+    return Explanation(report, on_dask.plans_of(plan, sweeps))
+
+
+def _explain_regions(
+    kernel: Kernel[..., Any], regions: Regions, stays: list[Stay], reason: str
+) -> Explanation:
+    name, source, labels = kernel.__qualname__, _source_of(kernel), words.labels()
+    plans = _region_plans(regions, kernel.options)
+    schedules = [read_schedule(plan, source, labels) for plan in plans]
+    parts = f"{words.count(len(plans), 'compiled region')}, with Python around"
+    report = Report(
+        f"{name} is split into {parts}" if plans else f"{name} runs in NumPy",
+        source,
+        [] if plans else ["Nothing between its breaks gains from being compiled."],
+        stays,
+        schedules,
+        list(map(_region_conditions, plans, schedules)),
+        is_split=True,
+    )
+    return Explanation(report, plans, reason)
+
+
+def _stay_of(refusal: Unsupported) -> Stay:
+    frames = [(function.__code__, node) for function, node in refusal.frames]
+    spots = [Spot(c.co_filename, getattr(node, "lineno", c.co_firstlineno)) for c, node in frames]
+    own = [spot for spot in spots if is_users(spot.file)]
+    return Stay(refusal.reason, own[-1] if own else None, own[:-1], has_hint=not refusal.raises)
+
+
+def _evident_breaks(
+    function: FunctionType, refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Iterable[Break]:
+    """Those that the syntax gives away, to a splitter whose work is never run."""
+    splitter = Splitter(lambda region, advise: region, lambda error: None)
+    splitter.split(function, refusal, args, kwargs)
+    return splitter.breaks
+
+
+def _stays(first: Stay, breaks: Iterable[Break]) -> list[Stay]:
+    found = [Stay(words.plain(b.reason), Spot(b.file, b.line)) for b in breaks if is_users(b.file)]
+    others = [stay for stay in found if (stay.reason, stay.spot) != (first.reason, first.spot)]
+    return sorted([first, *others], key=lambda stay: stay.spot or Spot("", 0))
+
+
+def _region_conditions(plan: Plan, schedule: Schedule) -> str:
+    owners = words.some((group.label for group in schedule.groups), 4) or plan.title
+    return words.plain(f"for {owners}: {'; '.join(plan.conditions)}")
+
+
+def _region_plans(regions: Regions, options: Options) -> list[Plan]:
+    """The latest code of each region."""
+    plans = []
+    for part in sorted(regions.parts(), key=lambda part: (part.file, part.first_line)):
+        state = cast("Region", part.kernel).dispatcher
+        title = f"{part.function}, lines {part.first_line} to {part.last_line}"
+        for trace in [v.trace for v in state.variants if not isinstance(v, Delegated)][-1:]:
+            plans.append(Plan.of(title, state.function, trace, options, trace.example))
+    return plans
