@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from lower.layout.register import RegisterLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
-from lower.schedule.nests import Nest as GroupNest
+from lower.schedule.nests import GroupNest
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.records import record
 

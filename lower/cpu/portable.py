@@ -78,14 +78,3 @@ def _adopt(reference: int) -> Any:
 def load_module(module: abi.Module, program: Program, target: Target | None = None) -> Executable:
     code = jit.compile_object(module.text, target or host_target())
     return Executable(jit.load(code, module.imports), program)
-
-
-def run_module(
-    module: abi.Module,
-    program: Program,
-    inputs: Sequence[np.ndarray[Any, Any]],
-    parameters: Sequence[Any],
-    target: Target | None = None,
-) -> tuple[int, tuple[Any, ...]]:
-    """Compile a module and run it once, with the interpreter's arguments and result."""
-    return load_module(module, program, target)(inputs, parameters)[:2]

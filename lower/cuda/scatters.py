@@ -13,7 +13,7 @@ from lower.notes import Remark
 from lower.schedule.accesses import is_scatter, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import work
-from lower.schedule.tiling import Tiling
+from lower.schedule.tile_loop import Tiling
 from tracer.ir import index
 from tracer.ir.expr import FALSE, INDEX, choose, read
 from tracer.ir.facts import Facts

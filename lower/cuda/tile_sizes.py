@@ -24,7 +24,7 @@ from lower.schedule.accesses import (
 )
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.effects import effects
-from lower.schedule.nests import Nest
+from lower.schedule.nests import GroupNest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, is_op, where
 from tracer.ir.program import Block, If, Let, Parallel, Program, Statement
@@ -40,7 +40,7 @@ _SCRATCH_BYTES = SHARED_BYTES * 3 // 4  # which leaves room for padding
 
 
 def tile_sizes(
-    nests: Sequence[Nest], extents: dict[Sym, Expr], scratch: Collection[Func]
+    nests: Sequence[GroupNest], extents: dict[Sym, Expr], scratch: Collection[Func]
 ) -> dict[Sym, Expr]:
     """`extents` lists the tiled axes, outermost first."""
     anchor = max((nest.statement for nest in nests), key=lambda s: len(large_axes(s)))
@@ -108,7 +108,7 @@ def _may_be_one_row(s: Let) -> bool:
     return s.sym.name == "tile_size" and is_op(s.value, "where") and s.value.args[1] is index.ONE
 
 
-def _box(nests: Sequence[Nest], axes: list[Sym], scratch: Collection[Func]) -> dict[Sym, int]:
+def _box(nests: Sequence[GroupNest], axes: list[Sym], scratch: Collection[Func]) -> dict[Sym, int]:
     """Rows as long as a warp's reach, cut down until what stencils leave fits in shared memory."""
     halos = {var: max(nest.halos[var][1] - nest.halos[var][0] for nest in nests) for var in axes}
     sizes = {var: max(2 * halos[var], 1) for var in axes}

@@ -4,56 +4,25 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from lower.layout.register import RegisterLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Reduce
 from lower.layout.tensors import Store as StoreInstruction
 from lower.layout.validation import working_layout
+from lower.loops.accumulators import SUM_BLOCK_STEPS, Accumulators
 from lower.loops.frames import Frame, Lowering, Point
-from lower.loops.ir import Assign, Combine, Convert, Lanes, Register, Store
+from lower.loops.ir import Combine, Convert, Lanes, Store
 from lower.loops.skipping import activity_mask
 from lower.loops.stepping import Position, Stepper
-from lower.schedule.accesses import may_regroup, narrow_term, stride_along
-from tracer.ir import index, ops
-from tracer.ir.expr import (
-    BOOL,
-    INDEX,
-    TRUE,
-    DType,
-    Expr,
-    Sym,
-    all_of,
-    any_of,
-    apply,
-    cast,
-    choose,
-    const,
-    is_op,
-    where,
-)
+from lower.schedule.accesses import stride_along
+from tracer.ir import index
+from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, Sym, all_of, any_of, choose, const
 from tracer.ir.ops import OPS
 from tracer.ir.program import Block, Definition, Let
-from tracer.ir.records import record
-
-# A sum is taken in blocks, so its error grows with the block and not with the whole length.
-_SUM_BLOCK_STEPS = 32
-_RUNNING = {"e": np.dtype("f4")}
-_TOTAL = {"e": np.dtype("f8"), "f": np.dtype("f8"), "F": np.dtype("c16")}
 
 
 def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering) -> Block:
     return _NestBuilder(nest, layouts, lowering).build()
-
-
-@record(frozen=True)
-class _Accumulators:
-    """Those of one reduction, for the elements in one slot of its result."""
-
-    which: int  # of the nest's Definitions
-    running: dict[tuple[int, ...], Register]  # by offsets along the reduced axes
-    total: Register | None  # of the finished blocks of a sum that is taken in blocks
 
 
 class _NestBuilder:
@@ -66,7 +35,7 @@ class _NestBuilder:
             t for t in layouts.program.transfers[nest] if isinstance(t, StoreInstruction)
         ]
         self.conversions = [pair for pair in layouts.conversions if pair[0].nest is nest]
-        self.accumulators: dict[tuple[int, ...], list[_Accumulators]] = {}
+        self.accumulators = Accumulators(nest, tile, on_gpu=bool(layouts.context.grid))
 
     def build(self) -> Block:
         nest, frame = self.nest, Frame(self.lowering)
@@ -171,7 +140,7 @@ class _NestBuilder:
         stores: list[tuple[Definition, Point]] = []
         for which, (d, store) in enumerate(zip(at.definitions, self.stores, strict=True)):
             if isinstance(store, Reduce):
-                self._accumulate(frame, at, which, d)
+                self.accumulators.add(frame, at, which, d)
                 continue
             if d.where is not TRUE and len(self.stores) > 1:
                 d = replace(d, value=choose(d.where, d.value, const(0, d.value.dtype)))
@@ -182,127 +151,16 @@ class _NestBuilder:
         for d, point in stores:
             store_element(frame, d, point)
 
-    def _accumulate(self, frame: Frame, at: Position, which: int, d: Definition) -> None:
-        assert d.combine is not None
-        neutral = const(ops.identity(d.combine, d.func.dtype), d.func.dtype)
-        # The tile's Definition decides, since the interior's may have been simplified.
-        narrow = narrow_term(self.nest.statement.definitions[which]) is not None
-        at_edge = not at.edges.isdisjoint(self.nest.reduced)
-        term = choose(d.where, d.value, neutral)
-        for offsets, point in at.slots():
-            (value,) = frame.evaluate([term], point)
-            kept = tuple(n for var, n in offsets.items() if var not in self.nest.reduced)
-            (own,) = (a for a in self.accumulators[kept] if a.which == which)
-            register = own.running[tuple(offsets[var] for var in self.nest.reduced)]
-            if narrow and own.total and at_edge:  # edges may outlast a block
-                register = own.total
-            elif narrow and is_op(value, "cast") and value.args[0].dtype.itemsize == 1:
-                value = value.args[0]
-            operands = (frame.fetch(register), cast(value, register.dtype))
-            frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
-
     def _reduce(self, frame: Frame, at: Position) -> None:
         """All of the reduced axes, for one tile of the others."""
-        definitions = self.nest.statement.definitions
         reductions = [k for k, store in enumerate(self.stores) if isinstance(store, Reduce)]
-        self.accumulators = {
-            tuple(offsets.values()): [self._start(frame, at, k, point) for k in reductions]
-            for offsets, point in at.slots()
-        }
-        every = [a for group in self.accumulators.values() for a in group]
-
-        blocked, axes = any(a.total for a in every), self._loop_order(self.nest.reduced)
-        loops = [v for v in axes if index.static(self.nest.extents[v]) != at.size(v)]
-        # Short rows share a block.
-        pending = Register("steps", INDEX, varying=False) if blocked and loops[1:] else None
-        if pending:
-            frame.add(Assign(pending, index.ZERO))
-
-        def end_block(frame: Frame, steps: Expr) -> None:
-            is_full: Expr = TRUE
-            if pending:
-                count = index.add(frame.fetch(pending), steps)
-                is_full = index.at_least(count, _SUM_BLOCK_STEPS)
-                frame.add(Assign(pending, where(is_full, index.ZERO, count)))
-            inner = frame.nested()
-            for a in every:
-                if a.total:
-                    self._fold(inner, a, restart=True)
-            frame.add_if(is_full, inner)
-
-        stepper = Stepper(self._step, self._hoist, _SUM_BLOCK_STEPS, end_block if blocked else None)
+        self.accumulators.start(frame, at, reductions)
+        end_block = self.accumulators.end_block if self.accumulators.in_blocks else None
+        stepper = Stepper(self._step, self._hoist, SUM_BLOCK_STEPS, end_block)
         inner = frame.nested()
-        stepper.loop(inner, at, axes)
+        stepper.loop(inner, at, self._loop_order(self.nest.reduced))
         frame.add_if(self._has_points(self.nest.reduced), inner)
-        for offsets, point in at.slots():
-            for a in self.accumulators[tuple(offsets.values())]:
-                self._finish(frame, a, definitions[a.which], point)
-
-    def _start(self, frame: Frame, at: Position, which: int, point: Point) -> _Accumulators:
-        d = self.nest.statement.definitions[which]
-        assert d.combine is not None
-        dtype, varying = d.func.dtype, self.tile.lanes > 1
-        terms = index.static(index.mul(*[self.nest.extents[var] for var in self.nest.reduced]))
-        is_long = terms is None or terms > 2 * _SUM_BLOCK_STEPS
-        sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
-
-        def register(dtype: DType) -> Register:
-            assert d.combine is not None
-            new = Register("accumulator", dtype, varying)
-            frame.add(Assign(new, const(ops.identity(d.combine, dtype), dtype)))
-            return new
-
-        opened = replace(at, origins=dict.fromkeys(self.nest.reduced, index.ZERO))
-        slots = [tuple(offsets[var] for var in self.nest.reduced) for offsets, _ in opened.slots()]
-        wide = dtype if d.in_order else _RUNNING.get(dtype.char, dtype)
-        if (term := narrow_term(d)) and may_regroup(d) and not self.layouts.context.grid:
-            sums, wide = True, np.dtype(np.int8 if term.dtype.kind == "b" else np.int16)
-        running = {slot: register(wide) for slot in slots}
-        if not may_regroup(d):
-            frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
-        # A GPU's float64 is slow, and each of its many lanes has few blocks to add up.
-        totals = _RUNNING if self.layouts.context.grid else _TOTAL
-        total = register(totals.get(dtype.char, dtype)) if sums else None
-        return _Accumulators(which, running, total)
-
-    def _fold(self, frame: Frame, a: _Accumulators, restart: bool = False) -> Expr:
-        """Combine the running accumulators, and add them to the total if there is one."""
-        op = self.nest.statement.definitions[a.which].combine
-        assert op is not None
-        parts: list[Expr] = [frame.fetch(r) for r in a.running.values()]
-        if a.total and a.total.dtype.kind in "iu":
-            parts = [cast(part, a.total.dtype) for part in parts]
-        while len(parts) > 1:
-            parts = [*parts[2:], apply(op, parts[:2], parts[0].dtype)]
-        if not a.total:
-            return parts[0]
-        total = apply(op, (frame.fetch(a.total), cast(parts[0], a.total.dtype)), a.total.dtype)
-        if restart:
-            frame.add(Assign(a.total, total))
-            for r in a.running.values():
-                frame.add(Assign(r, const(ops.identity(op, r.dtype), r.dtype)))
-        return total
-
-    def _finish(self, frame: Frame, a: _Accumulators, d: Definition, point: Point) -> None:
-        assert d.combine is not None
-        value = self._fold(frame, a)
-        bits, below = 0, 1
-        for mode in reversed(self.tile.spatial):
-            if mode.axis is not None and self.nest.axes[mode.axis] in self.nest.reduced:
-                bits |= (mode.size - 1) * below
-            below *= mode.size
-        if bits:
-            frame.add(Combine(sym := Sym("across", value.dtype), d.combine, value, bits))
-            value = sym
-        if may_regroup(d):
-            before = cast(_value_before(frame, d, point), value.dtype)
-            value = apply(d.combine, (before, value), value.dtype)
-        address = frame.address(d.func, frame.evaluate(list(d.index), point))
-        frame.add(Store(d.func, address, cast(value, d.func.dtype)))
-
-
-def _value_before(frame: Frame, d: Definition, point: Point) -> Expr:
-    return d.initial or frame.load(d.func, frame.address(d.func, frame.evaluate([*d.index], point)))
+        self.accumulators.finish(frame, at)
 
 
 def store_element(frame: Frame, d: Definition, point: Point) -> None:

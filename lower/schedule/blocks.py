@@ -104,15 +104,30 @@ def inside_out(program: Program, change: Callable[[Block, Place], Block]) -> Pro
     return replace(program, body=visit(program.body, Place(entry_facts(program))))
 
 
+def map_statements(
+    block: Block, facts: Facts, change: Callable[[Statement, Facts], Block]
+) -> Block:
+    """Replace each statement by any number of them, given what is known just before it."""
+    result: list[Statement] = []
+    for s in block:
+        result += change(s, facts)
+        facts = facts_after(s, facts)
+    return tuple(result)
+
+
 def map_realizes(program: Program, change: Callable[[Realize, Facts], Block]) -> Program:
     """Replace each Realize by any number of statements."""
 
-    def visit(block: Block, place: Place) -> Block:
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            result += change(s, facts) if isinstance(s, Realize) else (s,)
-            facts = facts_after(s, facts)
-        return tuple(result)
+    def visit(s: Statement, facts: Facts) -> Block:
+        return change(s, facts) if isinstance(s, Realize) else (s,)
 
-    return inside_out(program, visit)
+    return inside_out(program, lambda block, place: map_statements(block, place.facts, visit))
+
+
+def map_serial(program: Program, change: Callable[[Statement, Facts], Block]) -> Program:
+    """Replace each statement that is in no Parallel, outermost first."""
+
+    def visit(block: Block, place: Place) -> Block:
+        return block if place.in_parallel else map_statements(block, place.facts, change)
+
+    return outside_in(program, visit)

@@ -16,15 +16,15 @@ from tracer.ir.walk import map_operands
 
 
 @record(frozen=True)
-class Nest:
+class GroupNest:
     """A loop nest whose axes bear the names of the group's anchor."""
 
     statement: Realize
     halos: dict[Sym, Halo]
 
 
-def build_nests(group: Group) -> list[Nest]:
-    nests: list[Nest] = []
+def build_nests(group: Group) -> list[GroupNest]:
+    nests: list[GroupNest] = []
     for stage in group.stages:
         new = _in_anchor_names(stage, group)
         for position in reversed(range(len(nests))):
@@ -39,14 +39,14 @@ def build_nests(group: Group) -> list[Nest]:
     return _without_unread(nests, group.local)
 
 
-def _in_anchor_names(stage: Stage, group: Group) -> Nest:
+def _in_anchor_names(stage: Stage, group: Group) -> GroupNest:
     s = as_regular(stage.statement)
     names = {match[stage]: var for var, match in group.names.items() if stage in match}
     names = {r.var: names.get(r.var) or Sym("own") for r in s.domain}
     if any(old is not new for old, new in names.items()):
         domain = tuple(Range(names[r.var], r.extent) for r in s.domain)
         s = map_operands(replace(s, domain=domain), substituter(names))
-    return Nest(s, {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()})
+    return GroupNest(s, {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()})
 
 
 def _conflict(a: Realize, b: Realize) -> frozenset[Func]:
@@ -60,7 +60,7 @@ def _reduction_shapes(s: Realize) -> set[object]:
     return {frozenset(a) if may_regroup(d) else (d.in_order, *a) for a, d in axes}
 
 
-def _merge(nest: Nest, new: Nest) -> Nest | None:
+def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
     a, b = nest.statement, new.statement
     if nest.halos != new.halos or set(a.domain) != set(b.domain):
         return None
@@ -81,7 +81,7 @@ def _merge(nest: Nest, new: Nest) -> Nest | None:
     kept = [
         e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
     ]
-    return Nest(replace(a, definitions=inheriting((*kept, d), a.definitions)), nest.halos)
+    return GroupNest(replace(a, definitions=inheriting((*kept, d), a.definitions)), nest.halos)
 
 
 def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
@@ -140,8 +140,8 @@ def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
     return map_operands(s, forward)
 
 
-def _without_unread(nests: list[Nest], local: frozenset[Func]) -> list[Nest]:
-    result: list[Nest] = []
+def _without_unread(nests: list[GroupNest], local: frozenset[Func]) -> list[GroupNest]:
+    result: list[GroupNest] = []
     needed: set[Func] = set()
     for nest in reversed(nests):
         s = nest.statement
@@ -149,5 +149,5 @@ def _without_unread(nests: list[Nest], local: frozenset[Func]) -> list[Nest]:
             if len(kept) < len(s.definitions):
                 s = replace(s, definitions=inheriting(kept, s.definitions))
             needed |= effects(s).reads
-            result.append(Nest(s, nest.halos))
+            result.append(GroupNest(s, nest.halos))
     return result[::-1]

@@ -8,7 +8,7 @@ from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import large_axes
 from lower.schedule.aliases import Aliases, find_aliases
-from lower.schedule.blocks import Place, facts_after, outside_in
+from lower.schedule.blocks import map_serial
 from lower.schedule.cost import turn_work
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
@@ -45,21 +45,13 @@ def parallelize_loops(program: Program, context: Context) -> Program:
         return program
     aliases = find_aliases(program)
 
-    def change(block: Block, place: Place) -> Block:
-        if place.in_parallel:
-            return block
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            if isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases):
-                context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
-                result += _in_parallel(s)
-            else:
-                result.append(s)
-            facts = facts_after(s, facts)
-        return tuple(result)
+    def change(s: Statement, facts: Facts) -> Block:
+        if not (isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases)):
+            return (s,)
+        context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
+        return _in_parallel(s)
 
-    return outside_in(program, change)
+    return map_serial(program, change)
 
 
 def _pays(loop: For) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.context import Context
-from lower.schedule.blocks import Place, facts_after, inside_out
+from lower.schedule.blocks import facts_after, inside_out, map_statements
 from lower.schedule.simplify import is_harmless
 from tracer.ir.expr import TRUE, Expr, Func, Sym, negation, read, where
 from tracer.ir.facts import Facts
@@ -28,16 +28,12 @@ def predicate_branches(program: Program, context: Context) -> Program:
         funcs = frozenset().union(*[sources.get(sym, ()) for sym in condition.free])
         return bool(funcs) and not condition.funcs and all(f.ndim for f in funcs)
 
-    def change(block: Block, place: Place) -> Block:
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            wanted = isinstance(s, If) and is_erratic(s.condition) and _is_short(s, facts)
-            result += _without_branch(s) if isinstance(s, If) and wanted else (s,)
-            facts = facts_after(s, facts)
-        return tuple(result)
+    def change(s: Statement, facts: Facts) -> Block:
+        if isinstance(s, If) and is_erratic(s.condition) and _is_short(s, facts):
+            return _without_branch(s)
+        return (s,)
 
-    return inside_out(program, change)
+    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
 
 
 def _is_short(s: If, facts: Facts) -> bool:

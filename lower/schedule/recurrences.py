@@ -18,7 +18,7 @@ from lower.schedule.bounds import NO_HALO, Group, Refusal, Stage, infer_bounds
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import bound_in, effects, own_effects
 from lower.schedule.pins import has_fixed_loops
-from lower.schedule.tiling import Tiling, relocator
+from lower.schedule.tile_loop import Tiling, relocator
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts

@@ -14,7 +14,7 @@ from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small, large_axes, pure_axes, stride_order
 from lower.schedule.aliases import Aliases, find_aliases
-from lower.schedule.blocks import Place, facts_after, outside_in
+from lower.schedule.blocks import Place, map_serial
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.effects import bound_in, effects, mentions
 from lower.schedule.versions import as_piecewise, renamed
@@ -50,26 +50,19 @@ def rotate_buffers(program: Program, context: Context) -> Program:
         return program
     aliases = find_aliases(program)
 
-    def change(block: Block, place: Place) -> Block:
-        if place.in_parallel:
-            return block
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            after: list[Statement] = []
-            for func in _updated_in_loop(s):
-                rotation = _is_free(func, s, aliases) and _rotated(func, s, facts, aliases)
-                if rotation:
-                    line = (_loop_of(s) or s).line
-                    context.notes.append(Remark(line, f"{func.name} swaps with a second buffer"))
-                    before, s, back = rotation
-                    result += before
-                    after += back
-            result += (s, *after)
-            facts = facts_after(s, facts)
-        return tuple(result)
+    def change(s: Statement, facts: Facts) -> Block:
+        before: list[Statement] = []
+        after: list[Statement] = []
+        for func in _updated_in_loop(s):
+            if _is_free(func, s, aliases) and (rotation := _rotated(func, s, facts, aliases)):
+                line = (_loop_of(s) or s).line
+                context.notes.append(Remark(line, f"{func.name} swaps with a second buffer"))
+                setup, s, copy_back = rotation
+                before += setup
+                after += copy_back
+        return *before, s, *after
 
-    return drop_dead_code(outside_in(program, change), context)
+    return drop_dead_code(map_serial(program, change), context)
 
 
 def _loop_of(s: Statement) -> For | While | None:

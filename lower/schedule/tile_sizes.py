@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from lower.context import Context
 from lower.schedule.accesses import accesses, crossed_axes, reduced_axes
 from lower.schedule.cost import point_cost
-from lower.schedule.nests import Nest
+from lower.schedule.nests import GroupNest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
 
@@ -20,7 +20,7 @@ _ROUNDING = 16  # so that whole vectors fill a tile
 
 
 def choose_tile_sizes(
-    nests: Sequence[Nest],
+    nests: Sequence[GroupNest],
     extents: dict[Sym, Expr],
     context: Context,
     name: Callable[[Expr], Expr],
@@ -47,7 +47,7 @@ def choose_tile_sizes(
     return sizes
 
 
-def sizing_rule(nests: Sequence[Nest], context: Context) -> str:
+def sizing_rule(nests: Sequence[GroupNest], context: Context) -> str:
     """What decides the size of these nests' tiles, in the words of `explain`."""
     if context.grid:
         return "one for each block of threads"
@@ -59,7 +59,7 @@ def _rounded(size: Expr) -> Expr:
     return where(index.at_least(size, _ROUNDING), whole, size)
 
 
-def _least_size(nests: Sequence[Nest], var: Sym) -> int:
+def _least_size(nests: Sequence[GroupNest], var: Sym) -> int:
     size = 1
     for nest in nests:
         s = nest.statement
@@ -76,10 +76,10 @@ def _keeps_an_axis(point: tuple[Expr, ...]) -> bool:
     return any(e.free for e in point)
 
 
-def _volume(nests: Sequence[Nest], axes: Sequence[Sym], context: Context) -> Expr:
+def _volume(nests: Sequence[GroupNest], axes: Sequence[Sym], context: Context) -> Expr:
     """How many points of the tiled axes one tile should hold."""
 
-    def per_point(nest: Nest, weight: int, used: frozenset[Sym] | None = None) -> Expr:
+    def per_point(nest: GroupNest, weight: int, used: frozenset[Sym] | None = None) -> Expr:
         whole = [r for r in nest.statement.domain if r.var not in axes]
         return index.mul(weight, *[r.extent for r in whole if used is None or r.var in used])
 

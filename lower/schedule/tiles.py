@@ -14,10 +14,10 @@ from lower.schedule.bounds import NO_HALO, Group
 from lower.schedule.collapse import collapse_axes
 from lower.schedule.cost import work
 from lower.schedule.effects import effects
-from lower.schedule.nests import Nest, build_nests
+from lower.schedule.nests import GroupNest, build_nests
 from lower.schedule.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
+from lower.schedule.tile_loop import Cut, Tiling, relocator
 from lower.schedule.tile_sizes import choose_tile_sizes, sizing_rule
-from lower.schedule.tiling import Cut, Tiling, relocator
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
@@ -50,14 +50,14 @@ def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = Tru
         for var in reduced_axes(s, d)
     }
     axes = [var for var in memory_order(s) if var in large_axes(s) and var not in whole]
-    nests = [Nest(s, dict.fromkeys(axes, NO_HALO))]
+    nests = [GroupNest(s, dict.fromkeys(axes, NO_HALO))]
     axes = _worth_cutting(axes, nests)
     if not _wants_tiles(nests, axes, place, context):
         return (with_tiles_cut(s),)
     return _tile(nests, axes, None, place, context)
 
 
-def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
+def _worth_cutting(axes: list[Sym], nests: Sequence[GroupNest]) -> list[Sym]:
     """Cutting a reduced axis takes partial results: worth it only for the outermost ones."""
     pinned = pinned_tile(nest.statement for nest in nests)
     for s in (nest.statement for nest in nests if pinned):
@@ -83,7 +83,9 @@ def _worth_cutting(axes: list[Sym], nests: Sequence[Nest]) -> list[Sym]:
     return axes
 
 
-def _wants_tiles(nests: Sequence[Nest], axes: list[Sym], place: Place, context: Context) -> bool:
+def _wants_tiles(
+    nests: Sequence[GroupNest], axes: list[Sym], place: Place, context: Context
+) -> bool:
     total = index.static(index.add(*[work(nest.statement) for nest in nests]))
     slight = total is not None and total < _UNTILED_WORK and not context.options.tile
     slight = slight and not pinned_tile(nest.statement for nest in nests)
@@ -91,7 +93,7 @@ def _wants_tiles(nests: Sequence[Nest], axes: list[Sym], place: Place, context: 
 
 
 def _tile(
-    nests: Sequence[Nest], axes: list[Sym], group: Group | None, place: Place, context: Context
+    nests: Sequence[GroupNest], axes: list[Sym], group: Group | None, place: Place, context: Context
 ) -> Block:
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
@@ -130,7 +132,7 @@ def _tile(
     return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
 
 
-def _group_extent(nests: Sequence[Nest], var: Sym) -> Expr:
+def _group_extent(nests: Sequence[GroupNest], var: Sym) -> Expr:
     """Stages with a halo only serve others, so they have no say."""
     owners = [n.statement for n in nests if n.halos[var] == NO_HALO]
     return reduce(index.maximum, [r.extent for s in owners for r in s.domain if r.var is var])

@@ -11,11 +11,11 @@ from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small
 from lower.schedule.aliases import Aliases, find_aliases
-from lower.schedule.blocks import Place, facts_after, inside_out
+from lower.schedule.blocks import inside_out, map_statements
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
-from lower.schedule.flatten import NotStraight, both, flatten
 from lower.schedule.pins import has_fixed_loops
+from lower.schedule.straighten import NotStraight, both, straighten
 from tracer.ir import index, ops
 from tracer.ir.expr import (
     BOOL,
@@ -63,25 +63,20 @@ def vectorize_loops(program: Program, context: Context) -> Program:
         return program
     aliases = find_aliases(program)
 
-    def change(block: Block, place: Place) -> Block:
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            try:
-                result += _as_axis(s, facts, aliases) if isinstance(s, For) else (s,)
-            except NotStraight as reason:
-                context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
-                result.append(s)
-            facts = facts_after(s, facts)
-        return tuple(result)
+    def change(s: Statement, facts: Facts) -> Block:
+        try:
+            return _as_axis(s, facts, aliases) if isinstance(s, For) else (s,)
+        except NotStraight as reason:
+            context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
+            return (s,)
 
-    return inside_out(program, change)
+    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
 
 
 def _as_axis(original: For, facts: Facts, aliases: Aliases) -> Block:
     if has_fixed_loops(original):
         raise NotStraight("the loops inside it are scheduled by hand")
-    loop = replace(original, body=flatten(original.body, aliases))
+    loop = replace(original, body=straighten(original.body, aliases))
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
     _require_bounded_growth(loop)

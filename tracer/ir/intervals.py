@@ -26,9 +26,6 @@ class Interval(NamedTuple):
         return self.low is not None and self.high is not None
 
 
-UNBOUNDED = Interval(None, None)
-
-
 def up_to(extent: Expr) -> Interval:
     return Interval(index.ZERO, index.sub(extent, 1))
 

@@ -73,7 +73,7 @@ class _Known:
     guard: Expr
 
 
-def flatten(body: Block, aliases: Aliases) -> Block:
+def straighten(body: Block, aliases: Aliases) -> Block:
     """Only Let, Allocate, Realize, For and Check are left.
 
     A Check exits with RERUN if the original did. Otherwise RAISED marks that only the original

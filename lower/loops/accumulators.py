@@ -1,0 +1,171 @@
+"""The registers in which a loop nest's reductions run, and how they end in a store."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from lower.layout.register import RegisterLayout
+from lower.layout.tensors import Nest
+from lower.loops.frames import Frame, Point
+from lower.loops.ir import Assign, Combine, Register, Store
+from lower.loops.stepping import Position
+from lower.schedule.accesses import may_regroup, narrow_term
+from tracer.ir import index, ops
+from tracer.ir.expr import (
+    INDEX,
+    TRUE,
+    DType,
+    Expr,
+    Sym,
+    apply,
+    cast,
+    choose,
+    const,
+    is_op,
+    where,
+)
+from tracer.ir.program import Definition
+from tracer.ir.records import record
+
+# A sum is taken in blocks, so its error grows with the block and not with the whole length.
+SUM_BLOCK_STEPS = 32
+_RUNNING = {"e": np.dtype("f4")}
+_TOTAL = {"e": np.dtype("f8"), "f": np.dtype("f8"), "F": np.dtype("c16")}
+
+
+@record(frozen=True)
+class _Registers:
+    """Those of one reduction, for the elements in one slot of its result."""
+
+    which: int  # of the nest's Definitions
+    running: dict[tuple[int, ...], Register]  # by offsets along the reduced axes
+    total: Register | None  # of the finished blocks of a sum that is taken in blocks
+
+
+class Accumulators:
+    """Those of all the reductions in a nest, for one tile of the axes that it keeps."""
+
+    def __init__(self, nest: Nest, tile: RegisterLayout, on_gpu: bool) -> None:
+        self.nest, self.tile, self.on_gpu = nest, tile, on_gpu
+        self._by_slot: dict[tuple[int, ...], list[_Registers]] = {}
+        self._steps: Register | None = None  # taken since the last block ended
+
+    def start(self, frame: Frame, at: Position, reductions: list[int]) -> None:
+        """`reductions` are positions among the nest's Definitions."""
+        self._by_slot = {
+            tuple(offsets.values()): [self._start(frame, at, k, point) for k in reductions]
+            for offsets, point in at.slots()
+        }
+        self._steps = None
+        loops = [v for v in self.nest.reduced if index.static(self.nest.extents[v]) != at.size(v)]
+        if self.in_blocks and loops[1:]:  # short rows share a block
+            self._steps = Register("steps", INDEX, varying=False)
+            frame.add(Assign(self._steps, index.ZERO))
+
+    @property
+    def in_blocks(self) -> list[_Registers]:
+        return [a for group in self._by_slot.values() for a in group if a.total]
+
+    def add(self, frame: Frame, at: Position, which: int, d: Definition) -> None:
+        assert d.combine is not None
+        neutral = const(ops.identity(d.combine, d.func.dtype), d.func.dtype)
+        # The tile's Definition decides, since the interior's may have been simplified.
+        narrow = narrow_term(self.nest.statement.definitions[which]) is not None
+        at_edge = not at.edges.isdisjoint(self.nest.reduced)
+        term = choose(d.where, d.value, neutral)
+        for offsets, point in at.slots():
+            (value,) = frame.evaluate([term], point)
+            kept = tuple(n for var, n in offsets.items() if var not in self.nest.reduced)
+            (own,) = (a for a in self._by_slot[kept] if a.which == which)
+            register = own.running[tuple(offsets[var] for var in self.nest.reduced)]
+            if narrow and own.total and at_edge:  # edges may outlast a block
+                register = own.total
+            elif narrow and is_op(value, "cast") and value.args[0].dtype.itemsize == 1:
+                value = value.args[0]
+            operands = (frame.fetch(register), cast(value, register.dtype))
+            frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
+
+    def end_block(self, frame: Frame, steps: Expr) -> None:
+        """Empty the running sums into their totals, unless the block has room for more steps."""
+        is_full: Expr = TRUE
+        if self._steps:
+            count = index.add(frame.fetch(self._steps), steps)
+            is_full = index.at_least(count, SUM_BLOCK_STEPS)
+            frame.add(Assign(self._steps, where(is_full, index.ZERO, count)))
+        inner = frame.nested()
+        for a in self.in_blocks:
+            self._fold(inner, a, restart=True)
+        frame.add_if(is_full, inner)
+
+    def finish(self, frame: Frame, at: Position) -> None:
+        for offsets, point in at.slots():
+            for a in self._by_slot[tuple(offsets.values())]:
+                self._finish(frame, a, self.nest.statement.definitions[a.which], point)
+
+    def _start(self, frame: Frame, at: Position, which: int, point: Point) -> _Registers:
+        d = self.nest.statement.definitions[which]
+        assert d.combine is not None
+        dtype, varying = d.func.dtype, self.tile.lanes > 1
+        terms = index.static(index.mul(*[self.nest.extents[var] for var in self.nest.reduced]))
+        is_long = terms is None or terms > 2 * SUM_BLOCK_STEPS
+        sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
+
+        def register(dtype: DType) -> Register:
+            assert d.combine is not None
+            new = Register("accumulator", dtype, varying)
+            frame.add(Assign(new, const(ops.identity(d.combine, dtype), dtype)))
+            return new
+
+        opened = replace(at, origins=dict.fromkeys(self.nest.reduced, index.ZERO))
+        slots = [tuple(offsets[var] for var in self.nest.reduced) for offsets, _ in opened.slots()]
+        wide = dtype if d.in_order else _RUNNING.get(dtype.char, dtype)
+        if (term := narrow_term(d)) and may_regroup(d) and not self.on_gpu:
+            sums, wide = True, np.dtype(np.int8 if term.dtype.kind == "b" else np.int16)
+        running = {slot: register(wide) for slot in slots}
+        if not may_regroup(d):
+            frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
+        # A GPU's float64 is slow, and each of its many lanes has few blocks to add up.
+        totals = _RUNNING if self.on_gpu else _TOTAL
+        total = register(totals.get(dtype.char, dtype)) if sums else None
+        return _Registers(which, running, total)
+
+    def _fold(self, frame: Frame, a: _Registers, restart: bool = False) -> Expr:
+        """Combine the running accumulators, and add them to the total if there is one."""
+        op = self.nest.statement.definitions[a.which].combine
+        assert op is not None
+        parts: list[Expr] = [frame.fetch(r) for r in a.running.values()]
+        if a.total and a.total.dtype.kind in "iu":
+            parts = [cast(part, a.total.dtype) for part in parts]
+        while len(parts) > 1:
+            parts = [*parts[2:], apply(op, parts[:2], parts[0].dtype)]
+        if not a.total:
+            return parts[0]
+        total = apply(op, (frame.fetch(a.total), cast(parts[0], a.total.dtype)), a.total.dtype)
+        if restart:
+            frame.add(Assign(a.total, total))
+            for r in a.running.values():
+                frame.add(Assign(r, const(ops.identity(op, r.dtype), r.dtype)))
+        return total
+
+    def _finish(self, frame: Frame, a: _Registers, d: Definition, point: Point) -> None:
+        assert d.combine is not None
+        value = self._fold(frame, a)
+        bits, below = 0, 1
+        for mode in reversed(self.tile.spatial):
+            if mode.axis is not None and self.nest.axes[mode.axis] in self.nest.reduced:
+                bits |= (mode.size - 1) * below
+            below *= mode.size
+        if bits:
+            frame.add(Combine(sym := Sym("across", value.dtype), d.combine, value, bits))
+            value = sym
+        if may_regroup(d):
+            before = cast(_value_before(frame, d, point), value.dtype)
+            value = apply(d.combine, (before, value), value.dtype)
+        address = frame.address(d.func, frame.evaluate(list(d.index), point))
+        frame.add(Store(d.func, address, cast(value, d.func.dtype)))
+
+
+def _value_before(frame: Frame, d: Definition, point: Point) -> Expr:
+    return d.initial or frame.load(d.func, frame.address(d.func, frame.evaluate([*d.index], point)))
