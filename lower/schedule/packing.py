@@ -24,18 +24,19 @@ def pack_operands(program: Program, context: Context) -> Program:
     """Stages that may share the reduction's loops get the same copies, which are merged later."""
     if context.grid:
         return program
-    nests = [s for s in statements_in(program.body) if isinstance(s, Realize) and _is_wide(s)]
+    nests = [s for s in statements_in(program.body) if isinstance(s, Realize) and _may_pack(s)]
     packed = {access for s in nests for access in _worth_packing(s)}
 
     def change(s: Realize, facts: Facts) -> Block:
         operands = [a for a in accesses(s) if a in packed]
-        return with_copied_operands(s, operands, facts) if operands and _is_wide(s) else (s,)
+        return with_copied_operands(s, operands, facts) if operands and _may_pack(s) else (s,)
 
     return map_realizes(program, change) if packed else program
 
 
-def _is_wide(s: Realize) -> bool:
-    return len(large_axes(s)) > 1 and not is_conditional(s)
+def _may_pack(s: Realize) -> bool:
+    """One that the user has scheduled may read producers that exist only inside its loops."""
+    return len(large_axes(s)) > 1 and not s.definitions[0].loops and not is_conditional(s)
 
 
 def _worth_packing(s: Realize) -> list[Access]:

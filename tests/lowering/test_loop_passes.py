@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from accel import kernel
+from accel import Func, Input, RDom, Var, kernel
 from lower.loops.ir import Combine
 from tests.emit.machines import TARGETS
 from tests.lowering.compiled import Compiled, data
@@ -222,3 +222,20 @@ def test_a_parallel_turn_that_has_failed_does_not_loop_for_ever():
     a[7] = -1
     with pytest.raises(ValueError, match=r"domain|nonnegative"):
         halvings(a)
+
+
+@pytest.mark.parametrize("through_another", [False, True])
+def test_a_strided_operand_can_be_computed_inside_its_reader(through_another):
+    matrix, row = data(60, 50), data(100)
+    x, outer, inner, r = Var("x"), Var("outer"), Var("inner"), RDom(50)
+    tripled, total, last = Func("tripled"), Func("total"), Func("last")
+    tripled[x] = (Input(row)[x] * 24).astype(int)
+    total[x] = 0
+    total[x] += Input((matrix * 8).astype(int))[x, r] * tripled[2 * r]
+    if through_another:
+        last[x] = total[x]
+    else:
+        last = total
+    last.split(x, outer, inner, 8)
+    tripled.compute_at(last, outer)
+    np.testing.assert_array_equal(last.realize(60), matrix * 8 @ (row[::2] * 24))
