@@ -22,7 +22,7 @@ from tracer import arrays
 from tracer.arrays import Array, Method
 from tracer.arrays.arguments import as_array
 from tracer.arrays.array import define
-from tracer.arrays.creation import copied
+from tracer.arrays.families.creation import copied
 from tracer.arrays.layout import memory_order
 from tracer.arrays.selection import is_lazy
 from tracer.builder import current

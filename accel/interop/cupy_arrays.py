@@ -19,7 +19,7 @@ from lower.cuda.device import Strided
 from tracer import arrays
 from tracer.arrays import Array, Method
 from tracer.arrays.arguments import as_array
-from tracer.arrays.creation import copied
+from tracer.arrays.families.creation import copied
 from tracer.arrays.layout import memory_order
 from tracer.dialect import CONSTANT_TYPES
 from tracer.ir.expr import DType

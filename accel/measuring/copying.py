@@ -43,7 +43,8 @@ def faithful_copy(value: _T) -> _T:
 
 
 def _is_copied_with_its_strides(value: Any) -> bool:
-    is_plain = type(value) is np.ndarray or (type(value) is np.memmap and value._mmap is not None)
+    kind = type(value)
+    is_plain = kind is np.ndarray or (kind is np.memmap and vars(value)["_mmap"] is not None)
     return bool(is_plain and value.nbytes and not value.dtype.hasobject)
 
 

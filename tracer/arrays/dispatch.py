@@ -57,14 +57,14 @@ _BY_PACKAGE = {
 def load_all() -> None:
     """Complete the registry."""
     for family in (*FAMILIES, *_BY_PACKAGE.values()):
-        import_module(f"tracer.arrays.{family}")
+        import_module(f"tracer.arrays.families.{family}")
 
 
 def look_up(table: dict[Any, Callable[..., Any]], key: Any) -> Callable[..., Any] | None:
     for family in FAMILIES:
         if key in table:
             break
-        import_module(f"tracer.arrays.{family}")
+        import_module(f"tracer.arrays.families.{family}")
     return table.get(key)
 
 
@@ -105,7 +105,7 @@ def implementation(function: Any) -> Callable[..., Any] | None:
     home = getattr(function, "__module__", None) or "numpy"
     for package, family in _BY_PACKAGE.items():
         if home.startswith(package):
-            import_module(f"tracer.arrays.{family}")
+            import_module(f"tracer.arrays.families.{family}")
     return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
 
 

@@ -17,7 +17,7 @@ from tracer.arrays.arguments import (
     to_extents,
 )
 from tracer.arrays.array import Array
-from tracer.arrays.broadcasting import broadcast, stretched
+from tracer.arrays.broadcasting import stretched
 from tracer.arrays.elements import real_dtype
 from tracer.arrays.inputs import MAX_RANK
 from tracer.arrays.mapping import elementwise
@@ -166,12 +166,6 @@ def fliplr(m: Any) -> Any:
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
     return read_only(stretched(as_array(array), to_extents(shape)))
-
-
-def broadcast_together(values: Sequence[Any]) -> list[Array]:
-    arrays = [as_array(value) for value in values]
-    extents = broadcast(array.extents for array in arrays)
-    return [stretched(array, extents) for array in arrays]
 
 
 @implements(np.diagonal, method="diagonal")

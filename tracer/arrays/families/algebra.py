@@ -9,10 +9,10 @@ import numpy as np
 from tracer.arrays.arguments import as_array, check_size, result_type, to_axes
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import broadcast
-from tracer.arrays.creation import asarray
 from tracer.arrays.elements import FLOAT, element, real_dtype
+from tracer.arrays.families.creation import asarray
+from tracer.arrays.families.products import matmul
 from tracer.arrays.mapping import elementwise
-from tracer.arrays.products import matmul
 from tracer.arrays.reductions import amax, amin, is_set, sum_
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import reshaped

@@ -13,14 +13,14 @@ from tracer.arrays.arguments import (
     to_extent,
 )
 from tracer.arrays.array import Array, define
-from tracer.arrays.contractions import settle_if_short
-from tracer.arrays.creation import copied, zeros_like
 from tracer.arrays.elements import FLOAT, element
-from tracer.arrays.pointwise import where as pick
-from tracer.arrays.products import conjugated
+from tracer.arrays.families.contractions import settle_if_short
+from tracer.arrays.families.creation import copied, zeros_like
+from tracer.arrays.families.pointwise import where as pick
+from tracer.arrays.families.products import conjugated
+from tracer.arrays.families.stacking import at_least
 from tracer.arrays.reductions import is_set
 from tracer.arrays.registry import implements
-from tracer.arrays.stacking import at_least
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import flip, imag, real
 from tracer.builder import current

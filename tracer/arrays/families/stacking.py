@@ -19,9 +19,9 @@ from tracer.arrays.arguments import (
 )
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import broadcast, stretched
-from tracer.arrays.creation import array as new_array
+from tracer.arrays.families.creation import array as new_array
+from tracer.arrays.families.joining import concatenate
 from tracer.arrays.indexing import get_item
-from tracer.arrays.joining import concatenate
 from tracer.arrays.layout import order_like
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened

@@ -17,14 +17,14 @@ from tracer.arrays.arguments import (
     to_extents,
 )
 from tracer.arrays.array import Array, define
-from tracer.arrays.creation import arange, copied
 from tracer.arrays.elements import cast_element, convert
+from tracer.arrays.families.creation import arange, copied
+from tracer.arrays.families.positions import nonzero
+from tracer.arrays.families.sequential import accumulate
 from tracer.arrays.layout import plain_order, result_order
-from tracer.arrays.positions import nonzero
 from tracer.arrays.reductions import is_set
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened
-from tracer.arrays.sequential import accumulate
 from tracer.arrays.views import diagonal, flip
 from tracer.builder import current
 from tracer.ir import index

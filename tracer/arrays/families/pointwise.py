@@ -10,11 +10,11 @@ import numpy as np
 
 from tracer.arrays.arguments import MISSING, dtype_of, operand, result_type, stand_in
 from tracer.arrays.array import Array
-from tracer.arrays.creation import copied
 from tracer.arrays.elements import ask_numpy, complex_parts, convert, element, fits
+from tracer.arrays.families.creation import copied
+from tracer.arrays.families.positions import nonzero
 from tracer.arrays.layout import order_like
 from tracer.arrays.mapping import elementwise, elementwise_into
-from tracer.arrays.positions import nonzero
 from tracer.arrays.registry import implements
 from tracer.arrays.selection import is_lazy
 from tracer.arrays.ufuncs import apply_ufunc

@@ -9,11 +9,11 @@ import array_api_compat
 import array_api_compat.numpy as xp
 import numpy as np
 
-from tracer.arrays import creation, differences, picking, pointwise, stacking, statistics
 from tracer.arrays.arguments import as_array, check_device, dtype_of, operand, result_type, stand_in
 from tracer.arrays.array import Array
 from tracer.arrays.dispatch import call
 from tracer.arrays.elements import ask_numpy
+from tracer.arrays.families import creation, differences, picking, pointwise, stacking, statistics
 from tracer.arrays.reductions import is_set
 from tracer.arrays.registry import implements
 from tracer.arrays.ufuncs import apply_ufunc

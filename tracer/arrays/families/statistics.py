@@ -10,8 +10,8 @@ import numpy as np
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import stretched
-from tracer.arrays.creation import copied
 from tracer.arrays.elements import FLOAT, complex_parts, element
+from tracer.arrays.families.creation import copied
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import (
     SINGLE,

@@ -22,14 +22,14 @@ from tracer.arrays.arguments import (
 )
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import stretched
-from tracer.arrays.creation import arange, asarray, copied
 from tracer.arrays.elements import FLOAT, convert, element
-from tracer.arrays.joining import concatenate
+from tracer.arrays.families.creation import arange, asarray, copied
+from tracer.arrays.families.joining import concatenate
+from tracer.arrays.families.stacking import as_column, at_least, broadcast_arrays
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import any_, check_all, is_set
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import reshape
-from tracer.arrays.stacking import as_column, at_least, broadcast_arrays
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import expand_dims, moveaxis
 from tracer.builder import current

@@ -9,7 +9,7 @@ import numpy as np
 from tracer.arrays import indexing
 from tracer.arrays.arguments import as_array, to_axis
 from tracer.arrays.array import Array
-from tracer.arrays.creation import copied
+from tracer.arrays.families.creation import copied
 from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened

@@ -10,10 +10,10 @@ from tracer.arrays.arguments import (
     as_array,
     operand,
 )
-from tracer.arrays.creation import copied
 from tracer.arrays.elements import FLOAT
+from tracer.arrays.families.creation import copied
+from tracer.arrays.families.signals import MAX_UNROLLED_COEFFICIENTS
 from tracer.arrays.registry import implements
-from tracer.arrays.signals import MAX_UNROLLED_COEFFICIENTS
 from tracer.builder import current
 from tracer.ir import index
 from tracer.trace import Unsupported

@@ -14,8 +14,8 @@ from tracer.arrays.arguments import (
     unwrapped,
 )
 from tracer.arrays.array import Array, define, empty
-from tracer.arrays.creation import asarray, copied, copyto
 from tracer.arrays.elements import ask_numpy, convert
+from tracer.arrays.families.creation import asarray, copied, copyto
 from tracer.arrays.indexing import get_item, set_item
 from tracer.arrays.layout import is_contiguous
 from tracer.arrays.mapping import elementwise, elementwise_into, unchanged

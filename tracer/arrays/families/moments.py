@@ -9,15 +9,15 @@ import numpy as np
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, same_extents, to_axes, to_dtype
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import stretched
-from tracer.arrays.creation import asarray, copied
 from tracer.arrays.elements import FLOAT
-from tracer.arrays.joining import concatenate
-from tracer.arrays.pointwise import clip
-from tracer.arrays.products import conjugated, dot
+from tracer.arrays.families.creation import asarray, copied
+from tracer.arrays.families.joining import concatenate
+from tracer.arrays.families.pointwise import clip
+from tracer.arrays.families.products import conjugated, dot
+from tracer.arrays.families.stacking import at_least
+from tracer.arrays.families.statistics import mean
 from tracer.arrays.reductions import check_all, is_set, sum_
 from tracer.arrays.registry import implements
-from tracer.arrays.stacking import at_least
-from tracer.arrays.statistics import mean
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import diagonal, imag, real, squeeze, transpose
 from tracer.builder import current

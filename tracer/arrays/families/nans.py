@@ -12,14 +12,14 @@ import numpy as np
 
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_dtype, unwrapped
 from tracer.arrays.array import Array
-from tracer.arrays.creation import array as new_array
-from tracer.arrays.differences import cumprod, cumsum
 from tracer.arrays.elements import FLOAT, convert, element, real_dtype
+from tracer.arrays.families.creation import array as new_array
+from tracer.arrays.families.differences import cumprod, cumsum
+from tracer.arrays.families.statistics import argmax, argmin, mean, var
 from tracer.arrays.layout import order_like
 from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.reductions import REDUCTIONS, any_, check_all, deliver, prod, sum_
 from tracer.arrays.registry import implements
-from tracer.arrays.statistics import argmax, argmin, mean, var
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.builder import current
 from tracer.endings import raising

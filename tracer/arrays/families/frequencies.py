@@ -16,7 +16,7 @@ from tracer.arrays.arguments import (
     to_extent,
 )
 from tracer.arrays.array import Array, define
-from tracer.arrays.joining import roll
+from tracer.arrays.families.joining import roll
 from tracer.arrays.operators import operate
 from tracer.arrays.registry import implements
 from tracer.ir import index

@@ -12,16 +12,16 @@ import numpy as np
 from tracer.arrays.arguments import MISSING, as_array, operand, same_extents, to_axes, to_axis
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import stretched
-from tracer.arrays.creation import asarray, copied
 from tracer.arrays.elements import FLOAT, cast_element
+from tracer.arrays.families.creation import asarray, copied
+from tracer.arrays.families.joining import concatenate
+from tracer.arrays.families.sequential import accumulate
 from tracer.arrays.indexing import get_item
-from tracer.arrays.joining import concatenate
 from tracer.arrays.layout import order_like
 from tracer.arrays.operators import operate
 from tracer.arrays.reductions import all_, deliver, is_set, sum_
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened
-from tracer.arrays.sequential import accumulate
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import expand_dims, window
 from tracer.builder import current

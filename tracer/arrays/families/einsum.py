@@ -14,8 +14,8 @@ import numpy as np
 from tracer.arrays.arguments import as_array, same_extents, to_dtype, unwrapped
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import broadcast
-from tracer.arrays.contractions import Label, Sizes, Term, contract
 from tracer.arrays.elements import ask_numpy
+from tracer.arrays.families.contractions import Label, Sizes, Term, contract
 from tracer.arrays.layout import order_like
 from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements

@@ -17,8 +17,8 @@ from tracer.arrays.arguments import (
 )
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import broadcast
-from tracer.arrays.contractions import Label, Term, contract
 from tracer.arrays.elements import ask_numpy, element
+from tracer.arrays.families.contractions import Label, Term, contract
 from tracer.arrays.layout import is_contiguous, moving_ranks, order_of_ranks
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import deliver

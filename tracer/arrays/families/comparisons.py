@@ -8,8 +8,8 @@ import numpy as np
 
 from tracer.arrays.arguments import as_array, dtype_of, operand, result_type, unwrapped
 from tracer.arrays.array import Array
-from tracer.arrays.creation import asarray
 from tracer.arrays.elements import FLOAT, convert, element
+from tracer.arrays.families.creation import asarray
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import all_, any_, check_all, is_set
 from tracer.arrays.registry import implements

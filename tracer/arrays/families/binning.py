@@ -19,9 +19,9 @@ from tracer.arrays.arguments import (
     unwrapped,
 )
 from tracer.arrays.array import Array, define
-from tracer.arrays.creation import asarray
 from tracer.arrays.elements import FLOAT, cast_element, convert, element
-from tracer.arrays.grids import linspace
+from tracer.arrays.families.creation import asarray
+from tracer.arrays.families.grids import linspace
 from tracer.arrays.layout import moving_ranks, order_of_ranks
 from tracer.arrays.reductions import (
     REDUCTIONS,

@@ -1,0 +1,1 @@
+"""NumPy's functions, a file for each family. `tracer.arrays.dispatch` imports them on demand."""
