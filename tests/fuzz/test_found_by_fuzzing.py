@@ -129,3 +129,17 @@ def test_counts_of_a_broadcast_array_have_the_order_of_its_copy():
 
     a = np.broadcast_to(np.arange(12.0).reshape(3, 4), (2, 3, 4))
     assert kernel(f, strict=True)(a).strides == f(a).strides
+
+
+@pytest.mark.parametrize("zeros", [lambda a: a ^ a, lambda a: a - a, lambda a: a & ~a])
+def test_integers_that_cancel_do_not_abort_llvm(zeros):
+    check(lambda a, x: np.maximum(x, zeros(a)) + 0, np.arange(21, dtype="i2"), np.ones(21))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_comparing_nan_with_infinity_does_not_warn(dtype):
+    def f(x):
+        first = np.nan_to_num(x)[0]
+        return first, np.where(x == np.inf, 1, x), np.where(np.isinf(x[0]), 2, x[0]), x != -np.inf
+
+    check(f, np.array([np.nan, np.inf, -np.inf, 1] * 9, dtype))

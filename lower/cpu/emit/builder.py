@@ -8,6 +8,7 @@ value numbering nor code motion, and expansions need not care what is invariant.
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -273,6 +274,10 @@ class Builder:
         x, y = self._alike(x, y)
         if predicate in _FOLDS and x.integer is not None and y.integer is not None:
             return constant("i1", _FOLDS[predicate](x.integer, y.integer), x.lanes)
+        if predicate in ("oeq", "une") and {x.constant, y.constant} & {math.inf, -math.inf}:
+            # LLVM would make this an ordering, which signals on NaN.
+            bits = [self.convert("bitcast", v, f"i{v.bits}") for v in (x, y)]
+            return self.compare(predicate[1:], *bits)
         name = "icmp" if x.kind[0] == "i" else "fcmp"
         return self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
 

@@ -57,7 +57,9 @@ def cast(b: Builder, x: Number, source: DType, goal: DType) -> Number:
 
 def _to_float(b: Builder, x: Value, source: DType, kind: str) -> Value:
     if source.kind not in "fc":
-        return b.convert("sitofp" if source.kind == "i" else "uitofp", x, kind)
+        real = b.convert("sitofp" if source.kind == "i" else "uitofp", x, kind)
+        # LLVM aborts on some vectors that it finds only late to be constant, as from `x ^ x`.
+        return b.intrinsic("arithmetic.fence", real) if x.lanes > 1 else real
     if BITS[kind] < x.bits:
         return floats.exact(b, "fptrunc", x, kind=kind)
     result = b.convert("fpext", x, kind)
