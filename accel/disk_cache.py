@@ -28,7 +28,7 @@ _SHARDS = 16
 _ABANDONED_SECONDS = 3600  # a partial file this old has lost its writer
 _CHECKSUM_BYTES = 32
 _OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
-_PACKAGES = ("accel", "tracer", "lower")
+_PACKAGES = ("lower", "tracer/ir")  # all that lies between a program's digest and its code
 
 
 def key(*parts: str) -> str:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lower.context import Context
-from lower.schedule.accesses import accesses, crossed_axes, reduced_axes
+from lower.schedule.accesses import accesses, crossed_axes, reduced_axes, variables
 from lower.schedule.cost import point_cost
 from lower.schedule.nests import GroupNest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
 
 _TILE_WORK = 1 << 15  # enough to hide the cost of starting a tile, yet fine enough to share out
+_MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there are enough to share
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 32
@@ -91,10 +92,15 @@ def _volume(nests: Sequence[GroupNest], axes: Sequence[Sym], context: Context) -
         return index.quotient(points, per_point(nests[0], 1))
     # What one nest leaves for the next has to stay in the cache.
     footprints: dict[Func, Expr] = {}
-    for nest in nests:
-        for a in accesses(nest.statement):
-            if a.func not in footprints and not a.free.isdisjoint(axes):
-                footprints[a.func] = per_point(nest, a.func.dtype.itemsize, a.free)
+    touches = [(nest, a) for nest in nests for a in accesses(nest.statement)]
+    touches.sort(key=lambda t: -len(t[1].free.intersection(variables(t[0].statement))))
+    for nest, a in touches:  # the widest access to each Func counts
+        if a.func not in footprints and not a.free.isdisjoint(axes):
+            footprints[a.func] = per_point(nest, a.func.dtype.itemsize, a.free)
     has_halos = any(low != high for nest in nests for low, high in nest.halos.values())
     budget = context.target.l2_bytes // (2 if has_halos and len(axes) > 1 else 16)
-    return index.quotient(budget, index.add(*footprints.values()))
+    fitting = index.quotient(budget, index.add(*footprints.values()))
+    if has_halos:
+        return fitting
+    cost = index.add(*[per_point(nest, point_cost(nest.statement)) for nest in nests])
+    return index.minimum(fitting, index.quotient(_MOST_TILE_WORK, cost))

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeAlias
 
-from lower.cpu import math
 from lower.cpu.emit import indices, library
 from lower.cpu.emit.builder import Builder, Unit
 from lower.cpu.emit.indices import Sum
@@ -201,6 +200,6 @@ class Frame:
         b, key = self.b, ("sin and cos", angle)
         if key not in b.known and angle.dtype.kind == "f":
             wanted = all((op, angle) in self.survey.unary for op in _SIN_AND_COS)
-            if wanted and math.is_inline(_SIN_AND_COS[0], [angle.dtype], b.target):
+            if wanted and library.is_inline(b, _SIN_AND_COS[0], [angle.dtype]):
                 b.remember(key, library.sin_and_cos(b, self.value(angle), angle.dtype))
         return b.known.get(key)

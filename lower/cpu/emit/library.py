@@ -1,16 +1,18 @@
-"""Operations that call into the math library."""
+"""Operations that call into the math library, which is imported only when one does."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from lower.cpu import math
 from lower.cpu.emit import floats, halves
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.values import Number, Value, from_parts, kind_of, part_count, parts_of, type_of
-from lower.cpu.math import Routine
 from tracer.ir.expr import DType
 from tracer.ir.ops import Op
+
+if TYPE_CHECKING:
+    from lower.cpu.math import Routine
 
 # Inlining saves the spills round a call and costs compile time, so a module gets only so much.
 _INLINED_LINES = 1500
@@ -19,13 +21,23 @@ _INLINED_LINES = 1500
 def call(
     b: Builder, op: Op, operands: Sequence[Number], dtypes: Sequence[DType], dtype: DType
 ) -> Number:
+    from lower.cpu import math
+
     arguments = [part for x in operands for part in parts_of(x)]
     routine = math.routine(op, dtypes, dtype, arguments[0].lanes, b.target)
-    inlinable = math.is_inline(op, dtypes, b.target)
+    inlinable = is_inline(b, op, dtypes)
     return from_parts(_call(b, routine, inlinable, arguments, kind_of(dtype), part_count(dtype)))
 
 
+def is_inline(b: Builder, op: Op, dtypes: Sequence[DType]) -> bool:
+    from lower.cpu import math
+
+    return math.is_inline(op, dtypes, b.target)
+
+
 def sin_and_cos(b: Builder, x: Value, dtype: DType) -> list[Value]:
+    from lower.cpu import math
+
     with b.under(b.mask if x.lanes > 1 else None):
         return _call(b, math.sin_and_cos(dtype, x.lanes, b.target), True, [x], x.kind, 2)
 
