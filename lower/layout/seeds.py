@@ -59,12 +59,12 @@ def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     """Two registers side by side hide a routine's latency; NumPy's own loops want longer blocks."""
     costly = [e for e in nodes if isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST]
     calls = [e for e in costly if e.dtype.kind == "f" and e.op.name not in _DIVISIONS]
-    if not calls or not target.has_masks or len(nodes) > _MAX_INTERLEAVED:
+    if not calls or target.vector_bits < 256 or len(nodes) > _MAX_INTERLEAVED:
         return 1
     from lower.cpu.math import is_inline  # needed only now, and slow to import
 
     inline = all(is_inline(e.op, [a.dtype for a in e.args], target) for e in calls)
-    return 8 if not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
+    return 8 if target.has_masks and not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
 
 
 def scalar_tile(nest: Nest) -> RegisterLayout | None:

@@ -11,7 +11,6 @@ from lower.context import Context
 from tracer.ir import ops
 from tracer.ir.expr import (
     BOOL,
-    FALSE,
     Apply,
     Const,
     Expr,
@@ -68,6 +67,11 @@ def _op(name: str, *args: Expr) -> Expr:
     return apply(OPS[name], args, args[0].dtype)
 
 
+def _unless_rare(usual: Expr, quick: Expr, general: Expr) -> Expr:
+    """Since both arms use `quick`, all lanes compute it ahead of the branch, without a mask."""
+    return choose(usual, quick, where(usual, quick, general))
+
+
 def _product(x: Expr, n: int) -> Expr:
     if n == 1:
         return x
@@ -86,7 +90,7 @@ def _compared_by_squares(e: Apply, z: Expr, bound: float) -> Expr:
     gap = _op("subtract", _op("add", *[_product(x, 2) for x in parts]), const(bound**2, dtype))
     margin = const(64 * np.finfo(dtype).eps * bound**2, dtype)
     is_clear = apply(OPS["greater"], (_op("fabs", gap), margin), BOOL)
-    return where(is_clear, apply(e.op, (gap, const(0, dtype)), BOOL), choose(is_clear, FALSE, e))
+    return _unless_rare(is_clear, apply(e.op, (gap, const(0, dtype)), BOOL), e)
 
 
 def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
@@ -112,4 +116,4 @@ def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
         value = _op("multiply", _product(x, whole), value)
     if exponent < 0:
         value = _op("divide", one, value)
-    return where(ordinary, value, choose(ordinary, one, e))
+    return _unless_rare(ordinary, value, e)

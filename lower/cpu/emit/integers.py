@@ -136,6 +136,31 @@ def _signed_division(b: Builder, x: Value, y: Value, floor: bool) -> tuple[Value
 def divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     """`floor_divide`, `remainder` or `fmod`. Division by zero gives 0 and raises a flag."""
     y = _narrowed(y)
+    is_dear = x.lanes > 1 and x.bits == 64 and (y.integer is None or y.integer.bit_count() > 1)
+    if name == "remainder" and signed and y.lanes == 1 and is_dear:
+        return _wrapped(b, x, y)
+    return _divide(b, name, signed, x, y)
+
+
+def _wrapped(b: Builder, x: Value, period: Value) -> Value:
+    """`x % period`. A periodic index is seldom a whole period out, and then needs no division."""
+    usable = b.compare("ult", b.binary("sub", period, 1), 1 << 61)
+    span = b.select(usable, b.binary("mul", period, 3), 0)
+    is_far = b.compare("uge", b.binary("add", x, period), span)
+    result = b.variable(x.kind, x.lanes)
+
+    def by_steps() -> None:
+        raised = b.select(b.compare("slt", x, 0), b.binary("add", x, period), x)
+        b.store(result, b.select(b.compare("slt", x, period), raised, b.binary("sub", x, period)))
+
+    def by_division() -> None:
+        b.store(result, _divide(b, "remainder", True, x, period))
+
+    b.either(b.any(b.active(is_far)), by_division, by_steps)
+    return b.load(result, x.kind, x.lanes)
+
+
+def _divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     if signed:
         whole, rest = _signed_division(b, x, y, floor=name != "fmod")
     else:

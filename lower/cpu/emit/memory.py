@@ -87,6 +87,9 @@ class Access:
         ):
             self._store_compact(parts)
             return
+        if self.address.step == 1 and self.parts == 1 and lanes > _MOST_UNROLLED_LANES // 2:
+            self._store_runs(parts[0])
+            return
 
         def store_lane(lane: Value | int, pointer: Value, scalars: list[Value]) -> None:
             if combine is None:
@@ -202,6 +205,24 @@ class Access:
                 self.b.do(
                     f"call void @llvm.masked.store({chunk}, {self._aligned(pointer)}, {mask})"
                 )
+
+    def _store_runs(self, x: Value) -> None:
+        """One copy for each run of active lanes. A tail or a border is one run."""
+        b, size = self.b, self.part_bytes
+        assert b.mask is not None
+        buffer, pending, done = _spilled(b, x, "runs"), b.variable("i64"), b.label()
+        b.store(pending, b.resize(b.packed(b.mask), "i64"))
+        with b.loop() as head:
+            bits = b.load(pending, "i64")
+            start = b.intrinsic("cttz", bits, flag="i1 true")
+            carried = b.binary("add", bits, b.binary("and", bits, b.negate(bits)))
+            stop = b.intrinsic("cttz", carried, flag="i1 false")
+            length = b.binary("mul", b.binary("sub", stop, start), size)
+            ends = b.offset(self.first, size, start), b.offset(buffer, size, start)
+            b.do(f"call void @llvm.memcpy({ends[0]}, {ends[1]}, {length}, i1 false)")
+            b.store(pending, rest := b.binary("and", bits, carried))
+            b.branch(b.compare("ne", rest, 0), head, done)
+        b.start(done)
 
     def _aligned(self, pointer: Value) -> str:
         return f"{pointer.type} align {self.part_bytes} {pointer.text}"
