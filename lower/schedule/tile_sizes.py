@@ -16,7 +16,7 @@ _MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there ar
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 32
-_TRANSPOSED_ROWS = 64
+_TRANSPOSED_ROWS = 128
 _ROUNDING = 16  # so that whole vectors fill a tile
 
 
