@@ -26,7 +26,8 @@ class Interior:
 
 def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
     """`outer` are the axes whose loops enclose that of `axis`; a limit may depend on those too."""
-    if not any(map(_is_comparison, postorder(exprs_in(s.definitions), lambda e: axis in e.free))):
+    nodes = postorder(exprs_in(s.definitions), lambda e: axis in e.free)
+    if not any(map(_is_comparison, nodes)):
         return Interior(s.definitions, ())
     inner = {r.var for r in s.domain} - {axis, *outer}
     at_centre = substituter({r.var: index.of(typical(r.extent) // 2) for r in s.domain})
@@ -36,7 +37,10 @@ def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
         slope = index.slope(gap, axis)
         if gap.funcs or slope is None or index.static(slope) not in (1, -1) or inner & gap.free:
             return None
-        holds = typical(at_centre(gap)) >= 0  # a guess, which decides speed alone
+        usual = typical(at_centre(gap))  # a guess, which decides speed alone
+        if usual == 0 and index.at_least(0, gap) in nodes:
+            return None  # the interior would be a mere diagonal
+        holds = usual >= 0
         limits[gap if holds else index.sub(-1, gap)] = None
         return holds
 

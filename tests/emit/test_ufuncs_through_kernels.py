@@ -78,3 +78,13 @@ def test_sine_and_cosine_of_one_angle(dtype):
     compiled, angle = kernel(strict=True)(rotation), np.linspace(-9, 9, 37, dtype=dtype)
     for ufunc, got in zip((np.cos, np.sin), compiled(angle), strict=True):
         assert_agrees(ufunc, angle, ufunc(angle), got)
+
+
+@pytest.mark.parametrize("period", [7, 1, 0, -3, 2**61, 2**61 + 1, 2**63 - 1, -(2**63)])
+def test_remainders_near_and_far_from_one_period(period):
+    wrap = kernel(lambda x, n: x % n, strict=True)
+    near = np.arange(-7, 14).repeat(8)
+    with np.errstate(all="ignore"):
+        multiples = (np.arange(-3, 4) * np.int64(period))[:, None] + np.arange(-1, 2).repeat(8)
+        for x in near, multiples.ravel(), np.array([2**63 - 1, -(2**63)]).repeat(9):
+            np.testing.assert_array_equal(wrap(x, np.int64(period)), x % np.int64(period))
