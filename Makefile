@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # it: in every process, under PYTHONDONTWRITEBYTECODE.
 BYTECODE := $(BIN)/python -m compileall -q accel tracer lower
 
-.PHONY: demo test test-cuda gpu-check lint format fuzz bench clean
+.PHONY: demo test test-cuda gpu-check check-wheel lint format fuzz bench clean
 
 demo: $(VENV)/.has-accel
 	@$(BYTECODE)
@@ -34,6 +34,9 @@ gpu-check: $(CUDA_VENV)/.has-cuda
 	ACCEL_TEST_GPU=1 $(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
 		tests/cuda
 	$(CUDA_VENV)/bin/python -m bench.gpu $(ARGS)
+
+check-wheel:
+	.ci/check-wheel
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -73,7 +76,7 @@ $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 # wherever pip is set to look, or else from PyTorch's own index. One that is there already stays.
 $(CUDA_VENV)/.has-cuda: pyproject.toml
 	test -x $(CUDA_VENV)/bin/pip || $(PYTHON) -m venv $(CUDA_VENV)
-	$(CUDA_INSTALL) --editable '.[cuda]' array-api-strict pytest pytest-xdist scipy tqdm
+	$(CUDA_INSTALL) --editable '.[cuda]' array-api-strict 'pytest>=9' pytest-xdist scipy tqdm
 	$(CUDA_VENV)/bin/python -c "import torch" 2>/dev/null || $(CUDA_INSTALL) $(TORCH) \
 		|| $(CUDA_INSTALL) $(TORCH) --index-url https://download.pytorch.org/whl/cpu
 	@touch $@

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -10,6 +11,8 @@ pytest.register_assert_rewrite("tests.support")
 
 
 def pytest_configure(config):
+    # A shell's background job starts with Ctrl-C ignored, and several tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folder, owner = tempfile.mkdtemp(prefix="accel-tests-"), os.getpid()
     # A forked child that ends by an exception runs this too, and must leave the folder alone.
     config.add_cleanup(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))

@@ -13,7 +13,10 @@ from lower.cpu import runtime
 
 
 def peak_bytes(call: Callable[[], object]) -> int:
-    """Python's tracing is exact, but does not see compiled code's scratch. The system does."""
+    """Python's tracing is exact, but does not see compiled code's scratch.
+
+    The system sees that, unless the allocator had the pages already; the runtime keeps much of it.
+    """
     traced = 0
 
     def traced_call() -> object:
@@ -21,7 +24,7 @@ def peak_bytes(call: Callable[[], object]) -> int:
         tracemalloc.reset_peak()
         before = tracemalloc.get_traced_memory()[0]
         result = call()
-        traced = tracemalloc.get_traced_memory()[1] - before
+        traced = max(tracemalloc.get_traced_memory()[1] - before, runtime.empty_cache())
         return result
 
     was_tracing = tracemalloc.is_tracing()

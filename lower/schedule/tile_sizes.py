@@ -102,5 +102,5 @@ def _volume(nests: Sequence[GroupNest], axes: Sequence[Sym], context: Context) -
     fitting = index.quotient(budget, index.add(*footprints.values()))
     if has_halos:
         return fitting
-    cost = index.add(*[per_point(nest, point_cost(nest.statement)) for nest in nests])
-    return index.minimum(fitting, index.quotient(_MOST_TILE_WORK, cost))
+    work = index.add(*[per_point(nest, point_cost(nest.statement)) for nest in nests])
+    return index.minimum(fitting, index.quotient(_MOST_TILE_WORK, work))

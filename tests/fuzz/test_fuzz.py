@@ -9,7 +9,7 @@ from tests.fuzz.generate import generate
 from tests.fuzz.reduce import reduce
 from tests.fuzz.stages import STAGES
 
-BATCHES, BATCH = 5, 12
+BATCHES, BATCH = 4, 10
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

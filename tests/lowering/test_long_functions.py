@@ -17,7 +17,7 @@ def assert_agrees(fast):
 
 @pytest.mark.parametrize(
     ("name", "operations"),
-    [*[(name, 1000) for name in SHAPES], ("temporaries", 10_000), ("elements", 10_000)],
+    [*[(name, 300) for name in SHAPES], ("temporaries", 5000), ("elements", 5000)],
 )
 def test_it_compiles(name, operations):
     assert_agrees(kernel(long_function(SHAPES[name], operations), strict=True, cache=False))

@@ -159,7 +159,6 @@ def test_peak_memory_counts_temporaries_and_results():
     assert not tracemalloc.is_tracing()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows scratch memory")
 def test_peak_memory_counts_scratch():
     big = np.ones(1_000_000)
     c = accel.compare(kernel(lambda x: (x.cumsum()[::-1] * x).cumsum()[-1], strict=True), big)

@@ -222,7 +222,8 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
             with w.inside(scope):
                 if isinstance(tree, ast.Lambda):
                     w.builder.line = tree.lineno
-                    return expressions.evaluate(w, tree.body)
+                    value = expressions.evaluate(w, tree.body)
+                    return value if returns else statements.named_as_result(w, value)
                 return statements.execute_all(w, tree.body)
         finally:
             w.calls.pop()

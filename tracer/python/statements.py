@@ -170,10 +170,14 @@ def _return(w: Walker, node: ast.Return) -> NoReturn:
             value = tuple([expressions.passed_on(w, item) for item in items])
         case result:
             value = expressions.passed_on(w, result)
+    recipes.leave_with(w, named_as_result(w, value))
+
+
+def named_as_result(w: Walker, value: Any) -> Any:
     for k, item in enumerate(value if type(value) is tuple else ()):
         _name_storage(w, item, f"result_{k}", MAX_DEPTH + 1)
     _name_storage(w, value, "result", MAX_DEPTH + 1)
-    recipes.leave_with(w, value)
+    return value
 
 
 def _if(w: Walker, node: ast.If) -> None:

@@ -68,10 +68,9 @@ def _count_in(variable: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def empty_cache() -> None:
-    """Free the scratch memory that is kept between calls."""
-    if _symbols:
-        ctypes.PYFUNCTYPE(None)(_symbols["accel_empty_cache"])()
+def empty_cache() -> int:
+    """Free the scratch memory that is kept between calls, and say how many bytes that was."""
+    return ctypes.PYFUNCTYPE(ctypes.c_int64)(_symbols["accel_empty_cache"])() if _symbols else 0
 
 
 def _dismiss_workers() -> None:

@@ -154,10 +154,17 @@ def trim(link: Word, count: Word, size: Word) -> None:
             free(storage)
 
 
-def accel_empty_cache() -> None:
+def accel_empty_cache() -> Word:
+    """Returns the bytes that it held."""
+    size = 0
     if not atomic_swap(CACHE.cache_busy, 1):
+        block = CACHE.cached_blocks
+        while block:
+            size += block.capacity - block.capacity // 9  # less the room to grow
+            block = block.next
         trim(address_of(CACHE.cached_blocks), 0, 0)
         atomic_swap(CACHE.cache_busy, 0)
+    return size
 
 
 def accel_allocate_array(call: Call, number: Int, rank: Int, extents: Word, strides: Word) -> Word:
