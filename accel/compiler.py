@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from accel import config, disk_cache
 from accel.config import Options
-from lower.cpu import abi, host, jit, runtime
+from lower.cpu import host, jit, runtime
+from lower.cpu.pieces import RUNTIME_WORK, LoadedPieces, Pieces, compile_pieces
 from lower.cpu.portable import Executable
 from tracer.ir.digest import digest
 from tracer.ir.program import Program
@@ -63,16 +64,23 @@ class Compiler:
             code, meta = found
             runtime.symbols(self.keep)
             with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
-                library = jit.load(code, meta["imports"])
-                library.address(abi.KERNEL)
+                pieces = Pieces(code[: meta["split"]], code[meta["split"] :], meta["tasks"])
+                library = LoadedPieces(pieces, meta["imports"])
                 self.disk_hits += 1
                 return library
         return None
 
     def _start_up(self) -> None:
         """What a process has to do once, and can do while LLVM works on its first kernel."""
-        runtime.symbols(self.keep)
-        gc.collect(0)  # the compiler's own modules, which the next collection would go through
+        if not runtime.is_loaded():
+            runtime.symbols(self.keep)
+            gc.collect(0)  # the compiler's own modules, which the next collection would go through
+
+    def _start_up_work(self) -> int:
+        if runtime.is_loaded():
+            return 0
+        is_kept = self.options.cache and disk_cache.load(disk_cache.key("runtime", host.identity()))
+        return 0 if is_kept else RUNTIME_WORK
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
         from lower.cpu.emit import emit
@@ -83,13 +91,13 @@ class Compiler:
         log_lowering(name, lowered)
         with config.timed(name, "emit"):
             module = emit(lowered.loops, target, fastmath=self.options.fastmath)
-        chore = None if runtime.is_loaded() else self._start_up
+        chore_work = self._start_up_work() if runtime.threads() > 1 else None
         with config.timed(name, "LLVM"):
-            code = jit.compile_object(module.text, target, meanwhile=chore)
-        library = jit.load(code, module.imports)
-        library.address(abi.KERNEL)  # links it, so that what fails is not stored
+            pieces = compile_pieces(module, target, self._start_up, chore_work)
+        library = LoadedPieces(pieces, module.imports)
         self.compiles += 1
         config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
         if self.options.cache:
-            disk_cache.store(self._key(identity), code, {"imports": list(module.imports)})
+            meta = {"imports": [*module.imports], "split": len(pieces.code), "tasks": pieces.tasks}
+            disk_cache.store(self._key(identity), pieces.code + pieces.task_code, meta)
         return library

@@ -16,6 +16,9 @@ RAISED, or a task returns non-zero; the runtime then raises the exception.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import field
+
 from tracer.ir.records import record
 
 KERNEL = "kernel"
@@ -60,3 +63,4 @@ class Module:
     # Symbols that it needs besides RUNTIME. `numpy_loops.resolve` finds each from its name alone,
     # so that cached code links in another process.
     imports: tuple[str, ...]
+    functions: Mapping[str, str] = field(default_factory=dict)  # in `text`: KERNEL and its tasks

@@ -45,11 +45,15 @@ def link(code: bytes, symbols: Mapping[str, int]) -> Library:
     return llvm.OrcLibrary(code, symbols)
 
 
-def load(code: bytes, imports: Iterable[str] | Mapping[str, int] = ()) -> Library:
-    """Load a kernel: link it with the runtime, and with NumPy's loops of these names."""
+def load(
+    code: bytes,
+    imports: Iterable[str] | Mapping[str, int] = (),
+    tasks: Mapping[str, int] | None = None,
+) -> Library:
+    """Load a kernel: link it with the runtime, NumPy's loops of these names, and its tasks."""
     from lower.cpu import runtime
 
-    symbols = dict(runtime.symbols())
+    symbols = {**runtime.symbols(), **(tasks or {})}
     if isinstance(imports, Mapping):
         symbols.update(imports)
     elif names := tuple(imports):

@@ -114,3 +114,16 @@ def test_eight_processes_race_on_a_cold_cache(run_script, cache_dir):
     """
     assert run_script(source) == [*["27"] * 8, "27.0", "0"]
     assert {path.suffix for path in cache_dir.iterdir()} == {".accel"}
+
+
+def test_a_kernel_in_two_objects_loads_from_disk(cache_dir, monkeypatch):
+    def f(a):
+        centred = a - a.mean(axis=0)
+        return np.exp(centred / centred.std(axis=0)).max()
+
+    monkeypatch.setattr("lower.cpu.runtime.threads", lambda: 2)
+    a = np.random.default_rng(0).random((300, 200))
+    first, second = accel.kernel(f, strict=True), accel.kernel(f, strict=True)
+    assert first(a) == second(a) == pytest.approx(f(a))
+    assert second.cache_info()[3:] == (0, 1)
+    assert any(b'"task' in entry.read_bytes() for entry in cache_dir.rglob("*.accel"))

@@ -25,7 +25,9 @@ def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
     kernel = statements.finish(frame, signature)
-    return abi.Module("\n".join((kernel, *unit.definitions.values(), "")), tuple(unit.imports))
+    text = "\n".join((kernel, *unit.definitions.values(), ""))
+    tasks = {name: unit.definitions[name] for name in unit.tasks.values()}
+    return abi.Module(text, tuple(unit.imports), {abi.KERNEL: kernel, **tasks})
 
 
 def _bind_arguments(frame: Frame, loops: Program) -> None:
