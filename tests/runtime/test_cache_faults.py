@@ -123,7 +123,7 @@ def test_a_kernel_in_two_objects_loads_from_disk(cache_dir, monkeypatch):
 
     monkeypatch.setattr("lower.cpu.runtime.threads", lambda: 2)
     a = np.random.default_rng(0).random((300, 200))
-    first, second = accel.kernel(f, strict=True), accel.kernel(f, strict=True)
+    first, second = kernel(f, strict=True), kernel(f, strict=True)
     assert first(a) == second(a) == pytest.approx(f(a))
     assert second.cache_info()[3:] == (0, 1)
-    assert any(b'"task' in entry.read_bytes() for entry in cache_dir.rglob("*.accel"))
+    assert any(b'["task' in entry.read_bytes() for entry in cache_dir.rglob("*.accel"))
