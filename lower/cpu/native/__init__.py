@@ -7,7 +7,7 @@ constants, but its functions never run as Python: `translate` turns them into LL
     x[i]          the i-th word at x
     f             as a value, a function's address
 
-Statements are assignment, `if`, `match` on constants, `while`, `for` over a `range`, `break`,
-`continue` and `return`. `//` and `%` truncate, and `and`, `or` and `not` give 0 or 1. A parameter
-that C passes as an `int` is annotated `Int`.
+Statements are assignment, `if`, `match` on constants, `while`, `for` over a `range` without a step,
+`break`, `continue` and `return`. `//` and `%` truncate, and `and`, `or` and `not` give 0 or 1. A
+parameter that C passes as an `int` is annotated `Int`.
 """

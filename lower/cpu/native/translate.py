@@ -138,7 +138,9 @@ class _Function:
                 self.switch(self.value(subject), cases)
             case ast.While(test, body, []):
                 self.loop(test, body, [])
-            case ast.For(ast.Name() as counter, ast.Call(ast.Name("range"), [*start, stop]), body):
+            case ast.For(
+                ast.Name() as counter, ast.Call(ast.Name("range"), [*start, stop]), body, []
+            ) if len(start) < 2:
                 limit = ast.Name(f"limit.{next(self.numbers)}")
                 self.assign(limit, self.value(stop))
                 self.assign(counter, self.value(start[0]) if start else "0")
