@@ -1,4 +1,9 @@
-"""The loop IR as one C function, which needs only the standard library."""
+"""The loop IR as one C function, which needs only the standard library.
+
+`prepare` and `lanes` reshape the loop IR. `interface`, `statements`, `storage`, `expressions` and
+`operations` write it into a `source`. `helpers` defines the small functions that it calls, from the
+templates in `integers`, `floats` and `complexes`.
+"""
 
 from __future__ import annotations
 

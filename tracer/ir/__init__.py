@@ -1,1 +1,8 @@
-"""The IR that the tracer produces and lowering consumes. Internal."""
+"""The IR that the tracer produces and lowering consumes. Internal.
+
+- What a program is: `program` has the statements, `expr` the expressions, `ops` the op table, and
+  `schedule` the user's choices.
+- Reasoning about indices: `index` (arithmetic), `facts` (proofs) and `intervals` (bounds).
+- Changing a program: `rewrite` for expressions, and `walk` for statements.
+- Whole programs: `printer`, `verifier`, `interpreter` and `digest`.
+"""

@@ -1,4 +1,13 @@
-"""The loop IR as LLVM source, with explicit vectors that leave LLVM little to optimise."""
+"""The loop IR as LLVM source, with explicit vectors that leave LLVM little to optimise.
+
+From the top down:
+
+- `statements`, with `storage`, `extern` and `idle`; `frame` says what names and expressions mean.
+- `memory`, `indices` and `shuffles`: addresses, and moving data between lanes.
+- `operations` is the table of ops. Its rows are in `integers`, `floats`, `halves`, `complexes` and
+  `casts`, and `library` takes the rest.
+- `builder` writes instructions on `values`.
+"""
 
 from __future__ import annotations
 
