@@ -99,7 +99,7 @@ class Builder(Knowledge):
         self.quiet = 0  # how many Quiet blocks are open; the walker keeps it current
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
-        self.checkpoints = 0
+        self.checkpoints = 0  # how many have been taken
         # A run-time length is normally taken to match what it is combined with. It may instead be 1
         # and broadcast, which a rerun handles. Where a write rules that out, a second trace allows.
         self.stretches = False

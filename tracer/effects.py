@@ -41,9 +41,8 @@ class Effects:
         self.clock = 0
         self._written_at: dict[Func, int] = {}
         self._held: set[Func] = set()
-        self._thought_private: dict[
-            Func, int
-        ] = {}  # when `may_alias` last took each not to be held
+        # When `may_alias` last took each not to be held.
+        self._thought_private: dict[Func, int] = {}
         self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
         self.stand_ins: dict[Func, Func] = {}  # copies that may stand for views, and of what
         self._visible: set[Func] = set()

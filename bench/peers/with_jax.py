@@ -264,9 +264,10 @@ def nbody_leapfrog(pos, vel, mass, dt, nsteps, softening=0.1):
 
 
 def _running(combine, rows, first, reverse=False):
-    return lax.scan(lambda so_far, row: (combine(so_far, row),) * 2, first, rows, reverse=reverse)[
-        1
-    ]
+    def step(so_far, row):
+        return (combine(so_far, row),) * 2
+
+    return lax.scan(step, first, rows, reverse=reverse)[1]
 
 
 @port

@@ -46,17 +46,13 @@ def link(code: bytes, symbols: Mapping[str, int]) -> Library:
 
 
 def load(
-    code: bytes,
-    imports: Iterable[str] | Mapping[str, int] = (),
-    tasks: Mapping[str, int] | None = None,
+    code: bytes, imports: Iterable[str] = (), tasks: Mapping[str, int] | None = None
 ) -> Library:
     """Load a kernel: link it with the runtime, NumPy's loops of these names, and its tasks."""
     from lower.cpu import runtime
 
     symbols = {**runtime.symbols(), **(tasks or {})}
-    if isinstance(imports, Mapping):
-        symbols.update(imports)
-    elif names := tuple(imports):
+    if names := tuple(imports):
         from lower.cpu import numpy_loops
 
         symbols.update({name: numpy_loops.resolve(name) for name in names})

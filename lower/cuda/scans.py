@@ -111,13 +111,11 @@ def _as_scan(loop: For, levels: int) -> Block:
         return ()
 
     def turn(carried: Expr) -> Block:
-        return _store(carried, apply(value.op, (carried, term), term.dtype)), _store(
-            element, carried
-        )
+        combined = apply(value.op, (carried, term), term.dtype)
+        return _store(carried, combined), _store(element, carried)
 
-    return _chunked(loop, value.op, substitute(before, {loop.var: index.ZERO}), term, turn, levels)[
-        0
-    ]
+    start = substitute(before, {loop.var: index.ZERO})
+    return _chunked(loop, value.op, start, term, turn, levels)[0]
 
 
 def _as_packing(loop: For) -> Block:

@@ -1,4 +1,7 @@
-"""The CPU's seeds: the register tile that a loop nest gets once its lanes have an axis."""
+"""Seeds: the axis that a loop nest's lanes go along, and the register tile that it then gets.
+
+The choice of axis serves every target. The tiles here are the CPU's; a Grid brings its own.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +26,12 @@ from tracer.ir import index
 from tracer.ir.expr import Apply, DType, Expr, Read, Sym
 from tracer.ir.rewrite import postorder
 
+MAX_LANES = 64  # on a CPU, where a mask must fit in one word
 _SCALAR_COST = 96  # a tiny nest that costs no more than this in all is written out as scalars
 _UNROLLED_COST = 48  # the arithmetic that one step of a loop may grow to by unrolling
 _MAX_TRANSPOSED_LANES = 16
 _MAX_TRANSPOSED_COST = 64
 _MAX_REGISTERS_PER_VALUE = 4
-_MAX_LANES = 64
 _PRODUCT_COST = 4
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 _ROUTINE_COST = 20
@@ -50,7 +53,7 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     usual = sizes[len(sizes) // 2] if data else max(stored)
     size = max(usual, max(sizes + stored) // _MAX_REGISTERS_PER_VALUE)
     lanes = layouts.context.target.vector_bits // 8 // size
-    lanes = min(lanes * _registers_per_call(nodes, layouts.context.target), _MAX_LANES)
+    lanes = min(lanes * _registers_per_call(nodes, layouts.context.target), MAX_LANES)
     extent = index.static(nest.extents[axis])
     return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
 

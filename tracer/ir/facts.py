@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import field
 from functools import lru_cache
 
@@ -72,14 +71,11 @@ class Facts:
     def simplify(self, e: Expr) -> Expr:
         """Only near the top of a tall expression, since a chain may be asked about at each link."""
         if (floor := e.height - _MAX_HEIGHT) <= 0:
-            return self.simplifier()(e)
+            return rewriter(self.simplify_node)(e)
         return rewriter(self.simplify_node, lambda node: not _MAX_HEIGHT < node.height <= floor)(e)
 
-    def simplifier(self) -> Callable[[Expr], Expr]:
-        """A function that removes the comparisons, clamps and quotients that these facts settle."""
-        return rewriter(self.simplify_node)
-
     def simplify_node(self, e: Expr) -> Expr:
+        """Remove a comparison, a clamp or a quotient that these facts settle."""
         if e in self.known:
             return TRUE
         if is_op(e, "nonnegative"):

@@ -51,7 +51,7 @@ class Definition:
     where: Expr = TRUE
     # Set by lowering only: a reduction starts from this constant, not from the element.
     initial: Expr | None = None
-    # Set by lowering only: a reduction that was the user's own loop, so keeps row-major order.
+    # It may not be regrouped, so keeps row-major order: the user's own loop, or a float scatter.
     in_order: bool = False
     # Set by lowering only: proved to be no scatter, which tiling may leave too hard to see.
     regular: bool = False

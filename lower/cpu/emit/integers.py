@@ -15,7 +15,7 @@ def shift(b: Builder, name: str, x: Value, count: Value) -> Value:
     """A count that is negative or past the width shifts everything out."""
     if name == "ashr":
         return b.binary(name, x, b.intrinsic("umin", count, x.bits - 1))
-    if x.lanes == 1 or _narrowed(count).lanes == 1 or b.unit.supports("avx2"):
+    if x.lanes == 1 or _scalar_if_uniform(count).lanes == 1 or b.unit.supports("avx2"):
         x = b.binary(name, x, count)
     else:
         # For SSE, LLVM would make 2**count as a float, which can raise the invalid flag.
@@ -87,16 +87,14 @@ def _unsigned_quotient(b: Builder, x: Value, divisor: Value) -> Value:
     if x.bits == 64 or x.lanes == 1:
         return b.binary("udiv", x, divisor)
     # No CPU divides vectors of integers, but a float with twice the bits gets the whole part right.
-    kind, whole = ("double", "i32") if x.bits == 32 else ("float", "i32")
+    kind, truncation = ("double", "fptoui") if x.bits == 32 else ("float", "fptosi")
     operands = [b.splat(b.convert("uitofp", v, kind), x.lanes) for v in (x, divisor)]
     with b.under(None):
         ratio = floats.exact(b, "fdiv", *operands)
-    return b.resize(
-        floats.constrained(b, "fptoui" if x.bits == 32 else "fptosi", whole, ratio), x.kind
-    )
+    return b.resize(floats.constrained(b, truncation, "i32", ratio), x.kind)
 
 
-def _narrowed(x: Value) -> Value:
+def _scalar_if_uniform(x: Value) -> Value:
     """The scalar that all lanes hold, if there is one."""
     return x.scalar or x if x.constant is None else constant(x.kind, x.constant)
 
@@ -110,7 +108,7 @@ def at_least_one(b: Builder, x: Value, maximum: str) -> Value:
 
 def quotient(b: Builder, x: Value, y: Value) -> Value:
     """Signed and rounded down, with a divisor below 1 taken as 1."""
-    y = at_least_one(b, _narrowed(y), "smax")
+    y = at_least_one(b, _scalar_if_uniform(y), "smax")
     if y.integer is not None and y.integer.bit_count() == 1:
         return b.binary("ashr", x, y.integer.bit_length() - 1)
     sign = b.binary("ashr", x, x.bits - 1)
@@ -135,14 +133,14 @@ def _signed_division(b: Builder, x: Value, y: Value, floor: bool) -> tuple[Value
 
 def divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     """`floor_divide`, `remainder` or `fmod`. Division by zero gives 0 and raises a flag."""
-    y = _narrowed(y)
+    y = _scalar_if_uniform(y)
     is_dear = x.lanes > 1 and x.bits == 64 and (y.integer is None or y.integer.bit_count() > 1)
     if name == "remainder" and signed and y.lanes == 1 and is_dear:
-        return _wrapped(b, x, y)
+        return _periodic_remainder(b, x, y)
     return _divide(b, name, signed, x, y)
 
 
-def _wrapped(b: Builder, x: Value, period: Value) -> Value:
+def _periodic_remainder(b: Builder, x: Value, period: Value) -> Value:
     """`x % period`. A periodic index is seldom a whole period out, and then needs no division."""
     usable = b.compare("ult", b.binary("sub", period, 1), 1 << 61)
     span = b.select(usable, b.binary("mul", period, 3), 0)

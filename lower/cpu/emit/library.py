@@ -1,4 +1,7 @@
-"""Operations that call into the math library, which is imported only when one does."""
+"""Operations that call into the math library, which is imported only when one does.
+
+The divisions of floats are here too: they are written in line, with a call for unusual operands.
+"""
 
 from __future__ import annotations
 

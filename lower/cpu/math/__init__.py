@@ -16,11 +16,12 @@ from functools import lru_cache
 from importlib import import_module
 
 from lower.cpu.math.code import Code, Routine, Value, shuffle
-from lower.cpu.math.delegate import DType, delegate, kinds, routine_name
+from lower.cpu.math.delegate import delegate, kinds, routine_name
 from lower.cpu.math.floats import fence
 from lower.cpu.math.inline import MODULES, is_inline
 from lower.cpu.math.rare import finish
 from lower.target import Target
+from tracer.ir.expr import DType
 from tracer.ir.ops import OPS, Op
 
 __all__ = ["Routine", "is_inline", "routine", "sin_and_cos"]

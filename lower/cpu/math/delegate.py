@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from lower.cpu import numpy_loops
 from lower.cpu.math.code import Code, Routine, Value, intrinsic, shuffle, where
 from lower.target import Target
+from tracer.ir.expr import DType
 from tracer.ir.ops import Op
-
-DType: TypeAlias = np.dtype[Any]
 
 _HALF_BIAS = (127 - 15) << 23  # between the exponents of float and half, in a float's bits
 _SMALLEST_NORMAL_HALF = (127 - 14) << 23

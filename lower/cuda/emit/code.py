@@ -28,6 +28,10 @@ def part_dtype(dtype: DType) -> DType:
     return F32 if dtype.char == "e" else np.dtype(dtype.name)
 
 
+def part_count(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
 def stored_dtype(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}") if dtype.char in "?e" else part_dtype(dtype)
 

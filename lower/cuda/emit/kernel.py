@@ -9,7 +9,17 @@ from typing import Any
 
 from lower.cuda.device import POINTER
 from lower.cuda.emit.barriers import Barrier, Solo, synchronize
-from lower.cuda.emit.code import I32, I64, Code, Number, Value, from_parts, part_dtype, parts_of
+from lower.cuda.emit.code import (
+    I32,
+    I64,
+    Code,
+    Number,
+    Value,
+    from_parts,
+    part_count,
+    part_dtype,
+    parts_of,
+)
 from lower.cuda.emit.collectives import Collectives
 from lower.cuda.emit.memory import Memory
 from lower.cuda.emit.operations import operate
@@ -148,7 +158,7 @@ class _Emitter:
                 for t in (*s.then, *s.otherwise):
                     if isinstance(t, Assign) and t.register not in self.code.known:
                         zero = self.code.constant(0, part_dtype(t.register.dtype))
-                        self._define(t.register, [zero] * (1 + (t.register.dtype.kind == "c")))
+                        self._define(t.register, [zero] * part_count(t.register.dtype))
 
     def _define(self, register: Register, parts: list[Value]) -> None:
         self.code.known[register] = [self.code.variable(part) for part in parts]

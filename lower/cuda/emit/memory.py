@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lower.cuda.emit.code import I64, Number, Value, stored_dtype
+from lower.cuda.emit.code import I64, Number, Value, part_count, stored_dtype
 from lower.cuda.emit.operations import from_stored, operate, to_stored
 from lower.cuda.emit.runs import WIDEST, split_address
 from lower.cuda.emit.values import Values
@@ -20,10 +20,6 @@ _ATOMIC = {"add", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xo
 def is_atomic(op: Op, dtype: DType) -> bool:
     """Whether the GPU can apply it to memory in one step, and the order of steps cannot show."""
     return op.name in _ATOMIC and dtype.kind in "iu" and dtype.itemsize >= 4
-
-
-def _parts(func: Func) -> int:
-    return 2 if func.dtype.kind == "c" else 1
 
 
 class Memory:
@@ -47,7 +43,7 @@ class Memory:
     def acquire(self, s: Acquire) -> None:
         code, dtype = self.code, stored_dtype(s.func.dtype)
         if s.func in self.task.local:
-            size = max(index.static(s.size) or 0, 1) * _parts(s.func)
+            size = max(index.static(s.size) or 0, 1) * part_count(s.func.dtype)
             with code.at_entry():
                 array = code.bind(f"cuda.local.array({size}, np.{dtype})", dtype, "s")
                 code.known[s.func] = code.call("start_of", dtype, array)
@@ -64,21 +60,21 @@ class Memory:
                 self.pointers[func] = given = self.code.fresh(I64, "m")
                 self.code.known[func] = self._typed(given, stored_dtype(func.dtype))
         base, offset = split_address(address)
-        start = self.values.scalar(index.mul(base, _parts(func)))
-        return self.code.known[func], start, offset * _parts(func)
+        start = self.values.scalar(index.mul(base, part_count(func.dtype)))
+        return self.code.known[func], start, offset * part_count(func.dtype)
 
     def load(self, func: Func, address: Expr, guard: Value | None = None) -> Number:
         """Where the guard fails, nothing is read and the result is zero."""
-        code = self.code
+        code, parts = self.code, part_count(func.dtype)
         pointer, start, offset = self._place(func, address)
-        texts = [code.text("load", pointer, start, offset + k) for k in range(_parts(func))]
+        texts = [code.text("load", pointer, start, offset + k) for k in range(parts)]
         if guard:
             zero = code.constant(0, pointer.dtype)
             texts = [f"{text} if {guard.name} else {zero.name}" for text in texts]
         return from_stored([code.bind(text, pointer.dtype) for text in texts], func.dtype)
 
     def load_run(self, func: Func, address: Expr, count: int) -> list[Number]:
-        code, parts = self.code, _parts(func)
+        code, parts = self.code, part_count(func.dtype)
         place = self._place(func, address)
         found = [code.fresh(place[0].dtype) for _ in range(count * parts)]
         code.line(f"{', '.join(x.name for x in found)} = {code.text(f'load{len(found)}', *place)}")

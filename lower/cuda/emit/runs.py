@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from lower.cuda.emit.code import part_count
 from lower.loops.ir import Lanes, Load, Store
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
@@ -102,7 +103,7 @@ def _stores(s: Statement) -> bool:
 
 def _runs(base: Expr, by_offset: dict[int, Load | Store], on_host: Collection[Sym]) -> list[Run]:
     func, left = next(iter(by_offset.values())).func, dict(by_offset)
-    parts = 2 if func.dtype.kind == "c" else 1
+    parts = part_count(func.dtype)
     count = min(WIDEST // func.dtype.itemsize, _MOST_PARTS // parts)
     runs = []
     while count * parts > 1:

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import reduce
 
-from lower.cuda.emit.code import F32, F64, I32, I64, Code, Number, Value, from_parts, part_dtype
+from lower.cuda.emit.code import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Code,
+    Number,
+    Value,
+    from_parts,
+    part_count,
+    part_dtype,
+)
 from lower.cuda.emit.operations import operate
 from lower.cuda.plan import Argument
 from lower.cuda.ranges import LIMIT, NARROW_OPS, Ranges
@@ -82,7 +93,7 @@ class Values:
         if self.position == I32 and e.dtype == INDEX:
             self.ranges.given.append(e)
         parts = []
-        for part in range(2 if e.dtype.kind == "c" else 1):
+        for part in range(part_count(e.dtype)):
             self.arguments[Argument(e, part, passed.name)] = value = self.code.fresh(passed, "a")
             parts.append(value.to(held))
         return from_parts(parts)
