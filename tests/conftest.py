@@ -1,5 +1,6 @@
 """Keeps the tests away from the user's own cache and settings."""
 
+import gc
 import os
 import shutil
 import signal
@@ -22,6 +23,12 @@ def pytest_configure(config):
     # Processes that the tests start must import this checkout too.
     paths = [str(config.rootpath), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection goes through every library and test that has been loaded.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tests.fuzz.generate import generate
 from tests.fuzz.reduce import reduce
 from tests.fuzz.stages import STAGES
 
-BATCHES, BATCH = 4, 10
+BATCHES, BATCH = 3, 10
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

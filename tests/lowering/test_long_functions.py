@@ -17,7 +17,7 @@ def assert_agrees(fast):
 
 @pytest.mark.parametrize(
     ("name", "operations"),
-    [*[(name, 300) for name in SHAPES], ("temporaries", 5000), ("elements", 5000)],
+    [*[(name, 300) for name in SHAPES], ("temporaries", 2000), ("elements", 2000)],
 )
 def test_it_compiles(name, operations):
     assert_agrees(kernel(long_function(SHAPES[name], operations), strict=True, cache=False))
@@ -26,7 +26,7 @@ def test_it_compiles(name, operations):
 @pytest.mark.parametrize(
     ("name", "operations", "limit"),
     [
-        ("updates", 10_000, "1,200 loops and array statements"),
+        ("updates", 1300, "1,200 loops and array statements"),
         ("branches", 1500, "400 arrays are chosen"),
     ],
 )

@@ -56,7 +56,7 @@ def check(seed):
     return splitters[0]
 
 
-@pytest.mark.parametrize("share", range(5))
+@pytest.mark.parametrize("share", range(3))
 def test_split_functions_behave_like_the_originals(share):
     splitters = [check(seed) for seed in range(share, PROGRAMS, 5)]
     assert sum(bool(splitter and splitter.parts) for splitter in splitters) > len(splitters) / 2

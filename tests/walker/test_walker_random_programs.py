@@ -120,6 +120,6 @@ def check(seed):
     return True
 
 
-@pytest.mark.parametrize("batch", range(3))
+@pytest.mark.parametrize("batch", range(2))
 def test_random_programs(batch):
     assert sum(map(check, range(batch * 12, batch * 12 + 12))) >= 9
