@@ -237,3 +237,9 @@ class History:
 
     seen: dict[object, object] = field(default_factory=dict)
     varied: set[object] = field(default_factory=set)
+
+    def varies(self, key: object, value: object) -> bool:
+        """Note this trace's value, and tell whether the key has ever had two."""
+        if self.seen.setdefault(key, value) != value:
+            self.varied.add(key)
+        return key in self.varied

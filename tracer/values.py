@@ -24,6 +24,9 @@ BINARY_OPERATORS = [
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
     *("lshift", "rshift", "and", "or", "xor"),
 ]
+NOT_IN_PLACE = {  # `operator.add` for `operator.iadd`, and so on
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in BINARY_OPERATORS
+}
 COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
 UNARY_OPERATORS = ["neg", "pos", "abs", "invert"]
 

@@ -29,14 +29,11 @@ from tracer.builder import current
 from tracer.ir.expr import DType
 from tracer.ir.index import AXES, ONE
 from tracer.trace import Unsupported
-from tracer.values import BINARY_OPERATORS, Scalar, is_number, type_of
+from tracer.values import NOT_IN_PLACE, Scalar, is_number, type_of
 
 _KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "shifts": "shift"}
 # What the library's answer already accounts for.
 _ANSWERED = ("dtype", "device")
-_IN_PLACE = {
-    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in BINARY_OPERATORS
-}
 
 
 class Asked(NamedTuple):
@@ -123,7 +120,7 @@ class AskedLibrary(Library):
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if not has_array(operands):
             return self.on_numbers(arrays.operate, function, *operands)
-        plain = _IN_PLACE.get(function, function)
+        plain = NOT_IN_PLACE.get(function, function)
         if plain not in self.operators:
             raise Unsupported(f"{function.__name__} on an array of {self.name}")
         if plain is function or not isinstance(operands[0], Array):

@@ -40,6 +40,7 @@ def converted(value: Any, dtype: DType) -> Any:
 
 
 def numpy(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call of one of NumPy's functions."""
     return arrays.call(function, args, kwargs)
 
 

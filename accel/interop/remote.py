@@ -1,4 +1,4 @@
-"""Descriptions of arrays in a GPU's memory: for the tracer, and for the CUDA Array Interface."""
+"""Arrays on a GPU or in Dask, described for the tracer and for the CUDA Array Interface."""
 
 from __future__ import annotations
 

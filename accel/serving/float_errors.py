@@ -88,10 +88,8 @@ def _operations(program: Program) -> set[str]:
 
 def warn_at(function: FunctionType, message: str, category: type[Warning]) -> None:
     code, scope = function.__code__, function.__globals__
-    module, registry = (
-        scope.get("__name__", "<string>"),
-        scope.setdefault("__warningregistry__", {}),
-    )
+    module = scope.get("__name__", "<string>")
+    registry = scope.setdefault("__warningregistry__", {})
     warnings.warn_explicit(
         message, category, code.co_filename, code.co_firstlineno, module, registry
     )

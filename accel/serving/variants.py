@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 ON_THE_WRONG_DEVICE = 'its arrays are on a GPU, and the kernel has device="cpu"'
 
-# What `Compiled.run` returns in place of a result.
+# What a variant's `run` returns in place of a result.
 MISSED = object()
 NEEDS_PYTHON = object()
 

@@ -14,8 +14,14 @@ of those. Everything raises `Unsupported` for what it cannot trace or NumPy woul
     truth(value)                        `bool(value)` as an Expr that reads no memory
     item(value)                         the only element of an Array as a NumPy number
     convert(number, dtype)              an Expr of that dtype, as NumPy converts on assignment
-    Flags                           what `array.flags` gives; `attribute` and `get_item` read it
+    Flags                               `array.flags`, which `attribute` and `get_item` read
     ArrayVariable                       arrays carried round loops and out of branches
+
+`dispatch` looks a callable up in the `registry`. The `families` fill most of that, and build on:
+
+    arrays      array, inputs, export, variables, layout, memmaps, attributes
+    computing   arguments, elements, broadcasting, mapping, ufuncs, operators, reductions
+    selecting   views, reshaping, subscripts, indexing, selection, flats, overlapping
 """
 
 from tracer.arrays.arguments import item, truth

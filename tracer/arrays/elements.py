@@ -50,6 +50,13 @@ def complex_parts(e: Expr) -> tuple[Expr, Expr]:
     return apply(ops.REAL, (e,), dtype), apply(ops.IMAG, (e,), dtype)
 
 
+def squared_size(e: Expr) -> Expr:
+    if e.dtype.kind != "c":
+        return element("square", e)
+    real, imag = complex_parts(e)
+    return element("add", element("square", real), element("square", imag))
+
+
 def complex_product(a: Expr, b: Expr) -> Expr:
     """Scalars round each product, where NumPy's array loop may fuse them."""
     (p, q), (r, s) = complex_parts(a), complex_parts(b)

@@ -74,10 +74,8 @@ def _extent(sizes: tuple[Sym, ...], dim: int, value: np.ndarray[Any, Any]) -> Ex
         if extent > SMALL_EXTENT or all(array.size < LARGE_SIZE for array in arrays):
             small_array = index.less(index.mul(*sizes), LARGE_SIZE)
             builder.demand(any_of(index.less(SMALL_EXTENT, sym), small_array))
-        elif history.seen.setdefault(key, extent) == extent:
+        elif not history.varies(key, extent):
             return _fixed(sym, index.of(extent))
-        else:
-            history.varied.add(key)
     builder.require(index.at_least(sym, 2))
     return sym
 

@@ -20,7 +20,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose
 from tracer.trace import Unsupported
 from tracer.values import (
-    BINARY_OPERATORS,
+    NOT_IN_PLACE,
     Scalar,
     Traced,
     expr_of,
@@ -43,9 +43,6 @@ UFUNCS: dict[Any, np.ufunc] = {
     getattr(operator, f"__{name}__"): getattr(np, ufunc)
     for name, ufunc in (pair.split(":") for pair in _UFUNC_NAMES.split())
 }
-_IN_PLACE = {
-    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in BINARY_OPERATORS
-}
 _INDEX_ARITHMETIC: dict[np.ufunc, Callable[[Expr, Expr], Expr]] = {
     np.add: index.add,
     np.subtract: index.sub,
@@ -55,6 +52,7 @@ _OVERFLOWS: dict[np.ufunc, ops.Op] = {
     np.subtract: ops.SUBTRACT_OVERFLOWS,
     np.multiply: ops.MULTIPLY_OVERFLOWS,
 }
+_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_SPECIALISED_EXPONENT = 16
 
@@ -62,10 +60,10 @@ _MAX_SPECIALISED_EXPONENT = 16
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)` for one of Python's operators."""
     left = operands[0]
-    out = left if function in _IN_PLACE and isinstance(left, Array) else None
-    if function in _IN_PLACE and type(left) is list:
+    out = left if function in NOT_IN_PLACE and isinstance(left, Array) else None
+    if function in NOT_IN_PLACE and type(left) is list:
         raise Unsupported("an in-place operator on a list and an array")
-    function = _IN_PLACE.get(function, function)
+    function = NOT_IN_PLACE.get(function, function)
     if function not in UFUNCS:
         raise Unsupported(f"{function.__name__} of an array")
     ufunc = UFUNCS[function]
@@ -100,10 +98,7 @@ def _on_numbers(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[A
         except (ArithmeticError, TypeError, ValueError):
             pass  # the warning or the error belongs to run time
     # np.float64 is a float, so Python's complex does not hand the operation over to it.
-    if [*map(type_of, operands)] == [complex, np.float64] and ufunc.__name__[:4] not in (
-        "less",
-        "grea",
-    ):
+    if [*map(type_of, operands)] == [complex, np.float64] and ufunc not in _ORDERINGS:
         operands = operands[0], scalar(expr_of(operands[1]), float)
     if all(map(is_python_number, operands)):
         if builder.python_operator is None:
@@ -220,12 +215,9 @@ def _steady_exponent(exponent: Scalar) -> Any:
     """A small integer exponent that has not varied becomes a constant: products are faster."""
     builder = current()
     hint, key = builder.hint(exponent.expr), ("exponent", builder.line, repr(exponent.expr))
-    if hint is None or hint.dtype != INDEX or key in builder.history.varied:
+    if hint is None or hint.dtype != INDEX or builder.history.varies(key, hint):
         return exponent
-    if (
-        builder.history.seen.setdefault(key, hint) != hint
-        or abs(int(hint)) > _MAX_SPECIALISED_EXPONENT
-    ):
+    if abs(int(hint)) > _MAX_SPECIALISED_EXPONENT:
         builder.history.varied.add(key)
         return exponent
     return _known(exponent)

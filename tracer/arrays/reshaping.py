@@ -168,10 +168,8 @@ def _wanted_extents(array: Array, shape: Any) -> list[Expr]:
 def _is_fortran(array: Array, order: Any) -> bool:
     if order in ("K", "k"):
         current().raises("order 'K' is not permitted for reshaping")
-    return (order is not None and order_like(array, order) != list(range(array.ndim))) or order in (
-        "F",
-        "f",
-    )
+    is_reordered = order is not None and order_like(array, order) != list(range(array.ndim))
+    return is_reordered or order in ("F", "f")
 
 
 @implements(np.reshape)

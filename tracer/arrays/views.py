@@ -120,6 +120,11 @@ def expand_dims(a: Any, axis: Any) -> Array:
     return array.remap(extents, [AXES[dim] for dim in kept])
 
 
+def laid_along(vector: Array, axis: int, ndim: int) -> Array:
+    """A vector with `ndim` axes, all but one of which have a single element."""
+    return expand_dims(vector, [dim for dim in range(ndim) if dim != axis])
+
+
 def is_single(extent: Expr) -> bool:
     single = current().decide(index.equal(extent, 1))
     if single is None:

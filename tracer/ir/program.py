@@ -191,6 +191,9 @@ class Leave(Statement):
     label: Label
 
 
+ERROR_KINDS = frozenset(("divide", "over", "under", "invalid"))
+
+
 @record(frozen=True, eq=False)
 class Quiet(Statement):
     """Run the body and discard the floating-point errors of these kinds that it raises.
@@ -198,7 +201,7 @@ class Quiet(Statement):
     Unlike other blocks it opens no scope: what the body binds stays bound after it.
     """
 
-    kinds: frozenset[str]  # of "divide", "over", "under", "invalid"
+    kinds: frozenset[str]  # of ERROR_KINDS
     body: Block
 
 

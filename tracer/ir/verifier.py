@@ -14,6 +14,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, DType, Expr, Func, Poly, Read, Sym
 from tracer.ir.ops import Op
 from tracer.ir.program import (
+    ERROR_KINDS,
     RERUN,
     Allocate,
     Block,
@@ -39,8 +40,6 @@ from tracer.ir.program import (
 )
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import statements_in
-
-_ERROR_KINDS = frozenset(("divide", "over", "under", "invalid"))
 
 
 class VerificationError(AssertionError):
@@ -249,7 +248,7 @@ class _Verifier:
         return False
 
     def quiet(self, s: Quiet) -> bool:
-        _require(s.kinds <= _ERROR_KINDS, f"unknown kinds of error: {sorted(s.kinds)}")
+        _require(s.kinds <= ERROR_KINDS, f"unknown kinds of error: {sorted(s.kinds)}")
         return self._statements(s.body)
 
     def exit(self, s: Exit) -> bool:

@@ -1,4 +1,18 @@
-"""The syntax walker: scopes, loops, branches, calls and guards."""
+"""The syntax walker: scopes, loops, branches, calls and guards.
+
+Start at `tracing`. Its Walker is the `w` that most functions here take first.
+
+    state       walker, variables; objects (what a traced value is), outside (guarded reads)
+    source      source, excerpts, sourceless, liveness
+    syntax      statements, expressions, calls, attributes, operators
+    control     branches, loops, iteration, counting; carriers and unions take values across joins
+    numbers     numbers, integers; ranges (bounds on ints); maths, gamma, libm
+    containers  containers; piles, tagged and pile_copies for lists that are kept in memory
+    libraries   builtins, sums, equivalents, vectorize; library (the way to `tracer.arrays`)
+    the end     recipes, tracebacks, structure
+
+The walk is recursive, so many of these import each other: whole modules, and not names from them.
+"""
 
 from __future__ import annotations
 

@@ -308,11 +308,8 @@ def _is_likely_to_vary(w: Walker, site: ast.AST, condition: Expr) -> bool:
         return True
     if not any(isinstance(g, ScalarInput) and g.sym in free for g in w.builder.guards):
         return False
-    history, outcome = w.builder.history, w.builder.hint(condition)
     key = (site, *(call.called_from for call in w.calls))
-    if history.seen.setdefault(key, outcome) != outcome:
-        history.varied.add(key)
-    return key in history.varied
+    return w.builder.history.varies(key, w.builder.hint(condition))
 
 
 def for_each_type(w: Walker, operation: Action) -> Any:

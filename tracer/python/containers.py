@@ -164,11 +164,11 @@ def _subscript(w: Walker, key: Any) -> Any:
         return tuple([_subscript(w, part) for part in key])
     if _is_pile(w, key) and (positions := piles.as_positions(w, contents(w, key))) is not None:
         return positions
-    key = unions.by_value(w, key, library.INTEGERS) if _no_bools(key) else key
+    key = unions.by_value(w, key, library.INTEGERS) if _is_union_without_bools(key) else key
     return library.as_integers(w, key)
 
 
-def _no_bools(key: Any) -> bool:
+def _is_union_without_bools(key: Any) -> bool:
     return type(key) is Union and all(real_type(v) is not bool for _, v in key.options)
 
 
@@ -254,7 +254,7 @@ def _static_slice(key: slice) -> slice:
 def _pick(w: Walker, sequence: Any, key: Any) -> Any:
     """An item at a position that varies. None if the position should be specialised on instead."""
     position = w.builder.simplify(expr_of(key))
-    if w.builder.is_fixed(position) and _is_first_time(w, position):
+    if w.builder.is_fixed(position) and not _has_varied(w, position):
         return None
     items = items_of(w, sequence)
     is_table = all(map(is_number, items)) and len({real_type(item) for item in items}) == 1
@@ -267,11 +267,8 @@ def _pick(w: Walker, sequence: Any, key: Any) -> Any:
     return scalar(expr_of(found), real_type(items[0]))
 
 
-def _is_first_time(w: Walker, position: Any) -> bool:
-    history, key = w.builder.history, ("position", w.builder.line)
-    if history.seen.setdefault(key, hint := w.builder.hint(position)) != hint:
-        history.varied.add(key)
-    return key not in history.varied
+def _has_varied(w: Walker, position: Expr) -> bool:
+    return w.builder.history.varies(("position", w.builder.line), w.builder.hint(position))
 
 
 def _unroll_counters(w: Walker, position: Any, *, must: bool) -> None:
@@ -340,18 +337,18 @@ def delete_item(w: Walker, base: Any, key: Any) -> None:
     _edit(lambda held, key: held.__delitem__(key))(w, base, key)
 
 
-def _own(container: Any) -> None:
+def _check_is_own(container: Any) -> None:
     if not isinstance(container, List | Dict):
         raise Unsupported(f"a change to {describe(container)} from outside the function")
 
 
 def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
-    _own(target)
+    _check_is_own(target)
     w.trail.assign(target, tuple(items))
 
 
 def append(w: Walker, target: Any, item: Any) -> None:
-    _own(target)
+    _check_is_own(target)
 
     def operation() -> None:
         held = contents(w, target)
@@ -366,7 +363,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
 
 
 def _pop(w: Walker, target: Any, *position: Any) -> Any:
-    _own(target)
+    _check_is_own(target)
     held = contents(w, target)
     from_front = position == (0,) if is_constant(position) else False
     at_an_end = from_front or not position
@@ -380,14 +377,14 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
 
 
 def _reverse(w: Walker, target: Any) -> None:
-    _own(target)
+    _check_is_own(target)
     if piles.is_row(target):
         raise Unsupported("reversing a row of a table in place")
     w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
 
 
 def extend(w: Walker, target: Any, iterable: Any) -> None:
-    _own(target)
+    _check_is_own(target)
     if is_sequence(iterable) and not isinstance(getattr(iterable, "value", None), Pile):
         iterable = items_of(w, iterable)
     iteration.each(w, iterable, lambda item: append(w, target, item))
@@ -397,7 +394,7 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
     """A method that runs on a copy of the real list or dict. Its first arguments are constants."""
 
     def edit(w: Walker, target: Any, *args: Any) -> Any:
-        _own(target)
+        _check_is_own(target)
         held: Any = (
             dict(contents(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
         )
@@ -459,7 +456,7 @@ def _get(w: Walker, mapping: Any, key: Any, default: Any = None) -> Any:
 
 
 def _update(w: Walker, target: Any, source: Any = (), /, **named: Any) -> None:
-    _own(target)
+    _check_is_own(target)
     pairs = entries_of(w, source).items() if is_mapping(source) else collect(w, source)
     for pair in (*pairs, *named.items()):
         set_item(w, target, *iteration.unpack(w, pair, 2))

@@ -78,9 +78,9 @@ def repeat(w: Walker, loop: Loop, items: Indexed | None) -> None:
 
 
 def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
-    point, native = w.save(), _Native(w, loop, items, first)
+    point, run_time = w.save(), _RunTimeLoop(w, loop, items, first)
     try:
-        return native.run()
+        return run_time.run()
     except piles.Grows:
         raise
     except _BestUnrolled:
@@ -95,7 +95,7 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
         w.restore(point)
         if error.reason.startswith("limit:") or isinstance(error, Unroll):
             raise
-        if first < _MAX_PEELS and (isinstance(error, _Unsettled) or native.first_turn_differs()):
+        if first < _MAX_PEELS and (isinstance(error, _Unsettled) or run_time.first_turn_differs()):
             return _peel(w, loop, items, first)
         if not _may_unroll(w, items, error):
             raise
@@ -177,7 +177,7 @@ class _Walk:
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
 
 
-class _Native:
+class _RunTimeLoop:
     """One attempt to make a For or While of a loop."""
 
     def __init__(self, w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:

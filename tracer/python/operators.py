@@ -42,10 +42,9 @@ from tracer.python.objects import (
 )
 from tracer.python.walker import Walker
 from tracer.trace import SameObject, Unsupported, Viewed
-from tracer.values import BINARY_OPERATORS, Scalar, Traced, expr_of, index_of, is_number, scalar
+from tracer.values import NOT_IN_PLACE, Scalar, Traced, expr_of, index_of, is_number, scalar
 
-IN_PLACE = {getattr(operator, f"__{n}__"): getattr(operator, f"__i{n}__") for n in BINARY_OPERATORS}
-_NOT_IN_PLACE = {updating: function for function, updating in IN_PLACE.items()}
+IN_PLACE = {function: updating for updating, function in NOT_IN_PLACE.items()}
 
 
 _MIRRORED: dict[Any, Any] = {
@@ -65,7 +64,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     w.step()
     if type(a) is Union or type(b) is Union:
         return branches.for_each_type(w, lambda: _on_unions(w, function, a, b))
-    pure = _NOT_IN_PLACE.get(function, function)
+    pure = NOT_IN_PLACE.get(function, function)
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(w, pure, a, b)
     if (a is None or b is None) and function not in (operator.eq, operator.ne):
@@ -122,7 +121,7 @@ def _never_equal(a: Any, b: Any) -> bool:
 
 
 def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
-    pure = _NOT_IN_PLACE.get(function, function)
+    pure = NOT_IN_PLACE.get(function, function)
     if function is not pure and containers.is_list(a):
         if pure is operator.add:
             containers.extend(w, a, b)
@@ -180,7 +179,7 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
 
 def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.strip("_")
-    pure = _NOT_IN_PLACE.get(function, function)
+    pure = NOT_IN_PLACE.get(function, function)
     left, right, reflected = real_type(a), real_type(b), _method_name(pure, reflected=True)
     compares = pure in _MIRRORED
     is_inherited = getattr(left, reflected, None) is getattr(right, reflected, None)

@@ -218,10 +218,7 @@ class Observer:
         return Function(value, source, pinned)
 
     def _has_varied(self, source: Source, value: object) -> bool:
-        history, key = self._builder.history, _lasting_key(source)
-        if history.seen.setdefault(key, value) != value:
-            history.varied.add(key)
-        return key in history.varied
+        return self._builder.history.varies(_lasting_key(source), value)
 
     def attribute(self, base: Outside, name: str, varying: bool | None = None) -> Any:
         """An attribute whose lookup runs none of the user's code."""

@@ -18,17 +18,8 @@ from tracer.values import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, NotSta
 
 # Straight-line code and forward branches, whose every effect goes through an operand.
 _HARMLESS = (
-    *(
-        "RESUME",
-        "NOP",
-        "CACHE",
-        "EXTENDED_ARG",
-        "COPY",
-        "SWAP",
-        "POP_TOP",
-        "PUSH_NULL",
-        "NOT_TAKEN",
-    ),
+    *("RESUME", "NOP", "CACHE", "EXTENDED_ARG", "NOT_TAKEN"),
+    *("COPY", "SWAP", "POP_TOP", "PUSH_NULL"),
     *("LOAD_FAST", "STORE_FAST", "LOAD_CONST", "LOAD_SMALL_INT", "LOAD_GLOBAL", "LOAD_DEREF"),
     *("LOAD_ATTR", "LOAD_METHOD", "BINARY_", "UNARY_", "COMPARE_OP", "STORE_SUBSCR", "STORE_SLICE"),
     *("BUILD_TUPLE", "BUILD_LIST", "BUILD_SLICE", "LIST_EXTEND", "UNPACK_SEQUENCE", "RETURN_"),

@@ -12,7 +12,7 @@ import numpy as np
 
 from tracer.arrays import Array
 from tracer.ir.expr import TRUE, Expr, any_of
-from tracer.ir.program import Exit, Leave, Quiet
+from tracer.ir.program import ERROR_KINDS, Exit, Leave, Quiet
 from tracer.python import (
     attributes,
     branches,
@@ -37,7 +37,6 @@ from tracer.values import Scalar
 
 # A loop with a small body and this few turns, such as one over three coordinates, is unrolled.
 _SHORT_TURNS, _SMALL_BODY = 4, 120
-_ERROR_KINDS = ("divide", "over", "under", "invalid")
 
 
 def execute_all(w: Walker, body: Sequence[ast.stmt]) -> None:
@@ -298,9 +297,9 @@ def _with(w: Walker, node: ast.With) -> None:
             raise Unsupported("a `with` other than np.errstate")
         args, modes = expressions.arguments(w, entered)
         ignores = all(type(mode) is str and mode == "ignore" for mode in modes.values())
-        if args or item.optional_vars or not ignores or not set(modes) <= {"all", *_ERROR_KINDS}:
+        if args or item.optional_vars or not ignores or not set(modes) <= {"all", *ERROR_KINDS}:
             raise Unsupported("an np.errstate that does more than ignore errors")
-        kinds.update(_ERROR_KINDS if "all" in modes else modes)
+        kinds.update(ERROR_KINDS if "all" in modes else modes)
 
     _evaluate_floats(w)
     statements = w.builder.frame.statements

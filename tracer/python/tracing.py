@@ -12,7 +12,7 @@ from typing import Any
 
 from tracer.arrays.memmaps import MetMemmap, WithMemmaps
 from tracer.dialect import Dialect, Recogniser, Switch
-from tracer.python import calls, integers, operators, piles, recipes, structure, unions
+from tracer.python import calls, integers, operators, recipes, structure, unions
 from tracer.python.objects import Function, Unread
 from tracer.python.walker import PathEnded, Unroll, Walker
 from tracer.stand_ins import check_stand_ins
@@ -85,7 +85,9 @@ def _attempt(
             kept = w.collected.values()
             check_stand_ins(tuple(w.builder.frame.statements), w.builder.effects, kept)
         if w.collected:
-            piles.check_copies_are_faithful(w, tuple(w.builder.frame.statements))
+            from tracer.python.pile_copies import check_copies_are_faithful  # few traces need it
+
+            check_copies_are_faithful(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
     program = replace(result.program, body=structure.tidy(result.program.body))
     result = replace(result, program=program, dialect=w.dialect)

@@ -9,7 +9,7 @@ import numpy as np
 from tracer.arrays.arguments import as_array, check_size, result_type, to_axes
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import broadcast
-from tracer.arrays.elements import FLOAT, element, real_dtype
+from tracer.arrays.elements import FLOAT, element, squared_size
 from tracer.arrays.families.creation import asarray
 from tracer.arrays.families.products import matmul
 from tracer.arrays.mapping import elementwise
@@ -19,20 +19,13 @@ from tracer.arrays.reshaping import reshaped
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import diagonal, expand_dims, moveaxis, plane
 from tracer.builder import current
-from tracer.ir import index, ops
-from tracer.ir.expr import Expr, apply, cast, choose
+from tracer.ir import index
+from tracer.ir.expr import cast, choose
 from tracer.ir.index import AXES
 from tracer.trace import Unsupported
 from tracer.values import Scalar, is_number, static_int
 
 _MAX_MATRIX_POWER = 2**16
-
-
-def squared_size(e: Expr) -> Expr:
-    if e.dtype.kind != "c":
-        return element("square", e)
-    parts = (apply(part, (e,), real_dtype(e.dtype)) for part in (ops.REAL, ops.IMAG))
-    return element("add", *(element("square", part) for part in parts))
 
 
 def _euclidean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:

@@ -42,14 +42,13 @@ from tracer.ir import index
 from tracer.ir.expr import INDEX, TRUE, Expr, all_of, cast, choose, const, negation, where
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS, op_for
-from tracer.ir.program import Quiet
+from tracer.ir.program import ERROR_KINDS, Quiet
 from tracer.trace import Unsupported
 from tracer.values import expr_of, is_number, is_python_number, scalar
 
 # A binary search is written out step by step, for tables of up to 2**depth - 1 entries.
 _DEPTHS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 32)
 _FULL_DEPTH = MAX_EXTENT.bit_length()
-_ALL_ERRORS = frozenset(("divide", "over", "under", "invalid"))
 # Comparing so many neighbours costs about as much as one search, and as one call of NumPy's.
 _ENTRIES_PER_SEARCH, _ENTRIES_PER_CALL = 256, 16384
 
@@ -245,7 +244,7 @@ def interp(
     inside = all_of(element("greater", key, x0), element("less", key, x1))
     with current().block(certain=True) as body:
         result = define("interp", keys.extents, choose(inside, between, other))
-    current().emit(Quiet(_ALL_ERRORS, tuple(body)))  # NumPy reports none from here
+    current().emit(Quiet(ERROR_KINDS, tuple(body)))  # NumPy reports none from here
     return unwrapped(result)
 
 

@@ -113,11 +113,8 @@ def settle_if_short(extent: Expr) -> None:
     """Compile for this very length if it is short enough to unroll, and has not varied."""
     builder = current()
     hint, key = builder.hint(extent), ("short extent", builder.line, repr(extent))
-    if hint is not None and hint <= _SHORT and key not in builder.history.varied:
-        if builder.history.seen.setdefault(key, hint) == hint:
-            builder.specialise(extent)
-        else:
-            builder.history.varied.add(key)
+    if hint is not None and hint <= _SHORT and not builder.history.varies(key, hint):
+        builder.specialise(extent)
 
 
 def _matrix_groups(

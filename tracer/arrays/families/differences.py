@@ -23,7 +23,7 @@ from tracer.arrays.reductions import all_, deliver, is_set, sum_
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import flattened
 from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import expand_dims, window
+from tracer.arrays.views import laid_along, window
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
@@ -112,10 +112,6 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     return concatenate(pieces, dtype=steps.dtype) if len(pieces) > 1 else steps
 
 
-def _along(vector: Array, axis: int, ndim: int) -> Any:
-    return expand_dims(vector, [dim for dim in range(ndim) if dim != axis])
-
-
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     values = as_array(y)
@@ -123,7 +119,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     if x is None:
         widths = operand(dx)
     elif (x := as_array(x)).ndim == 1:
-        widths = _along(diff(x), dim, values.ndim)
+        widths = laid_along(diff(x), dim, values.ndim)
     else:
         widths = diff(x, axis=axis)
     later, earlier = _neighbours(values, dim)
@@ -205,7 +201,7 @@ def _derivative(f: Array, axis: int, spacing: Any, order: int) -> Array:
         same_extents(spacing.extents, [length], "distances must match the length of their axis")
         gaps = diff(asarray(spacing, FLOAT) if spacing.dtype.kind in "iu" else spacing)
         even = _even_parts(first, inside, last, gaps[0], order)
-        uneven = _uneven_parts(first, inside, last, stencils(_along(gaps, axis, f.ndim)), order)
+        uneven = _uneven_parts(first, inside, last, stencils(laid_along(gaps, axis, f.ndim)), order)
         is_even = expr_of(all_(gaps == gaps[0]))
         value = choose(is_even, _joined(even, f, axis), _joined(uneven, f, axis))
     else:

@@ -31,7 +31,7 @@ from tracer.arrays.reductions import any_, check_all, is_set
 from tracer.arrays.registry import implements
 from tracer.arrays.reshaping import reshape
 from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import expand_dims, moveaxis
+from tracer.arrays.views import expand_dims, laid_along, moveaxis
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
@@ -117,10 +117,6 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any
     )
 
 
-def _along(vector: Array, axis: int, ndim: int) -> Array:
-    return expand_dims(vector, [dim for dim in range(ndim) if dim != axis])
-
-
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     if indexing not in ("xy", "ij"):
@@ -131,7 +127,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "x
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     lines = [
-        _along(x if x.ndim == 1 else reshape(x, -1), axis, len(xi))
+        laid_along(x if x.ndim == 1 else reshape(x, -1), axis, len(xi))
         for x, axis in zip(vectors, axes, strict=True)
     ]
     if is_set(sparse):
@@ -149,7 +145,7 @@ def _grid(extents: Sequence[Expr], formulas: Sequence[Callable[[Expr], Expr]], s
         raise Unsupported("a grid without axes")
     if sparse:
         lines = (define("grid", [n], f(AXES[0])) for n, f in zip(extents, formulas, strict=True))
-        return tuple(_along(line, axis, len(extents)) for axis, line in enumerate(lines))
+        return tuple(laid_along(line, axis, len(extents)) for axis, line in enumerate(lines))
     *others, value = (f(axis) for f, axis in zip(formulas, AXES[1:], strict=False))
     for k in reversed(range(len(others))):
         value = choose(index.less(AXES[0], k + 1), others[k], value)
@@ -171,7 +167,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     vectors = [as_array(x) for x in args]
     if any(x.ndim != 1 or x.dtype.kind not in "iu" for x in vectors):
         raise Unsupported("ix_ of other than vectors of integers")
-    return tuple(_along(x, axis, len(args)) for axis, x in enumerate(vectors))
+    return tuple(laid_along(x, axis, len(args)) for axis, x in enumerate(vectors))
 
 
 def _bounds(span: Any) -> tuple[Any, Any, Any]:

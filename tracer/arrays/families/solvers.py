@@ -21,12 +21,11 @@ from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr, cast
 from tracer.ir.index import AXES, ZERO
-from tracer.ir.program import Extern, If, Operand, Quiet
+from tracer.ir.program import ERROR_KINDS, Extern, If, Operand, Quiet
 from tracer.trace import Unsupported
 from tracer.values import expr_of
 
 _LOOPS = import_module("numpy.linalg._umath_linalg")
-_ALL_ERRORS = frozenset(("divide", "over", "under", "invalid"))
 _Extents = Sequence[Expr]
 
 
@@ -79,7 +78,7 @@ def _run_quietly(
     """NumPy turns the loop's `invalid` flag into a LinAlgError, and ignores the others."""
     results = _run(name, stack, inputs, *outputs)
     statements = current().frame.statements
-    statements[-1] = Quiet(_ALL_ERRORS, (statements[-1],), line=statements[-1].line)
+    statements[-1] = Quiet(ERROR_KINDS, (statements[-1],), line=statements[-1].line)
     return results
 
 

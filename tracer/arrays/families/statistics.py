@@ -10,7 +10,7 @@ import numpy as np
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
 from tracer.arrays.array import Array
 from tracer.arrays.broadcasting import stretched
-from tracer.arrays.elements import FLOAT, complex_parts, element
+from tracer.arrays.elements import FLOAT, element, squared_size
 from tracer.arrays.families.creation import copied
 from tracer.arrays.mapping import elementwise
 from tracer.arrays.reductions import (
@@ -87,13 +87,6 @@ def mean(
     return deliver(_divided(total, count, array.dtype if halves else None), out)
 
 
-def _squared_size(e: Expr) -> Expr:
-    if e.dtype.kind != "c":
-        return element("square", e)
-    real, imag = complex_parts(e)
-    return element("add", element("square", real), element("square", imag))
-
-
 @implements(np.var, method="var")
 def var(
     a: Any,
@@ -125,7 +118,7 @@ def var(
         )
         mean = _divided(total, _population(array, axes, True, where))
     deviations = apply_ufunc(np.subtract, array, mean)
-    squares = elementwise("square", _squared_size, deviations, keep_array=True)
+    squares = elementwise("square", squared_size, deviations, keep_array=True)
     dtype = reduced_dtype(np.add, squares, dtype)
     total = reduce_array(np.add, squares, axes, dtype, keepdims, where=where)
     freedom = apply_ufunc(np.maximum, apply_ufunc(np.subtract, count, ddof), 0)
