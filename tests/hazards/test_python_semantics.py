@@ -331,3 +331,24 @@ def test_walrus_and_else(x, n):
     else:
         x = x + n
     return (x, [(t := (v * 2)) for v in x], t)
+
+
+@compiled_for(positives(0, 2))
+def test_list_updated_by_an_array_becomes_an_array(x):
+    added = subtracted = multiplied = items = [1.0, 2.0]
+    added += x
+    subtracted -= x
+    multiplied *= x
+    return (added, subtracted, multiplied, items)
+
+
+@compiled_for(positives(0, 40))
+def test_list_of_mixed_types_grows_before_any_other_operation(x):
+    items = [1.0, 2.0]
+    items += (v for v in x)
+    return items
+
+
+@right_for(positives(0, 2))
+def test_default_beside_several_arguments(x):
+    return max(x[0], x[1], default=0)

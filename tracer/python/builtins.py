@@ -200,6 +200,8 @@ def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = 
     if not args:
         w.fail(TypeError, "expected at least 1 argument, got 0")
     if len(args) > 1:
+        if default is not MISSING:
+            w.fail(TypeError, "cannot specify a default with multiple positional arguments")
         return part(functools.reduce(better, map(entry, args)), 0)
     return part(_only(w, _fold_from_first(w, args[0], better, entry), empty), 0)
 

@@ -123,10 +123,14 @@ def _never_equal(a: Any, b: Any) -> bool:
 def _on_sequences(w: Walker, function: Any, a: Any, b: Any) -> Any:
     pure = NOT_IN_PLACE.get(function, function)
     if function is not pure and containers.is_list(a):
-        if pure is operator.add:
+        # Python asks the right operand first, so `items += array` gives a new array.
+        answers = hasattr(real_type(b), "__radd__") and not is_python_number(b)
+        if pure is operator.add and not answers:
             containers.extend(w, a, b)
-        else:
+        elif pure is operator.mul and issubclass(real_type(b), library.INTEGERS):
             containers.replace_items(w, a, containers.items_of(w, binary(w, pure, a, b)))
+        else:
+            return binary(w, pure, a, b)
         return a
     if pure is operator.mul:
         sequence, count = (a, b) if containers.is_sequence(a) else (b, a)

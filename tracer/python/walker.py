@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tracer.python.loops import Loop
 
 _FOLDER = os.path.dirname(__file__) + os.sep
+_START = ast.Pass()  # one for all walks, since what a walk learns for the next is kept by site
 MAX_DEPTH = 40  # calls within calls
 MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
 MAX_UNROLL = 256  # turns of a loop over a list or tuple
@@ -107,7 +108,7 @@ class Walker:
         self.dialect = dialect
         self.arrays: Operations = dialect or arrays
         self.scope: Scope = None  # type: ignore[assignment]
-        self.site: ast.AST = ast.Pass()  # the latest operation, which names any loop inside it
+        self.site: ast.AST = _START  # the latest operation, which names any loop inside it
         self.builder = LocatingBuilder(history, self._places, self._locate)
         self.outside = Observer(self.builder, recognise, dialect)
         self.ranges = Ranges(self.builder)
