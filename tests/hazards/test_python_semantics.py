@@ -352,3 +352,13 @@ def test_list_of_mixed_types_grows_before_any_other_operation(x):
 @right_for(positives(0, 2))
 def test_default_beside_several_arguments(x):
     return max(x[0], x[1], default=0)
+
+
+@right_for(positives(0, 2))
+def test_next_with_an_argument_too_many(x):
+    return next((v for v in x), 0, 1)
+
+
+@right_for(positives(0, 2))
+def test_reduce_with_an_argument_too_many(x):
+    return functools.reduce(lambda a, b: a + b, x, 0, 1)

@@ -166,6 +166,8 @@ def _reduce(w: Walker, function: Any, iterable: Any, *initial: Any) -> Any:
     def combine(a: Any, b: Any) -> Any:
         return calls.call(w, function, (a, b), {})
 
+    if len(initial) > 1:
+        w.fail(TypeError, "reduce expected at most 3 arguments")
     if initial:
         return fold(w, iterable, initial[0], combine)
     found = _fold_from_first(w, iterable, combine)
@@ -227,6 +229,8 @@ def _next(w: Walker, iterator: Any, *default: Any) -> Any:
         iteration.each(w, iterator, end.jump, leaves=True)
         return default[0] if default else w.fail(StopIteration, "")
 
+    if len(default) > 1:
+        w.fail(TypeError, "next expected at most 2 arguments")
     if not hasattr(real_type(iterator), "__next__"):
         raise Unsupported(f"next on {describe(iterator)}")
     return branches.converge(w, first)
