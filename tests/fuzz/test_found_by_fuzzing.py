@@ -143,3 +143,11 @@ def test_comparing_nan_with_infinity_does_not_warn(dtype):
         return first, np.where(x == np.inf, 1, x), np.where(np.isinf(x[0]), 2, x[0]), x != -np.inf
 
     check(f, np.array([np.nan, np.inf, -np.inf, 1] * 9, dtype))
+
+
+def test_taking_from_no_rows_checks_no_index():
+    def f(a, table, columns):
+        a += 1
+        return np.take(table, columns, axis=1)
+
+    assert kernel(f)(np.ones(3), np.ones((0, 7)), np.array([9, 1])).shape == (0, 2)

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import functools
 import types
 from math import inf, nan
 

@@ -277,6 +277,8 @@ def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
 
 
 def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
+    if len(default) > 1:
+        w.fail(TypeError, "getattr expected at most 3 arguments")
     if not default:
         return attributes.get(w, value, library.constant(w, name))
     found = attributes.find(w, value, library.constant(w, name))

@@ -16,6 +16,7 @@ from tracer.arrays.reshaping import flattened
 from tracer.arrays.selection import mask_of
 from tracer.arrays.views import plane, window
 from tracer.ir.expr import INDEX
+from tracer.ir.index import ZERO
 from tracer.trace import Unsupported
 
 
@@ -54,5 +55,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         or not np.can_cast(positions.dtype, INDEX)
     ):
         raise Unsupported("take with this mode or these indices")
+    if ZERO in array.extents[:axis]:
+        raise Unsupported("take from no rows, for which NumPy checks no index")
     picked = indexing.get_item(array, (*[slice(None)] * axis, positions))
     return deliver(copied(as_array(picked), order="C"), out)
