@@ -15,6 +15,7 @@ from tracer.ir.program import (
     Check,
     Exit,
     For,
+    Hold,
     If,
     Leave,
     Let,
@@ -24,9 +25,10 @@ from tracer.ir.program import (
     Range,
     Realize,
     Statement,
+    Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, map_blocks
+from tracer.ir.walk import blocks_of, map_blocks, statements_in
 
 
 @record(frozen=True)
@@ -45,7 +47,15 @@ class Place:
 
 def entry_facts(program: Program) -> Facts:
     extents = [index.at_least(e, 0) for func in program.inputs for e in func.extents]
-    return Facts().assuming(*extents, *program.requires)
+    return Facts(hollow=_hollow_funcs(program)).assuming(*extents, *program.requires)
+
+
+def _hollow_funcs(program: Program) -> frozenset[Func]:
+    """A branch that does not make an array gives its Slot an empty one, of any extents."""
+    moves = [s for s in statements_in(program.body) if isinstance(s, Hold | Take)]
+    if any(isinstance(s, Hold) and index.ZERO in s.func.extents for s in moves):
+        return frozenset(s.func for s in moves if isinstance(s, Take))
+    return frozenset()
 
 
 def in_domain(facts: Facts, domain: tuple[Range, ...]) -> Facts:

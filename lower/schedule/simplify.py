@@ -193,7 +193,8 @@ def is_harmless(roots: tuple[Expr, ...], facts: Facts) -> bool:
     for e in nodes:
         if isinstance(e, Read):
             bounds = zip(e.args, e.func.extents, strict=True)
-            if not all(facts.decide(index.within(i, 0, n)) for i, n in bounds):
+            inside = all(facts.decide(index.within(i, 0, n)) for i, n in bounds)
+            if e.func in facts.hollow or not inside:
                 return False
         elif isinstance(e, Apply):
             exact = e.op.cost <= 1 and all(a.dtype.kind in "biu" for a in e.args)

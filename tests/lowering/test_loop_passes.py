@@ -239,3 +239,18 @@ def test_a_strided_operand_can_be_computed_inside_its_reader(through_another):
     last.split(x, outer, inner, 8)
     tripled.compute_at(last, outer)
     np.testing.assert_array_equal(last.realize(60), matrix * 8 @ (row[::2] * 24))
+
+
+def test_an_array_that_only_one_branch_makes_is_not_read_ahead():
+    def f(b, c, flags):
+        if flags[0] > 0:
+            b = (c[:-3, :].T[:, :, None] < c[0]).astype(np.int64)
+        b[2, 1, -2] = 5
+        total = 0
+        for i in range(0, 3, 2):
+            while total < 9 and b[i, -1 - i, i] > 0:
+                total += 1
+        return total
+
+    b, c = data(20, 16, 19, dtype=int), data(19, 23)
+    Compiled(f, b, c, np.zeros(2)).check((b, c, np.ones(2)), exact=True)

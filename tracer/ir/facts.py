@@ -6,7 +6,19 @@ from dataclasses import field
 from functools import lru_cache
 
 from tracer.ir import index
-from tracer.ir.expr import FALSE, INDEX, TRUE, Const, Expr, Poly, all_of, any_of, conjuncts, is_op
+from tracer.ir.expr import (
+    FALSE,
+    INDEX,
+    TRUE,
+    Const,
+    Expr,
+    Func,
+    Poly,
+    all_of,
+    any_of,
+    conjuncts,
+    is_op,
+)
 from tracer.ir.index import Index
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
@@ -40,6 +52,7 @@ class Facts:
     # (atom, is it an upper limit) -> limits, all inclusive
     limits: dict[tuple[Expr, bool], tuple[Expr, ...]] = field(default_factory=dict)
     known: frozenset[Expr] = frozenset()  # conditions, as they were given
+    hollow: frozenset[Func] = frozenset()  # their extents do not show that they have storage
     _proofs: dict[Expr, bool] = field(default_factory=dict, compare=False)
 
     def assuming(self, *conditions: Expr) -> Facts:
@@ -58,7 +71,7 @@ class Facts:
                     key = (atom, sign == -1)
                     limits[key] = _with_limit(limits.get(key, ()), index.mul(rest, -sign), key[1])
             known.add(condition)
-        return Facts(limits, frozenset(known))
+        return Facts(limits, frozenset(known), self.hollow)
 
     def at_least(self, a: Index, b: Index) -> bool:
         return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
