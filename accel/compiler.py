@@ -27,6 +27,10 @@ def log_lowering(name: str, lowered: Lowered) -> None:
         config.debug(f"{name}: lowered to\n{lowered.report()}")
 
 
+def _runtime_key(part: str) -> str:
+    return disk_cache.key(part, host.identity())
+
+
 class Compiler:
     """The code of one kernel and of its regions."""
 
@@ -49,7 +53,7 @@ class Compiler:
         """The object code of a part of the runtime."""
         if not self.options.cache:
             return compile_it()
-        key = disk_cache.key(name, host.identity())
+        key = _runtime_key(name)
         if found := disk_cache.load(key):
             return found[0]
         code = compile_it()
@@ -79,7 +83,7 @@ class Compiler:
     def _start_up_work(self) -> int:
         if runtime.is_loaded():
             return 0
-        is_kept = self.options.cache and disk_cache.load(disk_cache.key("runtime", host.identity()))
+        is_kept = self.options.cache and disk_cache.load(_runtime_key(runtime.NAME))
         return 0 if is_kept else RUNTIME_WORK
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:

@@ -40,7 +40,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.rewrite import rewriter, substitute
-from tracer.ir.walk import map_blocks, map_operands, statements_in
+from tracer.ir.walk import map_all_operands, statements_in
 
 _MIN_TURNS = 3  # the last state has to be copied back
 
@@ -185,8 +185,4 @@ def _with_inlined(source: Realize, s: Statement) -> Statement:
         return substitute(d.value, {var: e.args[dim] for var, dim in dims.items()})
 
     inline = rewriter(expand, lambda e: d.func in e.funcs)
-
-    def change(s: Statement) -> Statement:
-        return map_blocks(map_operands(s, inline), lambda body: tuple(map(change, body)))
-
-    return change(s) if d.func in effects(s).reads else s
+    return map_all_operands(s, inline) if d.func in effects(s).reads else s

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
@@ -30,7 +30,7 @@ from tracer.ir.facts import Facts
 from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement
 from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import map_blocks, map_operands
+from tracer.ir.walk import map_all_operands
 
 _S = TypeVar("_S", bound=Statement)
 _MAX_PIECES = 6
@@ -84,13 +84,7 @@ def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
         lambda e: read(funcs.get(e.func, e.func), e.args) if isinstance(e, Read) else e,
         lambda e: not funcs.keys().isdisjoint(e.funcs),
     )
-
-    def change(s: Any) -> Any:
-        s = map_operands(s, on_expr, lambda f: funcs.get(f, f))
-        return map_blocks(s, lambda block: tuple(map(change, block)))
-
-    result: _S = change(s)
-    return result
+    return map_all_operands(s, on_expr, lambda f: funcs.get(f, f))
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:

@@ -74,6 +74,16 @@ def exprs_of(statement: Statement) -> list[Expr]:
     return [e for e in operands_of(statement) if isinstance(e, Expr)]
 
 
+def map_all_operands(
+    statement: _S, on_expr: Callable[[Expr], Expr], on_func: Callable[[Func], Func] | None = None
+) -> _S:
+    """`map_operands` of the statement and of those in its blocks, at any depth."""
+    return map_blocks(
+        map_operands(statement, on_expr, on_func),
+        lambda block: tuple([map_all_operands(s, on_expr, on_func) for s in block]),
+    )
+
+
 def map_operands(
     statement: _S, on_expr: Callable[[Expr], Expr], on_func: Callable[[Func], Func] | None = None
 ) -> _S:

@@ -11,6 +11,7 @@ from lower.cpu.native import loader
 from lower.cpu.runtime import pool, run, shared, state, storage
 from lower.locks import COMPILER
 
+NAME = "runtime"  # under which its code is stored
 MODULES = (state, storage, pool, run)
 _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
@@ -24,7 +25,7 @@ def symbols(store: loader.Store = loader.no_store) -> dict[str, int]:
     """The addresses of the runtime's functions. The first call loads it."""
     with COMPILER:
         if not _symbols:
-            library = loader.load("runtime", MODULES, EXPORTS, store, level=0)
+            library = loader.load(NAME, MODULES, EXPORTS, store, level=0)
             _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)
