@@ -12,13 +12,16 @@ from lower.loops.build import build_loops
 from lower.notes import Note
 from lower.schedule.by_hand import follow_schedules
 from lower.schedule.dead import drop_dead_code
+from lower.schedule.forwarding import forward_stores
 from lower.schedule.grouping import group_and_tile
 from lower.schedule.inline import inline_producers
 from lower.schedule.invariants import hoist_invariants
+from lower.schedule.late_checks import delay_checks
 from lower.schedule.limits import limit_loops, limit_rebindings
 from lower.schedule.overlap import separate_overlaps
 from lower.schedule.packing import pack_operands
 from lower.schedule.parallelize import parallelize_loops
+from lower.schedule.planes import split_into_planes
 from lower.schedule.predication import predicate_branches
 from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
@@ -27,6 +30,9 @@ from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
 from lower.schedule.storage_order import choose_storage_orders
 from lower.schedule.strength import reduce_strength
+from lower.schedule.tables import fold_tables
+from lower.schedule.time_tiles import tile_time
+from lower.schedule.unboxing import carry_by_value
 from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
 from lower.target import Target
@@ -43,6 +49,7 @@ FUSION = (
     name_versions,
     drop_dead_code,  # before inlining, so that dead readers do not count as uses
     inline_producers,
+    fold_tables,
     simplify,
 )
 
@@ -57,6 +64,7 @@ PASSES = (
     *FUSION,
     limit_loops,
     hoist_invariants,
+    carry_by_value,
     _loops_as_array_code,  # once fusion has rid their bodies of temporaries
     pack_operands,
     reduce_strength,
@@ -64,10 +72,14 @@ PASSES = (
     choose_storage_orders,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
+    split_into_planes,
+    delay_checks,
     parallelize_loops,
     tile_recurrences,
     rotate_buffers,  # after those two, which it would hinder
+    tile_time,
     predicate_branches,
+    forward_stores,  # after predication, which joins the stores of two arms
     group_and_tile,
     follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,

@@ -14,6 +14,7 @@ class Target:
     features: str  # in LLVM's spelling: "+avx2,+fma,-avx512f"
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 512 * 1024
+    l3_bytes: int = 32 * 1024 * 1024
 
     def has(self, feature: str) -> bool:
         return f",+{feature}," in f",{self.features},"

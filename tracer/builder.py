@@ -359,6 +359,7 @@ class Builder(Knowledge):
         body = self._settle_exits(body, False, codes)[0]
         self.should_stretch = not self._unstretched.isdisjoint(codes)
         overlaps, disjoint = self.effects.overlaps(written)
+        self.effects.confirm_apart(Program((), (), body, overlaps=tuple(overlaps)))
 
         rename = Renamer(lambda e: self.replaced.get(e, e) if isinstance(e, Sym) else e)
         program = Program(

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from tracer.ir.expr import Expr, Func
-from tracer.ir.program import Block, Extern, For, Hold, Realize, Slot, Statement, Take, While
+from tracer.ir.program import (
+    Block,
+    Extern,
+    For,
+    Hold,
+    Program,
+    Realize,
+    Slot,
+    Statement,
+    Take,
+    While,
+)
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.knowledge import Knowledge
@@ -29,6 +41,13 @@ class Input:
             raise Unsupported("a write that may reach a read-only array")
 
 
+class MayOverlap(BaseException):
+    """Trace again, and at these lines do not presume that arrays out of Slots lie apart."""
+
+    def __init__(self, lines: set[int]) -> None:
+        self.lines = lines
+
+
 def targets_of(statement: Statement) -> list[Func]:
     if isinstance(statement, Realize):
         return [definition.func for definition in statement.definitions]
@@ -45,6 +64,8 @@ class Effects:
         self._thought_private: dict[Func, int] = {}
         self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
         self.stand_ins: dict[Func, Func] = {}  # copies that may stand for views, and of what
+        self.presumed_apart: list[tuple[Func, Func, int]] = []  # by a statement of that line
+        self.wary_lines: Collection[int] = ()  # where that was wrong in an earlier attempt
         self._visible: set[Func] = set()
 
     def tick(self) -> int:
@@ -86,6 +107,16 @@ class Effects:
         times = self._written_at
         recent = itertools.takewhile(lambda other: times[other] > clock, reversed(times))
         return any(self.may_alias(func, other) for other in recent)
+
+    def confirm_apart(self, program: Program) -> None:
+        """Only the finished program shows which arrays out of Slots may share their storage."""
+        if not self.presumed_apart:
+            return
+        from tracer.ir.aliases import find_aliases  # few traces need it
+
+        aliases = find_aliases(program)
+        if lines := {line for a, b, line in self.presumed_apart if b in aliases.of(a)}:
+            raise MayOverlap(lines)
 
     def written_inputs(self, body: Block) -> list[Func]:
         """The inputs that a finished program may write, through Slots too."""

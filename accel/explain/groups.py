@@ -127,7 +127,9 @@ class _Reader:
             for stage in note.stages if isinstance(note, Grouped) else ():
                 self.merges[id(stage.line)].append(cast(Grouped, note))
         # The last remark on a loop is what became of it.
-        self.remarks = {id(note.line): note for note in notes if isinstance(note, Remark)}
+        remarks = [note for note in notes if isinstance(note, Remark)]
+        self.remarks = {id(note.line): note for note in remarks if not note.inside}
+        self.remarks_inside = {note.inside: note for note in remarks if note.inside}
         self.layouts = {
             nest.statement: (nest, layouts)
             for layouts in self.lowered.layouts
@@ -239,7 +241,7 @@ class _Reader:
             sizes = [self.sizes.of(size) for size in tiling.sizes]
             extents = [self.sizes.of(extent) for extent in tiling.extents]
             group.details.append(words.tiles(sizes, extents, tiling.rule))
-        group.details += dict.fromkeys(self._remarks(statements))
+        group.details += dict.fromkeys(self._remarks(statements, loops))
         group.details += self._layouts(nests)
         stored = {_name(f) for s in statements for f in effects(s).funcs}
         if inlined := [name for name in reversed(self.variables[group]) if name not in stored]:
@@ -274,7 +276,10 @@ class _Reader:
         yield from (f"layout {text} for {', '.join(own)}" for text, own in names.items())
         yield from (f"scratch {text} for {', '.join(own)}" for text, own in in_scratch.items())
 
-    def _remarks(self, statements: tuple[Statement, ...]) -> Iterator[str]:
+    def _remarks(self, statements: tuple[Statement, ...], loops: Iterable[Loop]) -> Iterator[str]:
+        for loop in loops:
+            if isinstance(loop, For) and (remark := self.remarks_inside.get(loop.var)):
+                yield f"{self._where(loop)}: {words.plain(remark.text)}"
         for s in statements_in(statements):
             is_hidden = isinstance(s, Allocate) or (isinstance(s, Loop) and not self._is_users(s))
             if (remark := self.remarks.get(id(s.line))) and not is_hidden:

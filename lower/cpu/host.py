@@ -40,7 +40,8 @@ def cache_sizes(folder: str = _CACHES) -> dict[str, int]:
     sizes = {}
     for index in range(4):
         level, kind, size = (_read(f"{folder}/index{index}/{n}") for n in ("level", "type", "size"))
-        if level in ("1", "2") and kind != "Instruction" and size[:-1].isdigit() and int(size[:-1]):
+        holds_data = level in ("1", "2", "3") and kind != "Instruction"
+        if holds_data and size[:-1].isdigit() and int(size[:-1]):
             sizes[f"l{level}_bytes"] = int(size[:-1]) * _UNITS.get(size[-1], 1 << 10)
     return sizes
 

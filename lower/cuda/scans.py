@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.effects import effects
 from tracer.ir import index, ops
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import (
     BOOL,
     INDEX,
@@ -43,6 +43,7 @@ from tracer.ir.program import (
     Range,
     Realize,
     Statement,
+    scalar_store,
 )
 from tracer.ir.rewrite import substitute, substituter
 from tracer.ir.walk import map_operands
@@ -93,7 +94,7 @@ def _stored_by(s: Statement) -> Definition | None:
 
 def _store(element: Expr, value: Expr) -> Realize:
     assert isinstance(element, Read)
-    return Realize((), (Definition(element.func, element.args, value),))
+    return scalar_store(element.func, element.args, value)
 
 
 def _as_scan(loop: For, levels: int) -> Block:

@@ -111,6 +111,9 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
     tile, func = layouts.register(i.nest), i.access.func
     if not i.shared or tile is None or func in layouts.known:
         return {}
+    others = (t for ts in layouts.program.transfers.values() for t in ts if t.access.func is func)
+    if i.access.is_indirect and not all(t.access.is_indirect for t in others):
+        return {}  # a gather costs the same in any order
     order = stride_order(func)
     if tile.spatial and (axis := tile.spatial[-1].axis) is not None:
         slopes = [index.slope(e, i.nest.axes[axis]) for e in i.access.index]

@@ -9,11 +9,13 @@ from dataclasses import replace
 from math import prod
 
 from lower.layout.register import RegisterLayout, lanes_along, local
+from lower.layout.searches import sought
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Transfer
 from lower.schedule.accesses import (
     FEW,
     SMALL,
+    accesses,
     exprs_in,
     is_small,
     narrow_term,
@@ -23,7 +25,8 @@ from lower.schedule.accesses import (
 from lower.schedule.cost import arithmetic
 from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import Apply, DType, Expr, Read, Sym
+from tracer.ir.expr import Apply, DType, Expr, Read, Sym, is_op
+from tracer.ir.program import Definition
 from tracer.ir.rewrite import postorder
 
 MAX_LANES = 64  # on a CPU, where a mask must fit in one word
@@ -36,6 +39,9 @@ _PRODUCT_COST = 4
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 _ROUTINE_COST = 20
 _MAX_INTERLEAVED = 64  # nodes; a longer body has independent work of its own
+_DEEP = 16  # operations in a chain that leaves the processor waiting
+_MAX_DEEP = 200  # nodes
+_MAX_PACKED = 24  # nodes
 
 
 def _lane_bytes(dtype: DType) -> int:
@@ -44,16 +50,20 @@ def _lane_bytes(dtype: DType) -> int:
 
 def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     """Fills a vector with the type that most of the work is done in."""
-    definitions = nest.statement.definitions
-    definitions = tuple(replace(d, value=narrow_term(d) or d.value) for d in definitions)
+    target, hit = layouts.context.target, sought(nest)
+    given = nest.statement.definitions
+    definitions = tuple(replace(d, value=hit or narrow_term(d) or d.value) for d in given)
     nodes = postorder(exprs_in(definitions), lambda e: axis in e.free)
     data = [e.dtype for e in nodes if e.funcs or e.dtype.kind in "fc"]
     sizes = sorted(_lane_bytes(t) for t in data if t.kind != "b") or [1]
-    stored = [_lane_bytes(d.value.dtype) for d in definitions]
+    stored = [_lane_bytes(d.value.dtype) for d in (given if hit else definitions)]
     usual = sizes[len(sizes) // 2] if data else max(stored)
     size = max(usual, max(sizes + stored) // _MAX_REGISTERS_PER_VALUE)
-    lanes = layouts.context.target.vector_bits // 8 // size
-    lanes = min(lanes * _registers_per_call(nodes, layouts.context.target), MAX_LANES)
+    lanes = target.vector_bits // 8 // size
+    registers = _registers_per_call(nodes, target)
+    if target.vector_bits == 256 and size >= 4 and not hit:
+        registers = max(registers, _registers_with_avx2(definitions, nodes, size))
+    lanes = min(lanes * registers, MAX_LANES)
     extent = index.static(nest.extents[axis])
     return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
 
@@ -68,6 +78,17 @@ def _registers_per_call(nodes: list[Expr], target: Target) -> int:
 
     inline = all(is_inline(e.op, [a.dtype for a in e.args], target) for e in calls)
     return 8 if target.has_masks and not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
+
+
+def _registers_with_avx2(definitions: tuple[Definition, ...], nodes: list[Expr], size: int) -> int:
+    """Its processors see less far ahead, and turn comparisons into bytes best in bulk."""
+    loads = [e for e in nodes if isinstance(e, Read)]
+    if all(d.value.dtype.kind == "b" for d in definitions) and len(nodes) <= _MAX_PACKED:
+        return 1 if any(e.dtype.itemsize < size for e in loads) else size // 2
+    is_deep = max(d.value.height for d in definitions) >= _DEEP
+    is_float = any(d.value.dtype.kind in "fc" for d in definitions)
+    is_lean = len(loads) <= SMALL and len(nodes) <= _MAX_DEEP
+    return 2 if is_deep and is_float and is_lean else 1
 
 
 def scalar_tile(nest: Nest) -> RegisterLayout | None:
@@ -123,6 +144,8 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
     shape = dict.fromkeys(nest.axes, 1)
     if (tiny := scalar_tile(nest)) or axis is None or _is_slight(nest, nest.axes):
         return tiny or local(*shape.values())
+    if _is_ragged_gather(nest, axis):
+        return local(*shape.values())
     lanes = shape[axis] = _lane_count(nest, axis, layouts)
     cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
     if other := _transposed_axis(nest, axis, lanes, cost, layouts):
@@ -140,6 +163,14 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
         if prod(shape.values()) == 4 * lanes and (row := _sharing_axis(nest, axis, layouts)):
             shape[row], shape[axis] = 4, 2 * lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
+
+
+def _is_ragged_gather(nest: Nest, axis: Sym) -> bool:
+    """A row of a sparse matrix: mostly short, and its lanes would be loaded one by one anyway."""
+    is_ragged = any(is_op(e, "where") for e in postorder([nest.extents[axis]]))
+    gathers = any(a.is_indirect for a in accesses(nest.statement))
+    cost = arithmetic(exprs_in(nest.statement.definitions))
+    return len(nest.axes) == 1 and is_ragged and gathers and cost <= _UNROLLED_COST // 2
 
 
 def _interleaves(nest: Nest, var: Sym, axis: Sym, layouts: Layouts) -> bool:

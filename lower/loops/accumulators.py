@@ -10,7 +10,8 @@ from lower.layout.register import RegisterLayout
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Point
 from lower.loops.ir import Assign, Combine, Register, Store
-from lower.loops.stepping import Position
+from lower.loops.position import Position
+from lower.loops.tails import can_repeat
 from lower.schedule.accesses import may_regroup, narrow_term
 from tracer.ir import index, ops
 from tracer.ir.expr import (
@@ -84,6 +85,9 @@ class Accumulators:
                 register = own.total
             elif narrow and is_op(value, "cast") and value.args[0].dtype.itemsize == 1:
                 value = value.args[0]
+            if at.fresh is not TRUE and not can_repeat(d):
+                nothing = const(ops.identity(d.combine, value.dtype), value.dtype)
+                value = where(frame.evaluate([at.fresh], point)[0], value, nothing)
             operands = (frame.fetch(register), cast(value, register.dtype))
             frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
 

@@ -13,7 +13,8 @@ from lower.loops.frames import Frame, Lowering
 from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
-from lower.loops.prefetch import prefetch_next_tile
+from lower.loops.prefetch import prefetches
+from lower.loops.streams import Streams, bypassing, find_streams
 from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
@@ -35,7 +36,7 @@ from tracer.ir.program import (
     Statement,
     While,
 )
-from tracer.ir.walk import map_operands
+from tracer.ir.walk import map_operands, statements_in
 
 _SLIGHT_WORK = 1 << 14
 
@@ -56,21 +57,28 @@ class _Builder:
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
         self.on_stack: set[Func] = set()
         self.pinned = pinned_storage(program, self.plan.results)
+        self.bypass = {
+            nest: bypassing(s.body, s.extent, context.target)
+            for s in statements_in(program.body)
+            if isinstance(s, Parallel) and not context.grid
+            for nest in s.body[-1:]
+        }
 
     def block(self, block: Block, place: Place) -> Block:
         block = allocate_late(block)
         layouts = self._lay_out(block, place)
         ending = last_uses(block, place.used_later)
+        is_tile = place.in_parallel and not self.context.grid
+        fetches, streams = (prefetches(block), find_streams(block)) if is_tile else ({}, {})
         result: list[Statement] = []
         for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
             if isinstance(s, Allocate):
                 result += self._acquire(s.func, layouts.get(s.func))
             elif isinstance(s, Realize) and s.domain:
-                result += self._nest(s, layouts[s])
+                result += self._nest(s, layouts[s], streams.get(s, {}))
             else:
-                if isinstance(lowered, For) and place.in_parallel and not self.context.grid:
-                    assert isinstance(s, For)
-                    lowered = replace(lowered, body=(*prefetch_next_tile(s), *lowered.body))
+                if isinstance(lowered, For) and s in fetches:
+                    lowered = replace(lowered, body=(*fetches[s], *lowered.body))
                 result += self.statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
                 result += [Release(f) for f in ending.get(s, ()) if f not in self.on_stack]
@@ -104,11 +112,13 @@ class _Builder:
         return [Acquire(func, size, memory)]
 
     def _lowering(self, s: Statement) -> Lowering:
-        return Lowering(lambda func: self.strides.get(func, func.strides), s.line)
+        return Lowering(
+            lambda func: self.strides.get(func, func.strides), s.line, self.bypass.get(s, {})
+        )
 
-    def _nest(self, s: Realize, layouts: Layouts) -> Block:
+    def _nest(self, s: Realize, layouts: Layouts, streams: Streams) -> Block:
         (nest,) = (n for n in layouts.program.nests if n.statement is s)
-        return build_nest(nest, layouts, self._lowering(s))
+        return build_nest(nest, layouts, self._lowering(s), streams)
 
     def statement(self, s: Statement, lowered: Statement) -> Block:
         """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""

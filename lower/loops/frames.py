@@ -25,6 +25,7 @@ class Lowering:
 
     strides: Callable[[Func], tuple[Expr, ...]]
     line: int
+    bypass: Mapping[Func, Expr] = field(default_factory=dict)  # for the Stores to each
     lane: Sym = field(default_factory=lambda: Sym("lane"))
     _certain: dict[Expr, frozenset[Expr]] = field(default_factory=dict)
 

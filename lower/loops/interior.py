@@ -10,12 +10,27 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from lower.schedule.accesses import exprs_in, typical
+from lower.schedule.cost import arithmetic
 from tracer.ir import index
-from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, Sym, all_of, any_of, is_op
+from tracer.ir.expr import (
+    FALSE,
+    INDEX,
+    TRUE,
+    Choose,
+    Expr,
+    Sym,
+    all_of,
+    any_of,
+    conjuncts,
+    is_op,
+    negation,
+)
 from tracer.ir.program import Definition, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
 from tracer.ir.walk import map_operands
+
+_MOST_COPIED = 100  # the arithmetic of a loop that may be written out once more
 
 
 @record(frozen=True)
@@ -58,6 +73,29 @@ def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
 
     inside = map_operands(replace(s, domain=()), rewriter(rule, lambda e: axis in e.free))
     return Interior(inside.definitions, tuple(limits))
+
+
+def usual_case(s: Realize, outer: Collection[Sym]) -> tuple[Expr, tuple[Definition, ...]]:
+    """A condition on the outer axes that most rows meet, and the Definitions in those rows."""
+    roots = exprs_in(s.definitions)
+    if arithmetic(roots) > _MOST_COPIED:
+        return TRUE, s.definitions
+    inner = {r.var for r in s.domain}.difference(outer)
+    at_centre = substituter({r.var: index.of(typical(r.extent) // 2) for r in s.domain})
+    tests = [c for e in postorder(roots) if isinstance(e, Choose) for c in conjuncts(e.args[0])]
+    guesses = {
+        c: typical(at_centre(c.args[0])) >= 0
+        for c in tests
+        if is_op(c, "nonnegative") and not c.funcs and inner.isdisjoint(c.free)
+    }
+
+    def rule(e: Expr) -> Expr:
+        if e in guesses:
+            return TRUE if guesses[e] else FALSE
+        return all_of(*e.args) if is_op(e, "logical_and") and e.args[0].dtype.kind == "b" else e
+
+    usual = map_operands(replace(s, domain=()), rewriter(rule)).definitions
+    return all_of(*[c if holds else negation(c) for c, holds in guesses.items()]), usual
 
 
 def _is_comparison(e: Expr) -> bool:

@@ -95,6 +95,7 @@ class Store(Statement):
     address: Expr
     value: Expr
     combine: Op | None = None
+    bypass: Expr | None = None  # a hint: while this uniform condition holds, skip the caches
 
 
 @record(frozen=True, eq=False)

@@ -11,23 +11,26 @@ from lower.layout.tensors import Store as StoreInstruction
 from lower.layout.validation import working_layout
 from lower.loops.accumulators import SUM_BLOCK_STEPS, Accumulators
 from lower.loops.frames import Frame, Lowering, Point
-from lower.loops.ir import Combine, Convert, Lanes, Store
-from lower.loops.skipping import activity_mask
-from lower.loops.stepping import Position, Stepper
-from lower.schedule.accesses import stride_along
+from lower.loops.ir import Convert, Lanes, Store
+from lower.loops.position import Position
+from lower.loops.skipping import activity_mask, find_search, run_if_any
+from lower.loops.stepping import Stepper
+from lower.loops.streams import Streams, fetch_ahead
+from lower.schedule.accesses import exprs_in, stride_along
+from lower.schedule.speculation import is_harmless
 from tracer.ir import index
-from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, Sym, all_of, any_of, choose, const
-from tracer.ir.ops import OPS
+from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const
 from tracer.ir.program import Block, Definition, Let
+from tracer.ir.rewrite import reads_in
 
 
-def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering) -> Block:
-    return _NestBuilder(nest, layouts, lowering).build()
+def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering, streams: Streams) -> Block:
+    return _NestBuilder(nest, layouts, lowering, streams).build()
 
 
 class _NestBuilder:
-    def __init__(self, nest: Nest, layouts: Layouts, lowering: Lowering) -> None:
-        self.nest, self.layouts, self.lowering = nest, layouts, lowering
+    def __init__(self, nest: Nest, layouts: Layouts, lowering: Lowering, streams: Streams) -> None:
+        self.nest, self.layouts, self.lowering, self.streams = nest, layouts, lowering, streams
         tile = layouts.register(nest)
         assert tile is not None
         self.tile = tile
@@ -36,15 +39,19 @@ class _NestBuilder:
         ]
         self.conversions = [pair for pair in layouts.conversions if pair[0].nest is nest]
         self.accumulators = Accumulators(nest, tile, on_gpu=bool(layouts.context.grid))
+        self.cpu = None if layouts.context.grid else layouts.context.target
+        is_tuned = bool(self.cpu and not self.conversions)
+        self.steps = Stepper(self._step, self._hoist, self.cpu, is_tuned)
+        self.search = find_search(nest, tile) if is_tuned else None
 
     def build(self) -> Block:
         nest, frame = self.nest, Frame(self.lowering)
         start = Position(nest, self.tile, self.lowering.lane, nest.statement.definitions, {})
         kept = self._loop_order([var for var in nest.order if var not in nest.reduced])
         if nest.reduced:
-            Stepper(self._reduce, lambda frame, at: None).loop(frame, start, kept)
+            Stepper(self._reduce, lambda frame, at: None, self.cpu).loop(frame, start, kept)
         else:
-            Stepper(self._step, self._hoist).loop(frame, start, kept)
+            self.steps.loop(frame, start, kept)
         guarded = Frame(self.lowering)
         if self.tile.lanes > 1:
             frame.statements = [Lanes(self.lowering.lane, self.tile.lanes, frame.block)]
@@ -85,6 +92,9 @@ class _NestBuilder:
             if ahead.isdisjoint(e.free)
             and (e.funcs or (e.dtype.kind not in "b" and e.dtype != INDEX))
         ]
+        if self.cpu and self.nest.conditional:
+            fixed = (e for e in reads_in(exprs_in(at.definitions)) if not e.free)
+            ready += [e for e in fixed if is_harmless((e,), self.nest.facts)]
         for _, point in at.slots() if ready else ():
             for e in ready:
                 if (value := frame.evaluate([e], point)[0]).args:
@@ -118,19 +128,16 @@ class _NestBuilder:
         ]
 
     def _step(self, frame: Frame, at: Position) -> None:
-        """One tile, unless a mask shows that it has nothing to do."""
-        plain = not (at.edges or self.conversions or self.layouts.context.grid)
-        mask = activity_mask(at.definitions) if plain and self.tile.lanes > 1 else None
-        if mask is None:
+        """One tile, unless it can be seen to have nothing to do."""
+        plain = self.steps.is_tuned and not at.edges
+        if plain and self.streams:
+            fetch_ahead(frame, at, self.streams)
+        if plain and self.search:
+            self.search.step(frame, at, self._compute)
+        elif plain and self.tile.lanes > 1 and (mask := activity_mask(at.definitions)):
+            run_if_any(frame, at, mask, self._compute)
+        else:
             self._compute(frame, at)
-            return
-        active = any_of(*[frame.evaluate([mask], point)[0] for _, point in at.slots()])
-        frame.add(
-            Combine(busy := Sym("busy", BOOL), OPS["logical_or"], active, self.tile.lanes - 1)
-        )
-        inner = frame.nested()
-        self._compute(inner, at)
-        frame.add_if(busy, inner)
 
     def _compute(self, frame: Frame, at: Position) -> None:
         """The innermost body: all loads and arithmetic of one tile, and only then its stores."""
@@ -155,8 +162,10 @@ class _NestBuilder:
         """All of the reduced axes, for one tile of the others."""
         reductions = [k for k, store in enumerate(self.stores) if isinstance(store, Reduce)]
         self.accumulators.start(frame, at, reductions)
+        if self.search:
+            self.search.start(frame)
         end_block = self.accumulators.end_block if self.accumulators.in_blocks else None
-        stepper = Stepper(self._step, self._hoist, SUM_BLOCK_STEPS, end_block)
+        stepper = replace(self.steps, block_steps=SUM_BLOCK_STEPS, on_block=end_block)
         inner = frame.nested()
         stepper.loop(inner, at, self._loop_order(self.nest.reduced))
         frame.add_if(self._has_points(self.nest.reduced), inner)
@@ -167,6 +176,7 @@ def store_element(frame: Frame, d: Definition, point: Point) -> None:
     (condition,) = frame.evaluate([d.where], point)
     inner = frame if condition is TRUE else frame.nested()
     value, *where = inner.evaluate([d.value, *d.index], point)
-    inner.add(Store(d.func, inner.address(d.func, where), value, d.combine))
+    address, bypass = inner.address(d.func, where), frame.lowering.bypass.get(d.func)
+    inner.add(Store(d.func, address, value, d.combine, bypass))
     if inner is not frame:
         frame.add_if(condition, inner)

@@ -7,35 +7,54 @@ turn asks for its share of the next tile's rows, in the order in which they lie 
 from __future__ import annotations
 
 from lower.loops.ir import Prefetch
-from lower.schedule.accesses import accesses, memory_order
+from lower.schedule.accesses import Access, accesses, memory_order, variables
 from lower.schedule.effects import bound_in
 from tracer.ir import index
-from tracer.ir.expr import Func, Sym
-from tracer.ir.program import Block, For, Realize
+from tracer.ir.expr import Sym
+from tracer.ir.program import Block, For, Range, Realize, Statement
 from tracer.ir.rewrite import substitute
 from tracer.ir.walk import statements_in
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
-def prefetch_next_tile(loop: For) -> Block:
-    inner = bound_in(loop.body)
-    found: dict[Func, For] = {}
-    for s in statements_in(loop.body):
-        if not isinstance(s, Realize) or not s.domain:
-            continue
-        across = memory_order(s)[-1]
-        (rows,) = (r.extent for r in s.domain if r.var is across)
-        for a in accesses(s):
-            step, pitch = index.slope(a.address, loop.var), index.slope(a.address, across)
-            direction = step and index.static(step)
-            known = inner.isdisjoint({a.func, *a.free, *rows.free}) and loop.var not in rows.free
-            if direction in (1, -1) and pitch and pitch.free and known and not a.address.funcs:
-                first = 0 if direction == 1 else loop.extent
-                corner = {loop.var: index.of(first), **{r.var: index.ZERO for r in s.domain}}
-                line, per_line = Sym("line"), _CACHE_LINE // a.func.dtype.itemsize
-                ahead = index.mul(rows, index.add(pitch, loop.var))
-                address = index.add(substitute(a.address, corner), ahead, index.mul(line, per_line))
-                lines = index.ceil_quotient(rows, per_line)
-                found.setdefault(a.func, For(line, lines, (Prefetch(a.func, address),)))
-    return tuple(found.values())
+def prefetches(tile: Block) -> dict[Statement, Block]:
+    """What each loop of a tile's block asks for in every turn. The last also serves the nests."""
+    loops = [s for s in tile if isinstance(s, For)]
+    found: dict[Statement, Block] = {}
+    served = bound_in(tile)  # scratch is in the cache already
+    for loop in loops:
+        nests = [s for s in statements_in(loop.body) if isinstance(s, Realize) and s.domain]
+        rows = [r for s in nests for r in s.domain if r.var is memory_order(s)[-1]]
+        reads = [(s, r, loop.var) for s, r in zip(nests, rows, strict=True)]
+        for s in tile if loop is loops[-1] else ():
+            if isinstance(s, Realize):
+                across = [r for r in s.domain if any(r.extent is o.extent for o in rows)]
+                reads += [(s, r, var) for r in across[-1:] for var in variables(s)]
+        unbound = bound_in(tile[tile.index(loop) :]) - {loop.var}
+        for s, r, along in reads:
+            for a in accesses(s):
+                known = unbound.isdisjoint({a.func, *a.address.free, *r.extent.free})
+                if (
+                    known
+                    and a.func not in served
+                    and (fetch := _share_of_next_tile(loop, s, a, r, along))
+                ):
+                    found[loop] = (*found.get(loop, ()), fetch)
+                    served.add(a.func)
+    return found
+
+
+def _share_of_next_tile(loop: For, s: Realize, a: Access, rows: Range, along: Sym) -> For | None:
+    step, pitch = index.slope(a.address, along), index.slope(a.address, rows.var)
+    direction = step and index.static(step)
+    if direction not in (1, -1) or not (pitch and pitch.free):
+        return None
+    if a.address.funcs or loop.var in rows.extent.free:
+        return None
+    first = index.ZERO if direction == 1 else loop.extent
+    corner = {loop.var: first, **dict.fromkeys(variables(s), index.ZERO)}
+    line, per_line = Sym("line"), CACHE_LINE // a.func.dtype.itemsize
+    ahead = index.mul(rows.extent, index.add(pitch, loop.var))
+    address = index.add(substitute(a.address, corner), ahead, index.mul(line, per_line))
+    return For(line, index.ceil_quotient(rows.extent, per_line), (Prefetch(a.func, address),))

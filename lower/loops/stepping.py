@@ -1,78 +1,33 @@
 """Loops that step through some axes of a domain by register tiles.
 
-Whole tiles in the interior run unmasked, with every slot unrolled. What is left over runs through
-one masked copy of the body, a vector at a time.
+Whole tiles in the interior run unmasked, with every slot unrolled. The last of them may overlap its
+neighbour. What is left over runs through one masked copy of the body, a vector at a time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import product
 
-from lower.layout.register import RegisterLayout
-from lower.layout.tensors import Nest
-from lower.loops.frames import Frame, Point
-from lower.loops.interior import Interior, find_interior
+from lower.loops.frames import Frame
+from lower.loops.interior import Interior, find_interior, usual_case
+from lower.loops.pipelining import find_stages, run_stages
+from lower.loops.position import Body, Position, Walk
+from lower.loops.tails import Tail, choose_tail, may_overlap
+from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import FALSE, Expr, Sym, all_of, where
-from tracer.ir.program import Definition, For, Let
+from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, where
+from tracer.ir.program import For, If, Let
 from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
-
-
-@record(frozen=True)
-class Position:
-    """The loops that are open at some place in a nest."""
-
-    nest: Nest
-    tile: RegisterLayout
-    lane: Sym
-    definitions: tuple[Definition, ...]  # simplified for this place
-    origins: dict[Sym, Expr]
-    edges: frozenset[Sym] = frozenset()  # axes along which one masked vector stands for the tile
-    pending: frozenset[Sym] = frozenset()  # opened, but not yet known to be in range
-
-    def at(self, var: Sym, origin: Expr) -> Position:
-        return replace(self, origins={**self.origins, var: origin})
-
-    def size(self, var: Sym) -> int:
-        return self.tile.shape[self.nest.axes.index(var)]
-
-    def width(self, var: Sym) -> int:
-        return self.tile.width(self.nest.axes.index(var))
-
-    def lane_offset(self, var: Sym, layout: RegisterLayout) -> Expr:
-        axis = self.nest.axes.index(var)
-        total, below, compact = index.ZERO, 1, 1
-        for mode in reversed(layout.spatial):
-            if mode.axis == axis:
-                digit = index.quotient(self.lane, below) if below > 1 else self.lane
-                if below * mode.size < layout.lanes:
-                    digit = index.remainder(digit, mode.size)
-                stride = compact if var in self.edges else mode.stride
-                total, compact = index.add(total, index.mul(digit, stride)), compact * mode.size
-            below *= mode.size
-        return total
-
-    def slots(self, layout: RegisterLayout | None = None) -> Iterator[tuple[dict[Sym, int], Point]]:
-        """Each slot's offsets along the open axes, and the points that its lanes stand at."""
-        layout = layout or self.tile
-        axes = [var for var in self.nest.axes if var in self.origins and var not in self.pending]
-        starts = [index.add(self.origins[var], self.lane_offset(var, layout)) for var in axes]
-        ranges = [[0] if v in self.edges else layout.offsets(self.nest.axes.index(v)) for v in axes]
-        for offsets in product(*ranges):
-            point = dict(zip(axes, map(index.add, starts, offsets), strict=True))
-            yield dict(zip(axes, offsets, strict=True)), point
-
-
-Body = Callable[[Frame, Position], None]
 
 
 @record(frozen=True)
 class Stepper:
     body: Body
     on_entry: Body  # called inside each loop but the innermost, to hoist what can be
+    cpu: Target | None  # None on a GPU
+    is_tuned: bool = False  # the body is one step, so the innermost loop is worth more code
     # With these, the innermost loop runs in blocks of so many steps, each followed by `on_block`.
     block_steps: int = 0
     on_block: Callable[[Frame, Expr], None] | None = None  # it is told how many there were
@@ -84,83 +39,98 @@ class Stepper:
         self.on_entry(frame, at)
         var, rest = axes[0], axes[1:]
         extent, size = at.nest.extents[var], at.size(var)
-        ragged = [v for v in axes if at.size(v) > 1 and not self._fits_once(at, v)]
-        if self._fits_once(at, var):
+        ragged = [v for v in axes if at.size(v) > 1 and not at.fits_once(v)]
+        if at.fits_once(var):
             self.loop(frame, at.at(var, index.ZERO), rest)
         elif ragged[1:] and var in ragged:
-            opened = replace(at, pending=at.pending | {var})
-            self._count(frame, opened, var, index.ZERO, index.ceil_quotient(extent, size), rest)
+            overlaps = self.cpu and may_overlap(at, var)
+            last = index.maximum(index.sub(extent, size), 0) if overlaps else None
+            walk = _walk(replace(at, pending=at.pending | {var}), var, last=last)
+            self._count(frame, walk, var, index.ceil_quotient(extent, size), rest)
         elif var in ragged:
             self._split(frame, at, var, rest)
         else:
-            self._count(frame, at, var, index.ZERO, extent, rest)
+            self._count(frame, _walk(at, var), var, extent, rest)
 
-    @staticmethod
-    def _fits_once(at: Position, var: Sym) -> bool:
-        return index.static(at.nest.extents[var]) == at.size(var)
-
-    def _count(
-        self, frame: Frame, at: Position, var: Sym, start: Expr, steps: Expr, rest: list[Sym]
-    ) -> None:
+    def _count(self, frame: Frame, walk: Walk, var: Sym, steps: Expr, rest: list[Sym]) -> None:
         """Whole steps of the tile along one axis."""
         if (known := index.static(steps)) is not None and known <= 0:
             return
-        innermost = all(self._fits_once(at, v) for v in rest)
+        at = walk(counter := Sym(var.name))
+        innermost = all(map(at.fits_once, rest))
         if innermost and self.on_block and (known is None or known > self.block_steps):
             block, outer = Sym("block"), frame.nested()
             done = index.mul(block, self.block_steps)
-            first = index.add(start, index.mul(done, at.size(var)))
             length = index.minimum(index.sub(steps, done), self.block_steps)
-            replace(self, on_block=None)._count(outer, at, var, first, length, rest)
+            plain = replace(self, on_block=None)
+            plain._count(outer, lambda step: walk(index.add(done, step)), var, length, rest)
             self.on_block(outer, length)
             frame.add(For(block, index.ceil_quotient(steps, self.block_steps), outer.block))
             return
-        counter, inner = Sym(var.name), frame.nested()
-        self.loop(inner, at.at(var, index.add(start, index.mul(counter, at.size(var)))), rest)
-        frame.add(For(counter, steps, inner.block))
+        if self.is_tuned and not rest and (stages := find_stages(at, var, frame.lowering)):
+            run_stages(frame, stages, walk, steps, self.body)
+        else:
+            self.loop(inner := frame.nested(), at, rest)
+            frame.add(For(counter, steps, inner.block))
         if innermost and self.on_block:
             self.on_block(frame, steps)
 
     def _split(self, frame: Frame, at: Position, var: Sym, rest: list[Sym]) -> None:
         """The last axis whose tiles can overhang: whole tiles, then the vectors around them."""
-        extent, size, width = at.nest.extents[var], at.size(var), at.width(var)
+        extent, size = at.nest.extents[var], at.size(var)
         interior = self._interior(at, var)
-        low, high = index.ZERO, extent
-        for limit in interior.limits:
-            slope, bound = index.split(substitute(limit, at.origins), var)
-            if slope is index.ONE:
-                low = index.maximum(low, index.minimum(index.sub(0, bound), extent))
-            else:
-                high = index.minimum(high, index.maximum(index.add(bound, 1), 0))
-        fits = all_of(
-            *[
-                index.at_least(at.nest.extents[v], index.add(at.origins[v], at.size(v)))
-                for v in at.pending
-            ]
-        )
+        low, high = _bounds(interior, at, var)
+        tail = choose_tail(at, var, self.cpu, not rest) if self.cpu else Tail.MASKED
+        width = 1 if tail is Tail.OVERLAP_AND_SCALARS else at.width(var)
         skipped = _named(frame, "skipped", index.ceil_quotient(low, width))
         start = index.mul(skipped, width)
-        steps = index.maximum(index.quotient(index.sub(high, start), size), 0)
-        steps = _named(frame, "steps", where(fits, steps, index.ZERO))
+        room = index.sub(high, start)
+        if tail is Tail.MASKED:
+            steps = index.maximum(index.quotient(room, size), 0)
+            steps = _named(frame, "steps", where(_has_whole_tile(at), steps, index.ZERO))
+            stop, last = index.add(start, index.mul(steps, size)), None
+        else:
+            fits = all_of(_has_whole_tile(at), index.at_least(room, size))
+            steps = _named(frame, "steps", where(fits, index.ceil_quotient(room, size), index.ZERO))
+            stop, last = where(fits, high, start), index.sub(high, size)
         inside = replace(at, definitions=interior.definitions, pending=frozenset())
-        self._count(frame, inside, var, start, steps, rest)
+        if self.is_tuned and not rest and at.nest.conditional:
+            self._count_by_cases(frame, inside, var, start, last, steps)
+        else:
+            self._count(frame, _walk(inside, var, start, last), var, steps, rest)
 
-        covered = index.mul(steps, size // width)
-        left = index.sub(index.ceil_quotient(extent, width), covered)
+        left = index.add(skipped, index.ceil_quotient(index.sub(extent, stop), width))
         if (known := index.static(left)) is not None and known <= 0:
             return
         counter, inner = Sym("edge"), frame.nested()
-        vector = index.add(counter, covered)
+        origin = index.add(stop, index.mul(index.sub(counter, skipped), width))
         if skipped is not index.ZERO:
-            vector = _named(inner, "vector", where(index.less(counter, skipped), counter, vector))
+            ahead = index.mul(counter, width)
+            origin = _named(inner, "origin", where(index.less(counter, skipped), ahead, origin))
         edge = replace(at, edges=at.edges | at.pending | {var}, pending=frozenset())
-        edge = edge.at(var, index.mul(vector, width))
+        edge = replace(edge, is_single=tail is Tail.OVERLAP_AND_SCALARS).at(var, origin)
         self._edge(inner, edge, [v for v in at.nest.axes if v in at.pending], [var], rest)
         frame.add(For(counter, left, inner.block))
-        looping = {v for v in at.nest.reduced if v is not var and not self._fits_once(at, v)}
+        looping = {v for v in at.nest.reduced if v is not var and not at.fits_once(v)}
         if self.on_block and looping:
             # Blocks that ended under the mask did so only in some lanes, so one must end in all.
             self.on_block(frame, left if looping.isdisjoint(rest) else index.of(self.block_steps))
+
+    def _count_by_cases(
+        self, frame: Frame, at: Position, var: Sym, start: Expr, last: Expr | None, steps: Expr
+    ) -> None:
+        """The interior, with a loop of its own for the rows that are clear of the outer borders."""
+        s = replace(at.nest.statement, definitions=at.definitions)
+        is_usual, usual = usual_case(s, [v for v in at.origins if at.size(v) == 1])
+        arms = []
+        for definitions in (usual,) if is_usual is TRUE else (usual, at.definitions):
+            inner, case = frame.nested(), replace(at, definitions=definitions)
+            self.on_entry(inner, case)
+            self._count(inner, _walk(case, var, start, last), var, steps, [])
+            arms.append(inner.block)
+        cases = frame.nested()
+        cases.add(*([If(substitute(is_usual, at.origins), *arms)] if arms[1:] else arms[0]))
+        frame.add_if(index.at_least(steps, 1), cases)
 
     @staticmethod
     def _interior(at: Position, var: Sym) -> Interior:
@@ -185,6 +155,36 @@ class Stepper:
         if inside is not FALSE:
             self.loop(inner, at, rest)
             frame.add_if(inside, inner)
+
+
+def _walk(at: Position, var: Sym, start: Expr = index.ZERO, last: Expr | None = None) -> Walk:
+    """A step that would start beyond `last` moves back to it."""
+
+    def position(step: Expr) -> Position:
+        origin = index.add(start, index.mul(step, at.size(var)))
+        if last is None:
+            return at.at(var, origin)
+        fresh = index.at_least(var, origin) if var in at.nest.reduced else TRUE
+        return replace(at.at(var, index.minimum(origin, last)), fresh=fresh)
+
+    return position
+
+
+def _bounds(interior: Interior, at: Position, var: Sym) -> tuple[Expr, Expr]:
+    extent = at.nest.extents[var]
+    low, high = index.ZERO, extent
+    for limit in interior.limits:
+        slope, bound = index.split(substitute(limit, at.origins), var)
+        if slope is index.ONE:
+            low = index.maximum(low, index.minimum(index.sub(0, bound), extent))
+        else:
+            high = index.minimum(high, index.maximum(index.add(bound, 1), 0))
+    return low, high
+
+
+def _has_whole_tile(at: Position) -> Expr:
+    ends = {var: index.add(at.origins[var], at.size(var)) for var in at.pending}
+    return all_of(*[index.at_least(at.nest.extents[var], end) for var, end in ends.items()])
 
 
 def _named(frame: Frame, name: str, value: Expr) -> Expr:

@@ -36,6 +36,11 @@ class Access:
     def free(self) -> frozenset[Sym]:
         return union([e.free for e in self.index])
 
+    @property
+    def is_indirect(self) -> bool:
+        """Whether data decides the element: a gather or a scatter."""
+        return any(e.funcs for e in self.index)
+
 
 def exprs_in(definitions: Iterable[Definition]) -> list[Expr]:
     return [e for d in definitions for e in (d.where, *d.index, d.value)]

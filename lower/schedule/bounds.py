@@ -18,8 +18,8 @@ from lower.schedule.accesses import (
     shifted_axis,
     variables,
 )
-from lower.schedule.aliases import Aliases
 from tracer.ir import index
+from tracer.ir.aliases import Aliases
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Realize

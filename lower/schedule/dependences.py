@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lower.schedule.accesses import Access, accesses
-from lower.schedule.aliases import Aliases
 from lower.schedule.effects import bound_in, effects
 from tracer.ir import index
+from tracer.ir.aliases import Aliases
 from tracer.ir.expr import INDEX, Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, For, Let, Realize

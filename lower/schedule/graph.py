@@ -6,8 +6,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from lower.schedule.aliases import Aliases
 from lower.schedule.effects import effects
+from tracer.ir.aliases import Aliases
 from tracer.ir.program import Block, Check, Exit, Leave
 from tracer.ir.walk import statements_in
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from lower.context import Context
 from lower.notes import NotMerged
 from lower.schedule.accesses import crossed_axes, is_scatter
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
 from lower.schedule.effects import effects, mentions
 from lower.schedule.graph import Graph
 from lower.schedule.pins import pinned_tile
 from lower.schedule.tiles import tile_group
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Block, Let, Program, Realize, Statement
 

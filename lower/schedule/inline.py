@@ -9,12 +9,12 @@ from math import prod
 
 from lower.context import Context
 from lower.schedule.accesses import is_small, pure_axes, stride_along, typical
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
 from tracer.ir import index
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
 from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
 from tracer.ir.records import record

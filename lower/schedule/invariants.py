@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 
 from lower.context import Context
 from lower.schedule.accesses import large_axes
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, inside_out
 from lower.schedule.effects import bound_in, effects
 from tracer.ir import index
-from tracer.ir.expr import TRUE
+from tracer.ir.aliases import Aliases, find_aliases
+from tracer.ir.expr import TRUE, Func, Sym
 from tracer.ir.facts import Facts
-from tracer.ir.program import Allocate, Block, For, If, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
 from tracer.ir.walk import statements_in
 
 
@@ -31,24 +31,49 @@ def hoist_invariants(program: Program, context: Context) -> Program:
 
 def _hoisted(loop: For, facts: Facts, aliases: Aliases) -> Block:
     """Only what the first turn is sure to compute, so no warning or fault is new."""
-    written = frozenset().union(*map(aliases.of, effects(loop).writes))
-    changing = {loop.var, *written, *bound_in(loop.body)}
-    private = Place(facts).private(loop.body)
-    writers = Counter(f for s in loop.body for f in effects(s).writes)
-    stages: list[Statement] = []
-    for s in loop.body:
-        used = effects(s)
-        if used.diverts:
-            break
-        if isinstance(s, Realize) and large_axes(s) and (d := s.definitions[0]).func in private:
-            needs = {*used.reads, *used.syms, *(sym for e in d.func.extents for sym in e.free)}
-            if writers[d.func] == 1 and changing.isdisjoint(needs):
-                stages.append(s)
-                changing.remove(d.func)
-    if not stages:
+    moved = _worth_moving(_unchanging(loop, facts, aliases))
+    if not moved:
         return (loop,)
-    storage = [s for s in loop.body if isinstance(s, Allocate) and s.func not in changing]
-    rest = replace(loop, body=tuple(s for s in loop.body if s not in stages and s not in storage))
+    rest = replace(loop, body=tuple(s for s in loop.body if s not in moved))
     runs = facts.simplify(index.at_least(loop.extent, 1))
-    ahead = (*storage, *stages, rest)
+    ahead = (*(s for s in loop.body if s in moved), rest)
     return ahead if runs is TRUE else (If(runs, ahead, line=loop.line),)
+
+
+def _unchanging(loop: For, facts: Facts, aliases: Aliases) -> list[Statement]:
+    """The statements that give each turn the same temporaries, and have no other effect."""
+    private = Place(facts).private(loop.body)
+    reached = takewhile(lambda s: not effects(s).diverts, loop.body)
+    found: list[Statement] = [s for s in reached if isinstance(s, Let | Allocate | Realize | For)]
+    while True:
+        kept, changing = set(found), set[Sym | Func]((loop.var,))
+        used: set[Func] = set()  # by a statement that stays, which must see their last versions
+        for s in loop.body:
+            if s not in kept:
+                changing.update(effects(s).binds, *map(aliases.of, effects(s).writes))
+                used |= effects(s).funcs
+            else:
+                changing |= used & effects(s).writes
+        if len(left := [s for s in found if _is_pure(s, private, changing)]) == len(found):
+            return found
+        found = left
+
+
+def _is_pure(s: Statement, private: set[Func], changing: set[Sym | Func]) -> bool:
+    used = effects(s)
+    own = bound_in((s,)) if isinstance(s, For) else set()
+    if used.checks or used.uses_slots or not used.writes - own <= private:
+        return False
+    return changing.isdisjoint(used.funcs) and changing.isdisjoint(used.syms | used.binds)
+
+
+def _worth_moving(unchanging: list[Statement]) -> set[Statement]:
+    """Those with loops, and all that they need or share a Func with."""
+    moved: set[Statement] = {s for s in unchanging if isinstance(s, For)}
+    new = moved = moved | {s for s in unchanging if isinstance(s, Realize) and large_axes(s)}
+    while new:
+        needs = set[Sym | Func]().union(*[effects(s).funcs | effects(s).syms for s in new])
+        providers = (s for s in unchanging if needs & (effects(s).binds | effects(s).funcs))
+        new = {s for s in providers if s not in moved}
+        moved = moved | new
+    return moved

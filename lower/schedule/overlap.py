@@ -19,9 +19,9 @@ from lower.schedule.accesses import (
     never_meet,
     reduced_axes,
 )
-from lower.schedule.aliases import find_aliases
 from lower.schedule.blocks import map_realizes
 from tracer.ir import index
+from tracer.ir.aliases import find_aliases
 from tracer.ir.expr import TRUE, Expr, Read, all_of, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement

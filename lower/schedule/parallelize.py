@@ -7,14 +7,14 @@ from dataclasses import replace
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import large_axes
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import map_serial
 from lower.schedule.cost import turn_work
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
 from lower.schedule.pins import has_fixed_loops
 from tracer.ir import index
-from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Func, negation, read
+from tracer.ir.aliases import Aliases, find_aliases
+from tracer.ir.expr import BOOL, FALSE, TRUE, negation, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     RERUN,
@@ -34,6 +34,7 @@ from tracer.ir.program import (
     Scope,
     Statement,
     While,
+    scalar_store,
 )
 from tracer.ir.walk import map_blocks, statements_in
 
@@ -77,10 +78,6 @@ def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
     return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
 
 
-def _store(cell: Func, value: Expr) -> Realize:
-    return Realize((), (Definition(cell, (), value),))
-
-
 def _in_parallel(loop: For) -> Block:
     """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
     work = index.mul(loop.extent, turn_work(loop))
@@ -89,7 +86,7 @@ def _in_parallel(loop: For) -> Block:
     failed, turn = index.dense_func("failed", BOOL), Label("turn")
 
     def give_up() -> Block:
-        return _store(failed, TRUE), Leave(turn)
+        return scalar_store(failed, (), TRUE), Leave(turn)
 
     def unless_failed(block: Block) -> Block:
         return If(read(failed), (Leave(turn),)), *block
@@ -117,7 +114,7 @@ def _in_parallel(loop: For) -> Block:
     body = unless_failed(flagged(loop.body))
     return (
         Allocate(failed),
-        _store(failed, FALSE),
+        scalar_store(failed, (), FALSE),
         Parallel(loop.var, loop.extent, (Scope(turn, body),), work, line=loop.line),
         Check(negation(read(failed)), Exit(RERUN), line=loop.line),
     )

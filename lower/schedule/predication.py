@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lower.context import Context
 from lower.schedule.blocks import facts_after, inside_out, map_statements
-from lower.schedule.simplify import is_harmless
+from lower.schedule.speculation import is_harmless
 from tracer.ir.expr import TRUE, Expr, Func, Sym, negation, read, where
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement, While

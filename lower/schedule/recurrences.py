@@ -12,14 +12,14 @@ from functools import reduce
 from lower.context import Context
 from lower.notes import Remark, Tiled
 from lower.schedule.accesses import SHORT, as_regular, contiguous_axis, is_scatter
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.bounds import NO_HALO, Group, Refusal, Stage, infer_bounds
 from lower.schedule.cost import turn_work
-from lower.schedule.effects import bound_in, effects, own_effects
+from lower.schedule.effects import bound_in, effects, mentions, own_effects
 from lower.schedule.pins import has_fixed_loops
 from lower.schedule.tile_loop import Tiling, relocator
 from tracer.ir import index
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
@@ -27,6 +27,7 @@ from tracer.ir.records import record
 from tracer.ir.walk import map_blocks, statements_in
 
 _MAX_STAGES = 128
+_MAX_NEIGHBOURS = 24
 _CONTIGUOUS_POINTS = 1024
 _STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
@@ -37,17 +38,26 @@ def tile_recurrences(program: Program, context: Context) -> Program:
     aliases = find_aliases(program)
 
     def change(block: Block, place: Place) -> Block:
+        if place.in_parallel:
+            return block
         result: list[Statement] = []
-        for s in block:
-            found = (
-                isinstance(s, For) and not place.in_parallel and _free_axes(s, place.facts, aliases)
-            )
-            if isinstance(s, For) and found:
-                context.notes.append(Remark(s.line, "the loop runs inside tiles of the other axes"))
-                result += _tile(s, *found, place.facts, context)
-            else:
-                result.append(s)
-        return tuple(result)
+        done = 0  # statements of the block that are in the result
+        for position, s in enumerate(block):
+            if not isinstance(s, For) or position < done:
+                continue
+            if not (found := _free_axes(s, place.facts, aliases)):
+                continue
+            run = _Run(position, position + 1, (), s, *found)
+            if is_strided := _is_strided(s, run.group) and not context.grid:
+                run = _widest_run(block, done, run, place, aliases)
+            for loop in (t for t in block[run.start : run.stop] if isinstance(t, For)):
+                context.notes.append(
+                    Remark(loop.line, "the loop runs inside tiles of the other axes")
+                )
+            result += block[done : run.start]
+            result += _tile(run, _points_per_tile(s, *found, context), is_strided, place, context)
+            done = run.stop
+        return (*result, *block[done:])
 
     return outside_in(program, change)
 
@@ -59,6 +69,51 @@ class _FreeAxis:
     vars: dict[Realize, Sym]
     extent: Expr
     dims: dict[Func, int]  # of each Func that the loop writes
+
+
+@record(frozen=True)
+class _Run:
+    """Neighbouring statements of a block that can go through each tile together."""
+
+    start: int
+    stop: int
+    ahead: Block  # allocates what is used after them too
+    loop: For  # the one loop, or a loop of one turn around them all
+    group: Group
+    axes: dict[Sym, _FreeAxis]
+
+
+def _widest_run(block: Block, first: int, run: _Run, place: Place, aliases: Aliases) -> _Run:
+    """Take in the statements on either side, so that what they pass on shrinks to a tile."""
+    private, uses, line = place.private(block), mentions(block), run.loop.line
+
+    def attempt(start: int, stop: int) -> _Run | None:
+        own = mentions(block[start:stop])
+        allocated = [s for s in block[start:stop] if isinstance(s, Allocate)]
+        ahead = [s for s in allocated if s.func not in private or own[s.func] < uses[s.func]]
+        body = tuple(s for s in block[start:stop] if s not in ahead)
+        if not all(isinstance(s, Allocate | For) or _is_nest(s) for s in body):
+            return None  # what it binds may be needed afterwards
+        loop = For(Sym("once"), index.ONE, body, line=line)
+        found = _free_axes(loop, place.facts, aliases)
+        if not found or _extents(found[1]) != _extents(run.axes):
+            return None
+        return _Run(start, stop, tuple(ahead), loop, *found)
+
+    while run.stop - run.start < _MAX_NEIGHBOURS:
+        earlier = attempt(run.start - 1, run.stop) if run.start > first else None
+        if not (wider := earlier or (run.stop < len(block) and attempt(run.start, run.stop + 1))):
+            break
+        run = wider
+    return run
+
+
+def _is_nest(s: Statement) -> bool:
+    return isinstance(s, Realize) and bool(s.domain)
+
+
+def _extents(axes: dict[Sym, _FreeAxis]) -> list[Expr]:
+    return [axis.extent for axis in axes.values()]
 
 
 def _stages(loop: For, facts: Facts, aliases: Aliases) -> list[Stage] | None:
@@ -121,22 +176,26 @@ def _free_axis(group: Group, var: Sym, varying: set[Sym | Func]) -> _FreeAxis | 
     )
 
 
-def _points_per_tile(loop: For, group: Group, axes: Collection[Sym], context: Context) -> Expr:
+def _is_strided(loop: For, group: Group) -> bool:
+    """Whether the loop runs along the contiguous axis of an array, and the tiles across it."""
     varying = bound_in((loop,))
     outer = [a for stage in group.stages for a in stage.shifts if a.func not in varying]
-    strided = any(contiguous_axis(a.address, [loop.var]) for a in outer if a.func.ndim > 1)
-    points = _STRIDED_POINTS if strided else _CONTIGUOUS_POINTS
+    return any(contiguous_axis(a.address, [loop.var]) for a in outer if a.func.ndim > 1)
+
+
+def _points_per_tile(loop: For, group: Group, axes: Collection[Sym], context: Context) -> Expr:
+    varying = bound_in((loop,))
+    points = _STRIDED_POINTS if _is_strided(loop, group) else _CONTIGUOUS_POINTS
     points = context.grid.recurrence_points if context.grid else points
     whole = [r.extent for r in group.anchor.statement.domain if r.var not in axes]
     return index.quotient(points, index.mul(*[SHORT if e.free & varying else e for e in whole]))
 
 
-def _tile(
-    loop: For, group: Group, axes: dict[Sym, _FreeAxis], facts: Facts, context: Context
-) -> Block:
-    t = Tiling(facts, loop.line)
+def _tile(run: _Run, room: Expr, is_strided: bool, place: Place, context: Context) -> Block:
+    loop, group, axes = run.loop, run.group, run.axes
+    t = Tiling(place.facts, loop.line)
     extents = {var: t.clamped(axis.extent) for var, axis in axes.items()}
-    room, sizes = _points_per_tile(loop, group, axes, context), {}
+    sizes = {}
     for var in reversed(axes):
         size = index.of(context.options.tile or index.clamp(room, 1, extents[var]))
         sizes[var] = t.ahead("tile_size", size)
@@ -150,7 +209,8 @@ def _tile(
             f: {axes[v].dims[f]: (cut, NO_HALO) for v, cut in cuts.items()}
             for f in temporaries
             if isinstance(f, Func)
-        }
+        },
+        windows_last=is_strided,
     )
 
     def for_one_tile(s: Statement) -> Statement:
@@ -162,5 +222,6 @@ def _tile(
         return map_blocks(s, lambda body: tuple(map(for_one_tile, body)))
 
     tiled = for_one_tile(loop)
-    t.inside.append(tiled)
-    return t.finish(index.mul(loop.extent, turn_work(loop)))
+    assert isinstance(tiled, For)
+    t.inside += tiled.body if run.stop > run.start + 1 else (tiled,)
+    return *run.ahead, *t.finish(index.mul(loop.extent, turn_work(loop)))

@@ -13,12 +13,12 @@ from dataclasses import replace
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small, large_axes, pure_axes, stride_order
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import Place, map_serial
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.effects import bound_in, effects, mentions
 from lower.schedule.versions import as_piecewise, renamed
 from tracer.ir import index
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Expr, Func, Read, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import (

@@ -9,10 +9,10 @@ from collections import Counter
 
 from lower.context import Context
 from lower.schedule.accesses import covering_axes, reduced_axes
-from lower.schedule.aliases import find_aliases
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
+from tracer.ir.aliases import find_aliases
 from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, read
 from tracer.ir.program import Block, Program, Realize, Statement
 from tracer.ir.rewrite import rewriter, substituter

@@ -8,61 +8,25 @@ from dataclasses import replace
 from lower.context import Context
 from lower.schedule.accesses import is_scatter, reduced_axes
 from lower.schedule.blocks import Place, facts_after, in_domain, map_realizes, outside_in
+from lower.schedule.speculation import is_harmless, unmasked
 from lower.schedule.unflatten import unflattened
 from tracer.ir import index
 from tracer.ir.expr import (
     FALSE,
     TRUE,
-    Apply,
     Choose,
     Const,
     Expr,
-    Read,
     apply,
     choose,
-    const,
     is_op,
     read,
     where,
 )
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
-from tracer.ir.rewrite import postorder, reads_in, rewriter, substituter
+from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.walk import map_operands
-
-# Ops that raise no floating-point error and cost next to nothing, on any dtype.
-_HARMLESS = frozenset(
-    [
-        "where",
-        "real",
-        "imag",
-        "complex",
-        "bitcast",
-        "negative",
-        "positive",
-        "conjugate",
-        "fabs",
-        "copysign",
-        "signbit",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "equal",
-        "not_equal",
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "maximum",
-        "minimum",
-        "logical_and",
-        "logical_or",
-        "logical_xor",
-        "logical_not",
-        "nonnegative",
-    ]
-)
-_MAX_SPECULATED = 8  # nodes
 
 
 def drop_unit_axes(program: Program, context: Context) -> Program:
@@ -122,7 +86,7 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = without_combine(d)
         if d.where.funcs:
-            d = _blended(s, replace(d, value=_given(d.where)(d.value)), facts)
+            d = unmasked(s, replace(d, value=_given(d.where)(d.value)), facts)
         copies_itself = not d.combine and d.value is read(d.func, d.index)
         if d.initial is not None or not (d.where is FALSE or copies_itself):
             definitions.append(d)
@@ -140,22 +104,6 @@ def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
         return facts.simplify_node(e)
 
     return rewriter(rule)
-
-
-def _blended(s: Realize, d: Definition, facts: Facts) -> Definition:
-    """A store under a mask of data as a plain one, if the old value is at hand or cheap to get.
-
-    The processor cannot forward from a masked store, so the next load near it would stall.
-    """
-    element, inside = read(d.func, d.index), in_domain(facts, s.domain)
-    at_hand = d.func.dtype.itemsize < 4 or element in reads_in([d.value, d.where])
-    if not s.domain or d.combine or not at_hand or is_scatter(s, d, facts):
-        return d
-    if any(e.funcs for e in d.index) or not is_harmless((element,), inside):
-        return d
-    lazy = not is_harmless((d.value,), inside)
-    value = choose(d.where, d.value, const(0, d.value.dtype)) if lazy else d.value
-    return replace(d, value=where(d.where, value, element), where=TRUE)
 
 
 def _given(condition: Expr) -> Callable[[Expr], Expr]:
@@ -183,21 +131,3 @@ def _are_positions(e: Expr) -> bool:
     return any(a in index.AXES for a in e.args) and not any(
         isinstance(a, Const) and abs(int(a.value)) > 2**60 for a in e.args
     )
-
-
-def is_harmless(roots: tuple[Expr, ...], facts: Facts) -> bool:
-    """Whether these are cheap, and safe to evaluate at every point."""
-    nodes = postorder(roots, lambda e: e.args or isinstance(e, Read))
-    if len(nodes) > _MAX_SPECULATED:
-        return False
-    for e in nodes:
-        if isinstance(e, Read):
-            bounds = zip(e.args, e.func.extents, strict=True)
-            inside = all(facts.decide(index.within(i, 0, n)) for i, n in bounds)
-            if e.func in facts.hollow or not inside:
-                return False
-        elif isinstance(e, Apply):
-            exact = e.op.cost <= 1 and all(a.dtype.kind in "biu" for a in e.args)
-            if not (e.op.name in _HARMLESS or (exact and e.dtype.char != "e")):
-                return False
-    return True

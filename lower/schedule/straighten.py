@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.schedule.aliases import Aliases
 from lower.schedule.effects import effects
+from tracer.ir.aliases import Aliases
 from tracer.ir.expr import (
     BOOL,
     FALSE,

@@ -23,9 +23,9 @@ from tracer.ir.expr import (
     where,
 )
 from tracer.ir.ops import OPS
-from tracer.ir.program import Block, Program
-from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import map_blocks, map_operands
+from tracer.ir.program import Program
+from tracer.ir.rewrite import rebuild, rewriter
+from tracer.ir.walk import map_all_operands
 
 # Each product adds a rounding error; these are the largest exponents that stay within 4 ULP.
 _MAX_WHOLE = 6
@@ -33,16 +33,13 @@ _MAX_OTHER = 3
 _MAX_WIDENED = 32  # float32, computed in float64
 _MAX_INTEGER = 64
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_EVEN = ("absolute", "fabs", "square", "cos", "cosh")
 _DOUBLE = np.dtype(np.float64)
 
 
 def reduce_strength(program: Program, context: Context) -> Program:
     cheaper = rewriter(_cheaper)
-
-    def change(block: Block) -> Block:
-        return tuple(map_blocks(map_operands(s, cheaper), change) for s in block)
-
-    return replace(program, body=change(program.body))
+    return replace(program, body=tuple(map_all_operands(s, cheaper) for s in program.body))
 
 
 def _cheaper(e: Expr) -> Expr:
@@ -56,6 +53,9 @@ def _cheaper(e: Expr) -> Expr:
         (z,), bound = e.args[0].args, e.args[1]
         if z.dtype.kind == "c" and isinstance(bound, Const) and 1e-6 < bound.value < 1e6:
             return _compared_by_squares(e, z, float(bound.value))
+    is_even = isinstance(e, Apply) and e.op.name in _EVEN and e.args[0].dtype.kind == "f"
+    if is_even and is_op(e.args[0], "negative"):
+        return rebuild(e, e.args[0].args)  # so that f(x) and f(-x) share their work
     if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):
         mantissa, exponent = math.frexp(e.args[1].value)
         if abs(mantissa) == 0.5 and abs(exponent) < 14:  # the reciprocal is exact

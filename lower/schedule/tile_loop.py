@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 
 from lower.schedule.accesses import FEW, TYPICAL, stride_order, typical
@@ -14,6 +14,8 @@ from tracer.ir.program import Block, Let, Parallel, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.walk import map_operands
+
+_Point = tuple[Expr, ...]
 
 
 @record(frozen=True)
@@ -88,9 +90,12 @@ class Tiling:
 
 
 def relocator(
-    windows: Mapping[Func, Mapping[int, tuple[Cut, Halo]]],
+    windows: Mapping[Func, Mapping[int, tuple[Cut, Halo]]], windows_last: bool = False
 ) -> tuple[dict[Func, Func], Callable[[Realize], Realize]]:
-    """Scratch for the part of each Func that a tile touches, and what redirects accesses to it."""
+    """Scratch for the part of each Func that a tile touches, and what redirects accesses to it.
+
+    With `windows_last`, the dimensions that are cut lie innermost.
+    """
     scratch: dict[Func, Func] = {}
     origins: dict[Func, list[Expr]] = {}
     for func, dims in windows.items():
@@ -100,23 +105,33 @@ def relocator(
                 index.add(cut.size, high - low),
                 index.add(cut.start, low),
             )
-        scratch[func] = index.dense_func(func.name, func.dtype, extents, stride_order(func))
+        order = sorted(stride_order(func), key=lambda dim: windows_last and dim in dims)
+        scratch[func] = index.dense_func(func.name, func.dtype, extents, order)
 
-    def relocate(func: Func, point: tuple[Expr, ...]) -> tuple[Func, tuple[Expr, ...]]:
-        if func not in scratch:
-            return func, point
+    def relocate(func: Func, point: _Point) -> tuple[Func, _Point]:
         return scratch[func], tuple(map(index.sub, point, origins[func]))
 
+    return scratch, redirector(scratch, relocate)
+
+
+def redirector(
+    funcs: Collection[Func], relocate: Callable[[Func, _Point], tuple[Func, _Point]]
+) -> Callable[[Realize], Realize]:
+    """A function that moves every access to these Funcs."""
+
+    def moved(func: Func, point: _Point) -> tuple[Func, _Point]:
+        return relocate(func, point) if func in funcs else (func, point)
+
     redirect = rewriter(
-        lambda e: read(*relocate(e.func, e.args)) if isinstance(e, Read) else e,
-        lambda e: not scratch.keys().isdisjoint(e.funcs),
+        lambda e: read(*moved(e.func, e.args)) if isinstance(e, Read) else e,
+        lambda e: not e.funcs.isdisjoint(funcs),
     )
 
     def change(s: Realize) -> Realize:
         definitions = []
         for d in map_operands(s, redirect).definitions:
-            func, point = relocate(d.func, d.index)
+            func, point = moved(d.func, d.index)
             definitions.append(replace(d, func=func, index=point))
         return replace(s, definitions=tuple(definitions))
 
-    return scratch, change
+    return change

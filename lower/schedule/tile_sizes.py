@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 from lower.context import Context
 from lower.schedule.accesses import accesses, crossed_axes, reduced_axes, variables
 from lower.schedule.cost import point_cost
 from lower.schedule.nests import GroupNest
+from lower.schedule.sliding import Ring
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
 
@@ -46,6 +48,26 @@ def choose_tile_sizes(
         sizes[var] = name(index.clamp(_rounded(name(size)), 1, extents[var]))
         room = index.quotient(room, sizes[var])
     return sizes
+
+
+def sliding_tile_sizes(
+    nests: Sequence[GroupNest], extents: dict[Sym, Expr], rings: dict[Func, Ring], context: Context
+) -> dict[Sym, Expr]:
+    """Rows as long as the rings have room for, in equal parts."""
+    (down, height), (along, width) = extents.items()
+    column = sum(
+        ring.depth * func.dtype.itemsize * prod(n for n in map(index.static, func.extents) if n)
+        for func, ring in rings.items()
+    )
+    longest = max(context.target.l2_bytes // 2 // column, _MIN_POINTS)
+    part = index.ceil_quotient(width, index.ceil_quotient(width, longest))
+    rows = index.maximum(index.quotient(_TILE_WORK, width), _least_size(nests, down))
+    return {down: index.clamp(rows, 1, height), along: index.maximum(part, 1)}
+
+
+def sliding_rule(rings: dict[Func, Ring]) -> str:
+    kept = ", ".join(f"{ring.depth} of {func.name}" for func, ring in rings.items())
+    return f"sliding, with rows kept in a ring: {kept}"
 
 
 def sizing_rule(nests: Sequence[GroupNest], context: Context) -> str:

@@ -16,8 +16,14 @@ from lower.schedule.cost import work
 from lower.schedule.effects import effects
 from lower.schedule.nests import GroupNest, build_nests
 from lower.schedule.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
+from lower.schedule.sliding import find_rings, slide
 from lower.schedule.tile_loop import Cut, Tiling, relocator
-from lower.schedule.tile_sizes import choose_tile_sizes, sizing_rule
+from lower.schedule.tile_sizes import (
+    choose_tile_sizes,
+    sizing_rule,
+    sliding_rule,
+    sliding_tile_sizes,
+)
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
@@ -97,17 +103,25 @@ def _tile(
 ) -> Block:
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
-    if context.grid and not context.options.tile:
+    rings = find_rings(nests, axes, group) if group and not context.grid else {}
+
+    def name(size: Expr) -> Expr:
+        return t.ahead("tile_size", size)
+
+    if context.options.tile or not (rings or context.grid):
+        sizes = choose_tile_sizes(nests, extents, context, name)
+    elif context.grid:
         sizes = context.grid.tile_sizes(nests, extents, group.local if group else ())
-        sizes = {var: t.ahead("tile_size", size) for var, size in sizes.items()}
     else:
-        sizes = choose_tile_sizes(nests, extents, context, lambda size: t.ahead("tile_size", size))
+        sizes = sliding_tile_sizes(nests, extents, rings, context)
+    sizes = {var: name(size) for var, size in sizes.items()}
     pinned = pinned_tile(nest.statement for nest in nests)
     for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
-        sizes[var] = t.ahead("tile_size", index.clamp(pinned[var], 1, extents[var]))
-    cuts = t.cut(extents, sizes)
-    rule = "pinned" if pinned else sizing_rule(nests, context)
+        sizes[var] = name(index.clamp(pinned[var], 1, extents[var]))
+    cuts, total = t.cut(extents, sizes), index.add(*[work(nest.statement) for nest in nests])
+    rule = "pinned" if pinned else sliding_rule(rings) if rings else sizing_rule(nests, context)
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
+    rows = cuts.pop(axes[0]) if rings else None
     windows = {
         d.func: {
             group.axes[var].windows[d.func][0]: (cut, group.axes[var].windows[d.func][1])
@@ -118,6 +132,10 @@ def _tile(
         if group and d.func in group.local
     }
     scratch, relocate = relocator(windows)
+    if rows:
+        pieces = [replace(n, statement=t.clip(relocate(n.statement), cuts, n.halos)) for n in nests]
+        t.inside += slide(pieces, axes[0], rows, {scratch[f]: ring for f, ring in rings.items()}, t)
+        return t.finish(total)
     t.inside += [Allocate(func, line=t.line) for func in scratch.values()]
     finals: _Finals = {}
     for nest in nests:
@@ -127,7 +145,7 @@ def _tile(
         )
         s = t.clip(relocate(s), cuts, nest.halos)
         t.inside.append(with_tiles_cut(collapse_axes(s, t.facts) if group else s))
-    loop = t.finish(index.add(*[work(nest.statement) for nest in nests]))
+    loop = t.finish(total)
     last = [Realize(a + b, tuple(ds), line=t.line) for (a, b), ds in finals.items()]
     return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
 

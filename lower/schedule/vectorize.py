@@ -10,13 +10,13 @@ from dataclasses import replace
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small
-from lower.schedule.aliases import Aliases, find_aliases
 from lower.schedule.blocks import inside_out, map_statements
 from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
 from lower.schedule.pins import has_fixed_loops
 from lower.schedule.straighten import NotStraight, both, straighten
 from tracer.ir import index, ops
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import (
     BOOL,
     FALSE,

@@ -12,7 +12,7 @@ from lower.cpu.emit import emit
 from lower.loops.ir import Combine, Convert, Lanes, Load, Store
 from tests.emit.machines import ARM, HOST, array, assert_identical, load, program, target_named
 from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, Sym, apply
+from tracer.ir.expr import BOOL, INDEX, Sym, apply, cast
 from tracer.ir.ops import OPS
 from tracer.ir.program import If
 
@@ -195,3 +195,22 @@ def test_a_transpose_takes_few_shuffles():
     assert emit(loops, HOST).text.count("shufflevector") == 16 * 4
     load(loops)([got], [])
     assert_identical(np.arange(256, dtype="f").reshape(16, 16).T.ravel(), got)
+
+
+@pytest.mark.parametrize("lanes", [2, 4, 8, 16, 32, 64])
+@pytest.mark.parametrize("types", ["Bh", "bi", "Bl", "hi", "Hl", "il", "?l", "ef", "fd"])
+def test_a_narrowing_store_of_one_known_lane_keeps_its_neighbours(types, lanes):
+    narrow, wide = map(np.dtype, types)
+    memory, source = array("memory", narrow), array("source", wide)
+    lane, x = Sym("lane"), Sym("x", wide)
+    last = index.at_least(lane, lanes - 1)
+    stores = [
+        If(alone, (Store(memory, index.add(lane, start), cast(x, narrow)),))
+        for alone, start in ((index.less(lane, 1), 0), (last, 16))
+    ]
+    loops = program((memory, source), (), Lanes(lane, lanes, (Load(x, source, lane), *stores)))
+    values, got = np.arange(lanes).astype(wide), np.full(128, 77).astype(narrow)
+    want = got.copy()
+    want[0], want[lanes + 15] = values[0], values[-1]
+    load(loops)((got, values), ())
+    assert_identical(want, got)

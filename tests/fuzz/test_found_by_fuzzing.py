@@ -151,3 +151,11 @@ def test_taking_from_no_rows_checks_no_index():
         return np.take(table, columns, axis=1)
 
     assert kernel(f)(np.ones(3), np.ones((0, 7)), np.array([9, 1])).shape == (0, 2)
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [("u1", "u2"), ("i2", "i4"), ("i4", "i8")])
+def test_a_tail_of_one_narrowed_element_stays_in_its_slice(narrow, wide):
+    def f(a, b):
+        a[2:67] += b[:65]
+
+    check(f, np.full(80, 77, narrow), np.arange(80, dtype=wide))

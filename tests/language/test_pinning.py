@@ -89,7 +89,7 @@ WIDE, TALL, COLUMNS = local(2, 1) * spatial(1, 4), spatial(4, 1), SharedLayout((
 @pytest.mark.parametrize(
     ("f", "schedule", "pinned", "inferred"),
     [
-        (smooth, {}, [], 3),
+        (smooth, {}, [], 2),
         (smooth, {"out": WIDE}, [WIDE], 2),
         (smooth, {"rows": COLUMNS}, [COLUMNS], 2),
         (

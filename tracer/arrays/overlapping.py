@@ -27,10 +27,23 @@ def may_overlap(target: Array, value: Any) -> bool:
 
 
 def overlaps(target: Array, value: Any) -> bool:
-    """Like `may_overlap` for one array, but for Slots, which nearly always hold different ones."""
-    return may_overlap(target, value) and (
-        target.func is value.func or _are_two_arguments(target, value)
-    )
+    """Like `may_overlap` for one array, but Slots are presumed to hold different ones."""
+    if not may_overlap(target, value):
+        return False
+    return not (_are_out_of_slots(target, value) and _presume_apart(target, value))
+
+
+def _are_out_of_slots(a: Array, b: Array) -> bool:
+    return a.func is not b.func and not _are_two_arguments(a, b)
+
+
+def _presume_apart(a: Array, b: Array) -> bool:
+    """If the finished trace shows that this is not certain, the next attempt gets False."""
+    builder = current()
+    if builder.line in builder.effects.wary_lines:
+        return False
+    builder.effects.presumed_apart.append((a.func, b.func, builder.line))
+    return True
 
 
 def check_mask_is_apart(target: Array, mask: Any) -> None:
@@ -50,7 +63,10 @@ def check_mask_is_apart(target: Array, mask: Any) -> None:
         pitch = index.maximum(_size(step), 1)
         on_grid = (index.equal(index.remainder(other, pitch), 0) for other in target.steps)
         ways.append(all_of(*on_grid, index.less(0, index.remainder(gap, pitch))))
-    builder.expect(all_of(is_parallel, any_of(*ways)), reason)
+    is_apart = all_of(is_parallel, any_of(*ways))
+    if _are_out_of_slots(target, mask) and not builder.is_fixed(is_apart):
+        raise Unsupported(reason)  # at run time they may just as well be different arrays
+    builder.expect(is_apart, reason)
 
 
 def _are_two_arguments(a: Array, b: Array) -> bool:
@@ -103,8 +119,8 @@ def _copies_in_turn(target: Array, source: Array) -> Expr | None:
     if not may_overlap(target, source) or builder.at_most_one(source.extents[-1]):
         return None
     steps = target.steps[0], source.steps[-1]
-    out_of_slots = target.func is not source.func and not _are_two_arguments(target, source)
-    if out_of_slots and not builder.is_fixed(index.sub(*steps)):
+    is_unknown = _are_out_of_slots(target, source) and not builder.is_fixed(index.sub(*steps))
+    if is_unknown and _presume_apart(target, source):
         return None  # a branch here would keep every copy between swapped arrays from fusing
     return None if builder.equate(*steps) else index.at_least(index.mul(*steps), 1)
 

@@ -72,6 +72,10 @@ class Realize(Statement):
     definitions: tuple[Definition, ...]
 
 
+def scalar_store(func: Func, at: tuple[Expr, ...], value: Expr, line: int = 0) -> Realize:
+    return Realize((), (Definition(func, at, value),), line=line)
+
+
 @record(frozen=True, eq=False)
 class Let(Statement):
     """Name a value. This is the only way to keep what a Read saw past later writes."""

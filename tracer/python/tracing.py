@@ -12,6 +12,7 @@ from typing import Any
 
 from tracer.arrays.memmaps import MetMemmap, WithMemmaps
 from tracer.dialect import Dialect, Recogniser, Switch
+from tracer.effects import MayOverlap
 from tracer.python import calls, integers, operators, recipes, structure, unions
 from tracer.python.objects import Function, Unread
 from tracer.python.walker import PathEnded, Unroll, Walker
@@ -32,16 +33,20 @@ def trace_call(
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
     has_memmaps = False
+    wary_lines: set[int] = set()
     while True:
         w = Walker(history, unrolled, recognise, dialect)
         if has_memmaps:
             w.arrays, w.builder.has_memmaps = WithMemmaps(), True
         w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
+        w.builder.effects.wary_lines = wary_lines
         try:
             result = _attempt(w, function, args, kwargs)
             if w.builder.stretches or not w.builder.should_stretch:
                 return result
             unstretched = result
+        except MayOverlap as doubt:
+            wary_lines |= doubt.lines
         except MetMemmap:
             has_memmaps, chose_dialect = True, tuple(w.builder.guards)
         except Switch as switch:

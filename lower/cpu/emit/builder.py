@@ -146,8 +146,9 @@ class Builder:
         self.do(f"br label %{label}")
         self.start(self.label())
 
-    def branch(self, condition: Value, then: str, otherwise: str) -> None:
-        self.do(f"br {condition}, label %{then}, label %{otherwise}")
+    def branch(self, condition: Value, then: str, otherwise: str, rarely: bool = False) -> None:
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        self.do(f"br {condition}, label %{then}, label %{otherwise}{weights}")
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -164,17 +165,16 @@ class Builder:
                 yield
             return
         then, end = self.label(), self.label()
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
-        self.do(f"br {condition}, label %{then}, label %{end}{weights}")
+        self.branch(condition, then, end, rarely)
         self.start(then)
         with self.scope():
             yield
         self.fall_into(end)
 
-    def either(self, condition: Value, *arms: Callable[[], object]) -> None:
+    def either(self, condition: Value, *arms: Callable[[], object], rarely: bool = False) -> None:
         """Run the first arm if the condition holds, else the second."""
         labels, end = (self.label(), self.label()), self.label()
-        self.branch(condition, *labels)
+        self.branch(condition, *labels, rarely)
         for label, arm in zip(labels, arms, strict=True):
             self.start(label)
             with self.scope():
@@ -260,9 +260,37 @@ class Builder:
                 x, y = y, x
             if y.integer == _RIGHT_IDENTITIES[name]:
                 return x
+            bits = x.compared_bits
+            if self.has_wide_masks(bits, x.lanes) and (y.compared_bits == bits or y.integer):
+                wide = self.binary(name, self._widened(x), y.integer or self._widened(y))
+                return self.mask_from(wide)
         elif name == "ashr" and x.integer is not None and y.integer is not None:
             return x.like(x.integer >> y.integer)
         return self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
+
+    def has_wide_masks(self, bits: int, lanes: int) -> bool:
+        """Whether comparisons of such vectors are combined as integers of their own width.
+
+        With AVX2, LLVM would pack each mask into one register for an `and`, and unpack it after.
+        """
+        return bits >= 32 and bits * lanes > 256 == self.target.vector_bits
+
+    def mask_from(self, wide: Value) -> Value:
+        mask = self.compare("slt", wide, 0)
+        mask.wide = wide
+        return mask
+
+    def opaque(self, x: Value) -> Value:
+        """The same integers, but LLVM cannot see how they were made."""
+        kind = "double" if x.bits == 64 else "float"  # only floats can be fenced
+        if not (lanes := x.lanes * x.bits // BITS[kind]):
+            return self.section(self.opaque(self.shuffle(x, None, [0, 1, 0, 1])), 0, x.lanes)
+        real = self.pure(kind, lanes, f"bitcast {x} to {type_of(kind, lanes)}", x)
+        real = self.intrinsic("arithmetic.fence", real)
+        return self.pure(x.kind, x.lanes, f"bitcast {real} to {x.type}", real)
+
+    def _widened(self, mask: Value) -> Value:
+        return mask.wide or self.opaque(self.convert("sext", mask, f"i{mask.compared_bits}"))
 
     def invert(self, x: Value) -> Value:
         return self.binary("xor", x, -1)
@@ -279,7 +307,9 @@ class Builder:
             bits = [self.convert("bitcast", v, f"i{v.bits}") for v in (x, y)]
             return self.compare(predicate[1:], *bits)
         name = "icmp" if x.kind[0] == "i" else "fcmp"
-        return self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
+        result = self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
+        result.compared_bits = x.bits
+        return result
 
     def is_null(self, pointer: Value) -> Value:
         return self.pure("i1", 1, f"icmp eq {pointer}, null", pointer)
@@ -289,7 +319,11 @@ class Builder:
         if condition.constant is not None:
             return x if condition.constant else y
         condition = condition.scalar or condition
-        return self.pure(x.kind, x.lanes, f"select {condition}, {x}, {y}", condition, x, y)
+        # Without the hint, LLVM makes a branch of a select that has a load for an operand.
+        hint = ", !unpredictable !{}" if x.lanes == 1 and x.kind[0] == "i" else ""
+        result = self.pure(x.kind, x.lanes, f"select {condition}, {x}, {y}{hint}", condition, x, y)
+        result.is_blend = True
+        return result
 
     def convert(self, name: str, x: Value, kind: str) -> Value:
         if x.kind == kind:
@@ -373,6 +407,20 @@ class Builder:
 
     def store(self, pointer: Value, x: Value) -> None:
         self.do(f"store {x}, {pointer}, align {_alignment(x.kind)}")
+
+    def store_whole(self, pointer: Value, x: Value) -> None:
+        """LLVM would mask the store of a blend with the old value: several times slower."""
+        volatile = "volatile " * x.is_blend
+        self.do(f"store {volatile}{x}, {pointer}, align {_alignment(x.kind)}")
+
+    def store_masked(self, pointer: Value, x: Value, mask: Value) -> None:
+        """With AVX-512, LLVM 22 folds a truncation into the store. If it then finds that just one
+        lane is active, it writes that lane at its old width, over the neighbours.
+        """
+        if self.target.has("avx512f") and x.kind in ("i8", "i16", "i32"):
+            x = self.opaque(x)
+        place = f"{pointer.type} align {_alignment(x.kind)} {pointer.text}"
+        self.do(f"call void @llvm.masked.store({x}, {place}, {mask})")
 
     def runtime(self, name: str, *arguments: Value) -> Value:
         result, parameters = abi.RUNTIME[name]

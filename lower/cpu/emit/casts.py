@@ -56,6 +56,8 @@ def cast(b: Builder, x: Number, source: DType, goal: DType) -> Number:
 
 
 def _to_float(b: Builder, x: Value, source: DType, kind: str) -> Value:
+    if source.kind == "i" and kind == "double" and _lacks_long_conversions(b, x):
+        return _long_to_double(b, x)
     if source.kind not in "fc":
         real = b.convert("sitofp" if source.kind == "i" else "uitofp", x, kind)
         # LLVM aborts on some vectors that it finds only late to be constant, as from `x ^ x`.
@@ -65,6 +67,21 @@ def _to_float(b: Builder, x: Value, source: DType, kind: str) -> Value:
     result = b.convert("fpext", x, kind)
     result.nan_outside = x.nan_outside
     return result
+
+
+def _lacks_long_conversions(b: Builder, x: Value) -> bool:
+    """AVX2 converts between int64 and float64 only one lane at a time."""
+    return x.bits == 64 and x.lanes >= 4 and b.target.vector_bits == 256 and x.constant is None
+
+
+def _long_to_double(b: Builder, x: Value) -> Value:
+    """Each half is written into the fraction of a power of two. Only their sum is rounded."""
+    low = b.binary("or", b.binary("and", x, 0xFFFFFFFF), 0x4330000000000000)  # 2**52
+    high = b.binary("xor", b.binary("lshr", x, 32), 0x4530000080000000)  # 2**84 + 2**63
+    low, high = (b.convert("bitcast", half, "double") for half in (low, high))
+    with b.under(None):
+        high = floats.exact(b, "fsub", high, high.like(2.0**84 + 2.0**63 + 2.0**52))
+        return floats.exact(b, "fadd", high, low)
 
 
 def _float_to_integer(b: Builder, x: Value, goal: DType) -> Value:
@@ -77,6 +94,15 @@ def _float_to_integer(b: Builder, x: Value, goal: DType) -> Value:
     if b.mask is not None:
         x = b.select(b.mask, x, 0)
     kind = kind_of(goal)
+    if goal.kind == "i" and kind == "i64" and _lacks_long_conversions(b, x):
+        result = b.variable(kind, x.lanes)
+        b.either(
+            b.any(b.invert(floats.ordered(b, "lt", floats.absolute(b, x), x.like(2.0**31)))),
+            lambda: b.store(result, truncated(x, kind)),
+            lambda: b.store(result, b.resize(truncated(x, "i32"), kind, signed=True)),
+            rarely=True,
+        )
+        return b.load(result, kind, x.lanes)
     if goal.kind == "i" or goal.itemsize < 4:
         return b.resize(truncated(x, "i64" if goal.itemsize == 8 else "i32"), kind)
     top_bit = 1 << (BITS[kind] - 1)

@@ -163,7 +163,11 @@ def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
     """`lt`, `le`, `gt` or `ge`. A plain `fcmp` may become an instruction that signals on NaN."""
     if x.lanes == 1 or b.target.has("avx"):
         predicate = f'metadata !"o{relation}"'
-        return by_register(b, partial(constrained, b, "fcmp", "i1", option=predicate), x, y)
+        compare = partial(constrained, b, "fcmp", "i1", option=predicate)
+        if not b.has_wide_masks(x.bits, x.lanes):
+            return by_register(b, compare, x, y)
+        wide = by_register(b, lambda *pair: b.convert("sext", compare(*pair), f"i{x.bits}"), x, y)
+        return b.mask_from(b.opaque(wide))
     # SSE and NEON have no quiet comparison of vectors, so compare integers of the same order.
     keys = [b.select(signbit(b, v), b.negate(magnitude(b, v)), magnitude(b, v)) for v in (x, y)]
     numbers = b.invert(b.binary("or", isnan(b, x), isnan(b, y)))

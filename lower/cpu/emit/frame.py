@@ -23,8 +23,8 @@ from lower.cpu.emit.values import (
     part_count,
 )
 from lower.loops.ir import Register
-from tracer.ir import ops
-from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym
+from tracer.ir import index, ops
+from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym, is_op
 from tracer.ir.ops import OPS, Op
 from tracer.ir.program import RAISED, Hold, Label, Program, Slot
 from tracer.ir.rewrite import postorder
@@ -33,6 +33,16 @@ from tracer.ir.walk import exprs_of, statements_in
 CALL = Value("ptr", 1, "%call")
 Meaning: TypeAlias = Number | Sum
 _SIN_AND_COS = OPS["sin"], OPS["cos"]
+
+
+def _confined_index(e: Expr) -> tuple[Expr, Expr, Expr] | None:
+    """The operands of `indices.confined`, if that is what `e` computes."""
+    if is_op(e, "maximum") and e.args[1] is index.ZERO and is_op(e.args[0], "minimum"):
+        for wrapped, last in (e.args[0].args, e.args[0].args[::-1]):
+            if is_op(wrapped, "where") and wrapped.args[0] is index.at_least(wrapped.args[1], 0):
+                x = wrapped.args[1]
+                return x, index.sub(wrapped.args[2], x), last
+    return None
 
 
 class Survey:
@@ -67,6 +77,7 @@ class Frame:
         self.labels: dict[Label, tuple[str, int]] = {}  # with the number of open Quiets there
         self.quiets: list[Callable[[], None]] = []  # each writes the end of an open Quiet
         self.countdown: Value | None = None
+        self.has_bypassed = False  # whether a store may skip the caches
         self.code = self.b.variable("i32")
         self._registers: dict[tuple[Register, int], list[Value]] = {}
         self._bound: list[Sym | Func] = []
@@ -144,9 +155,21 @@ class Frame:
     def meaning(self, root: Expr) -> Meaning:
         known = self.b.known
         if root.args and root not in known:
-            for node in postorder((root,), lambda e: e.args and e not in known):
-                self.b.remember(node, self._compute(node))
+            for node in postorder((root,), self._needs_operands):
+                if node not in known:
+                    self.b.remember(node, self._compute(node))
         return self._operand(root)
+
+    def _needs_operands(self, e: Expr) -> bool:
+        """A subscript that one lane has just loaded takes a branch in place of its clamps."""
+        b = self.b
+        if not e.args or e in b.known:
+            return False
+        if self.lanes == 1 and (parts := _confined_index(e)):
+            x, wrap, last = map(self.value, parts)
+            if x.depth == b.depth > 0:
+                b.remember(e, indices.confined(b, x, wrap, last))
+        return e not in b.known
 
     def number(self, e: Expr) -> Number:
         return self._as_number(self.meaning(e))

@@ -15,6 +15,7 @@ _MOST_COST = 16  # about that of a mispredicted branch, and below that of any ca
 
 def is_safe_when_idle(frame: Frame, body: Block) -> bool:
     """Whether a block is short, and all that it does is done under the mask."""
+    target = frame.b.target
     varying: set[Sym] = set()
     inside: set[Sym] = set()
     seen: set[Expr] = set()
@@ -25,6 +26,9 @@ def is_safe_when_idle(frame: Frame, body: Block) -> bool:
 
     for s in statements_in(body):
         if isinstance(s, Load | Store):
+            is_wide_load = isinstance(s, Load) and s.func.dtype.itemsize >= 4
+            if not (target.has_masks or (is_wide_load and target.has("avx"))):
+                return False  # its mask is applied by hand, which takes an active lane
             lane = frame.lane
             step = lane and index.slope(s.address, lane)
             if step is not index.ONE or varies(index.sub(s.address, lane or 0)):

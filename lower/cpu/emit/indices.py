@@ -154,6 +154,17 @@ def is_nonnegative(b: Builder, x: Sum) -> Value | None:
     return b.compare("sge", b.resize(base, kind), thresholds)
 
 
+def confined(b: Builder, x: Value, wrap: Value, last: Value) -> Value:
+    """A scalar, plus `wrap` if it is negative, clamped to 0..last. It is seldom outside."""
+    result = b.variable("i64")
+    b.store(result, x)
+    outside = b.compare("uge", x, b.intrinsic("smax", b.binary("add", last, 1), 0))
+    with b.when(outside, rarely=True):
+        wrapped = b.select(b.compare("slt", x, 0), b.binary("add", x, wrap), x)
+        b.store(result, b.intrinsic("smax", b.intrinsic("smin", wrapped, last), 0))
+    return b.load(result, "i64")
+
+
 def quotient(b: Builder, x: Sum, divisor: Value) -> Sum:
     """For a step of 1 and a uniform divisor: lane 0's quotient, plus a small count in each lane."""
     base, divisor = base_of(b, x), integers.at_least_one(b, divisor, "smax")

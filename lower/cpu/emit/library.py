@@ -83,7 +83,15 @@ def float_division(b: Builder, op: Op, x: Value, y: Value, dtype: DType) -> Numb
         value = _ordinary_division(b, op.name, x, y)
         b.store(result, halves.rounded(b, value) if dtype.char == "e" else value)
 
-    b.either(b.any(b.active(b.invert(_is_ordinary(b, x, y)))), by_call, in_line)
+    def in_general() -> None:
+        b.either(b.any(b.active(b.invert(_is_ordinary(b, x, y)))), by_call, in_line, rarely=True)
+
+    if op.name == "floor_divide":
+        in_general()
+    else:  # a periodic coordinate seldom leaves its period
+        bounds = floats.ordered(b, "gt", x, x.like(0)), floats.ordered(b, "lt", x, y)
+        leaves = b.any(b.active(b.invert(b.binary("and", *bounds))))
+        b.either(leaves, in_general, lambda: b.store(result, x))
     return b.load(result, x.kind, x.lanes)
 
 

@@ -30,6 +30,7 @@ from tracer.ir.ops import Op
 
 _LONGEST_SHUFFLED_STEP = 8  # in parts
 _MOST_UNROLLED_LANES = 16
+_BYPASS_BYTES = 32
 
 
 class Access:
@@ -98,6 +99,24 @@ class Access:
                 self._update(pointer, casts.from_stored(b, scalars, self.dtype), combine)
 
         self._for_each_lane(parts, store_lane)
+
+    def can_bypass(self, x: Number) -> bool:
+        is_whole = self.b.mask is None and self.address.step == 1 and lanes_of(x) == self.lanes
+        return is_whole and self.parts == 1 and self.lanes * self.part_bytes >= _BYPASS_BYTES
+
+    def store_or_bypass(self, x: Number, is_wanted: Value) -> None:
+        """A store that skips the caches needs an aligned address."""
+        b = self.b
+        (part,) = casts.to_stored(b, x, self.dtype)
+        size = min(self.lanes * self.part_bytes, b.target.vector_bits // 8)
+        must_be_clear = b.select(is_wanted, i64(size - 1), -1)
+        offset = b.binary("and", b.convert("ptrtoint", self.first, "i64"), must_be_clear)
+        b.either(
+            b.compare("eq", offset, 0),
+            lambda: b.do(f"store {part}, {self.first}, align {size}, !nontemporal !{{i32 1}}"),
+            lambda: b.store_whole(self.first, part),
+            rarely=True,
+        )
 
     # One element
 
@@ -200,11 +219,9 @@ class Access:
         for pointer, contents in self._chunks(overlap=False):
             chunk, mask = shuffles.assemble(self.b, parts, contents), self._chunk_mask(contents)
             if mask is None:
-                self.b.store(pointer, chunk)
+                self.b.store_whole(pointer, chunk)
             else:
-                self.b.do(
-                    f"call void @llvm.masked.store({chunk}, {self._aligned(pointer)}, {mask})"
-                )
+                self.b.store_masked(pointer, chunk, mask)
 
     def _store_runs(self, x: Value) -> None:
         """One copy for each run of active lanes. A tail or a border is one run."""

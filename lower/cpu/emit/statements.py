@@ -67,6 +67,8 @@ def finish(frame: Frame, signature: str) -> str:
     b = frame.b
     frame.leave(0)
     b.fall_into("exit")
+    if frame.has_bypassed:
+        b.do("call void @llvm.x86.sse.sfence()")  # other threads may read the result next
     storage.release_all(frame)
     b.do(f"ret {b.load(frame.code, 'i32')}")
     return b.text(f"{signature} nounwind")
@@ -93,7 +95,12 @@ def _load(frame: Frame, s: Load) -> None:
 
 def _store(frame: Frame, s: Store) -> None:
     value = frame.number(s.value)
-    _access(frame, s.func, s.address).store(value, frame.lanes, s.combine)
+    access = _access(frame, s.func, s.address)
+    if s.bypass and access.can_bypass(value):
+        frame.has_bypassed = True
+        access.store_or_bypass(value, frame.value(s.bypass))
+    else:
+        access.store(value, frame.lanes, s.combine)
 
 
 def _prefetch(frame: Frame, s: Prefetch) -> None:
@@ -170,7 +177,7 @@ def _if(frame: Frame, s: If) -> None:
         for holds, body in ((True, s.then), (False, s.otherwise)):
             if body:
                 mask = b.active(condition if holds else b.invert(condition))
-                blind = b.target.has_masks and is_safe_when_idle(frame, body)
+                blind = is_safe_when_idle(frame, body)
                 with b.scope() if blind else b.when(b.any(mask)), b.under(mask):
                     arm(holds)
     elif s.otherwise:

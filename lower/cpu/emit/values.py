@@ -33,6 +33,9 @@ class Value:
         self.integer: int | None = None  # the same for an integer type, read as signed
         self.scalar: Value | None = None  # what it is a splat of
         self.nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
+        self.is_blend = False  # whether it is the result of a select
+        self.compared_bits = 0  # of a mask: the width of the numbers that it comes from
+        self.wide: Value | None = None  # of a mask: integers of that width, all ones where it holds
 
     @property
     def bits(self) -> int:
