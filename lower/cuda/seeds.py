@@ -76,7 +76,7 @@ def _transposed_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:
         return None
     for t in layouts.program.transfers[nest]:
         other = layouts.contiguous(t)
-        crosses = axis in t.access.free and not any(e.funcs for e in t.access.index)
+        crosses = axis in t.access.free and not t.access.is_indirect
         if crosses and other and other is not axis and _room(nest, other) >= WARP:
             return other
     return None

@@ -56,7 +56,7 @@ def _pinned(layouts: Layouts) -> dict[Tensor, Layout]:
         for t in transfers:
             # Collapsed axes count on the dense layout that the scratch was declared with.
             slopes = (index.slope(e, var) for e in t.access.index for var in nest.axes)
-            if t.shared and not any(e.funcs for e in t.access.index) and None in slopes:
+            if t.shared and not t.access.is_indirect and None in slopes:
                 pinned[t.access.func] = SharedLayout(tuple(stride_order(t.access.func)))
     for d in (d for nest in layouts.program.nests for d in nest.statement.definitions):
         for own in d.pins:

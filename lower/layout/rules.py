@@ -23,12 +23,12 @@ from lower.layout.tensors import (
     Value,
 )
 from lower.schedule.accesses import is_small, stride_order
+from lower.target import CACHE_LINE
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.records import record
 
 Proposal: TypeAlias = dict[Tensor, Layout]
-_CACHE_LINE = 64
 
 
 def fitted(layout: RegisterLayout, value: Value) -> RegisterLayout:
@@ -121,7 +121,7 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
             order.append(order.pop(order.index(slopes.index(index.ONE))))
     padded = len(order) > 1 and not is_small(func.extents[order[-1]])
     grid = layouts.context.grid
-    unit = (grid.row_bytes if grid else _CACHE_LINE) // func.dtype.itemsize if padded else 1
+    unit = (grid.row_bytes if grid else CACHE_LINE) // func.dtype.itemsize if padded else 1
     return {func: SharedLayout(tuple(order), unit)}
 
 

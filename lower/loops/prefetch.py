@@ -9,13 +9,12 @@ from __future__ import annotations
 from lower.loops.ir import Prefetch
 from lower.schedule.accesses import Access, accesses, memory_order, variables
 from lower.schedule.effects import bound_in
+from lower.target import CACHE_LINE
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.program import Block, For, Range, Realize, Statement
 from tracer.ir.rewrite import substitute
 from tracer.ir.walk import statements_in
-
-CACHE_LINE = 64
 
 
 def prefetches(tile: Block) -> dict[Statement, Block]:
@@ -25,7 +24,7 @@ def prefetches(tile: Block) -> dict[Statement, Block]:
     served = bound_in(tile)  # scratch is in the cache already
     for loop in loops:
         nests = [s for s in statements_in(loop.body) if isinstance(s, Realize) and s.domain]
-        rows = [r for s in nests for r in s.domain if r.var is memory_order(s)[-1]]
+        rows = [s.domain[variables(s).index(memory_order(s)[-1])] for s in nests]
         reads = [(s, r, loop.var) for s, r in zip(nests, rows, strict=True)]
         for s in tile if loop is loops[-1] else ():
             if isinstance(s, Realize):

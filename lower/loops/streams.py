@@ -5,7 +5,6 @@ from __future__ import annotations
 from lower.loops.frames import Frame
 from lower.loops.ir import Prefetch
 from lower.loops.position import Position
-from lower.loops.prefetch import CACHE_LINE
 from lower.schedule.accesses import (
     accesses,
     exprs_in,
@@ -16,7 +15,7 @@ from lower.schedule.accesses import (
 )
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import bound_in, effects
-from lower.target import Target
+from lower.target import CACHE_LINE, Target
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Func, Sym
 from tracer.ir.program import Block, Realize

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 
 from lower.schedule.effects import effects
 from tracer.ir import index
-from tracer.ir.expr import INDEX, Expr, Func, negation
+from tracer.ir.expr import INDEX, TRUE, Expr, Func, negation
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     Allocate,
@@ -75,6 +76,21 @@ def facts_after(s: Statement, facts: Facts) -> Facts:
     elif isinstance(s, If) and _ends_abruptly(s.then):
         learnt = [negation(s.condition)]
     return facts.assuming(*learnt) if learnt else facts
+
+
+def sure_to_run(block: Block) -> Block:
+    """The statements ahead of the first that may leave the block."""
+    return tuple(takewhile(lambda s: not effects(s).diverts, block))
+
+
+def if_any_turn(loop: For, block: Block, facts: Facts) -> Block:
+    """The block, to be run only if the loop has a turn."""
+    runs = facts.simplify(index.at_least(loop.extent, 1))
+    return block if runs is TRUE else (If(runs, block, line=loop.line),)
+
+
+def allocates(block: Block, func: Func) -> bool:
+    return any(isinstance(s, Allocate) and s.func is func for s in block)
 
 
 def map_inner(block: Block, place: Place, change: Callable[[Block, Place], Block]) -> Block:

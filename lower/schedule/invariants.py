@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import takewhile
 
 from lower.context import Context
 from lower.schedule.accesses import large_axes
-from lower.schedule.blocks import Place, inside_out
+from lower.schedule.blocks import Place, if_any_turn, inside_out, sure_to_run
 from lower.schedule.effects import bound_in, effects
-from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import TRUE, Func, Sym
+from tracer.ir.expr import Func, Sym
 from tracer.ir.facts import Facts
-from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement
 from tracer.ir.walk import statements_in
 
 
@@ -35,22 +33,20 @@ def _hoisted(loop: For, facts: Facts, aliases: Aliases) -> Block:
     if not moved:
         return (loop,)
     rest = replace(loop, body=tuple(s for s in loop.body if s not in moved))
-    runs = facts.simplify(index.at_least(loop.extent, 1))
-    ahead = (*(s for s in loop.body if s in moved), rest)
-    return ahead if runs is TRUE else (If(runs, ahead, line=loop.line),)
+    return if_any_turn(loop, (*(s for s in loop.body if s in moved), rest), facts)
 
 
 def _unchanging(loop: For, facts: Facts, aliases: Aliases) -> list[Statement]:
     """The statements that give each turn the same temporaries, and have no other effect."""
     private = Place(facts).private(loop.body)
-    reached = takewhile(lambda s: not effects(s).diverts, loop.body)
+    reached = sure_to_run(loop.body)
     found: list[Statement] = [s for s in reached if isinstance(s, Let | Allocate | Realize | For)]
     while True:
         kept, changing = set(found), set[Sym | Func]((loop.var,))
         used: set[Func] = set()  # by a statement that stays, which must see their last versions
         for s in loop.body:
             if s not in kept:
-                changing.update(effects(s).binds, *map(aliases.of, effects(s).writes))
+                changing.update(effects(s).binds, aliases.of_all(effects(s).writes))
                 used |= effects(s).funcs
             else:
                 changing |= used & effects(s).writes

@@ -53,7 +53,7 @@ def _delayed(block: Block, end: int, facts: Facts, aliases: Aliases) -> Block:
         facts = facts_after(s, facts)
     for position, s in enumerate(block[end : end + _MOST_PASSED], end):
         used = effects(s)
-        written = frozenset().union(*map(aliases.of, used.writes))
+        written = aliases.of_all(used.writes)
         reruns = isinstance(s, Check) and s.failure.code == RERUN
         if not (isinstance(s, Allocate | Let | Realize) or reruns) or let.sym in used.syms:
             break

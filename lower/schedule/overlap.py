@@ -43,7 +43,7 @@ def separate_overlaps(program: Program, context: Context) -> Program:
             return (s,)
         context.notes.append(Remark(s.line, f"{d.func.name} overlaps its operands, so is buffered"))
         large = {r.var for r in s.domain if not is_small(r.extent)}
-        thin = not any(large <= a.free or any(e.funcs for e in a.index) for a in risky)
+        thin = not any(large <= a.free or a.is_indirect for a in risky)
         if thin and not is_conditional(s):
             # A row or a column that is broadcast is cheaper to copy than the result.
             return with_copied_operands(s, risky, facts)

@@ -5,8 +5,7 @@ Each plane then has the shape of the stages that made it, and can share their lo
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import replace
+from collections import Counter
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT, accesses, is_scatter, large_axes, memory_order
@@ -16,8 +15,7 @@ from tracer.ir import index
 from tracer.ir.expr import Const, Func
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, Program, Realize, Statement
-from tracer.ir.rewrite import substituter
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import statements_in, with_axes_fixed
 
 
 def split_into_planes(program: Program, context: Context) -> Program:
@@ -36,9 +34,7 @@ def _plane_of(s: Statement) -> Func | None:
 
 
 def _split_readers(block: Block, place: Place) -> Block:
-    counts: defaultdict[Func | None, int] = defaultdict(int)
-    for s in block:
-        counts[_plane_of(s)] += 1
+    counts = Counter(map(_plane_of, block))
     stacked = {
         f for f in place.private(block) if counts[f] > 1 and index.static(f.extents[0]) == counts[f]
     }
@@ -52,7 +48,6 @@ def _split_readers(block: Block, place: Place) -> Block:
         plain = not (d.combine or is_steered(d) or is_scatter(s, d, facts))
         if not (follows and plain and 0 < count <= SHORT):
             return (s,)
-        plane = replace(s, domain=tuple(r for r in s.domain if r.var is not outer))
-        return tuple(map_operands(plane, substituter({outer: index.of(k)})) for k in range(count))
+        return tuple(with_axes_fixed(s, {outer: index.of(k)}) for k in range(count))
 
     return map_statements(block, place.facts, change) if stacked else block

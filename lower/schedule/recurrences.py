@@ -55,7 +55,8 @@ def tile_recurrences(program: Program, context: Context) -> Program:
                     Remark(loop.line, "the loop runs inside tiles of the other axes")
                 )
             result += block[done : run.start]
-            result += _tile(run, _points_per_tile(s, *found, context), is_strided, place, context)
+            room = _points_per_tile(s, *found, is_strided, context)
+            result += _tile(run, room, is_strided, place.facts, context)
             done = run.stop
         return (*result, *block[done:])
 
@@ -183,17 +184,19 @@ def _is_strided(loop: For, group: Group) -> bool:
     return any(contiguous_axis(a.address, [loop.var]) for a in outer if a.func.ndim > 1)
 
 
-def _points_per_tile(loop: For, group: Group, axes: Collection[Sym], context: Context) -> Expr:
+def _points_per_tile(
+    loop: For, group: Group, axes: Collection[Sym], is_strided: bool, context: Context
+) -> Expr:
     varying = bound_in((loop,))
-    points = _STRIDED_POINTS if _is_strided(loop, group) else _CONTIGUOUS_POINTS
+    points = _STRIDED_POINTS if is_strided else _CONTIGUOUS_POINTS
     points = context.grid.recurrence_points if context.grid else points
     whole = [r.extent for r in group.anchor.statement.domain if r.var not in axes]
     return index.quotient(points, index.mul(*[SHORT if e.free & varying else e for e in whole]))
 
 
-def _tile(run: _Run, room: Expr, is_strided: bool, place: Place, context: Context) -> Block:
+def _tile(run: _Run, room: Expr, is_strided: bool, facts: Facts, context: Context) -> Block:
     loop, group, axes = run.loop, run.group, run.axes
-    t = Tiling(place.facts, loop.line)
+    t = Tiling(facts, loop.line)
     extents = {var: t.clamped(axis.extent) for var, axis in axes.items()}
     sizes = {}
     for var in reversed(axes):

@@ -167,7 +167,7 @@ def _staged_updates(func: Func, body: Block, aliases: Aliases) -> Iterator[tuple
                 pays = isinstance(d.value, Read) or (count == 1 and uses[d.func] == 2)
                 if count and pays and len(large_axes(source)) == len(large_axes(s)):
                     yield position, source
-        written = frozenset().union(*map(aliases.of, used.writes))
+        written = aliases.of_all(used.writes)
         sources = [t for t in sources if written.isdisjoint(effects(t).reads)]
         if isinstance(s, Realize) and func in used.reads and pure_axes(s) is not None:
             d = s.definitions[0]

@@ -25,8 +25,8 @@ from tracer.ir.expr import (
 )
 from tracer.ir.facts import Facts
 from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
-from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import map_operands
+from tracer.ir.rewrite import rewriter
+from tracer.ir.walk import map_operands, with_axes_fixed
 
 
 def drop_unit_axes(program: Program, context: Context) -> Program:
@@ -35,8 +35,7 @@ def drop_unit_axes(program: Program, context: Context) -> Program:
     def change(s: Realize, facts: Facts) -> Block:
         units = {r.var: index.ZERO for r in s.domain if r.extent is index.ONE}
         if units:
-            domain = tuple(r for r in s.domain if r.var not in units)
-            s = map_operands(replace(s, domain=domain), substituter(units))
+            s = with_axes_fixed(s, units)
         (d,) = s.definitions
         if d.combine and not s.domain:
             s = replace(s, definitions=(without_combine(d),))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from lower.schedule.accesses import TYPICAL, accesses, large_axes, reduced_axes, stride_order
@@ -20,8 +19,7 @@ from lower.schedule.tile_loop import Cut, Tiling, redirector
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, all_of
 from tracer.ir.program import Allocate, Block, For, If, Statement
-from tracer.ir.rewrite import substituter
-from tracer.ir.walk import map_operands
+from tracer.ir.walk import with_axes_fixed
 
 
 class Ring(NamedTuple):
@@ -67,8 +65,7 @@ def slide(
         s, (low, high) = redirect(nest.statement), nest.halos[var]
         (rows,) = (r.extent for r in s.domain if r.var is var)
         row = index.add(cut.start, step, high - span)
-        s = replace(s, domain=tuple(r for r in s.domain if r.var is not var))
-        s = collapse_axes(map_operands(s, substituter({var: row})), t.facts)
+        s = collapse_axes(with_axes_fixed(s, {var: row}), t.facts)
         is_due = all_of(index.at_least(step, span - (high - low)), index.within(row, 0, rows))
         body.append(If(is_due, (s,), line=s.line))
     loop = For(step, index.add(cut.size, span), tuple(body), line=t.line)

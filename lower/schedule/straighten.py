@@ -195,7 +195,7 @@ class _Flattener:
 
     def _snapshot(self, written: frozenset[Func], out: list[Statement]) -> None:
         """Pin down the scalars that read what is about to be overwritten."""
-        touched = frozenset().union(*map(self.aliases.of, written))
+        touched = self.aliases.of_all(written)
         for name, known in list(self.known.items()):
             if not touched.isdisjoint(known.value.funcs):
                 zero, sym = const(0, name.dtype), Sym("before", name.dtype)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, exprs_in, large_axes, pure_axes, stride_order
-from lower.schedule.blocks import Place, inside_out, map_statements
+from lower.schedule.blocks import Place, allocates, inside_out, map_statements
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
@@ -92,11 +92,9 @@ def _previous_state(body: Block, new: Func) -> Func | None:
     kinds = [type(s) for s in body if isinstance(s, Hold | Take)]
     if (old := takes.get(holds[new]) if new in holds else None) is None or old is new:
         return None
-    if (old.dtype, old.extents, old.strides) != (new.dtype, new.extents, new.strides):
+    if not old.is_like(new):
         return None
-    is_fresh = kinds == [Take, Hold] and any(
-        isinstance(s, Allocate) and s.func is new for s in body
-    )
+    is_fresh = kinds == [Take, Hold] and allocates(body, new)
     swaps = kinds == [Take, Take, Hold, Hold] and old in holds and takes.get(holds[old]) is new
     return old if is_fresh or swaps else None
 

@@ -6,16 +6,15 @@ It then lives in registers. Through a Slot, each turn would allocate it and coun
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import takewhile
 from math import prod
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT
-from lower.schedule.blocks import inside_out, map_statements
+from lower.schedule.blocks import allocates, if_any_turn, inside_out, map_statements, sure_to_run
 from lower.schedule.effects import effects, own_effects
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import TRUE, Func, read
+from tracer.ir.expr import Func, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     Allocate,
@@ -23,7 +22,6 @@ from tracer.ir.program import (
     Definition,
     For,
     Hold,
-    If,
     Leave,
     Program,
     Range,
@@ -57,9 +55,8 @@ def carry_by_value(program: Program, context: Context) -> Program:
                 s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
         if not before:
             return (s,)
-        whole = (*before, s, *after)
-        runs = facts.simplify(index.at_least(s.extent, 1))  # or the Slot keeps the very same array
-        return whole if runs is TRUE else (If(runs, whole, line=s.line),)
+        # With no turn, the Slot keeps the very same array.
+        return if_any_turn(s, (*before, s, *after), facts)
 
     return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
 
@@ -77,8 +74,7 @@ def _ends_as_usual(loop: For) -> bool:
 
 def _leading_takes(loop: For) -> list[Take]:
     """Those that the first turn is sure to reach, so their Slots are set before the loop."""
-    head = takewhile(lambda s: not effects(s).diverts, loop.body)
-    return [s for s in head if isinstance(s, Take) and _is_short_take(s)]
+    return [s for s in sure_to_run(loop.body) if isinstance(s, Take) and _is_short_take(s)]
 
 
 def _plain_hold(loop: For, take: Take, aliases: Aliases) -> Hold | None:
@@ -91,13 +87,11 @@ def _plain_hold(loop: For, take: Take, aliases: Aliases) -> Hold | None:
     if not isinstance(hold, Hold) or hold.offset is not index.ZERO:
         return None
     new, later = hold.func, loop.body[loop.body.index(hold) :]
-    is_new = any(isinstance(s, Allocate) and s.func is new for s in loop.body)
-    alike = (new.dtype, new.extents, new.strides) == (old.dtype, old.extents, old.strides)
     shown = any(own_effects(s).exposes & {old, new} for s in inside if s is not hold)
     changed = (aliases.of(old) - {new}) & effects(loop).writes
     if shown or changed or any(new in effects(s).writes for s in later):
         return None
-    return hold if is_new and alike else None
+    return hold if allocates(loop.body, new) and new.is_like(old) else None
 
 
 def _copy(goal: Func, source: Func, line: int) -> Realize:

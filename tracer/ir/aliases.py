@@ -44,6 +44,9 @@ class Aliases:
         """The Func and all that may share its storage."""
         return self.others.get(func) or frozenset((func,))
 
+    def of_all(self, funcs: Iterable[Func]) -> frozenset[Func]:
+        return frozenset().union(*map(self.of, funcs))
+
     def visible(self, func: Func) -> bool:
         return not self.inputs.isdisjoint(self.of(func))
 

@@ -149,6 +149,14 @@ class Func:
     def ndim(self) -> int:
         return len(self.extents)
 
+    def is_like(self, other: Func) -> bool:
+        """Whether either could stand in the other's storage."""
+        return (self.dtype, self.extents, self.strides) == (
+            other.dtype,
+            other.extents,
+            other.strides,
+        )
+
     def __repr__(self) -> str:
         return self.name
 

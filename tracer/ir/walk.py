@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any, TypeVar
 
-from tracer.ir.expr import Expr, Func, Read, read
-from tracer.ir.program import Block, Definition, Exit, Operand, Range, Statement
-from tracer.ir.rewrite import rewriter
+from tracer.ir.expr import Expr, Func, Read, Sym, read
+from tracer.ir.program import Block, Definition, Exit, Operand, Range, Realize, Statement
+from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.schedule import Loops, Pin
 
 _S = TypeVar("_S", bound=Statement)
@@ -107,6 +107,12 @@ def map_operands(
     return result
 
 
+def with_axes_fixed(s: Realize, values: Mapping[Sym, Expr]) -> Realize:
+    """The slice of a loop nest in which these axes have these values."""
+    domain = tuple(r for r in s.domain if r.var not in values)
+    return map_operands(replace(s, domain=domain), substituter(values))
+
+
 class Renamer:
     """Applies a rule to each node of each expression, those in the shapes of Funcs included."""
 
@@ -124,4 +130,4 @@ class Renamer:
         return self._funcs[old]
 
     def block(self, block: Block) -> Block:
-        return tuple(map_blocks(map_operands(s, self.expr, self.func), self.block) for s in block)
+        return tuple(map_all_operands(s, self.expr, self.func) for s in block)

@@ -419,8 +419,7 @@ class Builder:
         """
         if self.target.has("avx512f") and x.kind in ("i8", "i16", "i32"):
             x = self.opaque(x)
-        place = f"{pointer.type} align {_alignment(x.kind)} {pointer.text}"
-        self.do(f"call void @llvm.masked.store({x}, {place}, {mask})")
+        self.do(f"call void @llvm.masked.store({x}, {aligned(pointer, x.kind)}, {mask})")
 
     def runtime(self, name: str, *arguments: Value) -> Value:
         result, parameters = abi.RUNTIME[name]
@@ -433,6 +432,11 @@ class Builder:
             return self.here(result, 1, instruction)
         self.do(instruction)
         return Value(result, 1, "")
+
+
+def aligned(pointer: Value, kind: str) -> str:
+    """A pointer as the masked intrinsics take it."""
+    return f"{pointer.type} align {_alignment(kind)} {pointer.text}"
 
 
 def _alignment(kind: str) -> int:

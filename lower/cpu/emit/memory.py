@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from lower.cpu.emit import casts, indices, shuffles
-from lower.cpu.emit.builder import Builder
+from lower.cpu.emit.builder import Builder, aligned
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.operations import operate
 from lower.cpu.emit.shuffles import Source
@@ -185,7 +185,7 @@ class Access:
             if b.mask is None:
                 chunks.append(b.load(pointer, self.kind, self.lanes))
             else:
-                arguments = f"{self._aligned(pointer)}, {self._chunk_mask(contents)}"
+                arguments = f"{aligned(pointer, self.kind)}, {self._chunk_mask(contents)}"
                 instruction = (
                     f"call {vector} @llvm.masked.load({arguments}, {vector} zeroinitializer)"
                 )
@@ -241,9 +241,6 @@ class Access:
             b.branch(b.compare("ne", rest, 0), head, done)
         b.start(done)
 
-    def _aligned(self, pointer: Value) -> str:
-        return f"{pointer.type} align {self.part_bytes} {pointer.text}"
-
     # Lane by lane
 
     def _pointer(self, lane: Value | int, scattered: Value | None) -> Value:
@@ -280,7 +277,7 @@ class Access:
             pointers = b.offset(
                 b.offset(self.first, self.part_bytes, k), self.dtype.itemsize, spread
             )
-            arguments = f"{self._aligned(pointers)}, {b.mask}, {vector} zeroinitializer"
+            arguments = f"{aligned(pointers, self.kind)}, {b.mask}, {vector} zeroinitializer"
             parts.append(
                 b.here(self.kind, self.lanes, f"call {vector} @llvm.masked.gather({arguments})")
             )
