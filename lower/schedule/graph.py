@@ -24,7 +24,7 @@ def _needs(block: Block, aliases: Aliases) -> Iterator[set[int]]:
     for position, s in enumerate(block):
         used = effects(s)
         reads: set[object] = {_CONTROL, *used.reads, *used.syms}
-        writes: set[object] = {*used.binds, *(a for f in used.writes for a in aliases.of(f))}
+        writes: set[object] = {*used.binds, *aliases.of_all(used.writes)}
         if any(map(aliases.visible, used.writes)):
             reads.add(_CALLER)
         if used.checks:

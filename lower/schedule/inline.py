@@ -101,7 +101,7 @@ def _choose(
     """Decide from the last statement back, so that each use of a Func has its final form."""
     writes: defaultdict[Func, list[int]] = defaultdict(list)
     for position, s in enumerate(block):
-        for func in {alias for f in effects(s).writes for alias in aliases.of(f)}:
+        for func in aliases.of_all(effects(s).writes):
             writes[func].append(position)
 
     def is_legal(p: _Producer, use: _Use) -> bool:

@@ -63,7 +63,7 @@ def share_equal_funcs(program: Program, context: Context) -> Program:
                         same[d.func] = dims, read(*first[key])
                     else:
                         first.setdefault(key, (d.func, d.index))
-            versions.update(alias for f in effects(s).writes for alias in aliases.of(f))
+            versions.update(aliases.of_all(effects(s).writes))
             result.append(s)
         return tuple(result)
 
