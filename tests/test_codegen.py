@@ -15,7 +15,7 @@ def diff(*args):
 def test_the_code_is_the_same_in_another_process_and_a_change_is_shown(tmp_path):
     saved, edited = tmp_path / "saved", tmp_path / "edited"
     codegen.save_commit(None, ["softmax"], saved)
-    assert "realize" in (saved / "softmax.ir").read_text()
+    assert "parallel for" in (saved / "softmax.ir").read_text()
     same = diff(saved, "softmax")
     assert (same.returncode, same.stdout) == (0, "0 of 2 files differ\n")
 
