@@ -8,16 +8,16 @@ import time
 import numpy as np
 
 from lower.cpu import host, jit
-from lower.cpu.math import is_inline, routine
+from lower.cpu.math import routine
 from lower.cpu.math.delegate import kinds
-from lower.cpu.math.inline import MODULES
-from tracer.ir.ops import op_for
+from tracer.ir.ops import OPS, op_for
 
 CASES = [
     (name, np.dtype(char))
-    for kind, name in MODULES
-    for char in {"f": "df", "c": "DF"}[kind]
-    if (name, char) != ("float_power", "f")
+    for chars in ("df", "DF")
+    for name, op in OPS.items()
+    for char in chars
+    if op.routine_for(np.dtype(char)) and (name, char) != ("float_power", "f")
 ]
 _STORED = {"i1": "i8"}
 
@@ -254,9 +254,9 @@ def main():
     print("function     dtype       ULP from NumPy  from exact  ns: ours   NumPy")
     for name, dtype in CASES:
         ufunc = getattr(np, name)
-        dtypes = [dtype] * ufunc.nin
-        if name not in (options.names or [name]) or not is_inline(op_for(ufunc), dtypes, target):
+        if name not in (options.names or [name]) or not target.has_routine(OPS[name], dtype):
             continue
+        dtypes = [dtype] * ufunc.nin
         lanes = options.lanes or target.vector_bits // np.finfo(dtype).bits
         compiled = compile_ufunc(ufunc, dtypes, lanes, target)
         rounds = max(1, round(options.millions * 1e6 / batch))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lower.cpu.math.inline import MODULES
 from tracer.arrays import dispatch, registry
 from tracer.arrays.ufuncs import SCIPY_UFUNCS
 from tracer.ir.ops import COMBINERS, OPS
@@ -143,7 +142,7 @@ def page():
     functions = (listed(names, f"- **{title}:** ") for title, names in functions_by_title().items())
     return TEMPLATE.format(
         ufuncs=listed(OPS),
-        routines=listed(name for _, name in MODULES),
+        routines=listed(op.name for op in OPS.values() if op.routine or op.complex_routine),
         ufunc_methods=listed(registry.UFUNC_METHODS),
         combiners=listed(op.name for op in COMBINERS),
         scipy=listed(SCIPY_UFUNCS.split()),

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracer.ir.expr import DType
+    from tracer.ir.ops import Op
 
 CACHE_LINE = 64  # bytes
 
@@ -20,6 +25,16 @@ class Target:
 
     def has(self, feature: str) -> bool:
         return f",+{feature}," in f",{self.features},"
+
+    @property
+    def has_fma(self) -> bool:
+        """Whether it has a fused multiply-add, which only x86 gained late."""
+        return self.has("fma") or not self.triple.startswith("x86")
+
+    def has_routine(self, op: Op, dtype: DType) -> bool:
+        """Whether the op has a vector routine of our own here, and needs no loop of NumPy's."""
+        is_arm = self.triple.startswith(("aarch64", "arm64"))
+        return bool(op.routine_for(dtype)) and (is_arm or (self.has_fma and self.has("avx2")))
 
     @property
     def vector_bits(self) -> int:

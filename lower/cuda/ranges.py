@@ -11,11 +11,6 @@ from tracer.ir.expr import Apply, Const, Expr, Poly, Sym, is_op
 from tracer.ir.records import record
 
 LIMIT = 2**31 - 2**24  # which leaves room for the step past the end of a loop
-# Ops whose result is the same in 32 bits, if their operands fit.
-NARROW_OPS = frozenset(
-    """minimum maximum quotient where nonnegative
-    equal not_equal less less_equal greater greater_equal""".split()  # noqa: SIM905
-)
 
 Interval: TypeAlias = tuple[int, int]  # both ends included
 

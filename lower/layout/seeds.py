@@ -36,7 +36,6 @@ _MAX_TRANSPOSED_LANES = 16
 _MAX_TRANSPOSED_COST = 64
 _MAX_REGISTERS_PER_VALUE = 4
 _PRODUCT_COST = 4
-_DIVISIONS = ("floor_divide", "remainder", "fmod")
 _ROUTINE_COST = 20
 _MAX_INTERLEAVED = 64  # nodes; a longer body has independent work of its own
 _DEEP = 16  # operations in a chain that leaves the processor waiting
@@ -71,12 +70,10 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
 def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     """Two registers side by side hide a routine's latency; NumPy's own loops want longer blocks."""
     costly = [e for e in nodes if isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST]
-    calls = [e for e in costly if e.dtype.kind == "f" and e.op.name not in _DIVISIONS]
+    calls = [e for e in costly if e.dtype.kind == "f" and not e.op.divides]
     if not calls or target.vector_bits < 256 or len(nodes) > _MAX_INTERLEAVED:
         return 1
-    from lower.cpu.math import is_inline  # needed only now, and slow to import
-
-    inline = all(is_inline(e.op, [a.dtype for a in e.args], target) for e in calls)
+    inline = all(target.has_routine(e.op, e.args[0].dtype) for e in calls)
     return 8 if target.has_masks and not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
 
 

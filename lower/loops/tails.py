@@ -11,9 +11,6 @@ from lower.target import Target
 from tracer.ir.expr import Sym
 from tracer.ir.program import Definition
 
-_IDEMPOTENT = frozenset(
-    ("maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or", "bitwise_and", "bitwise_or")
-)
 _MOST_SCALAR_COST = 24
 
 
@@ -56,7 +53,7 @@ def _is_repeatable(at: Position) -> bool:
 
 def can_repeat(d: Definition) -> bool:
     """Whether a reduction may take a term twice. A sum has to leave the second out."""
-    return d.combine is not None and d.combine.name in _IDEMPOTENT
+    return d.combine is not None and d.combine.idempotent
 
 
 def _is_sum(d: Definition) -> bool:

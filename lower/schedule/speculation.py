@@ -15,13 +15,6 @@ from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Realize
 from tracer.ir.rewrite import postorder, reads_in, rewriter
 
-_HARMLESS_NAMES = """where real imag complex bitcast negative positive conjugate fabs copysign
-    signbit isnan isinf isfinite equal not_equal less less_equal greater greater_equal maximum
-    minimum logical_and logical_or logical_xor logical_not nonnegative"""
-# Ops that raise no floating-point error and cost next to nothing, on any dtype.
-_HARMLESS = frozenset(_HARMLESS_NAMES.split())
-# Ops on floats that give NaN, quietly, if any operand is one.
-_PASS_NAN = frozenset(("add", "subtract", "multiply", "square", "negative", "absolute"))
 _MAX_SPECULATED = 8  # nodes
 _MAX_SILENCED = 12  # in arithmetic
 
@@ -68,7 +61,7 @@ def _anywhere(value: Expr, mask: Expr, facts: Facts) -> Expr | None:
         if isinstance(e, Read) and not any(a.funcs for a in e.args) and is_harmless((e,), facts):
             silenced.update([e] if e.free else ())
         elif e.args or isinstance(e, Read):
-            if not (isinstance(e, Apply) and e.op.name in _PASS_NAN and silenced & {*e.args}):
+            if not (isinstance(e, Apply) and e.op.passes_nan and silenced & {*e.args}):
                 return None
             silenced.add(e)
     nan = const(complex(np.nan, np.nan) if value.dtype.kind == "c" else np.nan, value.dtype)
@@ -100,4 +93,4 @@ def is_quiet(root: Expr, along: Sym) -> bool:
 
 def _is_harmless_op(e: Apply) -> bool:
     exact = e.op.cost <= 1 and all(a.dtype.kind in "biu" for a in e.args)
-    return e.op.name in _HARMLESS or (exact and e.dtype.char != "e")
+    return e.op.harmless or (exact and e.dtype.char != "e")

@@ -33,7 +33,6 @@ _MAX_OTHER = 3
 _MAX_WIDENED = 32  # float32, computed in float64
 _MAX_INTEGER = 64
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
-_EVEN = ("absolute", "fabs", "square", "cos", "cosh")
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -53,12 +52,12 @@ def _cheaper(e: Expr) -> Expr:
         (z,), bound = e.args[0].args, e.args[1]
         if z.dtype.kind == "c" and isinstance(bound, Const) and 1e-6 < bound.value < 1e6:
             return _compared_by_squares(e, z, float(bound.value))
-    is_even = isinstance(e, Apply) and e.op.name in _EVEN and e.args[0].dtype.kind == "f"
+    is_even = isinstance(e, Apply) and e.op.even and e.args[0].dtype.kind == "f"
     if is_even and is_op(e.args[0], "negative"):
         return rebuild(e, e.args[0].args)  # so that f(x) and f(-x) share their work
     if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):
         mantissa, exponent = math.frexp(e.args[1].value)
-        if abs(mantissa) == 0.5 and abs(exponent) < 14:  # the reciprocal is exact
+        if abs(mantissa) == 0.5 and abs(exponent) < -np.finfo(e.dtype).minexp:  # so 1 / it is exact
             return _op("multiply", e.args[0], const(1 / float(e.args[1].value), e.dtype))
     return e
 

@@ -10,7 +10,7 @@ import pytest
 from bench.ulp import CASES, FLAG_FUNCTIONS, Compiled, compile_ufunc, samples, targets, ulps
 from lower.cpu import jit
 from lower.cpu.abi import FLAG_BITS
-from lower.cpu.math import is_inline, routine, sin_and_cos
+from lower.cpu.math import routine, sin_and_cos
 from lower.cpu.math.delegate import kinds
 from lower.target import Target
 from tracer.ir.ops import OPS
@@ -19,7 +19,7 @@ TARGETS = targets()
 each_case = pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
 each_target = pytest.mark.parametrize(
     "target",
-    [key for key, target in TARGETS.items() if is_inline(OPS["exp"], [np.dtype("d")], target)],
+    [key for key, target in TARGETS.items() if target.has_routine(OPS["exp"], np.dtype("d"))],
 )
 
 

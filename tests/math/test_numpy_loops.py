@@ -11,7 +11,6 @@ import pytest
 from bench.ulp import compile_ufunc, targets
 from lower.cpu import numpy_loops
 from lower.cpu.abi import FLAG_BITS
-from lower.cpu.math import is_inline
 from lower.target import Target
 from tracer.ir.ops import OPS, op_for
 
@@ -77,9 +76,9 @@ def test_earlier_flags_are_kept(ufunc):
 
 def test_a_target_without_fma_uses_numpys_loop():
     baseline = Target("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
-    assert is_inline(OPS["exp"], [DOUBLE])
-    assert not is_inline(OPS["exp"], [DOUBLE], baseline)
-    assert not is_inline(OPS["exp"], [np.dtype("e")])
+    assert OPS["exp"].routine_for(DOUBLE)
+    assert not baseline.has_routine(OPS["exp"], DOUBLE)
+    assert not OPS["exp"].routine_for(np.dtype("e"))
 
 
 def test_matmul_follows_the_documented_convention():

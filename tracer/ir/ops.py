@@ -18,10 +18,25 @@ class Op:
     function: Callable[..., Any]  # folds constants, runs in the interpreter, judges in tests
     cost: int = 1  # in additions; fusion weighs this before it recomputes a value
     output: int = 0  # which result, where `function` has several
+    harmless: bool = False  # raises no floating-point error, and is cheap on any dtype
+    exact: bool = False  # never rounds, so a float16 can be computed as a float32
+    passes_nan: bool = False  # gives NaN, quietly, if any operand is one
+    even: bool = False  # f(-x) is f(x)
+    idempotent: bool = False  # a reduction may take a term twice
+    narrows: bool = False  # gives the same on fewer bits, if the operands fit in them
+    divides: bool = False  # a division with a remainder
+    routine: str = ""  # the family of math routines that has it for float32 and float64
+    complex_routine: str = ""  # and for complex numbers
 
     @property
     def ufunc(self) -> np.ufunc | None:
         return self.function if isinstance(self.function, np.ufunc) else None
+
+    def routine_for(self, dtype: np.dtype[Any]) -> str:
+        """The family of the routine for operands of this dtype; empty if there is none."""
+        if dtype.char in "FD":
+            return self.complex_routine
+        return self.routine if dtype.char in "fd" else ""
 
     def __repr__(self) -> str:
         return self.name
@@ -48,40 +63,66 @@ def _overflows(operation: np.ufunc) -> Callable[[Any, Any], Any]:
 
 # Operations that are not ufuncs. The node's dtype says what CAST and BITCAST give.
 CAST = Op("cast", _unchanged)
-BITCAST = Op("bitcast", _unchanged, 0)
-WHERE = Op("where", np.where)
-REAL = Op("real", np.real, 0)
-IMAG = Op("imag", np.imag, 0)
-COMPLEX = Op("complex", _complex, 0)
+BITCAST = Op("bitcast", _unchanged, 0, harmless=True)
+WHERE = Op("where", np.where, harmless=True, exact=True, narrows=True)
+REAL = Op("real", np.real, 0, harmless=True, exact=True)
+IMAG = Op("imag", np.imag, 0, harmless=True, exact=True)
+COMPLEX = Op("complex", _complex, 0, harmless=True)
 ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add))
 SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract))
 MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3)
 
 # Index arithmetic. QUOTIENT rounds down, and treats a divisor below 1 as 1.
-QUOTIENT = Op("quotient", lambda a, b: a // np.maximum(b, 1), 20)
-NONNEGATIVE = Op("nonnegative", lambda a: a >= 0)
+QUOTIENT = Op("quotient", lambda a, b: a // np.maximum(b, 1), 20, narrows=True)
+NONNEGATIVE = Op("nonnegative", lambda a: a >= 0, harmless=True, narrows=True)
 
-_UFUNCS_BY_COST = {
-    1: """add subtract multiply negative positive absolute fabs square conjugate sign signbit
-        copysign maximum minimum fmax fmin floor ceil trunc rint deg2rad rad2deg radians degrees
-        equal not_equal less less_equal greater greater_equal isnan isinf isfinite
-        logical_and logical_or logical_xor logical_not
-        bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count""",
-    3: "heaviside nextafter spacing ldexp",
-    8: "divide reciprocal sqrt",
-    20: "floor_divide remainder fmod exp exp2 expm1 log log2 log10 log1p hypot",
-    30: "sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh cbrt",
-    50: "power float_power arctan2 logaddexp logaddexp2 gcd lcm",
-}
+OPS: dict[str, Op] = {}  # the ufuncs with a row, by name
+_BY_UFUNC: dict[tuple[np.ufunc, int], Op] = {}
+_BY_NAME: dict[str, Op] = {}
 _OTHER_UFUNC_COST = 50
 
-OPS: dict[str, Op] = {
-    name: Op(name, getattr(np, name), cost)
-    for cost, names in _UFUNCS_BY_COST.items()
-    for name in names.split()
-}
-_BY_UFUNC = {(op.function, op.output): op for op in OPS.values()}
-_BY_NAME = dict(OPS)
+
+def row(names: str, cost: int = 1, **properties: Any) -> None:
+    """Enter these ufuncs of NumPy's in the table."""
+    for name in names.split():
+        ufunc = getattr(np, name)
+        OPS[name] = _BY_NAME[name] = _BY_UFUNC[ufunc, 0] = Op(name, ufunc, cost, **properties)
+
+
+row("add subtract multiply", passes_nan=True)
+row("square", passes_nan=True, even=True)
+row("negative", harmless=True, exact=True, passes_nan=True)
+row("absolute", exact=True, passes_nan=True, even=True, complex_routine="complex_plane")
+row("fabs", harmless=True, exact=True, even=True)
+row("positive conjugate copysign", harmless=True, exact=True)
+row("sign floor ceil trunc rint", exact=True)
+row("maximum minimum", harmless=True, exact=True, idempotent=True, narrows=True)
+row("fmax fmin", exact=True, idempotent=True)
+row("deg2rad rad2deg radians degrees")
+row("equal not_equal less less_equal greater greater_equal", harmless=True, narrows=True)
+row("signbit isnan isinf isfinite logical_xor logical_not", harmless=True)
+row("logical_and logical_or", harmless=True, idempotent=True)
+row("bitwise_and bitwise_or", idempotent=True)
+row("bitwise_xor invert left_shift right_shift bitwise_count")
+row("heaviside", 3, exact=True)
+row("nextafter spacing ldexp", 3)
+row("divide reciprocal", 8)
+row("sqrt", 8, complex_routine="complex_plane")
+row("floor_divide remainder fmod", 20, divides=True)
+row("exp", 20, routine="exponential", complex_routine="complex_plane")
+row("exp2 expm1", 20, routine="exponential")
+row("log", 20, routine="logarithm", complex_routine="complex_plane")
+row("log2 log10 log1p", 20, routine="logarithm")
+row("hypot", 20, routine="powers")
+row("cbrt", 30, routine="powers")
+row("sinh tanh", 30, routine="exponential")
+row("cosh", 30, routine="exponential", even=True)
+row("sin tan arcsin arccos arctan", 30, routine="trigonometry")
+row("cos", 30, routine="trigonometry", even=True)
+row("arcsinh arccosh arctanh", 30)
+row("power float_power", 50, routine="powers")
+row("arctan2", 50, routine="trigonometry")
+row("logaddexp logaddexp2 gcd lcm", 50)
 
 
 def op_for(ufunc: np.ufunc, output: int = 0) -> Op:

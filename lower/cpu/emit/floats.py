@@ -89,15 +89,9 @@ def multiply(b: Builder, x: Value, y: Value) -> Value:
 
 
 def divide(b: Builder, x: Value, y: Value) -> Value:
-    if y.constant is not None and 2.0**-126 <= abs(y.constant) <= 2.0**126:
-        is_power_of_two = abs(math.frexp(y.constant)[0]) == 0.5
-        if is_power_of_two or b.unit.fastmath:
-            return multiply(b, x, rounded_like(x, 1 / y.constant))
+    if b.unit.fastmath and y.constant is not None and 2.0**-126 <= abs(y.constant) <= 2.0**126:
+        return multiply(b, x, x.like(float(LIMITS[x.kind].dtype.type(1 / y.constant))))
     return exact(b, "fdiv", x, y)
-
-
-def rounded_like(x: Value, number: float) -> Value:
-    return x.like(float(LIMITS[x.kind].dtype.type(number)))
 
 
 def raise_flag(b: Builder, flag: str, condition: Value) -> None:

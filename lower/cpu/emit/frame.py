@@ -223,6 +223,6 @@ class Frame:
         b, key = self.b, ("sin and cos", angle)
         if key not in b.known and angle.dtype.kind == "f":
             wanted = all((op, angle) in self.survey.unary for op in _SIN_AND_COS)
-            if wanted and library.is_inline(b, _SIN_AND_COS[0], [angle.dtype]):
+            if wanted and b.target.has_routine(_SIN_AND_COS[0], angle.dtype):
                 b.remember(key, library.sin_and_cos(b, self.value(angle), angle.dtype))
         return b.known.get(key)

@@ -28,14 +28,8 @@ def call(
 
     arguments = [part for x in operands for part in parts_of(x)]
     routine = math.routine(op, dtypes, dtype, arguments[0].lanes, b.target)
-    inlinable = is_inline(b, op, dtypes)
+    inlinable = b.target.has_routine(op, dtypes[0])
     return from_parts(_call(b, routine, inlinable, arguments, kind_of(dtype), part_count(dtype)))
-
-
-def is_inline(b: Builder, op: Op, dtypes: Sequence[DType]) -> bool:
-    from lower.cpu import math
-
-    return math.is_inline(op, dtypes, b.target)
 
 
 def sin_and_cos(b: Builder, x: Value, dtype: DType) -> list[Value]:

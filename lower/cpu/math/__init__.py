@@ -18,19 +18,18 @@ from importlib import import_module
 from lower.cpu.math.code import Code, Routine, Value, shuffle
 from lower.cpu.math.delegate import delegate, kinds, routine_name
 from lower.cpu.math.floats import fence
-from lower.cpu.math.inline import MODULES, is_inline
 from lower.cpu.math.rare import finish
 from lower.target import Target
 from tracer.ir.expr import DType
 from tracer.ir.ops import OPS, Op
 
-__all__ = ["Routine", "is_inline", "routine", "sin_and_cos"]
+__all__ = ["Routine", "routine", "sin_and_cos"]
 
 
 def routine(
     op: Op, arg_dtypes: Sequence[DType], dtype: DType, lanes: int, target: Target
 ) -> Routine:
-    """The function for an op. Unless `is_inline`, it calls NumPy's loop and is `noinline`."""
+    """The function for an op. Unless the target has a routine, it calls NumPy's loop."""
     return _routine(op, tuple(arg_dtypes), dtype, lanes, target)
 
 
@@ -38,16 +37,16 @@ def routine(
 def _routine(
     op: Op, arg_dtypes: tuple[DType, ...], dtype: DType, lanes: int, target: Target
 ) -> Routine:
-    if not is_inline(op, arg_dtypes, target):
+    if not target.has_routine(op, arg_dtypes[0]):
         return delegate(op, arg_dtypes, dtype, lanes, target)
-    module = import_module(f"{__name__}.{MODULES[arg_dtypes[0].kind, op.name]}")
+    module = import_module(f"{__name__}.{op.routine_for(arg_dtypes[0])}")
     name = routine_name("math", op, (*arg_dtypes, dtype), lanes)
     return _write(name, getattr(module, op.name), [op], arg_dtypes, dtype, lanes, target)
 
 
 @lru_cache(maxsize=16)
 def sin_and_cos(dtype: DType, lanes: int, target: Target) -> Routine:
-    """A struct of both, for little more than the cost of one. Only where sin `is_inline`.
+    """A struct of both, for little more than the cost of one. Only where sin has a routine.
 
     LLVM's code generator does not find the work that the two routines have in common.
     """

@@ -19,7 +19,7 @@ from lower.cuda.emit.code import (
 )
 from lower.cuda.emit.operations import operate
 from lower.cuda.plan import Argument
-from lower.cuda.ranges import LIMIT, NARROW_OPS, Ranges
+from lower.cuda.ranges import LIMIT, Ranges
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, Apply, Const, DType, Expr, Poly, Sym, cast, is_op
 from tracer.ir.rewrite import postorder
@@ -116,7 +116,7 @@ class Values:
         positions = [k for k, a in enumerate(e.args) if a.dtype == INDEX]
         narrow = all(operands[k].dtype == I32 for k in positions)
         to_float = e.op is ops.CAST and e.dtype.kind == "f"
-        if not (narrow and (e.op.name in NARROW_OPS or to_float)):
+        if not (narrow and (e.op.narrows or to_float)):
             operands = [x.to(I64) if k in positions else x for k, x in enumerate(operands)]
         return operate(e.op, operands, e.args[0].dtype, e.dtype)
 
