@@ -20,6 +20,9 @@ from typing import Any
 
 import numpy as np
 
+from lower import target
+from tracer import ir
+
 MAX_BYTES = 256 * 2**20
 
 # Keys fall into shards by their first digit, and each shard gets an equal share of MAX_BYTES, so a
@@ -28,7 +31,6 @@ _SHARDS = 16
 _ABANDONED_SECONDS = 3600  # a partial file this old has lost its writer
 _CHECKSUM_BYTES = 32
 _OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
-_PACKAGES = ("lower", "tracer/ir")  # all that lies between a program's digest and its code
 
 
 def key(*parts: str) -> str:
@@ -104,8 +106,8 @@ def folder() -> str | None:
 def _compiler_identity() -> list[str]:
     import llvmlite  # the top package only; it does not load LLVM
 
-    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    sources = _source_digest([os.path.join(root, package) for package in _PACKAGES])
+    # All that lies between a program's digest and its code.
+    sources = _source_digest([os.path.dirname(module.__file__ or "") for module in (target, ir)])
     return [sys.version, sys.implementation.name, np.__version__, llvmlite.__version__, sources]
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from types import CodeType
 from typing import Any
 
 from lower.errors import LayoutError
-from lower.layout.register import RegisterLayout
+from lower.layout.register import Mode, RegisterLayout
 from lower.layout.shared import SharedLayout
 from lower.schedule.pins import refusal
 from tracer.ir.program import Block, Realize, Statement
@@ -50,6 +50,19 @@ def parse(schedule: Any) -> tuple[Pin, ...]:
             raise ValueError(f"{name}: {unknown[0]!r} is not one of {', '.join(map(repr, _KEYS))}")
         pins.append(make_pin(name, **parts))
     return tuple(pins)
+
+
+def to_data(pin: Pin) -> tuple[Any, ...]:
+    """A pin as strings, numbers and tuples, so that its pickle names no internal class."""
+    layouts = [layout and astuple(layout) for layout in (pin.layout, pin.shared)]
+    return pin.name, pin.tile, *layouts
+
+
+def from_data(name: str, tile: tuple[int | None, ...], layout: Any, shared: Any) -> Pin:
+    if layout:
+        shape, *digits = layout
+        layout = RegisterLayout(shape, *(tuple(Mode(*mode) for mode in modes) for modes in digits))
+    return make_pin(name, layout, tile, shared and SharedLayout(*shared))
 
 
 def with_pins(trace: Trace, pins: Sequence[Pin], whole: bool = True) -> Trace:

@@ -13,13 +13,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import accel
-import tracer
+from tracer import ir
 from tracer.lines import Line
 
-_OUR_FOLDERS = tuple(
-    f"{Path(package.__file__ or '').parent}{os.sep}" for package in (accel, tracer)
-)
+_OUR_FOLDERS = tuple(f"{Path(file).parents[1]}{os.sep}" for file in (__file__, ir.__file__))
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp)
 
 

@@ -178,7 +178,7 @@ def _is_a_librarys(source: Source) -> bool:
     while isinstance(source, Item | Attribute):
         source = source.base
     scope = source.value if isinstance(source, Pinned) and type(source.value) is dict else {}
-    return str(scope.get("__name__")).partition(".")[0] in ("math", "numpy", "tracer")
+    return f"{scope.get('__name__')}.".startswith(("math.", "numpy.", "tracer.python."))
 
 
 def _aliasing(checks: tuple[Guard, ...], names: Names) -> Iterator[str]:
