@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from accel.cli.verify import Check, verify
+from accel.frames import uncounted
 from accel.kernel import Kernel
 from accel.serving.dispatch import FALLBACKS, Dispatcher
 from accel.serving.float_errors import watched_flags
@@ -62,6 +63,7 @@ class Profiler:
         profile = self._profiles.setdefault(key, Profile(*key))
         front, compiler, counted = dispatcher.front, dispatcher.compiler, [0, 0, 0]
 
+        @uncounted
         def observed(*args: Any, **kwargs: Any) -> Any:
             if thread.is_verifying:  # NumPy's side of a check must not use other kernels
                 return dispatcher.function(*args, **kwargs)
