@@ -40,6 +40,14 @@ RUNTIME = {
     "accel_export": ("ptr", "ptr, ptr"),
     # (call, an input's cell) -> new reference
     "accel_export_input": ("ptr", "ptr, ptr"),
+    # A list's *references* are three words that start as zeros. The first points at its items,
+    # each a storage and a data pointer.
+    # (call, references, position, storage, data) -> status. It may replace an item or add one.
+    "accel_hold_item": ("i32", "ptr, ptr, i64, ptr, ptr"),
+    # (call, references)
+    "accel_release_items": ("void", "ptr, ptr"),
+    # (call, references) -> a new Python list of the items' ndarrays
+    "accel_export_items": ("ptr", "ptr, ptr"),
     # (call, task, closure, turns, work) -> status. The task is
     # `i32 (ptr call, ptr closure, i64 begin, i64 end)`. Workers' flags end up in the caller's.
     "accel_parallel": ("i32", "ptr, ptr, ptr, i64, i64"),

@@ -15,6 +15,7 @@ from tracer.ir.program import (
     Hold,
     Leave,
     Program,
+    Slot,
     Statement,
     Take,
     While,
@@ -51,7 +52,7 @@ def drop_dead_code(program: Program, context: Context) -> Program:
         if (s := pending.pop()) not in live:
             live.add(s)
             used = own_effects(s) if blocks_of(s) else effects(s)
-            for name in (*used.funcs, *used.syms, *([s.slot] if isinstance(s, Take) else ())):
+            for name in (*used.funcs, *used.syms, *_slots_read(s)):
                 pending += providers.pop(name, ())
             if parent := parents[s]:
                 pending.append(parent)
@@ -62,3 +63,10 @@ def drop_dead_code(program: Program, context: Context) -> Program:
         return tuple(map_blocks(s, prune) for s in block if s in live)
 
     return replace(program, body=prune(program.body))
+
+
+def _slots_read(s: Statement) -> list[Slot]:
+    end = s.failure if isinstance(s, Check) else s
+    if isinstance(end, Exit):
+        return [value for value in end.values if isinstance(value, Slot)]
+    return [s.slot] if isinstance(s, Take) else []

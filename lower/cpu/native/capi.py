@@ -67,3 +67,5 @@ PyErr_NoMemory = Symbol("PyErr_NoMemory", ">w")
 PyErr_Occurred = Symbol("PyErr_Occurred", ">w")
 PyEval_SaveThread = Symbol("PyEval_SaveThread", ">w")
 PyEval_RestoreThread = Symbol("PyEval_RestoreThread", "w>")
+PyList_New = Symbol("PyList_New", "w>w")
+PyList_SetItem = Symbol("PyList_SetItem", "www>i")  # takes over the reference
