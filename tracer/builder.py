@@ -18,7 +18,7 @@ from dataclasses import field, replace
 from typing import Any, NoReturn, Self
 
 from tracer.effects import Effects
-from tracer.endings import Ending, raising
+from tracer.endings import Ending
 from tracer.invariants import Invariant, hoist_invariants
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Apply, Choose, DType, Expr, Func, Read, Sym, is_op, read
@@ -26,6 +26,7 @@ from tracer.ir.facts import Facts
 from tracer.ir.ops import Op
 from tracer.ir.program import (
     RERUN,
+    UNDO,
     Allocate,
     Block,
     Check,
@@ -63,7 +64,7 @@ class Reserved(Statement):
 class _Failure(Exit):
     """An error. It becomes RERUN if nothing that the caller can see was written before it."""
 
-    reason: str = ""  # why the function cannot be traced, if it has no ending and needs one
+    may_stretch: bool = False  # a trace that `stretches` would not need it
 
 
 @record(eq=False)
@@ -101,10 +102,9 @@ class Builder(Knowledge):
         self.frame = Frame([], True, -1)
         self.checkpoints = 0  # how many have been taken
         # A run-time length is normally taken to match what it is combined with. It may instead be 1
-        # and broadcast, which a rerun handles. Where a write rules that out, a second trace allows.
+        # and broadcast, which a rerun handles. If that would undo writes, a second trace allows it.
         self.stretches = False
         self.should_stretch = False
-        self._unstretched: set[int] = set()  # the codes of the exits that a length of 1 may take
         self._diverted = False  # some path has left early
         self._recipes: list[Recipe] = []
         self._named_at: dict[Func, float] = {}  # of what is allocated: see `name`
@@ -306,8 +306,8 @@ class Builder(Knowledge):
     def check(self, condition: Expr, failure: Ending | str, *, protects: bool = True) -> None:
         """Go on only if the condition holds: by proof, by requirement, or else by a Check.
 
-        `failure` raises what Python would. Where Python would not raise, give a reason instead:
-        the call is rerun, and if a visible write may precede the Check, tracing is refused.
+        `failure` raises what Python would. Unless Python is sure to raise, give a reason instead:
+        the call's writes are then undone, and Python runs it.
         """
         if not condition.funcs:
             if self.ensure(condition):
@@ -319,27 +319,21 @@ class Builder(Knowledge):
                     raise Unsupported(failure)
                 self.raises("the call raises an exception")
         if isinstance(failure, str):
-            ending = _Failure(RERUN, (), failure, line=self.line)
+            ending = _Failure(UNDO, line=self.line)
         else:
             ending = _Failure(self._code(failure), failure.values, line=self.line)
         self.emit(Check(condition, ending, protects))
         if protects and condition is not FALSE:
             self.assume(condition)
 
-    def check_length(self, condition: Expr, failure: Ending) -> None:
+    def check_length(self, condition: Expr) -> None:
         """Like `check`, for a condition that would not be needed if the trace `stretches`."""
-        code = len(self._recipes)
-        self.check(condition, failure)
-        self._unstretched.update(range(code, len(self._recipes)))
+        if not self.ensure(condition):
+            self.emit(Check(self.simplify(condition), _Failure(UNDO, (), True, line=self.line)))
+            self.assume(condition)
 
-    def expect(self, condition: Expr, exception: str) -> None:
-        """Like `check` with a reason, for a limit that real programs do not meet.
-
-        After a visible write it raises NotImplementedError, and so is no cause for refusal.
-        """
-        message = f"line {self.line}: @kernel cannot run {exception}; remove the decorator"
-        loud = raising(NotImplementedError, message)
-        self.check(condition, exception if self.is_fixed(condition) else loud)
+    def expect(self, condition: Expr, reason: str) -> None:
+        self.check(condition, reason)
 
     def raises(self, reason: object) -> NoReturn:
         """Give up, because Python raises if it gets here."""
@@ -357,7 +351,6 @@ class Builder(Knowledge):
             self.effects.inputs[func].admit_writes(self)
         codes: dict[int, int] = {}
         body = self._settle_exits(body, False, codes)[0]
-        self.should_stretch = not self._unstretched.isdisjoint(codes)
         overlaps, disjoint = self.effects.overlaps(written)
         self.effects.confirm_apart(Program((), (), body, overlaps=tuple(overlaps)))
 
@@ -385,8 +378,7 @@ class Builder(Knowledge):
         def settle(end: Exit) -> Exit:
             if isinstance(end, _Failure) and not dirty:
                 return Exit(RERUN, line=end.line)
-            if isinstance(end, _Failure) and end.reason:
-                raise Unsupported(f"{end.reason}, after a write to an argument (line {end.line})")
+            self.should_stretch |= isinstance(end, _Failure) and end.may_stretch
             code = end.code if end.code < 0 else codes.setdefault(end.code, len(codes))
             return Exit(code, end.values, line=end.line)
 

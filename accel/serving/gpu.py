@@ -22,7 +22,8 @@ from lower.cuda.pipeline import lower_for_cuda
 from lower.locks import COMPILER
 from tracer import replay
 from tracer.ir import interpreter
-from tracer.ir.program import MISS, RERUN, Exit
+from tracer.ir.program import MISS, RERUN, UNDO, Exit
+from tracer.ir.walk import may_undo
 from tracer.trace import Argument, ArrayInput, Trace
 
 NUMBA_CUDA = "0.30."  # the releases whose private functions the toolchain calls
@@ -83,6 +84,7 @@ class OnGpu:
         self._library = trace.dialect if trace.dialect and trace.dialect.gpu is not None else None
         by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
         self._inputs = [by_func[func] for func in trace.program.inputs]
+        self._may_undo = may_undo(trace.program.body)
         self._requirements = replace(trace.program, inputs=(), body=(Exit(0),))
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
@@ -107,8 +109,12 @@ class OnGpu:
         with self._library.stream([binding.value(original(g)) for g in self._inputs]) as device:
             device.cubin_of = self._cubin
             addresses = [view.__array_interface__["data"][0] for view in inputs]
+            written = [a for a, guard in zip(inputs, self._inputs, strict=True) if guard.writeable]
+            restore = transfers.save(device, written if self._may_undo else ())
             code, values = host.run(self.program, device, addresses, parameters)
-            if code == RERUN and not self._library.has_arithmetic:
+            if code == UNDO:
+                restore()
+            if code in (RERUN, UNDO) and not self._library.has_arithmetic:
                 self._raise_as_numpy_would(binding, device, inputs)
             return self._finish(binding, inputs, code, values)
 
@@ -148,7 +154,7 @@ class OnGpu:
     def _finish(
         self, binding: replay.Binding, inputs: Sequence[Any], code: int, values: Any
     ) -> Any:
-        if code in (MISS, RERUN):
+        if code < 0:
             return MISSED if code == MISS else NEEDS_PYTHON
         values = [inputs[v.position] if isinstance(v, host.Input) else v for v in values]
         return replay.build(self.trace.recipes[code], values, binding)

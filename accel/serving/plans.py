@@ -22,6 +22,7 @@ from lower.cpu.portable import Outputs
 from tracer import trace as t
 from tracer.ir.expr import INDEX, DType
 from tracer.ir.records import record
+from tracer.ir.walk import may_undo
 
 MAX_CELLS = 4096  # they lie on the C stack
 _FLOAT = np.dtype(float)
@@ -38,6 +39,8 @@ class WrittenPlan:
 def write_plan(variant: Variant) -> WrittenPlan | None:
     """None if the variant is too large for the entry, or runs on a GPU or on Dask."""
     if not isinstance(variant, Compiled | Delegated):
+        return None
+    if isinstance(variant, Compiled) and may_undo(variant.trace.program.body):
         return None
     writer, guards = _PlanWriter(variant), variant.guards
     for guard in guards.checks:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from accel.measuring.copying import overlapping_groups
 from lower.cuda.device import Device, Memory
+from lower.cuda.driver import Stream
 from lower.cuda.host import Result
 
 _Array: TypeAlias = np.ndarray[Any, Any]
@@ -35,6 +36,20 @@ def upload(device: Device, arrays: Sequence[_Array]) -> tuple[list[int], list[Me
         device.copy_to_device(start, np.asarray(_Span(low, high)))
         addresses |= {id(array): start + array.ctypes.data - low for array in group}
     return [addresses.get(id(array), allocations[0].address) for array in arrays], allocations
+
+
+def save(device: Stream, arrays: Sequence[_Array]) -> Callable[[], None]:
+    """Copy arrays that lie on the device, gaps included. Gives the function that restores them."""
+    spans = overlapping_groups([array for array in arrays if array.size])
+    copies = [(low, high - low, device.allocate(high - low)) for _, low, high in spans]
+    for address, size, copy in copies:
+        device.copy_within_device(copy.address, address, size)
+
+    def restore() -> None:
+        for address, size, copy in copies:
+            device.copy_within_device(address, copy.address, size)
+
+    return restore
 
 
 def download_into(device: Device, array: _Array, address: int) -> None:

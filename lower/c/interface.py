@@ -8,14 +8,20 @@ from lower.c.source import Source
 from lower.loops.ir import Acquire, Memory, Store
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
-from tracer.ir.program import MISS, RAISED, RERUN, Exit, Program, Take
+from tracer.ir.program import MISS, RAISED, RERUN, UNDO, Exit, Program, Take
 from tracer.ir.walk import statements_in
 
-STATUS_NAMES = {MISS: "ACCEL_MISMATCH", RERUN: "ACCEL_NEEDS_NUMPY", RAISED: "ACCEL_NO_MEMORY"}
+STATUS_NAMES = {
+    MISS: "ACCEL_MISMATCH",
+    RERUN: "ACCEL_NEEDS_NUMPY",
+    RAISED: "ACCEL_NO_MEMORY",
+    UNDO: "ACCEL_UNFINISHED",
+}
 _MEANINGS = {
     MISS: "the parameters fail a test at the top of the function; nothing was done",
     RERUN: "NumPy would raise, or has to decide; no input was written",
     RAISED: "an allocation failed; inputs may have been written",
+    UNDO: "only Python could go on; inputs may have been written",
 }
 
 PRELUDE = """\

@@ -157,40 +157,6 @@ def test_an_error_after_a_write_names_its_line_and_index():
         assert traceback.extract_tb(caught.tb)[-1].line == "return x[positions]"
 
 
-def factorial(x, n):
-    product = 1
-    for k in range(1, n):
-        product *= k
-        x += 1 / product
-
-
-def root(x, y):
-    x += 1
-    return y**0.5
-
-
-def search(x, table):
-    x += 1
-    return np.searchsorted(table, x)
-
-
-@pytest.mark.parametrize(
-    ("function", "good", "beyond", "error"),
-    [
-        (factorial, 10, 30, OverflowError),
-        (root, 2.0, -2.0, ValueError),
-        (search, X, X[::-1].copy(), ValueError),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:invalid value")
-def test_what_cannot_be_rerun_is_loud(function, good, beyond, error):
-    fast = kernel(function, strict=True)
-    assert_same(function(want := X.copy(), good), fast(got := X.copy(), good))
-    assert_same(want, got)
-    with pytest.raises(error, match="@kernel"):
-        fast(got, beyond)
-
-
 LIMITS = {
     MAX_UNROLL: f"def f(x):\n    for k in {(1, 2.0) * MAX_UNROLL}: x = x + k\n    return x",
     MAX_DEPTH: f"def f(x, n={MAX_DEPTH + 1}):\n    return f(x + 1, n - 1) if n else x",

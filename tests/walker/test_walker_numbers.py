@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import pytest
 
-from tests.walker.walking import Walked, agrees
+from tests.walker.walking import agrees
 from tracer.ir.program import Check
 
 INTS = (0, 1, -1, 7, -12, 2**31, 2**53 + 1, 2**63 - 1, -(2**63))
@@ -139,8 +139,7 @@ def test_an_int_that_outgrows_64_bits():
         return total
 
     assert agrees(factorial, (20, None), (25, None), may_rerun=True).reruns == 1
-    with pytest.raises(OverflowError, match=r"line \d+: a Python int outgrew"):
-        Walked(factorial)(25, np.zeros(1))
+    assert agrees(factorial, (25, np.zeros(1)), may_rerun=True).reruns == 1
 
 
 def test_index_arithmetic_and_counting_need_no_checks():

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
 
 from tracer.arrays.array import Array
 from tracer.builder import current
-from tracer.endings import calling
+from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Const, Expr, any_of, where
 from tracer.ir.index import AXES, ONE, ZERO
@@ -78,15 +77,14 @@ def _stretches(extent: Expr, wanted: Expr, error: type[Exception], both_ways: bo
             builder.decide(index.equal(wanted, 1))
         valid = any_of(index.equal(extent, 1), index.equal(extent, wanted))
         doubtful = both_ways and wanted not in builder.elastic and _may_be_one(wanted)
-        check = builder.check_length if doubtful else builder.check
-        check(valid, calling(_mismatch, error, extent, wanted, both_ways))
+        _check_lengths(valid, doubtful, error, extent, wanted)
         return True
     if builder.equate(extent, 1):
         return builder.at_most_one(extent)
     if not builder.at_most_one(extent) or builder.at_most_one(wanted):
         return False
     valid = any_of(index.at_least(extent, 1), index.at_least(0, wanted))
-    builder.check(valid, calling(_mismatch, error, extent, wanted, both_ways))
+    _check_lengths(valid, both_ways and _may_be_one(wanted), error, extent, wanted)
     return True
 
 
@@ -97,17 +95,15 @@ def _check_equal(a: Expr, b: Expr, error: type[Exception], both_ways: bool) -> N
     for extent in filter(builder.is_fixed, (a, b) if both_ways else (a,)):
         builder.decide(index.equal(extent, 1))  # a call in which it is 1 needs other code
     doubtful = any(map(_may_be_one, (a, b) if both_ways else (a,)))
-    check = builder.check_length if doubtful else builder.check
-    check(index.equal(a, b), calling(_mismatch, error, a, b, both_ways))
+    _check_lengths(index.equal(a, b), doubtful, error, a, b)
 
 
-def _mismatch(error: type[Exception], a: int, b: int, both_ways: bool) -> NoReturn:
-    if a == 1 or (b == 1 and both_ways):
-        raise NotImplementedError(
-            "an axis whose length is known only at run time turned out to have one element and to "
-            "need broadcasting; index that element instead of slicing it, or remove @kernel"
-        )
-    raise error(f"{_MISMATCH}: lengths {a} and {b}")
+def _check_lengths(valid: Expr, doubtful: bool, error: type[Exception], a: Expr, b: Expr) -> None:
+    """It is `doubtful` that NumPy raises if one of the two may turn out to be 1."""
+    if doubtful:
+        current().check_length(valid)
+    else:
+        current().check(valid, raising(error, f"{_MISMATCH}: lengths {{}} and {{}}", a, b))
 
 
 def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueError) -> None:

@@ -53,7 +53,7 @@ def fold(
     return result
 
 
-def check_all(conditions: Any, failure: Ending) -> None:
+def check_all(conditions: Any, failure: Ending | str) -> None:
     """Fail unless all the booleans hold. What follows must be safe to run even if they do not."""
     builder = current()
     if isinstance(conditions, Array):

@@ -115,7 +115,7 @@ def apply_ufunc(
             raise Unsupported("where= without out=, or with other than booleans")
     dtype = None if dtype is None else to_dtype(dtype)
     loop = loop_dtypes(ufunc, operands, outs, dtype, casting)
-    operands, computes = _prepare(ufunc, operands, loop, where)
+    operands, computes = _prepare(ufunc, operands, loop, where, outs[0] is not None)
     if ufunc.nout > 1 and any(o is not None for o in outs):
         raise Unsupported("out= for a ufunc with several results")
     if outs[0] is not None:
@@ -139,7 +139,7 @@ def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> list[Array | Non
 
 
 def _prepare(
-    ufunc: np.ufunc, operands: list[Any], loop: tuple[DType, ...], mask: Any
+    ufunc: np.ufunc, operands: list[Any], loop: tuple[DType, ...], mask: Any, has_out: bool
 ) -> tuple[list[Any], list[Callable[..., Expr]]]:
     """The operands with Python numbers converted, and a function of elements for each result."""
     if ufunc in _COMPARISONS and loop[0].kind in "iu":
@@ -151,7 +151,7 @@ def _prepare(
         for x, dtype in zip(operands, loop, strict=False)
     ]
     if ufunc is np.power:
-        return converted, [_power(converted, loop[0], mask)]
+        return converted, [_power(converted, loop[0], mask, has_out)]
     # Apart, the results of these two have inline forms, and NumPy's loop is not run for each.
     if ufunc is np.divmod and loop[0].kind in "iu":
         return converted, [partial(on_elements, f, loop) for f in (np.floor_divide, np.remainder)]
@@ -207,12 +207,12 @@ def _half_power_is_sqrt(dtype: DType) -> bool:
         return bool(np.isnan(np.power(np.full(2, -np.inf, dtype), 0.5)[0]))
 
 
-def _power(operands: list[Any], dtype: DType, mask: Any) -> Callable[..., Expr]:
+def _power(operands: list[Any], dtype: DType, mask: Any, has_out: bool) -> Callable[..., Expr]:
     base, exponent = operands
     uniform = not isinstance(exponent, Array) or not exponent.ndim
     signed = (exponent.dtype if isinstance(exponent, Expr) else dtype_of(exponent)).kind == "i"
     if dtype.kind == "i" and signed:
-        _check_exponent(base, exponent, mask)
+        _check_exponent(base, exponent, mask, has_out)
 
     def compute(x: Expr, y: Expr) -> Expr:
         x, y = cast_element(x, dtype), cast_element(y, dtype)
@@ -228,11 +228,13 @@ def _power(operands: list[Any], dtype: DType, mask: Any) -> Callable[..., Expr]:
     return compute
 
 
-def _check_exponent(base: Any, exponent: Any, mask: Any) -> None:
+def _check_exponent(base: Any, exponent: Any, mask: Any, has_out: bool) -> None:
     def acceptable(y: Expr, _: Expr, used: Expr) -> Expr:
         return where(used, index.at_least(cast(y, INDEX), 0), const(True, BOOL))
 
-    failure = raising(ValueError, "Integers to negative integer powers are not allowed.")
+    message = "Integers to negative integer powers are not allowed."
+    # Only NumPy can tell which elements of `out` it writes before it raises.
+    failure = message if has_out else raising(ValueError, message)
     if isinstance(exponent, Array) or not current().ensure(
         index.at_least(
             cast(exponent if isinstance(exponent, Expr) else expr_of(exponent), INDEX), 0

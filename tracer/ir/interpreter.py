@@ -16,8 +16,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from tracer.ir import ops
 from tracer.ir.expr import TRUE, Apply, Choose, Const, DType, Expr, Func, Poly, Read, Sym, union
+from tracer.ir.index import maximum
 from tracer.ir.program import (
     MISS,
+    RERUN,
+    UNDO,
     Allocate,
     Block,
     Check,
@@ -36,12 +39,14 @@ from tracer.ir.program import (
     Quiet,
     Range,
     Realize,
+    Save,
     Scope,
     Slot,
     Take,
     While,
 )
 from tracer.ir.records import record
+from tracer.ir.walk import may_undo
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Outcome: TypeAlias = tuple[int, tuple[Any, ...]]
@@ -62,10 +67,15 @@ def run(program: Program, inputs: Sequence[Array], parameters: Sequence[Any]) ->
         return MISS, ()
     for func, array in zip(program.inputs, inputs, strict=True):
         machine.bind(func, _pointer_to(array))
+    kept = [(a, a.copy()) for a in inputs if a.flags.writeable] if may_undo(program.body) else []
     jump = machine.block(program.body)
     if not isinstance(jump, tuple):
         raise InvalidProgram("the program ended without an Exit")
-    return jump
+    if jump[0] != UNDO:
+        return jump
+    for array, contents in kept:
+        array[...] = contents
+    return RERUN, ()
 
 
 @record(frozen=True)
@@ -235,6 +245,10 @@ class _Machine:
             raise InvalidProgram(f"an output of {s.ufunc.__name__} overlaps an input")
         s.ufunc(*inputs, out=tuple(outputs), signature=tuple(a.dtype for a in inputs + outputs))
 
+    def save(self, s: Save) -> None:
+        """`run` keeps whole inputs, so this only tests the addresses."""
+        self._window(Operand(s.func, s.offset, (maximum(s.count, 0),), (s.stride,)))
+
     def _window(self, operand: Operand) -> Array:
         pointer = self.funcs[operand.func].pointer
         extents, strides = self.integers(operand.extents), self.integers(operand.strides)
@@ -343,6 +357,7 @@ _STATEMENTS: dict[type, Callable[[_Machine, Any], _Jump]] = {
     Hold: _Machine.hold,
     Take: _Machine.take,
     Extern: _Machine.extern,
+    Save: _Machine.save,
     For: _Machine.counted_loop,
     Parallel: _Machine.counted_loop,
     While: _Machine.endless_loop,

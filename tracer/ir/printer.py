@@ -33,6 +33,7 @@ from tracer.ir.expr import (
 from tracer.ir.program import (
     MISS,
     RERUN,
+    UNDO,
     Allocate,
     Block,
     Check,
@@ -85,7 +86,7 @@ _INFIX = {
 }
 _PREFIXES = {"negative": "-", "invert": "~", "logical_not": "!"}
 _SHORT_NAMES = {"maximum": "max", "minimum": "min", "absolute": "abs"}
-_EXIT_NAMES = {MISS: "MISS", RERUN: "RERUN"}
+_EXIT_NAMES = {MISS: "MISS", RERUN: "RERUN", UNDO: "UNDO"}
 
 
 def format_program(program: Program) -> str:

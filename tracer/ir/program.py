@@ -142,6 +142,19 @@ class Extern(Statement):
 
 
 @record(frozen=True, eq=False)
+class Save(Statement):
+    """Keep elements of an input in the call's journal, for an UNDO. Only lowering makes it.
+
+    They are `count` elements, `stride` apart, from `offset` on. One that is there already stays.
+    """
+
+    func: Func
+    offset: Expr
+    count: Expr
+    stride: Expr
+
+
+@record(frozen=True, eq=False)
 class For(Statement):
     """Run the body with `var` = 0 to `extent - 1`. The extent reads no memory."""
 
@@ -213,6 +226,7 @@ class Quiet(Statement):
 MISS = -1  # the program's requirements do not hold for these arguments; nothing was done
 RERUN = -2  # nothing that the caller can see was written; run the function in Python instead
 RAISED = -3  # compiled code only: a Python exception is set (MemoryError, KeyboardInterrupt)
+UNDO = -4  # like RERUN, once the writes to inputs are undone; that is what the caller then gets
 
 
 @record(frozen=True, eq=False)

@@ -15,7 +15,9 @@ from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, DType, Expr, Func,
 from tracer.ir.ops import Op
 from tracer.ir.program import (
     ERROR_KINDS,
+    MISS,
     RERUN,
+    UNDO,
     Allocate,
     Block,
     Check,
@@ -32,6 +34,7 @@ from tracer.ir.program import (
     Program,
     Quiet,
     Realize,
+    Save,
     Scope,
     Slot,
     Statement,
@@ -197,6 +200,11 @@ class _Verifier:
         self._in_scope((s.func,))
         self._expr(s.offset, INDEX, "the offset")
 
+    def save(self, s: Save) -> None:
+        self._in_scope((s.func,))
+        for e in (s.offset, s.count, s.stride):
+            self._expr(e, INDEX, "an operand")
+
     def take(self, s: Take) -> None:
         _require(s.slot in self._held, f"slot {s.slot.name} never holds anything")
         self._bind_func(s.func)
@@ -224,6 +232,7 @@ class _Verifier:
         self._expr(s.work, INDEX, "the work")
         inside = list(statements_in(s.body))
         _require(not any(isinstance(t, Exit | Check) for t in inside), "a turn may exit")
+        _require(not any(isinstance(t, Save) for t in inside), "a turn uses the journal")
         leaves = [t.label for t in inside if isinstance(t, Leave)]
         _require(self._bound.isdisjoint(leaves), "a turn leaves a Scope outside the loop")
         for slot, uses in _slot_uses(inside).items():
@@ -252,7 +261,7 @@ class _Verifier:
         return self._statements(s.body)
 
     def exit(self, s: Exit) -> bool:
-        _require(s.code >= RERUN, f"{s.code} is no exit code")
+        _require(s.code >= 0 or s.code in (MISS, RERUN, UNDO), f"{s.code} is no exit code")
         for value in s.values:
             if isinstance(value, Func):
                 self._in_scope((value,))
@@ -272,6 +281,7 @@ _STATEMENTS: dict[type, Callable[[_Verifier, Any], bool | None]] = {
     Hold: _Verifier.hold,
     Take: _Verifier.take,
     Extern: _Verifier.extern,
+    Save: _Verifier.save,
     For: _Verifier.counted_loop,
     Parallel: _Verifier.parallel,
     While: _Verifier.endless_loop,

@@ -8,7 +8,17 @@ from functools import cache
 from typing import Any, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
-from tracer.ir.program import Block, Definition, Exit, Operand, Range, Realize, Statement
+from tracer.ir.program import (
+    UNDO,
+    Block,
+    Check,
+    Definition,
+    Exit,
+    Operand,
+    Range,
+    Realize,
+    Statement,
+)
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.schedule import Loops, Pin
 
@@ -50,6 +60,12 @@ def statements_in(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in blocks_of(statement):
             yield from statements_in(inner)
+
+
+def may_undo(block: Block) -> bool:
+    """Whether some way out of the block undoes the call's writes."""
+    ends = (s.failure if isinstance(s, Check) else s for s in statements_in(block))
+    return any(isinstance(end, Exit) and end.code == UNDO for end in ends)
 
 
 def operands_of(statement: Statement) -> list[Expr | Func]:

@@ -38,10 +38,7 @@ from tracer.values import Scalar, scalar
 UINT64: DType = np.dtype(np.uint64)
 FLOAT: DType = np.dtype(np.float64)
 
-_TOO_BIG = (
-    "line {}: a Python int outgrew the 64 bits that compiled code gives it; "
-    "mask it (as with % 2**64), make it a float, or remove @kernel"
-)
+_TOO_BIG = "a Python int that needs more than 64 bits"
 _ARITHMETIC: dict[Any, tuple[str, ops.Op, Callable[[Expr, Expr], Expr]]] = {
     operator.add: ("add", ops.ADD_OVERFLOWS, index.add),
     operator.sub: ("subtract", ops.SUBTRACT_OVERFLOWS, index.sub),
@@ -121,8 +118,8 @@ def exactly(w: Walker, value: Any, dtype: DType | None = None) -> Expr:
     wide = _widened(w, value)
     wide = wide if dtype is None else _converted(w, wide, dtype)
     if wide.exact is FALSE:
-        raise Unsupported("a Python int that needs more than 64 bits")
-    w.insist(wide.exact, raising(OverflowError, _TOO_BIG, w.builder.line))
+        raise Unsupported(_TOO_BIG)
+    w.insist(wide.exact, _TOO_BIG)
     return wide.bits
 
 

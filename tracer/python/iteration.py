@@ -99,7 +99,7 @@ def _bounded(w: Walker, value: Any) -> Expr:
     e = w.builder.without_choices(integers.exactly(w, value, INDEX))
     if not w.ranges.within(e, -(2**61), 2**61):
         small = integers.holds("less", integers.compute("absolute", e), 2**61)
-        w.expect(small, range, value, protects=True)
+        w.insist(small, "a range beyond 2**61")
     return e
 
 

@@ -191,7 +191,7 @@ def _gcd(w: Walker, a: Any, b: Any) -> Any:
 def _isqrt(w: Walker, n: Any) -> Any:
     number = iteration.as_int(w, n)
     small = holds("less", integers.exactly(w, number, INDEX), 2**62)
-    w.expect(small, math.isqrt, number)
+    w.insist(small, "the square root of an int beyond 2**62", protects=False)
     return calls.call_own(w, equivalents.isqrt, number)
 
 
@@ -199,7 +199,8 @@ def _complex_ufunc(function: Any, w: Walker, z: Any) -> Any:
     value = builtins.implementation(complex)(w, z)  # type: ignore[misc]
     operand = numbers.as_inexact(w, value, numbers.COMPLEX)
     result = compute(function.__name__, operand)
-    w.expect(all_of(holds("isfinite", operand), holds("isfinite", result)), function, value)
+    finite = all_of(holds("isfinite", operand), holds("isfinite", result))
+    w.insist(finite, "a special value in cmath", protects=False)
     return numbers.result(w, result, complex)
 
 

@@ -88,9 +88,8 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     for value in (a, b):
         # Python compares an int with a float exactly. Rounding the int matters only on a tie.
         if real_type(value) is int:
-            w.expect(
-                any_of(integers.fits_float(w, value), holds("not_equal", x, y)), function, a, b
-            )
+            is_clear = any_of(integers.fits_float(w, value), holds("not_equal", x, y))
+            w.insist(is_clear, "an int beyond 2**53 that ties with a float", protects=False)
     return scalar(holds(COMPARISONS[function], x, y), bool)
 
 
@@ -118,7 +117,8 @@ def _on_integers(w: Walker, function: Any, a: Any, b: Any) -> Any:
     scales = type(b) is int and b > 0 and b & (b - 1) == 0
     exact = TRUE if scales else all_of(integers.fits_float(w, a), integers.fits_float(w, b))
     nonzero = TRUE if type(b) is int and b else integers.compare(w, operator.ne, b, 0)
-    w.expect(all_of(nonzero, exact), function, a, b)
+    w.expect(nonzero, function, a, b)
+    w.insist(exact, "a division of ints beyond 2**53", protects=False)
     return scalar(compute("divide", x, y), float)
 
 
@@ -129,7 +129,11 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
         power = compute("multiply", x, x)
     else:
         power = compute("power", x, y)
-    w.expect(stays_finite(power, x, y), operator.pow, a, b)
+    is_whole = real_type(b) in (bool, int) or (type(b) is float and b.is_integer())
+    if x.dtype == FLOAT and (is_whole or (type(a) in _RANKS and a >= 0)):
+        w.expect(stays_finite(power, x, y), operator.pow, a, b)
+    else:
+        w.insist(stays_finite(power, x, y), "a power that is complex or not finite", protects=False)
     return power
 
 
@@ -220,5 +224,5 @@ def to_int(w: Walker, number: Any, rounding: str | None = None) -> Any:
         return w.compute(int, ops.OPS[rounding].function(number) if rounding else number)
     e = cast(e, FLOAT)
     fits = holds("less", compute("absolute", e), 2**63)
-    w.expect(fits, int, scalar(e, float), protects=True)
+    w.insist(fits, "a float beyond 2**63 that becomes an int")
     return scalar(cast(compute(rounding, e) if rounding else e, INDEX), int)

@@ -336,8 +336,7 @@ def _filled_rows(w: Walker, pile: Pile) -> Array:
     rows, is_enough = _rows(w, pile), index.at_least(index_of(pile.count), pile.form.least)
     if pile.form.kinds:
         rows, is_enough = tagged.values(w, pile.form, rows)
-    message = "line {}: compiled code needs this list to have an item of its widest type"
-    w.insist(is_enough, raising(ValueError, message, w.builder.line))
+    w.insist(is_enough, "a list that has no item of its widest type")
     return rows
 
 

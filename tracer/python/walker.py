@@ -223,21 +223,20 @@ class Walker:
     def expect(
         self, condition: Expr, operation: Callable[..., Any], *operands: Any, protects: bool = False
     ) -> None:
-        """Unless the condition holds, fail as Python does on this operation."""
-        self.insist(condition, calling(_repeat, self.builder.line, operation, *operands), protects)
+        """Unless the condition holds, Python is sure to raise on this operation; do the same."""
+        self._check(condition, calling(_repeat, operation, *operands), protects)
 
-    def insist(self, condition: Expr, failure: Ending, protects: bool = True) -> None:
-        """A Check whose failure need not mean that Python raises: it may only be beyond us."""
+    def insist(self, condition: Expr, reason: str, protects: bool = True) -> None:
+        """Unless the condition holds, the call is beyond compiled code, and Python runs it."""
+        self._check(condition, reason, protects)
+
+    def _check(self, condition: Expr, failure: Ending | str, protects: bool) -> None:
         if (hint := self.builder.hint(condition)) is not None and not hint:
             self.builder.emit(Let(opaque := Sym("fits", BOOL), condition))
             condition = opaque
         self.builder.check(condition, failure, protects=protects)
 
 
-def _repeat(line: int, operation: Callable[..., Any], *operands: Any) -> NoReturn:
-    result = operation(*operands)
-    error = ValueError if isinstance(result, complex) else OverflowError
-    raise error(
-        f"line {line}: compiled code cannot represent the result of {operation.__name__} on "
-        f"{', '.join(map(repr, operands))}; use NumPy's scalar types, or remove @kernel"
-    )
+def _repeat(operation: Callable[..., Any], *operands: Any) -> NoReturn:
+    operation(*operands)
+    raise OverflowError("math range error")  # the last bit of our own routine decided

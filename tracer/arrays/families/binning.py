@@ -158,8 +158,7 @@ def _check_sorted(table: Array, keys: Array) -> None:
         pairs = [index.maximum(index.sub(table.count, 1), 0)]
         falls = _sorts_before(table.at([index.add(AXES[0], 1)]), table.at(AXES[:1]))
         unsorted = builder.let(fold("unsorted", OPS["logical_or"], pairs, falls, [0]).at(()))
-    message = "@kernel cannot search a table that is not sorted, after a write to an argument"
-    builder.check(negation(unsorted), raising(ValueError, message), protects=False)
+    builder.check(negation(unsorted), "a search in a table that is not sorted", protects=False)
 
 
 def _insertion_point(table: Array, key: Expr, right: bool) -> Expr:
