@@ -4,5 +4,6 @@
   `schedule` the user's choices.
 - Reasoning about indices: `index` (arithmetic), `facts` (proofs) and `intervals` (bounds).
 - Changing a program: `rewrite` for expressions, and `walk` for statements.
+- For the back ends: `expansions` writes composite ops in terms of simpler ones.
 - Whole programs: `printer`, `verifier`, `interpreter` and `digest`.
 """

@@ -52,6 +52,10 @@ def _complex(real: Any, imag: Any) -> Any:
     return z
 
 
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return np.multiply(_complex(a, c), _complex(b, np.full_like(b, -1))).real
+
+
 def _overflows(operation: np.ufunc) -> Callable[[Any, Any], Any]:
     def test(a: Any, b: Any) -> Any:
         exact = operation(np.asarray(a).astype(object), np.asarray(b).astype(object))
@@ -71,6 +75,10 @@ COMPLEX = Op("complex", _complex, 0, harmless=True)
 ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add))
 SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract))
 MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3)
+
+# Only expansions use these. `a * b + c` is fused where the CPU can, as in NumPy's complex product.
+MULTIPLY_ADD = Op("multiply_add", _multiply_add)
+COMPLEX_POWER = Op("complex_power", lambda x, y: np.power(x, y), 50)  # by way of a logarithm
 
 # Index arithmetic. QUOTIENT rounds down, and treats a divisor below 1 as 1.
 QUOTIENT = Op("quotient", lambda a, b: a // np.maximum(b, 1), 20, narrows=True)
