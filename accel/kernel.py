@@ -22,8 +22,10 @@ from typing import (
     overload,
 )
 
-from accel import config, observer, pickling
+from accel import config, observer, pickling, stack
 from accel.config import Device, Options
+from accel.frames import uncounted
+from accel.recursion import Recursion, recursion_of
 from accel.redirect import Redirect
 from lower.locks import COMPILER
 
@@ -60,7 +62,10 @@ def _shared_with_function(name: str) -> property:
 class Kernel(Redirect, Generic[_P, _R]):
     """A function under `@kernel`. The plain function is its `__wrapped__`."""
 
-    __slots__ = ("__accel_function__", "__dict__", "__weakref__", "_copy", "_state", "options")
+    __slots__ = (
+        *("__accel_function__", "__dict__", "__weakref__"),
+        *("_copy", "_plain", "_recursion", "_state", "options"),
+    )
 
     __wrapped__: Callable[_P, _R]
     __name__: str
@@ -71,6 +76,7 @@ class Kernel(Redirect, Generic[_P, _R]):
     __globals__ = _shared_with_function("__globals__")
     __closure__ = _shared_with_function("__closure__")
     _stand_in = property(pickling.stand_in)
+    _has_room = staticmethod(stack.has_room)  # a global may be gone at shutdown
 
     if TYPE_CHECKING:
 
@@ -86,14 +92,21 @@ class Kernel(Redirect, Generic[_P, _R]):
 
     def _reset(self) -> None:
         self._state: Dispatcher | None = None
+        self._recursion: Recursion | None = None
+        self._plain: Callable[..., Any] = self.__wrapped__
         self._point_at(self._first_call)
 
+    @uncounted
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._has_room():
+            return self._plain(*args, **kwargs)
+        if self._recursion is None and (found := recursion_of(self, (*args, *kwargs.values()))):
+            self._recursion, self._plain = found, found.run
         if config.is_set("ACCEL_DISABLE"):
-            self._point_at(self.__wrapped__)
-            return self.__wrapped__(*args, **kwargs)
+            self._point_at(self._plain)
+            return self._plain(*args, **kwargs)
         if _suspensions:
-            return self.__wrapped__(*args, **kwargs)
+            return self._plain(*args, **kwargs)
         dispatcher = self.dispatcher
         return (dispatcher.call if dispatcher.front is self else self)(*args, **kwargs)
 
@@ -105,7 +118,9 @@ class Kernel(Redirect, Generic[_P, _R]):
                 from accel.serving.dispatch import Dispatcher
 
                 front = Redirect() if observer.current else self
-                self._state = Dispatcher(self.__accel_function__, self.options, front)
+                self._state = Dispatcher(
+                    self.__accel_function__, self.options, front, recursion=self._recursion
+                )
                 if observer.current:
                     self._point_at(observer.current.wrap(self, self._state))
                 _called.add(self)
@@ -239,14 +254,14 @@ def undecorated() -> Iterator[None]:
         _suspensions += 1
         destinations = {function: function.__call__ for function in _called}
         for function in destinations:
-            function._point_at(function.__wrapped__)
+            function._point_at(function._plain)
     try:
         yield
     finally:
         with COMPILER:
             _suspensions -= 1
             for function, destination in destinations.items():
-                if function.__call__ is function.__wrapped__:  # else it has been reset since
+                if function.__call__ is function._plain:  # else it has been reset since
                     function._point_at(destination)
 
 

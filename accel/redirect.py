@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 _BASE_TYPE, _HAVE_VECTORCALL = 1 << 10, 1 << 11  # type flags
 _TP_BASICSIZE, _TP_VECTORCALL_OFFSET, _TP_FLAGS = 4, 7, 21  # words of a type object
 _FUNCTION, _DESTINATION = 2, 3  # words of a Redirect
+_KNOWN_LAYOUTS = (3, 11), (3, 12), (3, 13)  # the versions that accel supports
 
 
 class _TypeSpec(ctypes.Structure):
@@ -47,6 +48,8 @@ class Redirect(_Base):
 
     def _use_vectorcall(self, forward: int) -> None:
         """Halve the cost of a short call. `forward` is native code that does as `__call__` does."""
+        if sys.version_info[:2] not in _KNOWN_LAYOUTS:
+            return
         kind, instance = _words(type(self)), _words(self)
         if (
             instance[_DESTINATION] == id(self.__call__)

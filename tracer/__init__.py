@@ -7,4 +7,5 @@ The modules at this level are what the folders share:
   calls must meet), `effects` (what is written when) and `endings` (the ways out).
 - Steps on the finished body: `invariants` and `stand_ins`.
 - `values` has traced numbers, `dialect` other libraries' arrays, and `lines` source positions.
+- `cycles` finds the functions through which a kernel may call itself.
 """

@@ -15,10 +15,12 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from accel import config, interop, observer
+from accel import config, interop, observer, stack
 from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
+from accel.frames import uncounted
+from accel.recursion import Recursion
 from accel.redirect import Redirect
 from accel.serving import native
 from accel.serving.float_errors import Reporter, warn_at, watched_flags
@@ -65,6 +67,7 @@ class Dispatcher:
 
     # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
     is_learning = False
+    _can_serve = staticmethod(functools.partial(stack.has_room, stack.TO_SERVE))
 
     def __init__(
         self,
@@ -73,12 +76,16 @@ class Dispatcher:
         front: Redirect,
         parent: Dispatcher | None = None,
         advise: Advice | None = None,
+        recursion: Recursion | None = None,
     ) -> None:
         if options.device == "cuda" and parent is None:
             from accel.serving.gpu import require_gpu
 
             require_gpu()
-        self.function = function
+        self.function = function  # what is traced
+        self.plain: Function = recursion.run if recursion else function  # what Python runs
+        self._recursion: Recursion | None = parent._recursion if parent else recursion
+        self._has_overflowed = False  # a trace that began deep in the stack ran out of it
         self.options = options
         self.front = front
         self.compiler: Compiler = parent.compiler if parent else Compiler(options)
@@ -94,14 +101,19 @@ class Dispatcher:
         self._native = native.Route()
         front._point_at(self.call)
 
+    @uncounted
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._can_serve():
+            return self.plain(*args, **kwargs)
         start, kind, known = time.perf_counter(), HITS, self.variants
         try:
             outcome = _attempt((*known, *self._raising), args, kwargs)
             while outcome is MISSED and kind == HITS and self.last_resort is None:
                 with COMPILER:
                     if Dispatcher.is_learning:
-                        return self.function(*args, **kwargs)
+                        return self.plain(*args, **kwargs)
+                    if not stack.has_room() or (self._has_overflowed and not stack.is_shallow()):
+                        break
                     if self.variants is known:
                         kind, warned = MISSES, bool(self.warned)
                         fresh = self._learn(args, kwargs)
@@ -127,7 +139,7 @@ class Dispatcher:
     def _python_for(self, outcome: object) -> Function:
         if isinstance(outcome, Delegated):
             return outcome.delegate
-        return (outcome is MISSED and self.last_resort) or self.function
+        return (outcome is MISSED and self.last_resort) or self.plain
 
     def _learn(self, args: Arguments, kwargs: Keywords) -> list[Variant]:
         """Trace the call and record the variant that serves it, unless there are too many."""
@@ -137,8 +149,12 @@ class Dispatcher:
             reason = f"limit: it has been specialised {MAX_VARIANTS} times (recompile limit)"
             self.last_resort = self.regions.latest if self.regions else self._give_up(reason, args)
             return []
-        with _learning():
-            variant, raises = self._specialise(args, kwargs)
+        try:
+            with _learning():
+                variant, raises = self._specialise(args, kwargs)
+        except RecursionError:  # a call from higher up will try again
+            self._has_overflowed = True
+            return []
         if isinstance(variant, Delegated) and raises:
             self._raising = (variant, *self._raising[: REMEMBERED_ERRORS - 1])
         else:
@@ -181,6 +197,8 @@ class Dispatcher:
         except Exception as error:
             if isinstance(error, LayoutError) and self.options.schedule:
                 raise
+            if isinstance(error, RecursionError) and not stack.is_shallow():
+                raise
             config.debug_exception()
             reason = f"the compiler failed ({type(error).__name__}: {error})"
             return Delegated(guards, self._give_up(reason, args)), False
@@ -206,7 +224,7 @@ class Dispatcher:
             return OnGpu(self.function, trace, self.compiler, self._give_up_in_call)
         if self.options.strict:
             raise FallbackError(ON_THE_WRONG_DEVICE, *self._location())
-        return Delegated(trace.guards, self.function)
+        return Delegated(trace.guards, self.plain)
 
     def _on_dask(self, trace: Trace) -> Variant:
         if self._advise:  # the Python around a region may do what a lazy result does not allow
@@ -228,34 +246,41 @@ class Dispatcher:
             return Delegated(narrow, (self._advise and self._advise(refusal, args)) or run)
         if self.options.strict:
             raise FallbackError(refusal.reason, *where)
-        if refusal.reason.startswith("limit:"):
+        if refusal.reason.startswith("limit:") and not self._recurses(refusal):
             return Delegated(guards, self._give_up(refusal.reason, args))
         if self._advise:
             return Delegated(guards, self._advise(refusal, args) or self.function)
         if interop.has_dask_arrays(guards):
-            return Delegated(guards, self.function)
+            return Delegated(guards, self.plain)
         if self.regions is None:
             from accel.serving.regions import Regions
 
-            self.regions = Regions(self.function, self._spawn)
+            self.regions = Regions(self.function, self._spawn, self._recursion)
         return Delegated(guards, self.regions.split(refusal, args, kwargs))
 
+    def _recurses(self, refusal: Unsupported) -> bool:
+        """Whether the trace went round the cycle. The work of each level may still compile."""
+        codes = [id(function.__code__) for function, _ in refusal.frames]
+        ran_out_of_stack = not codes
+        return bool(self._recursion) and (ran_out_of_stack or len(set(codes)) < len(codes))
+
+    @uncounted
     def _expect_error(
         self, guards: Guards, cause: tuple[str, str, int], /, *args: Any, **kwargs: Any
     ) -> Any:
-        result = self.function(*args, **kwargs)
+        result = self.plain(*args, **kwargs)
         if self.options.strict:  # the tracer was wrong about NumPy, so this was a mere fallback
             raise FallbackError(*cause)
         with COMPILER:
             if len(self.variants) < MAX_VARIANTS:
-                self._add(Delegated(guards, self.function))
+                self._add(Delegated(guards, self.plain))
         return result
 
     def _give_up(self, reason: str, args: Arguments) -> Function:
         if self.options.strict:
             raise FallbackError(reason, *self._location())
         self.warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
-        return (self._advise and self._advise(Unsupported(reason), args)) or self.function
+        return (self._advise and self._advise(Unsupported(reason), args)) or self.plain
 
     def _give_up_in_call(self, reason: str) -> None:
         if self.options.strict:
@@ -299,6 +324,8 @@ def _trace(
         with config.timed(function.__qualname__, "trace"):
             return walker.trace(function, args, kwargs, history, interop.recognise)
     except Unsupported as refusal:
+        if isinstance(refusal.__context__, RecursionError) and not stack.is_shallow():
+            raise RecursionError from None
         refusal.__context__ = refusal.__cause__ = None  # their frames hold the arguments
         return refusal.with_traceback(None)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from accel import config
+from accel import config, stack
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class Route:
             return
         if _entry is None and seconds > SHORT_SECONDS and sum(dispatcher.counts[:2]) < MANY_CALLS:
             return
+        if not stack.has_room():
+            return
         with COMPILER:
             try:
                 self._publish(dispatcher)
@@ -61,7 +63,7 @@ class Route:
         writer.kept += [plans, dispatcher.counts]
         table = {
             "counts": dispatcher.counts.buffer_info()[0],
-            "plain": writer.reference(dispatcher.function),
+            "plain": writer.reference(dispatcher.plain),
             "otherwise": writer.reference(last_resort or dispatcher.call),
             "otherwise_counts": last_resort is None,
             "depth": max([plan.depth for plan in plans], default=0),

@@ -8,6 +8,8 @@ from typing import Any
 
 from accel import config
 from accel.errors import FallbackWarning
+from accel.frames import uncounted
+from accel.recursion import Recursion
 from accel.serving.float_errors import warn_at
 from tracer.regions import Break, Part, Spawn, Splitter
 from tracer.trace import Unsupported
@@ -16,10 +18,11 @@ from tracer.trace import Unsupported
 class Regions:
     """The split forms of one kernel's function. `spawn` makes a kernel of each region."""
 
-    def __init__(self, function: FunctionType, spawn: Spawn) -> None:
+    def __init__(self, function: FunctionType, spawn: Spawn, recursion: Recursion | None) -> None:
         self._function = function
+        self._plain = recursion.run if recursion else function
         self._latest: tuple[Callable[..., Any], object] = function, None
-        self._splitter = Splitter(spawn, self._report)
+        self._splitter = Splitter(spawn, self._report, recursion.cycle if recursion else None)
         self._has_warned = False
 
     def split(
@@ -27,10 +30,12 @@ class Regions:
     ) -> Callable[..., Any]:
         """What to call instead of the function, given why its trace failed on these arguments."""
         run = self._splitter.split(self._function, error, args, kwargs)
+        run = self._plain if run is self._function else run
         if not error.raises:
             self._latest = run, _version(self._function)
         return run
 
+    @uncounted
     def latest(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call without guards: a split form is right for any arguments."""
         run, version = self._latest

@@ -12,9 +12,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from tracer.cycles import Cycle, is_kernel
 from tracer.ir.records import record
 from tracer.python import source
-from tracer.regions import assemble, borders, calls, foreign, gain, hoist, syntax
+from tracer.regions import assemble, borders, calls, foreign, gain, hoist, recursion, syntax
 from tracer.regions.assemble import Placeholder
 from tracer.regions.churn import Churn
 from tracer.regions.divide import Divider, HelperCall, Region
@@ -38,6 +39,7 @@ _DEEP = 24
 
 _INSTALLED = "site-packages", "dist-packages"
 _OMITTED = object()
+_DIRECT = 1  # the slot of `Splitter.direct`
 _lock = threading.RLock()  # never held while a kernel or the user's code runs
 
 
@@ -72,15 +74,22 @@ class Part:
 
 
 class Splitter:
-    """Splits one kernel's function, and the helpers in which it meets breaks."""
+    """Splits one kernel's function, and the helpers in which it meets breaks.
 
-    def __init__(self, spawn: Spawn, report: Callable[[Exception], None]) -> None:
+    Without `spawn` it makes no regions, and only serves for `direct`.
+    """
+
+    def __init__(
+        self, spawn: Spawn | None, report: Callable[[Exception], None], cycle: Cycle | None = None
+    ) -> None:
         self.spawn = spawn
+        self.cycle = cycle or Cycle({}, {})
         self.breaks: dict[Break, None] = {}
         self.parts: list[Part] = []
         self.sites: list[_Site] = []
         self._report = report  # of a fault of ours; the code in question then runs as it is
         self._plans: dict[tuple[int, int], tuple[object, _Plan | None]] = {}
+        self._twins: dict[int, tuple[FunctionType, CodeType, _Driver, FunctionType]] = {}
 
     def split(
         self,
@@ -99,6 +108,39 @@ class Splitter:
             return plan.outermost(function, error, args, kwargs)
 
         return function if error.raises else self.carefully(driver, function)
+
+    def direct(self, callee: Any) -> Any:
+        """What to call instead, so that a recursion does not pass through a kernel's wrapper."""
+        key = id(callee)
+        if key in self._twins:
+            function, code, driver, twin = self._twins[key]
+            if (
+                function.__code__ is code
+                and twin.__code__ is driver.code
+                and twin.__defaults__ is function.__defaults__
+                and twin.__kwdefaults__ is function.__kwdefaults__
+            ):
+                return twin
+        if type(callee) is MethodType:
+            return MethodType(self.direct(callee.__func__), callee.__self__)
+        if key not in self.cycle.members:
+            return callee
+        function = callee.__wrapped__ if is_kernel(callee) else callee
+        if type(function) is FunctionType:
+            return self.carefully(partial(self._twin, key, function), function)
+        if type(function) is partial:
+            return partial(self.direct(function.func), *function.args, **function.keywords)
+        if method := _call_method(function):
+            return MethodType(self.direct(method), function)
+        return function if function is callee else self.direct(function)
+
+    def _twin(self, key: int, function: FunctionType) -> FunctionType:
+        if (plan := self.plan_of(function)) is None:
+            return function
+        driver = plan.as_helper()
+        twin = plan.instance(driver.code, function)
+        self._twins[key] = function, function.__code__, driver, twin
+        return twin
 
     def carefully(self, action: Callable[[], _T], otherwise: _U) -> _T | _U:
         try:
@@ -143,7 +185,8 @@ class _Plan:
     def __init__(self, splitter: Splitter, scope: Scope) -> None:
         self.splitter, self.scope = splitter, scope
         self.divider = Divider(scope)
-        self.slots: list[object] = [_OMITTED]
+        self.slots: list[object] = [_OMITTED, splitter.direct]
+        self.ways_back = splitter.cycle.names.get(id(scope.code), set())
         self.cell = CellType(self.slots)
         self.sites: dict[HelperCall, _Site] = {}
         self.users: dict[Placeholder, dict[_Driver, None]] = {}
@@ -176,7 +219,7 @@ class _Plan:
             driver.function = stand_in = self.instance(driver.code, function)
             stand_in.__defaults__ = (_OMITTED,) * shape[0]
             stand_in.__kwdefaults__ = dict.fromkeys(shape[1], _OMITTED)
-            self._variants[key] = stand_in if driver.used else function
+            self._variants[key] = stand_in if driver.used or self.ways_back else function
         return self._variants[key]
 
     def _defaults(self, function: FunctionType, count: int, keywords: tuple[str, ...]) -> Block:
@@ -216,6 +259,8 @@ class _Plan:
 
     def divide(self, block: Block, context: Context, depth: int, halve: bool = False) -> Block:
         """Divide a block, and give its placeholders something to call."""
+        if self.splitter.spawn is None:
+            return block
         block = self.divider.divide(block, context, halve)
         for statement in syntax.statements_in(block):
             if isinstance(statement, Region):
@@ -255,6 +300,7 @@ class _Driver:
         plan, scope = self.plan, self.plan.scope
         used: list[Placeholder] = []
         body = assemble.expand(self.block, plan.divider, used)
+        body = recursion.with_direct_calls(body, plan.ways_back, scope, _DIRECT)
         if self.region is None:
             code = assemble.driver_code(scope, assemble.own_signature(scope), body, scope.free)
         else:
@@ -303,6 +349,7 @@ class _Refiner:
         )
         self.function = FunctionType(assemble.compiled(scope, tree), scope.globals)
         source.register(self.function.__code__, tree)
+        assert plan.splitter.spawn is not None
         self.kernel = plan.splitter.spawn(self.function, self.advise)
 
     def advise(self, outcome: Trace | Unsupported, args: Sequence[object]) -> Function | None:
@@ -357,7 +404,8 @@ class _Refiner:
     def _failed(self, error: Unsupported, args: Sequence[object]) -> Function:
         plan, region = self.plan, self.region
         names = foreign.among(dict(zip(borders.parameters(region), args, strict=True)))
-        node = error.frames[0][1] if error.frames else None
+        way_back = recursion.recursive_call(region.body, plan.ways_back, plan.scope)
+        node = error.frames[0][1] if error.frames else way_back
         key = node, names
         if key not in self._stand_ins:
             plan.splitter.note(error, plan.scope.code)
@@ -368,6 +416,8 @@ class _Refiner:
                 is_final = pieces is None  # the next call may bring ordinary arrays
                 pieces = pieces or self._around(node)
                 block = self._divided(pieces or region.body, halve=pieces is None)
+            if way_back:
+                self.has_compiled, is_final = False, True  # or each level would pass its kernel
             self._stand_ins[key] = self._stand_in(block, is_final)
         return self._stand_ins[key]
 
@@ -428,8 +478,9 @@ class _Site:
             return MethodType(self.enter(callee.__func__), callee.__self__)
         if kind is partial:
             return partial(self.enter(callee.func), *callee.args, **callee.keywords)
-        method = next((vars(c)["__call__"] for c in kind.__mro__ if "__call__" in vars(c)), None)
-        if type(method) is FunctionType:
+        if id(callee) in self.plan.splitter.cycle.members and is_kernel(callee):
+            return self.enter(callee.__wrapped__)
+        if method := _call_method(callee):
             return MethodType(self.enter(method), callee)
         if not self._has_run:
             self.plan.splitter.carefully(partial(self._meet, None), None)
@@ -455,6 +506,12 @@ class _Site:
                 if site not in seen and site.leads_to_region(seen):
                     return True
         return not self._has_run
+
+
+def _call_method(callee: object) -> FunctionType | None:
+    bases = type(callee).__mro__
+    method = next((vars(base)["__call__"] for base in bases if "__call__" in vars(base)), None)
+    return method if type(method) is FunctionType else None
 
 
 def _is_users(function: FunctionType, caller: Scope) -> bool:
