@@ -32,7 +32,6 @@ from tracer.python import (
     integers,
     iteration,
     library,
-    liveness,
     numbers,
     operators,
     recipes,
@@ -51,6 +50,7 @@ from tracer.python.objects import (
 )
 from tracer.python.variables import Variable
 from tracer.python.walker import Walker
+from tracer.regions.syntax import parameters_of
 from tracer.trace import Unsupported
 from tracer.values import Scalar, Traced, is_number, scalar
 
@@ -298,7 +298,7 @@ def _isscalar(w: Walker, value: Any) -> bool:
 
 def _super(w: Walker, *args: Any) -> attributes.Super:
     if not args:
-        receiver = liveness.parameters_of(w.scope.call.tree.args)[0]
+        receiver = parameters_of(w.scope.call.tree.args)[0]
         args = expressions.load(w, "__class__"), expressions.load(w, receiver)
     if len(args) != 2 or not issubclass(real_type(args[1]), args[0]):
         raise Unsupported("super() outside a plain method")

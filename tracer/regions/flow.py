@@ -144,11 +144,13 @@ class Flow:
                 return self._try(s)
             case ast.Raise():
                 return replace(_evaluation(s), ways={})
+            case ast.AnnAssign(value=None):
+                return _interrupted(_evaluation(s))
         effect = _evaluation(s)
         return replace(effect, ways={JUMPS[type(s)]: NO_NAMES}) if type(s) in JUMPS else effect
 
     def _loop(self, loop: ast.For | ast.While) -> Effect:
-        turn = in_turn(_start_of_turn(loop), self.of_block(loop.body))
+        turn = in_turn(start_of_turn(loop), self.of_block(loop.body))
         leaving = {Way.BREAK: Way.ON, Way.RETURN: Way.RETURN}
         early = replace(turn, ways={leaving[w]: n for w, n in turn.ways.items() if w in leaving})
         if isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) and loop.test.value:
@@ -192,7 +194,7 @@ class Flow:
             case ast.For() | ast.While():
                 again = context.live_before(self.of(s))
                 live = {Way.ON: again, Way.CONTINUE: again, Way.BREAK: context.live[Way.ON]}
-                turn = replace(anywhere, live={**context.live, **live}).after(_start_of_turn(s))
+                turn = replace(anywhere, live={**context.live, **live}).after(start_of_turn(s))
                 pairs = [(s.body, turn), (s.orelse, anywhere)]
             case ast.With():
                 inner = context.after(in_turn(*map(_evaluation, s.items)))
@@ -225,7 +227,7 @@ class Flow:
         ]
 
 
-def _start_of_turn(loop: ast.For | ast.While) -> Effect:
+def start_of_turn(loop: ast.For | ast.While) -> Effect:
     return _evaluation(loop.target if isinstance(loop, ast.For) else loop.test)
 
 

@@ -10,25 +10,43 @@ from tracer.ir.records import record
 from tracer.regions.syntax import COMPREHENSIONS, FUNCTIONS, parameters_of
 
 # These finish with a generator before they return, so it is no closure that outlives the call.
-_CONSUMERS = frozenset(
-    ("all", "any", "dict", "fromiter", "fsum", "join", "list", "max", "min", "prod", "set")
-) | {"sorted", "sum", "tuple"}
+# Each has the position at which it takes one.
+_CONSUMERS = {
+    **dict.fromkeys(("all", "any", "fsum", "max", "min", "next", "prod", "sum"), 0),
+    **dict.fromkeys(("dict", "extend", "fromiter", "join", "list", "set", "sorted", "tuple"), 0),
+    "reduce": 1,
+}
 
 
 @record
 class Mentions:
     reads: set[str] = field(default_factory=set)  # captured names included
-    binds: set[str] = field(default_factory=set)
+    assigns: set[str] = field(default_factory=set)
+    updates: set[str] = field(default_factory=set)  # as in `x += 1`
     deletes: set[str] = field(default_factory=set)
     walrus: set[str] = field(default_factory=set)  # bound in the middle of an expression, or not
     captured: set[str] = field(default_factory=set)  # by code that may run later
     declared_global: set[str] = field(default_factory=set)
     declared_nonlocal: set[str] = field(default_factory=set)
+    suspends: bool = False  # there is a `yield`
+    size: int = 0  # in nodes
+
+    @property
+    def binds(self) -> set[str]:
+        """Certainly, if the nodes are one simple statement."""
+        return self.assigns | self.updates
+
+    @property
+    def rebound(self) -> set[str]:
+        return self.assigns | self.deletes | self.walrus
+
+    @property
+    def bound(self) -> set[str]:
+        return self.rebound | self.updates
 
     @property
     def locals(self) -> set[str]:
-        bound = self.binds | self.deletes | self.walrus
-        return bound - self.declared_global - self.declared_nonlocal
+        return self.bound - self.declared_global - self.declared_nonlocal
 
 
 def mentions(nodes: Iterable[ast.AST]) -> Mentions:
@@ -38,9 +56,10 @@ def mentions(nodes: Iterable[ast.AST]) -> Mentions:
     todo = list(nodes)
     while todo:
         node = todo.pop()
+        found.size += 1
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load):
-                (found.binds if isinstance(node.ctx, ast.Store) else found.deletes).add(node.id)
+                (found.assigns if isinstance(node.ctx, ast.Store) else found.deletes).add(node.id)
             if not isinstance(node.ctx, ast.Store):
                 found.reads.add(node.id)
         elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
@@ -51,9 +70,12 @@ def mentions(nodes: Iterable[ast.AST]) -> Mentions:
         elif isinstance(node, ast.NamedExpr):
             found.walrus.add(node.target.id)
             todo.append(node.value)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found.updates.add(node.target.id)
+            todo += node.op, ast.Name(node.target.id, ast.Load()), node.value
         else:
-            if isinstance(node, ast.Call) and last_name(node.func) in _CONSUMERS:
-                consumed.update(node.args[:1])
+            if isinstance(node, ast.Call) and (name := last_name(node.func)) in _CONSUMERS:
+                consumed.update(node.args[_CONSUMERS[name] :][:1])
             _note(node, found)
             todo += ast.iter_child_nodes(node)
     return found
@@ -66,14 +88,14 @@ def last_name(node: ast.AST) -> str:
 
 def _note(node: ast.AST, found: Mentions) -> None:
     match node:
-        case ast.AugAssign(target=ast.Name(id=name)):
-            found.reads.add(name)
+        case ast.Yield() | ast.YieldFrom():
+            found.suspends = True
         case ast.alias():
-            found.binds.add(node.asname or node.name.partition(".")[0])
+            found.assigns.add(node.asname or node.name.partition(".")[0])
         case ast.ExceptHandler(name=str(name)) | ast.MatchMapping(rest=str(name)):
-            found.binds.add(name)
+            found.assigns.add(name)
         case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
-            found.binds.add(name)
+            found.assigns.add(name)
         case ast.Global():
             found.declared_global.update(node.names)
         case ast.Nonlocal():
@@ -94,7 +116,7 @@ def _definition(
     found.reads |= free
     found.captured |= free
     if not isinstance(node, ast.Lambda):
-        found.binds.add(node.name)
+        found.assigns.add(node.name)
     return [child for child in ast.iter_child_nodes(node) if child not in body]
 
 
@@ -107,5 +129,6 @@ def _comprehension(
     inner = mentions([first.target, *first.ifs, *parts])
     found.reads |= inner.reads - inner.binds
     found.walrus |= inner.walrus
+    found.size += inner.size
     found.captured |= ((inner.reads | inner.walrus) if lazy else inner.captured) - inner.binds
     return first.iter

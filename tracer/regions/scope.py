@@ -141,7 +141,7 @@ def _rebound_after_capture(body: Block, local: set[str]) -> Names:
             whole = isinstance(statement, (*syntax.LOOPS, *syntax.TRIES))  # no order inside these
             found = mentions([statement] if whole else syntax.header_of(statement))
             captured.update(found.captured)
-            rebound.update(captured & (found.binds | found.deletes | found.walrus))
+            rebound.update(captured & found.bound)
             if not whole:
                 for inner in syntax.blocks_of(statement):
                     visit(inner)
