@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tracer.ir.expr import INDEX, Const, Expr, Func
+from tracer.ir.program import Slot
 from tracer.ir.records import record
 from tracer.trace import Call, Constant, Output, Recipe, TupleOf
 
@@ -13,17 +14,17 @@ from tracer.trace import Call, Constant, Output, Recipe, TupleOf
 @record(frozen=True)
 class Ending:
     recipe: Recipe
-    values: tuple[Expr | Func, ...] = ()
+    values: tuple[Expr | Func | Slot, ...] = ()
 
 
 class Outputs:
     """Collects the values of one Exit while its recipe is put together."""
 
     def __init__(self) -> None:
-        self._positions: dict[Expr | Func, int] = {}
+        self._positions: dict[Expr | Func | Slot, int] = {}
         self._recipes: dict[int, tuple[object, Recipe]] = {}  # the object pins its id
 
-    def output(self, value: Expr | Func, kind: type) -> Output:
+    def output(self, value: Expr | Func | Slot, kind: type) -> Output:
         return Output(self._positions.setdefault(value, len(self._positions)), kind)
 
     def recipe(self, value: Any) -> Recipe:

@@ -13,12 +13,12 @@ from lower.cpu import abi, jit, runtime
 from lower.cpu.host import host_target
 from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD
 from lower.target import Target
-from tracer.ir.expr import DType, Func
+from tracer.ir.expr import DType, Expr
 from tracer.ir.program import Check, Exit, Program
 from tracer.ir.walk import statements_in
 
 ALL_FLAGS = sum(abi.FLAG_BITS.values())
-Outputs: TypeAlias = tuple[DType | None, ...]  # the dtype of each number; None for an array
+Outputs: TypeAlias = tuple[DType | None, ...]  # the dtype of each number; None for an object
 
 _POINTER = ctypes.c_void_p
 _RUN = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p, _POINTER, ctypes.c_int64)
@@ -29,7 +29,7 @@ def exit_outputs(program: Program) -> dict[int, Outputs]:
     """What each exit code leaves in the result cells."""
     exits = (s.failure if isinstance(s, Check) else s for s in statements_in(program.body))
     return {
-        s.code: tuple(None if isinstance(value, Func) else value.dtype for value in s.values)
+        s.code: tuple(value.dtype if isinstance(value, Expr) else None for value in s.values)
         for s in exits
         if isinstance(s, Exit)
     }

@@ -35,7 +35,7 @@ def plan_memory(program: Program) -> MemoryPlan:
     for s in statements_in(program.body):
         s = s.failure if isinstance(s, Check) else s
         if isinstance(s, Exit):
-            pending += [value for value in s.values if isinstance(value, Func)]
+            pending += [value for value in s.values if isinstance(value, Func | Slot)]
         elif isinstance(s, Hold):
             sources[s.slot].append(s.func)
             held.add(s.func)

@@ -62,7 +62,7 @@ def carry_by_value(program: Program, context: Context) -> Program:
 
 
 def _is_short_take(s: Statement) -> bool:
-    return isinstance(s, Take) and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
+    return type(s) is Take and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
 
 
 def _ends_as_usual(loop: For) -> bool:

@@ -14,6 +14,7 @@ from tracer.ir.program import (
     Exit,
     For,
     Hold,
+    HoldItem,
     If,
     Label,
     Leave,
@@ -64,6 +65,10 @@ def find_aliases(program: Program) -> Aliases:
     return Aliases(others, frozenset(program.inputs))
 
 
+def holds_lists(program: Program) -> bool:
+    return any(isinstance(s, HoldItem) for s in statements_in(program.body))
+
+
 def _either(a: Pairs, b: Pairs) -> Pairs:
     return a | {holder: bits | a.get(holder, 0) for holder, bits in b.items()}
 
@@ -101,7 +106,9 @@ class _Flow:
 
     def through(self, block: Block, pairs: Pairs) -> Pairs:
         for s in block:
-            if isinstance(s, Hold):
+            if isinstance(s, HoldItem):
+                pairs = _either(pairs, self.rebound(pairs, s.slot, s.func))
+            elif isinstance(s, Hold):
                 pairs = self.rebound(pairs, s.slot, s.func)
             elif isinstance(s, Take):
                 pairs = self.rebound(pairs, s.func, s.slot)

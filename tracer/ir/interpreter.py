@@ -7,6 +7,7 @@ poisoned, and the turns of a Parallel run backwards, so that a wrong program sho
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -29,6 +30,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Label,
     Leave,
@@ -43,6 +45,7 @@ from tracer.ir.program import (
     Scope,
     Slot,
     Take,
+    TakeItem,
     While,
 )
 from tracer.ir.records import record
@@ -159,6 +162,7 @@ class _Machine:
         self.values: dict[Sym, Any] = {}
         self.funcs: dict[Func, _Bound] = {}
         self.slots: dict[Slot, _Pointer] = {}
+        self.items: defaultdict[Slot, list[_Pointer]] = defaultdict(list)
 
     # Expressions
 
@@ -230,9 +234,22 @@ class _Machine:
         array[...] = _poison(func.dtype)
         self.funcs[func] = _Bound(_pointer_to(array), extents, strides)
 
-    def hold(self, s: Hold) -> None:
+    def _held(self, s: Hold) -> _Pointer:
         pointer = self.funcs[s.func].pointer
-        self.slots[s.slot] = replace(pointer, offset=pointer.offset + int(self.scalar(s.offset)))
+        return replace(pointer, offset=pointer.offset + int(self.scalar(s.offset)))
+
+    def hold(self, s: Hold) -> None:
+        self.slots[s.slot] = self._held(s)
+
+    def hold_item(self, s: HoldItem) -> None:
+        items, position = self.items[s.slot], self.scalar(s.position)
+        _check_range(position, len(items) + 1, f"a position in {s.slot.name}")
+        items[position : position + 1] = [self._held(s)]
+
+    def take_item(self, s: TakeItem) -> None:
+        items, position = self.items[s.slot], self.scalar(s.position)
+        _check_range(position, len(items), f"a position in {s.slot.name}")
+        self.bind(s.func, items[position])
 
     def take(self, s: Take) -> None:
         if s.slot not in self.slots:
@@ -342,9 +359,12 @@ class _Machine:
             return self.block(s.body)
 
     def exit(self, s: Exit) -> Outcome:
-        return s.code, tuple(
-            self.funcs[v].pointer.owner if isinstance(v, Func) else self.scalar(v) for v in s.values
-        )
+        return s.code, tuple(map(self._result, s.values))
+
+    def _result(self, value: Expr | Func | Slot) -> Any:
+        if isinstance(value, Slot):
+            return [pointer.owner for pointer in self.items[value]]
+        return self.funcs[value].pointer.owner if isinstance(value, Func) else self.scalar(value)
 
     def check(self, s: Check) -> _Jump:
         return None if self.scalar(s.condition) else self.exit(s.failure)
@@ -356,6 +376,8 @@ _STATEMENTS: dict[type, Callable[[_Machine, Any], _Jump]] = {
     Allocate: _Machine.allocate,
     Hold: _Machine.hold,
     Take: _Machine.take,
+    HoldItem: _Machine.hold_item,
+    TakeItem: _Machine.take_item,
     Extern: _Machine.extern,
     Save: _Machine.save,
     For: _Machine.counted_loop,

@@ -42,6 +42,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Leave,
     Let,
@@ -53,6 +54,7 @@ from tracer.ir.program import (
     Scope,
     Statement,
     Take,
+    TakeItem,
     While,
 )
 from tracer.ir.rewrite import postorder
@@ -295,12 +297,16 @@ class _Printer:
     def allocate(self, s: Allocate) -> None:
         self.say(f"allocate {self._shape(s.func)}")
 
+    def _slot(self, s: Hold | Take) -> str:
+        item = f"[{self.expr(s.position)}]" if isinstance(s, HoldItem | TakeItem) else ""
+        return self.name(s.slot) + item
+
     def hold(self, s: Hold) -> None:
         offset = "" if s.offset is index.ZERO else f" + {self.expr(s.offset)}"
-        self.say(f"hold {self.name(s.slot)} -> {self.name(s.func)}{offset}")
+        self.say(f"hold {self._slot(s)} -> {self.name(s.func)}{offset}")
 
     def take(self, s: Take) -> None:
-        self.say(f"take {self._shape(s.func)} from {self.name(s.slot)}")
+        self.say(f"take {self._shape(s.func)} from {self._slot(s)}")
         self._versions[s.func] = 1
 
     def extern(self, s: Extern) -> None:
@@ -346,6 +352,8 @@ _STATEMENTS: dict[type, Callable[[_Printer, Any], None]] = {
     Allocate: _Printer.allocate,
     Hold: _Printer.hold,
     Take: _Printer.take,
+    HoldItem: _Printer.hold,
+    TakeItem: _Printer.take,
     Extern: _Printer.extern,
     For: _Printer.counted_loop,
     Parallel: _Printer.counted_loop,

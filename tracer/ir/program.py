@@ -118,6 +118,23 @@ class Take(Statement):
     slot: Slot
 
 
+@record(frozen=True, eq=False)
+class HoldItem(Hold):
+    """Set one item of a Slot that has several, as a list has. It leaves the others as they are.
+
+    The position is that of an item, which is replaced, or the first after them.
+    """
+
+    position: Expr
+
+
+@record(frozen=True, eq=False)
+class TakeItem(Take):
+    """Bind a Func to an item that a HoldItem has set."""
+
+    position: Expr
+
+
 @record(frozen=True)
 class Operand:
     """A strided window on a Func; `offset` and `strides` are in elements."""
@@ -234,11 +251,11 @@ class Exit(Statement):
     """End the program. The caller turns the code and the values into a result or an exception.
 
     A Func is handed over as the whole ndarray that owns its storage: the input object itself, or
-    the one array that was made for an Allocate.
+    the one array that was made for an Allocate. A Slot of items is handed over as a list of those.
     """
 
     code: int
-    values: tuple[Expr | Func, ...] = ()
+    values: tuple[Expr | Func | Slot, ...] = ()
 
 
 @record(frozen=True, eq=False)

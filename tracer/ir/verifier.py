@@ -26,6 +26,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Label,
     Leave,
@@ -39,6 +40,7 @@ from tracer.ir.program import (
     Slot,
     Statement,
     Take,
+    TakeItem,
     While,
 )
 from tracer.ir.rewrite import postorder
@@ -209,6 +211,14 @@ class _Verifier:
         _require(s.slot in self._held, f"slot {s.slot.name} never holds anything")
         self._bind_func(s.func)
 
+    def hold_item(self, s: HoldItem) -> None:
+        self._expr(s.position, INDEX, "the position")
+        self.hold(s)
+
+    def take_item(self, s: TakeItem) -> None:
+        self._expr(s.position, INDEX, "the position")
+        self.take(s)
+
     def extern(self, s: Extern) -> None:
         ufunc, operands = s.ufunc, s.inputs + s.outputs
         counts = len(s.inputs), len(s.outputs)
@@ -265,7 +275,7 @@ class _Verifier:
         for value in s.values:
             if isinstance(value, Func):
                 self._in_scope((value,))
-            else:
+            elif isinstance(value, Expr):
                 self._expr(value, None, "a result")
         return False
 
@@ -280,6 +290,8 @@ _STATEMENTS: dict[type, Callable[[_Verifier, Any], bool | None]] = {
     Allocate: _Verifier.allocate,
     Hold: _Verifier.hold,
     Take: _Verifier.take,
+    HoldItem: _Verifier.hold_item,
+    TakeItem: _Verifier.take_item,
     Extern: _Verifier.extern,
     Save: _Verifier.save,
     For: _Verifier.counted_loop,

@@ -15,7 +15,7 @@ from lower.cpu.emit.values import NULL, Value, constant, i32, i64
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
-from tracer.ir.program import Hold, Slot, Take
+from tracer.ir.program import Hold, HoldItem, Slot, Take, TakeItem
 
 _SMALL_BYTES = 512  # a heap block up to this size goes on the stack instead
 _IMPOSSIBLE_BYTES = 1 << 62
@@ -45,6 +45,8 @@ def _share(frame: Frame, owner: Func | Slot, storage: Value) -> None:
 
 def release_all(frame: Frame) -> None:
     b, count = frame.b, len(frame.handles)
+    for references in frame.references.values():
+        b.runtime("accel_release_items", CALL, references)
     if not count:
         return
     array = f"[{count} x ptr]"
@@ -177,8 +179,34 @@ def take(frame: Frame, s: Take) -> None:
     frame.bind(s.func, frame.b.load(_slot_data(frame, s.slot), "ptr"))
 
 
-def export(frame: Frame, func: Func) -> Value:
-    """A new reference to the ndarray that owns a Func's storage."""
+def _references(frame: Frame, slot: Slot) -> Value:
+    if slot not in frame.references:
+        frame.references[slot] = record = frame.b.on_entry("ptr", "alloca [3 x i64]")
+        frame.b.prologue.append(f"store [3 x i64] zeroinitializer, {record}")
+    return frame.references[slot]
+
+
+def hold_item(frame: Frame, s: HoldItem) -> None:
+    b = frame.b
+    data = b.offset(frame.data(s.func), s.func.dtype.itemsize, frame.value(s.offset))
+    item = frame.value(s.position), _storage_of(frame, s.func), data
+    status = b.runtime("accel_hold_item", CALL, _references(frame, s.slot), *item)
+    frame.fail_if(b.compare("ne", status, 0))
+
+
+def take_item(frame: Frame, s: TakeItem) -> None:
+    b = frame.b
+    item = b.offset(b.load(_references(frame, s.slot), "ptr"), 16, frame.value(s.position))
+    _share(frame, s.func, b.load(item, "ptr"))
+    frame.bind(s.func, b.load(b.offset(item, 8, 1), "ptr"))
+
+
+def export(frame: Frame, func: Func | Slot) -> Value:
+    """A new reference to the ndarray that owns a Func's storage, or to a list of a Slot's."""
+    if isinstance(func, Slot):
+        owners = frame.b.runtime("accel_export_items", CALL, _references(frame, func))
+        frame.fail_if(frame.b.is_null(owners))
+        return owners
     if func in frame.inputs:
         return frame.b.runtime("accel_export_input", CALL, frame.inputs[func])
     return frame.b.runtime("accel_export", CALL, frame.b.load(frame.handles[func], "ptr"))
