@@ -26,6 +26,7 @@ from lower.schedule.predication import predicate_branches
 from lower.schedule.recurrences import tile_recurrences
 from lower.schedule.reductions import fold_initial_values
 from lower.schedule.rotation import rotate_buffers
+from lower.schedule.saves import save_before_writes
 from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
 from lower.schedule.storage_order import choose_storage_orders
@@ -74,6 +75,7 @@ PASSES = (
     drop_dead_code,
     split_into_planes,
     delay_checks,
+    save_before_writes,  # before threads are dealt out, since only one may use the journal
     parallelize_loops,
     tile_recurrences,
     rotate_buffers,  # after those two, which it would hinder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, partial
 
 from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register
-from tracer.ir.program import Block, For, Parallel, Quiet, Statement
+from tracer.ir.program import Block, For, Parallel, Quiet, Save, Statement
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, map_blocks
 
@@ -23,14 +23,14 @@ def prepare(body: Block) -> Block:
 
 
 def _serial(block: Block) -> Block:
-    """The function has one thread, and neither looks for signals nor reports floating errors."""
+    """The function has one thread and no journal, and heeds neither signals nor floating errors."""
     result: list[Statement] = []
     for s in block:
         if isinstance(s, Quiet):
             result += _serial(s.body)
         elif isinstance(s, Parallel):
             result.append(For(s.var, s.extent, _serial(s.body), line=s.line))
-        elif not isinstance(s, Poll | Prefetch):
+        elif not isinstance(s, Poll | Prefetch | Save):
             result.append(map_blocks(s, _serial))
     return tuple(result)
 

@@ -51,6 +51,9 @@ RUNTIME = {
     # (call, task, closure, turns, work) -> status. The task is
     # `i32 (ptr call, ptr closure, i64 begin, i64 end)`. Workers' flags end up in the caller's.
     "accel_parallel": ("i32", "ptr, ptr, ptr, i64, i64"),
+    # (call, a Slot's storage or null, first element, count, stride in bytes, item size) -> status.
+    # The elements are restored if the kernel returns UNDO. Not in a task.
+    "accel_save": ("i32", "ptr, ptr, ptr, i64, i64, i64"),
     # (call) -> status. Kernels and tasks call it after about POLL_WORK units of work.
     "accel_poll": ("i32", "ptr"),
     # (call, work): a long call of NumPy's own loop follows, so park the workers and drop the GIL.

@@ -15,6 +15,7 @@ from tracer.ir.program import (
     Hold,
     Leave,
     Program,
+    Save,
     Slot,
     Statement,
     Take,
@@ -42,7 +43,7 @@ def drop_dead_code(program: Program, context: Context) -> Program:
                 providers[s.slot].append(s)
             elif isinstance(s, Take):
                 shared.add(s.func)
-            elif isinstance(s, Exit | Check | Leave | While):
+            elif isinstance(s, Exit | Check | Leave | While | Save):
                 pending.append(s)
 
     scan(program.body, None)

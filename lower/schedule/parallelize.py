@@ -31,6 +31,7 @@ from tracer.ir.program import (
     Parallel,
     Program,
     Realize,
+    Save,
     Scope,
     Statement,
     While,
@@ -73,7 +74,7 @@ def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
     for s in statements:
         s = s.failure if isinstance(s, Check) else s
         leaves = isinstance(s, Leave) and s.label not in labels
-        if leaves or isinstance(s, Extern) or (isinstance(s, Exit) and s.code != RERUN):
+        if leaves or isinstance(s, Extern | Save) or (isinstance(s, Exit) and s.code != RERUN):
             return False
     return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from lower.cpu import abi
-from lower.cpu.emit import casts, indices, shuffles, storage
+from lower.cpu.emit import casts, indices, journal, shuffles, storage
 from lower.cpu.emit.extern import extern
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.idle import is_safe_when_idle
@@ -40,6 +40,7 @@ from tracer.ir.program import (
     Let,
     Parallel,
     Quiet,
+    Save,
     Scope,
     Take,
     While,
@@ -326,6 +327,7 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Poll: _poll,
     Parallel: _parallel,
     Extern: extern,
+    Save: journal.save,
     Acquire: storage.acquire,
     Release: storage.release,
     Hold: storage.hold,

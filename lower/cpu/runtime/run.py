@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from lower.cpu.native.capi import PyErr_NoMemory, PyErr_Occurred
 from lower.cpu.native.words import Word, address_of, invoke, stack
+from lower.cpu.runtime.journal import close_journal, roll_back
 from lower.cpu.runtime.state import Call, accel_get_flags, accel_set_flags, begin, take_gil
 from lower.cpu.runtime.storage import give_back_blocks, trim
-from tracer.ir.program import RAISED
+from tracer.ir.program import RAISED, RERUN, UNDO
 
 FLAG_SHIFT = 4
 ONE_THREAD = 1 << FLAG_SHIFT  # beside the watched flags
@@ -21,6 +22,11 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
         accel_set_flags(0)
     code = invoke(kernel, call, arguments, results)
     flags = accel_get_flags() & watched if watched else 0
+    if code == UNDO:
+        roll_back(call)
+        code = RERUN
+    if call.journal_blocks:
+        close_journal(call)
     if call.free_blocks:
         give_back_blocks(call)
     take_gil(call)

@@ -11,7 +11,16 @@ from lower.cpu.native.libc import (
     feraiseexcept,
     fetestexcept,
 )
-from lower.cpu.native.words import NULL, Int, Record, Word, atomic_load, atomic_swap, stack
+from lower.cpu.native.words import (
+    NULL,
+    Int,
+    Record,
+    Word,
+    address_of,
+    atomic_load,
+    atomic_swap,
+    stack,
+)
 
 # With another Python thread busy, taking the GIL costs a switch interval of 5 ms.
 SIGNAL_INTERVAL_NS = 100_000_000
@@ -27,6 +36,14 @@ class Call(Record):
     one_thread: Word  # the caller has other uses for the cores
     free_blocks: Word
     spare_arrays: Word
+    # The journal: a hash table of pages, which starts with the one bucket `no_pages`.
+    buckets: Word
+    last_bucket: Word
+    no_pages: Word
+    journal_blocks: Word
+    free_page: Word
+    pages_left: Word
+    pages_made: Word
 
 
 def begin(call: Call) -> None:
@@ -38,6 +55,12 @@ def begin(call: Call) -> None:
     call.one_thread = 0
     call.free_blocks = NULL
     call.spare_arrays = NULL
+    call.buckets = address_of(call.no_pages)
+    call.last_bucket = 0
+    call.no_pages = NULL
+    call.journal_blocks = NULL
+    call.pages_left = 0
+    call.pages_made = 0
 
 
 def fail(call: Call) -> Word:
