@@ -506,8 +506,7 @@ def test_an_array_changed_after_it_was_collected_is_never_copied_early():
             seen.append(x)
         return np.array(seen)
 
-    with pytest.raises(Unsupported, match="changed after"):
-        Walked(f)(X.copy(), 100)
+    agrees(f, (X, 100))
 
 
 def test_an_error_after_a_write_has_the_message_and_the_users_lines():

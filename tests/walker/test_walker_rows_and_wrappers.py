@@ -26,6 +26,13 @@ def lines(snippet):
     r = []; for p in range(big): r.append([p, h]); return r
     q = [1]; for p in range(big): q.extend([q.pop(0) + p, p]); return q
     q = [(0, 1)]; while q[0][0] < big: q.append((q[0][1], sum(q.pop(0)))); return q
+    r = []; for p in range(big): r.append(x); return r
+    r, v = [], x * 2; for p in range(big): r.append(v); return r
+    r = []; for p in range(big): r.append(x := x * h); return r, x
+    r = []; for p in range(big): r.append(x * p); return r, r[0]
+    r = []; for p in range(big): r.append(x * p); return r, r[:2]
+    r = []; for p in range(big): r.extend([x * p] * 2); return r
+    r = []; for p in range(big): r.append((x * p)[::2]); return r
 """)
 def test_lists_that_grow(snippet):
     assert_agrees(lines(snippet))
@@ -36,13 +43,6 @@ def test_lists_that_grow(snippet):
     r = []; for p in range(big): r.append(row := [p, p]) or row.append(0); return np.array(r)
     r, row = [], [h]; for p in range(big): r.append([row]); row[0] = 0.0; return np.array(r)
     r = []; for p in range(big): r.append([x]); x += 1; return np.array(r)
-    r = []; for p in range(big): r.append(x); return r
-    r, v = [], x * 2; for p in range(big): r.append(v); return r
-    r = []; for p in range(big): r.append(x := x * h); return r, x
-    r = []; for p in range(big): r.append(x * p); return r, r[0]
-    r = []; for p in range(big): r.append(x * p); return r, r[:2]
-    r = []; for p in range(big): r.extend([x * p] * 2); return r
-    r = []; for p in range(big): r.append((x * p)[::2]); return r
 """)
 def test_copies_that_could_be_told_from_the_items_are_refused(snippet):
     f, names = function_of(lines(snippet))

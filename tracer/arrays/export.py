@@ -34,6 +34,26 @@ def rebuild_view(
     return view
 
 
+def rebuild_views(references: tuple[Any, ...], table: NDArray[Any]) -> list[NDArray[Any]]:
+    """The arrays of a list; see `tracer.arrays.references`."""
+    owners, dtype, step_bytes, skipped_bytes, writeable = references
+    if table[:, -1].all():
+        return list(owners[: len(table)])
+    ndim = table.shape[1] // 2 - 1
+    columns = zip(
+        owners,
+        table[:, -1].tolist(),
+        (table[:, -2] * step_bytes + skipped_bytes).tolist(),
+        table[:, :ndim].tolist(),
+        (table[:, ndim:-2] * step_bytes).tolist(),
+        strict=False,
+    )
+    return [
+        rebuild_view(owner, whole, dtype, start, tuple(shape), tuple(strides), writeable)
+        for owner, whole, start, shape, strides in columns
+    ]
+
+
 def as_memmap(array: NDArray[Any], origin: Any = None) -> NDArray[Any]:
     """`origin` is the memmap whose file it lies in. NumPy's empty slices of one are ndarrays."""
     if not array.size:

@@ -28,6 +28,8 @@ from tracer.trace import Source
 from tracer.values import Traced
 
 if TYPE_CHECKING:
+    from tracer.arrays import Array
+    from tracer.arrays.references import References
     from tracer.python.loops import Loop
     from tracer.python.walker import Scope
 
@@ -127,7 +129,9 @@ class PileForm:
     kinds: tuple[Any, ...] = ()  # if each number has a tag: the types that those stand for
     type_used: bool = False  # some code counts on `type`
     shrinks: bool = False
-    is_shared: bool = False  # some item is a view, or is in another list too
+    references: References | None = None  # for arrays that are not copied: the buffer is its table
+    is_stacked: bool = False  # its items are made one array
+    early: int | None = 0  # how many arrays it had before its loop; None if they may be anywhere
     fields: tuple[Any, ...] = ()  # for tuples of numbers: the type of each
     row: PileForm | None = None  # for a table
     is_row: bool = False  # the buffer is a view of a table's
@@ -144,6 +148,20 @@ class Pile:
     buffer: Any  # an Array with room to spare
     count: Any  # of items
     used: Any  # of the buffer's rows
+
+
+@record(eq=False, repr=False)
+class Collected:
+    """An array that goes into a Pile, or a copy that comes out of one."""
+
+    array: Array
+    form: PileForm | None  # None if it is only a part of an item
+    is_read: bool = False
+    is_early: bool = False  # it may have been in the list before its loop
+
+    @property
+    def is_copy(self) -> bool:
+        return not (self.form and self.form.references)
 
 
 @record(eq=False, repr=False)

@@ -1,79 +1,216 @@
-"""A Pile holds copies of its arrays. This checks a finished program for ways that could show."""
+"""Checks of a finished program for ways in which its lists could be told from Python's.
+
+A packed list holds copies of its arrays. Where that could show, or would waste memory, the call is
+traced again with references. Those keep a view's storage, but not the ndarray object itself.
+"""
 
 from __future__ import annotations
 
-from tracer.builder import Reserved
-from tracer.ir.expr import Func
-from tracer.ir.program import Allocate, Block, Exit, Extern, For, Hold, Realize, Slot, Take, While
-from tracer.ir.walk import blocks_of, operands_of, statements_in
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NoReturn
+
+from tracer.arrays import Array
+from tracer.arrays.references import is_dense, kind_of
+from tracer.effects import targets_of
+from tracer.ir import index
+from tracer.ir.aliases import Holder
+from tracer.ir.expr import TRUE, Func, Sym
+from tracer.ir.index import AXES
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    Exit,
+    For,
+    Hold,
+    Let,
+    Take,
+    While,
+)
+from tracer.ir.walk import blocks_of, statements_in
+from tracer.python.objects import Collected, PileForm
 from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
 
+_TINY = 8  # elements: a copy of so few takes no more room than a reference
 
-def check_copies_are_faithful(w: Walker, body: Block) -> None:
-    """A list refers to its arrays, so a copy will not do for one that is written afterwards."""
-    family: dict[Func | Slot, Func | Slot] = {}
 
-    def head(member: Func | Slot) -> Func | Slot:
+def check_lists(w: Walker, body: Block) -> None:
+    survey = _Survey(w, body)
+    _check_writes(w, survey, body)
+    _check_escapes(w, survey)
+    _check_views_are_not_copied(w, survey)
+    _check_views_have_one_name(w, survey)
+
+
+def _use_references(w: Walker, forms: Iterable[PileForm | None], reason: str) -> NoReturn:
+    for form in filter(None, forms):
+        w.by_reference.setdefault(form.origin, frozenset())
+    raise Unsupported(reason)
+
+
+class _Survey:
+    def __init__(self, w: Walker, body: Block) -> None:
+        self.w = w
+        self.statements = list(statements_in(body))
+        self.entries = [w.collected[s] for s in self.statements if s in w.collected]
+        ends = (s.failure if isinstance(s, Check) else s for s in self.statements)
+        self.exits = [
+            [value for value in end.values if isinstance(value, Holder)]
+            for end in ends
+            if isinstance(end, Exit)
+        ]
+        self._sources: defaultdict[Holder, set[Holder]] = defaultdict(set)
+        for s in self.statements:
+            if isinstance(s, Hold):
+                self._sources[s.slot].add(s.func)
+            elif isinstance(s, Take):
+                self._sources[s.func].add(s.slot)
+        # For each entry in a loop: what is bound anew in each turn of the innermost one.
+        self.turn: dict[Collected, set[Func | Sym]] = {}
+        for loop in self.statements:
+            if isinstance(loop, For | While):
+                inside = list(statements_in(loop.body))
+                bound: set[Func | Sym] = {loop.var} if isinstance(loop, For) else set()
+                bound.update(s.func for s in inside if isinstance(s, Allocate | Take))
+                bound.update(s.sym for s in inside if isinstance(s, Let))
+                self.turn |= {w.collected[s]: bound for s in inside if s in w.collected}
+
+    def sources(self, holder: Holder) -> set[Holder]:
+        """All whose storage may reach it through Slots."""
+        found: set[Holder] = set()
+        pending = [holder]
+        while pending:
+            pending += (new := self._sources[pending.pop()] - found)
+            found |= new
+        return found
+
+    def packed(self, form: PileForm) -> list[Collected]:
+        """What went into or came out of this list or a slice of it."""
+        return [e for e in self.entries if e.is_copy and e.form and e.form.origin == form.origin]
+
+    def is_new_each_turn(self, entry: Collected) -> bool:
+        """Whether no earlier turn can have had this very ndarray object."""
+        array = entry.array
+        if entry not in self.turn:
+            return True
+        used = (e.free for e in (*array.extents, *array.coordinates))
+        return not self.turn[entry].isdisjoint({array.func}.union(*used))
+
+
+def _check_writes(w: Walker, survey: _Survey, body: Block) -> None:
+    """A copy will not do for an array that is written afterwards, nor may one be written."""
+    family: dict[Holder, Holder] = {}
+
+    def head(member: Holder) -> Holder:
         while member in family:
             member = family[member]
         return member
 
     inputs = list(w.builder.effects.inputs)
-    links: list[tuple[Func | Slot, Func | Slot]] = [
+    links: list[tuple[Holder, Holder]] = [
         (a, b) for a in inputs for b in inputs if w.builder.effects.may_alias(a, b)
     ]
-    links += [(s.func, s.slot) for s in statements_in(body) if isinstance(s, Hold | Take)]
+    links += [(s.func, s.slot) for s in survey.statements if isinstance(s, Hold | Take)]
     for a, b in links:
         if head(a) is not head(b):
             family[head(a)] = head(b)
-    collected: set[Func | Slot] = set()
-    fresh: set[Func] = set()  # allocated since anything of their family was collected
+    copied: defaultdict[Holder, set[PileForm | None]] = defaultdict(set)
+    fresh: set[Func] = set()  # allocated since anything of their family was copied
 
     def scan(block: Block, repeat: bool) -> None:
         for statement in block:
+            entry = w.collected.get(statement)
             if isinstance(statement, Allocate):
                 fresh.add(statement.func)
-            elif isinstance(statement, Reserved) and statement in w.collected:
-                collected.add(root := head(w.collected[statement]))
+            elif entry and entry.is_copy:
+                copied[root := head(entry.array.func)].add(entry.form)
                 fresh.difference_update([f for f in fresh if head(f) is root])
-            elif any(head(f) in collected and f not in fresh for f in _written_by(statement)):
-                raise Unsupported("an array is changed after it was put in a list")
+            for func in targets_of(statement):
+                if head(func) in copied and func not in fresh:
+                    reason = "an array is changed after it was put in a list"
+                    _use_references(w, copied[head(func)], reason)
             for inner in blocks_of(statement):
                 if repeat and isinstance(statement, For | While):
                     scan(inner, False)
                 scan(inner, repeat)
 
     scan(body, True)
-    forms = w.returned_piles
-    if forms and (any(form.is_shared for form in forms) or not _are_private(w, body)):
-        raise Unroll("returning a list of arrays that have other names too", forms[0].loop)
 
 
-def _are_private(w: Walker, body: Block) -> bool:
-    """Whether each array in a list was made for that one place, so that a copy can replace it."""
-    shared: set[Func] = set()
-    for s in statements_in(body):
-        if isinstance(s, Hold | Exit):
-            shared.update(x for x in operands_of(s) if isinstance(x, Func))
-
-    def scan(block: Block, unclaimed: set[Func]) -> bool:
-        for s in block:
-            if isinstance(s, Allocate) and s.func not in shared:
-                unclaimed.add(s.func)
-            elif isinstance(s, Reserved) and s in w.collected:
-                if w.collected[s] not in unclaimed:
-                    return False
-                unclaimed.remove(w.collected[s])
-            visible = set() if isinstance(s, For | While) else unclaimed
-            if not all(scan(inner, visible) for inner in blocks_of(s)):
-                return False
-        return True
-
-    return scan(body, set())
+def _check_escapes(w: Walker, survey: _Survey) -> None:
+    """A copy of an item may leave the program only if nothing else can refer to that item."""
+    taken_out = {e.array.func: e for e in survey.entries if e.is_read and e.form}
+    for values in survey.exits:
+        direct = [taken_out[value] for value in values if value in taken_out]
+        wrong = [taken_out[f] for v in values for f in survey.sources(v) if f in taken_out]
+        origins = Counter(e.form and e.form.origin for e in direct)
+        for entry in direct:
+            assert entry.form
+            if origins[entry.form.origin] > 1 or entry.is_early or _has_others(survey, entry.form):
+                wrong.append(entry)
+        if wrong:
+            _use_references(w, [e.form for e in wrong], "an array leaves the list that holds it")
 
 
-def _written_by(statement: object) -> list[Func]:
-    if isinstance(statement, Realize):
-        return [definition.func for definition in statement.definitions]
-    return [out.func for out in statement.outputs] if isinstance(statement, Extern) else []
+def _has_others(survey: _Survey, form: PileForm) -> bool:
+    """Whether any array that was appended to the list may have another name."""
+    held = {s.func for s in survey.statements if isinstance(s, Hold | Take)}
+    shared = held.union(survey.w.builder.effects.inputs, *survey.exits)
+    uses = Counter(e.array.func for e in survey.entries)
+    return any(
+        e.array.whole is not TRUE
+        or e.array.func in shared
+        or uses[e.array.func] > 1
+        or not survey.is_new_each_turn(e)
+        for e in survey.packed(form)
+        if not (e.is_read or e.is_early)
+    )
+
+
+def _check_views_are_not_copied(w: Walker, survey: _Survey) -> None:
+    for entry in survey.entries:
+        form, array = entry.form, entry.array
+        if form is None or entry.is_read or not entry.is_copy:
+            continue
+        others = survey.packed(form)
+        if not is_dense(array) and any(e.is_read for e in others):
+            _use_references(w, [form], "a copy of an array in a list would have other strides")
+        size = index.static(w.builder.resolve(array.count))
+        if form.is_stacked or entry not in survey.turn or (size is not None and size <= _TINY):
+            continue
+        is_view = array.func in w.builder.effects.taken and array.whole is not TRUE
+        is_borrowed = is_view or array.func not in survey.turn[entry]
+        if is_borrowed and len({kind_of(e.array) for e in others if not e.is_read}) == 1:
+            _use_references(w, [form], "a list would copy arrays that take no memory of their own")
+
+
+def _check_views_have_one_name(w: Walker, survey: _Survey) -> None:
+    """A view leaves the program as a new ndarray, so it must not leave by two ways."""
+    views = [e for e in survey.entries if not e.is_copy and e.array.whole is not TRUE]
+    uses = Counter(id(e.array) for e in views)
+    in_variables = {(s.func, s.offset) for s in survey.statements if type(s) is Hold}
+
+    def has_other_names(entry: Collected) -> bool:
+        array = entry.array
+        return (
+            uses[id(array)] > 1
+            or not survey.is_new_each_turn(entry)
+            or any(array is other for other in w.exported)
+            or (array.func, array.offset) in in_variables
+            or _is_out_of_a_slot(w, array)
+        )
+
+    for entry in views:
+        assert entry.form and entry.form.references
+        slot = entry.form.references.slot
+        for values in survey.exits:
+            ways = sum(value is slot or slot in survey.sources(value) for value in values)
+            if ways > 1 or (ways and has_other_names(entry)):
+                raise Unroll("returning a view in a list that has other names too", entry.form.loop)
+
+
+def _is_out_of_a_slot(w: Walker, array: Array) -> bool:
+    is_all = array.coordinates == AXES[: array.ndim] and array.extents == array.func.extents
+    return is_all and array.func in w.builder.effects.taken

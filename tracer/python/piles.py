@@ -1,4 +1,8 @@
-"""Lists that collect numbers or arrays in a run-time loop. Their items are copied to a buffer."""
+"""Lists that collect numbers or arrays in a run-time loop.
+
+Their items are packed into a buffer. Where copies of arrays will not do (see `pile_copies`), the
+list holds references to them, and the buffer has their descriptions.
+"""
 
 from __future__ import annotations
 
@@ -14,16 +18,18 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.array import define, empty
+from tracer.arrays.export import rebuild_views
 from tracer.arrays.layout import memory_order
+from tracer.arrays.references import References, kind_of
 from tracer.arrays.subscripts import to_position
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import INDEX, TRUE, DType, Expr, cast
+from tracer.ir.expr import INDEX, DType, Expr, cast
 from tracer.ir.index import AXES
 from tracer.ir.records import record
 from tracer.python import branches, integers, library, tagged, unions
 from tracer.python.carriers import Border
-from tracer.python.objects import Conflict, List, Pile, PileForm, Union, real_type
+from tracer.python.objects import Collected, Conflict, List, Pile, PileForm, Union, real_type
 from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
 from tracer.values import PYTHON_DTYPES, NotStatic, expr_of, index_of, is_number, python_int, scalar
@@ -78,6 +84,11 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     if type(held) is not tuple:
         raise NotStatic(_NOT_ALIKE)
     origin = loop, growth.site
+    if origin in w.by_reference:
+        w.trail.assign(growth.list, _start_references(w, held, sample, loop, origin))
+        return
+    if isinstance(sample, Array):
+        w.packed.add(origin)
     if origin in w.mixtures:
         if growth.width and not border.sees(growth.width):
             raise NotStatic(_NOT_ALIKE)
@@ -105,11 +116,37 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
     if shape is None:
         form = tagged.reused(w, form, origin, *map(real_type, items))
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
-    pile = Pile(form, buffer, 0, 0)
+    pile, form.early = Pile(form, buffer, 0, 0), form.early if shape is None else len(held)
     for value in held:
         pile = append(w, pile, value)
     form.least = max(form.least, 0 if anchored else len(held) + 1)
     w.trail.assign(growth.list, pile)
+
+
+def _start_references(
+    w: Walker, held: tuple[Any, ...], sample: Any, loop: ast.AST, origin: object
+) -> Pile:
+    items = [unions.narrow(w, value) for value in (*held, sample)]
+    if not all(isinstance(x, Array) and kind_of(x) == kind_of(items[0]) for x in items):
+        raise NotStatic(_NOT_ALIKE)
+    references = References(items, w.by_reference[origin])
+    shape, seen = (index.of(references.width),), frozenset((object,))
+    form = PileForm(loop, INDEX, shape, False, np.ndarray, int(not held), origin, seen)
+    form.references = references
+    table = empty("descriptions", INDEX, (index.of(len(held)), *shape))
+    return functools.reduce(functools.partial(append, w), held, Pile(form, table, 0, 0))
+
+
+def _refer(w: Walker, form: PileForm, table: Array, position: Expr, value: Any) -> None:
+    array, references = unions.single(w, value), form.references
+    assert references
+    if not isinstance(array, Array) or kind_of(array) != references.kind:
+        raise NotStatic(_NOT_ALIKE)
+    if surprises := references.surprises(array):
+        w.by_reference[form.origin] |= surprises
+        raise Unroll("the arrays in a list differ in their shapes or strides", None)
+    _note(w, Collected(array, form))
+    references.store(table, position, array)
 
 
 def settled(w: Walker, value: Any) -> Any:
@@ -131,6 +168,8 @@ def _retire(w: Walker, value: Any, loop: ast.AST) -> None:
         raise Unroll("a row of one list is put in another", loop)
     if type(value) in (tuple, List):
         parts = value if type(value) is tuple else unions.single(w, value.value)
+        if isinstance(parts, Pile) and parts.form.references:
+            raise Unroll("a list of arrays is put in another", loop)
         for part in parts if type(parts) is tuple else ():
             _retire(w, part, loop)
         if type(value) is List:
@@ -138,7 +177,7 @@ def _retire(w: Walker, value: Any, loop: ast.AST) -> None:
                 value, Conflict("a list is used after it was put in a growing one", loop)
             )
     elif isinstance(value, Array):
-        _note_collected(w, value)
+        _note(w, Collected(value, None))
 
 
 def _item(w: Walker, value: Any) -> Any:
@@ -210,8 +249,9 @@ def _use_types(w: Walker, form: PileForm, what: str) -> None:
     form.type_used = True
 
 
-def _use_numbers(w: Walker, form: PileForm, what: str) -> None:
-    if form.shape is not None and not form.fields:
+def _use_in_place(w: Walker, form: PileForm, what: str) -> None:
+    """For what cannot be done to copies of arrays."""
+    if form.shape is not None and not (form.fields or form.references):
         tagged.refuse(w, form, what)
     _use_types(w, form, what)
 
@@ -221,21 +261,25 @@ def _position(rows: Array, position: Any) -> Expr:
 
 
 def set_item(w: Walker, pile: Pile, position: Any, value: Any) -> None:
-    _use_numbers(w, pile.form, "replacing items of")
+    _use_in_place(w, pile.form, "replacing items of")
     if not is_number(position):
         refuse(pile, "slicing")
     rows, position = _rows(w, pile), python_int(index_of(position))
     if pile.form.kinds:
         tagged.write(w, pile.form, rows, value, _position(rows, position))
+    elif pile.form.references:
+        _refer(w, pile.form, rows, _position(rows, position), value)
     else:
         arrays.set_item(rows, position, _admitted(w, pile.form, value))
 
 
 def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
     """The Pile without its last or first item, and that item."""
-    _use_numbers(w, pile.form, "taking items from")
+    _use_in_place(w, pile.form, "taking items from")
     if pile.form.is_row:
         refuse(pile, "shortening a row of")
+    if from_front and pile.form.references:
+        refuse(pile, "taking the first array from")
     pile.form.shrinks = True
     pile.form.least = max(pile.form.least, pile.form.dtype != np.float64)
     item = item_at(w, pile, 0 if from_front else -1)
@@ -243,19 +287,25 @@ def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
     return Pile(pile.form, pile.buffer[1:] if from_front else pile.buffer, rest, rest), item
 
 
-def _append_tagged(w: Walker, pile: Pile, value: Any) -> Pile:
+def _append_row(w: Walker, pile: Pile, value: Any) -> Pile:
+    """For an item that takes one row of the buffer, with its tag or as a description."""
     if pile.form.is_row:
         refuse(pile, "lengthening a row of")
+    if pile.form.references:
+        value = unions.single(w, value)
     buffer = _with_room(w, pile, index.ONE, spare=True)
-    tagged.write(w, pile.form, buffer, value, index_of(pile.used))
-    _retire(w, value, pile.form.loop)
+    if pile.form.references:
+        _refer(w, pile.form, buffer, index_of(pile.used), value)
+    else:
+        tagged.write(w, pile.form, buffer, value, index_of(pile.used))
+        _retire(w, value, pile.form.loop)
     count = python_int(index.add(index_of(pile.count), 1))
     return Pile(pile.form, buffer, count, count)
 
 
 def append(w: Walker, pile: Pile, value: Any) -> Pile:
-    if pile.form.kinds:
-        return _append_tagged(w, pile, value)
+    if pile.form.kinds or pile.form.references:
+        return _append_row(w, pile, value)
     form, item = pile.form, _admitted(w, pile.form, value)
     is_array = isinstance(item, Array)
     if form.shape is not None and is_array:
@@ -263,8 +313,9 @@ def append(w: Walker, pile: Pile, value: Any) -> Pile:
         alike = item.ndim == len(form.shape) and all(w.builder.equate(a, b) for a, b in pairs)
         if not alike or list(memory_order(item)) != list(range(item.ndim)):
             raise NotStatic(_NOT_ALIKE)
-        _note_collected(w, item)
-        form.is_shared |= item.whole is not TRUE
+        is_early = type(pile.count) is int and pile.count < (form.early or 0)
+        is_own = isinstance(unions.narrow(w, value), Array)
+        _note(w, Collected(item, form if is_own else None, is_early=is_early))
 
     used, rows = index_of(pile.used), item.extents[0] if form.ragged else index.ONE
     buffer = _with_room(w, pile, rows, spare=True)
@@ -332,20 +383,22 @@ def _rows(w: Walker, pile: Pile) -> Array:
     return buffer.remap((used, *buffer.extents[1:]), AXES[: buffer.ndim])
 
 
-def _filled_rows(w: Walker, pile: Pile) -> Array:
-    rows, is_enough = _rows(w, pile), index.at_least(index_of(pile.count), pile.form.least)
-    if pile.form.kinds:
-        rows, is_enough = tagged.values(w, pile.form, rows)
+def _stacked(w: Walker, pile: Pile) -> Array:
+    """The items as a new array. There must be enough of them to give it its dtype and shape."""
+    form, rows = pile.form, _rows(w, pile)
+    is_enough, form.is_stacked = index.at_least(index_of(pile.count), form.least), True
+    if form.kinds:
+        rows, is_enough = tagged.values(w, form, rows)
     w.insist(is_enough, "a list that has no item of its widest type")
-    return rows
+    stacked: Array = form.references.stack(rows) if form.references else rows.copy()
+    return stacked
 
 
 def as_array(w: Walker, pile: Pile) -> Array:
     """`np.array(pile)`."""
     if pile.form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
-    form = pile.form
-    copy: Array = _filled_rows(w, pile).copy()
+    form, copy = pile.form, _stacked(w, pile)
     if form.type is not np.ndarray:
         python = (k for k in (*form.seen, *form.fields) if k in PYTHON_DTYPES)
         copy.listed = next((k for k in python if PYTHON_DTYPES[k] == form.dtype), form.dtype.type)
@@ -368,28 +421,35 @@ def as_positions(w: Walker, pile: Pile) -> Array | None:
 def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Any:
     """`function(pile, axis)`, for NumPy's functions that join a sequence of arrays."""
     form = pile.form
-    ndim = len(form.shape or ())
+    references = form.references
+    ndim = references.ndim if references else len(form.shape or ())
     if not isinstance(axis, int):
         refuse(pile, "joining along a run-time axis")
     w.builder.check(
         index.at_least(index_of(pile.count), 1), raising(ValueError, "need at least one array")
     )
-    rows = _filled_rows(w, pile)
     end_to_end = {
         np.concatenate: ndim and axis in (0, -ndim),
         np.vstack: ndim > 1,
         np.hstack: ndim == 1,
     }
+    if references and references.order != list(range(ndim)):
+        refuse(pile, "joining arrays that are not in C order from")
+    if references and end_to_end.get(function):
+        return references.concatenate(_rows(w, pile))
+    rows = _stacked(w, pile)
     result: Any
     if end_to_end.get(function):
         merged = (python_int(index.mul(*rows.extents[:2])), *rows.shape[2:])
-        result = rows.copy() if form.ragged else rows.copy().reshape(merged)
+        result = rows if form.ragged else rows.reshape(merged)
     elif form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
-    elif function is np.stack and (ndim < 2 or axis in (0, -ndim - 1)):
+    elif function is np.stack and axis in (0, -ndim - 1):
+        result = rows
+    elif function is np.stack and ndim < 2:
         result = arrays.call(np.moveaxis, (rows, 0, axis), {}).copy()
     elif function in (np.vstack, np.hstack) and ndim < 2:
-        result = (rows[:, None] if function is np.vstack and not ndim else rows).copy()
+        result = rows[:, None].copy() if function is np.vstack and not ndim else rows
     elif function is np.column_stack and ndim == 1:
         result = rows.T.copy()
     else:
@@ -408,8 +468,13 @@ def item_at(w: Walker, pile: Pile, position: Any) -> Any:
     if form.fields:
         row = arrays.get_item(_rows(w, pile), position)
         return tuple(scalar(expr_of(row[k]), kind) for k, kind in enumerate(form.fields))
-    item = arrays.get_item(_rows(w, pile), (position, ...)).copy()
-    _note_collected(w, item)  # a write to it would have to reach the list
+    rows = _rows(w, pile)
+    at = _position(rows, position)
+    if form.references:
+        return form.references.load(rows, at)
+    item = rows.remap(rows.extents[1:], (at, *AXES[: rows.ndim - 1])).copy()
+    is_late = form.early is not None and w.builder.ensure(index.at_least(at, form.early))
+    _note(w, Collected(item, form, is_read=True, is_early=not is_late))
     return item
 
 
@@ -419,7 +484,11 @@ def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
         refuse(pile, "slicing the rows of")
     rows = arrays.get_item(_rows(w, pile), key).copy()
     least = int(rows.ndim > 1 or rows.dtype != np.float64)
-    form = replace(pile.form, least=least, is_shared=True, is_row=False)
+    form = replace(pile.form, least=least, is_row=False, is_stacked=False)
+    form.early = None if form.early != 0 else 0
+    if form.references:
+        positions = arrays.get_item(define("positions", (_rows(w, pile).extents[0],), AXES[0]), key)
+        form.references = form.references.select(positions)
     if form.shape is None:
         form = tagged.reused(w, form, w.builder.line, form.origin, form.type, form.kinds)
     return Pile(form, rows, rows.shape[0], rows.shape[0])
@@ -428,21 +497,18 @@ def sliced(w: Walker, pile: Pile, key: slice) -> Pile:
 def as_list(w: Walker, pile: Pile) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """A function and its arguments, to make the real list when the program ends."""
     form = pile.form
-    if form.type is np.ndarray and not (form.ragged or form.is_shared):
-        form.type_used = True
-        w.returned_piles.append(form)
-        return _as_arrays, (_rows(w, pile),)
+    if form.references:
+        return rebuild_views, (form.references, _rows(w, pile))
+    if form.type is np.ndarray and form.origin not in w.by_reference:
+        w.by_reference[form.origin] = frozenset()
+        raise Unroll("returning a list of arrays", None)
     if form.kinds:
         return tagged.as_lists, (_rows(w, pile), form.kinds)
-    _use_numbers(w, form, "returning")
+    _use_in_place(w, form, "returning")
     if pile.form.fields:
         return _as_tuples, (_rows(w, pile), pile.form.fields)
     is_numpy = pile.form.type not in PYTHON_DTYPES
     return list if is_numpy else operator.methodcaller("tolist"), (_rows(w, pile),)
-
-
-def _as_arrays(rows: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
-    return [rows[k, ...].copy() for k in range(len(rows))]
 
 
 def _as_tuples(rows: np.ndarray[Any, Any], fields: tuple[type, ...]) -> list[tuple[Any, ...]]:
@@ -451,5 +517,5 @@ def _as_tuples(rows: np.ndarray[Any, Any], fields: tuple[type, ...]) -> list[tup
     return list(zip(*columns, strict=True))
 
 
-def _note_collected(w: Walker, array: Array) -> None:
-    w.collected[w.builder.reserve()] = array.func
+def _note(w: Walker, entry: Collected) -> None:
+    w.collected[w.builder.reserve()] = entry

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
-from tracer.endings import Ending, Outputs
+from tracer.endings import Ending, Exported, Outputs
 from tracer.python import branches, containers, integers, piles, unions
 from tracer.python.objects import (
     Conflict,
@@ -29,7 +29,7 @@ from tracer.python.objects import (
 )
 from tracer.python.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.trace import Call, Constant, Passed, Recipe, TupleOf, Unsupported
-from tracer.values import Traced, is_number
+from tracer.values import is_number
 
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
@@ -118,7 +118,9 @@ class _Writer:
     def _new(self, given: Any) -> Recipe:
         w = self.w
         value = integers.settled(w, unions.narrow(w, given))
-        if isinstance(value, Traced):
+        if isinstance(value, Array):
+            w.exported.append(value)
+        if isinstance(value, Exported):
             return self.outputs.recipe(value)
         if is_constant(value):
             return Constant(value)

@@ -18,6 +18,7 @@ from tracer.python.objects import Function, Unread
 from tracer.python.walker import PathEnded, Unroll, Walker
 from tracer.stand_ins import check_stand_ins
 from tracer.trace import Argument, Guard, Guards, History, Trace, Unsupported
+from tracer.values import NotStatic
 
 
 def trace_call(
@@ -29,6 +30,9 @@ def trace_call(
 ) -> Trace:
     unrolled: set[ast.AST] = set()
     mixtures: dict[object, frozenset[type]] = {}
+    by_reference: dict[object, frozenset[int]] = {}
+    packed: set[object] = set()
+    while_packed: Unsupported | None = None  # why tracing failed before all lists held references
     dialect: Dialect | None = None
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
@@ -39,6 +43,7 @@ def trace_call(
         if has_memmaps:
             w.arrays, w.builder.has_memmaps = WithMemmaps(), True
         w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
+        w.by_reference, w.packed = dict(by_reference), packed
         w.builder.effects.wary_lines = wary_lines
         try:
             result = _attempt(w, function, args, kwargs)
@@ -52,15 +57,25 @@ def trace_call(
         except Switch as switch:
             dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
         except Unsupported as error:
-            if w.mixtures != mixtures:
-                mixtures = w.mixtures
+            if (w.mixtures, w.by_reference) != (mixtures, by_reference):
+                mixtures, by_reference = w.mixtures, w.by_reference
                 continue
-            if not (isinstance(error, Unroll) and error.loop and error.loop not in unrolled):
-                if unstretched:
-                    return unstretched
-                error.guards = Guards(len(args), tuple(kwargs), (*chose_dialect, *w.builder.guards))
+            if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
+                unrolled.add(error.loop)
+                continue
+            if unstretched:
+                return unstretched
+            error.guards = Guards(len(args), tuple(kwargs), (*chose_dialect, *w.builder.guards))
+            if not isinstance(error, Unroll | NotStatic):
                 raise
-            unrolled.add(error.loop)
+            if while_packed or packed <= by_reference.keys():
+                raise while_packed or error from None
+            # References allow more than packing does, but unrolling gives faster code than either.
+            while_packed, by_reference = (
+                error,
+                dict.fromkeys(packed, frozenset[int]()) | by_reference,
+            )
+            unrolled.clear()
         except RecursionError:
             raise Unsupported("limit: the code nests too deeply") from None
         finally:
@@ -87,12 +102,12 @@ def _attempt(
         with contextlib.suppress(PathEnded):
             recipes.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
         if w.builder.effects.stand_ins:
-            kept = w.collected.values()
+            kept = {entry.array.func for entry in w.collected.values()}
             check_stand_ins(tuple(w.builder.frame.statements), w.builder.effects, kept)
         if w.collected:
-            from tracer.python.pile_copies import check_copies_are_faithful  # few traces need it
+            from tracer.python.pile_copies import check_lists  # few traces need it
 
-            check_copies_are_faithful(w, tuple(w.builder.frame.statements))
+            check_lists(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
     program = replace(result.program, body=structure.tidy(result.program.body))
     result = replace(result, program=program, dialect=w.dialect)

@@ -13,11 +13,11 @@ from tracer import arrays
 from tracer.builder import Checkpoint
 from tracer.dialect import Dialect, Operations, Recogniser
 from tracer.endings import Ending, calling, raising
-from tracer.ir.expr import BOOL, Expr, Func, Sym
+from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
 from tracer.lines import Line
-from tracer.python.objects import Function, PileForm, Union
+from tracer.python.objects import Collected, Function, PileForm, Union
 from tracer.python.outside import Observer
 from tracer.python.ranges import Ranges
 from tracer.python.source import Tree
@@ -122,9 +122,12 @@ class Walker:
         self.mixtures: dict[object, frozenset[type]] = {}  # of Piles that it found to need tags
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
-        self.collected: dict[Statement, Func] = {}  # where an array went into a Pile
+        # Lists of arrays that it found to need references, with the columns that vary in each.
+        self.by_reference: dict[object, frozenset[int]] = {}
+        self.packed: set[object] = set()  # the other lists of arrays
+        self.collected: dict[Statement, Collected] = {}  # by where that happened
+        self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, PileForm] = {}  # of lists of numbers, by how they began
-        self.returned_piles: list[PileForm] = []  # those of arrays that leave the program
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self.is_raising = False  # what is built now leaves the program at once
         self._steps = 0

@@ -35,6 +35,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Leave,
     Let,
@@ -42,7 +43,9 @@ from tracer.ir.program import (
     Quiet,
     Save,
     Scope,
+    Slot,
     Take,
+    TakeItem,
     While,
 )
 
@@ -241,7 +244,7 @@ def _exit(frame: Frame, s: Exit) -> None:
     b = frame.b
     for position, x in enumerate(s.values):
         cell = b.offset(RESULTS, abi.CELL_BYTES, position)
-        if isinstance(x, Func):
+        if isinstance(x, Func | Slot):
             b.store(cell, storage.export(frame, x))
         else:
             for k, part in enumerate(casts.to_stored(b, frame.number(x), x.dtype)):
@@ -332,4 +335,6 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Release: storage.release,
     Hold: storage.hold,
     Take: storage.take,
+    HoldItem: storage.hold_item,
+    TakeItem: storage.take_item,
 }
