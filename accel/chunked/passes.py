@@ -10,28 +10,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from accel.chunked.accesses import Access, Line, Span
 from accel.chunked.cuts import MAX_HALO, Cuts, CutStage, is_cut
 from tracer.ir.expr import Func, Read, Sym
+from tracer.ir.footprints import NO_HALO, Halo, propagate
 from tracer.ir.records import record
 
 
-@record(frozen=True)
-class Halo:
-    """A task whose chunk is [start, stop) along this axis of the grid needs
-    [start + low, stop + high)."""
+class Reach(NamedTuple):
+    """What a task needs along one axis of a stage: a halo round its chunk, on a grid axis."""
 
     axis: int
-    low: int = 0
-    high: int = 0
+    halo: Halo = NO_HALO
 
 
 # For the axes of a stage's domain. A task needs all of any axis that is not listed.
-Halos: TypeAlias = dict[Sym, Halo]
+Halos: TypeAlias = dict[Sym, Reach]
 
 
 @record(eq=False)
@@ -100,37 +98,39 @@ def _halos(
     roots: Sequence[CutStage], stages: dict[Func, CutStage], stored: set[Func]
 ) -> dict[CutStage, Halos]:
     """Bounds inference, from the roots back. A stage that has no halo is added to `stored`."""
-    found: dict[CutStage, Halos] = {}
-    needs: defaultdict[Func, list[list[Halo | None]]] = defaultdict(list)
-    for func, cut in reversed(stages.items()):
+
+    def cover(cut: CutStage, needs: list[list[Reach | None]]) -> Halos | None:
         if cut in roots:
-            found[cut] = {axis: Halo(k) for k, axis in enumerate(cut.cut_axes)}
-        elif func in needs and func not in stored:
-            hulls = map(_hull, zip(*needs[func], strict=True))
+            return {axis: Reach(k) for k, axis in enumerate(cut.cut_axes)}
+        if needs and cut.stage.func not in stored:
+            hulls = map(_hull, zip(*needs, strict=True))
             halos = {axis: h for axis, h in zip(cut.stage.point, hulls, strict=True) if h}
             if all(axis in halos for axis in cut.cut_axes):
-                found[cut] = halos
-            else:
-                stored.add(func)
-        for access in cut.accesses if cut in found else ():
-            needs[access.func].append([_need(line, cut, found[cut]) for line in access.lines])
-    return dict(reversed(found.items()))
+                return halos
+            stored.add(cut.stage.func)
+        return None
+
+    def reads(cut: CutStage, halos: Halos) -> list[tuple[CutStage, list[Reach | None]]]:
+        own = (access for access in cut.accesses if access.func in stages)
+        return [(stages[a.func], [_need(line, cut, halos) for line in a.lines]) for a in own]
+
+    return propagate(stages.values(), cover, reads)
 
 
-def _need(line: Line | None, reader: CutStage, halos: Halos) -> Halo | None:
+def _need(line: Line | None, reader: CutStage, halos: Halos) -> Reach | None:
     tiled = [(axis, slope) for axis, slope in (line.slopes if line else ()) if axis in halos]
     if line is None or len(tiled) != 1 or tiled[0][1] != 1:
         return None
-    halo = halos[tiled[0][0]]
-    return Halo(halo.axis, *line.span(reader.box | {tiled[0][0]: (halo.low, halo.high)}))
+    axis, halo = halos[tiled[0][0]]
+    return Reach(axis, Halo(*line.span(reader.box | {tiled[0][0]: halo})))
 
 
-def _hull(needs: Sequence[Halo | None]) -> Halo | None:
-    halos = [halo for halo in needs if halo]
-    if len(halos) < len(needs) or len({halo.axis for halo in halos}) > 1:
+def _hull(needs: Sequence[Reach | None]) -> Reach | None:
+    known = [need for need in needs if need]
+    if len(known) < len(needs) or len({need.axis for need in known}) > 1:
         return None
-    low, high = min(halo.low for halo in halos), max(halo.high for halo in halos)
-    return Halo(halos[0].axis, low, high) if high - low <= 2 * MAX_HALO else None
+    halo = Halo.around([need.halo for need in known])
+    return Reach(known[0].axis, halo) if halo.width <= 2 * MAX_HALO else None
 
 
 def _with_windows(
@@ -143,8 +143,8 @@ def _with_windows(
     reads: dict[tuple[CutStage, Read], Window] = {}
     for cut, halos in stages.items():
         box = cut.box
-        for axis, h in halos.items():
-            first, last = starts[h.axis] + h.low, stops[h.axis] + h.high - 1
+        for axis, (k, halo) in halos.items():
+            first, last = starts[k] + halo.low, stops[k] + halo.high - 1
             box[axis] = np.maximum(first, 0), np.minimum(last, box[axis][1])
         for access in cut.accesses:
             if access.func not in computed:

@@ -69,13 +69,13 @@ class _Writer:
         stage = cut.stage
         origin, extents = dict.fromkeys(stage.domain, ZERO), dict(stage.domain)
         inside = []  # a halo may reach beyond the ends of the whole array
-        for axis, halo in halos.items():
-            origin[axis] = index.add(self._starts[halo.axis], halo.low)
-            extents[axis] = index.add(self.lengths[halo.axis], halo.high - halo.low)
+        for axis, (k, halo) in halos.items():
+            origin[axis] = index.add(self._starts[k], halo.low)
+            extents[axis] = index.add(self.lengths[k], halo.width)
             position = index.add(axis, origin[axis])
             if halo.low < 0:
                 inside.append(index.at_least(position, 0))
-            if self._sweep.grid[halo.axis][-1] + halo.high > cut.cuts[axis][-1]:
+            if self._sweep.grid[k][-1] + halo.high > cut.cuts[axis][-1]:
                 inside.append(index.less(position, stage.domain[axis]))
         func = index.dense_func(
             stage.func.name, stage.func.dtype, [extents[a] for a in stage.point]

@@ -16,7 +16,7 @@ from lower.loops.memory import plan_memory
 from lower.schedule.accesses import accesses, large_axes
 from lower.schedule.effects import bound_in, effects
 from tracer.ir import index
-from tracer.ir.expr import Const, Expr, Func, const
+from tracer.ir.expr import Const, Expr, Func, Role, const
 from tracer.ir.program import (
     RERUN,
     Allocate,
@@ -54,7 +54,7 @@ class Sizes:
             if isinstance(s, Let) and not s.value.funcs:
                 known[s.sym], fixed[s.sym] = self._fold(s.value), self._fold_fixed(s.value)
             elif isinstance(s, For | Parallel):
-                is_tiles = isinstance(s, Parallel) and s.var.name == "tile"
+                is_tiles = s.var.role is Role.TILE_NUMBER
                 known[s.var] = index.of(0 if is_tiles else (self.of(s.extent) or 0) // 2)
 
     def of(self, e: Expr) -> int | None:
@@ -229,4 +229,4 @@ def combines_parts(s: Statement) -> bool:
 
 
 def _holds_parts(func: Func) -> bool:
-    return func.name.endswith("_parts")
+    return func.role is Role.PARTIAL_RESULTS

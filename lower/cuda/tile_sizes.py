@@ -26,7 +26,7 @@ from lower.schedule.blocks import Place, inside_out
 from lower.schedule.effects import effects
 from lower.schedule.nests import GroupNest
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Sym, is_op, where
+from tracer.ir.expr import Expr, Func, Role, Sym, is_op, where
 from tracer.ir.program import Block, If, Let, Parallel, Program, Statement
 from tracer.ir.walk import map_blocks
 
@@ -105,7 +105,7 @@ def _copied(block: Block) -> Block:
 
 
 def _may_be_one_row(s: Let) -> bool:
-    return s.sym.name == "tile_size" and is_op(s.value, "where") and s.value.args[1] is index.ONE
+    return s.sym.role is Role.TILE_SIZE and is_op(s.value, "where") and s.value.args[1] is index.ONE
 
 
 def _box(nests: Sequence[GroupNest], axes: list[Sym], scratch: Collection[Func]) -> dict[Sym, int]:

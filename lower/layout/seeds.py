@@ -13,7 +13,6 @@ from lower.layout.searches import sought
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Transfer
 from lower.schedule.accesses import (
-    FEW,
     SMALL,
     accesses,
     exprs_in,
@@ -25,7 +24,7 @@ from lower.schedule.accesses import (
 from lower.schedule.cost import arithmetic
 from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import Apply, DType, Expr, Read, Sym, is_op
+from tracer.ir.expr import Apply, DType, Expr, Read, Role, Sym, is_op
 from tracer.ir.program import Definition
 from tracer.ir.rewrite import postorder
 
@@ -139,7 +138,7 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
     if grid := layouts.context.grid:
         return grid.seed_tile(nest, axis, layouts)
     shape = dict.fromkeys(nest.axes, 1)
-    if (tiny := scalar_tile(nest)) or axis is None or _is_slight(nest, nest.axes):
+    if (tiny := scalar_tile(nest)) or axis is None or _counts_tiles(nest, nest.axes):
         return tiny or local(*shape.values())
     if _is_ragged_gather(nest, axis):
         return local(*shape.values())
@@ -187,16 +186,16 @@ def _sharing_axis(nest: Nest, axis: Sym, layouts: Layouts) -> Sym | None:
     return next((var for var in reversed(rows) if any(var not in free for free in vectors)), None)
 
 
-def _is_slight(nest: Nest, axes: list[Sym]) -> bool:
-    """Whether these axes only count tiles, so that short code matters more than fast code."""
+def _counts_tiles(nest: Nest, axes: list[Sym]) -> bool:
+    """Along such axes, short code matters more than fast code."""
     extents = [nest.extents[var] for var in axes]
-    return all(e.free and all(sym.guess == FEW for sym in e.free) for e in extents)
+    return all(e.free and all(sym.role is Role.TILE_COUNT for sym in e.free) for e in extents)
 
 
 def _unrolling(nest: Nest, axis: Sym, lanes: int, cost: int) -> int:
     """Accumulators need several independent chains; other loops only shed their overhead."""
     most = 4 if nest.reduced else 1 if nest.conditional else 2
-    if nest.reduced and _is_slight(nest, nest.reduced):
+    if nest.reduced and _counts_tiles(nest, nest.reduced):
         return 1
     if (extent := index.static(nest.extents[axis])) is not None:
         most = min(most, extent // lanes)

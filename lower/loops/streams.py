@@ -17,7 +17,7 @@ from lower.schedule.cost import arithmetic
 from lower.schedule.effects import bound_in, effects
 from lower.target import CACHE_LINE, Target
 from tracer.ir import index
-from tracer.ir.expr import TRUE, Expr, Func, Sym
+from tracer.ir.expr import TRUE, Expr, Func, Role, Sym
 from tracer.ir.program import Block, Realize
 from tracer.ir.rewrite import substitute
 from tracer.ir.walk import statements_in
@@ -73,7 +73,9 @@ def bypassing(tile: Block, turns: Expr, target: Target) -> dict[Func, Expr]:
 
 def _in_next_tile(address: Expr) -> Expr:
     """Tiles are numbered in row-major order, so the number that is bound last changes."""
-    numbers = sorted((s for s in address.free if s.name == "tile"), key=lambda s: s.serial)
+    numbers = sorted(
+        (s for s in address.free if s.role is Role.TILE_NUMBER), key=lambda s: s.serial
+    )
     if not numbers:
         return address
     return substitute(address, {numbers[-1]: index.add(numbers[-1], 1)})

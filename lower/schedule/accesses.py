@@ -18,7 +18,6 @@ from tracer.ir.rewrite import postorder, reads_in, substituter
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
 SHORT = 16  # up to this, a reduction is written out and parts are not merged into one Definition
-FEW = 2  # the guess at a number of tiles
 TYPICAL = 1000  # stands in for a value that is only known at run time
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeAlias
 
 from lower.schedule.accesses import (
     Access,
@@ -22,12 +21,10 @@ from tracer.ir import index
 from tracer.ir.aliases import Aliases
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
+from tracer.ir.footprints import NO_HALO, Halo, propagate
 from tracer.ir.program import Definition, Realize
 from tracer.ir.records import record
 
-# The tile [start, stop) of an axis needs [start + low, stop + high) of a stage.
-Halo: TypeAlias = tuple[int, int]
-NO_HALO: Halo = (0, 0)
 _MAX_HALO = 24  # beyond this, recomputing the overlap costs more than the traffic it saves
 
 
@@ -181,10 +178,6 @@ def _match_axis(
     return matched
 
 
-def _hull(halos: Sequence[Halo]) -> Halo:
-    return min(low for low, _ in halos), max(high for _, high in halos)
-
-
 def _bound_axis(
     stages: Sequence[Stage],
     axis: dict[Stage, Sym],
@@ -192,8 +185,8 @@ def _bound_axis(
     private: list[Func],
     users: dict[Func, list[tuple[Stage, Access]]],
 ) -> Axis:
-    readers: defaultdict[Stage, list[tuple[Stage, int]]] = defaultdict(list)
-    pinned: set[Stage] = set()  # must do exactly their own tile, as they share what they touch
+    producers: defaultdict[Stage, list[tuple[Stage, int]]] = defaultdict(list)
+    exact: set[Stage] = set()  # must do exactly their own tile, as they share what they touch
     recomputable = {f for f in private if sum(a.writes for _, a in users[f]) == 1}
     for c in conflicts:
         func = c.before.func
@@ -203,20 +196,23 @@ def _bound_axis(
             raise Refusal(f"{func.name} is needed whole before it is used")
         distance = index.static(index.sub(after[1], before[1]))
         if distance is not None and func in recomputable and c.before.writes:
-            readers[c.first].append((c.second, distance))
+            producers[c.second].append((c.first, distance))
         elif distance == 0:
-            pinned |= {c.first, c.second}
+            exact |= {c.first, c.second}
         else:
             raise Refusal(f"{func.name} is needed whole, and read at a shift")
-    halos: dict[Stage, Halo] = {}
-    for stage in reversed(stages):
-        d = stage.definition
-        needs = [(halos[r][0] + shift, halos[r][1] + shift) for r, shift in readers[stage]]
-        low, high = halos[stage] = _hull(needs or [NO_HALO])
-        if high - low > _MAX_HALO or (stage in pinned and halos[stage] != NO_HALO):
+
+    def cover(stage: Stage, needs: list[Halo]) -> Halo:
+        d, halo = stage.definition, Halo.around(needs or [NO_HALO])
+        if halo.width > _MAX_HALO or (stage in exact and halo != NO_HALO):
             raise Refusal(f"{d.func.name} would be recomputed too far beyond each tile")
         if axis[stage] in reduced_axes(stage.statement, d) and not may_regroup(d):
             raise Refusal(f"{d.func.name} must be reduced in order")
+        return halo
+
+    halos = propagate(
+        stages, cover, lambda s, halo: [(p, halo.shifted(n)) for p, n in producers[s]]
+    )
     windows = {f: w for f in private if (w := _window(users[f], axis, halos))}
     return Axis(axis, halos, windows)
 
@@ -230,6 +226,6 @@ def _window(
         if not found or (shift := index.static(found[1])) is None:
             return None
         dims.add(found[0])
-        parts.append((halos[stage][0] + shift, halos[stage][1] + shift))
-    low, high = _hull(parts)
-    return (dims.pop(), (low, high)) if len(dims) == 1 and high - low <= _MAX_HALO else None
+        parts.append(halos[stage].shifted(shift))
+    halo = Halo.around(parts)
+    return (dims.pop(), halo) if len(dims) == 1 and halo.width <= _MAX_HALO else None

@@ -16,7 +16,7 @@ from lower.schedule.cost import work
 from lower.schedule.effects import effects
 from lower.schedule.simplify import without_combine
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Read, Sym, read
+from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
 from tracer.ir.intervals import Interval, hull, interval, up_to
 from tracer.ir.program import (
@@ -32,7 +32,8 @@ from tracer.ir.program import (
     Statement,
 )
 from tracer.ir.records import record
-from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.redirect import Redirect
+from tracer.ir.rewrite import substituter
 from tracer.ir.schedule import Loop, Loops, Pin
 from tracer.ir.walk import blocks_of, map_blocks, map_operands, statements_in
 
@@ -220,10 +221,11 @@ class _Builder:
             ranges[length] = Interval(index.ZERO, extents[dim])
             windows[dim] = Range(origin, length)
         scratch = index.dense_func(func.name, func.dtype, extents)
-        own = tuple(_relocated(_clipped(s, windows), func, scratch, windows) for s in statements)
+        origins = [windows[dim].var if dim in windows else 0 for dim in range(func.ndim)]
+        relocate = Redirect((func,), lambda _, at: (scratch, tuple(map(index.sub, at, origins))))
+        own = tuple(relocate(_clipped(s, windows)) for s in statements)
         built = self.block(own, replace(site, ranges=ranges))
-        users = (_relocated(s, func, scratch, windows) for s in body)
-        return (*lets, Allocate(scratch, line=line), *built, *users)
+        return (*lets, Allocate(scratch, line=line), *built, *map(relocate, body))
 
 
 def _reads(func: Func, block: Block, ranges: Ranges) -> Iterator[list[Interval]]:
@@ -263,23 +265,3 @@ def _clipped(s: Statement, windows: Mapping[int, Range]) -> Statement:
     shifts = {r.var: index.add(r.var, own[r.var].var) for r in s.domain if r.var in own}
     domain = tuple(Range(r.var, own[r.var].extent) if r.var in own else r for r in s.domain)
     return replace(map_operands(replace(s, domain=()), substituter(shifts)), domain=domain)
-
-
-def _relocated(s: Statement, func: Func, scratch: Func, windows: Mapping[int, Range]) -> Statement:
-    def moved(point: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        return tuple(
-            index.sub(e, windows[k].var) if k in windows else e for k, e in enumerate(point)
-        )
-
-    redirect = rewriter(
-        lambda e: read(scratch, moved(e.args)) if isinstance(e, Read) and e.func is func else e,
-        lambda e: func in e.funcs,
-    )
-
-    def change(s: Statement) -> Statement:
-        s = map_operands(s, redirect)
-        if isinstance(s, Realize) and (d := s.definitions[0]).func is func:
-            return replace(s, definitions=(replace(d, func=scratch, index=moved(d.index)),))
-        return map_blocks(s, lambda body: tuple(map(change, body)))
-
-    return change(s)

@@ -18,8 +18,9 @@ from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
 from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
 from tracer.ir.records import record
-from tracer.ir.rewrite import postorder, reads_in, rewriter, substituter
-from tracer.ir.walk import blocks_of, exprs_of, map_blocks, map_operands, statements_in
+from tracer.ir.redirect import ReplaceReads
+from tracer.ir.rewrite import postorder, reads_in, substituter
+from tracer.ir.walk import blocks_of, exprs_of, statements_in
 
 _TRIVIAL = 2  # a load and one cheap op: no dearer than loading the stored value
 _STORING = 3  # what storing a value in a tile costs, beyond one load for each use
@@ -178,24 +179,12 @@ def _is_affine(e: Expr, axes: set[Sym]) -> bool:
 
 def _substitute(block: Block, chosen: dict[Func, _Producer]) -> Block:
     values: dict[Func, Expr] = {}
-
-    def expand(e: Expr) -> Expr:
-        if isinstance(e, Read) and e.func in values:
-            return chosen[e.func].at(e.args)(values[e.func])
-        return e
-
-    inline = rewriter(expand, lambda e: not values.keys().isdisjoint(e.funcs))
-
-    def change(s: Statement) -> Statement:
-        if values.keys().isdisjoint(effects(s).reads):
-            return s
-        return map_blocks(map_operands(s, inline), lambda body: tuple(map(change, body)))
-
+    inline = ReplaceReads(values, lambda func, point: chosen[func].at(point)(values[func]))
     at_position = {p.position: f for f, p in chosen.items()}
     result = []
     for position, s in enumerate(block):
         if func := at_position.get(position):
-            values[func] = inline(chosen[func].value)
+            values[func] = inline.expr(chosen[func].value)
         elif not (isinstance(s, Allocate) and s.func in chosen):
-            result.append(change(s))
+            result.append(s if values.keys().isdisjoint(effects(s).reads) else inline(s))
     return tuple(result)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.schedule.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
-from lower.schedule.bounds import NO_HALO, Group, Halo, Stage
+from lower.schedule.bounds import Group, Stage
 from lower.schedule.effects import effects
 from lower.schedule.pins import error_at, inheriting, pins_of
 from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
+from tracer.ir.footprints import NO_HALO, Halo
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild, substituter

@@ -13,7 +13,7 @@ from lower.context import Context
 from lower.notes import Remark, Tiled
 from lower.schedule.accesses import SHORT, as_regular, contiguous_axis, is_scatter
 from lower.schedule.blocks import Place, outside_in
-from lower.schedule.bounds import NO_HALO, Group, Refusal, Stage, infer_bounds
+from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import bound_in, effects, mentions, own_effects
 from lower.schedule.pins import has_fixed_loops
@@ -22,6 +22,7 @@ from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.facts import Facts
+from tracer.ir.footprints import NO_HALO
 from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.walk import map_blocks, statements_in

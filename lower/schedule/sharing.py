@@ -13,10 +13,10 @@ from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
 from tracer.ir.aliases import find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, read
-from tracer.ir.program import Block, Program, Realize, Statement
-from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import map_blocks, map_operands
+from tracer.ir.expr import TRUE, Expr, Func, Sym, read
+from tracer.ir.program import Block, Program, Realize
+from tracer.ir.redirect import Point, ReplaceReads
+from tracer.ir.rewrite import substitute
 
 
 def share_equal_funcs(program: Program, context: Context) -> Program:
@@ -30,21 +30,13 @@ def share_equal_funcs(program: Program, context: Context) -> Program:
         # For a duplicate: its axes by dimension, and the first Func's element in terms of those.
         same: dict[Func, tuple[dict[Sym, int], Expr]] = {}
 
-        def redirect(e: Expr) -> Expr:
-            if not isinstance(e, Read) or e.func not in same:
-                return e
-            dims, element = same[e.func]
-            return substituter({var: e.args[dim] for var, dim in dims.items()})(element)
+        def value_at(func: Func, point: Point) -> Expr:
+            dims, element = same[func]
+            return substitute(element, {var: point[dim] for var, dim in dims.items()})
 
-        on_expr = rewriter(redirect, lambda e: not same.keys().isdisjoint(e.funcs))
-
-        def redirected(s: Statement) -> Statement:
-            if same.keys().isdisjoint(effects(s).reads):
-                return s
-            return map_blocks(map_operands(s, on_expr), lambda body: tuple(map(redirected, body)))
-
-        result = []
-        for s in map(redirected, block):
+        result, share = [], ReplaceReads(same, value_at)
+        for s in block:
+            s = s if same.keys().isdisjoint(effects(s).reads) else share(s)
             if isinstance(s, Realize) and (dims := _defined_whole(s)) is not None:
                 d = s.definitions[0]
                 if writers[d.func] == 1 and not aliases.of(d.func) - {d.func}:

@@ -15,10 +15,11 @@ from lower.schedule.bounds import Group
 from lower.schedule.collapse import collapse_axes
 from lower.schedule.nests import GroupNest
 from lower.schedule.pins import pins_of
-from lower.schedule.tile_loop import Cut, Tiling, redirector
+from lower.schedule.tile_loop import Cut, Tiling
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, all_of
 from tracer.ir.program import Allocate, Block, For, If, Statement
+from tracer.ir.redirect import Redirect
 from tracer.ir.walk import with_axes_fixed
 
 
@@ -58,7 +59,7 @@ def slide(
         dim, depth = rings[func]
         return folded[func], (*point[:dim], index.remainder(point[dim], depth), *point[dim + 1 :])
 
-    redirect, step = redirector(folded, relocate), Sym("row", guess=TYPICAL // 2)
+    redirect, step = Redirect(folded, relocate), Sym("row", guess=TYPICAL // 2)
     span = max(high - low for low, high in (nest.halos[var] for nest in nests))
     body: list[Statement] = []
     for nest in nests:

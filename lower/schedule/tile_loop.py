@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import field, replace
 
-from lower.schedule.accesses import FEW, TYPICAL, stride_order, typical
-from lower.schedule.bounds import NO_HALO, Halo
+from lower.schedule.accesses import TYPICAL, stride_order, typical
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Read, Sym, read
+from tracer.ir.expr import Expr, Func, Role, Sym
 from tracer.ir.facts import Facts
+from tracer.ir.footprints import NO_HALO, Halo
 from tracer.ir.program import Block, Let, Parallel, Range, Realize, Statement
 from tracer.ir.records import record
-from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.redirect import Point, Redirect
+from tracer.ir.rewrite import substituter
 from tracer.ir.walk import map_operands
 
-_Point = tuple[Expr, ...]
+_FEW = 2  # the guess at a number of tiles
 
 
 @record(frozen=True)
@@ -37,21 +38,27 @@ class Tiling:
     line: int
     before: list[Statement] = field(default_factory=list)
     inside: list[Statement] = field(default_factory=list)
-    turn: Sym = field(default_factory=lambda: Sym("tile", guess=0))
+    turn: Sym = field(default_factory=lambda: Sym("tile", guess=0, role=Role.TILE_NUMBER))
     turns: Expr = index.ONE
     _named: dict[Expr, Sym] = field(default_factory=dict)
 
-    def _bind(self, name: str, value: Expr, out: list[Statement], guess: int) -> Expr:
+    def _bind(self, sym: Sym, value: Expr, out: list[Statement]) -> Expr:
         if value.args and value not in self._named:
-            self._named[value] = Sym(name, guess=guess)
-            out.append(Let(self._named[value], value, line=self.line))
+            self._named[value] = sym
+            out.append(Let(sym, value, line=self.line))
         return self._named.get(value, value)
 
-    def ahead(self, name: str, value: Expr, guess: int = TYPICAL) -> Expr:
-        return self._bind(name, value, self.before, guess)
+    def ahead(self, name: str, value: Expr, guess: int = TYPICAL, role: Role | None = None) -> Expr:
+        return self._bind(Sym(name, guess=guess, role=role), value, self.before)
 
-    def per_tile(self, name: str, value: Expr, guess: int = 0) -> Expr:
-        return self._bind(name, value, self.inside, guess)
+    def per_tile(self, name: str, value: Expr, guess: int = 0, role: Role | None = None) -> Expr:
+        return self._bind(Sym(name, guess=guess, role=role), value, self.inside)
+
+    def size(self, value: Expr) -> Expr:
+        return self.ahead("tile_size", value, role=Role.TILE_SIZE)
+
+    def _number(self, value: Expr) -> Expr:
+        return self.per_tile("tile", value, role=Role.TILE_NUMBER)
 
     def clamped(self, extent: Expr) -> Expr:
         return self.facts.simplify(index.maximum(extent, 0))
@@ -61,11 +68,12 @@ class Tiling:
         cuts: dict[Sym, Cut] = {}
         rest: Expr = self.turn
         for var in reversed(extents):
-            count = self.ahead("tiles", index.ceil_quotient(extents[var], sizes[var]), guess=FEW)
+            count = index.ceil_quotient(extents[var], sizes[var])
+            count = self.ahead("tiles", count, _FEW, Role.TILE_COUNT)
             self.turns, number = index.mul(self.turns, count), rest
             if len(cuts) + 1 < len(extents):
-                rest = self.per_tile("tile", index.quotient(number, count))
-                number = self.per_tile("tile", index.sub(number, index.mul(rest, count)))
+                rest = self._number(index.quotient(number, count))
+                number = self._number(index.sub(number, index.mul(rest, count)))
             cuts[var] = Cut(sizes[var], count, number)
         return cuts
 
@@ -91,7 +99,7 @@ class Tiling:
 
 def relocator(
     windows: Mapping[Func, Mapping[int, tuple[Cut, Halo]]], windows_last: bool = False
-) -> tuple[dict[Func, Func], Callable[[Realize], Realize]]:
+) -> tuple[dict[Func, Func], Redirect]:
     """Scratch for the part of each Func that a tile touches, and what redirects accesses to it.
 
     With `windows_last`, the dimensions that are cut lie innermost.
@@ -108,30 +116,7 @@ def relocator(
         order = sorted(stride_order(func), key=lambda dim: windows_last and dim in dims)
         scratch[func] = index.dense_func(func.name, func.dtype, extents, order)
 
-    def relocate(func: Func, point: _Point) -> tuple[Func, _Point]:
+    def relocate(func: Func, point: Point) -> tuple[Func, Point]:
         return scratch[func], tuple(map(index.sub, point, origins[func]))
 
-    return scratch, redirector(scratch, relocate)
-
-
-def redirector(
-    funcs: Collection[Func], relocate: Callable[[Func, _Point], tuple[Func, _Point]]
-) -> Callable[[Realize], Realize]:
-    """A function that moves every access to these Funcs."""
-
-    def moved(func: Func, point: _Point) -> tuple[Func, _Point]:
-        return relocate(func, point) if func in funcs else (func, point)
-
-    redirect = rewriter(
-        lambda e: read(*moved(e.func, e.args)) if isinstance(e, Read) else e,
-        lambda e: not e.funcs.isdisjoint(funcs),
-    )
-
-    def change(s: Realize) -> Realize:
-        definitions = []
-        for d in map_operands(s, redirect).definitions:
-            func, point = moved(d.func, d.index)
-            definitions.append(replace(d, func=func, index=point))
-        return replace(s, definitions=tuple(definitions))
-
-    return change
+    return scratch, Redirect(scratch, relocate)

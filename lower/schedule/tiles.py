@@ -10,7 +10,7 @@ from lower.context import Context
 from lower.notes import Grouped, Tiled
 from lower.schedule.accesses import large_axes, may_regroup, memory_order, reduced_axes
 from lower.schedule.blocks import Place
-from lower.schedule.bounds import NO_HALO, Group
+from lower.schedule.bounds import Group
 from lower.schedule.collapse import collapse_axes
 from lower.schedule.cost import work
 from lower.schedule.effects import effects
@@ -25,7 +25,8 @@ from lower.schedule.tile_sizes import (
     sliding_tile_sizes,
 )
 from tracer.ir import index, ops
-from tracer.ir.expr import Expr, Sym, const, read
+from tracer.ir.expr import Expr, Role, Sym, const, read
+from tracer.ir.footprints import NO_HALO
 from tracer.ir.program import Allocate, Block, Definition, Range, Realize
 from tracer.ir.schedule import Pin
 
@@ -104,20 +105,16 @@ def _tile(
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
     rings = find_rings(nests, axes, group) if group and not context.grid else {}
-
-    def name(size: Expr) -> Expr:
-        return t.ahead("tile_size", size)
-
     if context.options.tile or not (rings or context.grid):
-        sizes = choose_tile_sizes(nests, extents, context, name)
+        sizes = choose_tile_sizes(nests, extents, context, t.size)
     elif context.grid:
         sizes = context.grid.tile_sizes(nests, extents, group.local if group else ())
     else:
         sizes = sliding_tile_sizes(nests, extents, rings, context)
-    sizes = {var: name(size) for var, size in sizes.items()}
+    sizes = {var: t.size(size) for var, size in sizes.items()}
     pinned = pinned_tile(nest.statement for nest in nests)
     for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
-        sizes[var] = name(index.clamp(pinned[var], 1, extents[var]))
+        sizes[var] = t.size(index.clamp(pinned[var], 1, extents[var]))
     cuts, total = t.cut(extents, sizes), index.add(*[work(nest.statement) for nest in nests])
     rule = "pinned" if pinned else sliding_rule(rings) if rings else sizing_rule(nests, context)
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
@@ -172,6 +169,7 @@ def _with_partials(
     ]
     dtype = d.func.dtype
     partial = index.dense_func(f"{d.func.name}_parts", dtype, [r.extent for r in tiles + kept])
+    partial = replace(partial, role=Role.PARTIAL_RESULTS)
     t.before.append(Allocate(partial, line=s.line))
     parts = read(partial, [r.var for r in tiles + kept])
     final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)

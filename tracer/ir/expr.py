@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -68,15 +69,27 @@ class Const(Expr):
         return str(self.value)
 
 
+class Role(Enum):
+    """What tiling made a Sym or a Func for. Later passes choose among correct forms by it."""
+
+    TILE_NUMBER = auto()
+    TILE_SIZE = auto()
+    TILE_COUNT = auto()
+    PARTIAL_RESULTS = auto()
+
+
 class Sym(Expr):
     """A name that is bound once: a parameter, a Let, a loop counter or an axis of a domain."""
 
-    __slots__ = ("guess", "name")
+    __slots__ = ("guess", "name", "role")
 
-    def __init__(self, name: str, dtype: DType = INDEX, *, guess: int = 1000) -> None:
+    def __init__(
+        self, name: str, dtype: DType = INDEX, *, guess: int = 1000, role: Role | None = None
+    ) -> None:
         super().__init__(dtype)
         self.guess = guess  # a typical value, which steers heuristics and never a result
         self.name = name  # for reports only; it need not be unique
+        self.role = role
         self.free = frozenset((self,))
 
     def __repr__(self) -> str:
@@ -144,6 +157,7 @@ class Func:
     dtype: DType
     extents: tuple[Expr, ...]
     strides: tuple[Expr, ...]  # in elements
+    role: Role | None = None
 
     @property
     def ndim(self) -> int:

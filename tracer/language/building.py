@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -27,6 +26,7 @@ from tracer.ir.expr import (
     read,
 )
 from tracer.ir.facts import Facts
+from tracer.ir.footprints import propagate
 from tracer.ir.intervals import Interval, hull, interval, up_to
 from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
@@ -42,6 +42,7 @@ _LOWEST, _HIGHEST = int(np.iinfo(VAR_DTYPE).min), int(np.iinfo(VAR_DTYPE).max)
 _MAX_SIZE, _DOUBLE = 2**56, np.dtype(np.float64)
 
 Evaluator = Callable[[Expr], int]
+Box = list[Interval]
 Region = list[tuple[Expr, Expr]]  # the first and the last index in each dimension
 
 
@@ -95,6 +96,11 @@ class _Stage:
     ranges: dict[Sym, Interval]
     element: Read
     value: Expr  # or the term, of an accumulation
+    needs: list[tuple[Source, Box]]
+
+
+def _needs_of(func: Func, stages: list[_Stage]) -> list[tuple[Func, Box]]:
+    return [(f, box) for stage in stages[::-1] for f, box in stage.needs if isinstance(f, Func)]
 
 
 class _Builder:
@@ -110,13 +116,11 @@ class _Builder:
         for sym in (*self.shape, *[n for source in self.inputs for n in source.extents]):
             least = int(sym in self.shape)
             self._require(index.within(sym, least, _HIGHEST + 1), _too_long)
-        self.needs: defaultdict[Source, list[list[Interval]]] = defaultdict(list)
-        self.needs[output].append([up_to(n) for n in self.shape])
         self.regions: dict[Source, Region] = {}
         self.storage: dict[Source, ir.Func] = {}
 
     def finish(self) -> Pipeline:
-        stages = {f: self._bound(f) for f in reversed(self.funcs) if f in self.needs}
+        stages = propagate(self.funcs, self._bound, _needs_of)
         for source in self.inputs:
             order = range(source.ndim)[:: -1 if is_fortran(source) else 1]
             self.storage[source] = index.dense_func(
@@ -124,7 +128,7 @@ class _Builder:
             )
             self.regions[source] = [(index.ZERO, index.sub(n, 1)) for n in source.extents]
         body: list[Statement] = []
-        for f, own in reversed(stages.items()):
+        for f, own in stages.items():
             extents = [self._extent(*ends) for ends in self.regions[f]]
             self._require(_is_addressable(extents), _too_large(f))
             self.storage[f] = index.dense_func(f.name, f.dtype, extents)
@@ -149,17 +153,22 @@ class _Builder:
 
     # Bounds, from the output back
 
-    def _bound(self, func: Func) -> list[_Stage]:
+    def _bound(self, func: Func, needs: list[Box]) -> list[_Stage] | None:
         """An update may touch more than was asked for, which the earlier Definitions then cover."""
+        if func is self.output:
+            needs = [[up_to(n) for n in self.shape]]
+        if not needs:
+            return None
         stages = []
         for d in reversed(func.definitions):
-            self.regions[func] = self._region(func)
+            self.regions[func] = self._region(needs)
             if all(r.points for r in d.rvars):
                 stages.append(self._stage(d, self.regions[func]))
+                needs += [box for source, box in stages[-1].needs if source is func]
         return stages[::-1]
 
-    def _region(self, func: Func) -> Region:
-        hulls = [hull(needs) for needs in zip(*self.needs[func], strict=True)]
+    def _region(self, needs: list[Box]) -> Region:
+        hulls = map(hull, zip(*needs, strict=True))
         simplify = self.facts.simplify
         return [(simplify(low), simplify(high)) for low, high in hulls if low and high]
 
@@ -168,6 +177,7 @@ class _Builder:
         for r in d.rvars:
             ranges[r.sym] = Interval(*map(index.of, sorted((r.points[0], r.points[-1]))))
         user = f"{d.func.name} (line {d.line})"
+        needs: list[tuple[Source, Box]] = []
 
         def must_fit(bounds: Interval) -> None:
             assert bounds.low and bounds.high
@@ -181,7 +191,8 @@ class _Builder:
                 return e
             at = [position(a, ranges, must_fit) for a in e.args]
             needed = [interval(a, ranges) for a in at]
-            self._need(owner_of(e.func), needed, user)
+            self._check_need(owner_of(e.func), needed, user)
+            needs.append((owner_of(e.func), needed))
             for bounds in needed:
                 must_fit(bounds)
             return read(e.func, at)
@@ -190,9 +201,9 @@ class _Builder:
         element = converted(read(d.func.declared, d.index))
         assert isinstance(element, Read)
         value = converted(found[1] if (found := d.accumulation) else d.value.node)
-        return _Stage(d, ranges, element, value)
+        return _Stage(d, ranges, element, value, needs)
 
-    def _need(self, source: Source, needed: list[Interval], user: str) -> None:
+    def _check_need(self, source: Source, needed: Box, user: str) -> None:
         for dim, (low, high) in enumerate(needed):
             if low is None or high is None:
                 raise IndexError(
@@ -202,7 +213,6 @@ class _Builder:
             if isinstance(source, Input):
                 inside = all_of(index.at_least(low, 0), index.less(high, source.extents[dim]))
                 self._require(inside, _outside(user, source, dim, low, high))
-        self.needs[source].append(needed)
 
     # Statements
 
