@@ -141,10 +141,14 @@ class OnGpu:
         with driver.Stream(driver.current_ordinal()) as device:
             device.cubin_of = self._cubin
             addresses, allocations = transfers.upload(device, inputs)
+            written = [
+                (array, address, transfers.copy_of(device, array, address))
+                for guard, array, address in zip(self._inputs, inputs, addresses, strict=True)
+                if guard.writeable
+            ]
             code, values = host.run(self.program, device, addresses, parameters)
-            for guard, array, address in zip(self._inputs, inputs, addresses, strict=True):
-                if guard.writeable and code >= 0:
-                    transfers.download_into(device, array, address)
+            for array, address, before in written if code >= 0 else ():
+                transfers.download_changes(device, array, address, before)
             results = {v for v in values if isinstance(v, host.Result)}
             fetched = {id(result): transfers.download(device, result) for result in results}
             for memory in allocations:

@@ -52,12 +52,12 @@ def save(device: Stream, arrays: Sequence[_Array]) -> Callable[[], None]:
     return restore
 
 
-def download_into(device: Device, array: _Array, address: int) -> None:
-    """Only the array's own elements are written, not the gaps between them."""
-    if array.flags.forc:
-        device.copy_to_host(array, address)
-        return
-    array[...] = copy_of(device, array, address)
+def download_changes(device: Device, array: _Array, address: int, before: _Array) -> None:
+    """Write only the elements that differ from `before`: another thread may own the others."""
+    after = copy_of(device, array, address)
+    bits = np.dtype(f"u{min(array.itemsize, 8)}")
+    changed = after[..., None].view(bits) != before[..., None].view(bits)
+    np.copyto(array, after, where=changed.any(axis=-1))
 
 
 def copy_of(device: Device, layout: _Array, address: int | None = None) -> _Array:

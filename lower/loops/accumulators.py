@@ -15,11 +15,13 @@ from lower.loops.tails import can_repeat
 from lower.schedule.accesses import may_regroup, narrow_term
 from tracer.ir import index, ops
 from tracer.ir.expr import (
+    BOOL,
     INDEX,
     TRUE,
     DType,
     Expr,
     Sym,
+    any_of,
     apply,
     cast,
     choose,
@@ -27,7 +29,7 @@ from tracer.ir.expr import (
     is_op,
     where,
 )
-from tracer.ir.program import Definition
+from tracer.ir.program import Definition, If
 from tracer.ir.records import record
 
 # A sum is taken in blocks, so its error grows with the block and not with the whole length.
@@ -43,6 +45,7 @@ class _Registers:
     which: int  # of the nest's Definitions
     running: dict[tuple[int, ...], Register]  # by offsets along the reduced axes
     total: Register | None  # of the finished blocks of a sum that is taken in blocks
+    before: Expr | None  # the element's value, if the reduction started from that
 
 
 class Accumulators:
@@ -128,12 +131,13 @@ class Accumulators:
         if (term := narrow_term(d)) and may_regroup(d) and not self.on_gpu:
             sums, wide = True, np.dtype(np.int8 if term.dtype.kind == "b" else np.int16)
         running = {slot: register(wide) for slot in slots}
-        if not may_regroup(d):
-            frame.add(Assign(running[slots[0]], cast(_value_before(frame, d, point), wide)))
+        before = None if may_regroup(d) else _value_before(frame, d, point)
+        if before:
+            frame.add(Assign(running[slots[0]], cast(before, wide)))
         # A GPU's float64 is slow, and each of its many lanes has few blocks to add up.
         totals = _RUNNING if self.on_gpu else _TOTAL
         total = register(totals.get(dtype.char, dtype)) if sums else None
-        return _Registers(which, running, total)
+        return _Registers(which, running, total, before)
 
     def _fold(self, frame: Frame, a: _Registers, restart: bool = False) -> Expr:
         """Combine the running accumulators, and add them to the total if there is one."""
@@ -164,11 +168,25 @@ class Accumulators:
         if bits:
             frame.add(Combine(sym := Sym("across", value.dtype), d.combine, value, bits))
             value = sym
+        before = a.before or _value_before(frame, d, point)
         if may_regroup(d):
-            before = cast(_value_before(frame, d, point), value.dtype)
-            value = apply(d.combine, (before, value), value.dtype)
+            value = apply(d.combine, (cast(before, value.dtype), value), value.dtype)
         address = frame.address(d.func, frame.evaluate(list(d.index), point))
-        frame.add(Store(d.func, address, cast(value, d.func.dtype)))
+        store = Store(d.func, address, value := cast(value, d.func.dtype))
+        # With no term under its mask the element was not assigned, and another thread may own it.
+        is_shared = d.initial is None and frame.lowering.visible(d.func)
+        frame.add(If(_differ(value, before), (store,)) if is_shared else store)
+
+
+def _differ(a: Expr, b: Expr) -> Expr:
+    """In any bit."""
+    if a.dtype.kind == "c":
+        part = np.finfo(a.dtype).dtype
+        pairs = ([apply(op, (e,), part) for e in (a, b)] for op in (ops.REAL, ops.IMAG))
+        return any_of(*[_differ(*pair) for pair in pairs])
+    if a.dtype.kind == "f":
+        a, b = (apply(ops.BITCAST, (e,), np.dtype(f"i{e.dtype.itemsize}")) for e in (a, b))
+    return apply(ops.OPS["not_equal"], (a, b), BOOL)
 
 
 def _value_before(frame: Frame, d: Definition, point: Point) -> Expr:

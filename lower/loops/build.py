@@ -19,6 +19,7 @@ from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
 from tracer.ir import index
+from tracer.ir.aliases import find_aliases
 from tracer.ir.expr import TRUE, Expr, Func, negation
 from tracer.ir.program import (
     MISS,
@@ -52,6 +53,7 @@ def build_loops(program: Program, context: Context) -> tuple[Program, list[Layou
 class _Builder:
     def __init__(self, program: Program, context: Context) -> None:
         self.context = context
+        self.aliases = find_aliases(program)
         self.plan = plan_memory(program)
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
@@ -113,7 +115,10 @@ class _Builder:
 
     def _lowering(self, s: Statement) -> Lowering:
         return Lowering(
-            lambda func: self.strides.get(func, func.strides), s.line, self.bypass.get(s, {})
+            lambda func: self.strides.get(func, func.strides),
+            s.line,
+            self.bypass.get(s, {}),
+            self.aliases.visible,
         )
 
     def _nest(self, s: Realize, layouts: Layouts, streams: Streams) -> Block:

@@ -26,6 +26,7 @@ class Lowering:
     strides: Callable[[Func], tuple[Expr, ...]]
     line: int
     bypass: Mapping[Func, Expr] = field(default_factory=dict)  # for the Stores to each
+    visible: Callable[[Func], bool] = lambda func: False  # to the caller
     lane: Sym = field(default_factory=lambda: Sym("lane"))
     _certain: dict[Expr, frozenset[Expr]] = field(default_factory=dict)
 

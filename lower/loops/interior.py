@@ -83,6 +83,7 @@ def usual_case(s: Realize, outer: Collection[Sym]) -> tuple[Expr, tuple[Definiti
     inner = {r.var for r in s.domain}.difference(outer)
     at_centre = substituter({r.var: index.of(typical(r.extent) // 2) for r in s.domain})
     tests = [c for e in postorder(roots) if isinstance(e, Choose) for c in conjuncts(e.args[0])]
+    tests += [c for d in s.definitions for c in conjuncts(d.where)]
     guesses = {
         c: typical(at_centre(c.args[0])) >= 0
         for c in tests

@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import cast
 
 from lower.context import Context
-from lower.schedule.blocks import inside_out, map_statements
+from lower.schedule.blocks import in_domain, inside_out, map_statements
 from lower.schedule.effects import bound_in, effects, own_effects
 from lower.schedule.speculation import is_harmless
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, Read, all_of, choose, const, read
+from tracer.ir.expr import TRUE, Expr, Func, Read, all_of, choose, const, read, where
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     Allocate,
@@ -22,6 +22,7 @@ from tracer.ir.program import (
     For,
     Parallel,
     Program,
+    Range,
     Realize,
     Statement,
     While,
@@ -65,17 +66,20 @@ def _is_scalar_loop(s: Statement) -> bool:
 
 
 def _stored_a_turn_ago(loop: For, s: Statement, aliases: Aliases, facts: Facts) -> Read | None:
-    """The element that a plain store set in the turn before, if nothing else can change it."""
+    """The element that a store set, or left, in the turn before, if nothing else can change it."""
     if not isinstance(s, Realize) or len(s.definitions) > 1:
         return None
     (d,) = s.definitions
     # Loading a float16 converts it, which may raise a flag.
-    if d.combine or d.where is not TRUE or not d.index or d.func.dtype.char == "e":
+    if d.combine or d.where.funcs or not d.index or d.func.dtype.char == "e":
         return None
     inside = bound_in(loop.body)
     if d.func in inside or d.func in facts.hollow:
         return None
     if any(e.funcs or not inside.isdisjoint(e.free) for e in d.index):
+        return None
+    in_turn = in_domain(facts, (Range(loop.var, loop.extent),))
+    if d.where is not TRUE and not is_harmless((read(d.func, d.index), d.value), in_turn):
         return None
     if not is_harmless(d.index, facts):  # it will be evaluated for the turn before the first
         return None
@@ -95,7 +99,8 @@ def _through_cell(body: Block, position: int, previous: Expr, cell: Func) -> Blo
     assert isinstance(store, Realize)
     (d,) = store.definitions
     copy = replace(store, definitions=(replace(d, value=kept),))
-    return *before, scalar_store(cell, (), d.value, store.line), copy, *body[position + 1 :]
+    value = where(d.where, d.value, read(d.func, d.index))
+    return *before, scalar_store(cell, (), value, store.line), copy, *body[position + 1 :]
 
 
 def _at_first(loop: For, previous: Expr, facts: Facts) -> Expr:

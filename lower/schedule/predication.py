@@ -7,6 +7,7 @@ from dataclasses import replace
 from lower.context import Context
 from lower.schedule.blocks import facts_after, inside_out, map_statements
 from lower.schedule.speculation import is_harmless
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import TRUE, Expr, Func, Sym, negation, read, where
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement, While
@@ -18,6 +19,7 @@ _MAX_STATEMENTS = 12
 def predicate_branches(program: Program, context: Context) -> Program:
     if context.grid or not any(isinstance(s, For | While) for s in statements_in(program.body)):
         return program
+    aliases = find_aliases(program)
     sources: dict[Sym, frozenset[Func]] = {}  # the memory that each value comes from
     for s in statements_in(program.body):
         if isinstance(s, Let):
@@ -30,7 +32,7 @@ def predicate_branches(program: Program, context: Context) -> Program:
 
     def change(s: Statement, facts: Facts) -> Block:
         if isinstance(s, If) and is_erratic(s.condition) and _is_short(s, facts):
-            return _without_branch(s)
+            return _without_branch(s, aliases)
         return (s,)
 
     return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
@@ -55,14 +57,15 @@ def _is_short(s: If, facts: Facts) -> bool:
     return True
 
 
-def _without_branch(s: If) -> Block:
+def _without_branch(s: If, aliases: Aliases) -> Block:
     then, otherwise = list(s.then), list(s.otherwise)
     joined: list[Statement] = []
     while then and otherwise and (pair := _joined(s.condition, then[-1], otherwise[-1])):
         joined.insert(0, pair)
         del then[-1], otherwise[-1]
     arms = ((s.condition, then), (negation(s.condition), otherwise))
-    return (*[_only_if(condition, t) for condition, arm in arms for t in arm], *joined)
+    each = [u for condition, arm in arms for t in arm for u in _only_if(condition, t, aliases)]
+    return (*each, *joined)
 
 
 def _joined(condition: Expr, first: Statement, second: Statement) -> Realize | None:
@@ -75,9 +78,13 @@ def _joined(condition: Expr, first: Statement, second: Statement) -> Realize | N
     return replace(first, definitions=(replace(a, value=where(condition, a.value, b.value)),))
 
 
-def _only_if(condition: Expr, s: Statement) -> Statement:
+def _only_if(condition: Expr, s: Statement, aliases: Aliases) -> Block:
     if not isinstance(s, Realize):
-        return s
+        return (s,)
     (d,) = s.definitions
+    if aliases.visible(d.func):  # storing the old value could undo another thread's write
+        name = Sym("stored", d.value.dtype)
+        masked = replace(d, value=name, where=condition)
+        return Let(name, d.value, line=s.line), replace(s, definitions=(masked,))
     value = where(condition, d.value, read(d.func, d.index))
-    return replace(s, definitions=(replace(d, value=value),))
+    return (replace(s, definitions=(replace(d, value=value),)),)

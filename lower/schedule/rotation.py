@@ -1,7 +1,7 @@
 """Swapping two buffers in place of a copy in every turn of a loop.
 
 `old = u.copy(); u[1:-1] = f(old)` and `u[1:-1] = f(u)` both make two passes, since the update may
-not overwrite what it has yet to read. Here each turn writes all of `u` into the other buffer.
+not overwrite what it has yet to read. Here each turn writes the next `u` into the other buffer.
 """
 
 from __future__ import annotations
@@ -13,20 +13,20 @@ from dataclasses import replace
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.accesses import accesses, is_small, large_axes, pure_axes, stride_order
-from lower.schedule.blocks import Place, map_serial
+from lower.schedule.blocks import Place, if_any_turn, map_serial
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.effects import bound_in, effects, mentions
-from lower.schedule.versions import as_piecewise, renamed
+from lower.schedule.twins import Flags, TwinSlot, copy_footprint, has_fixed_footprint
+from lower.schedule.versions import as_masked, as_piecewise, renamed
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import Expr, Func, Read, read
+from tracer.ir.expr import TRUE, Expr, Func, Read, negation
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     RERUN,
     Allocate,
     Block,
     Check,
-    Definition,
     Exit,
     For,
     Hold,
@@ -43,6 +43,8 @@ from tracer.ir.rewrite import rewriter, substitute
 from tracer.ir.walk import map_all_operands, statements_in
 
 _MIN_TURNS = 3  # the last state has to be copied back
+# What comes before the new statement, that itself, and what comes after.
+_Rotation = tuple[Block, Statement, Block]
 
 
 def rotate_buffers(program: Program, context: Context) -> Program:
@@ -110,47 +112,82 @@ def _is_free(func: Func, s: Statement, aliases: Aliases) -> bool:
     return reruns or not aliases.visible(func)
 
 
-def _rotated(
-    func: Func, s: Statement, facts: Facts, aliases: Aliases
-) -> tuple[Block, Statement, Block] | None:
-    """What comes before the new `s`, that itself, and what comes after."""
+def _rotated(func: Func, s: Statement, facts: Facts, aliases: Aliases) -> _Rotation | None:
     loop = _loop_of(s)
     assert loop is not None
-    now, other, line = Slot(func.name), Slot("spare"), loop.line
-    old, new, spare, last = (replace(func) for _ in range(4))
     for position, source in _staged_updates(func, loop.body, aliases):
         update = _with_inlined(source, loop.body[position])
         assert isinstance(update, Realize)
         if all(a.index == update.definitions[0].index for a in accesses(update) if a.func is func):
             continue  # it can run in place, and tiles will keep its operand in the cache
-        if (whole := as_piecewise(update, True, facts)) is None:
-            continue
-        (d,) = renamed(whole, {func: old}).definitions
-        source = renamed(source, {func: old})
-        body = (
-            Take(old, now, line=line),
-            *(_with_inlined(source, renamed(t, {func: old})) for t in loop.body[:position]),
-            Take(new, other, line=line),
-            Hold(now, new, index.ZERO, line=line),
-            Hold(other, old, index.ZERO, line=line),
-            replace(whole, definitions=(replace(d, func=new),)),
-            *(_with_inlined(source, renamed(t, {func: new})) for t in loop.body[position + 1 :]),
-        )
-        turned: Statement = replace(loop, body=body)
-        if isinstance(s, Scope):
-            turned = replace(s, body=tuple(turned if t is loop else t for t in s.body))
-        before = (
-            Allocate(spare, line=line),
-            Hold(now, func, index.ZERO, line=line),
-            Hold(other, spare, index.ZERO, line=line),
-        )
-        back = Definition(func, d.index, read(last, d.index))
-        return (
-            before,
-            turned,
-            (Take(last, now, line=line), Realize(whole.domain, (back,), line=line)),
-        )
+        if not aliases.visible(func):
+            if whole := as_piecewise(update, True, facts):
+                return _swapping(s, position, source, whole, None)
+        elif whole := as_masked(update, facts):
+            others = [t for t in _writes_to(func, loop) if t is not loop.body[position]]
+            others = [] if whole.definitions[0].where is TRUE else others
+            if all(has_fixed_footprint(t, s, aliases) for t in (whole, *others)):
+                return _swapping(s, position, source, whole, Flags.of(others))
     return None
+
+
+def _writes_to(func: Func, loop: For | While) -> list[Realize]:
+    nests = (s for s in statements_in(loop.body) if isinstance(s, Realize))
+    return [s for s in nests if func in effects(s).writes]
+
+
+def _swapping(
+    s: Statement, position: int, source: Realize, whole: Realize, others: Flags | None
+) -> _Rotation:
+    """`whole` is the update, over all of the Func. Only a Func that is visible has `others`."""
+    loop, (d,) = _loop_of(s), whole.definitions
+    assert loop is not None
+    func, line, slot = d.func, loop.line, Slot if others is None else TwinSlot
+    now, other = slot(func.name), slot("spare")
+    old, new, spare, last = (replace(func) for _ in range(4))
+    source, others = renamed(source, {func: old}), others or Flags({})
+    # A counted loop that nothing leaves needs no flag, which would keep it from time tiles.
+    own = Flags.of([whole] if slot is TwinSlot and not isinstance(s, For) else [])
+
+    def in_turn(block: Block, state: Func) -> Block:
+        flagged = (u for t in block for u in others.raised(t))
+        return tuple(_with_inlined(source, renamed(t, {func: state})) for t in flagged)
+
+    (update,) = renamed(whole, {func: old}).definitions
+    body = (
+        Take(old, now, line=line),
+        *in_turn(loop.body[:position], old),
+        Take(new, other, line=line),
+        Hold(now, new, index.ZERO, line=line),
+        Hold(other, old, index.ZERO, line=line),
+        *others.copies(new, old),
+        replace(whole, definitions=(replace(update, func=new),)),
+        *own.raised(whole)[1:],
+        *in_turn(loop.body[position + 1 :], new),
+    )
+    turned: Statement = replace(loop, body=body)
+    if isinstance(s, Scope):
+        turned = replace(s, body=tuple(turned if t is loop else t for t in s.body))
+    before = (
+        Allocate(spare, line=line),
+        *_border(whole, spare),
+        *own.cleared(),
+        *others.cleared(),
+        Hold(now, func, index.ZERO, line=line),
+        Hold(other, spare, index.ZERO, line=line),
+    )
+    back = own.copies(func, last) or (replace(copy_footprint(whole, func, last), line=line),)
+    if slot is TwinSlot and isinstance(s, For):
+        back = if_any_turn(s, back, Facts())
+    return before, turned, (Take(last, now, line=line), *back, *others.copies(func, last))
+
+
+def _border(whole: Realize, spare: Func) -> Block:
+    """Copy what the update leaves out. A mask of data may not be evaluated ahead of the loop."""
+    (d,) = whole.definitions
+    outside = TRUE if d.where.funcs else negation(d.where)
+    border = replace(whole, definitions=(replace(d, where=outside),))
+    return () if d.where is TRUE else (copy_footprint(border, spare, d.func),)
 
 
 def _staged_updates(func: Func, body: Block, aliases: Aliases) -> Iterator[tuple[int, Realize]]:

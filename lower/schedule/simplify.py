@@ -11,6 +11,7 @@ from lower.schedule.blocks import Place, facts_after, in_domain, map_realizes, o
 from lower.schedule.speculation import is_harmless, unmasked
 from lower.schedule.unflatten import unflattened
 from tracer.ir import index
+from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import (
     FALSE,
     TRUE,
@@ -55,12 +56,14 @@ def without_combine(d: Definition) -> Definition:
 
 
 def simplify(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
     def change(block: Block, place: Place) -> Block:
         result: list[Statement] = []
         facts = place.facts
         for s in block:
             if isinstance(s, Realize):
-                s = _simplify_realize(s, facts)
+                s = _simplify_realize(s, facts, aliases)
             elif isinstance(s, Let | Check | If):
                 s = map_operands(s, _simplifier(facts))
             if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
@@ -75,7 +78,7 @@ def _does_nothing(s: Statement) -> bool:
     return isinstance(s, Realize) and not s.definitions
 
 
-def _simplify_realize(s: Realize, facts: Facts) -> Realize:
+def _simplify_realize(s: Realize, facts: Facts, aliases: Aliases) -> Realize:
     simple = map_operands(replace(s, domain=()), _simplifier(in_domain(facts, s.domain)))
     definitions = []
     for old, d in zip(s.definitions, simple.definitions, strict=True):
@@ -85,7 +88,8 @@ def _simplify_realize(s: Realize, facts: Facts) -> Realize:
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = without_combine(d)
         if d.where.funcs:
-            d = unmasked(s, replace(d, value=_given(d.where)(d.value)), facts)
+            d = replace(d, value=_given(d.where)(d.value))
+            d = unmasked(s, d, facts, aliases.visible(d.func))
         copies_itself = not d.combine and d.value is read(d.func, d.index)
         if d.initial is not None or not (d.where is FALSE or copies_itself):
             definitions.append(d)

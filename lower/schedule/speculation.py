@@ -19,9 +19,12 @@ _MAX_SPECULATED = 8  # nodes
 _MAX_SILENCED = 12  # in arithmetic
 
 
-def unmasked(s: Realize, d: Definition, facts: Facts) -> Definition:
-    """A Definition under a mask of data as a plain one, if that pays."""
-    if not s.domain or is_scatter(s, d, facts):
+def unmasked(s: Realize, d: Definition, facts: Facts, is_visible: bool) -> Definition:
+    """A Definition under a mask of data as a plain one, if that pays.
+
+    Outside the mask, another thread may be writing to a Func that `is_visible`.
+    """
+    if not s.domain or (is_visible and not d.combine) or is_scatter(s, d, facts):
         return d
     inside = in_domain(facts, s.domain)
     return _neutral_outside(d, inside) if d.combine else _blended(d, inside)

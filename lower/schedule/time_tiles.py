@@ -14,10 +14,11 @@ from lower.schedule.blocks import Place, allocates, inside_out, map_statements
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
+from lower.schedule.twins import TwinSlot
 from lower.schedule.versions import renamed
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import TRUE, Func, Sym, union, where
+from tracer.ir.expr import TRUE, Func, Sym, choose, read, union, where
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, For, Hold, If, Let, Program, Realize, Statement, Take
 from tracer.ir.rewrite import substituter
@@ -63,9 +64,12 @@ def tile_time(program: Program, context: Context) -> Program:
 def _lone_sweep(loop: For, aliases: Aliases) -> tuple[Realize, Func] | None:
     """The loop's one statement, if it makes all of the next state from the Func of the last."""
     nests = [s for s in loop.body if not isinstance(s, Allocate | Hold | Take)]
-    if len(nests) != 1 or not isinstance(sweep := nests[0], Realize) or not pure_axes(sweep):
+    if len(nests) != 1 or not isinstance(sweep := nests[0], Realize):
         return None
     d = sweep.definitions[0]
+    twins = all(isinstance(s.slot, TwinSlot) for s in loop.body if isinstance(s, Hold | Take))
+    if not pure_axes(replace(sweep, definitions=(replace(d, where=TRUE),)) if twins else sweep):
+        return None
     is_light = arithmetic(exprs_in([d])) <= _MOST_ARITHMETIC
     if is_steered(d) or not is_light or len(large_axes(sweep)) not in (1, 2):
         return None
@@ -103,12 +107,13 @@ def _several_turns(loop: For, counter: Sym, sweep: Realize, old: Func) -> Block:
     new, state = sweep.definitions[0].func, old
     chain: list[Statement] = []
     for k in range(_TURNS):
-        following = new
-        if k + 1 < _TURNS:
-            following = index.dense_func(new.name, new.dtype, new.extents, stride_order(new))
-            chain.append(Allocate(following, line=sweep.line))
         turn = substituter({loop.var: index.add(index.mul(counter, _TURNS), k)})
         step = map_operands(renamed(sweep, {old: state}), turn)
-        chain.append(replace(step, definitions=(replace(step.definitions[0], func=following),)))
-        state = following
+        (d,) = step.definitions
+        if k + 1 < _TURNS:
+            value = choose(d.where, d.value, read(state, d.index))
+            state = index.dense_func(new.name, new.dtype, new.extents, stride_order(new))
+            d = replace(d, func=state, value=value, where=TRUE)
+            chain.append(Allocate(state, line=sweep.line))
+        chain.append(replace(step, definitions=(d,)))
     return tuple(t for s in loop.body for t in (chain if s is sweep else (replace(s),)))

@@ -10,6 +10,7 @@ from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
+from lower.schedule.straighten import both
 from tracer.ir import index
 from tracer.ir.expr import (
     BOOL,
@@ -89,6 +90,30 @@ def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     """An update of a box or a diagonal, as a Definition of every element that keeps the others."""
+    if not (found := _over_all(s, facts)):
+        return None
+    whole, inside, diagonal = found
+    (d,) = whole.definitions
+    before = read(d.func, d.index) if written else const(0, d.func.dtype)
+    value = choose(all_of(*inside), choose(d.where, d.value, before), before)
+    if diagonal:
+        if not isinstance(d.value, Const) or d.where is not TRUE:
+            return None
+        value = where(all_of(*diagonal, *inside), d.value, before)
+    return replace(whole, definitions=(Definition(d.func, d.index, value),))
+
+
+def as_masked(s: Realize, facts: Facts) -> Realize | None:
+    """An update of a box, as a Definition over all elements that stores to the same ones."""
+    if not (found := _over_all(s, facts)) or found[2]:
+        return None
+    whole, inside, _ = found
+    (d,) = whole.definitions
+    return replace(whole, definitions=(replace(d, where=both(all_of(*inside), d.where)),))
+
+
+def _over_all(s: Realize, facts: Facts) -> tuple[Realize, list[Expr], list[Expr]] | None:
+    """An update in terms of its Func's own axes, with the conditions for its box and diagonal."""
     d = s.definitions[0]
     if d.combine or not s.domain or is_steered(d):
         return None
@@ -118,11 +143,6 @@ def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:
     if len(position) != len(extents):
         return None
     moved = substituter(position)
-    before = read(d.func, point) if written else const(0, d.func.dtype)
-    value = choose(all_of(*inside), choose(moved(d.where), moved(d.value), before), before)
-    if diagonal:
-        if not isinstance(d.value, Const) or d.where is not TRUE:
-            return None
-        value = where(all_of(*diagonal, *inside), d.value, before)
     domain = tuple(r for r in ranges if r.extent is not index.ONE)
-    return Realize(domain, (Definition(d.func, point, value),), line=s.line)
+    d = Definition(d.func, point, moved(d.value), where=moved(d.where))
+    return Realize(domain, (d,), line=s.line), inside, diagonal

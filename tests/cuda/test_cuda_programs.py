@@ -56,6 +56,17 @@ def test_masks_select_and_assign(device):
     OnCuda(f, data(5000)).check(device, (data(100),), (np.full(3000, 7.5),), exact=True)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_a_conditional_sum_into_an_argument(dtype, device):
+    def f(a, out):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                if a[i, j] > 7:
+                    out[i] += a[i, j]
+
+    OnCuda(f, (data(30, 200) + 1).astype(dtype), np.ones(30, dtype)).check(device, exact=True)
+
+
 def test_scans_of_integers_run_in_chunks_and_those_of_floats_in_order(device):
     integers = rng.integers(-(2**62), 2**62, 140_001)
     assert max(launched(lambda a: np.cumsum(a), integers, device=device).grids) > 1000

@@ -117,8 +117,23 @@ def test_cpu_tensors_go_there_and_back_too(gpu):
 def test_only_what_is_written_comes_back_and_nothing_stays(libcuda, has_pools):
     libcuda.has_pools = has_pools
     on_cuda(shift)(X.copy(), X)
-    assert [what for what, _ in libcuda.log] == ["upload", "upload", "launch", "download"]
+    steps = [what for what, _ in libcuda.log]
+    assert steps == ["upload", "upload", "download", "launch", "download"]
     assert not libcuda.memory
+
+
+def test_what_the_host_writes_meanwhile_is_kept(libcuda, monkeypatch):
+    def f(x):
+        x[1:] += 1
+
+    def run_beside_a_writer(*args):
+        x[0] = -5
+        return run(*args)
+
+    x, run = X.copy(), gpu_calls.host.run
+    monkeypatch.setattr(gpu_calls.host, "run", run_beside_a_writer)
+    on_cuda(f)(x)
+    assert_same(np.r_[np.float32(-5), X[1:] + 1], x, exact=True)
 
 
 def test_a_variant_that_does_not_fit_copies_nothing(libcuda):

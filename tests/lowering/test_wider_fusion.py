@@ -203,8 +203,9 @@ def test_a_check_that_waits_still_raises(column):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_masked_arithmetic_without_a_mask_stays_silent_outside_it(dtype):
     def f(x, y, used):
+        y = y.copy()
         y[used] = y[used] * x[used] - x[used]
-        return (x[used] * x[used]).sum()
+        return y, (x[used] * x[used]).sum()
 
     used = np.arange(90) % 3 == 0
     x = np.where(used, data(90), np.tile([np.inf, np.finfo(dtype).max], 45)).astype(dtype)

@@ -26,8 +26,7 @@ def is_safe_when_idle(frame: Frame, body: Block) -> bool:
 
     for s in statements_in(body):
         if isinstance(s, Load | Store):
-            is_wide_load = isinstance(s, Load) and s.func.dtype.itemsize >= 4
-            if not (target.has_masks or (is_wide_load and target.has("avx"))):
+            if not (target.has_masks or (s.func.dtype.itemsize >= 4 and target.has("avx"))):
                 return False  # its mask is applied by hand, which takes an active lane
             lane = frame.lane
             step = lane and index.slope(s.address, lane)

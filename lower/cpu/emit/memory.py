@@ -88,9 +88,6 @@ class Access:
         ):
             self._store_compact(parts)
             return
-        if self.address.step == 1 and self.parts == 1 and lanes > _MOST_UNROLLED_LANES // 2:
-            self._store_runs(parts[0])
-            return
 
         def store_lane(lane: Value | int, pointer: Value, scalars: list[Value]) -> None:
             if combine is None:
@@ -98,7 +95,19 @@ class Access:
             else:
                 self._update(pointer, casts.from_stored(b, scalars, self.dtype), combine)
 
-        self._for_each_lane(parts, store_lane)
+        def by_lane() -> None:
+            self._for_each_lane(parts, store_lane)
+
+        if self.address.step != 1:
+            by_lane()
+        elif self.parts == 1 and lanes > _MOST_UNROLLED_LANES // 2:
+            self._store_whole_or(parts, lambda: self._store_run_or(parts[0], by_lane))
+        else:
+            self._store_whole_or(parts, lambda: self._store_or_discard_lanes(parts))
+
+    def store_or_discard(self, x: Number, is_wanted: Value) -> None:
+        """One element, with no branch to mispredict."""
+        self._store_or_discard(self.first, casts.to_stored(self.b, x, self.dtype), is_wanted)
 
     def can_bypass(self, x: Number) -> bool:
         is_whole = self.b.mask is None and self.address.step == 1 and lanes_of(x) == self.lanes
@@ -127,6 +136,13 @@ class Access:
     def _store_parts(self, pointer: Value, parts: Sequence[Value]) -> None:
         for k, part in enumerate(parts):
             self.b.store(self.b.offset(pointer, self.part_bytes, k), part)
+
+    def _store_or_discard(self, pointer: Value, parts: Sequence[Value], is_wanted: Value) -> None:
+        """Unless the stores are volatile, LLVM brings the branch back."""
+        b = self.b
+        pointer = b.select(is_wanted, pointer, b.buffer(self.dtype.itemsize, "discarded"))
+        for k, part in enumerate(parts):
+            b.do(f"store volatile {part}, {b.offset(pointer, self.part_bytes, k)}, align 1")
 
     def _load_element(self, pointer: Value) -> Number:
         return casts.from_stored(self.b, self._load_parts(pointer), self.dtype)
@@ -223,23 +239,43 @@ class Access:
             else:
                 self.b.store_masked(pointer, chunk, mask)
 
-    def _store_runs(self, x: Value) -> None:
-        """One copy for each run of active lanes. A tail or a border is one run."""
+    # Neighbouring elements, under a mask that the processor cannot apply
+
+    def _store_whole_or(self, parts: list[Value], otherwise: Callable[[], None]) -> None:
+        b = self.b
+        assert b.mask is not None
+
+        def whole() -> None:
+            with b.under(None):
+                self._store_compact(parts)
+
+        if self.lanes > 2:  # fewer are all active by chance too often
+            b.either(b.compare("eq", b.packed(b.mask), -1), whole, otherwise)
+        else:
+            otherwise()
+
+    def _store_run_or(self, x: Value, otherwise: Callable[[], None]) -> None:
+        """One copy, if the active lanes are one run, as in a tail or a border."""
         b, size = self.b, self.part_bytes
         assert b.mask is not None
-        buffer, pending, done = _spilled(b, x, "runs"), b.variable("i64"), b.label()
-        b.store(pending, b.resize(b.packed(b.mask), "i64"))
-        with b.loop() as head:
-            bits = b.load(pending, "i64")
+        bits = b.resize(b.packed(b.mask), "i64")
+        carried = b.binary("add", bits, b.binary("and", bits, b.negate(bits)))
+
+        def copy() -> None:
             start = b.intrinsic("cttz", bits, flag="i1 true")
-            carried = b.binary("add", bits, b.binary("and", bits, b.negate(bits)))
             stop = b.intrinsic("cttz", carried, flag="i1 false")
             length = b.binary("mul", b.binary("sub", stop, start), size)
-            ends = b.offset(self.first, size, start), b.offset(buffer, size, start)
+            ends = b.offset(self.first, size, start), b.offset(_spilled(b, x, "run"), size, start)
             b.do(f"call void @llvm.memcpy({ends[0]}, {ends[1]}, {length}, i1 false)")
-            b.store(pending, rest := b.binary("and", bits, carried))
-            b.branch(b.compare("ne", rest, 0), head, done)
-        b.start(done)
+
+        b.either(b.compare("eq", b.binary("and", bits, carried), 0), copy, otherwise)
+
+    def _store_or_discard_lanes(self, parts: list[Value]) -> None:
+        b, mask = self.b, self.b.mask
+        assert mask is not None
+        for lane, pointer in enumerate(self._unrolled_pointers()):
+            scalars = [b.extract(part, lane) for part in parts]
+            self._store_or_discard(pointer, scalars, b.extract(mask, lane))
 
     # Lane by lane
 

@@ -194,7 +194,8 @@ def nan_to_num(
 
     if static_bool(copy):
         return elementwise("nan_to_num", finite, array, order=order_like(array))
-    return unwrapped(elementwise_into(new_array(x, copy=copy), finite, array))
+    replaced = elementwise("replaced", lambda e: negation(element("isfinite", e)), array)
+    return unwrapped(elementwise_into(new_array(x, copy=copy), finite, array, where=replaced))
 
 
 def _is_infinity(sign: int) -> Callable[..., Any]:
