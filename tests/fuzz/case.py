@@ -1,9 +1,12 @@
 """A program as a tree of source templates, and a case: a program with the calls to make."""
 
+import contextlib
 import itertools
 import linecache
+import math
+import sys
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +15,9 @@ from tests.fuzz.inputs import Input
 HELPERS = {
     # Small whole numbers, in float32 at least: their sums and products are exact in any order.
     "whole": "def whole(x):\n    return np.where(np.abs(x) < 50.3, np.rint(x), np.float32(3))\n",
+    "opaque": "def opaque(x):\n    sys._getframe()\n    return x\n",  # always a break
+    "KEYS": "KEYS = [2**63 + 5, 3, 2**64 - 1, 2**53 + 1, 2**63 - 1, 2**63, 0, 2**62 + 1]\n",
+    "SIGNED": "SIGNED = (-(2**63), 2**63 - 1, -1, 2**53 + 1, -(2**53) - 1, 6)\n",
 }
 _serials = itertools.count()
 
@@ -36,6 +42,11 @@ class Node:
     def is_python(self):
         return isinstance(self.dtype, type)
 
+    def descendants(self):
+        for node in *self.children, *self.body, *self.otherwise:
+            yield node
+            yield from node.descendants()
+
     def __str__(self):
         text = self.template.format(*self.children)
         if "\n" in text or text.endswith(":"):
@@ -55,6 +66,14 @@ class Case:
     sizes: tuple[dict[str, int], ...]  # one for each call
     guard: str | None = None
     forced: int = 0  # seeds the choice of a schedule and layouts; 0 leaves them to the compiler
+    # What is asked of warnings: that they are of the "kinds" that NumPy gives, or "worded" as its
+    # are too, or that they are raised as its are when a filter makes them "errors".
+    warnings: str = "kinds"
+    fenced: str | None = None  # an input in which only the elements that change may be stored to
+    weighed: bool = False  # whether peak memory is compared
+
+    def returning(self, *names):
+        return replace(self, results=(*self.results, *map(Node, names)))
 
     @property
     def source(self):
@@ -68,6 +87,6 @@ def load(source):
     """The names that the source defines. Its lines are registered, as a notebook's are."""
     filename = f"<fuzz-{next(_serials)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-    names = {"np": np, "__name__": "fuzzed"}
+    names = {"np": np, "contextlib": contextlib, "math": math, "sys": sys, "__name__": "fuzzed"}
     exec(compile(source, filename, "exec"), names)
     return names

@@ -1,6 +1,7 @@
 """Arguments: their values, their layouts, and memory that faults just beyond their ends."""
 
 import ctypes
+import math
 import mmap
 from dataclasses import dataclass
 
@@ -8,15 +9,17 @@ import numpy as np
 
 LAYOUTS = ("C", "F", "rotated", "strided", "padded", "reversed", "broadcast")
 _SPECIALS = (0.0, -0.0, np.inf, -np.inf, np.nan, 1e-42, 3e38, 1e300)
+_PERIOD = 10_007  # a prime, so no shift by rows or tiles finds the same values
+_EDGES = [s * 2**k + d for k in (53, 62, 63, 64) for s in (1, 1, -1) for d in (-2, -1, 0, 1, 3)]
 
 
 @dataclass(frozen=True)
 class Input:
     name: str
-    dtype: str  # NumPy's name; or int, float or bool with a `shape` of None for a Python scalar
-    shape: tuple[str | int, ...] | None  # names of sizes, or extents; None for a scalar
+    dtype: str = ""  # NumPy's name; or int, float or bool, with no `shape`, for a Python scalar
+    shape: tuple[str | int, ...] | None = None  # names of sizes, or extents; None for a scalar
     layout: str = "C"
-    values: str = "small"  # or "wide", which includes the extremes of the dtype
+    values: str = "small"  # "wide" includes the dtype's extremes; "edges" are near 2**53 to 2**64
     alias: str | None = None  # an expression over earlier inputs, which then stands for all else
 
     def __str__(self):
@@ -32,6 +35,8 @@ def make_arguments(inputs, sizes, seed, guard=None):
         rng = np.random.default_rng([seed, *spec.name.encode()])
         if spec.alias:
             made[spec.name] = eval(spec.alias, {}, made)
+        elif spec.dtype == "int" and spec.values == "edges":
+            made[spec.name] = _EDGES[rng.integers(len(_EDGES))]
         elif spec.shape is None:
             value = _values(rng, np.dtype(spec.dtype), (), spec.values)[()]
             made[spec.name] = value.item() if spec.dtype in ("int", "float", "bool") else value
@@ -43,6 +48,11 @@ def make_arguments(inputs, sizes, seed, guard=None):
 
 
 def _values(rng, dtype, shape, style):
+    if math.prod(shape) > 5 * _PERIOD:  # drawing them all would take longer than the program
+        return np.resize(_values(rng, dtype, (_PERIOD,), style), shape)
+    if style == "edges":
+        fitting = [k for k in _EDGES if dtype.kind == "f" or _holds(dtype, k)]
+        return np.asarray(rng.choice(np.array(fitting, dtype), shape))
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind == "c":
@@ -60,6 +70,10 @@ def _values(rng, dtype, shape, style):
     share = 0 if style == "small" else 0.05 if dtype.kind == "f" else 0.5
     with np.errstate(all="ignore"):
         return np.where(rng.random(shape) < share, rare, common).astype(dtype)
+
+
+def _holds(dtype, number):
+    return np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
 
 
 def _laid_out(values, layout, guard):
@@ -85,8 +99,28 @@ def _guarded(shape, dtype, end):
     size, page = int(np.prod(shape)) * dtype.itemsize, mmap.PAGESIZE
     inner = -(-size // page) * page
     memory = mmap.mmap(-1, inner + 2 * page, flags=mmap.MAP_PRIVATE)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    for address in start, start + page + inner:
-        status = ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(page), 0)
-        assert status == 0
+    for offset in 0, page + inner:
+        _protect(memory, offset, 0)
     return np.ndarray(shape, dtype, memory, page if end == "low" else page + inner - size)
+
+
+def fenced(array, changed, end):
+    """A copy that can be stored to only in the pages where a mask is true.
+
+    A page begins at the first such element if `end` is "low", or else ends at the last.
+    """
+    offsets, page = np.flatnonzero(changed) * array.itemsize, mmap.PAGESIZE
+    edge = 0 if not len(offsets) else offsets[0] if end == "low" else offsets[-1] + array.itemsize
+    start = int(-edge % page)
+    memory = mmap.mmap(-1, start + array.nbytes + page, flags=mmap.MAP_PRIVATE)
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    for offset in set(range(0, len(memory), page)) - set((start + offsets) // page * page):
+        _protect(memory, offset, mmap.PROT_READ)
+    return copy
+
+
+def _protect(memory, offset, access):
+    address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(memory, offset)))
+    status = ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), access)
+    assert status == 0

@@ -77,15 +77,9 @@ def _rewritten(nodes, alternatives):
                 yield _spliced(nodes, at, replace(node, **{name: inner}))
 
 
-def _descendants(node):
-    for child in node.children:
-        yield child
-        yield from _descendants(child)
-
-
 def _operands_for_expressions(case):
     def of_same_type(node):
-        return (e for e in _descendants(node) if repr(e.dtype) == repr(node.dtype))
+        return (e for e in node.descendants() if repr(e.dtype) == repr(node.dtype))
 
     yield from (replace(case, body=body) for body in _rewritten(case.body, of_same_type))
 
@@ -114,7 +108,8 @@ def _plainer_inputs(case):
     if case.forced:
         yield replace(case, forced=0)
     for at, spec in enumerate(case.inputs):
-        if not any(other.alias and spec.name == "a" for other in case.inputs):
+        aliases = " ".join(other.alias or "" for other in case.inputs)
+        if spec.name != case.fenced and spec.name not in re.findall(r"\w+", aliases):
             yield replace(case, inputs=_spliced(case.inputs, at))
         for plainer in replace(spec, layout="C"), replace(spec, values="small"):
             if plainer != spec:

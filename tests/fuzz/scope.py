@@ -16,6 +16,7 @@ class Rejected(Exception):
 
 class Scope:
     def __init__(self, seed):
+        self.seed = seed
         self.random = random.Random(seed)
         self.values = {}  # of the variables that may be used here
         self.sizes = {}
