@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Self
 
+from tracer import filters
 from tracer.effects import Effects
 from tracer.endings import Ending
 from tracer.invariants import Invariant, hoist_invariants
@@ -44,7 +45,7 @@ from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, map_blocks
 from tracer.knowledge import Knowledge
-from tracer.trace import ArrayInput, Guard, Guards, History, Recipe, Trace, Unsupported
+from tracer.trace import ArrayInput, Guard, Guards, History, Holds, Recipe, Trace, Unsupported
 
 _current: ContextVar[Builder] = ContextVar("builder")
 
@@ -97,7 +98,8 @@ class Builder(Knowledge):
         self.line = 0  # stamped on each statement; the walker keeps it current
         self.guards: list[Guard] = []  # in order; the walker adds its own
         self.effects = Effects()
-        self.quiet = 0  # how many Quiet blocks are open; the walker keeps it current
+        self.quiet: frozenset[str] = frozenset()  # the errors ignored here; the walker keeps it
+        self.silent: dict[Expr, None] = {}  # see `Trace.silent`
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
         self.checkpoints = 0  # how many have been taken
@@ -335,6 +337,24 @@ class Builder(Knowledge):
     def expect(self, condition: Expr, reason: str) -> None:
         self.check(condition, reason)
 
+    def warning_raises(self, message: str, kind: str | None = None) -> bool:
+        """Whether a filter may make an exception of this warning. Later calls must agree.
+
+        It is for warnings that compiled code does not otherwise look for: see `warns_unless`.
+        """
+        if self.array_type is not None:
+            return False
+        answer = filters.Raises(message, kind, True)()
+        test = filters.Raises(message, kind, answer)
+        if not any(isinstance(guard, Holds) and guard.test == test for guard in self.guards):
+            self.guards.append(Holds((), test))
+        return answer
+
+    def warns_unless(self, condition: Expr) -> None:
+        """Leave the call to Python, which may raise a warning here, unless the condition holds."""
+        if condition.funcs or not self.ensure(condition):
+            self.emit(Check(condition, _Failure(UNDO, line=self.line), protects=False))
+
     def raises(self, reason: object) -> NoReturn:
         """Give up, because Python raises if it gets here."""
         raise Unsupported(str(reason), raises=self.certain)
@@ -370,7 +390,8 @@ class Builder(Knowledge):
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
         recipes = tuple(self._recipes[code] for code in codes)
-        return Trace(program, guards, recipes, example=tuple(map(self.hint, self.parameters)))
+        example = tuple(map(self.hint, self.parameters))
+        return Trace(program, guards, recipes, example=example, silent=tuple(self.silent))
 
     def _settle_exits(self, block: Block, dirty: bool, codes: dict[int, int]) -> tuple[Block, bool]:
         """Number the exits. `dirty` says that a visible write may have happened."""

@@ -46,8 +46,9 @@ class _Unavailable(LookupError):
 class Binding:
     """The values of one call's sources, and the inputs and parameters that its guards found."""
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        self._arguments = arguments
+    def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self._arguments = (*args, *kwargs.values())
         self._values: dict[Source, Any] = {}
         self._arrays: dict[Func, np.ndarray[Any, Any]] = {}
         self._numbers: dict[Sym, Any] = {}
@@ -147,7 +148,7 @@ def bind(guards: Guards, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bind
     """What the program needs for this call, or None if a guard fails."""
     if len(args) != guards.positional or tuple(kwargs) != guards.keywords:
         return None
-    binding = Binding((*args, *kwargs.values()))
+    binding = Binding(args, kwargs)
     return binding if all(map(binding.passes, guards.checks)) else None
 
 

@@ -8,7 +8,7 @@ from dataclasses import field
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
-from tracer.ir.expr import DType, Func, Sym
+from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.program import Program
 from tracer.ir.records import record
 
@@ -229,6 +229,8 @@ class Trace:
     recipes: tuple[Recipe, ...]  # by exit code
     dialect: Any = None  # if its arrays are not NumPy's; see `tracer.dialect`
     example: tuple[Any, ...] = ()  # the parameters in the call that was traced, for reports
+    # Values whose floating-point errors Python and NumPy keep to themselves.
+    silent: tuple[Expr, ...] = ()
 
 
 @record

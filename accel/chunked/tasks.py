@@ -13,7 +13,9 @@ from accel.chunked.shipping import unpack
 from accel.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning
-from accel.serving.float_errors import Reporter, warn_at, watched_flags
+from accel.serving.float_errors import watched_flags
+from accel.serving.notices import warn_at
+from accel.serving.suspects import likeliest
 from lower.cpu.portable import Executable
 from lower.locks import COMPILER
 from tracer.ir import interpreter
@@ -24,7 +26,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Box: TypeAlias = tuple[slice, ...]
 
 compilers: dict[Options, Compiler] = {}  # of this process, for all kernels' tasks
-_loaded: dict[tuple[str, Options], tuple[Program, Executable | None, Reporter]] = {}
+_loaded: dict[tuple[str, Options], tuple[Program, Executable | None]] = {}
 
 
 class Operand(NamedTuple):
@@ -85,26 +87,26 @@ class Step:
             inputs.append(array if _is_dense_from(array, outer) else np.array(array, order="C"))
             parameters += _places([box[dim] for dim in operand.cut])
             parameters += [stride // array.itemsize for stride in inputs[-1].strides[:outer]]
-        program, executable, report = self._load()
+        program, executable = self._load()
         watched = watched_flags()
         if executable is None or watched is None:  # only NumPy can raise as `np.errstate` asks
             values = interpreter.run(program, inputs, parameters)[1]
         else:
             # Dask keeps every core busy with a task of its own.
             _, values, flags = executable(inputs, parameters, one_thread=True)
-            if flags & watched:
-                report(flags & watched, can_rerun=False)
+            for notice in likeliest(_HERE, program, flags & watched):
+                notice.give()
         results = [value if value.ndim else value[()] for value in values]
         return tuple(results) if results[1:] else results[0]
 
-    def _load(self) -> tuple[Program, Executable | None, Reporter]:
+    def _load(self) -> tuple[Program, Executable | None]:
         key = self._digest, self._options
         if found := _loaded.get(key):
             return found
         with COMPILER:
             if key not in _loaded:
                 program = unpack(self._packed)
-                _loaded[key] = program, self._compile(program), Reporter(_HERE, program)
+                _loaded[key] = program, self._compile(program)
             return _loaded[key]
 
     def _compile(self, program: Program) -> Executable | None:

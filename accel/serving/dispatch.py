@@ -23,7 +23,8 @@ from accel.frames import uncounted
 from accel.recursion import Recursion
 from accel.redirect import Redirect
 from accel.serving import native
-from accel.serving.float_errors import Reporter, warn_at, watched_flags
+from accel.serving.float_errors import Reporter, watched_flags
+from accel.serving.notices import warn_at
 from accel.serving.variants import (
     MISSED,
     NEEDS_PYTHON,
@@ -216,8 +217,7 @@ class Dispatcher:
     def _compile(self, trace: Trace) -> Variant:
         if not runs_on_gpu(trace, self.options):
             executable = self.compiler.executable(trace.program, self.function.__qualname__)
-            warns = trace.dialect is None or trace.dialect.warns
-            return Compiled(trace, executable, Reporter(self.function, trace.program, warns))
+            return Compiled(trace, executable, Reporter(self.function, trace))
         if self.options.device != "cpu":
             from accel.serving.gpu import OnGpu
 

@@ -1,95 +1,236 @@
-"""Floating-point errors of compiled code, reported as `np.errstate` and the warning filters ask."""
+"""From the floating-point flags of compiled code to NumPy's own warnings.
+
+Fused code cannot tell which operation raised a flag, or whether NumPy would have minded. So the
+plain function is run beside the call, as a witness, and what NumPy says there is passed on. The
+result is always the compiled one. While the flags and the filters stay the same, later calls repeat
+those warnings, and ask again less and less often.
+"""
 
 from __future__ import annotations
 
-import warnings
-from types import FunctionType
+import math
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from types import CellType, FunctionType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
-from tracer.ir.expr import Apply
-from tracer.ir.program import Extern, Program
-from tracer.ir.rewrite import postorder
-from tracer.ir.walk import exprs_of, statements_in
+from tracer import filters, replay
+from tracer.ir.expr import Const, Expr, Func, const
+from tracer.ir.program import Allocate, Exit, For, Realize, Statement, While
+from tracer.ir.rewrite import substituter
+from tracer.ir.walk import exprs_of, operands_of, statements_in
+from tracer.trace import Argument, ArrayInput, SameObject, Trace
 
-_LOGARITHMS = "log log10 log2 log1p"
-_DIVISIONS = "divide floor_divide remainder fmod"
-_ARITHMETIC = "multiply subtract add matmul"
+if TYPE_CHECKING:
+    from accel.serving.witness import Testimony
 
-# kind: (NumPy's words for it, the operations that can cause it, with the likeliest first)
-_KINDS = {
-    "divide": ("divide by zero", f"{_LOGARITHMS} {_DIVISIONS} reciprocal power arctanh"),
-    "over": ("overflow", f"exp exp2 expm1 power cosh sinh square {_ARITHMETIC} divide"),
-    "invalid": (
-        "invalid value",
-        f"sqrt {_LOGARITHMS} arccos arcsin arccosh arctanh {_DIVISIONS} power {_ARITHMETIC}",
-    ),
-}
+Copies: TypeAlias = dict[int, Any]  # of the arguments that a call writes, by position
+
+MAX_KEPT_BYTES = 1 << 24  # of those, when they are copied in case the call warns
+MAX_WITNESS_BYTES = 1 << 27  # of any one array that the plain function needs
+MAX_LOOP_SECONDS = 0.25  # Python may take a thousand times as long over a loop
+# Each call with the same flags has a witness until they have taken this long, or are this many.
+EAGER_SECONDS, EAGER_CALLS = 0.02, 64
+_MAX_PRECEDENTS = 32
 
 
 def watched_flags() -> int | None:
     """The flags that the error state wants warnings for; None if only NumPy can honour it."""
     state: dict[str, object] = dict(np.geterr())
-    if state["under"] != "ignore" or any(state[k] not in ("ignore", "warn") for k in _KINDS):
+    if state["under"] != "ignore" or any(state[k] not in ("ignore", "warn") for k in WORDS):
         return None
-    return sum(FLAG_BITS[kind] for kind in _KINDS if state[kind] == "warn")
+    return sum(FLAG_BITS[kind] for kind in WORDS if state[kind] == "warn")
 
 
-def warnings_may_raise() -> bool:
-    """Whether a filter may turn one of NumPy's RuntimeWarnings into an exception."""
-    for action, message, category, module, line in warnings.filters:
-        if issubclass(RuntimeWarning, category):
-            if action == "error":
-                return True
-            if not (message or module or line):
-                break
-    return False
+class _Precedent:
+    """What some flags have turned out to mean, under some filters."""
+
+    def __init__(self) -> None:
+        actions = filters.actions()
+        self.may_raise = "error" in actions
+        self.notices: list[Notice] | None = None  # those of every witness so far
+        self.trust = 0.0  # how many more calls need no witness
+        if actions == {"ignore"}:
+            self.notices, self.trust = [], math.inf
+        self._least = 4 if "always" in actions else 1  # there each call's words are seen
+        self._known: set[Notice] = set()
+        self._witnesses, self._seconds, self._interval = 0, 0.0, EAGER_CALLS
+
+    def learn(self, notices: list[Notice], seconds: float) -> None:
+        self.notices = [n for n in notices if not self._known or n in (self.notices or ())]
+        self._witnesses = 1 + self._witnesses * self._known.issuperset(notices)
+        self._known.update(notices)
+        self._seconds += seconds
+        is_cheap = self._seconds < EAGER_SECONDS and self._witnesses < EAGER_CALLS
+        if not (self.may_raise or is_cheap or self._witnesses < self._least):
+            self.trust, self._interval = self._interval, 8 * self._interval
 
 
 class Reporter:
-    """Warns at the function's first line, in NumPy's words. Fused code cannot tell which operation
-    was at fault, so the message names those that could have been.
-    """
+    """Gives the warnings of one variant's calls."""
 
-    def __init__(self, function: FunctionType, program: Program, warns: bool = True) -> None:
-        self._warns = warns  # not every array library does
-        self._function = function
-        self._program = program
-        self._messages: dict[str, str] = {}
+    def __init__(self, function: FunctionType, trace: Trace) -> None:
+        self._function, self._trace = function, trace
+        self._warns = trace.dialect is None or trace.dialect.warns  # not every array library does
+        self._precedents: dict[object, _Precedent] = {}
+        checks = trace.guards.checks
+        self._written = [g for g in checks if isinstance(g, ArrayInput) and g.writeable]
+        # A witness must write to copies. Only an argument that is reached in no other way can be
+        # swapped for one.
+        twins = {
+            s for g in checks if isinstance(g, SameObject) and g.same for s in (g.first, g.second)
+        }
+        self._places = [
+            g.source.position
+            for g in self._written
+            if isinstance(g.source, Argument) and g.source not in twins
+        ]
+        self._can_witness = len(self._places) == len(self._written) and not trace.program.overlaps
+        self.may_copy = bool(self._written) and self._can_witness
+        # Whether the next call should go through `originals`. The native entry looks here.
+        self.is_curious = CellType(self.may_copy)
 
-    def __call__(self, flags: int, can_rerun: bool) -> bool:
+    def originals(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Copies | None:
+        """Before a call: what it will overwrite, if it is the first or a witness is due."""
+        if not self.is_curious.cell_contents:
+            return None
+        self.is_curious.cell_contents = False
+        return self._copies(args, kwargs, MAX_KEPT_BYTES)
+
+    def __call__(self, flags: int, /, *args: Any, **kwargs: Any) -> bool:
+        return self.warn(flags, args, kwargs)
+
+    def warn(
+        self,
+        flags: int,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        originals: Copies | None = None,
+    ) -> bool:
         """Returns True, without a warning, if NumPy should run the call again and raise itself."""
         if not self._warns:
             return False
-        if can_rerun and warnings_may_raise():
-            return True
-        for kind in _KINDS:
-            if flags & FLAG_BITS[kind]:
-                warn_at(self._function, self._message(kind), RuntimeWarning)
-        return False
+        key = flags, *filters.in_force()
+        if (precedent := self._precedents.get(key)) is None:
+            if len(self._precedents) >= _MAX_PRECEDENTS:
+                self._precedents.clear()
+            precedent = self._precedents[key] = _Precedent()
+        if precedent.trust > 0:
+            precedent.trust -= 1
+            notices = precedent.notices
+        else:
+            notices = self._inquire(flags, precedent, args, kwargs, originals)
+        for notice in notices or ():
+            notice.give()
+        return notices is None
 
-    def _message(self, kind: str) -> str:
-        if kind not in self._messages:
-            words, causes = _KINDS[kind]
-            present = _operations(self._program)
-            suspects = [name for name in causes.split() if name in present]
-            where = " or ".join(suspects) or self._function.__name__
-            self._messages[kind] = f"{words} encountered in {where}"
-        return self._messages[kind]
+    def _inquire(
+        self,
+        flags: int,
+        precedent: _Precedent,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        copies: Copies | None,
+    ) -> list[Notice] | None:
+        """The call's warnings; None if one of them may be an exception."""
+        start = time.perf_counter()
+        is_small = self._can_witness and self._fits(args, kwargs)
+        is_overwritten = is_small and self._reads_what_it_writes
+        if copies is None and is_small and not is_overwritten:
+            copies = self._copies(args, kwargs, MAX_WITNESS_BYTES)
+        if copies is None or not is_small:
+            if precedent.may_raise:
+                return None
+            later = self._copies(args, kwargs, MAX_KEPT_BYTES) if is_overwritten else None
+            if precedent.notices is None:
+                precedent.notices = self._guess(flags, args, kwargs, later)
+            self.is_curious.cell_contents = later is not None
+            precedent.trust = EAGER_CALLS if later is None else 0
+            return precedent.notices
+
+        heard = self._listen(args, kwargs, copies, to_the_end=precedent.may_raise)
+        if heard.raises or (precedent.may_raise and not heard.is_whole):
+            return None
+        notices = [notice for notice in heard.notices if notice.flag & flags]
+        if not heard.is_whole:
+            notices += self._guess(flags & ~heard.flags, args, kwargs)
+        precedent.learn(notices, time.perf_counter() - start)
+        self.is_curious.cell_contents = is_overwritten and not precedent.trust
+        return notices
+
+    def _listen(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], copies: Copies, to_the_end: bool
+    ) -> Testimony:
+        from accel.serving import witness
+
+        given = [copies.get(k, value) for k, value in enumerate((*args, *kwargs.values()))]
+        named = dict(zip(kwargs, given[len(args) :], strict=True))
+        has_loops = any(isinstance(s, For | While) for s in self._statements)
+        limit = MAX_LOOP_SECONDS if has_loops and not to_the_end else None
+        return witness.listen(partial(self._function, *given[: len(args)], **named), limit)
+
+    def _guess(
+        self,
+        flags: int,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        later: Copies | None = None,
+    ) -> list[Notice]:
+        """Leaves out what something silent may have caused, unless NumPy also warns of that when
+        it starts from what the call has written.
+        """
+        from accel.serving.suspects import likeliest
+
+        # Constants fold only if that raises no flag.
+        values = self._in_call(self._trace.silent, args, kwargs)
+        if not all(isinstance(value, Const) for value in values):
+            again = self._listen(args, kwargs, later, to_the_end=False).flags if later else 0
+            flags &= again | FLAG_BITS["divide"]  # for that one Python raises
+        return likeliest(self._function, self._trace.program, flags)
+
+    def _fits(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether NumPy's temporaries are small. Fusion may be what lets this call run at all."""
+        funcs = [s.func for s in self._statements if isinstance(s, Allocate) and s.func.ndim]
+        extents = iter(self._in_call([n for f in funcs for n in f.extents], args, kwargs))
+        for func in funcs:
+            shape = [next(extents) for _ in func.extents]
+            count = math.prod(int(n.value) for n in shape if isinstance(n, Const))
+            if count * func.dtype.itemsize > MAX_WITNESS_BYTES:
+                return False
+        return True
+
+    def _in_call(
+        self, exprs: Sequence[Expr], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> list[Expr]:
+        """With this call's values for the parameters."""
+        program, binding = self._trace.program, replay.bind(self._trace.guards, args, kwargs)
+        pairs = zip(program.parameters, binding.parameters(program), strict=True) if binding else ()
+        return list(map(substituter({sym: const(n, sym.dtype) for sym, n in pairs}), exprs))
+
+    def _copies(self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int) -> Copies | None:
+        given = (*args, *kwargs.values())
+        if sum(given[k].nbytes for k in self._places) > most:
+            return None
+        return {k: given[k].copy("K") for k in self._places}
+
+    @cached_property
+    def _statements(self) -> list[Statement]:
+        return list(statements_in(self._trace.program.body))
+
+    @cached_property
+    def _reads_what_it_writes(self) -> bool:
+        written = {guard.func for guard in self._written}
+        return any(not written.isdisjoint(_read_by(s)) for s in self._statements)
 
 
-def _operations(program: Program) -> set[str]:
-    statements = list(statements_in(program.body))
-    nodes = postorder([e for statement in statements for e in exprs_of(statement)])
-    externs = {s.ufunc.__name__ for s in statements if isinstance(s, Extern)}
-    return externs | {e.op.name for e in nodes if isinstance(e, Apply)}
-
-
-def warn_at(function: FunctionType, message: str, category: type[Warning]) -> None:
-    code, scope = function.__code__, function.__globals__
-    module = scope.get("__name__", "<string>")
-    registry = scope.setdefault("__warningregistry__", {})
-    warnings.warn_explicit(
-        message, category, code.co_filename, code.co_firstlineno, module, registry
-    )
+def _read_by(statement: Statement) -> list[Func]:
+    found = [func for e in exprs_of(statement) for func in e.funcs]
+    if isinstance(statement, Realize):
+        return found + [d.func for d in statement.definitions if d.combine]
+    named = [] if isinstance(statement, Exit) else operands_of(statement)
+    return found + [func for func in named if isinstance(func, Func)]

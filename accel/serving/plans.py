@@ -18,7 +18,8 @@ from accel.serving.variants import Compiled, Delegated, Variant
 from lower.cpu.abi import CELL_BYTES
 from lower.cpu.entry.plan import MAX_DEPTH, Do, Ending, Plan, Step, Writer
 from lower.cpu.native.capi import ALIGNED, WRITEABLE
-from lower.cpu.portable import Outputs
+from lower.cpu.portable import ALL_FLAGS, Outputs
+from tracer import filters
 from tracer import trace as t
 from tracer.ir.expr import INDEX, DType
 from tracer.ir.records import record
@@ -53,14 +54,15 @@ def write_plan(variant: Variant) -> WrittenPlan | None:
     if isinstance(variant, Compiled):
         executable, recipes = variant.executable, variant.trace.recipes
         if variant.written:  # `Compiled.run` knows how to undo writes
-            filters = writer.source(t.Item(t.Pinned(vars(warnings)), "filters"))
-            writer.add(Do.NO_ERROR_FILTER, filters, operand=writer.reference(RuntimeWarning))
+            writer.no_error_filter()
+        if variant.report.may_copy:
+            writer.check(t.Is(t.CellContents(variant.report.is_curious), False))
         fields["guards"] = writer.end(writer.reference(True))
         endings = [writer.ending(r, executable.outputs.get(k)) for k, r in enumerate(recipes)]
-        report = functools.partial(variant.report, can_rerun=not variant.written)
+        reports = [functools.partial(variant.report, flags) for flags in range(ALL_FLAGS + 1)]
         fields["endings"] = writer.records(Ending, endings)
         fields["kernel"] = executable.address
-        fields["report"] = writer.reference(report)
+        fields["reports"] = writer.words(map(writer.reference, reports))
         writer.reference(executable)
         cells = max(len(writer.cells) + 1, executable.result_cells)
     else:
@@ -81,6 +83,7 @@ class _PlanWriter(Writer):
         self.height = self.depth = variant.guards.positional + len(variant.guards.keywords)
         self.steps: list[dict[str, int]] = []
         self.names: dict[object, int] = {}  # of the sources and recipes on the stack
+        self._has_tested_filters = False
 
     def add(self, action: Do, subject: int, items: Sequence[int] = (), **fields: int) -> None:
         if items:
@@ -155,6 +158,8 @@ class _PlanWriter(Writer):
                 self.add(action, self.source(first), operand=self.source(second))
             case t.Disjoint(first, second):
                 self.add(Do.DISJOINT, self.source(first), operand=self.source(second))
+            case t.Holds(_, filters.Raises(expected=False)):
+                self.no_error_filter()
             case t.Holds(sources, test):
                 verdict = self.call(bool, self.call(test, *map(self.source, sources)))
                 self.add(Do.IS, verdict, operand=self.reference(True))
@@ -171,6 +176,17 @@ class _PlanWriter(Writer):
                 )
             case _:
                 assert_never(guard)
+
+    def no_error_filter(self) -> None:
+        if not self._has_tested_filters:
+            self._has_tested_filters = True
+            found = (
+                self.call(filters.in_force)
+                if filters.ARE_PER_CONTEXT
+                else self.source(t.Item(t.Pinned(vars(warnings)), "filters"))
+            )
+            category, action = self.reference(RuntimeWarning), self.reference("error")
+            self.add(Do.NO_ERROR_FILTER, found, operand=category, detail=action)
 
     def _equals(self, subject: int, value: object) -> None:
         size = np.asarray(value).nbytes if isinstance(value, float | complex | np.inexact) else 0

@@ -56,7 +56,7 @@ def mismatch(
     if (len(args), tuple(kwargs)) != (guards.positional, guards.keywords):
         now, then = _call_form(len(args), [*kwargs]), _call_form(guards.positional, guards.keywords)
         return Mismatch((1 << 30, 0), f"the call has {now}, not {then}")
-    names, binding = Names(function, guards), Binding((*args, *kwargs.values()))
+    names, binding = Names(function, guards), Binding(args, kwargs)
     for position, guard in enumerate(guards.checks):
         if not binding.passes(guard):
             # Later guards may rely on this one to run no user code; those on arguments do not.

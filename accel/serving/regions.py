@@ -10,7 +10,7 @@ from accel import config
 from accel.errors import FallbackWarning
 from accel.frames import uncounted
 from accel.recursion import Recursion
-from accel.serving.float_errors import warn_at
+from accel.serving.notices import warn_at
 from tracer.regions import Break, Part, Spawn, Splitter
 from tracer.trace import Unsupported
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from accel.config import Options
-from accel.serving.float_errors import Reporter, warnings_may_raise
+from accel.serving.float_errors import Reporter
 from lower.cpu.portable import Executable
-from tracer import replay
+from tracer import filters, replay
 from tracer.ir.program import MISS, RERUN, UNDO
 from tracer.ir.records import record
 from tracer.ir.walk import may_undo
@@ -55,13 +55,17 @@ class Compiled:
     def run(self, binding: replay.Binding, watched: int) -> Any:
         """Serve a call through ctypes."""
         # A warning that raises stops NumPy between two writes; only NumPy can say which.
-        undoable = (bool(watched) and warnings_may_raise()) or may_undo(self.trace.program.body)
+        undoable = (bool(watched) and filters.may_raise()) or may_undo(self.trace.program.body)
         saved = [(a, a.copy("K")) for a in map(binding.value, self.written)] if undoable else []
         program = self.trace.program
+        originals = self.report.originals(binding.args, binding.kwargs) if watched else None
         code, values, flags = self.executable(binding.inputs(program), binding.parameters(program))
         if code in (MISS, RERUN):
             return MISSED if code == MISS else NEEDS_PYTHON
-        if code == UNDO or (flags & watched and self.report(flags & watched, undoable)):
+        flags &= watched
+        if code == UNDO or (
+            flags and self.report.warn(flags, binding.args, binding.kwargs, originals)
+        ):
             for array, contents in saved:
                 array[...] = contents
             return NEEDS_PYTHON

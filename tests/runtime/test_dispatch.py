@@ -153,10 +153,10 @@ def test_warnings_follow_the_error_state():
     assert fast.cache_info().fallbacks == 0
 
 
-def test_a_warning_points_at_the_function():
+def test_a_warning_points_at_its_line():
     with pytest.warns(RuntimeWarning, match="overflow encountered in multiply") as caught:
         kernel(axpy, strict=True)(1e308, X, X)
-    assert (caught[0].filename, caught[0].lineno) == (__file__, axpy.__code__.co_firstlineno)
+    assert (caught[0].filename, caught[0].lineno) == (__file__, axpy.__code__.co_firstlineno + 1)
 
 
 def test_stale_flags_are_not_reported():

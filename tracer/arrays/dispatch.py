@@ -16,6 +16,7 @@ from tracer.arrays.attributes import Flags
 from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.builder import current
+from tracer.ir.expr import Sym
 from tracer.ir.records import record
 from tracer.trace import Unsupported
 from tracer.values import is_python_number, type_of
@@ -118,11 +119,20 @@ def _unbound(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(Method(name, owner), args, kwargs)
 
 
+# NumPy does not look at the floating-point flags after these, or after steps that we add to them.
+_SILENT = frozenset(
+    ("einsum", "vdot", "convolve", "correlate", "bincount", "interp", "histogram", "isclose",
+     "allclose", "solve", "inv", "cholesky")
+)  # fmt: skip
+
+
 def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     traced = implementation(function)
     name = function.name if isinstance(function, Method) else getattr(function, "__name__", "?")
     if traced is None:
         raise Unsupported(f"{name} cannot be traced")
+    if name in _SILENT:
+        current().silent[Sym(name)] = None
     try:
         return traced(*args, **kwargs)
     except TypeError as error:

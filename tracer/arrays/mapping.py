@@ -51,7 +51,7 @@ def elementwise(
     if extents or keep_array:
         return define(name, extents, value, order or result_order(operands, len(extents)))
     builder = current()
-    return scalar(builder.let(value, name, always=builder.quiet > 0))
+    return scalar(builder.let(value, name, always=bool(builder.quiet)))
 
 
 def elementwise_into(

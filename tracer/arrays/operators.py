@@ -17,7 +17,7 @@ from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.ufuncs import apply_ufunc, loop_dtypes
 from tracer.builder import current
 from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose
+from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose, const, negation
 from tracer.trace import Unsupported
 from tracer.values import (
     NOT_IN_PLACE,
@@ -52,6 +52,7 @@ _OVERFLOWS: dict[np.ufunc, ops.Op] = {
     np.subtract: ops.SUBTRACT_OVERFLOWS,
     np.multiply: ops.MULTIPLY_OVERFLOWS,
 }
+_SIGN_CHANGES = (np.negative, np.absolute)
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_SPECIALISED_EXPONENT = 16
@@ -115,13 +116,28 @@ def _on_numbers(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[A
             return elementwise("multiply", complex_product, *(convert(x, dtype) for x in factors))
     if ufunc is np.power and (dtype := loop_dtypes(ufunc, operands)[-1]).kind == "f":
         return elementwise("power", _scalar_power, *(convert(x, dtype) for x in operands))
-    # In a loop the test would keep sums and addresses from being recognised.
-    if ufunc in _OVERFLOWS and not builder.in_loop and not builder.quiet:
+    if (ufunc in _OVERFLOWS or ufunc in _SIGN_CHANGES) and "over" not in builder.quiet:
         dtype = loop_dtypes(ufunc, operands)[-1]
         by_ufunc = type_of(operands[0]) is np.bool_  # it has no arithmetic of its own
         if dtype.kind in "iu" and dtype.type in map(type_of, operands) and not by_ufunc:
-            compute = partial(_warning_of_overflow, ufunc)
-            return elementwise(ufunc.__name__, compute, *(convert(x, dtype) for x in operands))
+            return _on_integer_scalars(ufunc, operands, dtype)
+    return apply_ufunc(ufunc, *operands)
+
+
+def _on_integer_scalars(ufunc: np.ufunc, operands: tuple[Any, ...], dtype: DType) -> Any:
+    """Unlike arrays, they warn when they wrap."""
+    builder, name = current(), ufunc.__name__
+    if ufunc is np.absolute and dtype.kind == "u":
+        return apply_ufunc(ufunc, *operands)
+    if builder.warning_raises(f"overflow encountered in scalar {name}", "over"):
+        test, pair = _OVERFLOWS.get(ufunc), [convert(x, dtype) for x in operands]
+        if test is None:
+            test, pair = ops.SUBTRACT_OVERFLOWS, [const(0, dtype), *pair]
+        builder.warns_unless(negation(apply(test, pair, BOOL)))
+    # In a loop the test would keep sums and addresses from being recognised.
+    elif ufunc in _OVERFLOWS and not builder.in_loop:
+        compute = partial(_warning_of_overflow, ufunc)
+        return elementwise(name, compute, *(convert(x, dtype) for x in operands))
     return apply_ufunc(ufunc, *operands)
 
 

@@ -304,11 +304,12 @@ def _with(w: Walker, node: ast.With) -> None:
     _evaluate_floats(w)
     statements = w.builder.frame.statements
     start = len(statements)
-    w.builder.quiet += 1
+    outer = w.builder.quiet
+    w.builder.quiet |= kinds
     try:
         execute_all(w, node.body)
     finally:
-        w.builder.quiet -= 1
+        w.builder.quiet = outer
         stop = len(statements)  # a final jump stays outside, where its Junction can see it
         if stop > start and isinstance(statements[-1], Exit | Leave):
             stop -= 2 if isinstance(statements[-1], Leave) else 1

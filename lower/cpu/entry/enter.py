@@ -14,8 +14,6 @@ from lower.cpu.entry.objects import (
     PyErr_Clear,
     PyErr_ExceptionMatches,
     PyExc_Exception,
-    PyLong_FromLongLong,
-    PyObject_CallOneArg,
     PyObject_RichCompareBool,
     PyObject_Vectorcall,
 )
@@ -69,7 +67,9 @@ def accel_enter(state: Word, arguments: Word, positional: Word, keywords: Word) 
         code = status >> FLAG_SHIFT
         result = USE_PYTHON if code == RERUN else NULL
         if code >= 0:
-            result = finish(frame, plan, code, status & watched)
+            report = plan.reports[status & watched] if status & watched else NULL
+            ending = plan.endings + code * Ending.BYTES
+            result = finish(frame, ending, report, arguments, positional, keywords)
         unwind(frame, given)
         if result == USE_PYTHON:
             return fall_back(table, table.plain, arguments, positional, keywords)
@@ -114,16 +114,15 @@ def same_keywords(plan: Plan, keywords: Word, count: Word) -> Word:
 
 
 @inline
-def finish(frame: Frame, plan: Plan, code: Word, flags: Word) -> Word:
+def finish(
+    frame: Frame, ending: Ending, report: Word, arguments: Word, positional: Word, keywords: Word
+) -> Word:
     """A new reference to the result, null for an exception, or USE_PYTHON."""
-    ending = plan.endings + code * Ending.BYTES
     perform(frame, ending.adoption)
     if PyErr_Occurred():  # one of NumPy's loops raised
         return NULL
-    if flags:
-        number = PyLong_FromLongLong(flags)  # so small that it needs no memory
-        rerun = PyObject_CallOneArg(plan.report, number)
-        Py_DecRef(number)
+    if report:
+        rerun = PyObject_Vectorcall(report, arguments, positional, keywords)
         Py_DecRef(rerun)
         if not rerun or rerun == Py_True:
             return USE_PYTHON if rerun else NULL

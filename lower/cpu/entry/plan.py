@@ -39,7 +39,7 @@ class Do(IntEnum):
     HAS_LENGTH = auto()  # count
     LACKS = auto()  # operand
     DISJOINT = auto()  # operand
-    NO_ERROR_FILTER = auto()  # in this list of warning filters; operand: a category
+    NO_ERROR_FILTER = auto()  # in this list of filters; operand: a category; detail: "error"
     # These also fill cells.
     BIND_ARRAY = auto()  # operand: dtype; detail: flags; cell; items: cells of extents, strides
     BIND_BYTES = auto()  # operand: the type; count: the bytes of its number; cell
@@ -72,7 +72,8 @@ class Plan(Record):
     kernel: Word  # its address, or null to call `delegate`
     delegate: Word
     endings: Word  # by exit code
-    report: Word  # called with the flags to warn of; returns whether to call `plain` instead
+    # By the flags to warn of. Each takes the call's arguments, and says whether `plain` must run.
+    reports: Word
 
 
 class Table(Record):

@@ -33,7 +33,6 @@ from lower.cpu.native.libc import memcmp
 from lower.cpu.native.words import NULL, WORD, Record, Word, inline, stack
 
 FIRST_OTHER_TYPE_NUMBER = 24  # dtypes from here on are not NumPy's classic ones
-ERROR_LETTERS = len("error")  # no other action of a warning filter has as many
 
 
 class Frame(Record):
@@ -120,7 +119,7 @@ def perform(frame: Frame, step: Word) -> Word:
                 if lies_below(subject, other) or lies_below(other, subject):
                     continue
             case Do.NO_ERROR_FILTER:
-                if no_error_filter(subject, step.operand):
+                if no_error_filter(subject, step.operand, step.detail):
                     continue
             case Do.BIND_ARRAY:
                 if bind_array(subject, step, frame.cells):
@@ -182,7 +181,7 @@ def lies_below(lower: Word, upper: Word) -> Word:
     return end <= start
 
 
-def no_error_filter(filters: Word, category: Word) -> Word:
+def no_error_filter(filters: Word, category: Word, error: Word) -> Word:
     if filters.ob_type != PyList_Type:
         return False
     for k in range(filters.length):
@@ -190,7 +189,12 @@ def no_error_filter(filters: Word, category: Word) -> Word:
         if entry.ob_type != PyTuple_Type or entry.length < 3:
             return False
         fields = entry + TUPLE_ITEMS  # action, message, category, ...
-        if fields[0].length == ERROR_LETTERS and PyErr_GivenExceptionMatches(category, fields[2]):
+        if fields[0].ob_type != error.ob_type:
+            return False
+        if fields[0].length != error.length:  # which spares most filters a call
+            continue
+        is_error = PyObject_RichCompareBool(fields[0], error, PY_EQ)
+        if is_error and PyErr_GivenExceptionMatches(category, fields[2]):
             return False
     return True
 

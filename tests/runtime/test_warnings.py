@@ -1,0 +1,246 @@
+"""A kernel's warnings are those of the plain function: words, place, filters and errors."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from accel import kernel
+from accel.serving import float_errors, witness
+
+pytestmark = pytest.mark.usefixtures("either_entry")
+X = np.arange(1.0, 40.0)
+HUGE = np.full(5, 1e308)
+NANS = np.full((3, 4), np.nan)
+
+
+def copied(args):
+    return [a.copy() if isinstance(a, np.ndarray) else a for a in args]
+
+
+def heard(f, *args, **silenced):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if silenced:
+            warnings.filterwarnings("ignore", **silenced)
+        f(*copied(args))
+    return [*dict.fromkeys((w.category, str(w.message), w.filename, w.lineno) for w in caught)]
+
+
+def raised(f, *args, **which):
+    """The warning that ends the call under an error filter, and the arguments after it."""
+    args = copied(args)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", **which)
+        try:
+            f(*args)
+        except Warning as warning:
+            return repr(warning), repr(args)
+    return None, repr(args)
+
+
+@pytest.fixture
+def witnesses(monkeypatch):
+    """One item for each time that NumPy is asked."""
+    asked, listen = [], witness.listen
+    monkeypatch.setattr(witness, "listen", lambda *args: asked.append(0) or listen(*args))
+    return asked
+
+
+def roots_and_logs(x, y):
+    root = np.sqrt(x)
+    return root * np.log(y) + x / 3
+
+
+def in_place(x):
+    x -= 1
+    np.log(x, out=x)
+
+
+def fill(out, x):
+    out[:] = np.log(x) + np.sqrt(x + 5)
+
+
+def growth(x, n):
+    total = x[0]
+    for _ in range(n):
+        total = total * total
+    return total
+
+
+def python_growth(out, a):
+    for k in range(len(out)):
+        a *= a
+        out[k] += a
+
+
+LOUD = {
+    "two operations": (roots_and_logs, X - 5, X - 9),
+    "in place": (in_place, X - 3),
+    "into an output": (fill, X, X - 3),
+    "scalars": (growth, X + 1, 20),
+    "a sum": (lambda x: (x * 1.5).sum(), HUGE),
+    "divmod": (lambda a, b: np.divmod(a, b), X, X * 0),
+    "a cast": (lambda x: (x + 1).astype(np.int32), NANS),
+    "nanmean": (lambda x: np.nanmean(x * 2, axis=0) + 1, NANS),
+    "nanmax": (lambda x: np.nanmax(x * 2, axis=0), NANS),
+    "nanvar": (lambda x: np.nanvar(x, axis=0, ddof=3), np.ones((3, 4))),
+    "an empty selection": (lambda x: x[x < 0].mean(), X),
+}
+SILENT = {
+    "Python floats": (python_growth, X, 10.0),
+    "inf - inf": (lambda x, a: x + (a - a), X, math.inf),
+    "einsum": (lambda x: np.einsum("i,i->", x, x) + 1, HUGE),
+    "vdot": (lambda x: np.vdot(x, x) + 1, HUGE),
+    "convolve": (lambda x: np.convolve(x, x) + 1, HUGE),
+    "bincount": (lambda k, x: np.bincount(k, x) + 1, np.zeros(5, int), HUGE),
+}
+
+
+@pytest.mark.parametrize("name", [*LOUD, *SILENT])
+def test_warnings_are_numpys(name):
+    plain, *args = (LOUD | SILENT)[name]
+    fast, expected = kernel(plain, strict=True), heard(plain, *args)
+    assert bool(expected) == (name in LOUD)
+    for _ in range(3):
+        assert heard(fast, *args) == expected
+    assert fast.cache_info().fallbacks == 0
+    assert raised(fast, *args) == raised(plain, *args)
+
+
+def test_the_same_flag_may_come_from_another_operation():
+    fast = kernel(roots_and_logs, strict=True)
+    for args in [(-X, X), (X, -X), (-X, -X), (X, X), (X, -X)]:
+        assert heard(fast, *args) == heard(roots_and_logs, *args)
+
+
+def test_filters_by_message_module_and_line():
+    fast, line = kernel(roots_and_logs, strict=True), roots_and_logs.__code__.co_firstlineno + 1
+    for which in ({"message": ".* in log"}, {"module": __name__}, {"lineno": line}):
+        for args in [(-X, -X), (X, -X)]:
+            assert heard(fast, *args, **which) == heard(roots_and_logs, *args, **which)
+            assert raised(fast, *args, **which) == raised(roots_and_logs, *args, **which)
+
+
+@pytest.mark.parametrize("action", ["always", "default", "ignore"])
+def test_a_call_that_always_warns_stops_asking(action, witnesses, monkeypatch):
+    monkeypatch.setattr(float_errors, "EAGER_SECONDS", 0)
+    fast = kernel(in_place, strict=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter(action)
+        for _ in range(50):
+            fast(X.copy())
+    assert (len(witnesses), len(caught)) == {"always": (4, 50), "default": (1, 1)}.get(
+        action, (0, 0)
+    )
+    assert fast.cache_info().fallbacks == 0
+
+
+def test_results_do_not_depend_on_the_filters():
+    def total(out, x):
+        out += np.tanh(x).sum()
+        return np.log(x * 0), np.exp(x).sum()
+
+    fast, x, results = kernel(total, strict=True), np.random.default_rng(0).random(5000), []
+    for which in ("ignore", ""), ("always", ""), ("error", "overflow"):
+        with warnings.catch_warnings(record=True):
+            warnings.filterwarnings(*which)
+            out = np.zeros(1)
+            results.append((fast(out, x)[1], out[0]))
+    assert len(set(results)) == 1
+    assert fast.cache_info().fallbacks == 0
+
+
+def test_a_warm_call_that_overwrites_its_input_names_the_likeliest_operation():
+    fast = kernel(in_place, strict=True)
+    for _ in range(2):
+        fast(X + 1)
+    assert heard(fast, -X) == heard(in_place, -X)
+    assert heard(fast, -X, message=".* in log") == []
+
+
+def test_no_warning_is_guessed_where_python_may_be_the_cause():
+    def shift(x, a):
+        x += a * a
+
+    fast = kernel(shift, strict=True)
+    for _ in range(2):
+        fast(X.copy(), 2.0)
+    assert heard(fast, X, 1e200) == []
+    assert heard(fast, HUGE, 1e154, message="other") == heard(shift, HUGE, 1e154) != []
+
+
+def test_state_that_cannot_be_copied_is_written_once(witnesses):
+    state = np.zeros(3)
+
+    def step():
+        state[:] += 1
+        return np.log(state - 9)
+
+    assert [message for _, message, *_ in heard(kernel(step, strict=True))] == [
+        "invalid value encountered in log"
+    ]
+    assert_array_equal(state, 1)
+    assert not witnesses
+
+
+def test_a_long_loop_is_not_run_to_its_end_in_python(monkeypatch):
+    def late(x, n):
+        total = x[0]
+        for k in range(n):
+            total += x[k & 7]
+        return np.log(-total)
+
+    monkeypatch.setattr(float_errors, "MAX_LOOP_SECONDS", 0.001)
+    assert heard(kernel(late, strict=True), X, 10**8) == heard(late, X, 10)
+
+
+def test_numpy_is_not_asked_if_it_needs_much_memory(witnesses, monkeypatch):
+    def pairs(x):
+        return np.sqrt(x[:, None] - x).sum()
+
+    monkeypatch.setattr(float_errors, "MAX_WITNESS_BYTES", 1000)
+    assert heard(kernel(pairs, strict=True), X) == heard(pairs, X)
+    assert not witnesses
+
+
+def running_product(x, out):
+    total = x[0]
+    for k in range(len(x)):
+        out[k] = total
+        total = total * x[k]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (running_product, np.arange(1, 40, dtype=np.int32), np.zeros(39)),
+        (lambda x, k: x[k[0] + k[1]], X, np.array([255, 3], np.uint8)),
+        (lambda k: -k[0], np.array([3], np.uint8)),
+        (lambda k: abs(k), np.int8(-128)),
+    ],
+)
+def test_integer_scalars_that_wrap_raise_under_an_error_filter(case):
+    plain, *args = case
+    fast = kernel(plain, strict=True)
+    for _ in range(2):
+        heard(fast, *args)
+    assert raised(fast, *args) == raised(plain, *args)
+    assert raised(plain, *args)[0]
+    with np.errstate(over="ignore"):
+        assert raised(fast, *args) == raised(plain, *args)
+    assert fast.cache_info().fallbacks == 1
+
+
+@pytest.mark.parametrize("work", [np.sort, np.negative, None], ids=["split", "small", "plain"])
+def test_stacklevel_points_at_the_caller(work):
+    def old(x):
+        warnings.warn("going away", FutureWarning, stacklevel=2)
+        return work and work(np.tanh(x * x + 1))
+
+    fast = kernel(old)
+    for _ in range(3):
+        assert heard(fast, X) == heard(old, X)
