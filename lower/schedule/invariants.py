@@ -11,7 +11,7 @@ from lower.schedule.effects import bound_in, effects
 from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Func, Sym
 from tracer.ir.facts import Facts
-from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
 from tracer.ir.walk import statements_in
 
 
@@ -29,11 +29,19 @@ def hoist_invariants(program: Program, context: Context) -> Program:
 
 def _hoisted(loop: For, facts: Facts, aliases: Aliases) -> Block:
     """Only what the first turn is sure to compute, so no warning or fault is new."""
-    moved = _worth_moving(_unchanging(loop, facts, aliases))
-    if not moved:
+    unchanging = _unchanging(loop, facts, aliases)
+    moved = _worth_moving(unchanging)
+    if not moved or _waits(loop, unchanging):
         return (loop,)
     rest = replace(loop, body=tuple(s for s in loop.body if s not in moved))
     return if_any_turn(loop, (*(s for s in loop.body if s in moved), rest), facts)
+
+
+def _waits(loop: For, unchanging: list[Statement]) -> bool:
+    """Whether the loop ends on a test that only another thread can change, like `flags.any()`."""
+    steady = {s.sym for s in unchanging if isinstance(s, Let)}
+    exits = (s for s in loop.body if isinstance(s, If) and effects(s).diverts)
+    return any(s.condition.free and s.condition.free <= steady for s in exits)
 
 
 def _unchanging(loop: For, facts: Facts, aliases: Aliases) -> list[Statement]:

@@ -5,7 +5,7 @@ Start at `tracing`. Its Walker is the `w` that most functions here take first.
     state       walker, variables; objects (what a traced value is), outside (guarded reads)
     source      source, excerpts, sourceless, liveness
     syntax      statements, expressions, calls, attributes, operators
-    control     branches, loops, iteration, counting; carriers and unions take values across joins
+    control     branches, loops, iteration, counting, waiting; carriers and unions (for joins)
     numbers     numbers, integers; ranges (bounds on ints); maths, gamma, libm
     containers  containers; piles, tagged and pile_copies for lists that are kept in memory
     libraries   builtins, sums, equivalents, vectorize; library (the way to `tracer.arrays`)

@@ -19,6 +19,7 @@ from tracer.python import (
     recipes,
     statements,
     unions,
+    waiting,
 )
 from tracer.python.integers import opposite
 from tracer.python.objects import Closure, Conflict, Dict, Generator, List, Members, Union, Unread
@@ -61,6 +62,8 @@ def evaluate(w: Walker, node: ast.expr) -> Any:
     try:
         if type(node) not in _EXPRESSIONS:
             raise Unsupported(f"an expression of kind {type(node).__name__}")
+        if node in w.exit_tests:
+            return waiting.watch(w, node, _EXPRESSIONS[type(node)])
         return _EXPRESSIONS[type(node)](w, node)
     except Unsupported as error:
         w.blame(error, node)

@@ -14,7 +14,7 @@ from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, rea
 from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.ir.walk import exprs_of, statements_in
-from tracer.python import branches, carriers, piles
+from tracer.python import branches, carriers, piles, waiting
 from tracer.python.branches import Liveness, always
 from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
 from tracer.python.objects import Conflict, Indexed, Pile
@@ -175,6 +175,7 @@ class _Walk:
     heads: dict[Part, Sym] = field(default_factory=dict)  # each Part as a turn begins
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
+    flags: Sequence[ast.expr] = ()  # from outside, that it waits for
 
 
 class _RunTimeLoop:
@@ -292,6 +293,8 @@ class _RunTimeLoop:
             ends = self._flatten(self.carried | self.exported, walk.seen | (walk.ends or {}))
         if self._outgrows_tallies(walk, ends):
             return False
+        if walk.flags:
+            raise Unsupported(f"a loop that waits for `{ast.unparse(walk.flags[0])}` to change")
         self._finish(walk, starts, ends, counter, (before, top, bottom))
         return True
 
@@ -331,7 +334,7 @@ class _RunTimeLoop:
         for variable, value in (walk.seen | self.lost).items():
             w.trail.assign(variable, value)
         mark = w.trail.mark()
-        with contextlib.suppress(PathEnded):
+        with waiting.watching(w, self.loop.node) as walk.flags, contextlib.suppress(PathEnded):
             position = counter and python_int(index.add(counter, self.first))
             self.loop.turn(self.items and self.items.item(position))
             changed = filter(self.border.start.variables.knows, w.trail.changes(mark))

@@ -49,6 +49,7 @@ from tracer.values import input_scalar
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
+_FLAG_TYPES = (int, float, str, bytes, enum.Enum, np.generic)
 _HARMLESS_METHODS = ("__init__", "__new_member__", "__str__", "__repr__", "__format__")
 _LIBRARY_CALLABLES = (
     types.BuiltinFunctionType,
@@ -72,6 +73,7 @@ class Observer:
         self._dialect = dialect
         self._pins: dict[int, Source] = {}
         self._read: dict[Source, Any] = {}
+        self.looks = 0  # how often the user's code has read a value that others can replace
         self._guarded: set[object] = set()
         self._arrays: dict[int, tuple[Source, Any]] = {}
 
@@ -90,11 +92,15 @@ class Observer:
 
     def look(self, value: Any) -> Any:
         if type(value) is Unread:
-            return self.read(value.value, value.source, value.varying, value.name)
+            return self._admitted(value.value, value.source, value.varying, value.name)
         return value
 
     def read(self, value: Any, source: Source, varying: bool = False, name: str = "p") -> Any:
         """The traced value for an object, which `source` finds again in later calls."""
+        self.looks += value is None or issubclass(type(value), _FLAG_TYPES)
+        return self._admitted(value, source, varying, name)
+
+    def _admitted(self, value: Any, source: Source, varying: bool, name: str) -> Any:
         if source not in self._read:
             self._read[source] = self._admit(value, source, varying, name)
         return self._read[source]
@@ -231,6 +237,7 @@ class Observer:
         return self.read(base.value[key], Item(base.source, key), base.varying, name)
 
     def length(self, base: Outside) -> int:
+        self.looks += not isinstance(base.value, tuple)
         if type(base.value) in (list, tuple, dict):
             self.guard(HasLength, base.source, len(base.value))
         elif not isinstance(base.value, tuple):  # a named tuple's class fixes its length
@@ -260,6 +267,7 @@ class Observer:
         if not is_constant(tuple(base.value)):
             raise Unsupported("a set whose members are not constants")
         members = frozenset(base.value)
+        self.looks += 1
         self.holds(base.source, members.__eq__)
         return members
 
@@ -268,6 +276,7 @@ class Observer:
 
     def has_key(self, base: Outside, key: Any) -> bool:
         present = key in base.value
+        self.looks += 1
         if type(base.value) is not dict:
             self.holds(base.source, lambda found: (key in found) == present)
         elif present:

@@ -121,6 +121,7 @@ class Walker:
         self.unrolled = unrolled  # loops that an earlier attempt found it had to unroll
         self.mixtures: dict[object, frozenset[type]] = {}  # of Piles that it found to need tags
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
+        self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         # Lists of arrays that it found to need references, with the columns that vary in each.
         self.by_reference: dict[object, frozenset[int]] = {}

@@ -1,0 +1,168 @@
+"""A loop that waits for a flag sees a thread or a signal handler set it."""
+
+import itertools  # noqa: F401
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from accel import kernel
+
+MOST = 10**8  # turns, which take long enough for any flag to be set
+STOP = False
+TOLERANCE, TURNS, CHECKS = 1e-3, 40, True
+
+
+class Job:
+    def __init__(self):
+        self.running = True
+        self.settings = {"command": "run"}
+        self.cancelled = [False]
+        self.messages = []
+        self.event = threading.Event()
+        self.flags = np.zeros(5000, bool)
+        self.tolerance = 1e-3
+
+    def stop(self, *_):
+        global STOP
+        STOP, self.running, self.settings["command"], self.cancelled[0] = True, False, "stop", True
+        self.messages.append("stop")
+        self.event.set()
+        self.flags[7] = True
+
+    def is_over(self):
+        return not self.running
+
+
+def while_loop(test):
+    return f"""
+def f(job, x, most):
+    flags, turns = job.flags, 0
+    while turns < most and not ({test}):
+        x += 1
+        turns += 1
+    return turns
+"""
+
+
+def for_loop(body, turns="range(most)"):
+    return f"""
+def f(job, x, most):
+    flags, done = job.flags, False
+    for turn in {turns}:
+        x += 1
+        {body}
+        if turn >= most - 1:
+            break
+    return turn + 1
+"""
+
+
+LOOPS = {
+    "global": while_loop("STOP"),
+    "attribute": while_loop("not job.running"),
+    "method": while_loop("job.is_over()"),
+    "dict": while_loop("job.settings['command'] == 'stop'"),
+    "list item": while_loop("job.cancelled[0]"),
+    "list": while_loop("job.messages"),
+    "event": while_loop("job.event.is_set()"),
+    "element": while_loop("flags[7]"),
+    "any element": for_loop("if flags.any(): break"),
+    "break": for_loop("if STOP: break"),
+    "counting": for_loop("if STOP: break", "itertools.count()"),
+    "now and then": for_loop("if STOP and turn % 16 == 0: break"),
+    "by a name": for_loop("done = STOP\n        if done: break"),
+    "by a branch": for_loop("if STOP: done = True\n        if done: break"),
+}
+
+
+@pytest.fixture
+def job():
+    global STOP
+    STOP = False
+    return Job()
+
+
+@pytest.fixture
+def fast(name, job, tmp_path):
+    """The loop of that name, after a first call. One that reads its flag from an array compiles."""
+    (path := tmp_path / "loop.py").write_text(LOOPS[name])
+    exec(compile(LOOPS[name], path, "exec"), globals(), scope := {})
+    decorated = kernel(scope["f"], strict="element" in name)
+    assert decorated(job, np.zeros(100), 3) == 3
+    return decorated
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_thread_sets_the_flag(fast, job):
+    x = np.zeros(100)
+
+    def stop_once_it_runs():
+        while not x[0]:
+            time.sleep(0.001)
+        job.stop()
+
+    threading.Thread(target=stop_once_it_runs, daemon=True).start()
+    turns = fast(job, x, MOST)
+    assert 0 < turns < MOST and (x == turns).all()
+
+
+@pytest.fixture
+def alarm():
+    previous = signal.getsignal(signal.SIGVTALRM)
+
+    def start(handler):
+        signal.signal(signal.SIGVTALRM, handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+
+    yield start
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, previous)
+
+
+@pytest.mark.parametrize("name", ["global", "element"])
+def test_a_signal_handler_sets_the_flag(fast, job, alarm):
+    x = np.zeros(100)
+    alarm(job.stop)
+    turns = fast(job, x, MOST)
+    assert turns < MOST and (x == turns).all()
+
+
+def test_a_handler_that_the_function_makes_sets_a_cell(alarm):
+    @kernel
+    def f(x, most):
+        stop, turns = False, 0
+
+        def handler(*_):
+            nonlocal stop
+            stop = True
+
+        alarm(handler)
+        while turns < most and not stop:
+            x += 1
+            turns += 1
+        return turns
+
+    for _ in range(3):
+        assert f(np.zeros(100), MOST) < MOST
+
+
+def test_loops_that_read_constants_stay_compiled(job):
+    def f(job, x):
+        turns = 0
+        while turns < TURNS and x.max() > TOLERANCE:
+            x *= 0.5
+            turns += 1
+        for _ in range(TURNS):
+            x *= 0.5
+            if CHECKS and x.max() < job.tolerance**2:
+                break
+            if job.settings["command"] == "run":
+                x[0] = 0
+            else:
+                raise ValueError("unknown command")
+        return turns, x
+
+    np.testing.assert_equal(kernel(f, strict=True)(job, np.ones(9)), f(job, np.ones(9)))
