@@ -130,7 +130,8 @@ class _Walk:
                 return jump
         return None
 
-    def result(self, value: Expr | Func) -> Func | Const:
+    def result(self, value: Expr | Func | ir.Slot) -> Func | Const:
+        assert not isinstance(value, ir.Slot)
         if isinstance(value, Func):
             storage = self._storage[value]
             if isinstance(storage.contents, Func):

@@ -8,7 +8,7 @@ from lower.c.source import Source
 from lower.loops.ir import Acquire, Memory, Store
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
-from tracer.ir.program import MISS, RAISED, RERUN, UNDO, Exit, Program, Take
+from tracer.ir.program import MISS, RAISED, RERUN, UNDO, Exit, Program, Slot, Take
 from tracer.ir.walk import statements_in
 
 STATUS_NAMES = {
@@ -62,8 +62,8 @@ def field_name(code: int, position: int) -> str:
     return f"exit{code}_{position}" if code else f"value{position}"
 
 
-def _type_of(result: Expr | Func) -> str:
-    return "AccelArray" if isinstance(result, Func) else value_type(result.dtype)
+def _type_of(result: Expr | Func | Slot) -> str:
+    return value_type(result.dtype) if isinstance(result, Expr) else "AccelArray"
 
 
 class Signature:
@@ -139,9 +139,10 @@ class Signature:
         strides = f", strides ({', '.join(map(self._size, f.strides))})" if f.ndim else ""
         return f"{f.dtype}[{shape}]{strides}{', written' if f in self._written else ''}"
 
-    def _result(self, x: Expr | Func) -> str:
+    def _result(self, x: Expr | Func | Slot) -> str:
         if isinstance(x, Expr):
             return str(x.dtype)
+        assert isinstance(x, Func)
         if x in self._names:
             return f"the input {self._names[x]}"
         taken = any(isinstance(s, Take) and s.func is x for s in self._statements)

@@ -33,6 +33,7 @@ from tracer.ir.program import (
     Let,
     Program,
     Scope,
+    Slot,
     Take,
     While,
 )
@@ -228,6 +229,7 @@ class Function:
 
     def exit(self, s: Exit) -> None:
         for position, x in enumerate(s.values):
+            assert not isinstance(x, Slot)
             value = self.storage.export(x) if isinstance(x, Func) else self.code(x).text
             self.source.line(f"results->{field_name(s.code, position)} = {value};")
         status = STATUS_NAMES.get(s.code, s.code)

@@ -242,7 +242,7 @@ class _Host:
 
     def exit(self, s: Exit) -> Outcome:
         return s.code, tuple(
-            self.pointers[v].storage.whole if isinstance(v, Func) else v.dtype.type(self.scalar(v))
+            v.dtype.type(self.scalar(v)) if isinstance(v, Expr) else self.pointers[v].storage.whole
             for v in s.values
         )
 

@@ -148,6 +148,14 @@ def test_a_list_crosses_a_break(x):
     return rows
 
 
+@right_for((X, 40), (X, 0))
+def test_is_on_items(x, n):
+    history = [x]
+    for _ in range(n):
+        history.append(history[-1] * 2)
+    return history[0] is x, history[-1] is history[-1], history[-1] is x
+
+
 @right_for(X)
 def test_one_view_many_times(x):
     tail = x[1:]

@@ -281,7 +281,8 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
 
 def _same_array(w: Walker, a: Array, b: Array) -> Expr:
     effects = w.builder.effects
-    if a.func in effects.taken or b.func in effects.taken:
+    chosen = effects.taken.union(e.array.func for e in w.collected.values() if e.is_read)
+    if a.func in chosen or b.func in chosen:
         raise Unsupported("`is` on an array that was chosen at run time")
     if all(x.whole is TRUE and x.func in effects.inputs for x in (a, b)):
         sources = [effects.inputs[x.func].source for x in (a, b)]
