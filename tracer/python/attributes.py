@@ -13,7 +13,8 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays import memmaps
 from tracer.dialect import CONSTANT_TYPES
-from tracer.ir.expr import all_of
+from tracer.ir.expansions.terms import Term, op
+from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
 from tracer.python import branches, calls, containers, integers, iteration, library, recipes, unions
 from tracer.python.objects import (
@@ -341,12 +342,20 @@ def _is_integer(w: Walker, number: Any) -> Any:
 
 
 def _bit_length(w: Walker, number: Any) -> Any:
-    return library.constant(w, number).bit_length()
+    if w.builder.is_fixed(number.expr):  # it often gives a length, or a number of stages
+        return library.constant(w, number).bit_length()
+    return integers.bit_length(w, number)
+
+
+def _bit_count(w: Walker, number: Any) -> Any:
+    size = Term(integers.magnitude(number.expr))
+    return scalar(op.bitwise_count(size).to(INDEX).expr, int)
 
 
 _NAMED_TUPLE_METHODS: dict[str, Callable[..., Any]] = {"_asdict": _as_dict, "_replace": _replace}
 _NUMBER_METHODS: dict[str, Callable[..., Any]] = {
     "conjugate": _conjugate,
     "bit_length": _bit_length,
+    "bit_count": _bit_count,
     "is_integer": _is_integer,
 }

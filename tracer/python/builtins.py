@@ -35,6 +35,7 @@ from tracer.python import (
     numbers,
     operators,
     recipes,
+    rounding,
     unions,
     vectorize,
 )
@@ -52,7 +53,7 @@ from tracer.python.variables import Variable
 from tracer.python.walker import Walker
 from tracer.regions.syntax import parameters_of
 from tracer.trace import Unsupported
-from tracer.values import Scalar, Traced, is_number, scalar
+from tracer.values import Traced, is_number, scalar
 
 Implementation = Callable[..., Any]
 
@@ -99,19 +100,37 @@ def _complex(w: Walker, real: Any = 0, imag: Any = MISSING) -> Any:
 def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
     if is_constant((number, ndigits)):
         return w.compute(round, number, ndigits)
-    if isinstance(number, Array) or real_type(number) is np.bool_:
-        raise Unsupported("round on an array or a NumPy bool")
+    if isinstance(number, Array):
+        raise Unsupported("round on an array")
+
+    def rounded(x: Any) -> Any:
+        kind = real_type(x)
+        if not hasattr(kind, "__round__"):
+            w.fail(TypeError, f"type {kind.__name__} doesn't define __round__ method")
+        if ndigits is None:
+            return numbers.to_int(w, x, "rint")
+        if issubclass(kind, np.integer | np.floating):
+            return library.call(w, np.round, (x, ndigits), {})
+        places = library.constant(w, iteration.as_int(w, ndigits))
+        if kind in (bool, int) and places >= 0:
+            return numbers.to_int(w, x)
+        if kind is float and 0 <= places <= rounding.MAX_PLACES:
+            return numbers.result(w, rounding.to_places(numbers.as_inexact(w, x), places), float)
+        raise Unsupported(f"rounding a {kind.__name__} to {places} digits")
+
     if ndigits is None:
-        return on_number(w, number, lambda x: numbers.to_int(w, x, "rint"))
-    if isinstance(number, Scalar) and not number.is_python:
-        return library.call(w, np.round, (number, ndigits), {})
-    raise Unsupported("rounding a Python number to some digits")
+        return on_number(w, number, rounded)
+    return branches.for_each_type(w, lambda: on_number(w, unions.single(w, number), rounded))
 
 
 def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
-    if mod is not None:
-        return calls.on_constants(w, pow, (base, exp, mod), {})
-    return operators.binary(w, operator.pow, base, exp)
+    if mod is None:
+        return operators.binary(w, operator.pow, base, exp)
+    if is_constant(args := (base, exp, mod)) or any(real_type(x) is not int for x in args):
+        return calls.on_constants(w, pow, args, {})
+    w.insist(integers.compare(w, operator.ge, exp, 0), "the inverse of an int under a modulus")
+    w.expect(numbers.truth(w, mod), pow, 1, 1, 0)
+    return calls.call_own(w, equivalents.modular_power, *args)
 
 
 def fold(w: Walker, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:

@@ -22,6 +22,7 @@ from tracer.ir.program import Allocate, Statement, Take
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.python import integers, unions
+from tracer.python.digits import UINT64
 from tracer.python.objects import (
     Builtin,
     Closure,
@@ -185,7 +186,7 @@ class Carrier:
             lane.loose = self.varies and len(self.lanes) == 1
             lane.part = lane.own
         self._shared = self._stand_in = None
-        if len(numbers) < 2:
+        if len(numbers) < 2 or any(lane.needs_sign for lane in numbers):
             return
         for lead in sorted(
             numbers, key=lambda lane: (lane.kind in PYTHON_DTYPES, lane.kind is int)
@@ -259,13 +260,22 @@ class _NumberLane:
         self.only = value if is_plain else None
         self.loose = False  # carry it even though only one value has been seen
         self.own = self.part = Part(name, _dtype_of(value), self.kind is int)
+        self.sign = Part(f"{name}_is_negative", BOOL)
+        self._hints: set[str] = set()
+        self.widen(value)
+
+    @property
+    def needs_sign(self) -> bool:
+        """Whether its ints are likely to fit neither an int64 nor a uint64."""
+        return ("negative" if "unsigned" in self._hints else "either") in self._hints
 
     def widen(self, value: Any) -> bool:
         before = self.parts()
         if self.only is not None and not _same_number(self.only, value):
             self.only = None
-        if self.own.dtype == INDEX and _dtype_of(value) != INDEX:
-            self.own = self.part = replace(self.own, dtype=integers.UINT64)
+        self._hints |= _size_hints(self.w, value)
+        if self.own.dtype == INDEX and (_dtype_of(value) != INDEX or self.needs_sign):
+            self.own = self.part = replace(self.own, dtype=UINT64)
         return before != self.parts()
 
     def fits(self, dtype: DType) -> bool:
@@ -287,6 +297,8 @@ class _NumberLane:
         return Scalar(Sym(self.own.name, self.own.dtype), self.kind)
 
     def parts(self) -> list[Any]:
+        if self.needs_sign:
+            return [self.part, self.sign]
         return [self.part] if self.only is None or self.loose else []
 
     def expr(self, value: Any) -> Expr:
@@ -295,11 +307,24 @@ class _NumberLane:
         return cast(expr_of(value), self.part.dtype)
 
     def flatten(self, value: Any, out: Flat) -> None:
-        if self.parts():
+        if self.needs_sign:
+            out[self.part], out[self.sign] = integers.as_signed_word(self.w, value)
+        elif self.parts():
             out[self.part] = self.expr(value)
 
     def rebuild(self, get: Getter) -> Any:
+        if self.needs_sign:
+            return integers.of_signed_word(get(self.part), get(self.sign))
         return scalar(get(self.part), self.kind) if self.parts() else self.only
+
+
+def _size_hints(w: Walker, number: Any) -> set[str]:
+    if real_type(number) is not int:
+        return set()
+    hints = {"unsigned"} if _dtype_of(number) == UINT64 else set()
+    if type(number) is Wide:
+        return hints | ({"negative" if hints else "either"} if number.has_either_sign else set())
+    return hints | ({"negative"} if (w.builder.hint(expr_of(number)) or 0) < 0 else set())
 
 
 def _dtype_of(number: Any) -> DType:

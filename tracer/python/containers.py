@@ -21,6 +21,7 @@ from tracer.python import (
     integers,
     iteration,
     library,
+    numbers,
     operators,
     piles,
     unions,
@@ -34,6 +35,7 @@ from tracer.python.objects import (
     Pile,
     Range,
     Union,
+    Wide,
     describe,
     is_constant,
     is_named_tuple,
@@ -263,8 +265,14 @@ def _pick(w: Walker, sequence: Any, key: Any) -> Any:
         if isinstance(sequence, List):
             _move_to_memory(w, sequence, index_of(key))
         return None
-    found = arrays.get_item(arrays.call(np.array, (list(items),), {}), python_int(index_of(key)))
-    return scalar(expr_of(found), real_type(items[0]))
+
+    def look_up(column: Sequence[Any]) -> Expr:
+        table = arrays.call(np.array, (list(column),), {})
+        return expr_of(arrays.get_item(table, python_int(index_of(key))))
+
+    if real_type(items[0]) is int:
+        return integers.picked(w, items, look_up)
+    return scalar(look_up(items), real_type(items[0]))
 
 
 def _has_varied(w: Walker, position: Expr) -> bool:
@@ -286,11 +294,14 @@ def _unroll_counters(w: Walker, position: Any, *, must: bool) -> None:
 
 def set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     w.step()
+    if type(value) is Wide and value.rounded and not isinstance(base, Array):
+        value = integers.settled(w, value)
     branches.for_each_type(w, lambda: _set_item(w, unions.single(w, base), key, value))
 
 
 def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     if isinstance(base, Array):
+        value = numbers.for_dtype(w, value, base.dtype)
         stand_in = unions.by_value(w, value)
         if is_number(stand_in) and (
             base.dtype.kind in "fc" or expr_of(stand_in).dtype == base.dtype

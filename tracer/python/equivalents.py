@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -140,12 +139,14 @@ def vectorized(function: Callable[..., Any], dtype: Any, *args: Any) -> Any:
     return results
 
 
-def isqrt(n: int) -> int:
-    """The float's root may be too large by one."""
-    if n < 0:
-        raise ValueError("isqrt() argument must be nonnegative")
-    root = int(math.sqrt(n))
-    return root - 1 if root * root > n else root
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    """For an exponent that is not negative."""
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        if exponent & 1:
+            result = result * base % modulus
+        base, exponent = base * base % modulus, exponent >> 1
+    return result
 
 
 EQUIVALENTS: dict[Any, Callable[..., Any]] = {

@@ -59,12 +59,12 @@ from tracer.values import (
     index_of,
     is_number,
     python_int,
-    scalar,
     static_int,
 )
 
 SHORT_COMPREHENSION = 16  # turns
 _FEW_COMBINATIONS = 64
+_MAX_BOUND, _SMALL_STEP = 2**61, 256
 
 
 def as_int(w: Walker, value: Any) -> Any:
@@ -75,8 +75,8 @@ def as_int(w: Walker, value: Any) -> Any:
 
     def converted() -> Any:
         number = library.plain(w, value)
-        if is_number(number) and expr_of(number).dtype == integers.UINT64:
-            return scalar(expr_of(number), int)
+        if is_number(number) and expr_of(number).dtype == np.uint64:
+            return integers.of_word(w, expr_of(number))
         if isinstance(number, np.integer):
             return int(number)
         return python_int(index_of(number))
@@ -94,13 +94,25 @@ def new_range(w: Walker, *bounds: Any) -> Range:
     return Range(start, stop, step)
 
 
-def _bounded(w: Walker, value: Any) -> Expr:
+def _bounded(w: Walker, value: Any, limit: int = _MAX_BOUND) -> Expr:
     """An int that index arithmetic can take."""
     e = w.builder.without_choices(integers.exactly(w, value, INDEX))
-    if not w.ranges.within(e, -(2**61), 2**61):
-        small = integers.holds("less", integers.compute("absolute", e), 2**61)
+    if not w.ranges.within(e, -limit, limit):
+        small = integers.holds("less", integers.magnitude(e), limit)
         w.insist(small, "a range beyond 2**61")
     return e
+
+
+def _forwards(w: Walker, value: Any) -> Indexed:
+    """`indexed`, for a use from the front, which never gets far into `range(sys.maxsize)`."""
+    over = unions.single(w, value)
+    if type(over) is Range and type(over.step) is int and 0 < abs(over.step) <= _SMALL_STEP:
+        far, beyond = (_MAX_BOUND, operator.gt) if over.step > 0 else (-_MAX_BOUND, operator.lt)
+        stop = over.stop if type(over.stop) is int else w.builder.hint(expr_of(over.stop))
+        if stop is not None and beyond(int(stop), far):
+            w.builder.require(integers.compare(w, beyond, over.stop, far))
+            over = Range(python_int(_bounded(w, over.start, _MAX_BOUND // 2)), far, over.step)
+    return indexed(w, over)
 
 
 def _over_range(w: Walker, over: Range) -> Indexed:
@@ -184,7 +196,7 @@ def _has_one_clause(generator: Generator) -> bool:
 
 def _over_generator(w: Walker, generator: Generator) -> Indexed:
     _spend(w, generator.spent)
-    node, source = generator.node, indexed(w, generator.first)
+    node, source = generator.node, _forwards(w, generator.first)
     assert isinstance(node, ast.GeneratorExp)
     target = node.generators[0].target
 
@@ -237,7 +249,7 @@ def run(w: Walker, iterable: Any, loop: Loop) -> None:
         _nest(w, iterable.factors, (), loop)
     else:
         first = containers.contents(w, iterable) if isinstance(iterable, List) else None
-        loops.repeat(w, loop, indexed(w, iterable))
+        loops.repeat(w, loop, _forwards(w, iterable))
         if first is not None:
             _check_size(w, iterable, first)
 
@@ -353,7 +365,7 @@ def flat(w: Walker, array: Array) -> Indexed:
 def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
     if _is_streamed(iterable):
         return like_library(w, enumerate, equivalents.enumerate_, iterable, as_int(w, start))
-    items, start = indexed(w, iterable), as_int(w, start)
+    items, start = _forwards(w, iterable), as_int(w, start)
 
     def item(position: Any) -> Any:
         return operators.binary(w, operator.add, position, start), items.item(position)
@@ -362,7 +374,7 @@ def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
 
 
 def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
-    sources = [indexed(w, iterable) for iterable in iterables]
+    sources = [_forwards(w, iterable) for iterable in iterables]
     length = sources[0].length if sources else index.ZERO
     for other in (source.length for source in sources[1:]):
         if not w.builder.equate(length, other):

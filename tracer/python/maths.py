@@ -13,19 +13,23 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.array import Array
-from tracer.ir import ops
+from tracer.ir import index, ops
+from tracer.ir.expansions import terms
+from tracer.ir.expansions.terms import Term
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, apply, choose, negation
 from tracer.python import (
     builtins,
     calls,
     containers,
-    equivalents,
     integers,
     iteration,
+    library,
+    norms,
     numbers,
     operators,
 )
-from tracer.python.integers import compute, holds
+from tracer.python.digits import UINT64
+from tracer.python.integers import FLOAT, compute, holds
 from tracer.python.objects import MISSING, Builtin, is_constant, real_type
 from tracer.python.walker import Walker
 from tracer.trace import Unsupported
@@ -58,7 +62,7 @@ _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
     "acosh": _unless("less", 1),
     **dict.fromkeys(("exp", "expm1"), _does_not_overflow),
 }
-_NEVER_RAISE = ("atan", "atan2", "tanh", "asinh", "cbrt", "fabs", "copysign", "nextafter")
+_NEVER_RAISE = ("atan", "atan2", "tanh", "asinh", "fabs", "copysign", "nextafter")
 _JUDGED_BY_RESULT = ("sinh", "cosh", "exp2", "pow")
 _SPELLINGS = {"pow": "power"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
@@ -75,7 +79,7 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
     if op.ufunc is None or op.ufunc.nin != len(args):
         raise Unsupported(f"math.{name} with these arguments")
     operands = [numbers.as_inexact(w, value) for value in values]
-    result = apply(op, operands, integers.FLOAT)
+    result = apply(op, operands, FLOAT)
     if name in _DOMAINS:
         w.expect(_DOMAINS[name](*operands), function, *values)
     elif name in _JUDGED_BY_RESULT:
@@ -83,11 +87,29 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
     return numbers.result(w, result, float)
 
 
+def _from_libm(function: Any, w: Walker, x: Any) -> Any:
+    """With the very bits that Python gets, one element at a time."""
+    from tracer.python import libm  # slow to import
+
+    name, (number,) = function.__name__, _reals(w, (x,))
+    value = numbers.as_inexact(w, number)
+    if name in _DOMAINS:
+        w.expect(_DOMAINS[name](value), function, number)
+    return numbers.result(w, apply(ops.op_for(libm.ufunc(name)), (value,), value.dtype), float)
+
+
 def _log(w: Walker, x: Any, base: Any = MISSING) -> Any:
-    natural = _ufunc(math.log, w, x)
+    """A ratio of logarithms is often rounded to count digits, which its last bit can change."""
+
+    def natural(value: Any) -> Any:
+        if is_constant(value):
+            return w.compute(math.log, value)
+        counts = base is not MISSING or issubclass(real_type(value), library.INTEGERS)
+        return (_from_libm if counts else _ufunc)(math.log, w, value)
+
     if base is MISSING:
-        return natural
-    return operators.binary(w, operator.truediv, natural, _ufunc(math.log, w, base))
+        return natural(x)
+    return operators.binary(w, operator.truediv, natural(x), natural(base))
 
 
 def _test(name: str, w: Walker, x: Any) -> Any:
@@ -111,9 +133,9 @@ def _scaled(factor: float, w: Walker, x: Any) -> Any:
     return operators.binary(w, operator.mul, _reals(w, (x,))[0], factor)
 
 
-def _hypot(w: Walker, first: Any, *rest: Any) -> Any:
-    sizes = [compute("absolute", numbers.as_inexact(w, x)) for x in _reals(w, (first, *rest))]
-    return numbers.result(w, functools.reduce(partial(compute, "hypot"), sizes), float)
+def _hypot(w: Walker, *coordinates: Any) -> Any:
+    values = [numbers.as_inexact(w, x) for x in _reals(w, coordinates)]
+    return numbers.result(w, norms.norm(values), float) if values else 0.0
 
 
 def _dist(w: Walker, p: Any, q: Any) -> Any:
@@ -122,7 +144,7 @@ def _dist(w: Walker, p: Any, q: Any) -> Any:
         operators.binary(w, operator.sub, a, b)
         for a, b in w.compute(list, zip(*points, strict=True))
     ]
-    return _hypot(w, 0.0, *gaps)
+    return _hypot(w, *gaps)
 
 
 def _fmod(w: Walker, x: Any, y: Any) -> Any:
@@ -139,14 +161,6 @@ def _modf(w: Walker, x: Any) -> Any:
     return tuple(
         scalar(apply(ops.op_for(np.modf, k), (value,), value.dtype), float) for k in (0, 1)
     )
-
-
-def _from_libm(name: str, w: Walker, x: Any) -> Any:
-    """NumPy has no loop for these. They never raise."""
-    from tracer.python import libm
-
-    value = numbers.as_inexact(w, *_reals(w, (x,)))
-    return numbers.result(w, apply(ops.op_for(libm.ufunc(name)), (value,), value.dtype), float)
 
 
 def _gamma(function: Any, w: Walker, x: Any) -> Any:
@@ -183,16 +197,22 @@ def _tolerance(value: Any) -> Any:
     return value
 
 
-def _gcd(w: Walker, a: Any, b: Any) -> Any:
-    sizes = (integers.absolute(w, iteration.as_int(w, value)) for value in (a, b))
-    return scalar(compute("gcd", *(integers.exactly(w, size, INDEX) for size in sizes)), int)
+def _gcd(w: Walker, *values: Any) -> Any:
+    words = [integers.exactly(w, iteration.as_int(w, value)) for value in values]
+    common = functools.reduce(partial(compute, "gcd"), map(integers.magnitude, words))
+    if all(word.dtype == UINT64 for word in words):
+        return scalar(common, int)
+    return scalar(integers.exactly(w, scalar(common, int), INDEX), int)
 
 
 def _isqrt(w: Walker, n: Any) -> Any:
     number = iteration.as_int(w, n)
-    small = holds("less", integers.exactly(w, number, INDEX), 2**62)
-    w.insist(small, "the square root of an int beyond 2**62", protects=False)
-    return calls.call_own(w, equivalents.isqrt, number)
+    w.expect(integers.compare(w, operator.ge, number, 0), math.isqrt, number, protects=True)
+    square = Term(integers.exactly(w, number)).to(UINT64)
+    root = terms.op.minimum(terms.op.sqrt(square.to(FLOAT)).to(INDEX), 2**32 - 1).to(UINT64)
+    root = (root - (root * root > square).to(UINT64)).to(INDEX)  # a float's may be 1 too large
+    w.ranges.note(root.expr, index.ZERO, index.of(2**32))
+    return scalar(root.expr, int)
 
 
 def _complex_ufunc(function: Any, w: Walker, z: Any) -> Any:
@@ -217,7 +237,7 @@ _REAL: dict[str, Callable[..., Any]] = {
     "dist": _dist,
     "fmod": _fmod,
     "modf": _modf,
-    **{name: partial(_from_libm, name) for name in ("erf", "erfc")},
+    **{name: partial(_from_libm, getattr(math, name)) for name in ("erf", "erfc", "cbrt")},
     **{name: partial(_gamma, getattr(math, name)) for name in ("gamma", "lgamma")},
     "isclose": _isclose,
     "gcd": _gcd,

@@ -23,7 +23,8 @@ from tracer.ir.expr import (
     negation,
     where,
 )
-from tracer.python import branches, integers
+from tracer.python import branches, integers, rounding
+from tracer.python.digits import UINT64
 from tracer.python.integers import COMPARISONS, FLOAT, compute, holds, settled
 from tracer.python.objects import Wide, real_type
 from tracer.python.walker import Walker
@@ -43,6 +44,8 @@ _INTEGER = {
     **dict.fromkeys((operator.floordiv, operator.mod), integers.divide),
 }
 _INEXACT = {operator.add: "add", operator.sub: "subtract", operator.mul: "multiply"}
+_MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge}
+_MIRRORED |= {mirrored: function for function, mirrored in _MIRRORED.items()}
 _DIVISIONS = {
     operator.truediv: "divide",
     operator.floordiv: "floor_divide",
@@ -60,7 +63,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         if function in (operator.pow, operator.lshift) and type(a) is type(b) is int:
             growth = a.bit_length() - 1 if function is operator.pow else 1
             if growth * b > _MAX_CONSTANT_BITS:
-                raise Unsupported("a Python int that needs more than 64 bits")
+                raise Unsupported(integers.TOO_BIG)
         return w.compute(function, a, b)
     if function is divmod:
         return binary(w, operator.floordiv, a, b), binary(w, operator.mod, a, b)
@@ -72,7 +75,9 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if kind in (bool, int):
         a, b = (int(x) if type(x) is bool else x for x in (a, b))
         return _on_integers(w, function, a, b)
-    a, b = settled(w, a), settled(w, b)
+    if function in COMPARISONS and int in kinds:
+        return scalar(_compare_with_int(w, function, a, b), bool)
+    a, b = (to_float(w, value) if type(value) is Wide else value for value in (a, b))
     x, y = (as_inexact(w, value, PYTHON_DTYPES[kind]) for value in (a, b))
     if kind is complex and function is operator.mul:
         return result(w, complex_product(x, y), kind)
@@ -85,12 +90,17 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return result(w, compute(_DIVISIONS[function], x, y), kind)
     if function is operator.pow:
         return result(w, _power(w, a, b, x, y), kind)
-    for value in (a, b):
-        # Python compares an int with a float exactly. Rounding the int matters only on a tie.
-        if real_type(value) is int:
-            is_clear = any_of(integers.fits_float(w, value), holds("not_equal", x, y))
-            w.insist(is_clear, "an int beyond 2**53 that ties with a float", protects=False)
     return scalar(holds(COMPARISONS[function], x, y), bool)
+
+
+def _compare_with_int(w: Walker, function: Any, a: Any, b: Any) -> Expr:
+    if real_type(a) is not int:
+        function, a, b = _MIRRORED.get(function, function), b, a
+    if real_type(b) is float:
+        return rounding.compare(w, function, a, expr_of(b))
+    real, imag = complex_parts(expr_of(b))
+    same = all_of(rounding.compare(w, operator.eq, a, real), holds("equal", imag, 0))
+    return same if function is operator.eq else negation(same)
 
 
 def result(w: Walker, e: Expr, kind: type) -> Any:
@@ -101,10 +111,10 @@ def result(w: Walker, e: Expr, kind: type) -> Any:
 def _on_integers(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if function in _INTEGER:
         return _INTEGER[function](w, function, a, b)
-    a, b = settled(w, a) if function is not operator.pow else a, settled(w, b)
     if function in COMPARISONS:
         return scalar(integers.compare(w, function, a, b), bool)
     if function is operator.pow:
+        b = settled(w, b)
         whole = TRUE if type(b) is int and b >= 0 else integers.compare(w, operator.ge, b, 0)
         return branches.fork(
             w,
@@ -112,14 +122,7 @@ def _on_integers(w: Walker, function: Any, a: Any, b: Any) -> Any:
             lambda: integers.power(w, a, b),
             lambda: binary(w, function, to_float(w, a), b),
         )
-    # A true quotient is rounded once, which a division of floats repeats only if both are exact.
-    x, y = as_inexact(w, a), as_inexact(w, b)
-    scales = type(b) is int and b > 0 and b & (b - 1) == 0
-    exact = TRUE if scales else all_of(integers.fits_float(w, a), integers.fits_float(w, b))
-    nonzero = TRUE if type(b) is int and b else integers.compare(w, operator.ne, b, 0)
-    w.expect(nonzero, function, a, b)
-    w.insist(exact, "a division of ints beyond 2**53", protects=False)
-    return scalar(compute("divide", x, y), float)
+    return scalar(rounding.quotient(w, a, b), float)
 
 
 def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
@@ -197,7 +200,8 @@ def truth(w: Walker, a: Any) -> Expr:
 
 def as_inexact(w: Walker, number: Any, dtype: DType = FLOAT) -> Expr:
     """A Python or NumPy number, converted as by `float` or `complex`."""
-    number = settled(w, number)
+    if type(number) is Wide:
+        return cast(rounding.to_float(w, number), dtype)
     if isinstance(number, Scalar):
         return cast(number.expr, dtype)
     return const(w.compute(float if dtype == FLOAT else complex, number), dtype)
@@ -209,20 +213,26 @@ def to_float(w: Walker, number: Any) -> Any:
     return scalar(as_inexact(w, number), float)
 
 
-def to_int(w: Walker, number: Any, rounding: str | None = None) -> Any:
-    """`int(number)`, after the op `rounding` if it is a float."""
-    if type(number) is Wide:
+def for_dtype(w: Walker, number: Any, dtype: DType) -> Any:
+    """A Wide in the form that NumPy is about to give it. Anything else stays as it is."""
+    if type(number) is not Wide:
         return number
+    if dtype.kind in "fc":
+        return to_float(w, number)
+    if dtype.kind == "b":
+        return scalar(truth(w, number), bool)
+    return scalar(integers.exactly(w, number, UINT64 if dtype == UINT64 else INDEX), int)
+
+
+def to_int(w: Walker, number: Any, op: str | None = None) -> Any:
+    """`int(number)`, after `op` has rounded it if it is a float."""
     if issubclass(real_type(number), complex | np.complexfloating):
         raise Unsupported("a complex number where a real one is expected")
-    if type(number) is int:
+    if real_type(number) is int:
         return number
     e = expr_of(number)
     if e.dtype.kind != "f":
-        return scalar(e if e.dtype == integers.UINT64 else cast(e, INDEX), int)
+        return integers.of_word(w, e if e.dtype == UINT64 else cast(e, INDEX))
     if not isinstance(number, Scalar):
-        return w.compute(int, ops.OPS[rounding].function(number) if rounding else number)
-    e = cast(e, FLOAT)
-    fits = holds("less", compute("absolute", e), 2**63)
-    w.insist(fits, "a float beyond 2**63 that becomes an int")
-    return scalar(cast(compute(rounding, e) if rounding else e, INDEX), int)
+        return w.compute(int, ops.OPS[op].function(number) if op else number)
+    return rounding.to_int(w, cast(e, FLOAT), op)

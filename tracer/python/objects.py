@@ -30,6 +30,7 @@ from tracer.values import Traced
 if TYPE_CHECKING:
     from tracer.arrays import Array
     from tracer.arrays.references import References
+    from tracer.python.digits import Long
     from tracer.python.loops import Loop
     from tracer.python.walker import Scope
 
@@ -229,11 +230,23 @@ class Deferred:
 
 
 @record(eq=False, repr=False)
+class Rounded:
+    """An int that was made from a float."""
+
+    value: Expr  # as a float
+    as_word: Callable[[], Expr]  # as an int64, which makes the rounding check that it fits
+
+
+@record(eq=False, repr=False)
 class Wide:
     """A Python int that may need more than 64 bits. A mask can still make it exact."""
 
     bits: Expr  # the lowest 64, as int64 or uint64
     exact: Expr  # whether they are the whole value
+    long: Long | None = None  # all its digits, if there is a bound on how many
+    shifted: tuple[Any, Expr] | None = None  # it is this int times 2 to this power
+    rounded: Rounded | None = None
+    has_either_sign: bool = False  # as the difference of two uint64s has
 
 
 @record(eq=False, repr=False)

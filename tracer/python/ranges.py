@@ -57,8 +57,13 @@ class Ranges:
                 return True
         return False
 
+    def bounds(self, e: Expr) -> tuple[int, int]:
+        """Those that hold with no requirement."""
+        found, whole = self._interval(e, _CAPS[0]), _whole(e)
+        return max(found.low, whole.low), min(found.high, whole.high)
+
     def is_nonnegative(self, e: Expr) -> bool:
-        if self._interval(e, _CAPS[0]).low >= 0:
+        if self.bounds(e)[0] >= 0:
             return True
         return e.dtype == INDEX and self._builder.ensure(index.at_least(e, 0))
 
