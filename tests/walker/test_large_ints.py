@@ -115,6 +115,33 @@ def test_the_high_bits_of_a_masked_state_are_plain_ints():
     compiled_agrees(f, (12345, 40), (7, 41))
 
 
+def test_lists_of_unsigned_words():
+    def f(x, y):
+        words, pairs, gaps = [1], [], []
+        for k in range(len(x)):
+            words.append(int(x[k]))
+            pairs.append((k, int(x[k])))
+            gaps.append(int(y[k]) - int(y[k - 1]))
+        small = [int(word) for word in y]
+        return words, pairs, np.array(words, np.uint64), np.array(gaps), np.diff(small)
+
+    compiled_agrees(f, (np.array(UNSIGNED * 3, np.uint64), np.arange(54, dtype=np.uint64) % 7))
+
+
+@pytest.mark.parametrize("words", [[1, 2], [1, 2**63], [2**63, MASK]])
+def test_an_array_of_ints_has_the_dtype_that_their_values_give(words):
+    x = np.array(words * 20, np.uint64)
+    agrees(lambda x: np.array([int(word) for word in x]), (x,), may_rerun=True, exact=True)
+
+
+def test_results_of_several_words():
+    def f(x):
+        a, b = int(x[0]), int(x[1])
+        return a - b, [a * b, -a], a + b >> 1, a << 70
+
+    compiled_agrees(f, *((np.array(x, np.uint64),) for x in ([3, MASK], [MASK, MASK], [0, 1])))
+
+
 def test_reciprocals_of_powers_and_factorials():
     def f(out):
         factorial = 1

@@ -307,7 +307,7 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             base.dtype.kind in "fc" or expr_of(stand_in).dtype == base.dtype
         ):
             value = stand_in
-        w.arrays.set_item(base, _subscript(w, key), library.as_integers(w, value))
+        w.arrays.set_item(base, _subscript(w, key), library.as_items(w, value))
     elif isinstance(base, Indexed) and base.flat is not None:
         flats.set_item(base.flat, _subscript(w, key), library.plain(w, value))
     elif isinstance(base, Dict):

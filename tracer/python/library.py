@@ -96,6 +96,12 @@ def as_integers(w: Walker, value: Any) -> Any:
     return items
 
 
+def as_items(w: Walker, value: Any) -> Any:
+    """`as_integers`, where NumPy converts a list item by item, and makes no array of it first."""
+    pile = unions.single(w, value.value) if type(value) is List and not w.dialect else None
+    return piles.as_array(w, pile, is_typed=True) if type(pile) is Pile else as_integers(w, value)
+
+
 def adopt(value: Any) -> Any:
     """A result of NumPy's, or of a pure function, as the walker holds it."""
     if isinstance(value, tuple):
@@ -131,7 +137,11 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             joined.form = Form.NDARRAY if w.builder.has_memmaps else None
             return joined
         is_typed = named.get("dtype") is not None
-        given = tuple([as_integers(w, v) if is_typed else plain(w, v) for v in args])
+        dtype = args[1] if args[1:] else named.get("dtype")
+        if (function is np.array or function is np.asarray) and args and dtype is not None:
+            given = (as_items(w, args[0]), *plain(w, tuple(args[1:])))
+        else:
+            given = tuple([as_integers(w, v) if is_typed else plain(w, v) for v in args])
         return adopt(w.arrays.call(function, given, named))
 
     return branches.for_each_type(w, operation)

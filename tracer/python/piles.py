@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -20,6 +20,7 @@ from tracer.arrays import Array
 from tracer.arrays.array import define, empty
 from tracer.arrays.export import rebuild_views
 from tracer.arrays.layout import memory_order
+from tracer.arrays.reductions import check_all
 from tracer.arrays.references import References, kind_of
 from tracer.arrays.subscripts import to_position
 from tracer.endings import raising
@@ -29,10 +30,20 @@ from tracer.ir.index import AXES
 from tracer.ir.records import record
 from tracer.python import branches, integers, library, tagged, unions
 from tracer.python.carriers import Border
+from tracer.python.digits import UINT64
 from tracer.python.objects import Collected, Conflict, List, Pile, PileForm, Union, real_type
 from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
-from tracer.values import PYTHON_DTYPES, NotStatic, expr_of, index_of, is_number, python_int, scalar
+from tracer.values import (
+    PYTHON_DTYPES,
+    NotStatic,
+    Scalar,
+    expr_of,
+    index_of,
+    is_number,
+    python_int,
+    scalar,
+)
 
 _FIRST_CAPACITY = 16
 _NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays that stack"
@@ -97,7 +108,7 @@ def start(w: Walker, growth: Grows, loop: ast.AST, border: Border) -> None:
         return
     seen = growth.types.union(*(tagged.types_in(w, value) for value in held))
     try:
-        items = [_item(w, value) for value in (*held, sample)]
+        items = _alike(w, [_item(w, value) for value in (*held, sample)])
     except NotStatic:
         _refuse_item(w, PileForm(loop, INDEX, None, False, None, 0, origin, seen))
     dtypes = [_dtype(item) for item in items]
@@ -154,8 +165,8 @@ def settled(w: Walker, value: Any) -> Any:
     value = unions.narrow(w, value)
     if type(value) is tuple:
         parts = tuple([integers.settled(w, unions.narrow(w, part)) for part in value])
-        if all(map(is_number, parts)) and len(set(map(_dtype, parts))) == 1:
-            return parts
+        if all(map(is_number, parts)) and len(set(map(_dtype, alike := _alike(w, parts)))) == 1:
+            return tuple(alike)
     if type(value) in (tuple, List) and not w.dialect:
         return _Row(arrays.call(np.array, (library.plain(w, value),), {}))
     return integers.settled(w, value)
@@ -194,6 +205,30 @@ def _item(w: Walker, value: Any) -> Any:
     return value
 
 
+def _alike(w: Walker, items: Sequence[Any]) -> list[Any]:
+    """The items, with one dtype for Python's ints. Only among themselves can that be uint64."""
+    if any(_dtype(item).kind in "fc" for item in items):
+        return [*items]
+    is_unsigned = all(map(_is_of_ints, items)) and UINT64 in map(_dtype, items)
+    return [_in_word(w, item, UINT64 if is_unsigned else INDEX) for item in items]
+
+
+def _is_of_ints(item: Any) -> bool:
+    return set(_fields(item) or (real_type(item),)) == {int}
+
+
+def _in_word(w: Walker, item: Any, dtype: DType) -> Any:
+    if not _is_of_ints(item) or _dtype(item) == dtype:
+        return item
+    if type(item) is tuple:
+        return tuple([_in_word(w, part, dtype) for part in item])
+    return Scalar(integers.exactly(w, item, dtype), int)
+
+
+def _has_unsigned_ints(form: PileForm) -> bool:
+    return form.dtype == UINT64 and int in (*form.seen, *form.fields)
+
+
 def _fields(item: Any) -> tuple[type, ...]:
     return tuple(map(real_type, item)) if type(item) is tuple else ()
 
@@ -224,6 +259,8 @@ def _admitted(w: Walker, form: PileForm, value: Any) -> Any:
         item = _item(w, given)
     except NotStatic:
         _refuse_item(w, form)
+    if form.dtype.kind in "iu":
+        item = _in_word(w, item, UINT64 if form.dtype == UINT64 else INDEX)
     dtype = _dtype(item)
     fits = dtype == form.dtype or (not form.least and np.can_cast(dtype, form.dtype))
     holds_arrays = form.shape is not None and not form.fields
@@ -394,15 +431,29 @@ def _stacked(w: Walker, pile: Pile) -> Array:
     return stacked
 
 
-def as_array(w: Walker, pile: Pile) -> Array:
-    """`np.array(pile)`."""
+def as_array(w: Walker, pile: Pile, *, is_typed: bool = False) -> Array:
+    """`np.array(pile)`. `is_typed`: each item is about to be converted to a given dtype."""
     if pile.form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
     form, copy = pile.form, _stacked(w, pile)
+    if is_typed and _has_unsigned_ints(form):
+        copy.listed = int
+        return copy
+    copy = _as_numpy_types(w, form, copy)
     if form.type is not np.ndarray:
         python = (k for k in (*form.seen, *form.fields) if k in PYTHON_DTYPES)
-        copy.listed = next((k for k in python if PYTHON_DTYPES[k] == form.dtype), form.dtype.type)
+        copy.listed = next((k for k in python if PYTHON_DTYPES[k] == copy.dtype), copy.dtype.type)
     return copy
+
+
+def _as_numpy_types(w: Walker, form: PileForm, rows: Array) -> Array:
+    """NumPy makes int64s of Python's ints if they all fit, and otherwise goes by their values."""
+    if not _has_unsigned_ints(form):
+        return rows
+    _use_types(w, form, "making an array of")
+    check_all(arrays.call(np.less, (rows, 2**63), {}), "an array of Python ints beyond 2**63")
+    signed: Array = rows.astype(INDEX)
+    return signed
 
 
 def as_positions(w: Walker, pile: Pile) -> Array | None:
@@ -413,7 +464,7 @@ def as_positions(w: Walker, pile: Pile) -> Array | None:
     )
     if w.dialect or form.shape is not None or not are_integers:
         return None
-    rows = _rows(w, pile)
+    rows = _as_numpy_types(w, form, _rows(w, pile))
     copy: Array = (rows[..., 0] if form.kinds else rows).copy()
     return copy
 
@@ -425,6 +476,8 @@ def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Any:
     ndim = references.ndim if references else len(form.shape or ())
     if not isinstance(axis, int):
         refuse(pile, "joining along a run-time axis")
+    if _has_unsigned_ints(form):
+        refuse(pile, "joining the large ints of")
     w.builder.check(
         index.at_least(index_of(pile.count), 1), raising(ValueError, "need at least one array")
     )

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from tracer.arrays import Array
 from tracer.endings import Ending, Exported, Outputs
-from tracer.python import branches, containers, integers, piles, unions
+from tracer.python import branches, containers, digits, integers, piles, unions
 from tracer.python.objects import (
     Conflict,
     Deferred,
@@ -29,7 +29,7 @@ from tracer.python.objects import (
 )
 from tracer.python.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.trace import Call, Constant, Passed, Recipe, TupleOf, Unsupported
-from tracer.values import is_number
+from tracer.values import is_number, scalar
 
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
@@ -117,7 +117,9 @@ class _Writer:
 
     def _new(self, given: Any) -> Recipe:
         w = self.w
-        value = integers.settled(w, unions.narrow(w, given))
+        if long := integers.outgrown(value := unions.narrow(w, given)):
+            return self._call(digits.to_int, *(scalar(digit.expr, int) for digit in long.digits))
+        value = integers.settled(w, value)
         if isinstance(value, Array):
             w.exported.append(value)
         if isinstance(value, Exported):

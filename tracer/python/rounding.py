@@ -125,8 +125,8 @@ def compare(w: Walker, function: Any, a: Any, y: Expr) -> Expr:
     if type(a) is int:
         near = float(a) if abs(a) <= sys.float_info.max else math.inf if a > 0 else -math.inf
         plain = holds(name, const(near, FLOAT), y)
-        on_a_tie = const(function(a, near), BOOL)
-        return plain if near == a else where(holds("equal", y, near), on_a_tie, plain)
+        if_equal = const(function(a, near), BOOL)
+        return plain if near == a else where(holds("equal", y, near), if_equal, plain)
     if type(a) is Wide and _is_a_float(a):
         return holds(name, to_float(w, a), y)
     word = integers.exactly(w, a)
