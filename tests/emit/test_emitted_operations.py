@@ -9,7 +9,7 @@ import pytest
 
 from lower.cpu import abi, jit
 from lower.cpu.emit import emit
-from lower.cpu.emit.operations import _FLOAT_DIVISIONS, _RELATIONS, _RULES
+from lower.cpu.emit.operations import _RULES
 from lower.loops.ir import Load, Store
 from tests.emit.machines import (
     ARM,
@@ -23,12 +23,14 @@ from tests.emit.machines import (
     target_named,
 )
 from tracer.ir import index, ops
+from tracer.ir.expansions import expand
 from tracer.ir.expr import BOOL, INDEX, Sym, apply, const
 from tracer.ir.ops import OPS, Op
 from tracer.ir.program import If
 
 UNDERFLOW, INVALID = abi.FLAG_BITS["under"], abi.FLAG_BITS["invalid"]
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+RELATIONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
@@ -46,8 +48,10 @@ class Case:
 
 def cases_for(dtype):
     for op in OPS.values():
-        in_line = (op.name, dtype.kind) in _RULES
-        if in_line or (op.name in _FLOAT_DIVISIONS and dtype.kind == "f"):
+        in_line = (op.name, dtype.kind) in _RULES or expand(
+            op, [dtype] * op.ufunc.nin, emulate=False
+        )
+        if in_line or (op.divides and dtype.kind == "f"):
             types = next((t for t in op.ufunc.types if t[0] == dtype.char), None)
             if types:
                 yield Case(op, (dtype,) * op.ufunc.nin, np.dtype(types[-1]))
@@ -75,7 +79,7 @@ def cases_for(dtype):
         yield from (Case(OPS["power"], pair, dtype, c) for c in (0, 5))
     if dtype.kind in "iu" and dtype.itemsize == 8:
         other = np.dtype("u8" if dtype.kind == "i" else "i8")
-        yield from (Case(OPS[name], (dtype, other), BOOL) for name in _RELATIONS)
+        yield from (Case(OPS[name], (dtype, other), BOOL) for name in RELATIONS)
     if dtype == INDEX:
         yield Case(ops.NONNEGATIVE, (dtype,), BOOL)
         yield Case(ops.QUOTIENT, (dtype, dtype), dtype)
@@ -194,7 +198,7 @@ def check(case, operands, want, want_flags, got, flags, target):
         error = np.abs(want[finite] - got[finite])
         assert np.all(error <= 2 * np.finfo(want.dtype).eps * np.abs(want[finite])), str(case)
         want, got, ignored = want[:0], got[:0], INVALID
-    elif name in _RELATIONS and kind == "c":
+    elif name in RELATIONS and kind == "c":
         ignored = want_flags & INVALID  # whether these signal depends on NumPy's C compiler
     elif name in DIVISIONS and kind == "f":
         ignored = want_flags & UNDERFLOW  # from a quotient that NumPy only takes the sign of

@@ -4,8 +4,8 @@ From the top down:
 
 - `statements`, with `storage`, `extern` and `idle`; `frame` says what names and expressions mean.
 - `memory`, `indices` and `shuffles`: addresses, and moving data between lanes.
-- `operations` is the table of ops. Its rows are in `integers`, `floats`, `halves`, `complexes` and
-  `casts`, and `library` takes the rest.
+- `operations` is the table of primitive ops. Its rows are in `integers`, `floats`, `halves` and
+  `casts`. `library` takes the ops that have neither a row nor an expansion.
 - `builder` writes instructions on `values`.
 """
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lower.cpu.emit import complexes, floats, halves
+from lower.cpu.emit import floats, halves
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.values import (
     BITS,
@@ -34,7 +34,7 @@ def from_stored(b: Builder, parts: list[Value], dtype: DType) -> Number:
 
 def truth(b: Builder, x: Number) -> Value:
     if isinstance(x, Pair):
-        return complexes.is_nonzero(b, x)
+        return b.binary("or", truth(b, x.real), truth(b, x.imag))
     return x if x.kind == "i1" else b.compare("ne" if x.kind[0] == "i" else "une", x, 0)
 
 

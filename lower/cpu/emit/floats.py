@@ -88,6 +88,10 @@ def multiply(b: Builder, x: Value, y: Value) -> Value:
     return _arithmetic(b, "fmul", x, y)
 
 
+def multiply_add(b: Builder, x: Value, y: Value, z: Value) -> Value:
+    return exact(b, "fma", x, y, z) if b.target.has_fma else add(b, multiply(b, x, y), z)
+
+
 def divide(b: Builder, x: Value, y: Value) -> Value:
     if b.unit.fastmath and y.constant is not None and 2.0**-126 <= abs(y.constant) <= 2.0**126:
         return multiply(b, x, x.like(float(LIMITS[x.kind].dtype.type(1 / y.constant))))
@@ -145,10 +149,6 @@ def isnan(b: Builder, x: Value) -> Value:
     return b.compare("une", x, x)
 
 
-def isinf(b: Builder, x: Value) -> Value:
-    return b.compare("oeq", absolute(b, x), math.inf)
-
-
 def isfinite(b: Builder, x: Value) -> Value:
     return ordered(b, "lt", absolute(b, x), x.like(math.inf))
 
@@ -166,28 +166,6 @@ def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
     keys = [b.select(signbit(b, v), b.negate(magnitude(b, v)), magnitude(b, v)) for v in (x, y)]
     numbers = b.invert(b.binary("or", isnan(b, x), isnan(b, y)))
     return b.binary("and", b.compare(f"s{relation}", *keys), numbers)
-
-
-def extreme(b: Builder, relation: str, x: Value, y: Value) -> Value:
-    """`y` if it stands in that relation to `x`; NaN if either is."""
-    if x.constant is not None:
-        x, y = y, x
-    return b.select(b.binary("or", ordered(b, relation, y, x), isnan(b, y)), y, x)
-
-
-def extreme_number(b: Builder, relation: str, x: Value, y: Value) -> Value:
-    """`y` if it stands in that relation to `x`; NaN only if both are."""
-    return b.select(b.binary("or", ordered(b, relation, y, x), isnan(b, x)), y, x)
-
-
-def sign(b: Builder, x: Value) -> Value:
-    unit = b.select(b.compare("oeq", x, 0), x.like(0), copysign(b, x.like(1), x))
-    return b.select(isnan(b, x), x, unit)
-
-
-def heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
-    step = b.select(b.compare("oeq", x, 0), at_zero, b.select(signbit(b, x), x.like(0), 1))
-    return b.select(isnan(b, x), x, step)
 
 
 def to_integral(b: Builder, name: str, x: Value) -> Value:

@@ -175,14 +175,3 @@ def _divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     with b.under(b.mask if y.lanes > 1 else None):
         floats.raise_flag(b, "divide", by_zero)
     return b.select(by_zero, x.like(0), result)
-
-
-def compare_mixed(b: Builder, relation: str, signed: Value, unsigned: Value) -> Value:
-    """An int64 against a uint64."""
-    negative = b.compare("slt", signed, 0)
-    as_unsigned = b.compare(
-        relation if relation in ("eq", "ne") else f"u{relation}", signed, unsigned
-    )
-    if relation in ("ne", "lt", "le"):
-        return b.binary("or", negative, as_unsigned)
-    return b.binary("and", b.invert(negative), as_unsigned)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from tracer.ir.expr import DType
+from tracer.ir.expr import Const, DType
 
 BITS = {
     **{f"i{bits}": bits for bits in (1, 2, 4, 8, 16, 32, 64, 128)},
@@ -117,6 +117,12 @@ def constant(kind: str, number: float, lanes: int = 1) -> Value:
     if kind[0] == "i":
         return _integer(kind, int(number), lanes)
     return _literal(kind, "0x" + struct.pack(">d", number).hex(), number, lanes)
+
+
+def literal(e: Const, lanes: int = 1) -> Number:
+    number = e.value.item()
+    parts = (number.real, number.imag) if e.dtype.kind == "c" else (number,)
+    return from_parts(constant(kind_of(e.dtype), part, lanes) for part in parts)
 
 
 def table(kind: str, numbers: Iterable[int]) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -83,7 +83,7 @@ class Expansion:
 
 
 def expand(
-    op: Op, dtypes: Sequence[DType], constants: Sequence[Sequence[Any]] = (), emulate: bool = True
+    op: Op, dtypes: Sequence[DType], constants: Iterable[Sequence[Any]] = (), emulate: bool = True
 ) -> Expansion | None:
     """`constants` has the parts of each operand, with None for those that are not known.
 
