@@ -26,16 +26,16 @@ from tracer.ir.program import Exit, Parallel, Program
 CLOSE = {op for op in OPS.values() if op.cost >= 20} - {
     OPS[name] for name in ("floor_divide", "remainder", "fmod", "gcd", "lcm")
 }
-CLOSE_FOR_COMPLEX = {OPS["absolute"], OPS["sqrt"]}
+CLOSE_FOR_COMPLEX = {OPS["absolute"], OPS["sign"], OPS["sqrt"]}
 EXTREMES = {OPS[name] for name in ("maximum", "minimum", "fmax", "fmin")}
-NOT_FOR_COMPLEX = {OPS["sign"]} | CLOSE - {OPS["exp"], OPS["log"]}
+POWERS = {OPS["power"], OPS["float_power"]}
 
 
 def cases_for(dtype):
     """The op, its operands (each a dtype, or a constant) and the result's dtype."""
     for op in OPS.values():
         loop = next((t for t in op.ufunc.types if t[0] == dtype.char), None)
-        if loop and not (dtype.kind == "c" and op in NOT_FOR_COMPLEX):
+        if loop and not (dtype.kind == "c" and op in POWERS):
             yield op, [np.dtype(char) for char in loop[: op.ufunc.nin]], np.dtype(loop[-1])
     for goal in DTYPES:
         if goal != dtype:
@@ -46,6 +46,7 @@ def cases_for(dtype):
     if dtype.kind == "c":
         yield from ((op, [dtype], np.finfo(dtype).dtype) for op in (ops.REAL, ops.IMAG))
         yield ops.COMPLEX, [np.finfo(dtype).dtype] * 2, dtype
+        yield from ((OPS["power"], [dtype, dtype.type(n)], dtype) for n in (0, 3, 5, -2))
     if dtype.kind in "iu":
         for op in ops.ADD_OVERFLOWS, ops.SUBTRACT_OVERFLOWS, ops.MULTIPLY_OVERFLOWS:
             yield op, [dtype, dtype], BOOL
@@ -87,7 +88,7 @@ def agrees(op, want, got, first):
         return want == got
     close = op in CLOSE or (first.kind == "c" and op in CLOSE_FOR_COMPLEX)
     limits = np.finfo(want.dtype)
-    size = np.abs(np.where(np.isfinite(want), want, 0) / 2)
+    size = np.hypot(*[np.where(np.isfinite(part), part / 2, 0) for part in (want.real, want.imag)])
     slack = (8 * limits.eps * size + 4 * limits.smallest_subnormal) * close
     if op.name.startswith("logaddexp"):  # its two terms may cancel
         slack = slack + limits.eps
@@ -151,7 +152,7 @@ def test_the_math_modules_functions_are_libdevices(device):
     ("f", "dtype", "reason"),
     [
         (lambda x: scipy.special.erf(x), "f8", "erf of float64"),
-        (lambda x: np.arcsin(x), "c16", "arcsin of complex128"),
+        (lambda x: x**x, "c16", "complex_power of complex128"),
     ],
 )
 def test_an_op_that_a_gpu_lacks_is_refused_by_name(f, dtype, reason):

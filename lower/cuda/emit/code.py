@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lower.cuda.errors import NoCudaLowering
-from tracer.ir.expr import BOOL, DType
+from tracer.ir.expr import BOOL, Const, DType
 from tracer.ir.records import record
 
 I32, I64, U32, U64 = map(np.dtype, ("i4", "i8", "u4", "u8"))
@@ -143,6 +143,11 @@ def parts_of(x: Number) -> tuple[Value, ...]:
 
 def from_parts(parts: Sequence[Value]) -> Number:
     return Pair(*parts) if len(parts) == 2 else parts[0]
+
+
+def literal(code: Code, e: Const) -> Number:
+    parts = (e.value.real, e.value.imag) if e.dtype.kind == "c" else (e.value,)
+    return from_parts([code.constant(part, part_dtype(e.dtype)) for part in parts])
 
 
 def select(condition: Value, then: Number, otherwise: Number) -> Number:

@@ -15,10 +15,6 @@ def _bits(x: Value) -> int:
     return 8 * x.dtype.itemsize
 
 
-def absolute(x: Value) -> Value:
-    return x.unless(x < 0, -x) if x.dtype.kind == "i" else x
-
-
 def shift_left(x: Value, count: Value) -> Value:
     """A count that is negative or past the width shifts everything out."""
     return (x << (count & _bits(x) - 1)).where(unsigned(count) < _bits(x), 0)
@@ -30,9 +26,8 @@ def shift_right(x: Value, count: Value) -> Value:
 
 
 def count_bits(x: Value) -> Value:
-    size = unsigned(absolute(x))
     name, wide = ("popcll", I64) if x.dtype.itemsize == 8 else ("popc", I32)
-    return x.code.library(name, I32, size.to(wide)).to(np.dtype("u1"))
+    return x.code.library(name, I32, x.to(wide)).to(np.dtype("u1"))
 
 
 def quotient(x: Value, y: Value) -> Value:
@@ -43,21 +38,6 @@ def quotient(x: Value, y: Value) -> Value:
         return x >> shift
     sign = x >> _bits(x) - 1
     return (unsigned(x ^ sign) / unsigned(y)).to(x.dtype) ^ sign
-
-
-def divide(name: str, x: Value, y: Value) -> Value:
-    """`floor_divide`, `remainder` or `fmod`. Division by zero gives 0."""
-    signed = x.dtype.kind == "i"
-    if signed and name != "fmod" and (y.constant or 0) > 0:
-        whole = quotient(x, y)
-        return whole if name == "floor_divide" else x - whole * y
-    whole = (unsigned(absolute(x)) / unsigned(absolute(y)).with_("larger", 1)).to(x.dtype)
-    if signed:
-        signs_differ = (x ^ y) < 0
-        whole = whole.unless(signs_differ, -whole)
-        if name != "fmod":
-            whole = whole - (signs_differ & x.ne(whole * y)).to(x.dtype)
-    return (whole if name == "floor_divide" else x - whole * y).where(y.ne(0), 0)
 
 
 def power(base: Value, exponent: Value) -> Value:
@@ -77,7 +57,7 @@ def power(base: Value, exponent: Value) -> Value:
     return code.current(variables[0])
 
 
-def _unsigned_gcd(x: Value, y: Value) -> Value:
+def gcd(x: Value, y: Value) -> Value:
     code = x.code
     first, second = code.variable(x), code.variable(y)
     with code.block(f"while {code.text('ne', second, y.like(0))}"):
@@ -85,31 +65,6 @@ def _unsigned_gcd(x: Value, y: Value) -> Value:
         code.assign(first, b)
         code.assign(second, a - a / b * b)
     return code.current(first)
-
-
-def gcd(x: Value, y: Value) -> Value:
-    return _unsigned_gcd(unsigned(absolute(x)), unsigned(absolute(y))).to(x.dtype)
-
-
-def lcm(x: Value, y: Value) -> Value:
-    a, b = unsigned(absolute(x)), unsigned(absolute(y))
-    return (a / _unsigned_gcd(a, b).with_("larger", 1) * b).to(x.dtype)
-
-
-def reciprocal(x: Value) -> Value:
-    """NumPy divides in floating point, so that of 0 is what an infinity converts to."""
-    with np.errstate(all="ignore"):
-        of_zero = int(np.reciprocal(x.dtype.type(0)))
-    return x.where(absolute(x).eq(1), 0).unless(x.eq(0), of_zero)
-
-
-def add_overflows(x: Value, y: Value) -> Value:
-    total = x + y
-    return ((total ^ x) & (total ^ y)) < 0 if x.dtype.kind == "i" else total < x
-
-
-def subtract_overflows(x: Value, y: Value) -> Value:
-    return ((x ^ y) & (x ^ (x - y))) < 0 if x.dtype.kind == "i" else x < y
 
 
 def multiply_overflows(x: Value, y: Value) -> Value:

@@ -216,7 +216,7 @@ class _Emitter:
 
     def combine(self, s: Combine) -> None:
         def join(x: Number, y: Number) -> Number:
-            return operate(s.op, [x, y], s.sym.dtype, s.sym.dtype)
+            return operate(s.op, [x, y], [s.sym.dtype] * 2, s.sym.dtype)
 
         self.values.bind(s.sym, self.collectives.combine(self.values.exact(s.value), s.bits, join))
         self.copies[s.sym] = s.bits

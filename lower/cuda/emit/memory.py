@@ -88,7 +88,7 @@ class Memory:
                 (word,) = to_stored(value, dtype)
                 code.line(code.text(f"atomic_{s.combine.name}", pointer, start, offset, word))
                 return
-            value = operate(s.combine, [self.load(s.func, s.address), value], dtype, dtype)
+            value = operate(s.combine, [self.load(s.func, s.address), value], [dtype] * 2, dtype)
         for k, part in enumerate(to_stored(value, dtype)):
             code.line(code.text("store", pointer, start, offset + k, part))
 

@@ -14,6 +14,7 @@ from lower.cuda.emit.code import (
     Number,
     Value,
     from_parts,
+    literal,
     part_count,
     part_dtype,
 )
@@ -103,10 +104,7 @@ class Values:
 
     def _compute(self, e: Expr) -> Number:
         if isinstance(e, Const):
-            if e.dtype == INDEX:
-                return self._integer(int(e.value))
-            parts = (e.value.real, e.value.imag) if e.dtype.kind == "c" else (e.value,)
-            return from_parts([self.code.constant(part, part_dtype(e.dtype)) for part in parts])
+            return self._integer(int(e.value)) if e.dtype == INDEX else literal(self.code, e)
         if isinstance(e, Poly):
             return self._polynomial(e)
         assert isinstance(e, Apply), f"{e!r} is not in scope"
@@ -118,7 +116,7 @@ class Values:
         to_float = e.op is ops.CAST and e.dtype.kind == "f"
         if not (narrow and (e.op.narrows or to_float)):
             operands = [x.to(I64) if k in positions else x for k, x in enumerate(operands)]
-        return operate(e.op, operands, e.args[0].dtype, e.dtype)
+        return operate(e.op, operands, [a.dtype for a in e.args], e.dtype)
 
     def _mean(self, e: Apply) -> Value | None:
         """NumPy divides a float32 sum by its count in float64.
