@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -78,7 +79,8 @@ class Comparison(NamedTuple):
 def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
     """Check and time a kernel, or a plain function as a kernel, against the plain function.
 
-    Both run many times, on copies of the arguments, so effects on anything else are repeated.
+    Both run many times, on copies of the arguments and of what a method, partial or callable object
+    holds. Effects on anything else are repeated.
     Floats match if they agree to rounding, relative to the largest element of their array.
     """
     # These are kept out of `import accel`.
@@ -88,9 +90,7 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
     from accel.measuring.tables import progress
     from accel.measuring.timing import Run, run_on_copy, time_in_turns
 
-    if isinstance(getattr(function, "__func__", None), Kernel):
-        method: Any = function
-        function, args = method.__func__, (method.__self__, *args)
+    function, args, kwargs = _unbound(function, args, kwargs)
     if any(map(_is_lazy, reachable((args, kwargs)))):
         raise TypeError("a call on Dask arrays only builds a graph: compare on a NumPy array")
     fast = function if isinstance(function, Kernel) else kernel(function)
@@ -150,6 +150,29 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
         difference=next(filter(None, problems), None),
         fell_back=fast.cache_info().fallbacks > fallbacks,
     )
+
+
+def _unbound(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    """The same call with all that the callable holds among the arguments, where it is copied."""
+    if isinstance(function, Kernel):
+        inner, args, kwargs = _unbound(function.__wrapped__, args, kwargs)
+        is_same = inner is function.__wrapped__
+        plain = inner.__wrapped__ if isinstance(inner, Kernel) else inner
+        return function if is_same else Kernel(plain, function.options), args, kwargs
+    if isinstance(function, MethodType):
+        return _unbound(function.__func__, (function.__self__, *args), kwargs)
+    if isinstance(function, partial):
+        return _unbound(function.func, (*function.args, *args), function.keywords | kwargs)
+    if isinstance(function, BuiltinMethodType):
+        owner = function.__self__
+        if not isinstance(owner, ModuleType | type | np.ufunc | None):
+            return getattr(type(owner), function.__name__), (owner, *args), kwargs
+    method = type(function).__call__ if callable(function) else None
+    if isinstance(method, FunctionType | Kernel) and not isinstance(function, type | np.vectorize):
+        return method, (function, *args), kwargs
+    return function, args, kwargs
 
 
 def _is_lazy(value: Any) -> bool:

@@ -1,3 +1,4 @@
+import functools
 import importlib
 import io
 import random
@@ -110,6 +111,36 @@ def test_a_method_runs_on_a_copy_of_its_object():
     counter = Counter()
     assert accel.compare(counter.add, x).matches
     assert not counter.total.any()
+
+
+class Walk:
+    def __init__(self):
+        self.at, self.steps = np.zeros(1000), 0
+
+    def step(self, x):
+        self.at += x
+        self.steps += 1
+        return self.at.sum()
+
+    __call__ = step
+
+
+@pytest.mark.parametrize(
+    "callable_of",
+    [
+        lambda walk: walk.step,
+        lambda walk: walk,
+        lambda walk: kernel(walk.step),
+        lambda walk: kernel(walk),
+        lambda walk: functools.partial(Walk.step, walk),
+        lambda walk: functools.partial(kernel(lambda x, to: np.add(to, x, out=to)), to=walk.at),
+        lambda walk: functools.partial(walk.at.put, np.arange(1000)),
+    ],
+)
+def test_what_a_callable_holds_is_copied(callable_of):
+    walk = Walk()
+    assert accel.compare(callable_of(walk), x).matches
+    assert (walk.at.any(), walk.steps) == (False, 0)
 
 
 def test_an_error_of_the_plain_function_is_raised():
