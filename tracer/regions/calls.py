@@ -27,13 +27,8 @@ _INTRUSIVE = frozenset(
     """apply_along_axis apply_over_axes at copyto fill fill_diagonal fromfunction fromiter partition
     piecewise place put put_along_axis putmask resize setfield setflags shuffle""".split()  # noqa: SIM905
 )
-_QUIET_METHODS = frozenset(dir(np.ndarray)) - _INTRUSIVE - {"sort"} | {
-    "integers",
-    "normal",
-    "random",
-    "standard_normal",
-    "uniform",
-}
+_DRAWS = frozenset(("integers", "normal", "random", "standard_normal", "uniform"))
+_QUIET_METHODS = frozenset(dir(np.ndarray)) - _INTRUSIVE - {"sort"} | _DRAWS
 # Nobody rebinds these in the middle of a call to them.
 _STEADY_METHODS = _QUIET_METHODS | {
     "append",
@@ -89,6 +84,17 @@ def is_quiet(call: ast.Call, scope: Scope) -> bool:
 
 def all_quiet(nodes: Iterable[ast.AST], scope: Scope) -> bool:
     return all(is_quiet(n, scope) for n in _evaluated(nodes) if isinstance(n, ast.Call))
+
+
+def without_effects(nodes: Iterable[ast.AST], scope: Scope) -> bool:
+    """Quiet, and with no random draw, so that nothing shows whether they ran before an error."""
+    return all(
+        is_quiet(node, scope)
+        and last_name(node.func) not in _DRAWS
+        and not library_name(node.func, scope).startswith("numpy.random.")
+        for node in _evaluated(nodes)
+        if isinstance(node, ast.Call)
+    )
 
 
 def is_steady_method(callee: ast.expr) -> bool:

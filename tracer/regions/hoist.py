@@ -117,10 +117,7 @@ class _Hoister:
             return self.scope.is_steady(s.target.id)
         if isinstance(s.value, ast.Constant):
             return True
-        key = getattr(s.target, "slice", None)
-        keys = key.elts if isinstance(key, ast.Tuple) else [key]
-        is_view = any(isinstance(k, ast.Slice) for k in keys)
-        return is_view and calls.all_quiet([s.value], self.scope)
+        return _is_view(s.target) and calls.without_effects([s.value], self.scope)
 
     def _augmented(self, s: ast.AugAssign) -> Block:
         """`a.b += c` is `t = a.b; t += c; a.b = t`."""
@@ -135,6 +132,8 @@ class _Hoister:
         ]
         write = located(ast.Assign([target], load(name), lineno=0), s)
         if path := syntax.path_to(self.path[-1], self.pieces):
+            if _is_view(target):  # NumPy sees at once that there is nothing to copy
+                write = self.pins.add(write)
             return isolate([*self.pieces, write], path, self.scope, self.pins)
         return [*self.pieces, self.pins.add(write)]
 
@@ -192,7 +191,7 @@ class _Hoister:
         hoisted: dict[ast.AST, ast.AST] = {}
         for operand in operands:
             value, is_lookup = operand, operand is callee and not isinstance(operand, ast.Call)
-            if is_lookup and calls.all_quiet([*operands[1:], *later], self.scope):
+            if is_lookup and calls.without_effects([*operands[1:], *later], self.scope):
                 # Nothing in between can rebind the function or the method.
                 if isinstance(operand, ast.Name) and operand.id in self.scope.globals:
                     continue
@@ -225,12 +224,20 @@ class _Hoister:
         strings, if asked and if no operand could change what another shows.
         """
         parts = _parts(node)
-        if isinstance(node, ast.Call) and calls.is_steady_method(node.func):
+        if isinstance(node, ast.Call) and self._may_look_up_late(node):
             parts[:1] = _parts(node.func)
         if formatted and isinstance(node, ast.JoinedStr) and calls.all_quiet([node], self.scope):
             parts = node.values
         formatted = formatted and calls.all_quiet(parts, self.scope)
         return [leaf for part in parts for leaf in _leaves(part, formatted)]
+
+    def _may_look_up_late(self, call: ast.Call) -> bool:
+        """Whether it makes no difference if a method is looked up after its arguments are ready."""
+        match call.func:
+            case ast.Attribute(ast.Name(name), "append" | "extend") if name in self.scope.lists:
+                return True
+        given = [*call.args, *call.keywords]
+        return calls.is_steady_method(call.func) and calls.without_effects(given, self.scope)
 
     def _unfolds(self, node: ast.expr) -> bool:
         """Whether it pays to write the expression as statements, which can hold regions."""
@@ -279,6 +286,13 @@ class _Hoister:
             loop = ast.For(generator.target, source, body, [], lineno=0)
             body = [self.pins.add(located(loop, node))]
         return body
+
+
+def _is_view(target: ast.expr) -> bool:
+    key = getattr(target, "slice", None)
+    return any(
+        isinstance(k, ast.Slice) for k in (key.elts if isinstance(key, ast.Tuple) else [key])
+    )
 
 
 def _callee(node: ast.AST) -> ast.expr | None:

@@ -54,6 +54,7 @@ class Scope:
         self._unsteady = (effect.reads - given - self.free) | effect.deletes | self.volatile
         live = dict.fromkeys(Way, NO_NAMES)
         self.context = Context(live, self.shared, given, given | self.free)
+        self.lists = _always_lists(body) - given - self.free - self.volatile - self.declared_global
         self._numbers = count()
 
     def temporary(self, kind: str) -> str:
@@ -119,6 +120,23 @@ def _modules_in_closure(function: FunctionType) -> Iterator[tuple[str, ModuleTyp
                 yield name, cell.cell_contents
         except ValueError:  # the cell is empty
             continue
+
+
+def _always_lists(body: Block) -> Names:
+    """Names that are only ever given new lists."""
+    displays: set[ast.AST] = set()
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                pairs = list(zip(targets, values, strict=False))
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                pairs = [(target, value)]
+            case _:
+                continue
+        displays.update(name for name, new in pairs if isinstance(new, ast.List | ast.ListComp))
+    stores = [n for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)]
+    return frozenset(n.id for n in stores) - {n.id for n in stores if n not in displays}
 
 
 def _rebound_by_others(function: FunctionType, body: Block) -> Names:
