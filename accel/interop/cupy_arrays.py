@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -38,6 +39,11 @@ _ATTRIBUTES = """T all any argmax argmin astype clip conj conjugate copy cumprod
     dtype fill flatten imag item itemsize mT max mean min nbytes ndim prod ravel real repeat reshape
     round shape size squeeze std sum swapaxes take trace transpose var"""
 _UFUNCS = [name for name, value in vars(np).items() if isinstance(value, np.ufunc)]
+# CuPy takes floor(x / y), so 1.0 // 0.1 is 10, where NumPy has 9.
+_FLOORED = (
+    *(np.floor_divide, np.remainder, np.divmod, divmod),
+    *(operator.floordiv, operator.ifloordiv, operator.mod, operator.imod),
+)
 CONSTANT_TYPES.add(cupy.cuda.Device)
 
 
@@ -106,7 +112,7 @@ class CupyArrays(Library):
             kwargs = kwargs | {"device": None}
         if isinstance(function, np.ufunc):
             return self._ufunc(
-                lambda: arrays.call(function, args, kwargs), (*args, *kwargs.values())
+                function, lambda: arrays.call(function, args, kwargs), (*args, *kwargs.values())
             )
         return _as_cupy_gives(arrays.call(function, args, kwargs))
 
@@ -122,13 +128,15 @@ class CupyArrays(Library):
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if not has_array(operands):
             return self.on_numbers(arrays.operate, function, *operands)
-        return self._ufunc(lambda: arrays.operate(function, *operands), operands)
+        return self._ufunc(function, lambda: arrays.operate(function, *operands), operands)
 
-    def _ufunc(self, apply: Callable[[], Any], operands: Sequence[Any]) -> Any:
+    def _ufunc(self, function: Any, apply: Callable[[], Any], operands: Sequence[Any]) -> Any:
         """It takes no lists, and a new result is in C order."""
         if not all(map(_is_operand, operands)):
             raise Unsupported("an operand that is neither an array of CuPy's nor a number")
         result = _as_cupy_gives(apply())
+        if function in _FLOORED and any(x.dtype.kind == "f" for x in leaves(result)):
+            raise Unsupported("CuPy's // or % of floats, which it rounds in a way of its own")
         is_new = isinstance(result, Array) and not any(result is x for x in operands)
         if is_new and result.ndim > 1 and memory_order(result) != sorted(range(result.ndim)):
             return copied(result, order="C")

@@ -27,7 +27,10 @@ class NumbaArrays(Library):
         self.name, self.gpu = f"numba on GPU {ordinal}", ordinal
 
     def view(self, array: Any) -> np.ndarray[Any, Any] | None:
-        return described_by(array.__cuda_array_interface__) if _ordinal(array) == self.gpu else None
+        if _ordinal(array) != self.gpu:
+            return None
+        # Its interface names no strides if it is contiguous but for broadcast axes.
+        return described_by(array.__cuda_array_interface__ | {"strides": array.strides})
 
     def wrap(self, result: Any) -> Any:
         strides = tuple(step * result.dtype.itemsize for step in result.strides)

@@ -335,6 +335,24 @@ def test_a_bad_index_into_a_numba_array_raises_index_error(libcuda, monkeypatch)
         kernel(gather, strict=True)(put(X), at=put(np.array([1, 1000])))
 
 
+def test_a_broadcast_numba_array_is_read_by_its_own_strides(libcuda, monkeypatch):
+    from numba.cuda.cudadrv.devicearray import DeviceNDArray
+
+    library = mock_arrays.numba_arrays(monkeypatch)
+    row = library.put(X)
+    rows = DeviceNDArray((3, len(X)), (0, X.itemsize), X.dtype, gpu_data=row.gpu_data)
+    got = kernel(axpy, strict=True)(2.0, rows, rows)
+    assert_same(np.tile(3 * X, (3, 1)), np.ascontiguousarray(library.get(got)))
+
+
+@pytest.mark.parametrize("divide", [lambda x: x // 2, lambda x: x % 2, lambda x: divmod(x, 2)])
+def test_cupy_floors_floats_itself(libcuda, monkeypatch, divide):
+    library, fast = mock_arrays.cupy_arrays(monkeypatch), kernel(divide, strict=True)
+    with pytest.raises(FallbackError, match="rounds in a way of its own"):
+        fast(library.put(X))
+    fast(library.put(np.arange(9)))
+
+
 def softmax(x):
     xp = array_namespace(x)
     e = xp.exp(x - xp.max(x, axis=-1, keepdims=True))
