@@ -153,7 +153,7 @@ class Builder(Knowledge):
             if not isinstance(node, Choose):
                 return node
             if isinstance(test := node.args[0], Apply) and test.op.name.endswith("_overflows"):
-                return node.args[2]  # the other arm only adds a warning
+                return self.without_choices(node.args[2])  # the other arm only adds a warning
             if self.is_fixed(test) and (answer := self.decide(test)) is not None:
                 return self.without_choices(node.args[1 if answer else 2])
             known: Expr

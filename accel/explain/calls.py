@@ -19,7 +19,7 @@ from accel.explain.source import Source, Spot, is_users
 from accel.pinning import with_pins
 from accel.serving.float_errors import watched_flags
 from accel.serving.recompiles import mismatch, why_recompiled
-from accel.serving.variants import ON_THE_WRONG_DEVICE, Delegated, similar_calls
+from accel.serving.variants import ON_THE_WRONG_DEVICE, Delegated, Variant, similar_calls
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
 from lower.errors import LayoutError, LimitError
@@ -41,13 +41,19 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     if watched_flags() is None:
         reason = "np.errstate asks for more than warnings, which only NumPy can give"
         return _not_compiled(kernel, reason, "runs in NumPy")
+    function, known = kernel.__accel_function__, kernel._state.variants if kernel._state else ()
+    serving = next((v for v in known if mismatch(function, v, args, kwargs) is None), None)
+    if isinstance(serving, Delegated) and serving.failure:
+        return _not_compiled(kernel, serving.failure)
     try:
-        plan, remarks = _plan(kernel, args, kwargs)
+        plan, remarks = _plan(kernel, serving, args, kwargs)
         if interop.has_dask_arrays(plan.trace.guards):
             return _explain_on_dask(kernel, plan, args, kwargs)
         if plan.on_gpu and kernel.options.device == "cpu":
             return _not_compiled(kernel, ON_THE_WRONG_DEVICE)
         plan.lowered  # noqa: B018 - so that what it raises is reported
+        if not plan.on_gpu:
+            plan.llvm()
     except Unsupported as refusal:
         return _explain_refusal(kernel, refusal, args, kwargs)
     except NoCudaLowering as error:
@@ -71,22 +77,21 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _plan(
-    kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    kernel: Kernel[..., Any], serving: Variant | None, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Plan, list[str]]:
     """The code that would serve the call. A new trace might be specialised differently."""
     function, state = kernel.__accel_function__, kernel._state
     variants = state.variants if state else ()
-    fitting = [v for v in variants if mismatch(function, v, args, kwargs) is None]
     remarks = []
-    if fitting and not isinstance(fitting[0], Delegated):
-        trace = fitting[0].trace
+    if serving and not isinstance(serving, Delegated):
+        trace = serving.trace
     else:
         seen = state.history if state else History()
         history = History(dict(seen.seen), set(seen.varied))
         trace = walker.trace(function, args, kwargs, history, interop.recognise)
         if kernel.options.schedule:
             trace = with_pins(trace, kernel.options.schedule)
-        if variants and not fitting:
+        if variants and not serving:
             reason = why_recompiled(function, variants, args, kwargs)
             remarks.append(f"The code of earlier calls does not serve this one: {reason}")
     binding = replay.bind(trace.guards, args, kwargs)

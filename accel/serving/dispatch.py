@@ -202,7 +202,7 @@ class Dispatcher:
                 raise
             config.debug_exception()
             reason = f"the compiler failed ({type(error).__name__}: {error})"
-            return Delegated(guards, self._give_up(reason, args)), False
+            return Delegated(guards, self._give_up(reason, args), reason), False
 
     def _with_pins(self, outcome: Trace | Unsupported) -> Trace | Unsupported:
         from accel import pinning

@@ -78,6 +78,7 @@ class Delegated:
 
     guards: Guards
     delegate: Callable[..., Any]
+    failure: str | None = None  # what went wrong in the compiler, if that is why
 
 
 Variant: TypeAlias = "Compiled | OnGpu | OnDask | Delegated"

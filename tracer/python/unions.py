@@ -96,12 +96,13 @@ def by_value(w: Walker, value: Any, kinds: type | tuple[type, ...] = object) -> 
 
 def beside(w: Walker, value: Any, other: Any) -> Any:
     """The stand-in of an operand, if the other operand promotes all its options to one type."""
-    if (stand_in := by_value(w, value)) is value or type(value) is not Union:
-        return stand_in
+    if type(value := narrow(w, value)) is not Union:
+        return value
+    stand_in = by_value(w, value)
     if type(stand_in) is Union or not (is_number(other) or isinstance(other, Array)):
-        return narrow(w, value)
+        return value
     sample = other.dtype.type(1) if isinstance(other, Array) else real_type(other)(1)
     kinds = [real_type(v) for _, v in options(w, value)] + [real_type(stand_in)]
     if any(kind in (bool, np.bool_) for kind in kinds):
-        return narrow(w, value)
-    return stand_in if len({type(kind(1) + sample) for kind in kinds}) == 1 else narrow(w, value)
+        return value
+    return stand_in if len({type(kind(1) + sample) for kind in kinds}) == 1 else value
