@@ -102,6 +102,7 @@ class Binding:
         if not (
             type(array) in (np.ndarray, Remote)
             and array.dtype == guard.dtype
+            and array.dtype.num == guard.dtype.num  # `long` and `longlong` are equal
             and array.ndim == len(guard.extents)
             and array.flags.aligned
             and (array.flags.writeable or not guard.writeable)

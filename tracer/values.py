@@ -12,7 +12,7 @@ from tracer.builder import current
 from tracer.endings import Exported, Outputs
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, cast, const
-from tracer.trace import Recipe, ScalarInput, Source, Unsupported
+from tracer.trace import ArrayInput, Recipe, ScalarInput, Source, Unsupported
 
 PYTHON_DTYPES: dict[type, DType] = {
     bool: BOOL,
@@ -113,6 +113,8 @@ class Scalar(Traced):
         return self.type in PYTHON_DTYPES
 
     def export(self, outputs: Outputs) -> Recipe:
+        if not self.is_python:
+            check_type_is_known(self.expr.dtype)
         return outputs.output(self.expr, self.type)
 
     def __repr__(self) -> str:
@@ -143,6 +145,20 @@ def input_scalar(source: Source, value: Any, name: str = "p") -> Scalar:
     sym = builder.parameter(name, value, PYTHON_DTYPES.get(kind) or np.dtype(kind))
     builder.guards.append(ScalarInput(source, kind, sym))
     return Scalar(sym, kind)
+
+
+def is_twin(dtype: DType) -> bool:
+    """Whether it equals another and yet has a type of its own, as `longlong` does `int64`."""
+    return dtype.num != np.dtype(dtype.str).num
+
+
+def check_type_is_known(dtype: DType) -> None:
+    """A trace does not tell twins apart, so after meeting one it cannot hand back either."""
+    for guard in current().guards if dtype.kind in "iu" else ():
+        if isinstance(guard, ArrayInput | ScalarInput):
+            given = guard.dtype if isinstance(guard, ArrayInput) else np.dtype(guard.type)
+            if given.itemsize == dtype.itemsize and is_twin(given):
+                raise Unsupported(f"a result that may be of type {given.type.__name__}")
 
 
 def type_of(value: Any) -> type:

@@ -24,6 +24,17 @@ def assert_alike(want, got):
         assert (got.strides, got.flags.writeable) == (want.strides, want.flags.writeable)
 
 
+def test_a_copy_owns_its_data_and_its_views_lie_in_it(mapped):
+    def copies(m):
+        new = m.copy()
+        return new, new[1:], np.asarray(new)
+
+    got, want = kernel(copies, strict=True)(mapped()), copies(mapped())
+    assert [(type(a), a.flags.owndata) for a in got] == [(type(a), a.flags.owndata) for a in want]
+    got[0][1, 0] = -1
+    assert got[1][0, 0] == got[2][1, 0] == -1
+
+
 def function_of(expression):
     return eval(f"lambda m, a: {expression}", {"np": np, "copy": copy})
 

@@ -17,7 +17,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, DType, Expr, apply, cast, negation
 from tracer.ir.index import AXES
 from tracer.trace import Unsupported
-from tracer.values import Scalar, expr_of, index_of, is_number, scalar, static_int, type_of
+from tracer.values import Scalar, expr_of, index_of, is_number, is_twin, scalar, static_int, type_of
 
 MISSING: Any = np._NoValue
 MAX_LITERAL_ITEMS = 1024
@@ -33,6 +33,8 @@ def to_dtype(spec: Any, default: DType | None = None) -> DType:
     dtype: DType = ask_numpy(np.dtype, spec)
     if not is_supported(dtype):
         raise Unsupported(f"the dtype {dtype}")
+    if is_twin(dtype):
+        raise Unsupported(f"the dtype {dtype.type.__name__}")
     return dtype
 
 

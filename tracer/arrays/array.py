@@ -18,7 +18,7 @@ from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
 from tracer.trace import Call, Passed, Recipe, Unsupported, Viewed
-from tracer.values import Traced, python_int, static_int
+from tracer.values import Traced, check_type_is_known, python_int, static_int
 
 
 class Form(enum.Enum):
@@ -170,7 +170,11 @@ class Array(Traced):
         return Call(as_memmap, (self._export_ndarray(given, outputs), *filter(None, [mapped])))
 
     def _export_ndarray(self, given: Input | None, outputs: Outputs) -> Recipe:
+        if not (given and self.whole is TRUE):
+            check_type_is_known(self.dtype)
         owner = Passed(given.source) if given else outputs.output(self.func, np.ndarray)
+        if memmap := current().memo.get(("memmap", self.func)):
+            owner = outputs.recipe(memmap)
         if self.whole is TRUE:
             return owner
         size = self.func.dtype.itemsize

@@ -56,7 +56,7 @@ def rebuild_views(references: tuple[Any, ...], table: NDArray[Any]) -> list[NDAr
 
 def as_memmap(array: NDArray[Any], origin: Any = None) -> NDArray[Any]:
     """`origin` is the memmap whose file it lies in. NumPy's empty slices of one are ndarrays."""
-    if not array.size:
+    if not array.size or type(array) is np.memmap:
         return array
     if origin is None:
         return array.view(np.memmap)
@@ -70,6 +70,11 @@ def as_memmap(array: NDArray[Any], origin: Any = None) -> NDArray[Any]:
         vars(view)["flush"] = origin.flush
     view.__array_finalize__(origin)
     return view
+
+
+def into_memmap(array: NDArray[Any]) -> NDArray[Any]:
+    """A memmap that owns its data. An array's class cannot be changed, so this is a copy."""
+    return array.view(np.memmap).copy("K") if array.size else array
 
 
 def _view_of_strided(

@@ -48,7 +48,7 @@ def input_array(source: Source, value: np.ndarray[Any, Any], name: str = "a") ->
         known, distinct = _strides(extents, strides, order, value.shape, steps)
     else:
         known, distinct = index.dense_strides(extents, order), TRUE
-    func = Func(name, dtype, extents, known)
+    func = Func(name, np.dtype(dtype.str), extents, known)
     builder.effects.inputs[func] = Input(source, value, distinct)
     builder.guards.append(ArrayInput(source, dtype, sizes, strides, False, func))
     array = Array(func, order)

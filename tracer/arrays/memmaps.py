@@ -13,10 +13,12 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays.array import Array, Form
+from tracer.arrays.export import into_memmap
 from tracer.builder import current
-from tracer.ir.expr import TRUE
+from tracer.endings import Exported, Outputs
+from tracer.ir.expr import TRUE, Func
 from tracer.ir.index import AXES
-from tracer.trace import Unsupported
+from tracer.trace import Call, Recipe, Unsupported
 
 # By name: what NumPy's functions, methods and attributes give for a memmap.
 _CONVERSIONS = {"array", "asarray", "ascontiguousarray", "asfortranarray"}
@@ -37,6 +39,16 @@ _OWN_ATTRIBUTES = {"filename", "offset", "mode", "flush", "_mmap", "__dict__", "
 
 class MetMemmap(Unsupported):
     """Tracing should start again, with Forms."""
+
+
+class _Owner(Exported):
+    """New storage that belongs to a memmap, and that any views of it must lie in."""
+
+    def __init__(self, func: Func) -> None:
+        self._func = func
+
+    def export(self, outputs: Outputs) -> Recipe:
+        return Call(into_memmap, (outputs.output(self._func, np.ndarray),))
 
 
 class WithMemmaps:
@@ -95,6 +107,8 @@ def _named(name: str, result: Any, operands: Any) -> Any:
             elif name in _KEEP_THE_CLASS and len(given) == 1:
                 is_copy = given[0].form is Form.ON_FILE and array.func is not given[0].func
                 array.form = Form.IN_MEMORY if is_copy else given[0].form
+                if array.form is Form.IN_MEMORY and array.func is not given[0].func:
+                    current().memo["memmap", array.func] = _Owner(array.func)
         elif array.form is not Form.NDARRAY and name not in _MAY_GIVE_THEIR_OPERAND:
             if name not in _CONVERSIONS or not (array.form or _is_input(array)):
                 raise Unsupported(f"{name or 'this call'} of what may be a memmap")

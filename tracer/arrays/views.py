@@ -27,7 +27,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import Expr, apply, const
 from tracer.ir.index import AXES, ONE
 from tracer.ir.ops import Op
-from tracer.trace import Unsupported
+from tracer.trace import Holds, Unsupported
 from tracer.values import expr_of, index_of, is_number, is_python_number, scalar, type_of
 
 
@@ -227,6 +227,22 @@ def imag(val: Any) -> Any:
     return read_only(elementwise("imag", lambda e: const(0, e.dtype), value, keep_array=True))
 
 
+def _require_plain_booleans() -> None:
+    """Any byte but 0 is true, and compiled code reads it as 1. Only a view could tell."""
+    builder = current()
+    for given in builder.effects.inputs.values():
+        if given.array.dtype.kind == "b" and type(given.array) is np.ndarray:
+            is_plain = _has_plain_bytes(given.array)
+            test = _has_plain_bytes if is_plain else lambda array: not _has_plain_bytes(array)
+            builder.guards.append(Holds((given.source,), test))
+            if not is_plain:
+                raise Unsupported("a view of booleans whose bytes are not all 0 or 1")
+
+
+def _has_plain_bytes(booleans: Any) -> bool:
+    return bool(booleans.view(np.uint8).max(initial=0) <= 1)
+
+
 @implements(method="view")
 def view(a: Any, dtype: Any = np.ndarray) -> Any:
     if isinstance(a, Array) and dtype is np.ndarray:
@@ -237,6 +253,8 @@ def view(a: Any, dtype: Any = np.ndarray) -> Any:
     reinterprets = wanted.itemsize == own.itemsize and wanted.kind in "iuf" and own.kind != "c"
     if wanted != own and not reinterprets:
         raise Unsupported(f"a view of {own} as {wanted}")
+    if own.kind == "b" and wanted != own:
+        _require_plain_booleans()
     if not isinstance(a, Array):
         return a if wanted == own else scalar(apply(ops.BITCAST, (expr_of(a),), wanted))
     if a.lens not in (None, ops.BITCAST):

@@ -32,8 +32,6 @@ from lower.cpu.native.capi import Object, Py_DecRef, Py_IncRef, PyArray_Scalar, 
 from lower.cpu.native.libc import memcmp
 from lower.cpu.native.words import NULL, WORD, Record, Word, inline, stack
 
-FIRST_OTHER_TYPE_NUMBER = 24  # dtypes from here on are not NumPy's classic ones
-
 
 class Frame(Record):
     objects: Word  # the stack; it owns all but the call's arguments
@@ -223,13 +221,7 @@ def bind_array(array: Word, step: Word, cells: Word) -> Word:
 
 def same_dtype(given: Word, wanted: Word) -> Word:
     """An unpickled array, for one, has a dtype object of its own."""
-    return (
-        given.type_number >= 0
-        and given.type_number < FIRST_OTHER_TYPE_NUMBER
-        and given.kind_letter == wanted.kind_letter
-        and given.item_bytes == wanted.item_bytes
-        and given.byte_order != SWAPPED
-    )
+    return given.type_number == wanted.type_number and given.byte_order != SWAPPED
 
 
 def bind_int(number: Word, cell: Word) -> Word:

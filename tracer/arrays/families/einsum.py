@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
@@ -27,6 +27,7 @@ from tracer.values import static_int
 
 _LETTERS = ascii_uppercase + ascii_lowercase
 _MAX_LABELS = 14  # the samples have two elements along each
+_MAX_SAMPLE = 10**7  # products in the einsum of the samples
 _TYPICAL_EXTENT = 100
 
 
@@ -80,10 +81,30 @@ def _sizes(terms: Sequence[Term]) -> dict[Label, Expr]:
     return sizes
 
 
-def _sample(term: Term, sizes: Sizes) -> np.ndarray[Any, Any]:
-    array, resolve = term.array, current().resolve
-    pairs = zip(term.labels, array.extents, strict=True)
-    shape = [1 if ONE in (resolve(sizes[label]), resolve(n)) else 2 for label, n in pairs]
+def _shape(term: Term, lengths: Mapping[Label, int]) -> list[int]:
+    pairs = zip(term.labels, term.array.extents, strict=True)
+    return [1 if current().resolve(n) is ONE else lengths[label] for label, n in pairs]
+
+
+def _path(
+    subscripts: str, terms: Sequence[Term], sizes: Sizes, optimize: Any
+) -> tuple[Any, dict[Label, int]]:
+    """NumPy's steps for these very lengths, and small ones that rank as those do.
+
+    Both decide the memory order of the result.
+    """
+    known = {label: current().specialise(size) for label, size in sizes.items()}
+    lengths = {label: int(n) for label, n in known.items() if n is not None}
+    ranked = sorted({1, *lengths.values()} - {0})
+    small = {label: ranked.index(n) + 1 if n else 2 for label, n in lengths.items()}
+    if len(lengths) < len(sizes) or prod(small.values()) > _MAX_SAMPLE:
+        raise Unsupported("an optimised einsum whose memory order is not known")
+    shaped = [np.broadcast_to(0.0, _shape(term, lengths)) for term in terms]
+    return ask_numpy(np.einsum_path, subscripts, *shaped, optimize=optimize)[0], small
+
+
+def _sample(term: Term, lengths: Mapping[Label, int]) -> np.ndarray[Any, Any]:
+    array, shape = term.array, _shape(term, lengths)
     order = order_like(array)
     stored = np.zeros([shape[dim] if array.ranks[dim] else 1 for dim in order], array.dtype)
     return np.broadcast_to(stored.transpose([order.index(d) for d in range(array.ndim)]), shape)
@@ -125,7 +146,10 @@ def einsum(
         raise Unsupported(f"an einsum over more than {_MAX_LABELS} axes")
     if optimize and dtype is None and len({term.array.dtype for term in terms}) > 1:
         raise Unsupported("an optimised einsum of mixed dtypes, whose steps NumPy rounds apart")
-    samples = [_sample(term, sizes) for term in terms]
+    lengths = {label: 1 if current().resolve(n) is ONE else 2 for label, n in sizes.items()}
+    if optimize and len(terms) > 2 and out is None and sum(lengths[x] > 1 for x in output) > 1:
+        optimize, lengths = _path(subscripts, terms, sizes, optimize)
+    samples = [_sample(term, lengths) for term in terms]
     options: dict[str, Any] = {"order": order, "casting": casting, "optimize": optimize}
     options |= {} if dtype is None else {"dtype": to_dtype(dtype)}
     model = ask_numpy(np.einsum, subscripts, *samples, **options)

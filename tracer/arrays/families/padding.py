@@ -28,7 +28,7 @@ from tracer.arrays.views import expand_dims, window
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import INDEX, Expr, all_of, any_of, cast, choose
+from tracer.ir.expr import INDEX, Expr, all_of, any_of, cast, choose, negation
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
 from tracer.trace import Unsupported
@@ -146,10 +146,12 @@ def tile(A: Any, reps: Any) -> Array:
     array, counts = as_array(A), [to_extent(n) for n in items_of(reps)]
     array = expand_dims(array, range(max(len(counts) - array.ndim, 0)))
     counts[:0] = [ONE] * (array.ndim - len(counts))
-    if order_like(array) != list(range(array.ndim)):
-        once = current().decide(all_of(*(index.equal(count, 1) for count in counts)))
-        if once:
-            return define("tile", array.extents, array.at(AXES[: array.ndim]), order_like(array))
+    once = all_of(*(index.equal(count, 1) for count in counts))
+    if order_like(array) != list(range(array.ndim)) and current().decide(once):
+        return define("tile", array.extents, array.at(AXES[: array.ndim]), order_like(array))
+    may_be_read_only = not array.writeable or array.func in current().effects.inputs
+    if may_be_read_only and current().decide(all_of(index.equal(array.count, 0), negation(once))):
+        return reshaped(array, list(map(index.mul, array.extents, counts)))  # NumPy makes no copy
     return _repeated("tile", array, counts, each=False)
 
 

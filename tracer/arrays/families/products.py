@@ -15,7 +15,7 @@ from tracer.arrays.arguments import (
     to_axes,
     to_dtype,
 )
-from tracer.arrays.array import Array
+from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import broadcast
 from tracer.arrays.elements import ask_numpy, element
 from tracer.arrays.families.contractions import Label, Term, contract
@@ -29,7 +29,7 @@ from tracer.arrays.ufuncs import outer as ufunc_outer
 from tracer.arrays.views import moveaxis
 from tracer.builder import current
 from tracer.ir import index
-from tracer.ir.expr import Expr, cast, const, where
+from tracer.ir.expr import Expr, all_of, cast, choose, const, where
 from tracer.trace import Unsupported
 from tracer.values import static_int
 
@@ -94,9 +94,18 @@ def _paired(name: str, a: Array, b: Array, ours: Sequence[int], theirs: Sequence
     labels = [ours[theirs.index(dim)] if dim in theirs else a.ndim + dim for dim in range(b.ndim)]
     sizes: dict[Label, Expr] = dict(enumerate((*a.extents, *b.extents)))
     output = [label for label in (*range(a.ndim), *labels) if label not in ours]
-    return contract(
-        name, [Term(a, range(a.ndim)), Term(b, labels)], output, sizes, result_type(a, b)
-    )
+    dtype = result_type(a, b)
+    total = contract(name, [Term(a, range(a.ndim)), Term(b, labels)], output, sizes, dtype)
+    by_blas = name == "tensordot" or (name != "vdot" and max(a.ndim, b.ndim) <= 2)
+    if not (by_blas and dtype.char in "fdFD"):
+        return total
+    # NumPy multiplies two single elements without adding them to zero, which keeps a -0.0.
+    single = all_of(*(index.equal(extent, 1) for extent in (*a.extents, *b.extents)))
+    if (answer := current().decide(single)) is False or (answer is None and total.ndim):
+        return total
+    factors = (cast(x.at([index.ZERO] * x.ndim), dtype) for x in (a, b))
+    value = choose(single, element("multiply", *factors), total.at([index.ZERO] * total.ndim))
+    return define(name, total.extents, value)
 
 
 def _scaled(factor: Array, array: Array) -> Any:
