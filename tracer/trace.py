@@ -8,6 +8,8 @@ from dataclasses import field
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.program import Program
 from tracer.ir.records import record
@@ -144,6 +146,15 @@ class ArrayInput:
     strides: tuple[Sym, ...]
     writeable: bool  # must be; False asks nothing
     func: Func  # one of Program.inputs
+
+
+def warns_of_writes(array: np.ndarray[Any, Any]) -> bool:
+    """As a result of `np.broadcast_arrays` does. So does a look at its `flags.writeable`."""
+    return array.flags.num < 0
+
+
+def is_writeable(array: np.ndarray[Any, Any]) -> bool:
+    return not warns_of_writes(array) and array.flags.writeable
 
 
 @record(frozen=True, eq=False)

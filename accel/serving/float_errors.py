@@ -24,7 +24,7 @@ from tracer.ir.expr import Const, Expr, Func, const
 from tracer.ir.program import Allocate, Exit, For, Realize, Statement, While
 from tracer.ir.rewrite import substituter
 from tracer.ir.walk import exprs_of, operands_of, statements_in
-from tracer.trace import Argument, ArrayInput, SameObject, Trace
+from tracer.trace import Argument, ArrayInput, Holds, SameObject, Trace
 
 if TYPE_CHECKING:
     from accel.serving.witness import Testimony
@@ -154,7 +154,7 @@ class Reporter:
             return precedent.notices
 
         heard = self._listen(args, kwargs, copies, to_the_end=precedent.may_raise)
-        if heard.raises or (precedent.may_raise and not heard.is_whole):
+        if precedent.may_raise and (heard.raises or not heard.is_whole):
             return None
         notices = [notice for notice in heard.notices if notice.flag & flags]
         if not heard.is_whole:
@@ -189,7 +189,9 @@ class Reporter:
         # Constants fold only if that raises no flag.
         values = self._in_call(self._trace.silent, args, kwargs)
         if not all(isinstance(value, Const) for value in values):
-            again = self._listen(args, kwargs, later, to_the_end=False).flags if later else 0
+            again = 0
+            if later and not self._has_own_words:
+                again = self._listen(args, kwargs, later, to_the_end=False).flags
             flags &= again | FLAG_BITS["divide"]  # for that one Python raises
         return likeliest(self._function, self._trace.program, flags)
 
@@ -217,6 +219,12 @@ class Reporter:
         if sum(given[k].nbytes for k in self._places) > most:
             return None
         return {k: given[k].copy("K") for k in self._places}
+
+    @property
+    def _has_own_words(self) -> bool:
+        """Whether a witness might give a warning itself, such as "Mean of empty slice"."""
+        tests = (g.test for g in self._trace.guards.checks if isinstance(g, Holds))
+        return any(isinstance(test, filters.Raises) and test.kind is None for test in tests)
 
     @cached_property
     def _statements(self) -> list[Statement]:

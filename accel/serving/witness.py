@@ -49,7 +49,7 @@ def listen(call: Callable[[], object], seconds: float | None) -> Testimony:
         with np.errstate(call=testimony, **logged), limit:
             call()
     except RuntimeWarning:
-        testimony.raises = True
+        testimony.raises = testimony.is_whole = True
     except (_Enough, MemoryError, RecursionError):
         pass
     except Exception:  # the compiled call ends in it too

@@ -235,6 +235,57 @@ def test_integer_scalars_that_wrap_raise_under_an_error_filter(case):
     assert fast.cache_info().fallbacks == 1
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        (lambda x: np.nanmean(x, axis=0), NANS),
+        (lambda x: np.nanmin(x, axis=0), NANS),
+        (lambda x: np.nanstd(x, axis=0), NANS),
+        (lambda x: x[x < 0].mean(), X),
+        (lambda x: x[x < 2].var(ddof=1), X),
+        (lambda x: x.mean(axis=0, where=x < 0), NANS),
+    ],
+)
+def test_errstate_does_not_hide_numpys_own_words_from_an_error_filter(case):
+    plain, x = case
+    fast = kernel(plain, strict=True)
+    with np.errstate(all="ignore"):
+        heard(fast, x)
+        assert raised(fast, x) == raised(plain, x)
+        assert raised(plain, x)[0]
+        assert raised(fast, np.full_like(x, -1)) == raised(plain, np.full_like(x, -1))
+    assert fast.cache_info().fallbacks == 1
+
+
+def test_ordering_complex_nans_raises_under_an_error_filter():
+    def below(z):
+        return z < 1j
+
+    assert raised(kernel(below, strict=True), NANS + 0j) == raised(below, NANS + 0j)
+
+
+def test_isclose_warns_of_a_tolerance_that_is_not_finite():
+    def close(x, tolerance):
+        return np.isclose(x, 1, atol=tolerance), np.allclose(x, 1, rtol=x[0])
+
+    fast = kernel(close, strict=True)
+    for tolerance in (0.5, math.inf, math.nan):
+        assert heard(fast, X, tolerance) == heard(close, X, tolerance)
+    assert raised(fast, X * math.inf, 0.5) == raised(close, X * math.inf, 0.5)
+
+
+def test_a_warning_that_the_function_raises_itself_leaves_one_write():
+    def checked(x):
+        x += 1
+        if np.isnan(np.log(-x).sum()):
+            raise RuntimeWarning("negative")
+
+    x = np.zeros(3)
+    with pytest.warns(RuntimeWarning, match="in log"), pytest.raises(RuntimeWarning, match="neg"):
+        kernel(checked, strict=True)(x)
+    assert_array_equal(x, 1)
+
+
 @pytest.mark.parametrize("work", [np.sort, np.negative, None], ids=["split", "small", "plain"])
 def test_stacklevel_points_at_the_caller(work):
     def old(x):

@@ -66,6 +66,12 @@ def check_all(conditions: Any, failure: Ending | str) -> None:
         builder.check(expr_of(conditions), failure)
 
 
+def warns_unless_all(message: str, conditions: Callable[[], Any], kind: str | None = None) -> None:
+    """NumPy gives this warning unless all the booleans hold. Look only if it may be an error."""
+    if current().warning_raises(message, kind):
+        current().warns_unless(expr_of(all_(conditions())))
+
+
 def _at_full_size(array: Array) -> tuple[Array, Expr]:
     if isinstance(array, Selection) and array.is_lazy:
         return array.dense, array.mask.at(array.axis)

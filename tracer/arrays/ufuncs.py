@@ -15,7 +15,7 @@ from tracer.arrays.elements import UNSIGNED, ask_numpy, cast_element, convert, e
 from tracer.arrays.inputs import is_supported
 from tracer.arrays.layout import plain_order
 from tracer.arrays.mapping import elementwise, elementwise_into
-from tracer.arrays.reductions import check_all
+from tracer.arrays.reductions import check_all, warns_unless_all
 from tracer.arrays.registry import OWN_UFUNCS, ufunc_method
 from tracer.builder import current
 from tracer.endings import raising
@@ -146,6 +146,10 @@ def _prepare(
         exact = _exact_comparison(ufunc, operands, loop)
         if exact is not None:
             return exact[0], [exact[1]]
+    if ufunc in _COMPARISONS[:4] and loop[0].kind == "c":
+        for x in operands:  # NumPy's loop raises the flag for a NaN
+            is_number = partial(apply_ufunc, np.equal, x, x)
+            warns_unless_all(f"invalid value encountered in {ufunc.__name__}", is_number, "invalid")
     converted = [
         convert(x, dtype) if is_python_number(x) else x
         for x, dtype in zip(operands, loop, strict=False)

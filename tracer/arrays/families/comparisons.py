@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tracer.arrays.array import Array
 from tracer.arrays.elements import FLOAT, convert, element
 from tracer.arrays.families.creation import asarray
 from tracer.arrays.mapping import elementwise
-from tracer.arrays.reductions import all_, any_, check_all, is_set
+from tracer.arrays.reductions import all_, any_, check_all, is_set, warns_unless_all
 from tracer.arrays.registry import implements
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.arrays.views import expand_dims, imag
@@ -20,7 +21,7 @@ from tracer.endings import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, const, where
 from tracer.trace import Unsupported
-from tracer.values import expr_of, is_python_number, scalar, type_of
+from tracer.values import expr_of, is_number, is_python_number, scalar, type_of
 
 _MAX_MEMBERS = 32  # of the set in `isin`; each is compared with every element
 
@@ -38,9 +39,22 @@ def _finite_or_zero(value: Any) -> Any:
     return elementwise("finite", clean, value)
 
 
+def _heed_tolerance(tolerance: Any) -> None:
+    """NumPy warns of one that is not finite."""
+    builder, is_finite = current(), partial(apply_ufunc, np.isfinite, tolerance)
+    if dtype_of(tolerance).kind not in "fc":
+        return
+    if is_number(tolerance) and builder.is_fixed(given := expr_of(tolerance)):
+        builder.warns_unless(element("isfinite", given))
+    else:
+        warns_unless_all("One of rtol or atol is not valid", is_finite, "invalid")
+
+
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
     x, y, rtol, atol = map(operand, (a, b, rtol, atol))
+    _heed_tolerance(rtol)
+    _heed_tolerance(atol)
     if not is_python_number(y):
         y = asarray(y, result_type(y, 1.0))
     elif type_of(y) is not complex:

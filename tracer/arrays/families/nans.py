@@ -1,11 +1,12 @@
 """Reductions that skip NaN, and functions that look for it and for infinities.
 
-NumPy warns of a slice that is all NaN. Here that raises the invalid flag, which also warns.
+NumPy warns of a slice that is all NaN. Here that raises the invalid flag, so that NumPy is asked.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,18 @@ from tracer.arrays.array import Array
 from tracer.arrays.elements import FLOAT, convert, element, real_dtype
 from tracer.arrays.families.creation import array as new_array
 from tracer.arrays.families.differences import cumprod, cumsum
-from tracer.arrays.families.statistics import argmax, argmin, mean, var
+from tracer.arrays.families.statistics import EMPTY, NO_FREEDOM, argmax, argmin, mean, var
 from tracer.arrays.layout import order_like
 from tracer.arrays.mapping import elementwise, elementwise_into
-from tracer.arrays.reductions import REDUCTIONS, any_, check_all, deliver, prod, sum_
+from tracer.arrays.reductions import (
+    REDUCTIONS,
+    any_,
+    check_all,
+    deliver,
+    prod,
+    sum_,
+    warns_unless_all,
+)
 from tracer.arrays.registry import implements
 from tracer.arrays.ufuncs import apply_ufunc
 from tracer.builder import current
@@ -76,6 +85,7 @@ def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
         if result.dtype.kind == "c":
             raise Unsupported("a complex extreme that skips NaN")
         if result.dtype.kind == "f":
+            warns_unless_all("All-NaN slice encountered", partial(_present, result))
             result = elementwise(ufunc.__name__, _warning_of_nan, result, keep_array=True)
         return deliver(result, out)
 
@@ -125,7 +135,9 @@ def nanmean(
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return mean(array, axis, dtype, out, keepdims)
-    return deliver(_mean_and_count(array, axis, dtype, keepdims)[0], out)
+    result, count = _mean_and_count(array, axis, dtype, keepdims)
+    warns_unless_all(EMPTY, lambda: apply_ufunc(np.greater, count, 0))
+    return deliver(result, out)
 
 
 @implements(np.nanvar)
@@ -140,7 +152,7 @@ def nanvar(
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return var(array, axis, dtype, out, ddof, keepdims)
-    if array.dtype.kind == "c" or not is_number(ddof):
+    if "c" in (array.dtype.kind, to_dtype(dtype, array.dtype).kind) or not is_number(ddof):
         raise Unsupported("this variance that skips NaN")
     centre = _mean_and_count(array, axis, dtype, True)[0]
     wide = np.promote_types(array.dtype, centre.dtype)
@@ -151,6 +163,7 @@ def nanvar(
 
     total = sum_(elementwise("square", square, array, centre), axis, dtype, keepdims=keepdims)
     count = sum_(_present(array), axis, INDEX, keepdims=keepdims)
+    warns_unless_all(f"{NO_FREEDOM}.", lambda: apply_ufunc(np.greater, count, ddof))
     return deliver(_per_element(total, apply_ufunc(np.subtract, count, ddof)), out)
 
 

@@ -24,6 +24,7 @@ from tracer.arrays.reductions import (
     reduced_axes,
     reduced_dtype,
     sum_,
+    warns_unless_all,
 )
 from tracer.arrays.registry import implements
 from tracer.arrays.ufuncs import apply_ufunc
@@ -34,6 +35,8 @@ from tracer.ir.index import AXES
 from tracer.trace import Unsupported
 from tracer.values import expr_of, is_number, scalar
 
+EMPTY, NO_FREEDOM = "Mean of empty slice", "Degrees of freedom <= 0 for slice"
+
 
 def _population(array: Array, axes: Sequence[int], keepdims: bool, mask: Any) -> Any:
     """How many elements go into each result: an int64 number or Array."""
@@ -42,17 +45,20 @@ def _population(array: Array, axes: Sequence[int], keepdims: bool, mask: Any) ->
     return reduce_array(np.add, stretched(as_array(mask), array.extents), axes, INDEX, keepdims)
 
 
-def _refuse_warning(count: Any, least: Any) -> None:
+def _warns_of_few(message: str, count: Any, least: Any) -> None:
     """NumPy warns of too few elements by itself. Where that can be foreseen, let it."""
     builder = current()
     if is_number(count):
-        count, least = expr_of(count), expr_of(least)
-        if least.dtype == INDEX:
-            enough = index.less(least, count)
+        low, high = expr_of(least), expr_of(count)
+        if low.dtype == INDEX:
+            enough = index.less(low, high)
         else:
-            enough = element("less", cast(least, FLOAT), cast(count, FLOAT))
+            enough = element("less", cast(low, FLOAT), cast(high, FLOAT))
         if builder.certain and builder.is_fixed(enough) and not builder.ensure(enough):
             raise Unsupported("a statistic of too few elements, of which NumPy warns")
+        if builder.prove(enough):
+            return
+    warns_unless_all(message, lambda: apply_ufunc(np.greater, count, least))
 
 
 def _divided(total: Array, count: Any, dtype: DType | None = None) -> Array:
@@ -81,7 +87,7 @@ def mean(
     if dtype is None:
         dtype = FLOAT if array.dtype.kind in "biu" else SINGLE if halves else None
     count = _population(array, axes, keepdims, where)
-    _refuse_warning(count, 0)
+    _warns_of_few(EMPTY, count, 0)
     dtype = reduced_dtype(np.add, array, dtype)
     total = reduce_array(np.add, array, axes, dtype, keepdims, where=where)
     return deliver(_divided(total, count, array.dtype if halves else None), out)
@@ -111,7 +117,7 @@ def var(
     if not is_number(ddof) or (dtype is not None and to_dtype(dtype).kind not in "fc"):
         raise Unsupported("a variance with this ddof or dtype")
     count = _population(array, axes, keepdims, where)
-    _refuse_warning(count, ddof)
+    _warns_of_few(NO_FREEDOM, count, ddof)
     if mean is None or mean is MISSING:
         total = reduce_array(
             np.add, array, axes, reduced_dtype(np.add, array, dtype), True, where=where
