@@ -66,10 +66,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return branches.for_each_type(w, lambda: _on_unions(w, function, a, b))
     pure = NOT_IN_PLACE.get(function, function)
     if is_python_number(a) and is_python_number(b):
-        result = numbers.binary(w, pure, a, b)
-        if type(result) is Scalar and result.type in (float, complex):
-            w.builder.silent[result.expr] = None
-        return result
+        return numbers.binary(w, pure, a, b)
     if (a is None or b is None) and function not in (operator.eq, operator.ne):
         w.fail(TypeError, f"unsupported operand type for {pure.__name__}: 'NoneType'")
     makes_text = pure is operator.mod or (pure is operator.add and real_type(b) is str)
