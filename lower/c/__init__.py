@@ -2,7 +2,7 @@
 
 `prepare` and `lanes` reshape the loop IR. `interface`, `statements`, `storage`, `expressions` and
 `operations` write it into a `source`. `helpers` defines the small functions that it calls, from the
-templates in `integers`, `floats` and `complexes`.
+templates in `integers` and `floats`.
 """
 
 from __future__ import annotations
@@ -24,8 +24,7 @@ def emit(loops: Program, target: Target, name: str = "kernel") -> str:
     if holds_lists(loops):
         raise NoCForm("a list that refers to arrays has no C form")
     name = f"accel_{identifier(name.rpartition('.')[2])}"  # without its class or outer function
-    # NumPy fuses the products of a complex multiplication wherever the CPU can.
-    library = helpers.Library(has_fma=target.has("fma") or not target.triple.startswith("x86"))
+    library = helpers.Library(target.has_fma)
     source = Source()
     signature = interface.Signature(name, loops, source)
     Function(source, library, loops, prepare(loops.body)).write()

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from lower.c.helpers import Library
-from lower.c.numbers import literal, value_type
-from lower.c.operations import Code, operate
+from lower.c.numbers import value_type
+from lower.c.operations import Code, constant, operate
 from lower.c.source import Source
 from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Const, Expr, Monomial, Poly, Sym
@@ -33,8 +33,7 @@ class Expressions:
 
         def code(e: Expr) -> Code:
             if isinstance(e, Const):
-                text = self.library.require(literal(e.value))
-                return Code(text, not text.startswith("-"))
+                return constant(self.library, e)
             return made.get(e) or self.variable(e)
 
         for e in postorder((root,), lambda e: e.args and e not in known):

@@ -2,7 +2,7 @@
 
 A template is C with these blanks: `$s` ends a helper's name, `$T` is the type of a value, `$U` an
 unsigned type in which it does not overflow, and `$f` ends a name from libm. For a complex number,
-`$R` and `$r` are the `$T` and `$s` of its parts.
+`$R` is the `$T` of its parts.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from string import Template
 
 import numpy as np
 
-from lower.c import complexes, floats, integers
+from lower.c import floats, integers
 from lower.c.numbers import DOUBLE, part_of, suffix, value_type
 from tracer.ir.expr import DType
 
@@ -26,7 +26,7 @@ def _templates() -> dict[tuple[str, str], str]:
     """By name and kind of dtype, where "e" is the kind of float16."""
     return {
         (re.findall(r"(\w+)_\$s\(", text)[0], kind): text
-        for family in (integers, floats, complexes)
+        for family in (integers, floats)
         for kinds, texts in family.HELPERS.items()
         for text in texts.strip().split("\n\n")
         for kind in kinds
@@ -49,9 +49,7 @@ def fill(template: str, dtype: DType) -> str:
         U="uint64_t" if bits == 64 else "uint32_t",
         f="" if part == DOUBLE else "f",
         R=value_type(part),
-        r=suffix(part),
         bits=bits,
-        MIN=f"INT{bits}_MIN" if dtype.kind == "i" else "0",
         MAX=f"{dtype.name.upper()}_MAX",
     )
 
@@ -70,9 +68,6 @@ class Library:
         for name, ending in _CALL.findall(code):
             helper, dtype = f"{name}_{ending}", _DTYPES[ending]
             if helper not in self.definitions and helper != itself:
-                template = _templates()[name, _kind(dtype)]
-                if self.has_fma and (name, dtype.kind) == ("multiply", "c"):
-                    template = complexes.FUSED_MULTIPLY
-                text = self.require(fill(template, dtype), helper)
+                text = self.require(fill(_templates()[name, _kind(dtype)], dtype), helper)
                 self.definitions[helper] = re.sub(r"(?m)^(?=\w)", "static inline ", text, count=1)
         return code

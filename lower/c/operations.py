@@ -1,7 +1,11 @@
-"""Each operation as C: an operator, a function of libm, or else the helper that has its name."""
+"""Each operation as C: an operator, a function of libm, or else a helper that has its name.
+
+A helper is one of the templates, or the op's expansion written out as a function.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,10 +13,12 @@ import numpy as np
 
 from lower.c import helpers
 from lower.c.errors import NoCForm
-from lower.c.numbers import FLOAT, part_of, stored_type, value_type
+from lower.c.numbers import FLOAT, literal, part_of, stored_type, suffix, value_type
 from tracer.ir import ops
-from tracer.ir.expr import BOOL, DType
-from tracer.ir.ops import Op
+from tracer.ir.expansions import Expansion, expand, operand_kind
+from tracer.ir.expr import BOOL, Apply, Const, DType, Expr
+from tracer.ir.ops import OPS, Op
+from tracer.ir.rewrite import postorder
 
 
 class Code(NamedTuple):
@@ -32,65 +38,52 @@ class Code(NamedTuple):
         return f"(int64_t){self.tight}" if self.is_unsigned else self.tight
 
 
-_RELATIONS = {
-    **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="},
-    **{"greater": ">", "greater_equal": ">="},
-}
 # For each operation, a template by the kinds of the first operand's dtype. Integers are compared
 # by helpers, because C compilers warn of a comparison whose outcome they can foresee.
 _OPERATORS: dict[str, dict[str, str]] = {
-    "add": {"b": "{} || {}", "fc": "{} + {}"},
+    "add": {"fc": "{} + {}"},
     "subtract": {"fc": "{} - {}"},
-    "multiply": {"b": "{} && {}", "f": "{} * {}"},
+    "multiply": {"f": "{} * {}"},
+    "multiply_add": {"f": "{} * {} + {}"},
     "divide": {"f": "{} / {}"},
-    "reciprocal": {"f": "1 / {}"},
     "negative": {"fc": "-{}"},
-    **{name: {"f": f"{{}} {sign} {{}}"} for name, sign in _RELATIONS.items()},
     "equal": {"fc": "{} == {}"},
     "not_equal": {"fc": "{} != {}"},
-    **{name: {"biu": "(void){}, false"} for name in ("isnan", "isinf")},
-    "isfinite": {"biu": "(void){}, true"},
-    "logical_and": {"b": "{} && {}"},
-    "logical_or": {"b": "{} || {}"},
-    "logical_not": {"b": "!{}"},
+    "less": {"f": "{} < {}"},
+    "less_equal": {"f": "{} <= {}"},
+    "greater": {"f": "{} > {}"},
+    "greater_equal": {"f": "{} >= {}"},
+    **{name: {"f": name + "({}) != 0"} for name in ("isnan", "isinf", "isfinite", "signbit")},
     "bitwise_and": {"b": "{} && {}", "iu": "{} & {}"},
     "bitwise_or": {"b": "{} || {}", "iu": "{} | {}"},
-    "bitwise_xor": {"iu": "{} ^ {}"},
+    "bitwise_xor": {"biu": "{} ^ {}"},
     "invert": {"b": "!{}"},
     "where": {"b": "{} ? {} : {}"},
-    "imag": {"biuf": "(void){}, ($T)0"},
     "nonnegative": {"i": "{} >= 0"},
-}
-_UNCHANGED = {
-    **{"positive": "iufc", "absolute": "bu", "conjugate": "iuf", "real": "biuf"},
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), "biu"),
 }
 
 _CIRCULAR = {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _CIRCULAR |= {f"arc{name}": f"a{name}" for name in _CIRCULAR}
 _SAME_IN_LIBM = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p hypot floor ceil trunc rint fabs
-    copysign fmod nextafter pow erf erfc"""
+    copysign fmod nextafter pow fma erf erfc"""
 _LIBM = {
     "f": {name: name for name in _SAME_IN_LIBM.split()}
     | _CIRCULAR
     | {"absolute": "fabs", "power": "pow", "arctan2": "atan2"},
     "c": {name: f"c{name}" for name in ("sqrt", "exp", "log", "real", "imag")}
     | {name: f"c{function}" for name, function in _CIRCULAR.items()}
-    | {"absolute": "cabs", "conjugate": "conj"},
+    | {"absolute": "cabs", "conjugate": "conj", "complex_power": "cpow"},
 }
 LIBM_NAMES = frozenset(
     function + ending for row in _LIBM.values() for function in row.values() for ending in ("", "f")
 )
-_MACROS = ("isnan", "isinf", "isfinite", "signbit")  # which give any int
-
-_ALIASES = {"radians": "deg2rad", "degrees": "rad2deg", "float_power": "power"}
 _RESULTS = {
     np.divmod: ("floor_divide", "remainder"),
     np.modf: ("fraction", "trunc"),
     np.frexp: ("mantissa", "exponent"),
 }
-# What gives a float16 as it is, when it is computed on floats.
-_EXACT = frozenset(("negative", "absolute", "fabs", "copysign", "maximum", "minimum", "where"))
+_REPEATABLE = 12  # characters; in a helper, a longer expression that is used twice gets a name
+_LONGEST = 50  # and so does any operand beyond this
 
 
 def operate(
@@ -100,27 +93,23 @@ def operate(
         return (cast if op is ops.CAST else _bitcast)(library, xs[0], dtypes[0], dtype)
     if op is ops.COMPLEX:
         return Code(library.call("complex", dtype, *[x.text for x in xs]))
-    name = _name(op)
-    if name.startswith("logical_"):
-        xs = [cast(library, x, source, BOOL) for x, source in zip(xs, dtypes, strict=True)]
-        dtypes = [BOOL] * len(xs)
-    if name in ("logical_xor", "bitwise_xor") and dtypes[0] == BOOL:
-        name = "not_equal"
-    if name in _RELATIONS and dtypes[0].kind != dtypes[1].kind:
-        return _compare_mixed(library, _RELATIONS[name], xs, dtypes)
-    on_halves = dtypes[0].char == "e" and not helpers.exists(name, dtypes[0])
-    result = _look_up(library, name, xs, FLOAT if on_halves else dtypes[0])
+    name = "fma" if op is ops.MULTIPLY_ADD and library.has_fma else _name(op)
+    op, result = OPS.get(name, op), None
+    if operand_kind(op, dtypes) == dtypes[0].kind:
+        result = _look_up(library, name, xs, FLOAT if dtypes[0].char == "e" else dtypes[0])
+    if result is None and (expansion := expand(op, dtypes)):
+        result = _expanded(library, name, expansion, xs)
     if result is None:
         called = op.ufunc.__name__ if op.ufunc else op.name
         raise NoCForm(f"{called!a} on {dtypes[0]} runs in NumPy's own loop, and has no C form")
-    if dtype.char == "e" and name not in _EXACT:
+    if dtype.char == "e" and not op.exact:
         return Code(library.call("round", dtype, result.text))
     return result
 
 
 def _name(op: Op) -> str:
-    if op.ufunc is None or op.name in ops.OPS:
-        return _ALIASES.get(op.name, op.name)
+    if op.ufunc is None or op.name in OPS:
+        return op.name
     if op.ufunc in _RESULTS:
         return _RESULTS[op.ufunc][op.output]
     # The tracer wraps some of libm as ufuncs. Any other may mean anything by its name.
@@ -130,35 +119,62 @@ def _name(op: Op) -> str:
 
 def _look_up(library: helpers.Library, name: str, xs: Sequence[Code], dtype: DType) -> Code | None:
     arguments = [x.text for x in xs]
-    if dtype.kind in _UNCHANGED.get(name, ""):
-        return xs[0]
     for kinds, template in _OPERATORS.get(name, {}).items():
         if dtype.kind in kinds:
-            text = helpers.fill(template, dtype).format(*[x.operand for x in xs])
-            return Code(f"({text})") if template.startswith("(void)") else Code(text, False)
+            return Code(template.format(*[x.operand for x in xs]), False)
     if helpers.exists(name, dtype):
         return Code(library.call(name, dtype, *arguments))
-    if name in _MACROS:
-        return Code(f"{name}({arguments[0]}) != 0", False)
     if function := _LIBM.get(dtype.kind, {}).get(name):
         return Code(f"{helpers.fill(function + '$f', dtype)}({', '.join(arguments)})")
     return None
 
 
-def _compare_mixed(
-    library: helpers.Library, sign: str, xs: Sequence[Code], dtypes: Sequence[DType]
-) -> Code:
-    """An int64 against a uint64, either way round."""
-    if dtypes[0].kind == "i":
-        return Code(f"{library.call('compare', dtypes[0], xs[0].text, xs[1].text)} {sign} 0", False)
-    return Code(f"0 {sign} {library.call('compare', dtypes[1], xs[1].text, xs[0].text)}", False)
+def _expanded(library: helpers.Library, name: str, found: Expansion, xs: Sequence[Code]) -> Code:
+    """A call of the expansion's helper, unless it does nothing, or just what another op does."""
+    result, dtypes = found.result, [x.dtype for x in found.parameters]
+    if (result,) == found.parameters:
+        return xs[0]
+    if isinstance(result, Apply) and result.args == found.parameters:
+        return operate(library, result.op, xs, dtypes, result.dtype)
+    helper = "_".join([name, *dict.fromkeys(map(suffix, dtypes))])
+    if helper not in library.definitions:
+        parameters = ", ".join(f"{value_type(x.dtype)} {x}" for x in found.parameters)
+        head = f"static inline {value_type(result.dtype)} {helper}({parameters})"
+        body = "".join(f"    {line}\n" for line in _statements(library, found))
+        library.definitions[helper] = f"{head}\n{{\n{body}}}"
+    return Code(f"{helper}({', '.join(x.text for x in xs)})")
+
+
+def _statements(library: helpers.Library, expansion: Expansion) -> list[str]:
+    """Both arms of a Choose may be computed, since this code reports no floating-point errors."""
+    nodes = postorder([expansion.result], lambda e: e not in expansion.parameters)
+    uses = Counter(a for e in nodes for a in e.args)
+    codes: dict[Expr, Code] = {x: Code(str(x)) for x in expansion.parameters}
+    lines = [f"(void){x};" for x in expansion.parameters if not uses[x]]
+    for e in nodes:
+        if isinstance(e, Const):
+            codes[e] = constant(library, e)
+            continue
+        op = e.op if isinstance(e, Apply) else ops.WHERE
+        code = operate(library, op, [codes[a] for a in e.args], [a.dtype for a in e.args], e.dtype)
+        repeated = uses[e] > 1 and (op.cost > 1 or len(code.text) > _REPEATABLE)
+        if repeated or (uses[e] and len(code.text) > _LONGEST):
+            lines.append(f"const {value_type(e.dtype)} t{len(lines)} = {code.text};")
+            code = Code(f"t{len(lines) - 1}")
+        codes[e] = code
+    return [*lines, f"return {codes[expansion.result].text};"]
+
+
+def constant(library: helpers.Library, e: Const) -> Code:
+    text = library.require(literal(e.value))
+    return Code(text, not text.startswith("-"))
 
 
 def cast(library: helpers.Library, x: Code, source: DType, goal: DType) -> Code:
     if source == goal:
         return x
     if goal.kind == "b":
-        return operate(library, ops.OPS["not_equal"], (x, Code("0")), (source, source), BOOL)
+        return operate(library, OPS["not_equal"], (x, Code("0")), (source, source), BOOL)
     if source.kind == "c" and goal.kind != "c":
         x, source = Code(helpers.fill("creal$f", source) + f"({x.text})"), part_of(source)
     if goal.kind in "iu" and source.kind == "f":
