@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from tracer.builder import current
-from tracer.endings import raising
+from tracer.endings import calling, raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, all_of, const, is_op, where
 from tracer.ir.index import ONE, ZERO
-from tracer.values import index_of
+from tracer.values import expr_of, index_of, is_number
 
 _MAX_STEP = 2**48
 
@@ -26,8 +28,8 @@ def to_position(value: Any, extent: Expr, axis: int) -> Expr:
         return given
     if builder.ensure(index.within(given, index.sub(0, extent), 0)):
         return index.add(given, extent)
-    message = "index {} is out of bounds for axis {} with size {}"
-    failure = raising(IndexError, message, given, axis, extent)
+    is_unsigned = is_number(value) and expr_of(value).dtype == np.uint64
+    failure = calling(_out_of_bounds, value if is_unsigned else given, axis, extent)
     if builder.ensure(index.at_least(given, 0)):
         builder.check(index.less(given, extent), failure)
         return given
@@ -35,6 +37,12 @@ def to_position(value: Any, extent: Expr, axis: int) -> Expr:
     position = builder.let(wrapped(given, extent), "position", always=bool(given.free))
     builder.assume(index.within(position, 0, extent))
     return position
+
+
+def _out_of_bounds(position: int, axis: int, extent: int) -> NoReturn:
+    if position >= 2**63:
+        raise OverflowError("Python int too large to convert to C long")
+    raise IndexError(f"index {position} is out of bounds for axis {axis} with size {extent}")
 
 
 def _limit(value: Any, extent: Expr, low: Expr, high: Expr) -> Expr:

@@ -204,7 +204,8 @@ def arithmetic(w: Walker, function: Any, a: Any, b: Any, *, unsigned: bool = Fal
     if long and long.low < 0 and bits.dtype == UINT64:
         if long.high < 2**63:
             return _of_digits(w, long)
-        if function is operator.sub and int not in (type(a), type(b)):
+        # `MASK - n` and `n - 1` are most often meant to stay unsigned.
+        if function is operator.sub and type(a) is not int and not (type(b) is int and b == 1):
             return Wide(cast(bits, INDEX), long.fits(INDEX), long, has_either_sign=True)
     fits = negation(apply(overflows, (x.bits, y.bits), BOOL))
     return _number(w, bits, all_of(exact, fits), long)
