@@ -120,6 +120,23 @@ def test_a_stack_of_arrays(x):
 
 
 @compiled_for(TABLE, exact=True)
+def test_a_sliding_window_of_arrays(x):
+    window = [x[0] * 0]
+    for row in x:
+        window.append(window[0] + row)
+        if len(window) > 3:
+            window.pop(0)
+    return window
+
+
+@right_for(TABLE, exact=True)
+def test_writes_through_a_list_are_undone(x):
+    for row in [row for row in x if row[0] > 1]:
+        row *= 2
+    return 3 ** int(x[0, 0] * 100)
+
+
+@compiled_for(TABLE, exact=True)
 def test_a_list_for_each_turn(x):
     for i in range(len(x)):
         others = [row for row in x[:i] if row[0] > x[i, 0]]

@@ -107,10 +107,16 @@ class References(Exported):
         builder, other = current(), copy(self)
         other.slot = Slot("items")
         with builder.loop(positions.extents[0]) as k:
-            item = Func("item", self._storage, (), ())
-            builder.emit(TakeItem(item, self.slot, builder.let(positions.at((k,)))))
-            builder.emit(HoldItem(other.slot, item, index.ZERO, k))
+            self._move(builder.let(positions.at((k,))), other.slot, k)
         return other
+
+    def drop_first(self, remaining: Expr) -> None:
+        with current().loop(remaining) as k:
+            self._move(index.add(k, 1), self.slot, k)
+
+    def _move(self, source: Expr, slot: Slot, target: Expr) -> None:
+        current().emit(TakeItem(item := Func("item", self._storage, (), ()), self.slot, source))
+        current().emit(HoldItem(slot, item, index.ZERO, target))
 
     def stack(self, table: Array) -> Array:
         """The arrays along a new first axis. There must be one at least."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.builder import Reserved
@@ -29,11 +31,11 @@ from tracer.ir.rewrite import postorder
 from tracer.python import carriers, unions
 from tracer.python.carriers import Border, Carrier, Flat, Mismatch, Part
 from tracer.python.integers import compute, opposite
-from tracer.python.objects import Conflict
+from tracer.python.objects import Conflict, Union
 from tracer.python.variables import Variable
 from tracer.python.walker import Ambiguous, PathEnded, Walker
 from tracer.trace import ScalarInput, Unsupported
-from tracer.values import expr_of, scalar
+from tracer.values import expr_of, is_number, scalar
 
 Action: TypeAlias = Callable[[], Any]
 Liveness: TypeAlias = Callable[[Variable], bool]
@@ -330,7 +332,23 @@ def for_each_type(w: Walker, operation: Action) -> Any:
 
     others = unions.union(rest, value.stand_in) if rest else first
     condition = specialised(w, condition) if value.stand_in is None else condition
-    return fork(w, condition, lambda: given(first), lambda: given(others))
+    arms = lambda: given(first), lambda: given(others)
+    return (_fork_if_cheap if value.is_lopsided else fork)(w, condition, *arms)
+
+
+def _fork_if_cheap(w: Walker, condition: Expr, usual: Action, rare: Action) -> Any:
+    """Leave the rare arm to Python if it cannot be traced, or would slow the code that follows."""
+    point, awkward = w.save(), w.awkward_joins
+    with contextlib.suppress(Unsupported):
+        result = fork(w, condition, usual, rare)
+        if w.awkward_joins == awkward and type(result) is not Union:
+            return result
+        if type(result) is Union and not w.loops and all(is_number(v) for _, v in result.options):
+            return replace(result, is_lopsided=True)
+    w.restore(point)
+    w.awkward_joins = awkward
+    w.insist(condition, "a list that has no item of its usual type")
+    return usual()
 
 
 def truth_of(w: Walker, test: Callable[[], Expr]) -> Expr:

@@ -45,6 +45,7 @@ from tracer.python.objects import (
     Product,
     Range,
     Stream,
+    Union,
     describe,
     is_constant,
     real_type,
@@ -152,8 +153,18 @@ def range_item(w: Walker, over: Range, key: Any) -> Any:
     return _over_range(w, Range(start, along(start, count, stride), stride))
 
 
+def _iterable(w: Walker, value: Any) -> Any:
+    """The array of a list that may be empty gives no items then, whatever its dtype."""
+    either = unions.narrow(w, value)
+    if type(either) is Union and either.is_lopsided:
+        (_, usual), (_, rare), *_ = either.options
+        if isinstance(rare, Array) and rare.extents == (index.ZERO,):
+            return usual
+    return unions.single(w, value)
+
+
 def indexed(w: Walker, value: Any) -> Indexed:
-    value = unions.single(w, value)
+    value = _iterable(w, value)
     if isinstance(value, Indexed):
         if value.spent:
             _spend(w, value.spent)
@@ -237,7 +248,7 @@ def _spend(w: Walker, spent: Variable) -> None:
 
 
 def run(w: Walker, iterable: Any, loop: Loop) -> None:
-    iterable = unions.single(w, iterable)
+    iterable = _iterable(w, iterable)
     if isinstance(iterable, Generator):
         _spend(w, iterable.spent)
         comprehend(w, iterable, loop)

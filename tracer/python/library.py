@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -123,13 +124,40 @@ def adopt_all(values: dict[Any, Any]) -> dict[Any, Any]:
     return {key: adopt(value) for key, value in values.items()}
 
 
+def _is_among(function: Any, functions: Sequence[Any]) -> bool:
+    return any(function is f for f in functions)
+
+
+def _dtype_given(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether this is `np.array` or `np.asarray`, with a dtype."""
+    dtype = args[1] if args[1:] else kwargs.get("dtype")
+    return _is_among(function, (np.array, np.asarray)) and bool(args) and dtype is not None
+
+
+def _as_either_array(
+    w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Union | None:
+    """The first argument, if it is a list whose array's dtype or shape depends on the data."""
+    if w.dialect or not (args and type(args[0]) is List) or _is_among(function, _JOINERS):
+        return None
+    pile = unions.narrow(w, args[0].value)
+    is_typed = _dtype_given(function, args, kwargs)
+    return piles.as_either_array(w, pile, is_typed=is_typed) if type(pile) is Pile else None
+
+
 def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if args and isinstance(args[0], Indexed) and any(function is f for f in _COPIERS):
+    if args and isinstance(args[0], Indexed) and _is_among(function, _COPIERS):
         raise Unsupported(f"{function.__name__} of an iterator")  # a `.flat` may not be copied
+
+    if (either := _as_either_array(w, function, args, kwargs)) is not None:
+        if _is_among(function, _COPIERS) and not (args[1:] or kwargs) and w.builder.frame.certain:
+            options = [(when, adopt(array)) for when, array in either.options]
+            return replace(either, options=tuple(options))
+        args = (either, *args[1:])
 
     def operation() -> Any:
         named = {name: plain(w, value) for name, value in kwargs.items()}
-        joins_list = args and isinstance(args[0], List) and any(function is f for f in _JOINERS)
+        joins_list = args and isinstance(args[0], List) and _is_among(function, _JOINERS)
         if joins_list and isinstance(pile := unions.single(w, args[0].value), Pile):
             if set(named) - {"axis"} or len(args) > 2:
                 piles.refuse(pile, "joining with these arguments")
@@ -137,8 +165,7 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             joined.form = Form.NDARRAY if w.builder.has_memmaps else None
             return joined
         is_typed = named.get("dtype") is not None
-        dtype = args[1] if args[1:] else named.get("dtype")
-        if (function is np.array or function is np.asarray) and args and dtype is not None:
+        if _dtype_given(function, args, named):
             given = (as_items(w, args[0]), *plain(w, tuple(args[1:])))
         else:
             given = tuple([as_integers(w, v) if is_typed else plain(w, v) for v in args])

@@ -255,6 +255,7 @@ class Union:
 
     options: tuple[tuple[Expr, Any], ...]
     stand_in: Any = None  # if all are numbers: one of a single type that always has their value
+    is_lopsided: bool = False  # the first option is the usual one, and Python may run the rest
 
 
 @record(eq=False, repr=False)

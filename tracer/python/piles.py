@@ -25,7 +25,7 @@ from tracer.arrays.references import References, kind_of
 from tracer.arrays.subscripts import to_position
 from tracer.endings import raising
 from tracer.ir import index
-from tracer.ir.expr import INDEX, DType, Expr, cast
+from tracer.ir.expr import INDEX, TRUE, DType, Expr, cast
 from tracer.ir.index import AXES
 from tracer.ir.records import record
 from tracer.python import branches, integers, library, tagged, unions
@@ -46,7 +46,9 @@ from tracer.values import (
 )
 
 _FIRST_CAPACITY = 16
+_LONGEST_QUEUE = 64  # of arrays: taking the first moves all the others, faster in Python if many
 _NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays that stack"
+_TOO_SHORT = "a list that has no item of its widest type"
 
 
 class Grows(Unsupported):
@@ -315,12 +317,13 @@ def pop(w: Walker, pile: Pile, *, from_front: bool) -> tuple[Pile, Any]:
     _use_in_place(w, pile.form, "taking items from")
     if pile.form.is_row:
         refuse(pile, "shortening a row of")
-    if from_front and pile.form.references:
-        refuse(pile, "taking the first array from")
     pile.form.shrinks = True
     pile.form.least = max(pile.form.least, pile.form.dtype != np.float64)
     item = item_at(w, pile, 0 if from_front else -1)
     rest = python_int(index.sub(index_of(pile.count), 1))
+    if from_front and pile.form.references:
+        w.insist(index.at_least(_LONGEST_QUEUE, index_of(rest)), "a long queue of arrays")
+        pile.form.references.drop_first(index_of(rest))
     return Pile(pile.form, pile.buffer[1:] if from_front else pile.buffer, rest, rest), item
 
 
@@ -420,19 +423,67 @@ def _rows(w: Walker, pile: Pile) -> Array:
     return buffer.remap((used, *buffer.extents[1:]), AXES[: buffer.ndim])
 
 
-def _stacked(w: Walker, pile: Pile) -> Array:
-    """The items as a new array. There must be enough of them to give it its dtype and shape."""
-    form, rows = pile.form, _rows(w, pile)
-    is_enough, form.is_stacked = index.at_least(index_of(pile.count), form.least), True
+def _has_enough(w: Walker, pile: Pile, *, is_typed: bool = False) -> Expr:
+    """Whether NumPy would give an array of these items the buffer's dtype and shape."""
+    form = pile.form
     if form.kinds:
-        rows, is_enough = tagged.values(w, form, rows)
-    w.insist(is_enough, "a list that has no item of its widest type")
-    stacked: Array = form.references.stack(rows) if form.references else rows.copy()
+        return tagged.has_widest(w, form, _rows(w, pile))
+    if is_typed and form.shape is None and form.least <= 1:
+        return TRUE
+    return index.at_least(index_of(pile.count), form.least) if form.least else TRUE
+
+
+def _stacked(w: Walker, pile: Pile) -> Array:
+    """The items as a new array, with the buffer's dtype."""
+    form, rows = pile.form, _rows(w, pile)
+    form.is_stacked = True
+    if form.references:
+        return form.references.stack(rows)
+    stacked: Array = (rows[..., 0] if form.kinds else rows).copy()
     return stacked
 
 
 def as_array(w: Walker, pile: Pile, *, is_typed: bool = False) -> Array:
     """`np.array(pile)`. `is_typed`: each item is about to be converted to a given dtype."""
+    enough = _has_enough(w, pile, is_typed=is_typed)
+    if enough is not TRUE and w.builder.decide(index.at_least(0, index_of(pile.count))):
+        return _no_items()
+    w.insist(enough, _TOO_SHORT)
+    return _usual_array(w, pile, is_typed)
+
+
+def as_either_array(w: Walker, pile: Pile, *, is_typed: bool) -> Union | None:
+    """The same, for a list that is empty in some calls, or has no number of its widest type.
+
+    None if that need not or cannot be allowed for.
+    """
+    form, count = pile.form, index_of(pile.count)
+    narrower = tagged.narrower(form)
+    if not w.allows_short or form.references or form.least > 1:
+        return None
+    if not narrower and (form.row or any(tagged.dtype_of(k) != form.dtype for k in form.kinds)):
+        return None
+    enough = _has_enough(w, pile, is_typed=is_typed)
+    if w.builder.decide(enough) or w.builder.decide(index.at_least(0, count)):
+        return None
+    usual, lacks = _usual_array(w, pile, is_typed), integers.opposite(enough)
+    if narrower:
+        if form.row or form.dtype != np.float64:
+            w.insist(index.at_least(usual.count, 1), _TOO_SHORT)
+        number = cast(usual.at(AXES[: usual.ndim]), tagged.dtype_of(narrower))
+        rare = define("items", usual.extents, number, where=lacks)
+        rare.listed = narrower
+    else:
+        rare = _no_items()
+    w.has_short = True
+    return Union(((enough, usual), (lacks, rare)), is_lopsided=True)
+
+
+def _no_items() -> Array:
+    return empty("items", np.dtype(np.float64), (index.ZERO,))
+
+
+def _usual_array(w: Walker, pile: Pile, is_typed: bool) -> Array:
     if pile.form.ragged:
         refuse(pile, "stacking arrays of different lengths from")
     form, copy = pile.form, _stacked(w, pile)
@@ -490,6 +541,7 @@ def joined(w: Walker, function: Any, pile: Pile, axis: Any = 0) -> Any:
         refuse(pile, "joining arrays that are not in C order from")
     if references and end_to_end.get(function):
         return references.concatenate(_rows(w, pile))
+    w.insist(_has_enough(w, pile), _TOO_SHORT)
     rows = _stacked(w, pile)
     result: Any
     if end_to_end.get(function):

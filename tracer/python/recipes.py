@@ -115,6 +115,11 @@ class _Writer:
             raise Unsupported("returning several parts of one list of lists")
         self.tables.add(form)
 
+    def _is_chosen_later(self, union: Union) -> bool:
+        """Whether to hand over all its options. An exit for each would double with every Union."""
+        is_cheap = all(is_number(v) or is_constant(v) for _, v in union.options)
+        return is_cheap or (union.is_lopsided and bool(self.w.narrowed))
+
     def _new(self, given: Any) -> Recipe:
         w = self.w
         if long := integers.outgrown(value := unions.narrow(w, given)):
@@ -151,7 +156,7 @@ class _Writer:
                 return self._call(real_type(value), value.start, value.stop, value.step)
             case Deferred():
                 return self._call(value.function, *value.args)
-            case Union() if all(is_number(v) or is_constant(v) for _, v in value.options):
+            case Union() if self._is_chosen_later(value):
                 flags = TupleOf(tuple(self.outputs.output(c, bool) for c, _ in value.options))
                 return Call(_chosen, (flags, self.recipe(tuple(v for _, v in value.options))))
             case Union():

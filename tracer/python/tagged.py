@@ -26,7 +26,7 @@ from tracer.values import PYTHON_DTYPES, expr_of, index_of, python_int, scalar
 _EXACT_IN_A_FLOAT = 2.0**53
 
 
-def _dtype(kind: type) -> DType:
+def dtype_of(kind: type) -> DType:
     return PYTHON_DTYPES.get(kind) or np.dtype(kind)
 
 
@@ -50,7 +50,7 @@ def ask_for_tags(w: Walker, form: PileForm) -> None:
     kinds = (known | form.seen) - {list}
     if form.seen <= known or not kinds or object in kinds or w.dialect:
         return
-    if len({_dtype(kind).kind == "c" for kind in kinds}) == 1:
+    if len({dtype_of(kind).kind == "c" for kind in kinds}) == 1:
         w.mixtures[form.origin] = known | form.seen
         raise Unroll("a list that holds numbers of several types, or other lists", None)
 
@@ -69,7 +69,7 @@ def new(w: Walker, loop: Any, origin: object, count: Expr, width: Expr | None = 
     """An empty Pile with room for `count` numbers, or for as many rows of this width."""
     seen = w.mixtures[origin] - {list}
     kinds = sorted(seen, key=lambda kind: (kind in PYTHON_DTYPES, kind.__name__))
-    dtype = np.result_type(*map(_dtype, kinds))
+    dtype = np.result_type(*map(dtype_of, kinds))
     form = PileForm(loop, dtype, None, False, None, 0, origin, seen, (*kinds,))
     if width is None:
         form = reused(w, form, origin, *kinds)
@@ -152,16 +152,16 @@ def _write_row(w: Walker, form: PileForm, buffer: Array, row: List, at: Expr) ->
 def _decoded(w: Walker, form: PileForm, rows: Array, at: Expr) -> Any:
     value, tag = (w.builder.let(rows.at((at, index.of(column)))) for column in range(2))
     if len(form.kinds) == 1:
-        return scalar(cast(value, _dtype(form.kinds[0])), form.kinds[0])
+        return scalar(cast(value, dtype_of(form.kinds[0])), form.kinds[0])
     options, stand_in = [], None
     tests = [integers.holds("equal", tag, k) for k in range(len(form.kinds) - 1)]
     for kind, when in zip(form.kinds, (*tests, integers.opposite(any_of(*tests))), strict=True):
-        if _dtype(kind) == form.dtype:
+        if dtype_of(kind) == form.dtype:
             options.append((when, scalar(value, kind)))
             stand_in = options[-1][1] if stand_in is None else stand_in
         else:  # another type's value might warn if it were narrowed
             own = where(when, value, const(0, form.dtype))
-            options.append((when, scalar(cast(own, _dtype(kind)), kind)))
+            options.append((when, scalar(cast(own, dtype_of(kind)), kind)))
     return unions.union(options, stand_in)
 
 
@@ -175,9 +175,15 @@ def read(w: Walker, form: PileForm, rows: Array, at: Expr) -> Any:
     return List("list", Pile(form.row, rows.remap(rows.extents[1:], (at, *AXES[:2])), width, width))
 
 
-def values(w: Walker, form: PileForm, rows: Array) -> tuple[Array, Expr]:
-    """The numbers alone, and whether NumPy would give them the buffer's dtype and shape."""
-    widest = [k for k, kind in enumerate(form.kinds) if _dtype(kind) == form.dtype]
+def narrower(form: PileForm) -> type | None:
+    """The type that NumPy goes by if no number has the widest, unless there are several."""
+    others = [kind for kind in form.kinds if dtype_of(kind) != form.dtype]
+    return others[-1] if len(set(map(dtype_of, others))) == 1 else None
+
+
+def has_widest(w: Walker, form: PileForm, rows: Array) -> Expr:
+    """Whether NumPy would give the numbers the buffer's dtype and shape."""
+    widest = [k for k, kind in enumerate(form.kinds) if dtype_of(kind) == form.dtype]
     if not widest:
         refuse(w, form, "making an array of the unlike numbers in")
     if len(widest) == len(form.kinds):
@@ -187,7 +193,7 @@ def values(w: Walker, form: PileForm, rows: Array) -> tuple[Array, Expr]:
         is_alike = any_of(*map(expr_of, found))
     if form.dtype == np.float64 and not form.row:
         is_alike = any_of(is_alike, index.at_least(0, rows.count))
-    return rows[..., 0], is_alike
+    return is_alike
 
 
 def as_lists(rows: np.ndarray[Any, Any], kinds: tuple[type, ...]) -> list[Any]:

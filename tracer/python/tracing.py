@@ -36,14 +36,14 @@ def trace_call(
     dialect: Dialect | None = None
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
-    has_memmaps = False
+    has_memmaps, allows_short = False, True
     wary_lines: set[int] = set()
     while True:
         w = Walker(history, unrolled, recognise, dialect)
         if has_memmaps:
             w.arrays, w.builder.has_memmaps = WithMemmaps(), True
         w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
-        w.by_reference, w.packed = dict(by_reference), packed
+        w.by_reference, w.packed, w.allows_short = dict(by_reference), packed, allows_short
         w.builder.effects.wary_lines = wary_lines
         try:
             result = _attempt(w, function, args, kwargs)
@@ -59,6 +59,9 @@ def trace_call(
         except Unsupported as error:
             if (w.mixtures, w.by_reference) != (mixtures, by_reference):
                 mixtures, by_reference = w.mixtures, w.by_reference
+                continue
+            if w.has_short:
+                allows_short = False
                 continue
             if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
                 unrolled.add(error.loop)

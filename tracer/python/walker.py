@@ -126,6 +126,8 @@ class Walker:
         # Lists of arrays that it found to need references, with the columns that vary in each.
         self.by_reference: dict[object, frozenset[int]] = {}
         self.packed: set[object] = set()  # the other lists of arrays
+        self.allows_short = True  # a list that may be too short for its dtype gives a Union
+        self.has_short = False  # and one did
         self.collected: dict[Statement, Collected] = {}  # by where that happened
         self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, PileForm] = {}  # of lists of numbers, by how they began
