@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import TYPE_CHECKING
 
 from lower.layout.register import RegisterLayout
+from lower.schedule.strips import Widenings
 from lower.target import Target
 from tracer.ir.program import Realize
 from tracer.ir.records import record
@@ -25,6 +26,7 @@ class Options:
     pin: Callable[[Realize], RegisterLayout | None] | None = None
     inline: bool = True
     group: bool = True
+    large_bytes: int = 32 << 20  # from this size on, a temporary is worth trouble to avoid
     verify: bool = False  # check the program after every pass
 
 
@@ -34,3 +36,4 @@ class Context:
     options: Options = Options()
     notes: list[Note] = field(default_factory=list)  # decisions and refusals, for `explain`
     grid: Grid | None = None  # None on a CPU
+    widenings: Widenings = field(default_factory=Widenings)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lower.context import Context, Options
 from lower.layout.report import describe_layouts
@@ -31,11 +32,13 @@ from lower.schedule.sharing import share_equal_funcs
 from lower.schedule.simplify import drop_unit_axes, simplify
 from lower.schedule.storage_order import choose_storage_orders
 from lower.schedule.strength import reduce_strength
+from lower.schedule.strips import Widenings
 from lower.schedule.tables import fold_tables
 from lower.schedule.time_tiles import tile_time
 from lower.schedule.unboxing import carry_by_value
 from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
+from lower.schedule.zeros import zero_lazily
 from lower.target import Target
 from tracer.ir.program import Program
 from tracer.ir.records import record
@@ -82,6 +85,7 @@ PASSES = (
     tile_time,
     predicate_branches,
     forward_stores,  # after predication, which joins the stores of two arms
+    zero_lazily,
     group_and_tile,
     follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,
@@ -125,11 +129,15 @@ def lower(program: Program, target: Target, options: Options | None = None) -> L
 
 
 def lower_with(passes: Sequence[Pass], program: Program, context: Context) -> Lowered:
-    seconds = []
+    seconds, given = [], program
     for run in passes:
         start = time.perf_counter()
         program = _run((run,), program, context)
         seconds.append((run.__name__.lstrip("_"), time.perf_counter() - start))
+    known = context.widenings.in_strips
+    if loops_to_strip := context.widenings.unbounded(program.body) - known:
+        again = replace(context, notes=[], widenings=Widenings(known | loops_to_strip))
+        return lower_with(passes, given, again)
     start = time.perf_counter()
     loops, layouts = build_loops(program, context)
     seconds.append(("build_loops", time.perf_counter() - start))

@@ -39,14 +39,15 @@ static inline void share(storage **handle, storage *shared)
 }""",
     "acquire": """\
 /* One block holds the record, the shape and the elements. Gives the elements, or null. */
-static inline void *acquire(storage **handle, int64_t count, size_t itemsize, int rank)
+static inline void *acquire(storage **handle, int64_t count, size_t itemsize, int rank, bool zeroed)
 {
     const size_t header = (sizeof(storage) + 2 * rank * sizeof(int64_t) + 15) / 16 * 16;
     const uint64_t elements = count > 0 ? count : 0;
     release(handle);
     if (elements > (PTRDIFF_MAX - header) / itemsize)
         return NULL;
-    char *memory = malloc(header + elements * itemsize);
+    const size_t size = header + elements * itemsize;
+    char *memory = zeroed ? calloc(1, size) : malloc(size);
     if (!memory)
         return NULL;
     *handle = (storage *)memory;
@@ -142,7 +143,8 @@ class Storage:
             source.line(f"if ({test}) goto done;")
         handle, rank = self._handles[func], func.ndim if s.memory is Memory.RESULT else 0
         size = self._code(s.size).text
-        memory = self._call("acquire", f"&{handle}", size, f"sizeof({element})", rank)
+        zeroed = "false" if s.zeroed_from is None else "true"
+        memory = self._call("acquire", f"&{handle}", size, f"sizeof({element})", rank, zeroed)
         source.line(f"{element} *{source.name(func, func.name).name} = {memory};")
         source.line(f"if (!{source.read(func)}) goto done;")
         if s.memory is Memory.RESULT:

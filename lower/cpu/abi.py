@@ -31,6 +31,9 @@ RUNTIME = {
     "accel_allocate": ("ptr", "ptr, i64"),
     # (call, NumPy's type number, rank, extents, strides in bytes) -> storage. Not in a task.
     "accel_allocate_array": ("ptr", "ptr, i32, i32, ptr, ptr"),
+    # The same two, with all bits zero. Their pages are fresh, and cost nothing until touched.
+    "accel_allocate_zeroed": ("ptr", "ptr, i64"),
+    "accel_allocate_array_zeroed": ("ptr", "ptr, i32, i32, ptr, ptr"),
     # (call, an input's cell) -> storage. Only an input that a Slot holds needs one.
     "accel_borrow": ("ptr", "ptr, ptr"),
     "accel_retain": ("void", "ptr"),

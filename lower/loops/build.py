@@ -75,7 +75,7 @@ class _Builder:
         result: list[Statement] = []
         for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
             if isinstance(s, Allocate):
-                result += self._acquire(s.func, layouts.get(s.func))
+                result += self._acquire(s, layouts.get(s.func))
             elif isinstance(s, Realize) and s.domain:
                 result += self._nest(s, layouts[s], streams.get(s, {}))
             else:
@@ -103,15 +103,17 @@ class _Builder:
             found |= dict.fromkeys(scratch, layouts)
         return found
 
-    def _acquire(self, func: Func, layouts: Layouts | None) -> list[Statement]:
-        size = index.mul(*func.extents)
+    def _acquire(self, s: Allocate, layouts: Layouts | None) -> list[Statement]:
+        func, size = s.func, index.mul(*s.func.extents)
         if shared := (layouts and layouts.shared(func)) or self.pinned.get(func):
             size = shared.size(func)
             self.strides[func] = shared.strides(func)
         memory = self.plan.memory(func, size)
+        if memory is Memory.STACK and s.zeroed_from is not None:
+            memory = Memory.HEAP
         if memory is Memory.STACK:
             self.on_stack.add(func)
-        return [Acquire(func, size, memory)]
+        return [Acquire(func, size, memory, s.zeroed_from)]
 
     def _lowering(self, s: Statement) -> Lowering:
         return Lowering(

@@ -41,6 +41,7 @@ class Acquire(Statement):
     func: Func
     size: Expr
     memory: Memory
+    zeroed_from: int | None = None  # as in Allocate; then it is not on the stack
 
 
 @record(frozen=True, eq=False)
@@ -96,6 +97,9 @@ class Store(Statement):
     value: Expr
     combine: Op | None = None
     bypass: Expr | None = None  # a hint: while this uniform condition holds, skip the caches
+    # A hint: the If that holds nothing but this goes either way, so is better done with no branch.
+    is_erratic: bool | None = None
+    part: Op | None = None  # REAL or IMAG, if the value's other part is the element's own
 
 
 @record(frozen=True, eq=False)

@@ -19,7 +19,9 @@ from lower.loops.streams import Streams, fetch_ahead
 from lower.schedule.accesses import exprs_in, stride_along
 from lower.schedule.speculation import is_harmless
 from tracer.ir import index
-from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const
+from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const, is_op, read
+from tracer.ir.facts import Facts
+from tracer.ir.ops import IMAG, REAL, Op
 from tracer.ir.program import Block, Definition, Let
 from tracer.ir.rewrite import reads_in
 
@@ -177,6 +179,20 @@ def store_element(frame: Frame, d: Definition, point: Point) -> None:
     inner = frame if condition is TRUE else frame.nested()
     value, *where = inner.evaluate([d.value, *d.index], point)
     address, bypass = inner.address(d.func, where), frame.lowering.bypass.get(d.func)
-    inner.add(Store(d.func, address, value, d.combine, bypass))
+    store = Store(d.func, address, value, d.combine, bypass)
+    if frame.lowering.visible(d.func) and not d.combine:
+        store = replace(store, part=_assigned_part(d))
+        if inner is not frame and not (point or value.args or inner.statements):
+            store = replace(store, is_erratic=is_harmless(d.index, Facts()) or None)
+    inner.add(store)
     if inner is not frame:
         frame.add_if(condition, inner)
+
+
+def _assigned_part(d: Definition) -> Op | None:
+    """REAL or IMAG, if the Definition keeps the other, as `z.real = x` does."""
+    if is_op(d.value, "complex"):
+        for kept, name, other in zip(d.value.args, ("real", "imag"), (IMAG, REAL), strict=True):
+            if is_op(kept, name) and kept.args[0] is read(d.func, d.index):
+                return other
+    return None

@@ -14,7 +14,7 @@ from lower.schedule.effects import bound_in, effects
 from lower.schedule.pins import has_fixed_loops
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import BOOL, FALSE, TRUE, negation, read
+from tracer.ir.expr import BOOL, FALSE, TRUE, Role, Sym, negation, read
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     RERUN,
@@ -61,6 +61,8 @@ def _pays(loop: For) -> bool:
     if has_fixed_loops(loop):
         return False
     turns = index.static(loop.extent)
+    if isinstance(loop.extent, Sym) and loop.extent.role is Role.TILE_COUNT:
+        return False  # strips, of which one at a time is to be in memory
     inner = bound_in(loop.body) | {loop.var}
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
     regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)

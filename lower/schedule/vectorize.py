@@ -15,6 +15,7 @@ from lower.schedule.dependences import carried_funcs
 from lower.schedule.effects import bound_in, effects
 from lower.schedule.pins import has_fixed_loops
 from lower.schedule.straighten import NotStraight, both, straighten
+from lower.schedule.strips import Widenings, in_strips
 from tracer.ir import index, ops
 from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import (
@@ -63,9 +64,17 @@ def vectorize_loops(program: Program, context: Context) -> Program:
         return program
     aliases = find_aliases(program)
 
+    def widen(loop: For, facts: Facts) -> Block:
+        return _as_axis(loop, facts, aliases, context.widenings)
+
     def change(s: Statement, facts: Facts) -> Block:
         try:
-            return _as_axis(s, facts, aliases) if isinstance(s, For) else (s,)
+            if isinstance(s, For) and s.var in context.widenings.in_strips:
+                sizes = [index.mul(f.dtype.itemsize, *f.extents) for f in _large_temporaries(s)]
+                room = index.quotient(context.options.large_bytes, index.add(1, *sizes))
+                widen(s, facts)  # which shows that those sizes are the same in every turn
+                return in_strips(s, room, facts, widen)
+            return widen(s, facts) if isinstance(s, For) else (s,)
         except NotStraight as reason:
             context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
             return (s,)
@@ -73,7 +82,12 @@ def vectorize_loops(program: Program, context: Context) -> Program:
     return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
 
 
-def _as_axis(original: For, facts: Facts, aliases: Aliases) -> Block:
+def _large_temporaries(loop: For) -> list[Func]:
+    funcs = (s.func for s in statements_in(loop.body) if isinstance(s, Allocate))
+    return [func for func in funcs if not all(map(is_small, func.extents))]
+
+
+def _as_axis(original: For, facts: Facts, aliases: Aliases, widenings: Widenings) -> Block:
     if has_fixed_loops(original):
         raise NotStraight("the loops inside it are scheduled by hand")
     loop = replace(original, body=straighten(original.body, aliases))
@@ -81,7 +95,11 @@ def _as_axis(original: For, facts: Facts, aliases: Aliases) -> Block:
         loop = _with_reduction(loop, func, aliases)
     _require_bounded_growth(loop)
     length = facts.simplify(index.maximum(loop.extent, 0))
-    return _with_errors_from(original, _Widener(Range(loop.var, length)).block(loop.body))
+    widener = _Widener(Range(loop.var, length))
+    widened = _with_errors_from(original, widener.block(loop.body))
+    for func in _large_temporaries(loop):
+        widenings.note(loop.var, func, widener.funcs[func])
+    return widened
 
 
 def _raises(s: Statement) -> bool:

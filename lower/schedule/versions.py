@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
 from lower.context import Context
 from lower.schedule.accesses import SHORT, pure_axes, shifted_axis, variables
 from lower.schedule.blocks import Place, outside_in
+from lower.schedule.coverage import sweeps
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
 from lower.schedule.straighten import both
@@ -51,6 +53,13 @@ def _name_versions(block: Block, place: Place) -> Block:
     # An array that is handed over, or that a loop fills, is best written part by part.
     filled = [effects(s).writes for s in block if not isinstance(s, Realize)]
     assembled = place.private(block).difference(*filled)
+
+    @cache
+    def swept() -> set[Func]:
+        """Of any other Func, a Definition of every element would touch more than NumPy does."""
+        found = sweeps(block)
+        return {a.func for s, a in found if not (a.writes and _is_constant_fill(s))}
+
     for s in block:
         used = effects(s)
         if isinstance(s, Allocate) and s.func not in place.used_later:
@@ -64,7 +73,7 @@ def _name_versions(block: Block, place: Place) -> Block:
         s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
         if func in unshared and isinstance(s, Realize) and not s.definitions[0].loops:
             whole = s if pure_axes(s) is not None else None
-            if whole is None and count < _MAX_PIECES:
+            if whole is None and count < _MAX_PIECES and func in swept():
                 whole = as_piecewise(s, func in written, place.facts)
             if whole is not None:
                 pieces[func] = 1 if whole is s else count + 1
@@ -76,6 +85,10 @@ def _name_versions(block: Block, place: Place) -> Block:
         written |= used.writes
         result.append(s)
     return tuple(result)
+
+
+def _is_constant_fill(s: Realize) -> bool:
+    return isinstance(s.definitions[0].value, Const) and pure_axes(s) is not None
 
 
 def renamed(s: _S, funcs: dict[Func, Func]) -> _S:

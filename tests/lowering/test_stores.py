@@ -136,6 +136,11 @@ def test_masked_writes(f):
     check(f, on_odd_pages(skip=3), skip=3)
 
 
+def test_an_erratic_store_takes_no_branch():
+    compiled = Compiled(branch_in_a_recurrence, data(50), data(50) > 4).check()
+    assert "store volatile" in compiled.llvm
+
+
 def relax(u, steps):
     for _ in range(steps):
         u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
@@ -185,3 +190,24 @@ def test_a_border_whose_assigned_part_moves():
             u[0, k] = 9.0
 
     check(f, 5, shape=(PAGES, -1), later=[(4,)])
+
+
+@pytest.mark.parametrize("target", ["host", "baseline"])
+@pytest.mark.parametrize("part", ["real", "imag"])
+def test_one_part_of_complex_elements(part, target):
+    def real(z):
+        z.real = 2.0
+
+    def imag(z):
+        z.imag = 2.0
+
+    f = {"real": real, "imag": imag}[part]
+    compiled = Compiled(f, np.ones(1, complex), target=target_named(target)).check()
+
+    def on_the_seam(run):
+        """The two parts of its one element lie on two pages."""
+        return lambda a: run(a[PAGE // 8 - 1 : PAGE // 8 + 1].view(complex))
+
+    want, got = (stored_pages(on_the_seam(run), np.float64) for run in (f, compiled.run))
+    assert_same(want, got)
+    Compiled(f, data(37, dtype=complex), target=target_named(target)).check()

@@ -231,7 +231,8 @@ class _Machine:
             array = np.ndarray(extents, func.dtype, strides=in_bytes)
         else:
             raise InvalidProgram(f"{func.name} is not dense: extents {extents}, strides {strides}")
-        array[...] = _poison(func.dtype)
+        is_zeroed = s.zeroed_from is not None and array.nbytes >= s.zeroed_from
+        array[...] = 0 if is_zeroed else _poison(func.dtype)
         self.funcs[func] = _Bound(_pointer_to(array), extents, strides)
 
     def _held(self, s: Hold) -> _Pointer:

@@ -295,7 +295,8 @@ class _Printer:
         self.say(f"let {self.name(s.sym)} = {self.expr(s.value)}")
 
     def allocate(self, s: Allocate) -> None:
-        self.say(f"allocate {self._shape(s.func)}")
+        zeroed = "" if s.zeroed_from is None else f", zeroed from {s.zeroed_from} bytes"
+        self.say(f"allocate {self._shape(s.func)}{zeroed}")
 
     def _slot(self, s: Hold | Take) -> str:
         item = f"[{self.expr(s.position)}]" if isinstance(s, HoldItem | TakeItem) else ""

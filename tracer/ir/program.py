@@ -92,6 +92,8 @@ class Allocate(Statement):
     """
 
     func: Func
+    # Set by lowering only: storage of at least this many bytes starts with all bits zero.
+    zeroed_from: int | None = None
 
 
 @record(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
 from lower.cpu import abi
 from lower.cpu.emit import casts, indices, journal, shuffles, storage
 from lower.cpu.emit.extern import extern
@@ -29,6 +31,7 @@ from lower.loops.ir import (
 )
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func
+from tracer.ir.ops import IMAG
 from tracer.ir.program import (
     Block,
     Exit,
@@ -97,9 +100,18 @@ def _load(frame: Frame, s: Load) -> None:
     frame.bind(s.sym, _access(frame, s.func, s.address).load(last_address))
 
 
+def _operands(frame: Frame, s: Store) -> tuple[Access, Number]:
+    """A part of a complex element is stored as one of twice as many real ones."""
+    if s.part is None:
+        value = frame.number(s.value)
+        return _access(frame, s.func, s.address), value
+    value = parts_of(frame.number(s.value))[s.part is IMAG]
+    address = frame.index(index.add(index.mul(s.address, 2), int(s.part is IMAG)))
+    return Access(frame.b, frame.data(s.func), np.finfo(s.func.dtype).dtype, address), value
+
+
 def _store(frame: Frame, s: Store) -> None:
-    value = frame.number(s.value)
-    access = _access(frame, s.func, s.address)
+    access, value = _operands(frame, s)
     if s.bypass and access.can_bypass(value):
         frame.has_bypassed = True
         access.store_or_bypass(value, frame.value(s.bypass))
@@ -184,6 +196,9 @@ def _if(frame: Frame, s: If) -> None:
                 blind = is_safe_when_idle(frame, body)
                 with b.scope() if blind else b.when(b.any(mask)), b.under(mask):
                     arm(holds)
+    elif s.then and isinstance(store := s.then[0], Store) and store.is_erratic:
+        access, value = _operands(frame, store)
+        access.store_or_discard(value, condition)
     elif s.otherwise:
         b.either(condition, lambda: arm(True), lambda: arm(False))
     else:

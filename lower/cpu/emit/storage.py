@@ -90,8 +90,27 @@ def _keep(frame: Frame, func: Func, storage: Value) -> Value:
     return frame.b.load(storage, "ptr")
 
 
-def _acquire_heap(frame: Frame, func: Func, size: Expr) -> Value:
-    b, itemsize = frame.b, func.dtype.itemsize
+def _allocate(frame: Frame, s: Acquire, size_bytes: Value, name: str, *arguments: Value) -> Value:
+    """Call one of the runtime's allocators, or its twin that gives zeros."""
+    b = frame.b
+    if s.zeroed_from is None:
+        return _keep(frame, s.func, b.runtime(name, CALL, *arguments))
+    storage = b.variable("ptr")
+    b.either(
+        b.compare("sge", size_bytes, s.zeroed_from),
+        lambda: b.store(storage, b.runtime(f"{name}_zeroed", CALL, *arguments)),
+        lambda: b.store(storage, b.runtime(name, CALL, *arguments)),
+    )
+    return _keep(frame, s.func, b.load(storage, "ptr"))
+
+
+def _may_use_stack(frame: Frame, s: Acquire) -> bool:
+    is_zeroed = s.zeroed_from is not None and s.zeroed_from <= _SMALL_BYTES
+    return s.func not in frame.survey.held and not is_zeroed
+
+
+def _acquire_heap(frame: Frame, s: Acquire) -> Value:
+    b, func, size, itemsize = frame.b, s.func, s.size, s.func.dtype.itemsize
     # The size may be a name for a product that has already wrapped round, so check the extents too.
     extents = [e for e in func.extents if all(map(frame.sees, e.free))]
     too_large = _overflows(frame, [extents, (size,)])
@@ -100,10 +119,10 @@ def _acquire_heap(frame: Frame, func: Func, size: Expr) -> Value:
     size_bytes = b.select(too_large, i64(_IMPOSSIBLE_BYTES), b.binary("mul", count, itemsize))
 
     def allocate() -> Value:
-        return _keep(frame, func, b.runtime("accel_allocate", CALL, size_bytes))
+        return _allocate(frame, s, size_bytes, "accel_allocate", size_bytes)
 
     if (
-        func in frame.survey.held
+        not _may_use_stack(frame, s)
         or frame.spare_stack < _SMALL_BYTES
         or index.static(size) is not None
     ):
@@ -116,8 +135,8 @@ def _acquire_heap(frame: Frame, func: Func, size: Expr) -> Value:
     return b.load(data, "ptr")
 
 
-def _acquire_result(frame: Frame, func: Func) -> Value:
-    b = frame.b
+def _acquire_result(frame: Frame, s: Acquire) -> Value:
+    b, func = frame.b, s.func
     too_large = _overflows(frame, [(e,) for e in func.extents])
     if too_large.constant != 0:
         with b.when(too_large, rarely=True):
@@ -125,14 +144,15 @@ def _acquire_result(frame: Frame, func: Func) -> Value:
     extents = words(b, [frame.value(e) for e in func.extents], "extents")
     steps = [b.binary("mul", frame.value(e), func.dtype.itemsize) for e in func.strides]
     arguments = i32(func.dtype.num), i32(func.ndim), extents, words(b, steps, "strides")
-    return _keep(frame, func, b.runtime("accel_allocate_array", CALL, *arguments))
+    size = index.ZERO if s.zeroed_from is None else index.mul(s.size, func.dtype.itemsize)
+    return _allocate(frame, s, frame.value(size), "accel_allocate_array", *arguments)
 
 
 def acquire(frame: Frame, s: Acquire) -> None:
     b, func, size = frame.b, s.func, index.static(s.size)
     size_bytes = None if size is None else max(size, 1) * func.dtype.itemsize
     on_stack = s.memory is Memory.STACK
-    if s.memory is Memory.HEAP and func not in frame.survey.held and size_bytes is not None:
+    if s.memory is Memory.HEAP and _may_use_stack(frame, s) and size_bytes is not None:
         on_stack = size_bytes <= min(_SMALL_BYTES, frame.spare_stack)
         frame.spare_stack -= size_bytes if on_stack else 0
     if on_stack:
@@ -142,9 +162,9 @@ def acquire(frame: Frame, s: Acquire) -> None:
     if b.depth > 0 or func in frame.handles:
         _replace(b, _handle(frame, func), NULL)
     if s.memory is Memory.RESULT:
-        frame.bind(func, _acquire_result(frame, func))
+        frame.bind(func, _acquire_result(frame, s))
     else:
-        frame.bind(func, _acquire_heap(frame, func, s.size))
+        frame.bind(func, _acquire_heap(frame, s))
 
 
 def release(frame: Frame, s: Release) -> None:

@@ -9,6 +9,7 @@ import time
 from lower.cpu.native.words import Symbol
 
 malloc = Symbol("malloc", "w>w")
+calloc = Symbol("calloc", "ww>w")
 free = Symbol("free", "w>")
 memset = Symbol("memset", "wiw>w")
 memcpy = Symbol("memcpy", "www>w")

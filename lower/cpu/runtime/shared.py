@@ -6,6 +6,7 @@ from lower.cpu.native.loader import static_memory
 from lower.cpu.native.words import Record, Word, variable
 
 MAX_THREADS = 256
+REMEMBERED_MISSES = 32
 SEAT_BYTES = 256  # a Seat's fields, then room for any system's mutex and condition variable
 
 
@@ -13,6 +14,7 @@ class Cache(Record):
     cache_busy: Word
     cached_blocks: Word
     blocks_made: Word
+    misses: Word
 
 
 class Job(Record):
@@ -56,7 +58,8 @@ class Seat(Record):
 
 
 _LINE = 128
-STATE_BYTES = 4 * _LINE + MAX_THREADS * SEAT_BYTES
+_SEATS_END = 4 * _LINE + MAX_THREADS * SEAT_BYTES
+STATE_BYTES = _SEATS_END + 8 * REMEMBERED_MISSES
 STATE_ADDRESS = static_memory(STATE_BYTES)
 
 POOL = variable("accel_pool", lambda: STATE_ADDRESS)
@@ -64,6 +67,8 @@ JOB = variable("accel_job", lambda: STATE_ADDRESS + _LINE)
 TEAM = variable("accel_team", lambda: STATE_ADDRESS + 2 * _LINE)
 CACHE = variable("accel_cache", lambda: STATE_ADDRESS + 3 * _LINE)
 SEATS = variable("accel_seats", lambda: STATE_ADDRESS + 4 * _LINE)
+# The latest sizes that the cache could not serve.
+MISSED_SIZES = variable("accel_missed_sizes", lambda: STATE_ADDRESS + _SEATS_END)
 
 HANDLER_ADDRESS = static_memory(8)  # holds the capsule of the allocator for results
 RESULT_HANDLER = variable("accel_result_handler", lambda: HANDLER_ADDRESS)

@@ -1,25 +1,28 @@
 """Native: counted handles on scratch blocks, result arrays and inputs.
 
-A released block goes to its thread's free list. When the call ends, large blocks move to a cache
-that all calls share, since fresh pages cost about as much as a pass over them. So does the memory
-of a large result, once the caller has dropped it.
+A released block goes to its thread's free list. When the call ends or needs more memory, large
+blocks move to a bounded cache that all calls share, since fresh pages cost about as much as a pass
+over them. So does the memory of a large result, once the caller has dropped it.
 """
 
 from __future__ import annotations
 
 from lower.cpu.native.capi import (
+    CONTIGUITY,
     Array,
     Py_DecRef,
     Py_IncRef,
     PyArray_DescrFromType,
     PyArray_NewFromDescr,
     PyArray_Type,
+    PyArray_UpdateFlags,
+    PyArray_Zeros,
     PyDataMem_DefaultHandler,
     PyDataMem_GetHandler,
     PyDataMem_SetHandler,
     PyErr_Occurred,
 )
-from lower.cpu.native.libc import MADV_HUGEPAGE, free, madvise, malloc, memcpy, memset
+from lower.cpu.native.libc import MADV_HUGEPAGE, calloc, free, madvise, malloc, memcpy, memset
 from lower.cpu.native.words import (
     NULL,
     WORD,
@@ -31,12 +34,13 @@ from lower.cpu.native.words import (
     atomic_load,
     atomic_swap,
 )
-from lower.cpu.runtime.shared import CACHE, RESULT_HANDLER
+from lower.cpu.runtime.shared import CACHE, MISSED_SIZES, REMEMBERED_MISSES, RESULT_HANDLER
 from lower.cpu.runtime.state import Call, drop_gil, fail, take_gil
 
 LARGEST_BYTES = 1 << 56
 CACHED_FROM_BYTES = 64 << 10  # malloc itself keeps smaller blocks mapped
 RECYCLED_FROM_BYTES = 256 << 10
+EVICTS_FROM_BYTES = 1 << 20
 CACHE_BYTES = 256 << 20
 CACHE_BLOCKS = 64
 HUGE_FROM_BYTES = 4 << 20
@@ -59,13 +63,22 @@ def accel_allocate(call: Call, size: Word) -> Word:
         return fail(call)
     block = take_fitting(address_of(call.free_blocks), size)
     if not block:
-        block = take_cached(size)
+        block = make_room(call, size)
     if not block:
-        free_outgrown(address_of(call.free_blocks), size)
-        block = new_block(size)
+        block = new_block(size, False)
     if not block:
         return fail(call)
     block.users = 1
+    return block
+
+
+def accel_allocate_zeroed(call: Call, size: Word) -> Word:
+    give_back_idle(call, SPARE_BYTES)
+    block = new_block(size, True) if size <= LARGEST_BYTES else NULL
+    if not block:
+        return fail(call)
+    block.users = 1
+    block.capacity = 0  # it is not worth keeping, since zeros never come from the cache
     return block
 
 
@@ -95,23 +108,58 @@ def take_fitting(link: Word, size: Word) -> Word:
     return block
 
 
-def free_outgrown(link: Word, size: Word) -> None:
-    """An array that grows from turn to turn must not leave all its earlier blocks behind."""
-    while link[0]:
-        block = link[0]
-        if block.capacity < size and block.capacity > size // 2:
-            link[0] = block.next
-            free(block)
-            return
-        link = address_of(block.next)
+def make_room(call: Call, size: Word) -> Word:
+    """A block from the cache, or else null once idle memory has been dealt with.
+
+    A size that recurs belongs to a steady cycle, whose other blocks will be wanted again. A new
+    one is that of an array that grows or shrinks, which must not leave its old blocks behind.
+    """
+    block = take_cached(size)
+    if block or size < CACHED_FROM_BYTES:
+        return block
+    recurs = size < EVICTS_FROM_BYTES or was_missed_before(size)
+    give_back_idle(call, SPARE_BYTES if recurs else 0)
+    block = take_cached(size)
+    if not block and not recurs and not atomic_swap(CACHE.cache_busy, 1):
+        trim(address_of(CACHE.cached_blocks), CACHE_BLOCKS, cached_bytes() - 2 * size)
+        atomic_swap(CACHE.cache_busy, 0)
+    return block
 
 
-def new_block(size: Word) -> Word:
+def was_missed_before(size: Word) -> Word:
+    """Roughly, and lately. Threads that race here can only spoil a guess."""
+    for k in range(REMEMBERED_MISSES):
+        if MISSED_SIZES[k] > size - size // 16 and MISSED_SIZES[k] < size + size // 16:
+            return True
+    MISSED_SIZES[atomic_add(CACHE.misses, 1) % REMEMBERED_MISSES] = size
+    return False
+
+
+def give_back_idle(call: Call, spare_bytes: Word) -> None:
+    give_back_blocks(call)
+    if call.spare_arrays:
+        was_dropped = take_gil(call)
+        trim(address_of(call.spare_arrays), SPARE_ARRAYS, spare_bytes)
+        if was_dropped:
+            drop_gil(call)
+
+
+def cached_bytes() -> Word:
+    size = 0
+    block = CACHE.cached_blocks
+    while block:
+        size += block.capacity
+        block = block.next
+    return size
+
+
+def new_block(size: Word, is_zeroed: Word) -> Word:
     capacity = size + size // 8 + 64  # room to grow; untouched pages cost nothing
     # Large blocks all start alike within a page, so streams through them would share cache sets.
     stagger = (atomic_add(CACHE.blocks_made, 1) * 5 & 63) * 64 if size >= CACHED_FROM_BYTES else 0
     header = Storage.BYTES + WORD + stagger
-    block = malloc(header + 63 + capacity)
+    total = header + 63 + capacity
+    block = calloc(1, total) if is_zeroed else malloc(total)
     if block:
         block.data = (block + header + 63) & -64
         block.capacity = capacity
@@ -158,13 +206,11 @@ def accel_empty_cache() -> Word:
     """Returns the bytes that it held."""
     size = 0
     if not atomic_swap(CACHE.cache_busy, 1):
-        block = CACHE.cached_blocks
-        while block:
-            size += block.capacity - block.capacity // 9  # less the room to grow
-            block = block.next
+        size = cached_bytes()
         trim(address_of(CACHE.cached_blocks), 0, 0)
+        memset(MISSED_SIZES, 0, REMEMBERED_MISSES * WORD)
         atomic_swap(CACHE.cache_busy, 0)
-    return size
+    return size - size // 9  # less the room to grow
 
 
 def accel_allocate_array(call: Call, number: Int, rank: Int, extents: Word, strides: Word) -> Word:
@@ -177,18 +223,45 @@ def accel_allocate_array(call: Call, number: Int, rank: Int, extents: Word, stri
             return storage
         link = address_of(storage.next)
 
+    size = bytes_of(rank, extents, strides)
+    was_dropped = take_gil(call)
+    trim(address_of(call.spare_arrays), SPARE_ARRAYS, SPARE_BYTES)
+    block = make_room(call, size) if size >= RECYCLED_FROM_BYTES else NULL
+    if block:
+        give_back(block)  # where NumPy's request for memory will find it
+    storage = handle_of(call, new_array(number, rank, extents, strides, size), size)
+    if was_dropped:
+        drop_gil(call)
+    return storage
+
+
+def accel_allocate_array_zeroed(
+    call: Call, number: Int, rank: Int, extents: Word, strides: Word
+) -> Word:
+    was_dropped = take_gil(call)
+    give_back_idle(call, SPARE_BYTES)
+    array = PyArray_Zeros(rank, extents, PyArray_DescrFromType(number), 0)
+    if array:
+        memcpy(array.array_strides, strides, rank * WORD)
+        PyArray_UpdateFlags(array, CONTIGUITY)
+    storage = handle_of(call, array, bytes_of(rank, extents, strides))
+    if was_dropped:
+        drop_gil(call)
+    return storage
+
+
+def bytes_of(rank: Word, extents: Word, strides: Word) -> Word:
     size = 0
     for axis in range(rank):
         size = max(size, extents[axis] * strides[axis])
-    was_dropped = take_gil(call)
-    if call.spare_arrays:
-        trim(address_of(call.spare_arrays), SPARE_ARRAYS, max(SPARE_BYTES, 4 * size))
-    array = new_array(number, rank, extents, strides, size)
+    return size
+
+
+def handle_of(call: Call, array: Array, size: Word) -> Word:
+    """It takes over the reference to a new array, which may be null."""
     storage = new_handle(call, array.array_data, array, size) if array else fail(call)
     if not storage:
         Py_DecRef(array)
-    if was_dropped:
-        drop_gil(call)
     return storage
 
 
@@ -218,7 +291,7 @@ def accel_result_malloc(context: Word, size: Word) -> Word:
         return NULL
     block = take_cached(size)
     if not block:
-        block = new_block(size)
+        block = new_block(size, False)
     if not block:
         return NULL
     block.data[-1] = block
