@@ -45,6 +45,7 @@ from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, map_blocks
 from tracer.knowledge import Knowledge
+from tracer.mappings import meet_in_a_file
 from tracer.trace import ArrayInput, Guard, Guards, History, Holds, Recipe, Trace, Unsupported
 
 _current: ContextVar[Builder] = ContextVar("builder")
@@ -334,9 +335,6 @@ class Builder(Knowledge):
             self.emit(Check(self.simplify(condition), _Failure(UNDO, (), True, line=self.line)))
             self.assume(condition)
 
-    def expect(self, condition: Expr, reason: str) -> None:
-        self.check(condition, reason)
-
     def warning_raises(self, message: str, kind: str | None = None) -> bool:
         """Whether a filter may make an exception of this warning. Later calls must agree.
 
@@ -369,6 +367,9 @@ class Builder(Knowledge):
         written = self.effects.written_inputs(body)
         for func in written:
             self.effects.inputs[func].admit_writes(self)
+        if twins := self.effects.mapped_twice(written):
+            self.guards.append(Holds(twins, meet_in_a_file))
+            raise Unsupported("a write to a file that is mapped twice")
         codes: dict[int, int] = {}
         body = self._settle_exits(body, False, codes)[0]
         overlaps, disjoint = self.effects.overlaps(written)

@@ -25,6 +25,7 @@ from tracer.ir.program import (
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.knowledge import Knowledge
+from tracer.mappings import meet_in_a_file
 from tracer.trace import Disjoint, Source, Unsupported
 
 
@@ -145,6 +146,13 @@ class Effects:
         """Whether a statement writes an input, or is a loop that does. After `written_inputs`."""
         inner = statements_in((statement,)) if isinstance(statement, For | While) else (statement,)
         return any(func in self._visible for s in inner for func in targets_of(s))
+
+    def mapped_twice(self, written: list[Func]) -> tuple[Source, Source] | None:
+        """Two inputs, one of them written, that share memory in a way which NumPy cannot see."""
+        for a, b in itertools.product(map(self.inputs.__getitem__, written), self.inputs.values()):
+            if meet_in_a_file(a.array, b.array):
+                return a.source, b.source
+        return None
 
     def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
         """Of the pairs of inputs with a written one: those that overlap, guards for the rest."""

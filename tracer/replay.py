@@ -10,6 +10,7 @@ import numpy as np
 from tracer.dialect import Remote
 from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Program
+from tracer.mappings import meet_in_a_file
 from tracer.trace import (
     Argument,
     ArrayInput,
@@ -123,6 +124,10 @@ def _equal(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
+def _are_disjoint(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+    return not np.may_share_memory(a, b) and not meet_in_a_file(a, b)
+
+
 def _has_keys(binding: Binding, guard: HasKeys) -> bool:
     keys = binding.value(guard.source)
     return len(keys) == len(guard.keys) and all(
@@ -140,7 +145,7 @@ _TESTS: dict[type, Callable[[Binding, Any], bool]] = {
     SameObject: lambda b, g: (b.value(g.first) is b.value(g.second)) == g.same,
     ScalarInput: Binding._bind_scalar,
     ArrayInput: Binding._bind_array,
-    Disjoint: lambda b, g: not np.may_share_memory(b.value(g.first), b.value(g.second)),
+    Disjoint: lambda b, g: _are_disjoint(b.value(g.first), b.value(g.second)),
     Holds: lambda b, g: bool(g.test(*map(b.value, g.sources))),
 }
 

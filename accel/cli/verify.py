@@ -15,7 +15,7 @@ import numpy as np
 from accel import interop
 from accel.measuring.copying import faithful_copy
 from accel.measuring.timing import Run
-from accel.serving.variants import MISSED, NEEDS_PYTHON, Compiled
+from accel.serving.variants import MISSED, NEEDS_PYTHON, Compiled, Delegated
 from tracer import replay
 from tracer.trace import ArrayInput, Viewed
 
@@ -63,7 +63,7 @@ def _difference(
 
     def run_compiled() -> Any:
         result = variant.run(copied, 0)
-        if result is MISSED or result is NEEDS_PYTHON:
+        if result is MISSED or result is NEEDS_PYTHON or isinstance(result, Delegated):
             raise _CannotCheck("the code handed this call back to NumPy")
         return result
 

@@ -31,11 +31,11 @@ def converted(value: Any, dtype: DType) -> Any:
         raise Unsupported(f"a {type_of(value).__name__} where an array or a number is expected")
     e, too_large = expr_of(value), f"a number that does not fit {dtype}"
     if dtype.kind in "iu":
-        current().expect(fits(e, dtype), too_large)
+        current().check(fits(e, dtype), too_large)
     elif dtype.char in "fF" and e.dtype == np.float64:
         size = element("absolute", e)
         overflows = element("greater", size, _FLOAT32_MAX)
-        current().expect(any_of(negation(overflows), element("isinf", size)), too_large)
+        current().check(any_of(negation(overflows), element("isinf", size)), too_large)
     return scalar(cast_element(e, dtype))
 
 

@@ -12,6 +12,7 @@ import gc
 import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -25,6 +26,7 @@ from accel.redirect import Redirect
 from accel.serving import native
 from accel.serving.float_errors import Reporter, watched_flags
 from accel.serving.notices import warn_at
+from accel.serving.reruns import Reruns
 from accel.serving.variants import (
     MISSED,
     NEEDS_PYTHON,
@@ -32,6 +34,7 @@ from accel.serving.variants import (
     Compiled,
     Delegated,
     Variant,
+    must_be_revocable,
     runs_on_gpu,
     similar_calls,
     with_fixed_parameters,
@@ -216,8 +219,11 @@ class Dispatcher:
 
     def _compile(self, trace: Trace) -> Variant:
         if not runs_on_gpu(trace, self.options):
+            if must_be_revocable(trace):
+                trace = replace(trace, program=replace(trace.program, revocable=True))
             executable = self.compiler.executable(trace.program, self.function.__qualname__)
-            return Compiled(trace, executable, Reporter(self.function, trace))
+            rerun = Reruns(self.plain, self.counts, self._retire)
+            return Compiled(trace, executable, Reporter(self.function, trace), rerun)
         if self.options.device != "cpu":
             from accel.serving.gpu import OnGpu
 
@@ -225,6 +231,19 @@ class Dispatcher:
         if self.options.strict:
             raise FallbackError(ON_THE_WRONG_DEVICE, *self._location())
         return Delegated(trace.guards, self.plain)
+
+    def _retire(self, rerun: Reruns) -> None:
+        """Let Python serve the calls of a variant that mostly ends up there anyway."""
+        if self.options.strict:
+            return
+        reason = "its compiled code kept meeting what only Python can do"
+        config.debug(f"{self.function.__qualname__}: runs in NumPy from now on, since {reason}")
+        with COMPILER:
+            self.latest_refusal = reason, *self._location()
+            for old in [v for v in self.variants if isinstance(v, Compiled) and v.rerun is rerun]:
+                self.variants = tuple(v for v in self.variants if v is not old)
+                self._add(Delegated(old.guards, self.plain))
+        self._native.consider(self, 0.0)
 
     def _on_dask(self, trace: Trace) -> Variant:
         if self._advise:  # the Python around a region may do what a lazy result does not allow

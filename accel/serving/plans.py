@@ -23,7 +23,7 @@ from tracer import filters
 from tracer import trace as t
 from tracer.ir.expr import INDEX, DType
 from tracer.ir.records import record
-from tracer.ir.walk import may_undo
+from tracer.mappings import meet_in_a_file
 
 MAX_CELLS = 4096  # they lie on the C stack
 _FLOAT = np.dtype(float)
@@ -38,10 +38,10 @@ class WrittenPlan:
 
 
 def write_plan(variant: Variant) -> WrittenPlan | None:
-    """None if the variant is too large for the entry, or runs on a GPU or on Dask."""
+    """None if the variant is too large for the entry, is revocable, or runs on a GPU or Dask."""
     if not isinstance(variant, Compiled | Delegated):
         return None
-    if isinstance(variant, Compiled) and may_undo(variant.trace.program.body):
+    if isinstance(variant, Compiled) and variant.trace.program.revocable:
         return None
     writer, guards = _PlanWriter(variant), variant.guards
     for guard in guards.checks:
@@ -53,7 +53,7 @@ def write_plan(variant: Variant) -> WrittenPlan | None:
     cells = 0
     if isinstance(variant, Compiled):
         executable, recipes = variant.executable, variant.trace.recipes
-        if variant.written:  # `Compiled.run` knows how to undo writes
+        if variant.written:  # or else the call needs a revocable variant
             writer.no_error_filter()
         if variant.report.may_copy:
             writer.check(t.Is(t.CellContents(variant.report.is_curious), False))
@@ -61,6 +61,7 @@ def write_plan(variant: Variant) -> WrittenPlan | None:
         endings = [writer.ending(r, executable.outputs.get(k)) for k, r in enumerate(recipes)]
         reports = [functools.partial(variant.report, flags) for flags in range(ALL_FLAGS + 1)]
         fields["endings"] = writer.records(Ending, endings)
+        fields["delegate"] = writer.reference(variant.rerun)
         fields["kernel"] = executable.address
         fields["reports"] = writer.words(map(writer.reference, reports))
         writer.reference(executable)
@@ -157,7 +158,8 @@ class _PlanWriter(Writer):
                 action = Do.IS if same else Do.IS_NOT
                 self.add(action, self.source(first), operand=self.source(second))
             case t.Disjoint(first, second):
-                self.add(Do.DISJOINT, self.source(first), operand=self.source(second))
+                test = self.reference(meet_in_a_file)
+                self.add(Do.DISJOINT, self.source(first), operand=self.source(second), detail=test)
             case t.Holds(_, filters.Raises(expected=False)):
                 self.no_error_filter()
             case t.Holds(sources, test):

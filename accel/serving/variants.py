@@ -11,9 +11,8 @@ from accel.config import Options
 from accel.serving.float_errors import Reporter
 from lower.cpu.portable import Executable
 from tracer import filters, replay
-from tracer.ir.program import MISS, RERUN, UNDO
+from tracer.ir.program import MISS, RERUN
 from tracer.ir.records import record
-from tracer.ir.walk import may_undo
 from tracer.trace import (
     Argument,
     ArrayInput,
@@ -43,6 +42,7 @@ class Compiled:
     trace: Trace
     executable: Executable
     report: Reporter
+    rerun: Callable[..., Any]  # the plain function, for a call that ends in RERUN
 
     @property
     def guards(self) -> Guards:
@@ -53,21 +53,20 @@ class Compiled:
         return [g.source for g in self.guards.checks if isinstance(g, ArrayInput) and g.writeable]
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
-        """Serve a call through ctypes."""
-        # A warning that raises stops NumPy between two writes; only NumPy can say which.
-        undoable = (bool(watched) and filters.may_raise()) or may_undo(self.trace.program.body)
-        saved = [(a, a.copy("K")) for a in map(binding.value, self.written)] if undoable else []
+        """Serve a call through ctypes. A Delegated says that Python should run it instead."""
         program = self.trace.program
-        originals = self.report.originals(binding.args, binding.kwargs) if watched else None
-        code, values, flags = self.executable(binding.inputs(program), binding.parameters(program))
+        if must_be_revocable(self.trace) != program.revocable:
+            return MISSED
+        revoke_on = watched if program.revocable else 0
+        originals = None if revoke_on else self.report.originals(binding.args, binding.kwargs)
+        given = binding.inputs(program), binding.parameters(program)
+        code, values, flags = self.executable(*given, revoke_on=revoke_on)
         if code in (MISS, RERUN):
-            return MISSED if code == MISS else NEEDS_PYTHON
+            return MISSED if code == MISS else Delegated(self.guards, self.rerun)
         flags &= watched
-        if code == UNDO or (
-            flags and self.report.warn(flags, binding.args, binding.kwargs, originals)
+        if flags and (
+            revoke_on or self.report.warn(flags, binding.args, binding.kwargs, originals)
         ):
-            for array, contents in saved:
-                array[...] = contents
             return NEEDS_PYTHON
         return replay.build(self.trace.recipes[code], values, binding)
 
@@ -82,6 +81,12 @@ class Delegated:
 
 
 Variant: TypeAlias = "Compiled | OnGpu | OnDask | Delegated"
+
+
+def must_be_revocable(trace: Trace) -> bool:
+    """A warning that raises stops NumPy between two writes; only NumPy can say which."""
+    writes = any(isinstance(g, ArrayInput) and g.writeable for g in trace.guards.checks)
+    return writes and (trace.dialect is None or trace.dialect.warns) and filters.may_raise()
 
 
 def runs_on_gpu(trace: Trace, options: Options) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lower.cpu import abi, jit, runtime
 from lower.cpu.host import host_target
-from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD
+from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.target import Target
 from tracer.ir.expr import DType, Expr
 from tracer.ir.program import Check, Exit, Program
@@ -51,13 +51,19 @@ class Executable:
         inputs: Sequence[np.ndarray[Any, Any]],
         parameters: Sequence[Any],
         one_thread: bool = False,
+        revoke_on: int = 0,
     ) -> tuple[int, tuple[Any, ...], int]:
-        """The exit code, the exit's values and the floating-point flags."""
+        """The exit code, the exit's values and the floating-point flags.
+
+        With `revoke_on`, only those flags are watched, and one that is raised undoes the writes.
+        """
         cells = [struct.pack("PP", array.ctypes.data, id(array)) for array in inputs]
         for value, dtype in zip(parameters, self.parameter_dtypes, strict=True):
             cells.append(dtype.type(value).tobytes().ljust(abi.CELL_BYTES, b"\0"))
         results = (ctypes.c_uint64 * (2 * self.result_cells + 2))()
-        request = ALL_FLAGS | (ONE_THREAD if one_thread else 0)
+        request = (revoke_on | REVOKE if revoke_on else ALL_FLAGS) | (
+            ONE_THREAD if one_thread else 0
+        )
         status = self._run(self.address, b"".join(cells), results, request)
         code = status >> FLAG_SHIFT
         values = tuple(

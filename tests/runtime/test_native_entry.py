@@ -174,7 +174,7 @@ def echo(guard, recipe):
     }}"""
     trace = t.Trace(program, t.Guards(1, (), (guard,)), (recipe,))
     executable = portable.load_module(abi.Module(text, ()), program)
-    return Compiled(trace, executable, Reporter(echo, trace))
+    return Compiled(trace, executable, Reporter(echo, trace), echo)
 
 
 def portably(variant):

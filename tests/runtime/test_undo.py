@@ -1,9 +1,17 @@
 """Where only Python can go on, a call's writes are undone and Python runs it."""
 
+import ctypes
+import mmap
+import threading
+import warnings
+
 import numpy as np
 import pytest
 
 from accel import kernel
+from accel.serving.reruns import ROUND
+from tests.lowering.compiled import Compiled
+from tracer.ir.program import Save
 
 SORTED, UNSORTED = np.arange(5.0), np.array([0.0, 3, 1, 2, 4])
 
@@ -176,3 +184,104 @@ def test_a_real_error_keeps_the_writes_before_it():
         with pytest.raises(ValueError, match="negative integer powers"):
             run(x := np.arange(5), p)
         assert x.tolist() == [1, 4, 3, 4, 5]
+
+
+def untouched():
+    return np.frombuffer(mmap.mmap(-1, 1 << 28))
+
+
+def is_mostly_untouched(array):
+    """The system maps a page in when it is first read or written."""
+    pages = np.zeros(array.nbytes // mmap.PAGESIZE, np.uint8)
+    ctypes.CDLL(None).mincore(array.ctypes, ctypes.c_size_t(array.nbytes), pages.ctypes)
+    return 0 < np.count_nonzero(pages & 1) < len(pages) // 20
+
+
+def hop(table, a, i):
+    for _ in range(len(a)):
+        a[i] += 1
+        if (i := 3 * i + 1) > 100:
+            break
+    a[-1] = 2
+    return np.searchsorted(table, a[-1])
+
+
+def test_a_few_writes_touch_no_more_of_a_large_array():
+    fast = kernel(hop, strict=True)
+    for table in (SORTED, UNSORTED) * 2:
+        assert fast(table, a := untouched(), 5) == np.searchsorted(table, 2)
+        assert (a[:200].nonzero()[0].tolist(), a[:200].sum()) == ([5, 16, 49], 3)
+        assert is_mostly_untouched(a)
+
+
+def test_a_rollback_leaves_other_elements_alone():
+    def f(a, mask, n):
+        product = 1
+        for k in range(1, n):
+            a[mask] += 1
+            product *= 1 + (k > n - 80)
+        return product
+
+    def count_in_the_others():
+        while not finished.is_set():
+            a[1::2] += 1
+            added.append(1)
+
+    fast, a, added, finished = kernel(f, strict=True), np.zeros(2000), [], threading.Event()
+    even = np.arange(2000) % 2 == 0
+    fast(a.copy(), even, 5)
+    (other := threading.Thread(target=count_in_the_others)).start()
+    try:
+        assert fast(a, even, 5000) == 2**79
+    finally:
+        finished.set()
+        other.join()
+    assert (a[::2] == 4999).all() and (a[1::2] == len(added)).all()
+
+
+def test_a_warning_that_raises_is_undone_likewise():
+    def f(a, y):
+        a[3] += 1
+        a[4] = np.log(a[3] - y)
+        a[-1] = 5
+
+    fast = kernel(f, strict=True)
+    fast(np.ones(9), 0.0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for _ in range(2):
+            fast(a := untouched(), 0.0)
+            assert (a[3], a[4], a[-1]) == (1, 0, 5)
+            with pytest.raises(RuntimeWarning, match="in log"):
+                fast(a := untouched(), 2.0)
+            assert (a[3], a[4], a[-1]) == (1, 0, 0) and is_mostly_untouched(a)
+
+
+def saves_in(write):
+    lowered = Compiled(then_search(write), SORTED, *tables(float))
+    outermost = [s for s in lowered.lowered.scheduled.body if isinstance(s, Save)]
+    return len(outermost), len(lowered.scheduled(Save))
+
+
+def test_regular_writes_are_saved_once_ahead_of_their_loops():
+    assert saves_in(whole) == (2, 2)
+    assert saves_in(by_columns) == (1, 1)
+
+
+def test_only_writes_that_a_limit_follows_are_saved():
+    def f(table, a, y):
+        a[0] = np.searchsorted(table, y)
+        a += 1 / y  # which can only raise
+
+    assert not Compiled(f, SORTED, np.ones(9), 2.0).scheduled(Save)
+
+
+@pytest.mark.parametrize(("share", "is_retired"), [(1, True), (4, False)])
+def test_a_check_that_keeps_failing_ends_the_variant(share, is_retired):
+    fast = kernel(root)
+    for call in range(3 * ROUND * share):
+        assert fast(x := np.zeros(3), y := 4.0 if call % share else -4.0) == y**0.5
+        assert (x == 1).all()
+    before = fast.cache_info().fallbacks
+    assert fast(np.zeros(3), 4.0) == 2
+    assert fast.cache_info().fallbacks - before == is_retired

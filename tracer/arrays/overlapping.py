@@ -66,7 +66,7 @@ def check_mask_is_apart(target: Array, mask: Any) -> None:
     is_apart = all_of(is_parallel, any_of(*ways))
     if _are_out_of_slots(target, mask) and not builder.is_fixed(is_apart):
         raise Unsupported(reason)  # at run time they may just as well be different arrays
-    builder.expect(is_apart, reason)
+    builder.check(is_apart, reason)
 
 
 def _are_two_arguments(a: Array, b: Array) -> bool:

@@ -145,7 +145,7 @@ def _wanted_extents(array: Array, shape: Any) -> list[Expr]:
         builder.raises("can only specify one unknown dimension")
     for k, n in enumerate(given):
         if k not in unknown:
-            builder.expect(index.at_least(index_of(n), 0), "a reshape to a computed length of -1")
+            builder.check(index.at_least(index_of(n), 0), "a reshape to a computed length of -1")
     extents = [ONE if k in unknown else to_extent(n) for k, n in enumerate(given)]
     left, divisors = list(map(builder.resolve, array.extents)), []
     for extent in extents:

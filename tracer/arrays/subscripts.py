@@ -79,7 +79,7 @@ def to_span_either_way(key: slice, extent: Expr) -> tuple[Expr, ...]:
         return to_span(key, extent)
     size = builder.let(index.maximum(step, index.sub(0, step)), "size", always=True)
     builder.check(index.at_least(size, 1), raising(ValueError, "slice step cannot be zero"))
-    builder.expect(index.at_least(_MAX_STEP, size), "a slice with a huge step")
+    builder.check(index.at_least(_MAX_STEP, size), "a slice with a huge step")
     spans = zip(_span(key, extent, 1, size), _span(key, extent, -1, size), strict=True)
     return tuple(where(rises, up, down) for up, down in spans)
 

@@ -282,3 +282,4 @@ class Program:
     requires: tuple[Expr, ...] = ()  # conditions on the parameters, tested in order on entry
     # Pairs of inputs that may share memory. Any other pair is disjoint, or neither is written.
     overlaps: tuple[tuple[Func, Func], ...] = ()
+    revocable: bool = False  # the caller may have all its writes undone, however it ends

@@ -177,7 +177,7 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
     if is_number(a) and real_type(a) is real_type(b) and expr_of(a).dtype.kind in "fc":
         # A NaN matches itself by identity, which compiled code does not keep.
         nans = all_of(*(holds("isnan", expr_of(number)) for number in (a, b)))
-        w.builder.expect(opposite(nans), "a comparison of lists or tuples that hold NaN")
+        w.builder.check(opposite(nans), "a comparison of lists or tuples that hold NaN")
     return truth(w, binary(w, operator.eq, a, b))
 
 

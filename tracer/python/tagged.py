@@ -114,7 +114,7 @@ def _exactly(w: Walker, number: Any, dtype: DType, when: Expr) -> Expr:
     if e.dtype.kind in "iu" and e.dtype.itemsize == 8 and dtype.kind == "f":
         size = integers.compute("absolute", cast(e, dtype))
         fits = integers.holds("less", size, _EXACT_IN_A_FLOAT)
-        w.builder.expect(any_of(integers.opposite(when), fits), "a list of floats and huge ints")
+        w.builder.check(any_of(integers.opposite(when), fits), "a list of floats and huge ints")
     return cast(e, dtype)
 
 

@@ -72,7 +72,8 @@ def accel_enter(state: Word, arguments: Word, positional: Word, keywords: Word) 
             result = finish(frame, ending, report, arguments, positional, keywords)
         unwind(frame, given)
         if result == USE_PYTHON:
-            return fall_back(table, table.plain, arguments, positional, keywords)
+            plain = plan.delegate if code == RERUN else table.plain
+            return fall_back(table, plain, arguments, positional, keywords)
         if code != MISS:
             table.counts.hits += 1
             return result

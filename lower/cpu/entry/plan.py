@@ -38,7 +38,7 @@ class Do(IntEnum):
     EQUALS = auto()  # operand; count: how many of a number's bytes to compare, or 0 to use ==
     HAS_LENGTH = auto()  # count
     LACKS = auto()  # operand
-    DISJOINT = auto()  # operand
+    DISJOINT = auto()  # operand; detail: tells whether two arrays meet in a mapped file
     NO_ERROR_FILTER = auto()  # in this list of filters; operand: a category; detail: "error"
     # These also fill cells.
     BIND_ARRAY = auto()  # operand: dtype; detail: flags; cell; items: cells of extents, strides
@@ -70,7 +70,7 @@ class Plan(Record):
     keywords: Word  # a tuple of names, or null
     guards: Word
     kernel: Word  # its address, or null to call `delegate`
-    delegate: Word
+    delegate: Word  # also called if the kernel ends in RERUN
     endings: Word  # by exit code
     # By the flags to warn of. Each takes the call's arguments, and says whether `plain` must run.
     reports: Word
@@ -89,7 +89,7 @@ class Table(Record):
 
 class Counts(Record):
     hits: Word
-    misses: Word
+    missed_calls: Word
     fallbacks: Word
 
 

@@ -114,7 +114,7 @@ def perform(frame: Frame, step: Word) -> Word:
                     continue
             case Do.DISJOINT:
                 other = named(objects, step.operand)
-                if lies_below(subject, other) or lies_below(other, subject):
+                if are_disjoint(subject, other, step.detail):
                     continue
             case Do.NO_ERROR_FILTER:
                 if no_error_filter(subject, step.operand, step.detail):
@@ -164,6 +164,25 @@ def equal(a: Word, b: Word, size: Word) -> Word:
     if size:
         return memcmp(a + Object.BYTES, b + Object.BYTES, size) == 0
     return PyObject_RichCompareBool(a, b, PY_EQ) == 1
+
+
+def are_disjoint(a: Word, b: Word, meet_in_a_file: Word) -> Word:
+    if not lies_below(a, b) and not lies_below(b, a):
+        return False
+    if has_own_memory(a) or has_own_memory(b):
+        return True
+    pair = stack(2 * WORD)
+    pair[0] = a
+    pair[1] = b
+    answer = PyObject_Vectorcall(meet_in_a_file, pair, 2, NULL)
+    Py_DecRef(answer)
+    return answer == Py_False
+
+
+def has_own_memory(array: Word) -> Word:
+    """Or is a view of an array that has."""
+    base = array.array_base
+    return not base or (base.ob_type == PyArray_Type and not base.array_base)
 
 
 def lies_below(lower: Word, upper: Word) -> Word:

@@ -10,7 +10,9 @@ from lower.cpu.runtime.storage import give_back_blocks, trim
 from tracer.ir.program import RAISED, RERUN, UNDO
 
 FLAG_SHIFT = 4
-ONE_THREAD = 1 << FLAG_SHIFT  # beside the watched flags
+# Beside the watched flags:
+ONE_THREAD = 1 << FLAG_SHIFT
+REVOKE = 2 << FLAG_SHIFT  # undo the writes if one of them is raised
 
 
 def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Word:
@@ -22,8 +24,9 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
         accel_set_flags(0)
     code = invoke(kernel, call, arguments, results)
     flags = accel_get_flags() & watched if watched else 0
-    if code == UNDO:
+    if code == UNDO or (watched & REVOKE and flags and code >= 0):
         roll_back(call)
+    if code == UNDO:
         code = RERUN
     if call.journal_blocks:
         close_journal(call)

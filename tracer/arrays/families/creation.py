@@ -292,14 +292,14 @@ def _integer_range(start: Any, stop: Any, step: Any, dtype: DType) -> Array:
         _check_narrow_bounds(start, stop, step)
     first, end, stride = (index_of(x) for x in (start, stop, step))
     for e in (first, end, stride):
-        builder.expect(index.within(e, -(2**61), 2**61), "arange of numbers beyond 2**61")
+        builder.check(index.within(e, -(2**61), 2**61), "arange of numbers beyond 2**61")
     sign = -1 if builder.ensure(index.less(stride, 0)) else 1
     size = index.mul(stride, sign)
     builder.check(index.at_least(size, 1), "the step of arange is zero or changes sign")
     length = index.mul(index.sub(end, first), sign)
     if not builder.ensure(index.at_least(length, 0)):
         length = index.maximum(length, 0)
-    builder.expect(index.at_least(MAX_EXTENT, length), "arange over more than 2**48 numbers")
+    builder.check(index.at_least(MAX_EXTENT, length), "arange over more than 2**48 numbers")
     length = length if size is index.ONE else index.ceil_quotient(length, size)
     value = index.add(first, index.mul(stride, AXES[0]))
     if dtype.kind == "f" and dtype != FLOAT:
@@ -318,7 +318,7 @@ def _check_narrow_bounds(start: Any, stop: Any, step: Any) -> None:
         if dtype.kind not in "iu":
             raise Unsupported("arange of these types")
         valid = all_of(*(fits(e, dtype) for e in (first, index_of(other), result)))
-        current().expect(valid, "an arange whose length wraps in the dtype of its bounds")
+        current().check(valid, "an arange whose length wraps in the dtype of its bounds")
 
 
 def _float_range(start: Expr, stop: Expr, step: Expr, dtype: DType) -> Array:
@@ -327,7 +327,7 @@ def _float_range(start: Expr, stop: Expr, step: Expr, dtype: DType) -> Array:
     distance = element("subtract", stop, start)
     steps = element("divide", distance, step)
     ordinary = element("logical_xor", element("equal", steps, 0), element("not_equal", distance, 0))
-    builder.expect(
+    builder.check(
         all_of(element("less", element("fabs", steps), MAX_EXTENT), ordinary),
         "arange of extreme numbers",
     )
