@@ -47,11 +47,19 @@ class Dialect(Operations, Protocol):
         """Make the recipes, which were written for ndarrays, give the library's arrays."""
 
 
+class Size(tuple[Any, ...]):
+    """The shape of a tensor. The walker takes it for a tuple, and it leaves as a `torch.Size`."""
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
 class Lazy(NamedTuple):
     """A library whose arrays stand for NumPy's own, so that they need no Dialect."""
 
     view: Callable[[Any], Any]  # a Remote that describes the array; None if there is an objection
     objection: Callable[[Any], str | None]
+    has: Callable[[Any], bool]  # whether it has a lazy form of this function of NumPy's
 
 
 Recogniser: TypeAlias = Callable[[Any], Dialect | Lazy | None]

@@ -60,12 +60,13 @@ class OnDask:
         self._inputs = [by_func[func] for func in trace.program.inputs]
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
+        failure = None
         with COMPILER:
             entry = replace(self.trace.program, inputs=(), body=(Exit(0),))
             if interpreter.run(entry, (), binding.parameters(entry))[0] == MISS:
                 return MISSED
             try:
-                return self.build(binding)[0]
+                finish = self.build(binding)[0]
             except NotChunkable as refusal:
                 where = refusal.place(self._function)
                 config.debug("{}:{}: left to Dask: {}".format(*where, refusal.reason))
@@ -75,11 +76,13 @@ class OnDask:
             except Exception as error:
                 config.debug_exception()
                 failure = f"the compiler failed ({type(error).__name__}: {error})"
-        self._give_up(failure)
-        return NEEDS_PYTHON
+        if failure:
+            self._give_up(failure)
+            return NEEDS_PYTHON
+        return finish()  # not under the lock, which the tasks need
 
-    def build(self, binding: replay.Binding) -> tuple[Any, list[Sweep]]:
-        """The lazy result, and the passes that it stands for. Raises NotChunkable."""
+    def build(self, binding: replay.Binding) -> tuple[Callable[[], Any], list[Sweep]]:
+        """What gives the result, and the passes that it stands for. Raises NotChunkable."""
         if self._options.device == "cuda":
             raise NotChunkable('chunks are computed on the CPU, and the kernel has device="cuda"')
         program = self._fused
@@ -114,7 +117,7 @@ class OnDask:
             return results.Owner(array, numbers.integers(found.strides))
 
         recipe = self.trace.recipes[outcome.code]
-        return results.build(recipe, [*map(value, outcome.values)], binding), sweeps
+        return results.prepare(recipe, [*map(value, outcome.values)], binding), sweeps
 
     def _add_pass(self, plan: Pass, numbers: Numbers, arrays: dict[Func, Any]) -> Sweep:
         program, parameters = task_program(plan, self._fused.parameters)

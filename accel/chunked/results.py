@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from accel.chunked import NotChunkable
 from tracer import replay
 from tracer.arrays.export import rebuild_view
+from tracer.arrays.lazy import computed
 from tracer.trace import Call, Constant, Output, Passed, Recipe, TupleOf, Viewed
+from tracer.values import PYTHON_DTYPES
 
 
 class Owner:
@@ -21,8 +24,40 @@ class Owner:
         self.array, self.strides = array, strides
 
 
-def build(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Any:
-    """`values` are those of the Exit: Owners, NumPy inputs and numbers."""
+def prepare(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Callable[[], Any]:
+    """What gives the result. `values` are those of the Exit: Owners, NumPy inputs and numbers.
+
+    It computes those that the plain function would, such as `float(x.sum())`, and no others.
+    """
+    lazy = _build(recipe, values, binding)
+    wanted = sorted({k for k in _computed_in(recipe) if isinstance(values[k], Owner)})
+
+    def finish() -> Any:
+        ready = list(values)
+        for k, data in zip(wanted, da.compute(*(values[k].array for k in wanted)), strict=True):
+            ready[k] = _laid_out(np.asarray(data), values[k].strides)
+        return _build(recipe, ready, binding)
+
+    return finish if wanted else lambda: lazy
+
+
+def _computed_in(recipe: Recipe) -> Iterator[int]:
+    match recipe:
+        case Output(position, kind) if kind in PYTHON_DTYPES:
+            yield position
+        case Call(function, (Output(position),)) if function is computed:
+            yield position
+        case TupleOf(parts) | Call(_, parts):
+            for part in parts:
+                yield from _computed_in(part)
+
+
+def _laid_out(array: np.ndarray[Any, Any], strides: Sequence[int]) -> np.ndarray[Any, Any]:
+    order = sorted(range(array.ndim), key=lambda dim: -strides[dim])
+    return np.asarray(array.transpose(order), order="C").transpose(np.argsort(order))
+
+
+def _build(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Any:
     done: dict[Recipe, Any] = {}
 
     def owner(part: Recipe) -> Any:
@@ -30,6 +65,8 @@ def build(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Any
             described = binding.value(part.source)
             strides = [stride // described.itemsize for stride in described.strides]
             return Owner(binding.value(part.source.base), strides)
+        if isinstance(part, Call) and part.function is computed:
+            return owner(part.args[0])
         if isinstance(part, Output):
             return values[part.position]
         return replay.build(part, (), binding)
@@ -41,6 +78,8 @@ def build(recipe: Recipe, values: Sequence[Any], binding: replay.Binding) -> Any
             case Call(function, (base, *args)) if function is rebuild_view:
                 array, details = owner(base), [built(arg) for arg in args]
                 return (_view if isinstance(array, Owner) else function)(array, *details)
+            case Call(function, (value,)) if function is computed:
+                return built(value)
             case Call(function, args):
                 arguments = [built(arg) for arg in args]
                 if not _only_holds(function) and _has_dask(arguments):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import dask.array
 import numpy as np
 
 from accel.interop.remote import remote
@@ -32,7 +33,15 @@ def _description(array: Any) -> Remote | None:
     return remote(_NOWHERE, array.dtype, tuple(map(int, array.shape)), None)
 
 
-DASK = Lazy(view, objection)
+def has(function: Any) -> bool:
+    """Dask looks for the same name, and computes its operands if there is none."""
+    found: Any = dask.array
+    for name in (*function.__module__.split(".")[1:], function.__name__):
+        found = getattr(found, name, None)
+    return found is not None or function in dask.array.core._HANDLED_FUNCTIONS
+
+
+DASK = Lazy(view, objection, has)
 
 
 def library_of(array: Any) -> Lazy:

@@ -15,6 +15,7 @@ from tracer.arrays.arguments import as_array, to_axis
 from tracer.arrays.elements import element
 from tracer.arrays.layout import is_contiguous
 from tracer.builder import current
+from tracer.dialect import Size
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of, any_of, choose, const
 from tracer.trace import Unsupported
@@ -200,7 +201,7 @@ def _contiguous(asked: Asked, x: Any, /) -> Any:
 
 
 def _size(asked: Asked, x: Any, /, axis: Any = None) -> Any:
-    return x.shape if axis is None else x.shape[to_axis(axis, x.ndim)]
+    return Size(x.shape) if axis is None else x.shape[to_axis(axis, x.ndim)]
 
 
 def _arange(asked: Asked, start: Any, /, stop: Any = None, step: Any = 1) -> Any:

@@ -20,7 +20,7 @@ from tracer import arrays
 from tracer.arrays import Array, Method
 from tracer.arrays.selection import is_lazy
 from tracer.builder import current
-from tracer.dialect import CONSTANT_TYPES
+from tracer.dialect import CONSTANT_TYPES, Size
 from tracer.ir import index
 from tracer.ir.expr import DType
 from tracer.ir.index import AXES
@@ -37,7 +37,11 @@ _DTYPES = {
     for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")
 }
 _TORCH_DTYPES = {ours: theirs for theirs, ours in _DTYPES.items()}
-_PAIRS = {torch_rules.Maxima: torch.return_types.max, torch_rules.Minima: torch.return_types.min}
+_TUPLES = {
+    torch_rules.Maxima: torch.return_types.max,
+    torch_rules.Minima: torch.return_types.min,
+    Size: torch.Size,
+}
 CONSTANT_TYPES.update((torch.dtype, torch.device, torch.finfo, torch.iinfo))
 
 
@@ -106,8 +110,8 @@ class Tensors(AskedLibrary):
             torch.autograd.graph.increment_version(tensor)
 
     def recipe(self, function: Callable[..., Any], args: tuple[Recipe, ...]) -> Recipe:
-        if function is tuple.__new__ and isinstance(args[0], Constant) and args[0].value in _PAIRS:
-            return Call(_PAIRS[args[0].value], args[1:])
+        if function is tuple.__new__ and isinstance(args[0], Constant) and args[0].value in _TUPLES:
+            return Call(_TUPLES[args[0].value], args[1:])
         return super().recipe(function, args)
 
     def guards(self) -> list[Guard]:
@@ -127,7 +131,8 @@ class Tensors(AskedLibrary):
     def attribute(self, value: Any, name: str) -> Any:
         if isinstance(value, Array) and name in torch_rules.IN_PLACE:
             return Method(name, value)
-        return super().attribute(value, name)
+        found = super().attribute(value, name)
+        return Size(found) if isinstance(value, Array) and name == "shape" else found
 
     def call_method(self, name: str, owner: Array, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in self.methods:

@@ -7,7 +7,7 @@ import re
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 
 import numpy as np
 
@@ -160,6 +160,8 @@ def _array_kind(guard: ArrayInput, letters: dict[Sym, Expr]) -> str:
 
 def _value(guard: Guard, names: Names) -> str:
     match guard:
+        case HasLength(Pinned(MappingProxyType())) | Equals(Attribute(Pinned(type()), "__name__")):
+            return ""  # that a class stays as it is
         case Equals(source) | HasLength(source) if _is_a_librarys(source):
             return ""
         case Equals(source, value):

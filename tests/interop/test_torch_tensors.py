@@ -195,3 +195,28 @@ def test_identity_is_guarded():
 
 def test_compare_takes_tensors():
     assert compare(affine, torch.rand(100), torch.rand(100)).matches
+
+
+def test_a_shape_leaves_as_a_size():
+    def shapes(x):
+        whole = x.shape
+        return whole, x.size(), whole[1:], whole[1:2], whole[:1] + (2,), (2,) + whole, (*whole,)  # noqa: RUF005
+
+    def described(x):
+        return f"{x.shape} {x.shape[1:2]}", isinstance(x.shape, tuple)
+
+    x = torch.ones(3, 1, 5)
+    for function in shapes, described:
+        assert repr(kernel(function, strict=True)(x)) == repr(function(x))
+    assert kernel(lambda x: isinstance(x.shape, torch.Size))(x)
+
+
+def test_an_error_after_a_write_is_pytorchs_own():
+    def mismatched(x, mask):
+        x += 1
+        return x[mask] + x
+
+    x = torch.ones(3)
+    with pytest.raises(RuntimeError, match="must match"):
+        kernel(mismatched)(x, torch.tensor([True, True, False]))
+    assert x.tolist() == [2, 2, 2]

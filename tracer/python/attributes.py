@@ -12,11 +12,21 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import memmaps
-from tracer.dialect import CONSTANT_TYPES
+from tracer.dialect import CONSTANT_TYPES, Size
 from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
-from tracer.python import branches, calls, containers, integers, iteration, library, recipes, unions
+from tracer.python import (
+    branches,
+    calls,
+    classes,
+    containers,
+    integers,
+    iteration,
+    library,
+    recipes,
+    unions,
+)
 from tracer.python.objects import (
     FIELD,
     MISSING,
@@ -38,11 +48,12 @@ from tracer.python.objects import (
 )
 from tracer.python.outside import is_foreign
 from tracer.python.walker import Walker
-from tracer.trace import Attribute, Is, Item, Lacks, SameObject, Unsupported
+from tracer.trace import Attribute, Equals, Is, Item, Lacks, SameObject, Unsupported
 from tracer.values import Traced, is_number, scalar
 
 # Descriptors whose lookup runs no Python code.
 _INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, FIELD)
+_NAMES = ("__name__", "__qualname__", "__module__")
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
 
 
@@ -90,8 +101,17 @@ def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: A
     )
 
 
-def class_of(value: Any) -> type:
+def check_not_lazy(w: Walker, value: Any) -> None:
+    """For questions about a value's class."""
+    if w.outside.lazy and w.outside.lazy.is_lazy(value) is not False:
+        raise Unsupported("a question about the class of a Dask array")
+
+
+def class_of(w: Walker, value: Any) -> type:
     """What `type(value)` gives the user."""
+    check_not_lazy(w, value)
+    if type(value) is Size:
+        raise Unsupported("the class of a tensor's shape")
     kind, *others = memmaps.possible_types(value) or (real_type(value),)
     if others:
         raise Unsupported("the class of an array that may or may not be a memmap")
@@ -103,7 +123,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
     if isinstance(value, types.ModuleType):
         return _of_module(w, value, name)
     if name == "__class__":
-        return class_of(value)
+        return class_of(w, value)
     if isinstance(value, arrays.Flags):
         return arrays.attribute(value, name)
     value = integers.settled(w, value)
@@ -198,10 +218,9 @@ def _is_inert(found: Any) -> bool:
 
 
 def _of_class(w: Walker, kind: type, name: str) -> Any:
-    if name in ("__name__", "__qualname__", "__module__") or kind.__module__ in (
-        "numpy",
-        "builtins",
-    ):
+    if name in _NAMES or kind.__module__ in ("numpy", "builtins"):
+        if classes.can_change(kind) and name in _NAMES:
+            w.outside.guard(Equals, Attribute(w.outside.pin(kind), name), getattr(kind, name))
         return library.adopt(getattr(kind, name, MISSING))
     is_member = isinstance(kind, enum.EnumMeta) and name in kind.__members__
     found = class_attribute(kind, name)
@@ -220,6 +239,7 @@ def _bound(w: Walker, receiver: Any, name: str, after: type | None = None) -> An
     if found is object.__init__:
         return Builtin(lambda w: None)
     if after:
+        w.outside.watch(kind)
         order = kind.__mro__[kind.__mro__.index(after) + 1 :]
         if order and name not in vars(order[0]):
             w.outside.holds(w.outside.pin(kind), lambda k: class_attribute(k, name, after) is found)
@@ -273,6 +293,7 @@ def special_method(w: Walker, value: Any, name: str) -> Any:
     """A method such as `__call__`, if the value's class defines it in Python; else None."""
     if not isinstance(value, Outside | Instance | tuple):
         return None
+    w.outside.watch(real_type(value))
     found = class_attribute(real_type(value), name)
     is_walkable = type(found) is types.FunctionType or (found is not MISSING and is_kernel(found))
     return _bound(w, value, name) if is_walkable else None

@@ -20,6 +20,7 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array, memmaps
+from tracer.dialect import Size
 from tracer.ir import ops
 from tracer.ir.expr import apply
 from tracer.python import (
@@ -49,10 +50,11 @@ from tracer.python.objects import (
     is_constant,
     real_type,
 )
+from tracer.python.outside import own_method
 from tracer.python.variables import Variable
 from tracer.python.walker import Walker
 from tracer.regions.syntax import parameters_of
-from tracer.trace import Unsupported
+from tracer.trace import Holds, Unsupported
 from tracer.values import Traced, is_number, scalar
 
 Implementation = Callable[..., Any]
@@ -274,6 +276,9 @@ def _typed(operation: Implementation) -> Implementation:
 def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
     if type(attributes.class_attribute(real_type(value), "__class__")) is property:
         raise Unsupported(f"a test of {describe(value)}, which claims another class")
+    attributes.check_not_lazy(w, value)
+    if type(value) is Size and not _issubclass(w, tuple, kinds):
+        raise Unsupported("the class of a tensor's shape")
     possible = memmaps.possible_types(value) or (real_type(value),)
     answers = {_issubclass(w, kind, kinds) for kind in possible}
     if len(answers) > 1:
@@ -282,7 +287,7 @@ def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
 
 
 def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
-    kinds = library.constant(w, kinds)
+    kinds, is_abstract = library.constant(w, kinds), False
     for one in kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)):
         if type(one) not in (
             type,
@@ -292,7 +297,15 @@ def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
             type(w.builder.array_type or type),
         ):
             raise Unsupported(f"a test against {describe(one)}")
-    return bool(w.compute(issubclass, kind, kinds))
+        if own_method(one, "__subclasshook__".__eq__):
+            raise Unsupported(f"a test against {describe(one)}, which has a hook of its own")
+        is_abstract |= type(one) is abc.ABCMeta
+    answer = bool(w.compute(issubclass, kind, kinds))
+    if isinstance(kind, type):
+        w.outside.watch(kind)
+    if is_abstract and not answer:  # `register` may yet change that
+        w.builder.guards.append(Holds((), lambda: not issubclass(kind, kinds)))
+    return answer
 
 
 def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
@@ -306,12 +319,14 @@ def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
 
 def _hasattr(w: Walker, value: Any, name: Any) -> bool:
     if isinstance(value, Traced):
+        attributes.check_not_lazy(w, value)
         memmaps.check_attribute(value, library.constant(w, name))
         return hasattr(real_type(value), library.constant(w, name))
     return attributes.find(w, value, library.constant(w, name)) is not MISSING
 
 
 def _isscalar(w: Walker, value: Any) -> bool:
+    attributes.check_not_lazy(w, value)
     return issubclass(real_type(value), np.generic | Number | str | bytes)
 
 
@@ -406,7 +421,7 @@ def _table() -> dict[Any, Implementation]:
         itertools.combinations: iteration.combinations,
         itertools.permutations: iteration.combinatoric(itertools.permutations),
         np.ndindex: iteration.ndindex,
-        type: _typed(lambda w, value: attributes.class_of(value)),
+        type: _typed(attributes.class_of),
         isinstance: _typed(_isinstance),
         issubclass: _issubclass,
         callable: _typed(

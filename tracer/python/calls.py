@@ -15,6 +15,7 @@ from tracer.python import (
     attributes,
     branches,
     builtins,
+    classes,
     expressions,
     library,
     liveness,
@@ -38,7 +39,7 @@ from tracer.python.objects import (
     describe,
     is_named_tuple,
 )
-from tracer.python.outside import is_foreign
+from tracer.python.outside import is_foreign, own_method
 from tracer.python.source import Tree, tree_of
 from tracer.python.variables import Variable
 from tracer.python.walker import MAX_DEPTH, Activation, Scope, Walker
@@ -295,12 +296,13 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
         return recipes.defer_exception(w, kind, args, kwargs)
     if kind is types.SimpleNamespace and not args:
         return Instance(kind, dict(kwargs))
+    w.outside.watch(kind)
     new: Any = kind.__new__
     init = attributes.class_attribute(kind, "__init__")
     if is_named_tuple(kind) and type(new) is types.FunctionType:
         return _construct_named_tuple(w, kind, args, kwargs)
     is_plain = new is object.__new__ and type(kind) is type and not hasattr(kind, "__del__")
-    if not is_plain or is_foreign(kind):
+    if not is_plain or is_foreign(kind) or own_method(kind, classes.ON_OBJECTS.__contains__):
         raise Unsupported(f"{kind.__name__} cannot be traced")
     instance = Instance(kind, {})
     if type(init) is types.FunctionType and init.__code__.co_qualname.startswith("__create_fn__"):

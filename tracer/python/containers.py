@@ -13,6 +13,7 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays import Array, flats
 from tracer.arrays.subscripts import to_position
+from tracer.dialect import Size
 from tracer.ir import index
 from tracer.ir.expr import Expr, any_of
 from tracer.python import (
@@ -102,7 +103,9 @@ def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
 
 
 def like(sequence: Any, items: Sequence[Any]) -> Any:
-    return List("list", tuple(items)) if is_list(sequence) else tuple(items)
+    if is_list(sequence):
+        return List("list", tuple(items))
+    return Size(items) if type(sequence) is Size else tuple(items)
 
 
 def repeated(w: Walker, sequence: Any, count: Any) -> Any:
@@ -119,7 +122,7 @@ def repeated(w: Walker, sequence: Any, count: Any) -> Any:
 
 def concatenated(w: Walker, a: Any, b: Any) -> Any:
     if not (_is_pile(w, a) or _is_pile(w, b)):
-        return like(a, items_of(w, a) + items_of(w, b))
+        return like(b if type(b) is Size else a, items_of(w, a) + items_of(w, b))
     result = List("list", ())
     for part in a, b:
         extend(w, result, part)

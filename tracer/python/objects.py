@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracer.builder import current
-from tracer.dialect import CONSTANT_TYPES
+from tracer.dialect import CONSTANT_TYPES, Size
 from tracer.ir.expr import DType, Expr
 from tracer.ir.records import record
 from tracer.python.source import Tree
@@ -273,6 +273,7 @@ _TUPLE_PROTOCOL = (
 )
 _TYPES: dict[type, type] = {
     List: list,
+    Size: tuple,
     Dict: dict,
     Members: set,
     Range: range,

@@ -15,8 +15,10 @@ from tracer import arrays
 from tracer.arrays import memmaps
 from tracer.arrays.array import Form
 from tracer.arrays.inputs import is_supported
+from tracer.arrays.lazy import MetLazy, WithLazyArrays
 from tracer.builder import Builder
 from tracer.dialect import CONSTANT_TYPES, Dialect, Lazy, Recogniser, Switch
+from tracer.python import classes
 from tracer.python.objects import (
     Function,
     Outside,
@@ -50,7 +52,6 @@ from tracer.values import input_scalar
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
 _FLAG_TYPES = (int, float, str, bytes, enum.Enum, np.generic)
-_HARMLESS_METHODS = ("__init__", "__new_member__", "__str__", "__repr__", "__format__")
 _LIBRARY_CALLABLES = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
@@ -71,6 +72,7 @@ class Observer:
         self._builder = builder
         self._recognise = recognise
         self._dialect = dialect
+        self.lazy: WithLazyArrays | None = None  # the operations, once the walk has met such arrays
         self._pins: dict[int, Source] = {}
         self._read: dict[Source, Any] = {}
         self.looks = 0  # how often the user's code has read a value that others can replace
@@ -90,6 +92,14 @@ class Observer:
     def holds(self, source: Source, test: Callable[[Any], bool]) -> None:
         self._builder.guards.append(Holds((source,), test))
 
+    def watch(self, kind: type) -> None:
+        """Guard against a class's getting other bases, or methods that it lacks now."""
+        if classes.can_change(kind) and (key := ("class", id(kind))) not in self._guarded:
+            self._guarded.add(key)
+            self.guard(Is, Attribute(self.pin(kind), "__mro__"), kind.__mro__)
+            for base in filter(classes.can_change, kind.__mro__):
+                self.guard(HasLength, self.pin(vars(base)), len(vars(base)))
+
     def look(self, value: Any) -> Any:
         if type(value) is Unread:
             return self._admitted(value.value, value.source, value.varying, value.name)
@@ -107,6 +117,10 @@ class Observer:
 
     def _admit(self, value: Any, source: Source, varying: bool, name: str) -> Any:
         kind = type(value)
+        if hook := _hook_of(value):
+            self.guard(HasType, source, kind)
+            owner = type.__getattribute__(kind, "__name__")
+            raise Unsupported(f"{owner} has operators of its own, such as {hook}")
         if kind is np.ndarray or kind is np.memmap:
             if self._dialect:
                 self.guard(HasType, source, kind)
@@ -128,8 +142,6 @@ class Observer:
             return self._function(value, source)
         if _stands_for_itself(value):
             self.guard(Is, source, value)
-            if isinstance(value, enum.Enum) and _has_own_operators(kind):
-                raise Unsupported(f"{kind.__name__} is an enum with operators of its own")
             return value
         self.guard(HasType, source, kind)
         if self._recognise and (dialect := self._recognise(value)):
@@ -137,6 +149,8 @@ class Observer:
                 return self._lazy_array(dialect, value, source, name)
             return self._foreign_array(dialect, value, source, name)
         outside = Outside(value, source, varying)
+        if issubclass(kind, tuple):
+            self.watch(kind)
         if kind is types.MethodType:
             receiver = Unread(value.__self__, Attribute(source, "__self__"), varying)
             return Partial(self.attribute(outside, "__func__"), (receiver,), {}, kind, source)
@@ -185,6 +199,8 @@ class Observer:
     def _lazy_array(self, library: Lazy, value: Any, source: Source, name: str) -> Any:
         if self._dialect:
             raise Unsupported(f"lazy arrays and arrays of {self._dialect.name} together")
+        if not self.lazy:
+            raise MetLazy(library)
         if id(value) in self._arrays:
             return self._array(value, source, name)
         if reason := library.objection(value):
@@ -356,14 +372,22 @@ def _stands_for_itself(value: Any) -> bool:
     return is_constant(value) or type(value) in (*_LIBRARY_CALLABLES, types.FunctionType)
 
 
-def _has_own_operators(kind: type) -> bool:
-    """They would run while tracing, since a member of an enum counts as a constant."""
-    return any(
-        name.startswith("__") and name not in _HARMLESS_METHODS and not is_foreign(method)
-        for base in kind.__mro__
-        for name, method in vars(base).items()
-        if type(method) is types.FunctionType
+def own_method(kind: type, is_wanted: Callable[[str], bool]) -> str | None:
+    """The name of one of these special methods, if the user has written any for the class."""
+    found = classes.python_methods(kind) if classes.can_change(kind) else ()
+    return next(
+        (name for name, method in found if is_wanted(name) and not is_foreign(method)), None
     )
+
+
+def _hook_of(value: Any) -> str | None:
+    """A method that would run if the walker so much as looked at the value."""
+    kind = type(value)
+    if name := own_method(type(kind), classes.ON_CLASSES.__contains__):
+        return name
+    if issubclass(kind, enum.Enum | type):  # these count as constants
+        return own_method(kind, lambda name: name not in classes.HARMLESS)
+    return own_method(kind, classes.ON_OBJECTS.__contains__)
 
 
 def _lasting_key(source: Source) -> object:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
+from tracer.dialect import Size
 from tracer.endings import Ending, Exported, Outputs
-from tracer.python import branches, containers, digits, integers, piles, unions
+from tracer.python import branches, containers, digits, formats, integers, piles, unions
 from tracer.python.objects import (
     Conflict,
     Deferred,
@@ -59,8 +60,11 @@ def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
 def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
     """The string `function(*args)`, with the arguments as they are now."""
     if is_constant(args):
-        return w.compute(function, *args)
-    return Deferred(function, _frozen(w, args))
+        return formats.of_constants(w, function, args)
+    text = Deferred(function, _frozen(w, args))
+    if not w.is_raising:  # a message is built, and fails there if it must
+        formats.check(w, text)
+    return text
 
 
 def defer_exception(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Deferred:
@@ -128,8 +132,9 @@ class _Writer:
         if isinstance(value, Array):
             w.exported.append(value)
         if isinstance(value, Exported):
-            return self.outputs.recipe(value)
-        if is_constant(value):
+            recipe = self.outputs.recipe(value)
+            return w.outside.lazy.exported(value, recipe) if w.outside.lazy else recipe
+        if is_constant(value) and not _has_size(value):
             return Constant(value)
         match value:
             case Unread() | Outside() | Function():
@@ -166,6 +171,10 @@ class _Writer:
         if type(value).__module__.startswith(("numpy", "builtins")) and callable(value):
             return Constant(value)
         raise Unsupported(f"returning {describe(value)}")
+
+
+def _has_size(value: Any) -> bool:
+    return type(value) is Size or (isinstance(value, tuple) and any(map(_has_size, value)))
 
 
 def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:

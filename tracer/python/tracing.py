@@ -10,10 +10,11 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from tracer.arrays.lazy import MetLazy, WithLazyArrays
 from tracer.arrays.memmaps import MetMemmap, WithMemmaps
 from tracer.dialect import Dialect, Recogniser, Switch
 from tracer.effects import MayOverlap
-from tracer.python import calls, integers, operators, recipes, structure, unions
+from tracer.python import calls, equivalents, integers, operators, recipes, structure, unions
 from tracer.python.objects import Function, Unread
 from tracer.python.walker import PathEnded, Unroll, Walker
 from tracer.stand_ins import check_stand_ins
@@ -37,11 +38,14 @@ def trace_call(
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
     has_memmaps, allows_short = False, True
+    lazy: MetLazy | None = None
     wary_lines: set[int] = set()
     while True:
         w = Walker(history, unrolled, recognise, dialect)
         if has_memmaps:
             w.arrays, w.builder.has_memmaps = WithMemmaps(), True
+        if lazy:
+            w.arrays = w.outside.lazy = WithLazyArrays(lazy, w.arrays, partial(_is_in_library, w))
         w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
         w.by_reference, w.packed, w.allows_short = dict(by_reference), packed, allows_short
         w.builder.effects.wary_lines = wary_lines
@@ -54,6 +58,8 @@ def trace_call(
             wary_lines |= doubt.lines
         except MetMemmap:
             has_memmaps, chose_dialect = True, tuple(w.builder.guards)
+        except MetLazy as met:
+            lazy, chose_dialect = met.with_traceback(None), tuple(w.builder.guards)
         except Switch as switch:
             dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
         except Unsupported as error:
@@ -115,6 +121,10 @@ def _attempt(
     program = replace(result.program, body=structure.tidy(result.program.body))
     result = replace(result, program=program, dialect=w.dialect)
     return w.dialect.finish(result) if w.dialect else result
+
+
+def _is_in_library(w: Walker) -> bool:
+    return w.scope.call.home.value.__globals__ is vars(equivalents)
 
 
 def _python_operator(w: Walker, function: Any, *operands: Any) -> Any:

@@ -213,7 +213,7 @@ class Walker:
     def fail(self, error: type[BaseException], message: Any) -> NoReturn:
         """Python raises here."""
         if self.builder.certain:
-            self.builder.raises(f"{error.__name__}: {message}")
+            self.builder.raises(error.__name__ + (f": {message}" if type(message) is str else ""))
         self.builder.fail(raising(error, message))
         raise PathEnded
 

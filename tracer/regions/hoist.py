@@ -130,7 +130,7 @@ class _Hoister:
             located(assign([name], changed(target, ctx=ast.Load())), s),
             changed(s, target=located(syntax.store(name), s)),
         ]
-        write = located(ast.Assign([target], load(name), lineno=0), s)
+        write: ast.stmt = located(ast.Assign([target], load(name), lineno=0), s)
         if path := syntax.path_to(self.path[-1], self.pieces):
             if _is_view(target):  # NumPy sees at once that there is nothing to copy
                 write = self.pins.add(write)
