@@ -59,3 +59,17 @@ def test_logarithms_and_roots_of_exact_powers():
 def test_common_divisors():
     calls = [(np.array(v),) for v in ([12, -18, 8], [0, 0, 0], [-(2**63), 2**62, 0])]
     agrees(lambda x: (math.gcd(x[0], x[1], x[2]), math.gcd(x[1])), *calls, exact=True)
+
+
+def test_sums_and_products():
+    def f(x, n):
+        items = [float(v) for v in x]
+        mixed = sum((n, 0.1, n, 1e16, 1.0, -1e16))
+        return math.fsum(x), sum(items), sum(items, True), mixed, math.prod(items[:9])
+
+    x = np.random.default_rng(0).normal(size=100) * 10.0 ** (np.arange(100) % 7)
+    calls = (x, 3), (x - x.mean(), 0), (np.full(40, 0.1), 1), (np.full(40, -0.0), 1)
+    agrees(f, *calls, exact=True)
+    assert_same(f(x, 3), kernel(f, strict=True)(x, 3), exact=True)
+    hard = [1e100, 1.0, 2.0**-53, -1e100, 1e-100], [1e308, 1e308, -1e308], [math.inf, 1, -math.inf]
+    agrees(f, (x, 2**62), *((np.array(v), 1) for v in hard), may_rerun=True, exact=True)

@@ -134,6 +134,14 @@ def test_an_array_of_ints_has_the_dtype_that_their_values_give(words):
     agrees(lambda x: np.array([int(word) for word in x]), (x,), may_rerun=True, exact=True)
 
 
+def test_numpy_converts_a_long_int_to_its_own_dtype():
+    def f(x, y):
+        a, b = int(x[0]), int(x[1])
+        return np.uint64(a - b), x + (a - b), y * (b - a), y[0] - y[1] * round(y[0] / y[1])
+
+    agrees(f, (np.array([MASK, 5], np.uint64), np.array([1e30, 0.7])), exact=True)
+
+
 def test_results_of_several_words():
     def f(x):
         a, b = int(x[0]), int(x[1])
@@ -167,6 +175,23 @@ def test_a_modular_hash_needs_no_check():
             out[i] = h = (h * 1_000_000_007 + int(data[i])) % (2**61 - 1)
 
     assert agrees(f, (np.arange(40), np.zeros(40, int))).count(Check) == 0
+
+
+def test_a_test_on_an_int_spares_the_check_of_its_next_step():
+    def f(x, n, step):
+        i, down = int(x[0]), int(x[1])
+        while i < n and not down <= 0:
+            i, down = i + step, down - 1
+        return i, down
+
+    assert agrees(f, (np.array([3, 50]), 40, 7), (np.array([-9, 2]), 5, 0)).count(Check) == 0
+    edges = (np.array([2**63 - 2, 5]), 2**63 - 1, 7), (np.array([-(2**63), 5]), 40, -7)
+    agrees(f, (np.array([3, 50]), 40, 7), *edges, may_rerun=True)
+
+
+def test_an_index_beyond_int64_raises_as_in_numpy():
+    calls = [(np.array([k, 1], np.uint64),) for k in (1, 2**62, 2**63)]
+    agrees(lambda x: x[int(x[0])], *calls)
 
 
 def test_maxsize_as_a_bound():

@@ -207,6 +207,8 @@ def arithmetic(w: Walker, function: Any, a: Any, b: Any, *, unsigned: bool = Fal
         # `MASK - n` and `n - 1` are most often meant to stay unsigned.
         if function is operator.sub and type(a) is not int and not (type(b) is int and b == 1):
             return Wide(cast(bits, INDEX), long.fits(INDEX), long, has_either_sign=True)
+    if bits.dtype == INDEX and w.ranges.fits_here(function, x.bits, y.bits):
+        return _number(w, bits, exact, long)
     fits = negation(apply(overflows, (x.bits, y.bits), BOOL))
     return _number(w, bits, all_of(exact, fits), long)
 

@@ -12,7 +12,7 @@ from tracer.arrays import Array
 from tracer.arrays.array import Form
 from tracer.arrays.layout import is_contiguous
 from tracer.ir import index
-from tracer.python import branches, calls, containers, integers, piles, unions
+from tracer.python import branches, calls, containers, integers, numbers, piles, unions
 from tracer.python.objects import (
     Builtin,
     Closure,
@@ -154,6 +154,9 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             options = [(when, adopt(array)) for when, array in either.options]
             return replace(either, options=tuple(options))
         args = (either, *args[1:])
+
+    if function is np.uint64 or function is np.float64:
+        args = [numbers.for_dtype(w, arg, np.dtype(function)) for arg in args]
 
     def operation() -> Any:
         named = {name: plain(w, value) for name, value in kwargs.items()}

@@ -27,6 +27,7 @@ from tracer.python import (
     norms,
     numbers,
     operators,
+    sums,
 )
 from tracer.python.digits import UINT64
 from tracer.python.integers import FLOAT, compute, holds
@@ -235,6 +236,7 @@ _REAL: dict[str, Callable[..., Any]] = {
     "radians": partial(_scaled, math.pi / 180),
     "hypot": _hypot,
     "dist": _dist,
+    "fsum": sums.exact_sum,
     "fmod": _fmod,
     "modf": _modf,
     **{name: partial(_from_libm, getattr(math, name)) for name in ("erf", "erfc", "cbrt")},

@@ -10,6 +10,7 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
+from tracer.arrays.arguments import dtype_of
 from tracer.arrays.attributes import to_python
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
@@ -51,6 +52,7 @@ _MIRRORED: dict[Any, Any] = {
     **{operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq},
     **{operator.gt: operator.lt, operator.ge: operator.le, operator.ne: operator.ne},
 }
+_ON_ANY_INTS = (*COMPARISONS, operator.truediv)
 
 
 def _is_numpys(value: Any) -> bool:
@@ -82,6 +84,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     elif any(isinstance(x, Outside | Instance) for x in (a, b)) and not _is_numpys(a):
         return _by_special_method(w, function, a, b)
     if _is_numpys(a) or _is_numpys(b):
+        a, b = _beside(w, pure, a, b), _beside(w, pure, b, a)
         return branches.for_each_type(
             w, lambda: w.arrays.operate(function, library.plain(w, a), library.plain(w, b))
         )
@@ -90,6 +93,15 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if function in (operator.eq, operator.ne) and _never_equal(a, b):
         return function is operator.ne
     raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+
+
+def _beside(w: Walker, function: Any, value: Any, other: Any) -> Any:
+    """A Wide need not fit an int64 where NumPy makes it a float or a uint64."""
+    if type(value) is not Wide or function is operator.pow:
+        return value
+    dtype = dtype_of(other)
+    converts = dtype.kind in "fc" or (dtype.kind == "u" and function not in _ON_ANY_INTS)
+    return numbers.for_dtype(w, value, dtype) if converts else value
 
 
 def _method_name(function: Any, *, reflected: bool = False) -> str:

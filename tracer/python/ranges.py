@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,14 @@ _MAX_EXTENT = 2**48
 
 # A tally starts modest and moves by small steps, so it would take years to leave its range.
 _MODEST, _SMALL_STEP, _TALLY = 2**49, 64, 2**60
+
+# For each comparison: whether its first operand is the lesser, and whether it is strict.
+_ORDERS = {
+    "less": (True, True),
+    "less_equal": (True, False),
+    "greater": (False, True),
+    "greater_equal": (False, False),
+}
 
 
 class _Interval(NamedTuple):
@@ -52,8 +60,7 @@ class Ranges:
         for cap in _CAPS:
             found = self._interval(e, cap)
             if low <= found.low and found.high <= high:
-                for sym, limit in sorted(found.assumes, key=lambda pair: pair[0].serial):
-                    self._require(sym, limit)
+                self._require(found.assumes)
                 return True
         return False
 
@@ -61,6 +68,49 @@ class Ranges:
         """Those that hold with no requirement."""
         found, whole = self._interval(e, _CAPS[0]), _whole(e)
         return max(found.low, whole.low), min(found.high, whole.high)
+
+    def fits_here(self, function: Callable[[int, int], int], a: Expr, b: Expr) -> bool:
+        """Whether the tests that lead here keep a sum or product of int64s from overflowing.
+
+        So it is with `i += step` under `while i < n`. It may add requirements to that end.
+        """
+        if not (self._limits(a) or self._limits(b)):
+            return False
+        rises = (hint := self._builder.hint(b)) is not None and hint >= 0
+        for cap in _CAPS[:3]:
+            x, y = self._interval_here(a, cap), self._interval_here(b, cap)
+            ends = [
+                function(p, q) for p in x[:2] for q in (max(y.low, 0) if rises else y.low, y.high)
+            ]
+            if INT64[0] <= min(ends) and max(ends) <= INT64[1]:
+                self._require(x.assumes | y.assumes)
+                return not rises or self.is_nonnegative(b)
+        return False
+
+    def _limits(self, e: Expr) -> list[tuple[Expr, int, bool]]:
+        """What `e` is known not to pass: a value, a number to add, and whether it is above."""
+        found = []
+        for fact in self._builder.facts.known:
+            negated = is_op(fact, "logical_not")
+            test = fact.args[0] if negated else fact
+            if isinstance(test, Apply) and test.op.name in _ORDERS and e in test.args:
+                ascends, is_strict = (flag != negated for flag in _ORDERS[test.op.name])
+                first = e is test.args[0]
+                is_above = ascends == first
+                found.append((test.args[first], (-1 if is_above else 1) * is_strict, is_above))
+        return sorted(found, key=lambda limit: (limit[0].serial, *limit[1:]))
+
+    def _interval_here(self, e: Expr, cap: int) -> _Interval:
+        low, high, assumes = self._interval(e, cap)
+        for limit, gap, is_above in self._limits(e):
+            other = self._interval(limit, cap)
+            if other.low < INT64[0] or other.high > INT64[1]:
+                continue  # it may have wrapped
+            if is_above and other.high + gap < high:
+                high, assumes = other.high + gap, assumes | other.assumes
+            elif not is_above and other.low + gap > low:
+                low, assumes = other.low + gap, assumes | other.assumes
+        return _Interval(low, high, assumes)
 
     def is_nonnegative(self, e: Expr) -> bool:
         if self.bounds(e)[0] >= 0:
@@ -95,10 +145,11 @@ class Ranges:
             return e.args[1:]
         return e.args if is_op(e, "minimum") or is_op(e, "maximum") else ()
 
-    def _require(self, sym: Expr, cap: int) -> None:
+    def _require(self, caps: frozenset[tuple[Expr, int]]) -> None:
         # Plain comparisons, since the index form `cap - sym >= 0` could itself overflow.
-        for name, limit in (("less_equal", cap), ("greater_equal", -cap)):
-            self._builder.require(apply(ops.OPS[name], (sym, index.of(limit)), BOOL))
+        for sym, cap in sorted(caps, key=lambda pair: (pair[0].serial, pair[1])):
+            for name, limit in (("less_equal", cap), ("greater_equal", -cap)):
+                self._builder.require(apply(ops.OPS[name], (sym, index.of(limit)), BOOL))
 
     def _interval(self, root: Expr, cap: int) -> _Interval:
         known = self._known[cap]

@@ -1,13 +1,16 @@
-"""The builtin `sum` since Python 3.12, which keeps the rounding error of a run of Python floats."""
+"""Sums that keep their rounding errors: `math.fsum`, and the builtin `sum` since Python 3.12."""
 
 from __future__ import annotations
 
 import operator
 import sys
+from functools import partial
 from typing import Any
 
-from tracer.ir.expr import all_of, choose, const, where
-from tracer.python import branches, builtins, numbers, operators, unions
+from tracer.ir.expansions import terms
+from tracer.ir.expansions.terms import Term
+from tracer.ir.expr import INDEX, all_of, choose, const, where
+from tracer.python import branches, builtins, integers, numbers, operators, unions
 from tracer.python.integers import FLOAT, compute, holds
 from tracer.python.objects import Union, real_type
 from tracer.python.walker import Walker
@@ -19,6 +22,30 @@ _INTS_ARE_COMPENSATED = _COMPLEX_IS_COMPENSATED = sys.version_info >= (3, 14)
 
 class _AnotherKind(Unsupported):
     """The sum has to be traced again, with a compensation."""
+
+
+def exact_sum(w: Walker, iterable: Any, /) -> Any:
+    """`math.fsum`, from a sum with twice the digits and a bound on what even that has lost."""
+
+    def step(state: Any, item: Any) -> Any:
+        total, error, doubt = (Term(expr_of(part)) for part in state)
+        number = builtins.on_number(w, item, partial(numbers.to_float, w))
+        total, lost = _sum_and_error(total, Term(expr_of(number)))
+        error, lost = _sum_and_error(error, lost)
+        return tuple([scalar(part.expr, float) for part in (total, error, doubt + abs(lost))])
+
+    state = builtins.fold(w, iterable, (0.0, 0.0, 0.0), step)
+    total, error, doubt = (Term(expr_of(part)) for part in state)
+    margin = terms.where(doubt == 0, 0, 2 * doubt + abs(error) * 2.0**-51)
+    low, high = total + (error - margin), total + (error + margin)
+    w.insist((terms.op.isfinite(low) & (low == high)).expr, "a sum that needs more than 106 bits")
+    return scalar(low.expr, float)
+
+
+def _sum_and_error(a: Term, b: Term) -> tuple[Term, Term]:
+    total = a + b
+    of_b = total - a
+    return total, (a - (total - of_b)) + (b - of_b)
 
 
 def compensated_sum(w: Walker, iterable: Any, start: Any) -> Any:
@@ -40,7 +67,7 @@ def compensated_sum(w: Walker, iterable: Any, start: Any) -> Any:
         return builtins.fold(w, iterable, start, plain)
     except _AnotherKind:
         w.restore(point)
-    total, error, _ = builtins.fold(w, iterable, (start, 0.0, True), step)
+    total, error, _ = builtins.fold(w, iterable, (start, 0.0, not _may_be(w, start, bool)), step)
     return branches.for_each_type(w, lambda: _corrected(w, unions.single(w, total), error))
 
 
@@ -55,6 +82,9 @@ def _add(w: Walker, total: Any, error: Any, exact: Any, item: Any) -> tuple[Any,
     if not {real_type(total), real_type(item)} <= {bool, int, float}:
         return operators.binary(w, operator.add, _corrected(w, total, error), item), 0.0, False
     after = operators.binary(w, operator.add, total, item)
+    for number in (item, after):
+        if real_type(number) is int:
+            integers.exactly(w, number, INDEX)  # at a larger one, Python stops compensating
     if real_type(total) is not float or not (real_type(item) is float or _INTS_ARE_COMPENSATED):
         return after, error, exact
     a, b, rounded = (numbers.as_inexact(w, number) for number in (total, item, after))
