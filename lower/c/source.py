@@ -15,8 +15,8 @@ _WORDS = """alignas alignof asm auto bool break case char complex const constexp
     register restrict return short signed sizeof static static_assert struct switch thread_local
     true typedef typeof typeof_unqual union unsigned void volatile while
     i386 linux mips sparc sun unix math_errhandling
-    acquire describe hand_over memchr memcpy release share too_large
-    done results status storage"""
+    acquire describe hand_over hold_item item_list memchr memcpy release release_items share
+    too_large done results status storage"""
 _RESERVED = frozenset(_WORDS.split()) | LIBM_NAMES
 _LIKE_A_TYPE_OR_HELPER = re.compile(r"_(t|[biufc]\d+)$")
 _LONGEST_NAME = 40

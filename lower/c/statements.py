@@ -27,6 +27,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Label,
     Leave,
@@ -35,6 +36,7 @@ from tracer.ir.program import (
     Scope,
     Slot,
     Take,
+    TakeItem,
     While,
 )
 from tracer.ir.walk import statements_in
@@ -274,4 +276,6 @@ _WRITERS: dict[type, Callable[[Function, Any], None]] = {
     Release: lambda f, s: f.storage.release(s),
     Hold: lambda f, s: f.storage.hold(s),
     Take: lambda f, s: f.storage.take(s),
+    HoldItem: lambda f, s: f.storage.hold(s),
+    TakeItem: lambda f, s: f.storage.take(s),
 }

@@ -14,7 +14,7 @@ from lower.c.numbers import stored_type
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
-from tracer.ir.program import Block, Hold, Slot, Take
+from tracer.ir.program import Block, Hold, HoldItem, Slot, Take, TakeItem
 from tracer.ir.walk import statements_in
 
 _DEFINITIONS = {
@@ -36,6 +36,35 @@ static inline void share(storage **handle, storage *shared)
     shared->references++;
     release(handle);
     *handle = shared;
+}""",
+    "release_items": """\
+typedef struct {
+    struct item { storage *handle; void *data; } *items;
+    int64_t count, room;
+} item_list;
+
+static inline void release_items(item_list *list)
+{
+    while (list->count > 0)
+        release(&list->items[--list->count].handle);
+    free(list->items);
+}""",
+    "hold_item": """\
+/* Replaces an item, or adds one after the last. False if there is no memory for it. */
+static inline bool hold_item(item_list *list, int64_t at, storage *shared, void *data)
+{
+    if (at == list->room) {
+        struct item *items = realloc(list->items, (2 * at + 16) * sizeof(struct item));
+        if (!items)
+            return false;
+        list->items = items;
+        list->room = 2 * at + 16;
+    }
+    if (at == list->count)
+        list->items[list->count++].handle = NULL;
+    share(&list->items[at].handle, shared);
+    list->items[at].data = data;
+    return true;
 }""",
     "acquire": """\
 /* One block holds the record, the shape and the elements. Gives the elements, or null. */
@@ -98,10 +127,13 @@ class Storage:
         """Declares the handles."""
         self._code, self._source, self._inputs = code, code.source, inputs
         self._handles: dict[Func | Slot, str] = {}
+        self._lists: dict[Slot, str] = {}
         for s in statements_in(body):
             if isinstance(s, Take) or (isinstance(s, Acquire) and s.memory is not Memory.STACK):
                 self._declare(s.func)
-            if isinstance(s, Hold | Take):
+            if isinstance(s, HoldItem | TakeItem):
+                self._declare_list(s.slot)
+            elif isinstance(s, Hold | Take):
                 self._declare(s.slot)
             if isinstance(s, Hold) and s.func in inputs:
                 self._declare(s.func)
@@ -117,6 +149,12 @@ class Storage:
         self._code.library.storage_helpers.add("release")
         if isinstance(owner, Slot):
             source.line(f"void *{source.name(owner, owner.name).name} = NULL;")
+
+    def _declare_list(self, slot: Slot) -> None:
+        if slot not in self._lists:
+            self._source.line(f"item_list {self._source.name(slot, slot.name).name} = {{0}};")
+            self._lists[slot] = self._source.read(slot)
+            self._code.library.storage_helpers |= {"release", "share", "release_items"}
 
     def _input(self, func: Func) -> str:
         return f"{{.data = (void *){self._source.read(func)}, .input = {self._inputs.index(func)}}}"
@@ -170,17 +208,28 @@ class Storage:
         for owner, handle in self._handles.items():
             if owner not in self._inputs:
                 self._source.line(self._call("release", f"&{handle}") + ";")
+        for items in self._lists.values():
+            self._source.line(f"release_items(&{items});")
 
     def hold(self, s: Hold) -> None:
-        source, data = self._source, self._source.read(s.func)
+        source, data, handle = self._source, self._source.read(s.func), self._handles[s.func]
         if s.offset is not index.ZERO:
             data = f"({data} + {self._code(s.offset).operand})"
-        source.line(f"{source.variables[s.slot].name} = (void *){data};")
-        source.line(self._call("share", f"&{self._handles[s.slot]}", self._handles[s.func]) + ";")
+        if isinstance(s, HoldItem):
+            item = f"&{self._lists[s.slot]}", self._code(s.position).text, handle, f"(void *){data}"
+            source.line(f"if (!{self._call('hold_item', *item)}) goto done;")
+        else:
+            source.line(f"{source.variables[s.slot].name} = (void *){data};")
+            source.line(self._call("share", f"&{self._handles[s.slot]}", handle) + ";")
 
     def take(self, s: Take) -> None:
-        source, data = self._source, self._source.read(s.slot)
-        source.line(self._call("share", f"&{self._handles[s.func]}", self._handles[s.slot]) + ";")
+        source = self._source
+        if isinstance(s, TakeItem):
+            item = f"{self._lists[s.slot]}.items[{self._code(s.position).text}]"
+            handle, data = f"{item}.handle", f"{item}.data"
+        else:
+            handle, data = self._handles[s.slot], source.read(s.slot)
+        source.line(self._call("share", f"&{self._handles[s.func]}", handle) + ";")
         source.line(
             f"{stored_type(s.func.dtype)} *{source.name(s.func, s.func.name).name} = {data};"
         )

@@ -22,6 +22,7 @@ from tracer.ir.program import (
     Extern,
     For,
     Hold,
+    HoldItem,
     If,
     Label,
     Leave,
@@ -30,6 +31,7 @@ from tracer.ir.program import (
     Scope,
     Slot,
     Take,
+    TakeItem,
     While,
 )
 from tracer.ir.records import record
@@ -93,11 +95,14 @@ class _Pointer(NamedTuple):
     address: int
 
 
+_Holder: TypeAlias = Func | Slot | tuple[Slot, int]  # the last is one item of a Slot
+
+
 class _Host:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.values: dict[Sym, Any] = {}
-        self.pointers: dict[Func | Slot, _Pointer] = {}
+        self.pointers: dict[_Holder, _Pointer] = {}
         self.allocated: dict[int, Memory] = {}  # by id
         self.spares: list[tuple[int, Memory]] = []
 
@@ -134,12 +139,12 @@ class _Host:
         for key in self.allocated.keys() - kept:
             self.device.free(self.allocated.pop(key))
 
-    def _point(self, holder: Func | Slot, pointer: _Pointer) -> None:
+    def _point(self, holder: _Holder, pointer: _Pointer) -> None:
         pointer.storage.users += 1
         self._release(holder)
         self.pointers[holder] = pointer
 
-    def _release(self, holder: Func | Slot) -> None:
+    def _release(self, holder: _Holder) -> None:
         if pointer := self.pointers.pop(holder, None):
             storage = pointer.storage
             storage.users -= 1
@@ -159,9 +164,15 @@ class _Host:
     def _address(self, func: Func, offset: int) -> int:
         return self.pointers[func].address + offset * func.dtype.itemsize
 
+    def _place(self, s: Hold | Take) -> _Holder:
+        return (s.slot, self.scalar(s.position)) if isinstance(s, HoldItem | TakeItem) else s.slot
+
+    def take(self, s: Take) -> None:
+        self._point(s.func, self.pointers[self._place(s)])
+
     def hold(self, s: Hold) -> None:
         address = self._address(s.func, self.scalar(s.offset))
-        self._point(s.slot, _Pointer(self.pointers[s.func].storage, address))
+        self._point(self._place(s), _Pointer(self.pointers[s.func].storage, address))
 
     def load(self, s: Load) -> None:
         cell = np.empty(1, s.func.dtype)
@@ -261,7 +272,9 @@ _STATEMENTS: dict[type, Callable[[_Host, Any], _Jump]] = {
     Acquire: _Host.acquire,
     Release: lambda host, s: host._release(s.func),
     Hold: _Host.hold,
-    Take: lambda host, s: host._point(s.func, host.pointers[s.slot]),
+    Take: _Host.take,
+    HoldItem: _Host.hold,
+    TakeItem: _Host.take,
     If: lambda host, s: host.block(s.then if host.scalar(s.condition) else s.otherwise),
     For: _Host.counted_loop,
     While: _Host.endless_loop,

@@ -18,7 +18,7 @@ from lower.cuda.errors import NoCudaLowering
 from lower.cuda.tasks import Launch, bound_by, bound_syms, make_task, used_syms
 from lower.loops.ir import Acquire, Load, Memory, Poll, Release, Store
 from tracer.ir import index
-from tracer.ir.aliases import holds_lists
+from tracer.ir.aliases import returns_lists
 from tracer.ir.expr import INDEX, Expr, Func, Sym
 from tracer.ir.program import (
     Block,
@@ -43,8 +43,8 @@ from tracer.ir.walk import blocks_of, exprs_of, map_blocks, statements_in
 
 def split_program(loops: Program) -> Program:
     """The host's program, in which a Load is a copy from the device."""
-    if holds_lists(loops):
-        raise NoCudaLowering("a list that refers to arrays has no GPU version")
+    if returns_lists(loops):
+        raise NoCudaLowering("returning a list of arrays has no GPU version")
     body = _stripped(loops.body)
     aliased = {s.func for s in statements_in(body) if isinstance(s, Hold | Take)}
     splitter = _Splitter(aliased.union(*loops.overlaps))

@@ -228,3 +228,15 @@ def test_fast_math_is_refused_by_the_source():
 def test_what_needs_numpy_is_refused(function, message):
     with pytest.raises(ValueError, match=message):
         kernel(function).explain(data(40, 40)).code("c")
+
+
+def test_a_list_refers_to_its_arrays():
+    def f(x):
+        rows = [row for row in x if row[0] > 0] + [row * 2 for row in x]
+        for row in rows[::-1]:
+            row += 1
+        return rows[-1] + rows[0]
+
+    InC(f, data(40, 11)).check(exact=True)
+    with pytest.raises(ValueError, match="list of arrays"):
+        InC(lambda x: [row for row in x], data(40, 11))

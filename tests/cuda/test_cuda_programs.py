@@ -168,3 +168,13 @@ def test_only_results_stay_allocated():
             super().free(memory)
 
     assert launched(f, data(3000), device=Counting()).held == 1
+
+
+def test_a_list_refers_to_its_arrays(device):
+    def f(x):
+        rows = [row for row in x if row[0] > 0]
+        for row in rows[::-1]:
+            row += 1
+        return np.concatenate(rows)
+
+    OnCuda(f, data(40, 11)).check(device, exact=True)

@@ -8,10 +8,12 @@ import pytest
 import accel
 from tests.hazards.calls import compiled_for, right_for
 from tests.support import trace_call
-from tracer.ir.aliases import holds_lists
+from tracer.ir.program import HoldItem
+from tracer.ir.walk import statements_in
 
 TABLE = np.random.default_rng(0).uniform(0.5, 2.0, (40, 11))
 X = TABLE[:, 0].copy()
+WIDE = np.tile(TABLE, 8)
 FROZEN = TABLE.copy()
 FROZEN.flags.writeable = False
 
@@ -202,16 +204,31 @@ def test_lists_of_views_in_a_list(x):
     return np.array(groups)
 
 
-@pytest.mark.parametrize(
-    "use", [np.array, lambda rows: rows[-1], lambda rows: sum(rows)], ids=["array", "last", "sum"]
-)
+@compiled_for(WIDE, WIDE * 0, exact=True)
+def test_long_rows_of_which_there_may_be_none(x):
+    return np.array([row[5:] for row in x if row[0] > 1])
+
+
+def holds_references(f, *args):
+    return any(isinstance(s, HoldItem) for s in statements_in(trace_call(f, *args).program.body))
+
+
+@pytest.mark.parametrize("use", [np.array, lambda rows: rows[-1], sum])
 def test_new_arrays_that_nothing_else_sees_are_packed(use):
-    assert not holds_lists(trace_call(lambda x: use([x * v for v in x]), X).program)
+    assert not holds_references(lambda x: use([x * v for v in x]), X)
 
 
-def test_views_are_not_copied():
-    traced = trace_call(lambda x, n: sum([x[i : i + len(x) - n] for i in range(n)]), X, 35)
-    assert holds_lists(traced.program)
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sum([row[1:] for row in x]),
+        lambda x: np.array([row for row in x if row[0] > 1]),
+        lambda x: np.concatenate([row[i:] for i, row in enumerate(x)]),
+        lambda x: np.array([row for row in x][:3]),
+    ],
+)
+def test_views_are_not_copied(f):
+    assert holds_references(f, WIDE)
 
 
 def test_a_list_lets_go_of_its_arrays():

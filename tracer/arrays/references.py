@@ -64,6 +64,11 @@ class References(Exported):
     def width(self) -> int:
         return 2 * self.ndim + 2
 
+    @property
+    def is_ragged(self) -> bool:
+        """Whether only the table tells the arrays' shapes."""
+        return not self._known.keys() >= set(range(self.ndim))
+
     def surprises(self, array: Array) -> set[int]:
         """The columns in which `load` would describe this array wrongly."""
         builder, parts = current(), _describe(array)
@@ -119,9 +124,10 @@ class References(Exported):
         current().emit(HoldItem(slot, item, index.ZERO, target))
 
     def stack(self, table: Array) -> Array:
-        """The arrays along a new first axis. There must be one at least."""
+        """The arrays along a new first axis. If it `is_ragged`, there must be one at least."""
         shape = self._extents(table, index.ZERO)
-        result = empty("stacked", self.dtype, (table.extents[0], *shape))
+        room = (current().simplify(index.maximum(extent, 0)) for extent in shape)
+        result = empty("stacked", self.dtype, (table.extents[0], *room))
         with current().loop(table.extents[0]) as k:
             item, axes = self._load_shaped(table, k, shape), AXES[: self.ndim]
             result.write(shape, (k, *axes), item.at(axes))

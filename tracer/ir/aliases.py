@@ -65,8 +65,10 @@ def find_aliases(program: Program) -> Aliases:
     return Aliases(others, frozenset(program.inputs))
 
 
-def holds_lists(program: Program) -> bool:
-    return any(isinstance(s, HoldItem) for s in statements_in(program.body))
+def returns_lists(loops: Program) -> bool:
+    """Whether a program of the loop IR hands over the items of a Slot."""
+    exits = (s for s in statements_in(loops.body) if isinstance(s, Exit))
+    return any(isinstance(value, Slot) for s in exits for value in s.values)
 
 
 def _either(a: Pairs, b: Pairs) -> Pairs:

@@ -132,6 +132,7 @@ class PileForm:
     shrinks: bool = False
     references: References | None = None  # for arrays that are not copied: the buffer is its table
     is_stacked: bool = False  # its items are made one array
+    is_reserved: bool = False  # its room was made ahead of its loop
     early: int | None = 0  # how many arrays it had before its loop; None if they may be anywhere
     fields: tuple[Any, ...] = ()  # for tuples of numbers: the type of each
     row: PileForm | None = None  # for a table

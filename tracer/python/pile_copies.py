@@ -34,6 +34,7 @@ from tracer.python.walker import Unroll, Walker
 from tracer.trace import Unsupported
 
 _TINY = 8  # elements: a copy of so few takes no more room than a reference
+_SMALL = 64  # and of so few, no more time
 
 
 def check_lists(w: Walker, body: Block) -> None:
@@ -177,13 +178,21 @@ def _check_views_are_not_copied(w: Walker, survey: _Survey) -> None:
         others = survey.packed(form)
         if not is_dense(array) and any(e.is_read for e in others):
             _use_references(w, [form], "a copy of an array in a list would have other strides")
-        size = index.static(w.builder.resolve(array.count))
-        if form.is_stacked or entry not in survey.turn or (size is not None and size <= _TINY):
+        if entry not in survey.turn or _is_cheap_to_copy(w, form, array):
             continue
         is_view = array.func in w.builder.effects.taken and array.whole is not TRUE
         is_borrowed = is_view or array.func not in survey.turn[entry]
         if is_borrowed and len({kind_of(e.array) for e in others if not e.is_read}) == 1:
             _use_references(w, [form], "a list would copy arrays that take no memory of their own")
+
+
+def _is_cheap_to_copy(w: Walker, form: PileForm, array: Array) -> bool:
+    """NumPy too copies what it stacks, and a buffer that never grows fuses with that copy."""
+    size = index.static(w.builder.resolve(array.count))
+    if size is not None and size <= _TINY:
+        return True
+    size = w.builder.hint(array.count)
+    return form.is_stacked and (form.is_reserved or (size is not None and size <= _SMALL))
 
 
 def _check_views_have_one_name(w: Walker, survey: _Survey) -> None:

@@ -339,8 +339,8 @@ def _append_row(w: Walker, pile: Pile, value: Any) -> Pile:
     else:
         tagged.write(w, pile.form, buffer, value, index_of(pile.used))
         _retire(w, value, pile.form.loop)
-    count = python_int(index.add(index_of(pile.count), 1))
-    return Pile(pile.form, buffer, count, count)
+    count, used = (python_int(index.add(index_of(n), 1)) for n in (pile.count, pile.used))
+    return Pile(pile.form, buffer, count, used)
 
 
 def append(w: Walker, pile: Pile, value: Any) -> Pile:
@@ -397,6 +397,7 @@ def _with_room(w: Walker, pile: Pile, rows: Expr, *, spare: bool) -> Array:
 
 def reserve(w: Walker, variable: Any, rows: Expr) -> None:
     pile = variable.value
+    pile.form.is_reserved = True
     buffer = _with_room(w, pile, w.builder.simplify(rows), spare=len(w.loops) > 1)
     w.builder.assume(index.at_least(buffer.extents[0], index.add(index_of(pile.used), rows)))
     w.trail.assign(variable, Pile(pile.form, buffer, pile.count, pile.used))
@@ -459,7 +460,7 @@ def as_either_array(w: Walker, pile: Pile, *, is_typed: bool) -> Union | None:
     """
     form, count = pile.form, index_of(pile.count)
     narrower = tagged.narrower(form)
-    if not w.allows_short or form.references or form.least > 1:
+    if not w.allows_short or form.least > 1 or (form.references and form.references.is_ragged):
         return None
     if not narrower and (form.row or any(tagged.dtype_of(k) != form.dtype for k in form.kinds)):
         return None
