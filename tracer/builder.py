@@ -11,13 +11,13 @@ Questions about conditions (`prove`, `ensure`, `decide`, `specialise`) are in `K
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Self
 
-from tracer import filters
 from tracer.effects import Effects
 from tracer.endings import Ending
 from tracer.invariants import Invariant, hoist_invariants
@@ -46,7 +46,18 @@ from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, map_blocks
 from tracer.knowledge import Knowledge
 from tracer.mappings import meet_in_a_file
-from tracer.trace import ArrayInput, Guard, Guards, History, Holds, Recipe, Trace, Unsupported
+from tracer.trace import (
+    ArrayInput,
+    Call,
+    Guard,
+    Guards,
+    History,
+    Holds,
+    Recipe,
+    Trace,
+    TupleOf,
+    Unsupported,
+)
 
 _current: ContextVar[Builder] = ContextVar("builder")
 
@@ -85,6 +96,7 @@ class Checkpoint:
     length: int
     knowledge: tuple[Facts, int, int, int]
     diverted: bool
+    warnings: tuple[Callable[[], None], ...]
     serial: int  # Syms that are made later have a higher one
 
 
@@ -101,6 +113,8 @@ class Builder(Knowledge):
         self.effects = Effects()
         self.quiet: frozenset[str] = frozenset()  # the errors ignored here; the walker keeps it
         self.silent: dict[Expr, None] = {}  # see `Trace.silent`
+        # Each gives a warning that every call from here on has earned; see `tracer.cautions`.
+        self.warnings: tuple[Callable[[], None], ...] = ()
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
         self.checkpoints = 0  # how many have been taken
@@ -273,9 +287,8 @@ class Builder(Knowledge):
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
         self.checkpoints += 1
-        return Checkpoint(
-            frame, len(frame.statements), self._mark(), self._diverted, Sym("mark").serial
-        )
+        length, serial = len(frame.statements), Sym("mark").serial
+        return Checkpoint(frame, length, self._mark(), self._diverted, self.warnings, serial)
 
     def rollback(self, point: Checkpoint) -> None:
         """Discard what was emitted and assumed since a checkpoint of the current block.
@@ -285,7 +298,7 @@ class Builder(Knowledge):
         assert point.frame is self.frame
         del self.frame.statements[point.length :]
         self._forget(point.knowledge)
-        self._diverted = point.diverted
+        self._diverted, self.warnings = point.diverted, point.warnings
         self.memo.clear()
 
     # Ends
@@ -335,19 +348,6 @@ class Builder(Knowledge):
             self.emit(Check(self.simplify(condition), _Failure(UNDO, (), True, line=self.line)))
             self.assume(condition)
 
-    def warning_raises(self, message: str, kind: str | None = None) -> bool:
-        """Whether a filter may make an exception of this warning. Later calls must agree.
-
-        It is for warnings that compiled code does not otherwise look for: see `warns_unless`.
-        """
-        if self.array_type is not None:
-            return False
-        answer = filters.Raises(message, kind, True)()
-        test = filters.Raises(message, kind, answer)
-        if not any(isinstance(guard, Holds) and guard.test == test for guard in self.guards):
-            self.guards.append(Holds((), test))
-        return answer
-
     def warns_unless(self, condition: Expr) -> None:
         """Leave the call to Python, which may raise a warning here, unless the condition holds."""
         if condition.funcs or not self.ensure(condition):
@@ -358,7 +358,11 @@ class Builder(Knowledge):
         raise Unsupported(str(reason), raises=self.certain)
 
     def _code(self, ending: Ending) -> int:
-        self._recipes.append(ending.recipe)
+        recipe = ending.recipe
+        if self.warnings:
+            recipe = TupleOf((*(Call(give, ()) for give in self.warnings), recipe))
+            recipe = Call(operator.itemgetter(-1), (recipe,))
+        self._recipes.append(recipe)
         return len(self._recipes) - 1
 
     def finish(self, positional: int, keywords: tuple[str, ...]) -> Trace:

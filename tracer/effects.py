@@ -26,7 +26,7 @@ from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 from tracer.knowledge import Knowledge
 from tracer.mappings import meet_in_a_file
-from tracer.trace import Disjoint, Source, Unsupported
+from tracer.trace import Disjoint, Source, Unsupported, is_writeable
 
 
 @record(frozen=True)
@@ -38,7 +38,7 @@ class Input:
     def admit_writes(self, knowledge: Knowledge) -> None:
         if not knowledge.ensure(self.distinct):
             raise Unsupported("a write to an array whose elements may share memory")
-        if not self.array.flags.writeable:
+        if not is_writeable(self.array):
             raise Unsupported("a write that may reach a read-only array")
 
 

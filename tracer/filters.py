@@ -18,11 +18,15 @@ def in_force() -> Any:
     return vars(warnings)["_get_filters"]() if ARE_PER_CONTEXT else warnings.filters
 
 
-def actions(message: str | None = None, place: tuple[str, int] | None = None) -> set[str]:
+def actions(
+    message: str | None = None,
+    place: tuple[str, int] | None = None,
+    category: type[Warning] = RuntimeWarning,
+) -> set[str]:
     """Those that may apply, given what is known of the words, and of the module and line."""
     found = set()
-    for action, pattern, category, module, line in in_force():
-        if not issubclass(RuntimeWarning, category):
+    for action, pattern, covered, module, line in in_force():
+        if not issubclass(category, covered):
             continue
         if message is not None and not _matches(pattern, message):
             continue
@@ -38,8 +42,17 @@ def _matches(pattern: Any, text: str) -> bool:
     return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
 
 
-def may_raise(message: str | None = None) -> bool:
-    return "error" in actions(message)
+def may_raise() -> bool:
+    return "error" in actions()
+
+
+def give(
+    message: str, category: type[Warning], file: str, line: int, scope: dict[str, Any]
+) -> None:
+    """Warn as the code at that place would, whose globals are `scope`."""
+    module = scope.get("__name__", "<string>")
+    registry = scope.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, category, file, line, module, registry)
 
 
 @record(frozen=True)
@@ -48,9 +61,11 @@ class Raises:
 
     message: str
     kind: str | None  # under which `np.errstate` can silence it
-    expected: bool
+    category: type[Warning]
+    expected: bool = True
 
     def __call__(self) -> bool:
         state: dict[str, object] = dict(np.geterr())
         is_given = self.kind is None or state[self.kind] == "warn"
-        return (is_given and may_raise(self.message)) == self.expected
+        is_error = "error" in actions(self.message, category=self.category)
+        return (is_given and is_error) == self.expected

@@ -37,6 +37,7 @@ from tracer.trace import (
     Source,
     TupleOf,
     Viewed,
+    is_writeable,
 )
 
 
@@ -106,7 +107,7 @@ class Binding:
             and array.dtype.num == guard.dtype.num  # `long` and `longlong` are equal
             and array.ndim == len(guard.extents)
             and array.flags.aligned
-            and (array.flags.writeable or not guard.writeable)
+            and (not guard.writeable or is_writeable(array))
             and not any(stride % array.itemsize for stride in array.strides)
         ):
             return False

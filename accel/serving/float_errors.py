@@ -100,10 +100,15 @@ class Reporter:
         if not self.is_curious.cell_contents:
             return None
         self.is_curious.cell_contents = False
-        return self._copies(args, kwargs, MAX_KEPT_BYTES)
+        return self.copies(args, kwargs, MAX_KEPT_BYTES)
 
     def __call__(self, flags: int, /, *args: Any, **kwargs: Any) -> bool:
-        return self.warn(flags, args, kwargs)
+        """For the native entry, which cannot take back writes. It has seen no error filter."""
+        must_rerun = self.warn(flags, args, kwargs)
+        if must_rerun and self._written:  # another thread has added one since
+            for notice in self._guess(flags, args, kwargs):
+                notice.give()
+        return must_rerun and not self._written
 
     def warn(
         self,
@@ -142,11 +147,11 @@ class Reporter:
         is_small = self._can_witness and self._fits(args, kwargs)
         is_overwritten = is_small and self._reads_what_it_writes
         if copies is None and is_small and not is_overwritten:
-            copies = self._copies(args, kwargs, MAX_WITNESS_BYTES)
+            copies = self.copies(args, kwargs)
         if copies is None or not is_small:
             if precedent.may_raise:
                 return None
-            later = self._copies(args, kwargs, MAX_KEPT_BYTES) if is_overwritten else None
+            later = self.copies(args, kwargs, MAX_KEPT_BYTES) if is_overwritten else None
             if precedent.notices is None:
                 precedent.notices = self._guess(flags, args, kwargs, later)
             self.is_curious.cell_contents = later is not None
@@ -214,7 +219,10 @@ class Reporter:
         pairs = zip(program.parameters, binding.parameters(program), strict=True) if binding else ()
         return list(map(substituter({sym: const(n, sym.dtype) for sym, n in pairs}), exprs))
 
-    def _copies(self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int) -> Copies | None:
+    def copies(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int = MAX_WITNESS_BYTES
+    ) -> Copies | None:
+        """Of the arguments that the call writes, as they are now."""
         given = (*args, *kwargs.values())
         if sum(given[k].nbytes for k in self._places) > most:
             return None

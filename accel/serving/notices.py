@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import field
 from types import FunctionType
 from typing import Any
@@ -25,16 +24,12 @@ class Notice:
     def flag(self) -> int:
         return sum(FLAG_BITS[k] for k, words in WORDS.items() if self.message.startswith(words))
 
-    @property
-    def module(self) -> Any:
-        return self.scope.get("__name__", "<string>")
-
     def action(self) -> str:
-        return filters.actions(self.message, (self.module, self.line)).pop()
+        module = self.scope.get("__name__", "<string>")
+        return filters.actions(self.message, (module, self.line)).pop()
 
     def give(self, category: type[Warning] = RuntimeWarning) -> None:
-        registry = self.scope.setdefault("__warningregistry__", {})
-        warnings.warn_explicit(self.message, category, self.file, self.line, self.module, registry)
+        filters.give(self.message, category, self.file, self.line, self.scope)
 
 
 def warn_at(function: FunctionType, message: str, category: type[Warning]) -> None:

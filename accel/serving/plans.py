@@ -84,7 +84,7 @@ class _PlanWriter(Writer):
         self.height = self.depth = variant.guards.positional + len(variant.guards.keywords)
         self.steps: list[dict[str, int]] = []
         self.names: dict[object, int] = {}  # of the sources and recipes on the stack
-        self._has_tested_filters = False
+        self._tested: set[type[Warning]] = set()  # for filters that make errors of them
 
     def add(self, action: Do, subject: int, items: Sequence[int] = (), **fields: int) -> None:
         if items:
@@ -160,8 +160,8 @@ class _PlanWriter(Writer):
             case t.Disjoint(first, second):
                 test = self.reference(meet_in_a_file)
                 self.add(Do.DISJOINT, self.source(first), operand=self.source(second), detail=test)
-            case t.Holds(_, filters.Raises(expected=False)):
-                self.no_error_filter()
+            case t.Holds(_, filters.Raises(category=category, expected=False)):
+                self.no_error_filter(category)
             case t.Holds(sources, test):
                 verdict = self.call(bool, self.call(test, *map(self.source, sources)))
                 self.add(Do.IS, verdict, operand=self.reference(True))
@@ -179,16 +179,16 @@ class _PlanWriter(Writer):
             case _:
                 assert_never(guard)
 
-    def no_error_filter(self) -> None:
-        if not self._has_tested_filters:
-            self._has_tested_filters = True
+    def no_error_filter(self, category: type[Warning] = RuntimeWarning) -> None:
+        if category not in self._tested:
+            self._tested.add(category)
             found = (
                 self.call(filters.in_force)
                 if filters.ARE_PER_CONTEXT
                 else self.source(t.Item(t.Pinned(vars(warnings)), "filters"))
             )
-            category, action = self.reference(RuntimeWarning), self.reference("error")
-            self.add(Do.NO_ERROR_FILTER, found, operand=category, detail=action)
+            kind, action = self.reference(category), self.reference("error")
+            self.add(Do.NO_ERROR_FILTER, found, operand=kind, detail=action)
 
     def _equals(self, subject: int, value: object) -> None:
         size = np.asarray(value).nbytes if isinstance(value, float | complex | np.inexact) else 0

@@ -30,6 +30,7 @@ from tracer.trace import (
     SameObject,
     ScalarInput,
     Trace,
+    is_writeable,
 )
 
 
@@ -129,7 +130,7 @@ def _other_array(value: Any, guard: ArrayInput) -> str:
         return f"is {value.dtype}, not {guard.dtype}"
     if value.ndim != len(guard.extents):
         return f"is {value.ndim}-D, not {len(guard.extents)}-D"
-    return "is read-only" if guard.writeable and not value.flags.writeable else "is not aligned"
+    return "is read-only" if guard.writeable and not is_writeable(value) else "is not aligned"
 
 
 def _failed_requirement(failed: list[Expr], trace: Trace, binding: Binding, names: Names) -> str:

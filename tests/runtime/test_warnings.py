@@ -295,3 +295,48 @@ def test_stacklevel_points_at_the_caller(work):
     fast = kernel(old)
     for _ in range(3):
         assert heard(fast, X) == heard(old, X)
+
+
+@pytest.mark.parametrize(
+    "plain", [lambda x: (x * 1j + x).astype("f4"), lambda x: np.nanvar(x, dtype=complex)]
+)
+def test_dropping_an_imaginary_part_warns_in_every_call(plain):
+    fast, category = kernel(plain, strict=True), np.exceptions.ComplexWarning
+    for _ in range(3):
+        with pytest.warns(category) as caught:
+            np.testing.assert_allclose(fast(X), plain(X), rtol=1e-14, strict=True)
+        assert len(caught) == 2
+    assert fast.cache_info().fallbacks == 0
+    assert raised(fast, X, category=category) == raised(plain, X, category=category)
+
+
+def test_ignoring_all_errors_keeps_the_native_entry_open():
+    fast = kernel(in_place, strict=True)
+    with np.errstate(all="ignore"):
+        fast(-X)
+    assert fast.dispatcher.variants[0].report.is_curious.cell_contents is False
+
+
+def spread(row, rows):
+    return np.broadcast_arrays(row, np.ones((rows, 3)))[0]
+
+
+@pytest.mark.parametrize("plain", [lambda x: x + 1, lambda x: x[:, 1:], lambda x: x.fill(7)])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_result_of_broadcast_arrays_warns_only_of_writes(plain, rows):
+    fast = kernel(plain)
+    for _ in range(2):
+        fast(np.zeros((rows, 3)))
+        assert heard(lambda: fast(spread(X[:3].copy(), rows))) == heard(
+            lambda: plain(spread(X[:3].copy(), rows))
+        )
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_returned_result_of_broadcast_arrays_can_be_written(rows):
+    fast = kernel(lambda a, b: np.broadcast_arrays(a, b)[0], strict=True)
+    for _ in range(2):
+        row = np.zeros(3)
+        with pytest.warns(DeprecationWarning, match="broadcast_arrays"):
+            fast(row, np.ones((rows, 3))).fill(7)
+        assert_array_equal(row, 7)

@@ -17,7 +17,7 @@ from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, apply, read
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
-from tracer.trace import Call, Passed, Recipe, Unsupported, Viewed
+from tracer.trace import Call, Passed, Recipe, Unsupported, Viewed, is_writeable
 from tracer.values import Traced, check_type_is_known, python_int, static_int
 
 
@@ -44,7 +44,7 @@ class Array(Traced):
     ranks: tuple[int, ...]  # orders the axes by the size of their step; 0 where it is 0
     dtype: DType
     lens: Op | None = None  # REAL, IMAG or BITCAST, if the elements are not the Func's own
-    writeable: bool = True  # False for a read-only view
+    writeable: bool | None = True  # False for a read-only view; None if NumPy warns of a write
     whole: Expr = TRUE  # whether this is the very ndarray that owns the Func's storage
     origin: Expr = ZERO  # of the Func within that ndarray; not zero only out of a Slot
     reshaped: Array | None = None  # the array that this is a plain reshape of
@@ -155,7 +155,7 @@ class Array(Traced):
 
     def check_writeable(self) -> None:
         given = current().effects.inputs.get(self.func)
-        if not self.writeable or (given and not given.array.flags.writeable):
+        if not self.writeable or (given and not is_writeable(given.array)):
             current().raises("assignment destination is read-only")
 
     def export(self, outputs: Outputs) -> Recipe:
@@ -172,7 +172,7 @@ class Array(Traced):
     def _export_ndarray(self, given: Input | None, outputs: Outputs) -> Recipe:
         if not (given and self.whole is TRUE):
             check_type_is_known(self.dtype)
-        owner = Passed(given.source) if given else outputs.output(self.func, np.ndarray)
+        owner: Recipe = Passed(given.source) if given else outputs.output(self.func, np.ndarray)
         if memmap := current().memo.get(("memmap", self.func)):
             owner = outputs.recipe(memmap)
         if self.whole is TRUE:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracer.trace import is_writeable, warns_of_writes
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -17,7 +19,7 @@ def rebuild_view(
     start: int,
     shape: tuple[int, ...],
     strides: tuple[int, ...],
-    writeable: bool,
+    writeable: bool | None,
 ) -> NDArray[Any]:
     """`start` and `strides` are in bytes."""
     if whole:
@@ -25,12 +27,15 @@ def rebuild_view(
     if 0 in shape:
         start = 0
     flags = owner.flags
-    if flags.forc:
+    if flags.forc and not warns_of_writes(owner):
         view: NDArray[Any] = np.ndarray(shape, dtype, owner, start, strides)
     else:
         view = _view_of_strided(owner, dtype, start, shape, strides)
-    if not (writeable and flags.writeable):
+    if writeable is False or not (warns_of_writes(owner) or flags.writeable):
         view.flags.writeable = False
+    elif writeable is None or warns_of_writes(owner):
+        view.flags.writeable = True
+        view.flags._warn_on_write = True  # type: ignore[attr-defined]
     return view
 
 
@@ -88,7 +93,7 @@ def _view_of_strided(
     root = owner.base if type(owner.base) is np.ndarray else owner
     root = root.transpose(sorted(range(root.ndim), key=lambda dim: -root.strides[dim]))
     address = owner.__array_interface__["data"][0] + start
-    if root.flags.forc and root.flags.writeable >= owner.flags.writeable:
+    if root.flags.forc and not warns_of_writes(root) and is_writeable(root) >= is_writeable(owner):
         return np.ndarray(
             shape, dtype, root, address - root.__array_interface__["data"][0], strides
         )

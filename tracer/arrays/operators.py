@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer import cautions
 from tracer.arrays.arguments import stand_in
 from tracer.arrays.array import Array
 from tracer.arrays.dispatch import call
@@ -129,7 +130,7 @@ def _on_integer_scalars(ufunc: np.ufunc, operands: tuple[Any, ...], dtype: DType
     builder, name = current(), ufunc.__name__
     if ufunc is np.absolute and dtype.kind == "u":
         return apply_ufunc(ufunc, *operands)
-    if builder.warning_raises(f"overflow encountered in scalar {name}", "over"):
+    if cautions.is_error(f"overflow encountered in scalar {name}", "over"):
         test, pair = _OVERFLOWS.get(ufunc), [convert(x, dtype) for x in operands]
         if test is None:
             test, pair = ops.SUBTRACT_OVERFLOWS, [const(0, dtype), *pair]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer import cautions
 from tracer.arrays.arguments import MISSING, as_array, same_extents, to_axes, to_dtype, unwrapped
 from tracer.arrays.array import Array, define
 from tracer.arrays.broadcasting import fit
@@ -68,7 +69,7 @@ def check_all(conditions: Any, failure: Ending | str) -> None:
 
 def warns_unless_all(message: str, conditions: Callable[[], Any], kind: str | None = None) -> None:
     """NumPy gives this warning unless all the booleans hold. Look only if it may be an error."""
-    if current().warning_raises(message, kind):
+    if cautions.is_error(message, kind):
         current().warns_unless(expr_of(all_(conditions())))
 
 

@@ -28,7 +28,15 @@ from lower.cpu.entry.objects import (
     PyTuple_Type,
 )
 from lower.cpu.entry.plan import MAX_DEPTH, Do, Step
-from lower.cpu.native.capi import Object, Py_DecRef, Py_IncRef, PyArray_Scalar, PyArray_Type
+from lower.cpu.native.capi import (
+    WARNS_OF_WRITES_BIT,
+    WRITEABLE,
+    Object,
+    Py_DecRef,
+    Py_IncRef,
+    PyArray_Scalar,
+    PyArray_Type,
+)
 from lower.cpu.native.libc import memcmp
 from lower.cpu.native.words import NULL, WORD, Record, Word, inline, stack
 
@@ -222,6 +230,8 @@ def bind_array(array: Word, step: Word, cells: Word) -> Word:
     if array.ob_type != PyArray_Type or array.array_rank != rank:
         return False
     if array.array_flags & step.detail != step.detail:
+        return False
+    if step.detail & WRITEABLE and array.array_flags >> WARNS_OF_WRITES_BIT:
         return False
     dtype = array.array_dtype
     if dtype != step.operand and not same_dtype(dtype, step.operand):

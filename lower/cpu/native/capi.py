@@ -38,6 +38,7 @@ class Descriptor(Object):
 CONTIGUITY = 0x3  # the flags for both orders
 ALIGNED = 0x100
 WRITEABLE = 0x400
+WARNS_OF_WRITES_BIT = 31
 
 
 def capsule_pointer(capsule: object, name: bytes | None) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer import cautions
 from tracer.arrays.arguments import (
     MAX_EXTENT,
     as_array,
@@ -28,7 +29,7 @@ from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
 from tracer.arrays.overlapping import check_masked_copy
 from tracer.arrays.registry import FUNCTIONS, implements
 from tracer.arrays.selection import is_lazy
-from tracer.arrays.views import expand_dims
+from tracer.arrays.views import expand_dims, real
 from tracer.builder import current
 from tracer.endings import raising
 from tracer.ir import index
@@ -236,6 +237,9 @@ def astype(
     dtype = to_dtype(dtype)
     if not ask_numpy(np.can_cast, dtype_of(a), dtype, casting):
         current().raises(f"cannot cast from {dtype_of(a)} to {dtype} under the rule {casting!r}")
+    if dtype_of(a).kind == "c" and dtype.kind not in "cb":
+        cautions.discards_imaginary_part()
+        a, copy = real(a), True
     if not isinstance(a, Array):
         return elementwise("astype", partial(cast_element, dtype=dtype), a)
     return array(a, dtype, copy=static_bool(copy) or None, order=order)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer import cautions
 from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_dtype, unwrapped
 from tracer.arrays.array import Array
 from tracer.arrays.elements import FLOAT, convert, element, real_dtype
@@ -152,9 +153,11 @@ def nanvar(
     array = as_array(a)
     if array.dtype.kind not in "fc":
         return var(array, axis, dtype, out, ddof, keepdims)
-    if "c" in (array.dtype.kind, to_dtype(dtype, array.dtype).kind) or not is_number(ddof):
+    if array.dtype.kind == "c" or not is_number(ddof):
         raise Unsupported("this variance that skips NaN")
     centre = _mean_and_count(array, axis, dtype, True)[0]
+    if centre.dtype.kind == "c":
+        cautions.discards_imaginary_part()
     wide = np.promote_types(array.dtype, centre.dtype)
 
     def square(x: Expr, middle: Expr) -> Expr:

@@ -261,6 +261,12 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     return flip(array, pair) if turns else alias(array)
 
 
+def _warning_of_writes(array: Array, like: Array) -> Array:
+    view = alias(array)
+    view.writeable = False if like.writeable is False else None
+    return view
+
+
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
     """NumPy warns of writes to a stretched result; here they send the call to NumPy."""
@@ -269,7 +275,7 @@ def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
     return tuple(
         a
         if list(map(current().resolve, a.extents)) == extents
-        else read_only(stretched(a, extents))
+        else _warning_of_writes(stretched(a, extents), a)
         for a in arrays
     )
 
