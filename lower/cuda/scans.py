@@ -78,7 +78,7 @@ def _if_long(loop: For, chunked: Block) -> Statement:
 
 
 def _is_plain(loop: For, aliases: Aliases) -> bool:
-    """Only Lets and unconditional stores of single elements, to Funcs that overlap nothing."""
+    """Only Lets and stores of single elements, to Funcs that overlap nothing."""
     used, turns = effects(loop), index.static(loop.extent)
     apart = all(aliases.of(func) & used.funcs == {func} for func in used.writes)
     simple = all(isinstance(s, Let) or _stored_by(s) for s in loop.body)
@@ -88,7 +88,7 @@ def _is_plain(loop: For, aliases: Aliases) -> bool:
 def _stored_by(s: Statement) -> Definition | None:
     if isinstance(s, Realize) and not s.domain and len(s.definitions) == 1:
         (d,) = s.definitions
-        return d if d.where is TRUE and not d.combine else None
+        return None if d.combine else d
     return None
 
 
@@ -100,7 +100,12 @@ def _store(element: Expr, value: Expr) -> Realize:
 def _as_scan(loop: For, levels: int) -> Block:
     """For `out[k + 1] = op(out[k], term)`."""
     d = _stored_by(loop.body[0]) if len(loop.body) == 1 else None
-    if not d or d.func.dtype.kind not in "biu" or any(e.funcs for e in d.index):
+    if (
+        not d
+        or d.where is not TRUE
+        or d.func.dtype.kind not in "biu"
+        or any(e.funcs for e in d.index)
+    ):
         return ()
     value, element = d.value, read(d.func, d.index)
     if not isinstance(value, Apply) or value.op not in ops.COMBINERS:
@@ -120,31 +125,28 @@ def _as_scan(loop: For, levels: int) -> Block:
 
 
 def _as_packing(loop: For) -> Block:
-    """For `out[min(filled, limit), ...] = value` followed by `filled += chosen`."""
+    """For `out[filled, ...] = value` where `filled < limit`, followed by `filled += chosen`."""
     if len(loop.body) < 3 or not isinstance(first := loop.body[0], Let):
         return ()
     counter, filled = first.value, first.sym
     *stores, last = [d for s in loop.body[1:] if (d := _stored_by(s))]
     if len(stores) != len(loop.body) - 2 or counter is not read(last.func) or filled.dtype != INDEX:
         return ()
-    step, row = index.sub(last.value, filled), stores[0].index[0] if stores[0].index else filled
-    if not (is_op(step, "cast") and step.args[0].dtype == BOOL and is_op(row, "minimum")):
+    step = index.sub(last.value, filled)
+    if last.where is not TRUE or not (is_op(step, "cast") and step.args[0].dtype == BOOL):
         return ()
-    chosen, limit = step.args[0], row.args[row.args[0] is filled]
-    rest = [limit, *(e for d in stores for e in d.index[1:])]
+    chosen, has_room = step.args[0], stores[0].where
+    rest = [index.add(filled, *has_room.args[:1]), *(e for d in stores for e in d.index[1:])]
     operands = [chosen, *(d.value for d in stores)]
     if (
-        filled not in row.args
-        or any(d.index[:1] != (row,) for d in stores)
+        not is_op(has_room, "nonnegative")
+        or any(d.index[:1] != (filled,) or d.where is not has_room for d in stores)
         or any(e.funcs or not e.free.isdisjoint((filled, loop.var)) for e in rest)
         or any(filled in e.free or not e.funcs.isdisjoint(effects(loop).writes) for e in operands)
     ):
         return ()
     # Of the turns that write one row, only the last has to.
-    lasts = any_of(
-        all_of(chosen, index.less(filled, limit)),
-        index.at_least(loop.var, index.sub(loop.extent, 1)),
-    )
+    lasts = all_of(has_room, any_of(chosen, index.at_least(loop.var, index.sub(loop.extent, 1))))
 
     def turn(carried: Expr) -> Block:
         writes = [Realize((), (replace(d, where=lasts),)) for d in stores]

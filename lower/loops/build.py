@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 
 from lower.context import Context
@@ -11,9 +12,10 @@ from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Lowering
 from lower.loops.ir import Acquire, Memory, Poll, Release
-from lower.loops.memory import allocate_late, last_uses, plan_memory
+from lower.loops.memory import allocate_late, cut_short, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
 from lower.loops.prefetch import prefetches
+from lower.loops.releases import spent_slots
 from lower.loops.streams import Streams, bypassing, find_streams
 from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
 from lower.schedule.cost import turn_work
@@ -29,11 +31,13 @@ from tracer.ir.program import (
     Exit,
     For,
     If,
+    Label,
     Leave,
     Let,
     Parallel,
     Program,
     Realize,
+    Scope,
     Statement,
     While,
 )
@@ -58,6 +62,8 @@ class _Builder:
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
         self.on_stack: set[Func] = set()
+        self.spent_slots = {} if context.grid else spent_slots(program)
+        self.cut_short: defaultdict[Label, dict[Func, None]] = defaultdict(dict)
         self.pinned = pinned_storage(program, self.plan.results)
         self.bypass = {
             nest: bypassing(s.body, s.extent, context.target)
@@ -83,7 +89,11 @@ class _Builder:
                     lowered = replace(lowered, body=(*fetches[s], *lowered.body))
                 result += self.statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
-                result += [Release(f) for f in ending.get(s, ()) if f not in self.on_stack]
+                skipped = self.cut_short.pop(s.label, ()) if isinstance(s, Scope) else ()
+                spent = (*ending.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
+                result += [Release(holder) for holder in spent if holder not in self.on_stack]
+        for label, func in () if self.context.grid else cut_short(block, ending):
+            self.cut_short[label][func] = None
         return tuple(result)
 
     def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:

@@ -21,7 +21,7 @@ from enum import Enum
 
 from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.ops import Op
-from tracer.ir.program import Block, Statement
+from tracer.ir.program import Block, Slot, Statement
 from tracer.ir.records import record
 
 
@@ -46,9 +46,9 @@ class Acquire(Statement):
 
 @record(frozen=True, eq=False)
 class Release(Statement):
-    """The Func, bound by Acquire or Take, is not used again before it is bound anew."""
+    """The Func or Slot is not used again before it is bound anew. It may hold nothing already."""
 
-    func: Func
+    func: Func | Slot
 
 
 @record(frozen=True, eq=False)

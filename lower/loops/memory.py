@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
 
 from lower.loops.ir import Memory
 from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func
-from tracer.ir.program import Allocate, Block, Check, Exit, Hold, Program, Slot, Statement, Take
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    Exit,
+    Hold,
+    Label,
+    Leave,
+    Program,
+    Quiet,
+    Scope,
+    Slot,
+    Statement,
+    Take,
+)
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
 
@@ -72,9 +88,29 @@ def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list
     last: dict[Func, Statement] = {}
     for s in block:
         last |= dict.fromkeys(last.keys() & effects(s).funcs, s)
-        if isinstance(s, Allocate | Take) and s.func not in used_later:
-            last[s.func] = s
+        last |= {func: s for func in _funcs_bound_by(s) if func not in used_later}
     ending: defaultdict[Statement, list[Func]] = defaultdict(list)
     for func, s in last.items():
-        ending[s].append(func)
+        if not (isinstance(s, Quiet) and func in effects(s).binds):  # its own block saw to that
+            ending[s].append(func)
     return ending
+
+
+def cut_short(block: Block, ending: dict[Statement, list[Func]]) -> Iterator[tuple[Label, Func]]:
+    """The Funcs of this block whose last use a Leave may skip, with the Scope that it leaves."""
+    alive: dict[Func, None] = {}
+    for s in block:
+        if alive and effects(s).diverts:
+            inside = list(statements_in((s,)))
+            own = {t.label for t in inside if isinstance(t, Scope)}
+            labels = (t.label for t in inside if isinstance(t, Leave) and t.label not in own)
+            yield from product(dict.fromkeys(labels), alive)
+        alive |= dict.fromkeys(_funcs_bound_by(s))
+        for func in ending.get(s, ()):
+            del alive[func]
+
+
+def _funcs_bound_by(s: Statement) -> list[Func]:
+    if isinstance(s, Quiet):
+        return [func for t in s.body for func in _funcs_bound_by(t)]
+    return [s.func] if isinstance(s, Allocate | Take) else []

@@ -12,6 +12,7 @@ from lower.schedule.blocks import Place, inside_out
 from lower.schedule.bounds import Group, Refusal, Stage, infer_bounds
 from lower.schedule.effects import effects, mentions
 from lower.schedule.graph import Graph
+from lower.schedule.lifetimes import MOST_KEPT, stored_whole
 from lower.schedule.pins import pinned_tile
 from lower.schedule.tiles import tile_group
 from tracer.ir.aliases import Aliases, find_aliases
@@ -46,6 +47,7 @@ class _Grouper:
         self.block, self.place, self.aliases, self.context = block, place, aliases, context
         self.graph = Graph(block, aliases)
         self.private = place.private(block)
+        self.whole = stored_whole(block)
         self.mentions = mentions(block)
         self.stages = {
             node: Stage(s)
@@ -95,6 +97,9 @@ class _Grouper:
         stages = [self.stages[node] for node in nodes]
         return infer_bounds(stages, is_private, self.aliases, self.place.facts)
 
+    def _kept(self, nodes: list[int]) -> int:
+        return len({f for node in nodes for f in effects(self.block[node]).reads & self.whole})
+
     def _try_merge(self, node: int, others: list[int], quietly: bool = False) -> bool:
         clusters = self._clusters([node, *others])
         if len(clusters) == 1:
@@ -105,6 +110,9 @@ class _Grouper:
                 raise Refusal("the group is full")
             if (blocker := self.graph.between(nodes)) is not None:
                 raise Refusal(_in_the_way(self.block[blocker]))
+            kept = [self._kept(self.graph.members[c]) for c in clusters]
+            if self._kept(nodes) > max(MOST_KEPT + 1, *kept):
+                raise Refusal("too many large arrays would be in memory at once")
             group = self._bounds(nodes)
             _respect_pins(group)
             for part in map(self.groups.__getitem__, clusters):

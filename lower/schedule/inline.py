@@ -12,6 +12,7 @@ from lower.schedule.accesses import is_small, pure_axes, stride_along, typical
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
+from lower.schedule.lifetimes import MOST_KEPT, stored_whole
 from lower.schedule.pins import is_steered
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
@@ -35,6 +36,7 @@ class _Producer:
     reads: list[Read]
     cost: int  # with the producers that only it reads
     flat: bool  # elementwise over arrays that are laid out like itself
+    kept: frozenset[Func]  # the large temporaries that inlining it would keep alive
 
     def at(self, where: tuple[Expr, ...]) -> Callable[[Expr], Expr]:
         return substituter({var: where[dim] for var, dim in self.dims.items()})
@@ -64,7 +66,7 @@ def inline_producers(program: Program, context: Context) -> Program:
 
 def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
     """The private Funcs that have one pure Definition and nothing else."""
-    candidates = place.private(block)
+    candidates, whole = place.private(block), stored_whole(block)
     writers = Counter(f for s in block for f in effects(s).writes)
     readers = Counter(f for s in block for f in effects(s).reads)
     producers: dict[Func, _Producer] = {}
@@ -78,7 +80,9 @@ def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
             own = [r for r in reads if r.func in producers and readers[r.func] == 1]
             cost = arithmetic([d.value]) + sum(producers[f].cost - 1 for f in {r.func for r in own})
             flat = all(p.flat for p in below) and _is_flat(d.func, d.index, d.value, reads)
-            producers[d.func] = _Producer(position, d.value, dims, reads, cost, flat)
+            kept = (d.value.funcs & whole).union(*[p.kept for p in below])
+            if len(kept) <= MOST_KEPT:
+                producers[d.func] = _Producer(position, d.value, dims, reads, cost, flat, kept)
     return producers
 
 

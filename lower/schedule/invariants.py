@@ -8,6 +8,7 @@ from lower.context import Context
 from lower.schedule.accesses import large_axes
 from lower.schedule.blocks import Place, if_any_turn, inside_out, sure_to_run
 from lower.schedule.effects import bound_in, effects
+from lower.schedule.lifetimes import MOST_KEPT, is_large
 from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import Func, Sym
 from tracer.ir.facts import Facts
@@ -29,10 +30,14 @@ def hoist_invariants(program: Program, context: Context) -> Program:
 
 def _hoisted(loop: For, facts: Facts, aliases: Aliases) -> Block:
     """Only what the first turn is sure to compute, so no warning or fault is new."""
-    unchanging = _unchanging(loop, facts, aliases)
+    reached = sure_to_run(loop.body)
+    unchanging = _unchanging(loop, reached, facts, aliases)
     moved = _worth_moving(unchanging)
     if not moved or _waits(loop, unchanging):
         return (loop,)
+    while surplus := _first_surplus(loop, moved):
+        reached = reached[: reached.index(surplus)]
+        moved = _worth_moving(_unchanging(loop, reached, facts, aliases))
     rest = replace(loop, body=tuple(s for s in loop.body if s not in moved))
     return if_any_turn(loop, (*(s for s in loop.body if s in moved), rest), facts)
 
@@ -44,10 +49,18 @@ def _waits(loop: For, unchanging: list[Statement]) -> bool:
     return any(s.condition.free and s.condition.free <= steady for s in exits)
 
 
-def _unchanging(loop: For, facts: Facts, aliases: Aliases) -> list[Statement]:
+def _first_surplus(loop: For, moved: set[Statement]) -> Allocate | None:
+    """Moved arrays all stay in memory, whereas the loop needed only some of them at a time."""
+    large = [s for s in loop.body if s in moved and isinstance(s, Allocate) and is_large(s.func)]
+    uses = [effects(s).funcs for s in loop.body if s not in moved]
+    kept = [s for s in large if any(s.func in funcs for funcs in uses)]
+    at_once = max((sum(s.func in funcs for s in kept) for funcs in uses), default=0)
+    return next(iter(kept[max(at_once, MOST_KEPT) :]), None)
+
+
+def _unchanging(loop: For, reached: Block, facts: Facts, aliases: Aliases) -> list[Statement]:
     """The statements that give each turn the same temporaries, and have no other effect."""
     private = Place(facts).private(loop.body)
-    reached = sure_to_run(loop.body)
     found: list[Statement] = [s for s in reached if isinstance(s, Let | Allocate | Realize | For)]
     while True:
         kept, changing = set(found), set[Sym | Func]((loop.var,))

@@ -86,9 +86,9 @@ SPARSE = [history, returned, like_another, box_then_gather, start_of_an_empty_on
 @pytest.mark.parametrize("f", SPARSE)
 def test_untouched_pages_cost_nothing(f):
     x, fast = data(200), kernel(f, strict=True)
-    assert_same(f(x, 50), fast(x, 50), exact=True)
+    assert_same(want := f(x, 50), fast(x, 50), exact=True)
     got, peak = with_peak(fast, x, 250_000)  # 400 MB or more
-    assert np.array_equal(got, f(x, 250_000))
+    assert np.array_equal(got, want)
     assert peak < 40 * MIB
 
 
@@ -196,3 +196,65 @@ def test_old_sizes_are_not_kept(f):
     got, peak = with_peak(fast, x)
     assert np.array_equal(got, f(x))
     assert peak < 3.8 * x.nbytes  # NumPy needs twice its size
+
+
+@on_linux
+def test_a_selection_of_bytes_needs_no_table_of_positions():
+    def f(image):
+        return image[image > 2]
+
+    image, fast = np.tile(data(100, 100, dtype=np.uint8), (30, 50)), kernel(f, strict=True)
+    fast(image[:50].copy())
+    got, peak = with_peak(fast, image)
+    assert np.array_equal(got, f(image))
+    assert peak < 3 * image.nbytes
+
+
+# Temporaries that could outlive their use
+
+
+def one_loop_after_another(x, turns):
+    for _ in range(turns):
+        x = np.cumsum(x[::-1]) % 8
+    for _ in range(turns):
+        x = np.cumsum(x[::-1]) % 8
+    y = x[::-1] + 1
+    for _ in range(turns):
+        y = np.cumsum(y[::-1]) % 8
+    z = y[::-1] + 1
+    while True:
+        w = np.cumsum(z) % 8
+        if w[0] >= turns - 2:
+            break
+        z = w + 1
+    u = w[::-1] + 1
+    for _ in range(turns):
+        u = np.cumsum(u[::-1]) % 8
+    return u.sum()
+
+
+def unrolled_sum(x, turns):
+    total = x
+    for k in (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12):
+        total = total + np.cumsum(x + k)
+    return total.sum()
+
+
+def invariants(x, turns):
+    total = 0.0
+    for i in range(turns):
+        for k in (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12):
+            total += np.cumsum(x + k)[i]
+    return total
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("f", "arrays"), [(one_loop_after_another, 3), (unrolled_sum, 7), (invariants, 5)]
+)
+def test_few_temporaries_are_in_memory_at_once(f, arrays):
+    x, fast = np.tile(data(1000), 4500), kernel(f, strict=True)  # too large for malloc's own pool
+    fast(x[:1000], 2)
+    got, peak = with_peak(fast, x, 2)
+    assert got == pytest.approx(f(x, 2), rel=1e-12)
+    assert peak < (arrays + 0.5) * x.nbytes

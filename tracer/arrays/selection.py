@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tracer.arrays.array import Array, define, empty
 from tracer.arrays.layout import memory_order
 from tracer.builder import current
 from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, Expr, Read, cast
+from tracer.ir.expr import BOOL, INDEX, Expr, Read, Sym, cast, read
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.rewrite import reads_in, rewriter, substitute
 
@@ -29,6 +29,7 @@ class Mask:
         self._place = builder.reserve()
         self._count: Expr | None = None
         self._table: Array | None = None
+        self.is_packed = False  # some loop has gone over the positions
 
     def at(self, first_axis: int) -> Expr:
         return self.flags.at(AXES[first_axis : first_axis + self.ndim])
@@ -47,21 +48,31 @@ class Mask:
 
     @property
     def table(self) -> Array:
-        """The coordinates of each true element, a row for each, and one row to spare."""
+        """The coordinates of each true element, a row for each."""
         if self._table is None:
-            count, builder = self.count, current()
-            with builder.filling(self._place), ExitStack() as loops:
-                extents = index.add(count, 1), index.of(self.ndim)
+            extents = self.count, index.of(self.ndim)
+            with current().filling(self._place):
                 self._table = empty("positions", INDEX, extents)
-                filled = builder.allocate("filled", INDEX)
-                builder.store(filled, ZERO)
-                at = [loops.enter_context(builder.loop(n, exact=True)) for n in self.extents]
-                # Writing every position and advancing past the true ones needs no branch.
-                row = builder.load(filled)
-                for dim, counter in enumerate(at):
-                    self._table.write((), (index.minimum(row, count), index.of(dim)), counter)
-                builder.store(filled, index.add(row, cast(self.flags.at(at), INDEX)))
+                with self.packing() as (at, row, has_room):
+                    for dim, counter in enumerate(at):
+                        self._table.write((), (row, index.of(dim)), counter, where=has_room)
         return self._table
+
+    @contextmanager
+    def packing(self) -> Iterator[tuple[list[Sym], Expr, Expr]]:
+        """Loop over all positions. Gives one, the row that is next, and whether that exists.
+
+        Writing at every position and advancing past the true ones needs no erratic branch.
+        """
+        builder, count = current(), self.count
+        self.is_packed = True
+        filled = builder.allocate("filled", INDEX)
+        builder.store(filled, ZERO)
+        with ExitStack() as loops:
+            at = [loops.enter_context(builder.loop(n, exact=True)) for n in self.extents]
+            row = builder.load(filled)
+            yield at, row, index.less(row, count)
+            builder.store(filled, index.add(row, cast(self.flags.at(at), INDEX)))
 
     def coordinates(self, row: Expr) -> list[Expr]:
         return [self.table.at((row, index.of(dim))) for dim in range(self.ndim)]
@@ -107,13 +118,15 @@ class Selection(Array):
     Asking for the storage compacts it, back where it was made; from then on it is a plain array.
     """
 
-    def __init__(self, mask: Mask, axis: int, dense: Array) -> None:
+    def __init__(self, mask: Mask, axis: int, dense: Array, is_copy: bool = False) -> None:
+        """`is_copy`: `dense` copies a whole Func that is laid out like it, so costs nothing."""
         self.mask, self.axis, self.dtype = mask, axis, dense.dtype
         self.renew(dense)
+        self._is_copy = is_copy
 
     def renew(self, dense: Array) -> None:
         builder = current()
-        self.dense = dense
+        self.dense, self._is_copy = dense, False
         self._frame, self._checkpoints = builder.frame, builder.checkpoints
         self._place = builder.reserve()
 
@@ -143,7 +156,14 @@ class Selection(Array):
         return vars(self)[name]
 
     def _compact(self) -> None:
+        """The first vector of a mask is packed as it is: a table of positions may be far larger."""
         axis, width, extents = self.axis, self.mask.ndim, self.extents
+        if self._is_copy and self.ndim == 1 and not self.mask.is_packed:
+            with current().filling(self._place):
+                vars(self).update(vars(compact := empty("selection", self.dtype, extents)))
+                with self.mask.packing() as (point, row, has_room):
+                    compact.write((), (row,), self.dense.at(point), where=has_room)
+            return
         at = [*AXES[:axis], *self.mask.coordinates(AXES[axis]), *AXES[axis + 1 : self.ndim]]
         others = [d for d in memory_order(self.dense) if not axis <= d < axis + width]
         order = [axis, *(d if d < axis else d - width + 1 for d in others)]
@@ -159,8 +179,12 @@ def is_lazy(value: Any) -> bool:
 
 def select(array: Array, flags: Array, axis: int) -> Selection:
     mask = mask_of(flags)
-    snapshot = define("selected", array.extents, array.at(AXES[: array.ndim]), memory_order(array))
-    return Selection(mask, axis, snapshot)
+    value = array.at(AXES[: array.ndim])
+    snapshot = define("selected", array.extents, value, memory_order(array))
+    is_copy = array.func.strides == snapshot.func.strides and array.func.ndim == array.ndim
+    return Selection(
+        mask, axis, snapshot, is_copy and value is read(array.func, AXES[: array.ndim])
+    )
 
 
 def under_mask(value: Any, mask: Mask, tail: int) -> Any:
