@@ -14,7 +14,7 @@ class Cache(Record):
     cache_busy: Word
     cached_blocks: Word
     blocks_made: Word
-    misses: Word
+    sizes_missed: Word
 
 
 class Job(Record):

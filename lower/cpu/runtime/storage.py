@@ -131,7 +131,7 @@ def was_missed_before(size: Word) -> Word:
     for k in range(REMEMBERED_MISSES):
         if MISSED_SIZES[k] > size - size // 16 and MISSED_SIZES[k] < size + size // 16:
             return True
-    MISSED_SIZES[atomic_add(CACHE.misses, 1) % REMEMBERED_MISSES] = size
+    MISSED_SIZES[atomic_add(CACHE.sizes_missed, 1) % REMEMBERED_MISSES] = size
     return False
 
 
