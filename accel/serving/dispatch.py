@@ -279,9 +279,9 @@ class Dispatcher:
 
     def _recurses(self, refusal: Unsupported) -> bool:
         """Whether the trace went round the cycle. The work of each level may still compile."""
-        codes = [id(function.__code__) for function, _ in refusal.frames]
-        ran_out_of_stack = not codes
-        return bool(self._recursion) and (ran_out_of_stack or len(set(codes)) < len(codes))
+        from tracer.regions.recursion import went_round
+
+        return bool(self._recursion) and went_round(refusal)
 
     @uncounted
     def _expect_error(

@@ -106,10 +106,24 @@ def by_split_function(patch):
     return go
 
 
+def without_source(patch):
+    source = """def go(a, i=0):
+        if i < len(a) and not a[i]:
+            a[i] = 1
+            go(a, i + 1)
+    """
+    exec(source, scope := {})
+    scope["go"] = kernel(scope["go"])
+    return scope["go"]
+
+
 @pytest.mark.parametrize("disabled", ["", "1"])
 @pytest.mark.parametrize(
     "make",
-    [by_global, by_closure, by_method, by_two_kernels_and_a_table, by_argument, by_split_function],
+    [
+        *(by_global, by_closure, by_method, by_two_kernels_and_a_table),
+        *(by_argument, by_split_function, without_source),
+    ],
 )
 def test_a_recursion_takes_no_more_levels_than_undecorated(make, disabled, monkeypatch):
     monkeypatch.setenv("ACCEL_DISABLE", disabled)
@@ -146,6 +160,16 @@ def test_a_recursion_sees_its_name_and_defaults_change():
     first = go
     assert first(60) == 10 + 1 + 25
     assert first(60) == 5 + 1 + 48
+
+
+def test_a_recursion_is_traced_to_its_limit_only_once(monkeypatch):
+    @kernel
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    monkeypatch.setattr("tracer.python.walker.MAX_STEPS", 300)
+    assert fibonacci(15) == 610
+    assert fibonacci.cache_info()[:2] == (0, 1)
 
 
 def test_regions_compile_at_inner_levels():

@@ -11,8 +11,8 @@ is rebuilt to call the pieces. Syntax trees are shared between all of these and 
 
 - Facts about syntax: `syntax`, `names`, `calls`, `flow` and `scope`.
 - Choosing what Python runs, which `pins` records: `hoist`, `pause` and `foreign`.
-- Making code: `divide` forms regions, `borders` passes values across, `recursion` takes calls round
-  the kernel's wrapper, and `assemble` compiles.
+- Making code: `divide` forms regions, `borders` passes values across, `recursion` and `bytecode`
+  take calls round the kernel's wrapper, and `assemble` compiles.
 - Judging a region's trace: `gain` and `churn`.
 """
 

@@ -10,10 +10,31 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
-from tracer.regions import borders, calls, syntax
+from tracer.regions import borders, calls, hoist, syntax
 from tracer.regions.names import last_name
+from tracer.regions.pins import Pins
 from tracer.regions.scope import Scope
 from tracer.regions.syntax import Block
+from tracer.trace import Unsupported
+
+_MOST_PINNED = 32  # at one time; any others are found by tracing
+
+
+def went_round(error: Unsupported) -> bool:
+    """Whether a trace failed inside a recursion. One that ran out of stack has no frames."""
+    codes = [id(function.__code__) for function, _ in error.frames]
+    return not codes or len(set(codes)) < len(codes)
+
+
+def with_calls_pinned(block: Block, names: Collection[str], scope: Scope, pins: Pins) -> Block:
+    """Leave them all to Python at once: to trace each may take until a limit is reached."""
+    for _ in range(_MOST_PINNED):
+        loose = (s for s in syntax.statements_in(block) if s not in pins.pinned)
+        nodes = (node for s in loose for part in syntax.header_of(s) for node in ast.walk(part))
+        if (call := next((n for n in nodes if _may_recurse(n, names, (), scope)), None)) is None:
+            break
+        block = hoist.isolate(block, syntax.path_to(call, block), scope, pins)
+    return block
 
 
 def recursive_call(block: Block, names: Collection[str], scope: Scope) -> ast.AST | None:

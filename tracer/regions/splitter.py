@@ -15,7 +15,17 @@ import numpy as np
 from tracer.cycles import Cycle, is_kernel
 from tracer.ir.records import record
 from tracer.python import source
-from tracer.regions import assemble, borders, calls, foreign, gain, hoist, recursion, syntax
+from tracer.regions import (
+    assemble,
+    borders,
+    bytecode,
+    calls,
+    foreign,
+    gain,
+    hoist,
+    recursion,
+    syntax,
+)
 from tracer.regions.assemble import Placeholder
 from tracer.regions.churn import Churn
 from tracer.regions.divide import Divider, HelperCall, Region
@@ -87,9 +97,10 @@ class Splitter:
         self.breaks: dict[Break, None] = {}
         self.parts: list[Part] = []
         self.sites: list[_Site] = []
+        self.has_recursed = False  # a trace has failed on its way round the cycle
         self._report = report  # of a fault of ours; the code in question then runs as it is
         self._plans: dict[tuple[int, int], tuple[object, _Plan | None]] = {}
-        self._twins: dict[int, tuple[FunctionType, CodeType, _Driver, FunctionType]] = {}
+        self._twins: dict[int, tuple[FunctionType, CodeType, _Driver | None, FunctionType]] = {}
 
     def split(
         self,
@@ -116,7 +127,7 @@ class Splitter:
             function, code, driver, twin = self._twins[key]
             if (
                 function.__code__ is code
-                and twin.__code__ is driver.code
+                and (driver is None or twin.__code__ is driver.code)
                 and twin.__defaults__ is function.__defaults__
                 and twin.__kwdefaults__ is function.__kwdefaults__
             ):
@@ -135,11 +146,15 @@ class Splitter:
         return function if function is callee else self.direct(function)
 
     def _twin(self, key: int, function: FunctionType) -> FunctionType:
-        if (plan := self.plan_of(function)) is None:
-            return function
-        driver = plan.as_helper()
-        twin = plan.instance(driver.code, function)
-        self._twins[key] = function, function.__code__, driver, twin
+        code, driver = function.__code__, None
+        if plan := self.plan_of(function):
+            driver = plan.as_helper()
+            twin = plan.instance(driver.code, function)
+        else:
+            names = self.cycle.names.get(id(code), ())
+            changed = bytecode.with_direct_calls(code, function.__globals__, names, self.direct)
+            twin = _with_code(function, changed, function.__closure__)
+        self._twins[key] = function, code, driver, twin
         return twin
 
     def carefully(self, action: Callable[[], _T], otherwise: _U) -> _T | _U:
@@ -164,6 +179,7 @@ class Splitter:
 
     def note(self, error: Unsupported, code: CodeType) -> None:
         """Record a break where it is, which may be inside a helper."""
+        self.has_recursed |= recursion.went_round(error)
         line = code.co_firstlineno
         if error.frames:
             function, node = error.frames[-1]
@@ -248,10 +264,7 @@ class _Plan:
         """A driver's code with the globals, cells and defaults of a function."""
         cells = function.__closure__ or ()
         position = code.co_freevars.index(borders.SLOTS)
-        closure = (*cells[:position], self.cell, *cells[position:])
-        made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
-        made.__kwdefaults__ = function.__kwdefaults__
-        return made
+        return _with_code(function, code, (*cells[:position], self.cell, *cells[position:]))
 
     def new_slot(self, value: object) -> int:
         self.slots.append(value)
@@ -261,6 +274,10 @@ class _Plan:
         """Divide a block, and give its placeholders something to call."""
         if self.splitter.spawn is None:
             return block
+        if self.splitter.has_recursed and self.ways_back:
+            block = recursion.with_calls_pinned(
+                block, self.ways_back, self.scope, self.divider.pins
+            )
         block = self.divider.divide(block, context, halve)
         for statement in syntax.statements_in(block):
             if isinstance(statement, Region):
@@ -506,6 +523,14 @@ class _Site:
                 if site not in seen and site.leads_to_region(seen):
                     return True
         return not self._has_run
+
+
+def _with_code(
+    function: FunctionType, code: CodeType, closure: tuple[CellType, ...] | None
+) -> FunctionType:
+    made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
 
 
 def _call_method(callee: object) -> FunctionType | None:
