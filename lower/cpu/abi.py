@@ -59,6 +59,8 @@ RUNTIME = {
     "accel_save": ("i32", "ptr, ptr, ptr, i64, i64, i64"),
     # (call) -> status. Kernels and tasks call it after about POLL_WORK units of work.
     "accel_poll": ("i32", "ptr"),
+    # (call, whether the inputs are as Python would have them between two statements) -> status
+    "accel_poll_at": ("i32", "ptr, i64"),
     # (call, work): a long call of NumPy's own loop follows, so park the workers and drop the GIL.
     "accel_before_extern": ("void", "ptr, i64"),
     # () -> this thread's floating-point flags, as FLAG_BITS

@@ -20,6 +20,7 @@ from lower.loops.streams import Streams, bypassing, find_streams
 from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
 from lower.schedule.cost import turn_work
 from lower.schedule.effects import effects
+from lower.schedule.twins import TwinSlot
 from tracer.ir import index
 from tracer.ir.aliases import find_aliases
 from tracer.ir.expr import TRUE, Expr, Func, negation
@@ -30,6 +31,7 @@ from tracer.ir.program import (
     Check,
     Exit,
     For,
+    Hold,
     If,
     Label,
     Leave,
@@ -39,6 +41,7 @@ from tracer.ir.program import (
     Realize,
     Scope,
     Statement,
+    Take,
     While,
 )
 from tracer.ir.walk import map_operands, statements_in
@@ -65,6 +68,9 @@ class _Builder:
         self.spent_slots = {} if context.grid else spent_slots(program)
         self.cut_short: defaultdict[Label, dict[Func, None]] = defaultdict(dict)
         self.pinned = pinned_storage(program, self.plan.results)
+        statements = list(statements_in(program.body))
+        holds = [s for s in statements if isinstance(s, Hold) and isinstance(s.slot, TwinSlot)]
+        self.homes = {s.slot: s.func for s in reversed(holds)}  # what each holds at first
         self.bypass = {
             nest: bypassing(s.body, s.extent, context.target)
             for s in statements_in(program.body)
@@ -152,18 +158,20 @@ class _Builder:
             frame.add(If(negation(condition), self.statement(s.failure, s.failure), line=s.line))
         elif isinstance(s, For | Parallel | While):
             assert isinstance(lowered, For | Parallel | While)
-            frame.add(replace(lowered, body=(*_poll(s), *lowered.body)))
+            frame.add(replace(lowered, body=(*self._poll(s), *lowered.body)))
         else:
             frame.add(map_operands(lowered, evaluate))
         return frame.block
 
-
-def _poll(loop: For | Parallel | While) -> Block:
-    """Count one turn of a loop. A short and cheap one leaves that to the loop around it."""
-    amount = turn_work(loop)
-    total = None if isinstance(loop, While) else index.static(index.mul(loop.extent, amount))
-    if total is not None and total < _SLIGHT_WORK:
-        return ()
-    if isinstance(loop, Parallel) and not any(isinstance(s, For | While) for s in loop.body):
-        amount = index.quotient(loop.work, loop.extent)  # the lengths of a tile are not yet known
-    return (Poll(amount),)
+    def _poll(self, loop: For | Parallel | While) -> Block:
+        """Count one turn of a loop. A short and cheap one leaves that to the loop around it."""
+        amount = turn_work(loop)
+        total = None if isinstance(loop, While) else index.static(index.mul(loop.extent, amount))
+        if total is not None and total < _SLIGHT_WORK:
+            return ()
+        if isinstance(loop, Parallel) and not any(isinstance(s, For | While) for s in loop.body):
+            amount = index.quotient(loop.work, loop.extent)  # a tile's lengths are not yet known
+        for first in loop.body[:1]:
+            if isinstance(first, Take) and first.slot in self.homes:
+                return (Poll(amount, True, first.slot, self.homes[first.slot]),)
+        return (Poll(amount, is_settled=not self.homes),)

@@ -53,9 +53,16 @@ class Release(Statement):
 
 @record(frozen=True, eq=False)
 class Poll(Statement):
-    """Count work towards the next look at pending signals, which may end the program."""
+    """Count work towards the next look at pending signals, which may end the program.
+
+    A handler may use the inputs, so it had best run where they are as Python would have them: if
+    the Poll `is_settled`, and `slot`, of two that swap, points at `home` and not at its twin.
+    """
 
     work: Expr
+    is_settled: bool = False
+    slot: Slot | None = None
+    home: Func | None = None
 
 
 @record(frozen=True, eq=False)

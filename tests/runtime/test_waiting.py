@@ -149,6 +149,24 @@ def test_a_handler_that_the_function_makes_sets_a_cell(alarm):
         assert f(np.zeros(100), MOST) < MOST
 
 
+def test_a_handler_finds_the_arrays_between_two_turns(alarm):
+    def spread(u, flag):
+        while not flag[0]:
+            u[1:-1] = np.maximum(u[2:], u[:-2]) + 1
+
+    def look_and_reset(*_):
+        seen.append(np.ptp(u[1:-1]))
+        u[1:-1], flag[0] = -100, True
+
+    fast, seen = kernel(spread, strict=True), []
+    for _ in range(4):
+        u, flag = np.zeros(50_000), np.zeros(3, bool)
+        alarm(look_and_reset)
+        fast(u, flag)
+        assert (u[1:-1] == -100).all()
+    assert seen == [0] * 4
+
+
 def test_loops_that_read_constants_stay_compiled(job):
     def f(job, x):
         turns = 0

@@ -448,6 +448,8 @@ class _RunTimeLoop:
             finals[part] = loaded = builder.load(cell)
             if part in walk.heads and w.ranges.is_noted_tally(walk.heads[part]):
                 w.ranges.note_tally(loaded)
+            elif part in exported and part in ends and part.dtype == INDEX:
+                w.ranges.note(loaded, starts.get(part, index.ZERO), ends[part])
         for variable, carrier in (self.carried | self.exported).items():
             w.trail.assign(variable, carrier.rebuild(finals.__getitem__))
         for variable, gain in self.steady.items():

@@ -276,8 +276,13 @@ def _poll(frame: Frame, s: Poll) -> None:
     b.store(frame.countdown, left)
     # Unsigned, so that a negative amount of work cannot put the next look off.
     with b.when(b.compare("ugt", left, abi.POLL_WORK), rarely=True):
-        b.store(frame.countdown, i64(abi.POLL_WORK))
-        frame.fail_if(b.compare("ne", b.runtime("accel_poll", CALL), 0))
+        settled, pause = i64(s.is_settled and frame.outer is None), i64(abi.POLL_WORK)
+        if s.slot and s.home and frame.outer is None:
+            pointers = b.load(frame.slots[s.slot], "ptr"), frame.data(s.home)
+            is_home = b.compare("eq", *[b.convert("ptrtoint", p, "i64") for p in pointers])
+            settled, pause = b.resize(is_home, "i64"), b.select(is_home, pause, 0)
+        b.store(frame.countdown, pause)
+        frame.fail_if(b.compare("ne", b.runtime("accel_poll_at", CALL, settled), 0))
 
 
 # Tasks

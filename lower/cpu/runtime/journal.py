@@ -42,10 +42,17 @@ def accel_save(
         drop_gil(call)
     if stride == size or stride == -size:
         return not save_bytes(call, first + min(0, (count - 1) * stride), count * size)
-    while count and save_bytes(call, first, size):
-        first += stride
-        count -= 1
-    return count > 0
+    page = NULL
+    for k in range(count):
+        address = first + k * stride
+        is_whole = (address & LINE_BYTES - 1) + size <= LINE_BYTES
+        if page and page.page_number == address >> PAGE_SHIFT and is_whole:
+            mark(page, address, size)
+        elif save_bytes(call, address, size):
+            page = find_page(call, address >> PAGE_SHIFT)
+        else:
+            return True
+    return False
 
 
 def save_bytes(call: Call, start: Word, size: Word) -> Word:

@@ -89,11 +89,16 @@ def take_gil(call: Call) -> Word:
 
 
 def accel_poll(call: Call) -> Word:
+    return accel_poll_at(call, False)
+
+
+def accel_poll_at(call: Call, is_settled: Word) -> Word:
+    """Signal handlers wait a while for a point at which they would see whole statements done."""
     if call.caller == call and not atomic_load(call.failed):
         now = nanoseconds()
         if not call.signals_due:
             call.signals_due = now + SIGNAL_INTERVAL_NS
-        elif now > call.signals_due:
+        elif now > call.signals_due + (0 if is_settled else SIGNAL_INTERVAL_NS):
             flags = accel_get_flags()  # a handler may do arithmetic of its own
             take_gil(call)
             if PyErr_CheckSignals():
