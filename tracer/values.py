@@ -140,9 +140,12 @@ def python_int(expr: Expr) -> Any:
 
 
 def input_scalar(source: Source, value: Any, name: str = "p") -> Scalar:
-    """Make a number from outside a parameter, and guard it. A Python int must fit int64."""
+    """Make a number from outside a parameter, and guard it. A Python int must fit a word."""
     builder, kind = current(), type(value)
-    sym = builder.parameter(name, value, PYTHON_DTYPES.get(kind) or np.dtype(kind))
+    dtype = PYTHON_DTYPES.get(kind) or np.dtype(kind)
+    sym = builder.parameter(name, value, expr_of(value).dtype if kind is int else dtype)
+    if sym.dtype != dtype:  # a smaller int gets code of its own, which can do more
+        builder.demand(_arrays().element("greater_equal", sym, 2**63))
     builder.guards.append(ScalarInput(source, kind, sym))
     return Scalar(sym, kind)
 

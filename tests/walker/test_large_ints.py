@@ -103,6 +103,24 @@ def test_a_sentinel_beside_unsigned_words():
     compiled_agrees(f, *((np.array(UNSIGNED[:10], np.uint64), k) for k in (3, 2, 0)))
 
 
+def test_a_state_with_the_top_bit_is_a_parameter():
+    def step(state):
+        return (state * 6364136223846793005 + 1) & MASK, state - 2**63
+
+    calls = [(state,) for state in (*UNSIGNED, *SIGNED, 2**64)]
+    compiled_agrees(step, *calls[:-1])
+    assert len(agrees(step, *calls, may_rerun=True).traces) == 4
+
+
+def test_reading_a_word_as_signed():
+    def f(x, out):
+        for i in range(len(x)):
+            word = int(x[i])
+            out[i] = word - 2**64 if word >= 2**63 else word
+
+    agrees(f, (np.array(UNSIGNED, np.uint64), np.zeros(len(UNSIGNED), int)))
+
+
 def test_the_high_bits_of_a_masked_state_are_plain_ints():
     def f(state, n):
         draws, walk = [], 0

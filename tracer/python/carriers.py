@@ -322,6 +322,8 @@ def _size_hints(w: Walker, number: Any) -> set[str]:
     if real_type(number) is not int:
         return set()
     hints = {"unsigned"} if _dtype_of(number) == UINT64 else set()
+    if (long := integers.outgrown(number)) and long.high <= 0:
+        return {"negative"}
     if type(number) is Wide:
         return hints | ({"negative" if hints else "either"} if number.has_either_sign else set())
     return hints | ({"negative"} if (w.builder.hint(expr_of(number)) or 0) < 0 else set())

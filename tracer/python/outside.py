@@ -127,7 +127,8 @@ class Observer:
                 raise Unsupported(f"arrays of NumPy and of {self._dialect.name} together")
             return (self._array if kind is np.ndarray else self._memmap)(value, source, name)
         if kind in (int, float, complex) or _is_numpy_number(kind):
-            fits = kind is not int or -(2**63) <= value < 2**63
+            fits = kind is not int or -(2**63) <= value < 2**64
+            varying &= kind is not int or value < 2**63  # a larger one is most often a mask
             if fits and (varying or self._has_varied(source, repr(value))):
                 return input_scalar(source, value, name)
             self.guard(Equals, source, value)
