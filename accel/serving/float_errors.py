@@ -195,10 +195,11 @@ class Reporter:
         values = self._in_call(self._trace.silent, args, kwargs)
         if not all(isinstance(value, Const) for value in values):
             again = 0
-            if later and not self._has_own_words:
+            if later and not self._own_words:  # which a witness would give by itself
                 again = self._listen(args, kwargs, later, to_the_end=False).flags
             flags &= again | FLAG_BITS["divide"]  # for that one Python raises
-        return likeliest(self._function, self._trace.program, flags)
+        trace = self._trace
+        return likeliest(self._function, trace.program, flags, self._own_words, set(trace.silent))
 
     def _fits(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Whether NumPy's temporaries are small. Fusion may be what lets this call run at all."""
@@ -228,11 +229,12 @@ class Reporter:
             return None
         return {k: given[k].copy("K") for k in self._places}
 
-    @property
-    def _has_own_words(self) -> bool:
-        """Whether a witness might give a warning itself, such as "Mean of empty slice"."""
+    @cached_property
+    def _own_words(self) -> list[str]:
+        """The warnings, such as "Mean of empty slice", that `np.errstate` has no say in."""
         tests = (g.test for g in self._trace.guards.checks if isinstance(g, Holds))
-        return any(isinstance(test, filters.Raises) and test.kind is None for test in tests)
+        asked = (test for test in tests if isinstance(test, filters.Raises))
+        return [t.message for t in asked if t.kind is None and t.category is RuntimeWarning]
 
     @cached_property
     def _statements(self) -> list[Statement]:

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from types import FunctionType
 
 from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
 from tracer.ir import ops
-from tracer.ir.expr import Apply, DType
+from tracer.ir.expr import Apply, DType, Expr
 from tracer.ir.program import Extern, Program, Quiet, Realize, Statement
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import blocks_of, exprs_of
 from tracer.lines import Line
 
 _OPERATORS = ("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power")
+_OWN_WORDS_RANK = ops.OPS["divide"].cost + 1  # they raise the flag by a division
 
 
-def likeliest(function: FunctionType, program: Program, flags: int) -> list[Notice]:
-    """A warning for each flag, unless a filter silences one of those that it may stand for."""
+def likeliest(
+    function: FunctionType,
+    program: Program,
+    flags: int,
+    own_words: Sequence[str] = (),
+    silent: Container[Expr] = (),
+) -> list[Notice]:
+    """A warning for each flag, unless a filter silences one of those that it may stand for.
+
+    `own_words` are those, such as "Mean of empty slice", that the invalid flag may stand for too.
+    The `silent` values are no suspects.
+    """
     notices = []
     for kind, words in WORDS.items():
         if flags & FLAG_BITS[kind]:
             found = [
                 (rank, _notice(function, f"{words} encountered in {name}", statement.line))
                 for statement in _heard(program.body, kind)
-                for rank, name in _suspects(statement, kind)
+                for rank, name in _suspects(statement, kind, silent)
             ]
+            if kind == "invalid":
+                found += [(_OWN_WORDS_RANK, _notice(function, text, 0)) for text in own_words]
             if found and not any(notice.action() == "ignore" for _, notice in found):
                 notices.append(max(found, key=lambda pair: pair[0])[1])
     return notices
@@ -40,16 +53,18 @@ def _heard(block: tuple[Statement, ...], kind: str) -> Iterator[Statement]:
                 yield from _heard(inner, kind)
 
 
-def _suspects(statement: Statement, kind: str) -> Iterator[tuple[int, str]]:
+def _suspects(
+    statement: Statement, kind: str, silent: Container[Expr]
+) -> Iterator[tuple[int, str]]:
     """NumPy's names for the operations that can raise the flag, each with its likelihood."""
     if isinstance(statement, Extern) and kind != "divide":
         yield 0, statement.ufunc.__name__
     for d in statement.definitions if isinstance(statement, Realize) else ():
         if d.combine and _rank(d.combine, d.func.dtype, kind) is not None:
-            yield 0, "reduce"
+            yield from ((0, name) for name in ("reduce", "matmul", "dot"))
     on_arrays = isinstance(statement, Realize) and bool(statement.domain)
     for e in postorder(exprs_of(statement)):
-        if not isinstance(e, Apply):
+        if not isinstance(e, Apply) or e in silent:
             continue
         if e.op is ops.CAST:
             if _cast_raises(e.args[0].dtype, e.dtype) == kind:

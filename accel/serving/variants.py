@@ -66,9 +66,7 @@ class Compiled:
             return MISSED if code == MISS else Delegated(self.guards, self.rerun)
         flags &= watched
         if flags and revoke_on:  # the writes are undone, so a witness can start from the same
-            self.report.is_curious.cell_contents = self.report.may_copy
-            if not (originals := self.report.originals(*call)):
-                return NEEDS_PYTHON
+            originals = self.report.copies(*call)
         if flags and self.report.warn(flags, *call, originals):
             return NEEDS_PYTHON
         if flags and revoke_on:  # NumPy would not raise after all

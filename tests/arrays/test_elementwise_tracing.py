@@ -111,7 +111,7 @@ def test_scipy_ufunc():
     np.add(x, 1, where=x > 0)
     np.add(x, 1, signature="dd->d")
     x.astype(object)
-    x.astype(complex).astype(float)
+    np.array(x.astype(complex), float)
     x.view("f4")
     x == None
 """)

@@ -187,6 +187,26 @@ def test_state_that_cannot_be_copied_is_written_once(witnesses):
     assert not witnesses
 
 
+def test_a_filter_on_numpys_own_words_holds_without_a_witness():
+    state = np.zeros(4)
+
+    def step(x):
+        state[:] = np.nanmean(x, axis=0)
+
+    fast = kernel(step, strict=True)
+    assert [message for _, message, *_ in heard(fast, NANS)] == ["Mean of empty slice"]
+    assert heard(fast, NANS, message="Mean of empty slice") == []
+
+
+def test_python_floats_are_not_named_in_a_guess():
+    state = np.zeros(5)
+
+    def step(x, dt):
+        state[:] = dt / 0.5 * x
+
+    assert heard(kernel(step, strict=True), HUGE, 4.0) == heard(step, HUGE, 4.0) != []
+
+
 def test_a_long_loop_is_not_run_to_its_end_in_python(monkeypatch):
     def late(x, n):
         total = x[0]
