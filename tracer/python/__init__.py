@@ -6,7 +6,8 @@ Start at `tracing`. Its Walker is the `w` that most functions here take first.
     source      source, excerpts, sourceless, liveness
     syntax      statements, expressions, calls, attributes, operators
     control     branches, loops, iteration, counting, waiting; carriers and unions (for joins)
-    numbers     numbers, integers; ranges (bounds on ints); maths, gamma, libm
+    numbers     numbers, integers, digits (beyond a word), ranges (bounds on ints), rounding
+    math        maths, norms, gamma, libm
     containers  containers; piles, tagged and pile_copies for lists that are kept in memory
     libraries   builtins, sums, equivalents, vectorize; library (the way to `tracer.arrays`)
     the end     recipes, tracebacks, structure
