@@ -18,6 +18,8 @@ from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Self
 
+import numpy as np
+
 from tracer.effects import Effects
 from tracer.endings import Ending
 from tracer.invariants import Invariant, hoist_invariants
@@ -404,6 +406,8 @@ class Builder(Knowledge):
         def settle(end: Exit) -> Exit:
             if isinstance(end, _Failure) and not dirty:
                 return Exit(RERUN, line=end.line)
+            if isinstance(end, _Failure) and self.array_type not in (None, np.ndarray):
+                return Exit(UNDO, line=end.line)  # another library has its own errors, or none
             self.should_stretch |= isinstance(end, _Failure) and end.may_stretch
             code = end.code if end.code < 0 else codes.setdefault(end.code, len(codes))
             return Exit(code, end.values, line=end.line)

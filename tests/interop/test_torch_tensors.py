@@ -212,11 +212,11 @@ def test_a_shape_leaves_as_a_size():
 
 
 def test_an_error_after_a_write_is_pytorchs_own():
-    def mismatched(x, mask):
+    def gather(x, at):
         x += 1
-        return x[mask] + x
+        return x[at]
 
     x = torch.ones(3)
-    with pytest.raises(RuntimeError, match="must match"):
-        kernel(mismatched)(x, torch.tensor([True, True, False]))
+    with pytest.raises(IndexError, match="out of bounds for dimension"):
+        kernel(gather, strict=True)(x, torch.tensor([1, 5]))
     assert x.tolist() == [2, 2, 2]

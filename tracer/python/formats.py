@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays import Array
+from tracer.dialect import Size
 from tracer.ir.expr import all_of
 from tracer.python import classes, containers, integers, outside
 from tracer.python.objects import Deferred, Dict, List, Union, Wide, is_constant, retuple
@@ -25,7 +26,7 @@ def of_constants(w: Walker, function: Callable[..., Any], args: tuple[Any, ...])
     """The string, with a guard if print options or a class's name can change it."""
     parts = list(_leaves(args))
     for part in parts:
-        if name := outside.own_method(type(part), lambda name: name in classes.SHOWING):
+        if name := _users_way_to_show(part):
             raise Unsupported(f"formatting by a {name} of the user's")
     text = w.compute(function, *args)
     if any(isinstance(x, np.generic) or (type(x) is type and classes.can_change(x)) for x in parts):
@@ -106,8 +107,12 @@ def _sample(w: Walker, value: Any, given: dict[int, Any], varying: list[Any]) ->
         case Dict():
             entries = containers.contents(w, value).items()
             return {key: _sample(w, item, given, varying) for key, item in entries}
-    is_ours = not outside.own_method(type(value), lambda name: name in classes.SHOWING)
-    return value if is_constant(value) and is_ours else object()
+    return value if is_constant(value) and not _users_way_to_show(value) else object()
+
+
+def _users_way_to_show(value: Any) -> str | None:
+    kind = type(value)
+    return None if kind is Size else outside.own_method(kind, classes.SHOWING.__contains__)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -191,7 +191,7 @@ class Splitter:
         for site in self.sites:
             if site.node.pays and not site.leads_to_region(set()):
                 site.node.pays = False
-                site.plan.slots[site.node.slot] = lambda callee: callee  # for running frames
+                site.plan.slots[site.node.slot] = self.direct  # for running frames
                 site.plan.changed(site.node)
 
 
