@@ -15,7 +15,7 @@ from lower.c import helpers
 from lower.c.errors import NoCForm
 from lower.c.numbers import FLOAT, literal, part_of, stored_type, suffix, value_type
 from tracer.ir import ops
-from tracer.ir.expansions import Expansion, expand, operand_kind
+from tracer.ir.expansions import Expansion, by_kind, expand, operand_kind
 from tracer.ir.expr import BOOL, Apply, Const, DType, Expr
 from tracer.ir.ops import OPS, Op
 from tracer.ir.rewrite import postorder
@@ -40,7 +40,7 @@ class Code(NamedTuple):
 
 # For each operation, a template by the kinds of the first operand's dtype. Integers are compared
 # by helpers, because C compilers warn of a comparison whose outcome they can foresee.
-_OPERATORS: dict[str, dict[str, str]] = {
+_ROWS = {
     "add": {"fc": "{} + {}"},
     "subtract": {"fc": "{} - {}"},
     "multiply": {"f": "{} * {}"},
@@ -61,6 +61,7 @@ _OPERATORS: dict[str, dict[str, str]] = {
     "where": {"b": "{} ? {} : {}"},
     "nonnegative": {"i": "{} >= 0"},
 }
+_OPERATORS = by_kind(_ROWS)
 
 _CIRCULAR = {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _CIRCULAR |= {f"arc{name}": f"a{name}" for name in _CIRCULAR}
@@ -119,9 +120,8 @@ def _name(op: Op) -> str:
 
 def _look_up(library: helpers.Library, name: str, xs: Sequence[Code], dtype: DType) -> Code | None:
     arguments = [x.text for x in xs]
-    for kinds, template in _OPERATORS.get(name, {}).items():
-        if dtype.kind in kinds:
-            return Code(template.format(*[x.operand for x in xs]), False)
+    if template := _OPERATORS.get((name, dtype.kind)):
+        return Code(template.format(*[x.operand for x in xs]), False)
     if helpers.exists(name, dtype):
         return Code(library.call(name, dtype, *arguments))
     if function := _LIBM.get(dtype.kind, {}).get(name):

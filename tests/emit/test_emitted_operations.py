@@ -9,7 +9,7 @@ import pytest
 
 from lower.cpu import abi, jit
 from lower.cpu.emit import emit
-from lower.cpu.emit.operations import _RULES
+from lower.cpu.emit.operations import is_in_line
 from lower.loops.ir import Load, Store
 from tests.emit.machines import (
     ARM,
@@ -23,7 +23,7 @@ from tests.emit.machines import (
     target_named,
 )
 from tracer.ir import index, ops
-from tracer.ir.expansions import expand
+from tracer.ir.expansions import table, terms
 from tracer.ir.expr import BOOL, INDEX, Sym, apply, const
 from tracer.ir.ops import OPS, Op
 from tracer.ir.program import If
@@ -48,9 +48,7 @@ class Case:
 
 def cases_for(dtype):
     for op in OPS.values():
-        in_line = (op.name, dtype.kind) in _RULES or expand(
-            op, [dtype] * op.ufunc.nin, emulate=False
-        )
+        in_line = is_in_line(op, *[dtype] * op.ufunc.nin)
         if in_line or (op.divides and dtype.kind == "f"):
             types = next((t for t in op.ufunc.types if t[0] == dtype.char), None)
             if types:
@@ -65,6 +63,8 @@ def cases_for(dtype):
         part = np.finfo(dtype).dtype
         yield from (Case(op, (dtype,), part) for op in (ops.REAL, ops.IMAG))
         yield Case(ops.COMPLEX, (part, part), dtype)
+        for name, number in itertools.product(("divide", "multiply"), (0, 3 - 1j, np.inf, np.nan)):
+            yield Case(OPS[name], (dtype, dtype), dtype, number)
     if dtype.kind == "f":
         yield from (Case(OPS["divide"], (dtype, dtype), dtype, c) for c in (0, 3, -0.25))
         yield from (Case(OPS["maximum"], (dtype, dtype), dtype, c) for c in (1, np.nan))
@@ -225,6 +225,19 @@ def test_operations_match_numpy(machine, lanes, dtype):
             _, _, flags = run([arrays[key] for key in keys], [which, len(got)])
             with np.errstate(all="ignore"):
                 check(case, operands, want, want_flags, got, flags, target)
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("numbers", [[800.0] * 9, [1.0, 800.0] * 5])
+def test_a_routine_in_an_arm_of_an_expansion_sees_only_its_own_lanes(monkeypatch, lanes, numbers):
+    capped = Op("capped_exp", None, 20)
+    formulas = {("capped_exp", "f"): lambda x: terms.rarely(x > 700, x, terms.op.exp(x))}
+    monkeypatch.setattr(table, "_FORMULAS", table._FORMULAS | formulas)
+    x = np.array(numbers)
+    got = np.empty_like(x)
+    _, _, flags = load(batch([Case(capped, (x.dtype,), x.dtype)], lanes)[0])([x, got], [0, len(x)])
+    np.testing.assert_array_max_ulp(got, np.where(x > 700, x, np.e), 4)
+    assert not flags
 
 
 @pytest.mark.parametrize("char", "?bLedF")

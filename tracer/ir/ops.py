@@ -93,10 +93,10 @@ _OTHER_UFUNC_COST = 50
 _ANY_ERROR = "divide over invalid"
 
 
-def row(names: str, cost: int = 1, **properties: Any) -> None:
-    """Enter these ufuncs of NumPy's in the table."""
+def row(names: str, cost: int = 1, library: Any = np, **properties: Any) -> None:
+    """Enter these ufuncs in the table."""
     for name in names.split():
-        ufunc = getattr(np, name)
+        ufunc = getattr(library, name)
         OPS[name] = _BY_NAME[name] = _BY_UFUNC[ufunc, 0] = Op(name, ufunc, cost, **properties)
 
 

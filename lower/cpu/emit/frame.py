@@ -15,10 +15,10 @@ from lower.cpu.emit.values import (
     Number,
     Pair,
     Value,
-    constant,
     i32,
     kind_of,
     lanes_of,
+    literal,
     map_parts,
     part_count,
 )
@@ -192,10 +192,7 @@ class Frame:
         if isinstance(e, Sym):
             return self._look_up(e)
         if isinstance(e, Const):
-            kind, number = kind_of(e.dtype), e.value.item()
-            if e.dtype.kind == "c":
-                return Pair(constant(kind, number.real), constant(kind, number.imag))
-            return constant(kind, number)
+            return literal(e)
         meaning: Meaning = self.b.known[e]
         return meaning
 

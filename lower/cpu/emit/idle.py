@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lower.cpu.emit.frame import Frame
+from lower.cpu.emit.operations import is_in_line
 from lower.loops.ir import Assign, Fetch, Load, Store
 from tracer.ir import index
 from tracer.ir.expr import Apply, Expr, Sym
@@ -53,10 +54,4 @@ def is_safe_when_idle(frame: Frame, body: Block) -> bool:
 
 def _may_call(e: Apply) -> bool:
     """A call borrows an active lane's operands for the idle ones."""
-    return e.op.name not in _PLAIN or (e.op.name == "absolute" and e.args[0].dtype.kind == "c")
-
-
-_PLAIN_NAMES = """add subtract multiply square negative absolute maximum minimum where cast
-    real imag complex conjugate equal not_equal less less_equal greater
-    greater_equal isnan isfinite"""
-_PLAIN = frozenset(_PLAIN_NAMES.split())
+    return e.op.cost > 1 or not is_in_line(e.op, *[a.dtype for a in e.args])

@@ -6,7 +6,8 @@ A row maps the kinds of the first operand's dtype to a function of the builder a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import TypeAlias
 
 from lower.cpu.emit import casts, floats, halves, integers, library
@@ -22,9 +23,10 @@ from lower.cpu.emit.values import (
     parts_of,
 )
 from tracer.ir import ops
-from tracer.ir.expansions import expand, operand_kind
-from tracer.ir.expr import DType
+from tracer.ir.expansions import by_kind, expand, operand_kind
+from tracer.ir.expr import Apply, DType
 from tracer.ir.ops import Op
+from tracer.ir.rewrite import postorder
 
 Rule: TypeAlias = Callable[..., Number]
 Row: TypeAlias = dict[str, Rule]
@@ -105,12 +107,17 @@ _ROWS: dict[str, Row] = {
     "quotient": {"i": integers.quotient},
     "nonnegative": {"i": lambda b, x: b.compare("sge", x, 0)},
 }
-_RULES = {
-    (name, kind): rule
-    for name, row in _ROWS.items()
-    for kinds, rule in row.items()
-    for kind in kinds
-}
+_RULES = by_kind(_ROWS)
+
+
+@cache
+def is_in_line(op: Op, *dtypes: DType) -> bool:
+    """Whether it comes down to rules of this table, and so calls no routine."""
+    if op in (ops.CAST, ops.BITCAST) or (op.name, operand_kind(op, dtypes)) in _RULES:
+        return True
+    expansion = expand(op, dtypes, emulate=False)
+    steps = [e for e in postorder([expansion.result] if expansion else []) if isinstance(e, Apply)]
+    return bool(expansion) and all(is_in_line(e.op, *[a.dtype for a in e.args]) for e in steps)
 
 
 def operate(
@@ -138,7 +145,8 @@ def _operate(
         result = rule(b, *operands)
     elif expansion := expand(op, dtypes, constants, emulate=False):
         constant = partial(literal, lanes=lanes_of(x))
-        result = expansion.compute(operands, constant, partial(_operate, b), partial(_rarely, b))
+        branch = partial(_rarely, b, op, dtypes)
+        result = expansion.compute(operands, constant, partial(_operate, b), branch)
     else:
         return library.call(b, op, operands, dtypes, dtype)
     if dtype.char == "e" and not op.exact:
@@ -147,17 +155,17 @@ def _operate(
 
 
 def _rarely(
-    b: Builder, condition: Number, then: Callable[[], Number], otherwise: Callable[[], Number]
+    b: Builder, op: Op, dtypes: Sequence[DType], condition: Number, *arms: Callable[[], Number]
 ) -> Number:
-    """Each arm under its own mask, and the first behind a branch."""
+    """Each arm under its own mask. The usual one needs a branch only to keep a call from idling."""
     assert isinstance(condition, Value)
-    with b.under(b.active(b.invert(condition))):
-        usual = parts_of(otherwise())
-    variables = [b.variable(part.kind, part.lanes) for part in usual]
-    for variable, part in zip(variables, usual, strict=True):
-        b.store(variable, part)
-    rare = b.active(condition)
+    usual, rare = b.active(b.invert(condition)), b.active(condition)
+    with nullcontext() if is_in_line(op, *dtypes) else b.when(b.any(usual)), b.under(usual):
+        parts = parts_of(arms[1]())
+        variables = [b.variable(part.kind, part.lanes) for part in parts]
+        for variable, part in zip(variables, parts, strict=True):
+            b.store(variable, part)
     with b.when(b.any(rare), rarely=True), b.under(rare):
-        for variable, part, other in zip(variables, parts_of(then()), usual, strict=True):
-            b.store(variable, b.select(rare, part, other))
-    return from_parts(b.load(variable, usual[0].kind, usual[0].lanes) for variable in variables)
+        for variable, part in zip(variables, parts_of(arms[0]()), strict=True):
+            b.store(variable, b.select(rare, part, b.load(variable, part.kind, part.lanes)))
+    return from_parts(b.load(variable, parts[0].kind, parts[0].lanes) for variable in variables)

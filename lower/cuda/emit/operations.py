@@ -24,7 +24,7 @@ from lower.cuda.emit.code import (
 )
 from lower.cuda.errors import NoCudaLowering
 from tracer.ir import ops
-from tracer.ir.expansions import expand, operand_kind
+from tracer.ir.expansions import by_kind, expand, operand_kind
 from tracer.ir.expr import BOOL, INDEX, DType
 from tracer.ir.ops import Op
 
@@ -118,12 +118,7 @@ _ROWS: dict[str, Row] = {
     "quotient": {"i": integers.quotient},
     "nonnegative": {"i": lambda x: x >= 0},
 }
-_RULES = {
-    (name, kind): rule
-    for name, row in _ROWS.items()
-    for kinds, rule in row.items()
-    for kind in kinds
-}
+_RULES = by_kind(_ROWS)
 
 
 def operate(op: Op, operands: Sequence[Number], dtypes: Sequence[DType], dtype: DType) -> Number:

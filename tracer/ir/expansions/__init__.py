@@ -6,6 +6,6 @@ of number.
 """
 
 from tracer.ir.expansions import complex_functions, complexes, floats, integers  # noqa: F401
-from tracer.ir.expansions.table import Expansion, expand, operand_kind
+from tracer.ir.expansions.table import Expansion, by_kind, expand, operand_kind
 
-__all__ = ["Expansion", "expand", "operand_kind"]
+__all__ = ["Expansion", "by_kind", "expand", "operand_kind"]

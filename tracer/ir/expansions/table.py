@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,7 +21,7 @@ _EMULATED: set[tuple[str, str]] = set()
 
 
 def expands(names: str, kinds: str, emulated: bool = False) -> Callable[[Formula], Formula]:
-    """Enter a formula that gives NumPy's bits, and raises its floating-point flags and no others.
+    """Enter a formula that gives NumPy's values, and raises its floating-point flags only.
 
     It serves the named ops, on each of these kinds of operand.
     """
@@ -38,6 +38,11 @@ def expands(names: str, kinds: str, emulated: bool = False) -> Callable[[Formula
 def emulates(names: str, kinds: str) -> Callable[[Formula], Formula]:
     """Enter a formula for targets that cannot call NumPy's loop, and that report no flags."""
     return expands(names, kinds, emulated=True)
+
+
+def by_kind(rows: Mapping[str, Mapping[str, _V]]) -> dict[tuple[str, str], _V]:
+    """A back end's own rules, from rows such as `"add": {"iu": ..., "f": ...}`."""
+    return {(name, k): row[kinds] for name, row in rows.items() for kinds in row for k in kinds}
 
 
 def operand_kind(op: Op, dtypes: Sequence[DType]) -> str:
