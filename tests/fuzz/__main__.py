@@ -52,7 +52,9 @@ def checked(seeds, given):
 
 
 def reduced(case, stages, failure, seconds):
-    if failure.kind not in ("crash", "hang"):
+    if failure.kind == "hang":
+        return case, failure  # each try would take too long
+    if failure.kind != "crash":
         stages = (failure.stage,)
 
     def still_fails(candidate):

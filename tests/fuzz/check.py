@@ -23,7 +23,7 @@ from tests.support import assert_same
 # Operands of mixed memory order leave the order of a result open; these can lead to them.
 _MIXES_ORDERS = re.compile(r"\.T\b|transpose|swapaxes|broadcast_to|%|astype\(np\.int|None|mask")
 _SCRATCH_CAP = 256 * 2**20
-_HANG_SECONDS = 120
+_HANG_SECONDS = 60
 
 
 @dataclass(frozen=True)

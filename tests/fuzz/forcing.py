@@ -48,6 +48,7 @@ def _choices(seed, tile_scale=1):
         pin=rng.choice([None, None, lambda statement: _random_layout(statement, rng)]),
         inline=rng.random() < 0.8,
         group=rng.random() < 0.9,
+        large_bytes=rng.choice([Options().large_bytes, 0, 3000]),
     )
 
 
