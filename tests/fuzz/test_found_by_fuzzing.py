@@ -159,3 +159,15 @@ def test_a_tail_of_one_narrowed_element_stays_in_its_slice(narrow, wide):
         a[2:67] += b[:65]
 
     check(f, np.full(80, 77, narrow), np.arange(80, dtype=wide))
+
+
+def test_many_items_of_two_types_are_not_traced_in_every_combination():
+    def f(a):
+        hits = [0] * len(a)
+        for i in range(len(a)):
+            if a[i] > 20:
+                hits[i] = a[i]
+        return np.array(hits)
+
+    a = np.arange(23, dtype=np.float32)
+    assert_same(f(a), kernel(f)(a), exact=True)

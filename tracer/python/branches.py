@@ -41,6 +41,7 @@ Action: TypeAlias = Callable[[], Any]
 Liveness: TypeAlias = Callable[[Variable], bool]
 
 _MAX_CHOICE_HEIGHT = 100  # lowering takes quadratic time over one chain of Chooses
+_MAX_NARROWED = 8  # each Union that an operation must know at least doubles its arms
 _DEAD = Conflict("a variable that was thought to be dead")
 
 
@@ -320,6 +321,8 @@ def for_each_type(w: Walker, operation: Action) -> Any:
         return operation()
     except Ambiguous as ambiguity:
         value = ambiguity.union
+    if len(w.narrowed.keys() | {value}) > _MAX_NARROWED:
+        raise Unsupported(f"more than {_MAX_NARROWED} values whose types depend on the data")
     (condition, first), *rest = unions.options(w, value)
 
     def given(narrowed: Any) -> Any:
