@@ -23,6 +23,8 @@ class Outputs:
     def __init__(self) -> None:
         self._positions: dict[Expr | Func | Slot, int] = {}
         self._recipes: dict[int, tuple[object, Recipe]] = {}  # the object pins its id
+        # Of the views that have been in Slots: what tells each apart, its owner, and itself.
+        self.views: list[tuple[tuple[Expr, ...], Recipe, Recipe]] = []
 
     def output(self, value: Expr | Func | Slot, kind: type) -> Output:
         return Output(self._positions.setdefault(value, len(self._positions)), kind)

@@ -195,6 +195,30 @@ def test_a_view_is_in_a_list_and_a_variable(x):
     return rows, row
 
 
+@right_for(TABLE[:5], TABLE)
+def test_the_last_view_leaves_in_a_short_list_and_alone(x):
+    rows = [row for row in x if row[0] > 1]
+    return rows[-1], rows
+
+
+@compiled_for(TABLE, TABLE * 0, exact=True)
+def test_one_view_in_two_variables(x):
+    best = first = x[0]
+    for row in x:
+        if row[0] > best[0]:
+            best = row
+        last = row
+    return best, first, last, row, x[-1]
+
+
+@compiled_for((X, 40), (X, 41), exact=True)
+def test_like_views_of_two_arrays_are_swapped(x, n):
+    u, v = x[1:], (x * 2)[1:]
+    for _ in range(n):
+        u, v = v, u
+    return u, v
+
+
 @right_for(TABLE)
 def test_lists_of_views_in_a_list(x):
     groups = []
@@ -229,6 +253,10 @@ def test_new_arrays_that_nothing_else_sees_are_packed(use):
 )
 def test_views_are_not_copied(f):
     assert holds_references(f, WIDE)
+
+
+def test_large_arrays_are_not_copied_again_as_their_list_grows():
+    assert holds_references(lambda x: sum([row * 2 for row in x if row[0] > 1]), WIDE)
 
 
 def test_a_list_lets_go_of_its_arrays():

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.export import as_memmap, rebuild_view
+from tracer.arrays.export import as_memmap, one_view, rebuild_view
 from tracer.builder import current
 from tracer.effects import Input
 from tracer.endings import Outputs
 from tracer.ir import index, ops
-from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, apply, read
+from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, all_of, apply, negation, read
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
@@ -47,6 +47,7 @@ class Array(Traced):
     writeable: bool | None = True  # False for a read-only view; None if NumPy warns of a write
     whole: Expr = TRUE  # whether this is the very ndarray that owns the Func's storage
     origin: Expr = ZERO  # of the Func within that ndarray; not zero only out of a Slot
+    identity: Expr | None = None  # of a view that is or was in a Slot: numbers where it was made
     reshaped: Array | None = None  # the array that this is a plain reshape of
     listed: Any = None  # if this stands for a list or range of numbers: their type
     form: Form | None = None  # if it is known; see `tracer.arrays.memmaps`
@@ -182,7 +183,18 @@ class Array(Traced):
         start = index.add(start, size // 2 if self.lens is ops.IMAG else 0)
         strides = tuple(index.mul(step, size) for step in self.steps)
         layout = (self.whole, self.dtype, start, self.extents, strides, self.writeable)
-        return Call(rebuild_view, (owner, *map(outputs.recipe, layout)))
+        view: Recipe = Call(rebuild_view, (owner, *map(outputs.recipe, layout)))
+        if self.identity is None:
+            return view
+        # One view may leave by several Slots, and must still be one object.
+        marks = (self.identity, start, *self.extents, *strides)
+        for other_marks, other_owner, other in outputs.views:
+            if len(marks) == len(other_marks):
+                same = all_of(negation(self.whole), *map(index.equal, marks, other_marks))
+                if same is not FALSE:
+                    view = Call(one_view, (outputs.recipe(same), owner, other_owner, view, other))
+        outputs.views.append((marks, owner, view))
+        return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
         from tracer.arrays import set_item  # it is built on this module

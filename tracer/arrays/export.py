@@ -39,6 +39,10 @@ def rebuild_view(
     return view
 
 
+def one_view(is_alike: bool, owner: Any, other_owner: Any, view: Any, other: Any) -> Any:
+    return other if is_alike and owner is other_owner else view
+
+
 def rebuild_views(references: tuple[Any, ...], table: NDArray[Any]) -> list[NDArray[Any]]:
     """The arrays of a list; see `tracer.arrays.references`."""
     owners, dtype, step_bytes, skipped_bytes, writeable = references

@@ -6,7 +6,7 @@ from tracer.arrays.array import Array, Form
 from tracer.arrays.layout import memory_order
 from tracer.builder import Checkpoint, current
 from tracer.ir import index
-from tracer.ir.expr import BOOL, INDEX, Expr, Func
+from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, Func
 from tracer.ir.program import Hold, Slot, Take
 from tracer.trace import Unsupported
 
@@ -95,10 +95,10 @@ class ArrayVariable:
             index.maximum(n, 0) if k in self._cells else n for k, n in enumerate(parts[:ndim])
         )
         builder.elastic.update(extents[dim] for dim in self._ones if dim in self._cells)
-        steps = index.dense_strides(extents, self._order) if self._dense else parts[ndim:-2]
+        steps = index.dense_strides(extents, self._order) if self._dense else parts[ndim:-3]
         array = Array(Func(self.name, self.dtype, extents, tuple(steps)), self._order)
         array.origin, array.whole, array.writeable = parts[-2], parts[-1], self.writeable
-        array.form = self._form
+        array.form, array.identity = self._form, parts[-3]
         builder.emit(Take(array.func, self._slot))
         return array
 
@@ -106,4 +106,7 @@ class ArrayVariable:
     def _describe(array: Array) -> tuple[Expr, ...]:
         pairs = zip(array.extents, array.steps, strict=True)
         steps = [index.ZERO if extent is index.ONE else step for extent, step in pairs]
-        return (*array.extents, *steps, index.add(array.origin, array.offset), array.whole)
+        if array.identity is None and array.whole is not TRUE:
+            array.identity = index.of(current().effects.tick())
+        start = index.add(array.origin, array.offset)
+        return (*array.extents, *steps, array.identity or index.ZERO, start, array.whole)

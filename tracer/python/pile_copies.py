@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from tracer.arrays import Array
-from tracer.arrays.references import is_dense, kind_of
+from tracer.arrays.references import is_dense
 from tracer.effects import targets_of
 from tracer.ir import index
 from tracer.ir.aliases import Holder
@@ -38,11 +38,16 @@ _SMALL = 64  # and of so few, no more time
 
 
 def check_lists(w: Walker, body: Block) -> None:
+    """Refuse what would be wrong. What would only be wasteful is noted for another trace."""
     survey = _Survey(w, body)
     _check_writes(w, survey, body)
     _check_escapes(w, survey)
-    _check_views_are_not_copied(w, survey)
+    _check_strides(w, survey)
     _check_views_have_one_name(w, survey)
+    for entry in survey.turn:
+        form = entry.form
+        if form and entry.is_copy and not entry.is_read and _is_wasteful(w, survey, entry, form):
+            w.by_reference.setdefault(form.origin, frozenset())
 
 
 def _use_references(w: Walker, forms: Iterable[PileForm | None], reason: str) -> NoReturn:
@@ -170,29 +175,25 @@ def _has_others(survey: _Survey, form: PileForm) -> bool:
     )
 
 
-def _check_views_are_not_copied(w: Walker, survey: _Survey) -> None:
+def _check_strides(w: Walker, survey: _Survey) -> None:
+    """A copy that is read back is dense, and so must be what it stands for."""
     for entry in survey.entries:
-        form, array = entry.form, entry.array
-        if form is None or entry.is_read or not entry.is_copy:
-            continue
-        others = survey.packed(form)
-        if not is_dense(array) and any(e.is_read for e in others):
-            _use_references(w, [form], "a copy of an array in a list would have other strides")
-        if entry not in survey.turn or _is_cheap_to_copy(w, form, array):
-            continue
-        is_view = array.func in w.builder.effects.taken and array.whole is not TRUE
-        is_borrowed = is_view or array.func not in survey.turn[entry]
-        if is_borrowed and len({kind_of(e.array) for e in others if not e.is_read}) == 1:
-            _use_references(w, [form], "a list would copy arrays that take no memory of their own")
+        form = entry.form
+        if form and entry.is_read and not all(is_dense(e.array) for e in survey.packed(form)):
+            _use_references(w, [form], "an array in a list would have other strides")
 
 
-def _is_cheap_to_copy(w: Walker, form: PileForm, array: Array) -> bool:
-    """NumPy too copies what it stacks, and a buffer that never grows fuses with that copy."""
-    size = index.static(w.builder.resolve(array.count))
-    if size is not None and size <= _TINY:
-        return True
-    size = w.builder.hint(array.count)
-    return form.is_stacked and (form.is_reserved or (size is not None and size <= _SMALL))
+def _is_wasteful(w: Walker, survey: _Survey, entry: Collected, form: PileForm) -> bool:
+    """Whether packing this array in each turn of a loop takes more memory than NumPy would."""
+    array, count = entry.array, w.builder.resolve(entry.array.count)
+    if (size := index.static(count)) is not None and size <= _TINY:
+        return False
+    size = w.builder.hint(count)
+    is_steady = form.is_reserved or (size is not None and size <= _SMALL)  # or it grows by copying
+    is_view = array.func in w.builder.effects.taken and array.whole is not TRUE
+    if is_view or array.func not in survey.turn[entry]:
+        return not (form.is_stacked and is_steady)  # NumPy copies these only to stack them
+    return not (form.is_stacked or is_steady)
 
 
 def _check_views_have_one_name(w: Walker, survey: _Survey) -> None:

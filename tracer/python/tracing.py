@@ -37,6 +37,7 @@ def trace_call(
     dialect: Dialect | None = None
     chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
     unstretched: Trace | None = None
+    wasteful: Trace | None = None  # it is right, but its lists copy what they could refer to
     has_memmaps, allows_short = False, True
     lazy: MetLazy | None = None
     wary_lines: set[int] = set()
@@ -51,9 +52,12 @@ def trace_call(
         w.builder.effects.wary_lines = wary_lines
         try:
             result = _attempt(w, function, args, kwargs)
-            if w.builder.stretches or not w.builder.should_stretch:
+            if w.by_reference != by_reference:
+                wasteful, by_reference = result, w.by_reference
+            elif w.builder.stretches or not w.builder.should_stretch:
                 return result
-            unstretched = result
+            else:
+                unstretched = result
         except MayOverlap as doubt:
             wary_lines |= doubt.lines
         except MetMemmap:
@@ -72,18 +76,16 @@ def trace_call(
             if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
                 unrolled.add(error.loop)
                 continue
-            if unstretched:
-                return unstretched
+            if earlier := unstretched or wasteful:
+                return earlier
             error.guards = Guards(len(args), tuple(kwargs), (*chose_dialect, *w.builder.guards))
             if not isinstance(error, Unroll | NotStatic):
                 raise
             if while_packed or packed <= by_reference.keys():
                 raise while_packed or error from None
             # References allow more than packing does, but unrolling gives faster code than either.
-            while_packed, by_reference = (
-                error,
-                dict.fromkeys(packed, frozenset[int]()) | by_reference,
-            )
+            while_packed = error
+            by_reference = dict.fromkeys(packed, frozenset[int]()) | by_reference
             unrolled.clear()
         except RecursionError:
             raise Unsupported("limit: the code nests too deeply") from None
