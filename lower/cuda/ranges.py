@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import TypeAlias
 
 from tracer.ir import index
-from tracer.ir.expr import Apply, Const, Expr, Poly, Sym, is_op
+from tracer.ir.expr import Const, Expr, Poly, Sym, is_op
 from tracer.ir.records import record
+from tracer.ir.value_ranges import Ends, unwrapped
 
 LIMIT = 2**31 - 2**24  # which leaves room for the step past the end of a loop
-
-Interval: TypeAlias = tuple[int, int]  # both ends included
 
 
 @record
@@ -21,7 +19,7 @@ class Ranges:
 
     given: list[Expr] = field(default_factory=list)  # by the host
     _steps: list[tuple[Expr, Expr | None, bool]] = field(default_factory=list)
-    _answers: dict[tuple[Interval, ...], bool] = field(default_factory=dict)
+    _answers: dict[tuple[Ends, ...], bool] = field(default_factory=dict)
     _last: tuple[tuple[int, ...] | None, bool] = (None, False)
 
     def check(self, e: Expr) -> None:
@@ -43,11 +41,11 @@ class Ranges:
             last = self._last = values, self._answers[rough] or self._fit([(n, n) for n in values])
         return last[1]
 
-    def _fit(self, given: Sequence[Interval]) -> bool:
+    def _fit(self, given: Sequence[Ends]) -> bool:
         known = dict(zip(self.given, given, strict=True))
         meanings: dict[Expr, Expr] = {}
 
-        def of(e: Expr) -> Interval:
+        def of(e: Expr) -> Ends:
             return (int(e.value),) * 2 if isinstance(e, Const) else known[e]
 
         for e, source, counts in self._steps:
@@ -57,7 +55,7 @@ class Ranges:
             elif divisor := _divisor_of_remainder(e, meanings, known):
                 known[e] = 0, of(divisor)[1] - 1
             else:
-                low, high = _interval(e, [of(a) for a in e.args[is_op(e, "where") :]])
+                low, high = unwrapped(e, of) or (-LIMIT, LIMIT)
                 ceilings = [of(c)[1] for c in _ceilings(e) if isinstance(c, Const) or c in known]
                 known[e] = low, max(min([high, *ceilings]), low)
             if not _fits(known[e]):
@@ -65,17 +63,17 @@ class Ranges:
         return all(map(_fits, given))
 
 
-def _fits(interval: Interval) -> bool:
+def _fits(interval: Ends) -> bool:
     return interval[0] > -LIMIT and interval[1] < LIMIT
 
 
-def _octave(n: int) -> Interval:
+def _octave(n: int) -> Ends:
     top = (1 << abs(n).bit_length()) - 1
     return (-top, -(top + 1) // 2) if n < 0 else ((top + 1) // 2, top)
 
 
 def _divisor_of_remainder(
-    e: Expr, meanings: dict[Expr, Expr], known: dict[Expr, Interval]
+    e: Expr, meanings: dict[Expr, Expr], known: dict[Expr, Ends]
 ) -> Expr | None:
     """`b`, if `e` is `a - b * (a // b)`. That is how a tile's number is taken apart."""
     for atom in e.args if isinstance(e, Poly) else ():
@@ -92,23 +90,3 @@ def _ceilings(e: Expr) -> list[Expr]:
     minima = [a for a in e.args if is_op(a, "minimum")] if isinstance(e, Poly) else []
     rests = [(a, index.sub(e, a)) for a in minima]
     return [index.add(rest, x) for a, rest in rests if a not in rest.args for x in a.args]
-
-
-def _interval(e: Expr, operands: list[Interval]) -> Interval:
-    if isinstance(e, Poly):
-        of, low, high = dict(zip(e.args, operands, strict=True)), 0, 0
-        for atoms, coefficient in e.terms:
-            ends = [coefficient]
-            for atom in atoms:
-                ends = [x * y for x in (min(ends), max(ends)) for y in of[atom]]
-            low, high = low + min(ends), high + max(ends)
-        return low, high
-    assert isinstance(e, Apply)
-    lows, highs = zip(*operands, strict=True)
-    if e.op.name == "quotient":
-        ends = [a // max(b, 1) for a in operands[0] for b in operands[1]]
-        return min(ends), max(ends)
-    if e.op.name == "where":
-        return min(lows), max(highs)
-    pick = min if e.op.name == "minimum" else max
-    return pick(lows), pick(highs)

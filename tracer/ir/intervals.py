@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
-
 from tracer.ir import index
-from tracer.ir.expr import INDEX, Apply, Const, Expr, Poly, Sym, is_op
+from tracer.ir.expr import INDEX, Const, Expr, Poly, Sym, is_op
 from tracer.ir.rewrite import postorder
+from tracer.ir.value_ranges import value_range
 
 _FAR = 2**30  # data that may lie beyond this counts as unbounded
 
@@ -123,45 +122,4 @@ def _product(a: Interval, b: Interval) -> Interval:
 
 
 def _of_data(e: Expr) -> Interval:
-    return Interval(*(index.of(end) if abs(end) <= _FAR else None for end in _value_range(e)))
-
-
-def _value_range(root: Expr) -> tuple[int, int]:
-    """What an integer can be, given that its arithmetic wraps."""
-    found: dict[Expr, tuple[int, int]] = {}
-    for e in postorder([root], lambda e: e.dtype.kind in "biu"):
-        limits = np.iinfo(e.dtype) if e.dtype.kind != "b" else None
-        found[e] = low, high = (int(limits.min), int(limits.max)) if limits else (0, 1)
-        ends: list[int] = []
-        if isinstance(e, Const):
-            ends = [int(e.value)]
-        elif isinstance(e, Apply) and limits and all(a in found for a in e.args):
-            ends = _extremes(e.op.name, [found[a] for a in e.args])
-        if ends and low <= min(ends) and max(ends) <= high:
-            found[e] = min(ends), max(ends)
-    return found[root]
-
-
-def _extremes(name: str, operands: list[tuple[int, int]]) -> list[int]:
-    """Values among which are the least and the greatest result; none if those are not known."""
-    a, b = operands[0], operands[-1]
-    if name == "cast":
-        return [*a]
-    if name == "where":
-        return [*operands[1], *b]
-    if name == "bitwise_and" and max(a[0], b[0]) >= 0:
-        return [0, min(high for low, high in operands if low >= 0)]
-    if name == "remainder" and b[0] >= 0:
-        return [0, max(b[1] - 1, 0)]
-    monotonic: dict[str, Callable[[int, int], int]] = {
-        "add": int.__add__,
-        "subtract": int.__sub__,
-        "multiply": int.__mul__,
-        "minimum": min,
-        "maximum": max,
-    }
-    if b[0] > 0:
-        monotonic["floor_divide"] = int.__floordiv__
-    if b[0] >= 0 and b[1] < 64:
-        monotonic["right_shift"] = int.__rshift__
-    return [monotonic[name](x, y) for x in a for y in b] if name in monotonic else []
+    return Interval(*(index.of(end) if abs(end) <= _FAR else None for end in value_range(e)))

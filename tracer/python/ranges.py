@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tracer.builder import Builder
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Apply, Choose, Const, Expr, Poly, apply, is_op
+from tracer.ir.value_ranges import Ends, of_dtype, spanning, unwrapped, wrapped
 from tracer.trace import ArrayInput
 
 INT64 = (-(2**63), 2**63 - 1)
@@ -161,7 +160,7 @@ class Ranges:
                 pending += missing
                 continue
             if pending.pop() not in known:
-                parts = [known[a] for a in inputs]
+                parts = {a: known[a] for a in inputs}
                 found = self._combine(e, parts) if parts else _whole(e)
                 is_free = found == _whole(e) and not isinstance(e, Poly)
                 known[e] = self._leaf(e, cap) if is_free else found
@@ -181,67 +180,18 @@ class Ranges:
             return _Interval(0, cap, frozenset({(e, cap)}))
         return _whole(e) if cap == _CAPS[0] else _Interval(-cap, cap, frozenset({(e, cap)}))
 
-    def _combine(self, e: Expr, parts: list[_Interval]) -> _Interval:
+    def _combine(self, e: Expr, parts: dict[Expr, _Interval]) -> _Interval:
         if e.dtype.kind == "b":
             return _whole(e)
-        assumes = frozenset().union(*(p.assumes for p in parts))
-        if isinstance(e, Poly) and e not in self._between:
-            return _Interval(*_polynomial(e, dict(zip(e.args, parts, strict=True))), assumes)
+        assumes = frozenset().union(*(p.assumes for p in parts.values()))
         if e in self._between:
-            found: tuple[int, int] | None = _hull(parts)
-        else:
-            found = _operation(e, parts) if len(parts) == len(e.args) else None
-        whole = _whole(e)
-        fits = found is not None and whole.low <= found[0] and found[1] <= whole.high
-        return _Interval(*found, assumes) if found and fits else whole
+            found: Ends | None = spanning(part[:2] for part in parts.values())
+        elif (found := unwrapped(e, lambda operand: parts[operand][:2])) and isinstance(e, Poly):
+            return _Interval(*found, assumes)  # as if computed exactly
+        return (
+            _Interval(*found, assumes) if found and found == wrapped(found, e.dtype) else _whole(e)
+        )
 
 
 def _whole(e: Expr) -> _Interval:
-    if e.dtype.kind == "b":
-        return _Interval(0, 1)
-    limits = np.iinfo(e.dtype)
-    return _Interval(limits.min, limits.max)
-
-
-def _hull(parts: Sequence[_Interval]) -> tuple[int, int]:
-    return min(p.low for p in parts), max(p.high for p in parts)
-
-
-def _polynomial(e: Poly, atoms: dict[Expr, _Interval]) -> tuple[int, int]:
-    low = high = 0
-    for factors, coefficient in e.terms:
-        ends = [coefficient]
-        for factor in factors:
-            products = [a * b for a in ends for b in atoms[factor][:2]]
-            ends = [min(products), max(products)]
-        low, high = low + ends[0], high + ends[-1]
-    return low, high
-
-
-def _operation(e: Expr, parts: list[_Interval]) -> tuple[int, int] | None:
-    a, b = parts[0], parts[-1]
-    match e.op.name if isinstance(e, Apply) else "where":
-        case "cast":
-            return a.low, a.high
-        case "where":
-            return _hull(parts[1:])
-        case "minimum":
-            return min(a.low, b.low), min(a.high, b.high)
-        case "maximum":
-            return max(a.low, b.low), max(a.high, b.high)
-        case "absolute":
-            return 0, max(-a.low, a.high)
-        case "quotient" | "floor_divide" if b.low > 0:
-            return min(a.low // b.low, 0), max(a.high // b.low, 0)
-        case "quotient":
-            return min(a.low, 0), max(a.high, 0)
-        case "right_shift" if b.low >= 0:
-            return min(a.low >> min(b.low, 64), 0), max(a.high >> min(b.low, 64), 0)
-        case "remainder":
-            return min(b.low, 0), max(b.high, 0)
-        case "bitwise_and" if a.low >= 0 or b.low >= 0:
-            return 0, min(p.high for p in parts if p.low >= 0)
-        case "bitwise_and" | "bitwise_or" | "bitwise_xor":
-            top = 1 << max(-a.low, a.high, -b.low, b.high).bit_length()
-            return 0 if min(a.low, b.low) >= 0 else -top, top - 1
-    return None
+    return _Interval(*of_dtype(e.dtype))
