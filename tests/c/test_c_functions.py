@@ -240,3 +240,16 @@ def test_a_list_refers_to_its_arrays():
     InC(f, data(40, 11)).check(exact=True)
     with pytest.raises(ValueError, match="list of arrays"):
         InC(lambda x: [row for row in x], data(40, 11))
+
+
+def test_what_only_python_could_finish_has_a_status_of_its_own():
+    def f(x, at, y):
+        x[at] += 1
+        x[x > 3] = 0
+        for i in range(len(x)):
+            if x[i] > y:
+                x[i] = y
+        return float(x[1]) ** 0.5
+
+    built = InC(f, data(40), np.arange(0, 40, 3), 2.0).check()
+    assert "ACCEL_UNFINISHED: only Python could go on" in built.source

@@ -285,3 +285,30 @@ def test_a_check_that_keeps_failing_ends_the_variant(share, is_retired):
     before = fast.cache_info().fallbacks
     assert fast(np.zeros(3), 4.0) == 2
     assert fast.cache_info().fallbacks - before == is_retired
+
+
+def test_tensors_are_restored_too():
+    def f(x, y):
+        x[1:] += 1
+        return y**0.5
+
+    fast, x = kernel(f, strict=True), pytest.importorskip("torch").zeros(3)
+    for y in (4.0, -4.0, 4.0, -4.0):
+        assert fast(x, y) == y**0.5
+    assert x.tolist() == [0, 4, 4]
+
+
+def test_a_region_of_a_memmap_is_undone_alone(tmp_path, capsys):
+    def f(x, y):
+        x[::2] += 1
+        print("once")
+        x *= 3
+        x[1:] += np.sqrt(x[:-1])
+        return y**0.5
+
+    fast, x = kernel(f), np.memmap(tmp_path / "x", float, "w+", shape=50_000)
+    want = np.zeros(len(x))
+    for y in (4.0, -4.0) * 3:
+        assert fast(x, y) == f(want, y)
+        np.testing.assert_array_equal(x, want)
+    assert capsys.readouterr().out == "once\n" * 12
