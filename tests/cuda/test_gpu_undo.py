@@ -17,8 +17,8 @@ def root_after_write(x, y):
 
 
 def test_host_arrays_are_left_unwritten(gpu):
-    fast = kernel(root_after_write, device="cuda", strict=True)
-    assert fast(x := X.copy(), -4.0) == (-16.0) ** 0.5
+    fast, x = kernel(root_after_write, device="cuda", strict=True), X.copy()
+    assert fast(x, -4.0) == (-16.0) ** 0.5
     np.testing.assert_array_equal(x, X + 1)
 
 
