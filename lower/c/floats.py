@@ -1,4 +1,4 @@
-"""Helpers on floating-point numbers: taking them apart, putting them together, and float16."""
+"""Helpers on real and complex floating-point numbers, and the rounding of float16."""
 
 _FLOATS = """
 $T ldexp_$s($T x, int64_t n) { return ldexp$f(x, n > 9999 ? 9999 : n < -9999 ? -9999 : (int)n); }
@@ -38,6 +38,13 @@ _COMPLEXES = """
 $T complex_$s($R real, $R imag)
 {
     return (union { $R parts[2]; $T whole; }){{real, imag}}.whole;
+}
+
+/* With the C library's own hypot, this has NumPy's bits. */
+$T log1p_$s($T z)
+{
+    const $R a = creal$f(z) + 1, b = cimag$f(z);
+    return complex_$s(log$f(hypot$f(a, b)), atan2$f(b, a));
 }
 """
 

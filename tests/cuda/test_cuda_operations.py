@@ -28,14 +28,14 @@ CLOSE = {op for op in OPS.values() if op.cost >= 20} - {
 }
 CLOSE_FOR_COMPLEX = {OPS["absolute"], OPS["sign"], OPS["sqrt"]}
 EXTREMES = {OPS[name] for name in ("maximum", "minimum", "fmax", "fmin")}
-POWERS = {OPS["power"], OPS["float_power"]}
+NOT_FOR_COMPLEX = ("power", "float_power", "tan", "arc")  # how their names begin
 
 
 def cases_for(dtype):
     """The op, its operands (each a dtype, or a constant) and the result's dtype."""
     for op in OPS.values():
         loop = next((t for t in op.ufunc.types if t[0] == dtype.char), None)
-        if loop and not (dtype.kind == "c" and op in POWERS):
+        if loop and not (dtype.kind == "c" and op.name.startswith(NOT_FOR_COMPLEX)):
             yield op, [np.dtype(char) for char in loop[: op.ufunc.nin]], np.dtype(loop[-1])
     for goal in DTYPES:
         if goal != dtype:
@@ -152,6 +152,7 @@ def test_the_math_modules_functions_are_libdevices(device):
     ("f", "dtype", "reason"),
     [
         (lambda x: scipy.special.erf(x), "f8", "erf of float64"),
+        (lambda x: np.arcsin(x), "c16", "arcsin of complex128"),
         (lambda x: x**x, "c16", "complex_power of complex128"),
     ],
 )
