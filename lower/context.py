@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple, TypeAlias
 
 from lower.layout.register import RegisterLayout
+from lower.notes import Note
 from lower.schedule.strips import Widenings
 from lower.target import Target
-from tracer.ir.program import Realize
+from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.program import Program, Realize
 from tracer.ir.records import record
-
-if TYPE_CHECKING:
-    from lower.grid import Grid
-    from lower.notes import Note
 
 
 @record(frozen=True)
@@ -30,10 +28,38 @@ class Options:
     verify: bool = False  # check the program after every pass
 
 
+# Each takes and gives the tracer's IR, so the interpreter can check any of them.
+Pass: TypeAlias = "Callable[[Program, Context], Program]"
+
+
+class TilePlan(NamedTuple):
+    sizes: dict[Sym, Expr]
+    rule: str  # what chose them, in the words of `explain`
+    rings: Mapping[Func, Any] = {}  # if the stages slide over the tile, a row at a time
+
+
+@record(frozen=True)
+class Machine:
+    """A kind of processor: the passes that it runs, and what it chooses where they are shared."""
+
+    passes: tuple[Pass, ...]
+    plan_tiles: Callable[..., TilePlan]  # as `tile_sizes.plan_tiles`
+    # The points in one tile of the axes across a recurrence. The second is for one that runs along
+    # the contiguous axis, on a machine that treats those differently.
+    recurrence_points: int
+    strided_recurrence_points: int | None
+    seed_tile: Callable[..., RegisterLayout]  # as `seeds.seed_tile`
+    turn_tile: Callable[..., RegisterLayout | None]  # as `seeds.turn_tile`
+    row_bytes: int  # the rows of a scratch tile are padded to an odd multiple of this
+    max_lanes: int
+    # Otherwise they are those of a vector, and one thread runs each loop and frees its memory.
+    lanes_are_threads: bool
+
+
 @record(frozen=True)
 class Context:
+    machine: Machine
     target: Target
     options: Options = Options()
     notes: list[Note] = field(default_factory=list)  # decisions and refusals, for `explain`
-    grid: Grid | None = None  # None on a CPU
     widenings: Widenings = field(default_factory=Widenings)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from lower.context import Context, Options
+from lower.context import Context, Machine, Options, Pass
 from lower.layout.report import describe_layouts
+from lower.layout.seeds import MAX_LANES, seed_tile, turn_tile
 from lower.layout.state import Layouts
 from lower.loops.build import build_loops
 from lower.notes import Note
@@ -24,7 +25,7 @@ from lower.schedule.packing import pack_operands
 from lower.schedule.parallelize import parallelize_loops
 from lower.schedule.planes import split_into_planes
 from lower.schedule.predication import predicate_branches
-from lower.schedule.recurrences import tile_recurrences
+from lower.schedule.recurrences import CONTIGUOUS_POINTS, STRIDED_POINTS, tile_recurrences
 from lower.schedule.reductions import fold_initial_values
 from lower.schedule.rotation import rotate_buffers
 from lower.schedule.saves import save_before_writes
@@ -34,18 +35,16 @@ from lower.schedule.storage_order import choose_storage_orders
 from lower.schedule.strength import reduce_strength
 from lower.schedule.strips import Widenings
 from lower.schedule.tables import fold_tables
+from lower.schedule.tile_sizes import plan_tiles
 from lower.schedule.time_tiles import tile_time
 from lower.schedule.unboxing import carry_by_value
 from lower.schedule.vectorize import vectorize_loops
 from lower.schedule.versions import name_versions
 from lower.schedule.zeros import zero_lazily
-from lower.target import Target
+from lower.target import CACHE_LINE, Target
 from tracer.ir.program import Program
 from tracer.ir.records import record
 from tracer.ir.verifier import verify
-
-# Each takes and gives the tracer's IR, so the interpreter can check any of them.
-Pass = Callable[[Program, Context], Program]
 
 FUSION = (
     drop_unit_axes,
@@ -58,18 +57,19 @@ FUSION = (
 )
 
 
-def _loops_as_array_code(program: Program, context: Context) -> Program:
+def loops_as_array_code(program: Program, context: Context) -> Program:
     widened = vectorize_loops(program, context)
     return program if widened is program else _run(FUSION, widened, context)
 
 
+# The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
 PASSES = (
     limit_rebindings,
     *FUSION,
     limit_loops,
     hoist_invariants,
     carry_by_value,
-    _loops_as_array_code,  # once fusion has rid their bodies of temporaries
+    loops_as_array_code,  # once fusion has rid their bodies of temporaries
     pack_operands,
     reduce_strength,
     share_equal_funcs,
@@ -90,11 +90,22 @@ PASSES = (
     follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,
 )
+CPU = Machine(
+    PASSES,
+    plan_tiles,
+    CONTIGUOUS_POINTS,
+    STRIDED_POINTS,
+    seed_tile,
+    turn_tile,
+    row_bytes=CACHE_LINE,
+    max_lanes=MAX_LANES,
+    lanes_are_threads=False,
+)
 
 
 @record(frozen=True)
 class Lowered:
-    scheduled: Program  # after PASSES
+    scheduled: Program  # after the passes
     loops: Program
     layouts: list[Layouts]
     notes: list[Note]
@@ -121,23 +132,23 @@ def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
 
 def fuse(program: Program, target: Target) -> Program:
     """Only the passes that leave fewer and plainer array statements."""
-    return _run((*FUSION, _loops_as_array_code), program, Context(target))
+    return _run((*FUSION, loops_as_array_code), program, Context(CPU, target))
 
 
 def lower(program: Program, target: Target, options: Options | None = None) -> Lowered:
-    return lower_with(PASSES, program, Context(target, options or Options()))
+    return lower_with(program, Context(CPU, target, options or Options()))
 
 
-def lower_with(passes: Sequence[Pass], program: Program, context: Context) -> Lowered:
+def lower_with(program: Program, context: Context) -> Lowered:
     seconds, given = [], program
-    for run in passes:
+    for run in context.machine.passes:
         start = time.perf_counter()
         program = _run((run,), program, context)
-        seconds.append((run.__name__.lstrip("_"), time.perf_counter() - start))
+        seconds.append((run.__name__, time.perf_counter() - start))
     known = context.widenings.in_strips
     if loops_to_strip := context.widenings.unbounded(program.body) - known:
         again = replace(context, notes=[], widenings=Widenings(known | loops_to_strip))
-        return lower_with(passes, given, again)
+        return lower_with(given, again)
     start = time.perf_counter()
     loops, layouts = build_loops(program, context)
     seconds.append(("build_loops", time.perf_counter() - start))

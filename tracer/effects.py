@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -17,7 +16,6 @@ from tracer.ir.program import (
     Hold,
     Program,
     Realize,
-    Slot,
     Statement,
     Take,
     While,
@@ -121,22 +119,10 @@ class Effects:
 
     def written_inputs(self, body: Block) -> list[Func]:
         """The inputs that a finished program may write, through Slots too."""
-        origins: dict[Func | Slot, list[Func | Slot]] = defaultdict(list)
-        written: set[Func] = set()
-        for statement in statements_in(body):
-            written.update(targets_of(statement))
-            if isinstance(statement, Hold):
-                origins[statement.slot].append(statement.func)
-            elif isinstance(statement, Take):
-                origins[statement.func].append(statement.slot)
+        graph = SlotGraph(body)
         reached: set[Func] = set()
-        for func in written:
-            seen: set[Func | Slot] = {func}
-            pending: list[Func | Slot] = [func]
-            while pending:
-                new = set(origins.get(pending.pop(), ())) - seen
-                seen |= new
-                pending += new
+        for func in {func for statement in statements_in(body) for func in targets_of(statement)}:
+            seen = {func, *graph.origins([func])}
             if inputs := [f for f in self.inputs if f in seen]:
                 self._visible.add(func)
                 reached.update(inputs)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lower.c.aliases import Aliases
 from lower.c.numbers import stored_type, value_type
 from lower.c.source import Source
 from lower.loops.ir import Acquire, Memory, Store
 from tracer.ir import index
+from tracer.ir.aliases import SlotGraph
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.program import MISS, RAISED, RERUN, UNDO, Exit, Program, Slot, Take
 from tracer.ir.walk import statements_in
@@ -78,8 +78,11 @@ class Signature:
             variable = source.name(x, x.name)
             variable.line = -1
             self._names[x] = variable.name
-        stored, aliases = {s.func for s in self._statements if isinstance(s, Store)}, Aliases(loops)
-        self._written = {f for f in loops.inputs if any(aliases.may_meet(f, g) for g in stored)}
+        stored, aliases = (
+            {s.func for s in self._statements if isinstance(s, Store)},
+            SlotGraph(loops.body, loops.overlaps),
+        )
+        self._written = {f for f in loops.inputs if aliases.family(f) & stored}
 
     def prototype(self) -> str:
         inputs = [

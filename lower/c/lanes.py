@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from lower.c.aliases import Aliases
 from lower.c.prepare import Declare
 from lower.loops.ir import Assign, Combine, Convert, Fetch, Load, Store
 from tracer.ir import index
+from tracer.ir.aliases import SlotGraph
 from tracer.ir.expr import Expr, Sym, union
 from tracer.ir.program import Block, If, Let, Statement
 from tracer.ir.records import record
@@ -32,7 +32,7 @@ def _accesses(block: Block) -> list[Load | Store]:
 
 
 class Splitter:
-    def __init__(self, lane: Sym, count: int, body: Block, aliases: Aliases) -> None:
+    def __init__(self, lane: Sym, count: int, body: Block, aliases: SlotGraph) -> None:
         self.lane, self.count, self._aliases = lane, count, aliases
         self._varying = {lane}
         for s in statements_in(body):
@@ -99,7 +99,7 @@ class Splitter:
 
     def _clash(self, earlier: list[Load | Store], later: Iterable[Load | Store]) -> bool:
         return any(
-            self._aliases.may_meet(a.func, b.func) and not self._keeps_to_one_lane(a, b)
+            b.func in self._aliases.family(a.func) and not self._keeps_to_one_lane(a, b)
             for b in later
             for a in earlier
             if isinstance(a, Store) or isinstance(b, Store)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lower.c.aliases import Aliases
 from lower.c.errors import NoCForm
 from lower.c.expressions import Expressions
 from lower.c.helpers import Library
@@ -19,6 +18,7 @@ from lower.c.source import Source, identifier
 from lower.c.storage import Storage
 from lower.loops.ir import Acquire, Assign, Combine, Convert, Fetch, Lanes, Load, Release, Store
 from tracer.ir import index
+from tracer.ir.aliases import SlotGraph
 from tracer.ir.expr import DType, Expr, Func, Sym, negation
 from tracer.ir.program import (
     RAISED,
@@ -46,7 +46,7 @@ class Function:
     def __init__(self, source: Source, library: Library, loops: Program, body: Block) -> None:
         self.source, self.library, self.body = source, library, body
         self.code = Expressions(source, library, body)
-        self.aliases = Aliases(loops)
+        self.aliases = SlotGraph(loops.body, loops.overlaps)
         self.storage = Storage(self.code, loops.inputs, body)
         self.from_zero = {s.func for s in statements_in(body) if isinstance(s, Acquire)}
         self.from_zero |= set(filter(_is_ascending, loops.inputs))
@@ -55,6 +55,10 @@ class Function:
         # Inside Lanes, but not inside a loop over them:
         self.lanes: Splitter | None = None
         self.mask: object = None  # the key of the array that says which lanes are active
+
+    def _is_punned(self, func: Func) -> bool:
+        """Whether its memory may be read as another dtype, which C allows only through memcpy."""
+        return any(isinstance(f, Func) and f.dtype != func.dtype for f in self.aliases.family(func))
 
     def write(self) -> None:
         source = self.source
@@ -100,7 +104,7 @@ class Function:
 
     def load(self, func: Func, element: str) -> Code:
         self.source.read(func)
-        if self.aliases.is_punned(func):
+        if self._is_punned(func):
             kind = stored_type(func.dtype)
             element = f"*({kind} *)memcpy(&({kind}){{0}}, &{element}, sizeof({kind}))"
         return from_stored(self.library, Code(element), func.dtype)
@@ -111,7 +115,7 @@ class Function:
             operands = self.load(s.func, element), value
             value = operate(self.library, s.combine, operands, (dtype, dtype), dtype)
         stored, kind = to_stored(self.library, value, dtype), stored_type(dtype)
-        if self.aliases.is_punned(s.func):
+        if self._is_punned(s.func):
             self.source.line(f"memcpy(&{element}, &({kind}){{{stored}}}, sizeof({kind}));")
         else:
             self.source.line(f"{element} = {stored};")

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from lower.context import Context, Options
+from lower.context import Context, Machine, Options
 from lower.cuda.plan import SHARED_BYTES, Kernel
 from lower.cuda.products import expand_products
 from lower.cuda.scans import chunk_scans
 from lower.cuda.scatters import spread_scatters
-from lower.cuda.seeds import MAX_THREADS, seed_tile, turned
+from lower.cuda.seeds import MAX_THREADS, seed_tile, turn_tile
 from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
-from lower.cuda.tile_sizes import ACROSS_RECURRENCE, single_out_long_rows, tile_sizes
-from lower.grid import Grid
-from lower.pipeline import PASSES, Lowered, lower_with
+from lower.cuda.tile_sizes import ACROSS_RECURRENCE, plan_tiles, single_out_long_rows
+from lower.pipeline import FUSION, Lowered, loops_as_array_code, lower_with
+from lower.schedule.by_hand import follow_schedules
+from lower.schedule.dead import drop_dead_code
+from lower.schedule.grouping import group_and_tile
+from lower.schedule.invariants import hoist_invariants
+from lower.schedule.limits import limit_loops, limit_rebindings
+from lower.schedule.overlap import separate_overlaps
+from lower.schedule.parallelize import parallelize_loops
+from lower.schedule.planes import split_into_planes
+from lower.schedule.recurrences import tile_recurrences
+from lower.schedule.rotation import rotate_buffers
+from lower.schedule.sharing import share_equal_funcs
+from lower.schedule.storage_order import choose_storage_orders
+from lower.schedule.strength import reduce_strength
 from lower.target import Target
 from tracer.ir.expr import DType
 from tracer.ir.program import Extern, Program
@@ -23,8 +35,40 @@ from tracer.ir.walk import statements_in
 
 # The source is the same for every GPU; only compiling it needs to know which.
 _TARGET = Target("nvptx64-nvidia-cuda", "", "", SHARED_BYTES, SHARED_BYTES)
-_GRID = Grid(tile_sizes, ACROSS_RECURRENCE, seed_tile, turned, row_bytes=16, max_lanes=MAX_THREADS)
-_PASSES = (*PASSES, single_out_long_rows, spread_scatters, chunk_scans)
+# None saves what it overwrites: the caller saves whole arrays.
+_PASSES = (
+    limit_rebindings,
+    *FUSION,
+    limit_loops,
+    hoist_invariants,
+    loops_as_array_code,
+    reduce_strength,
+    share_equal_funcs,
+    choose_storage_orders,
+    separate_overlaps,
+    drop_dead_code,
+    split_into_planes,
+    parallelize_loops,
+    tile_recurrences,
+    rotate_buffers,
+    group_and_tile,
+    follow_schedules,
+    drop_dead_code,
+    single_out_long_rows,
+    spread_scatters,
+    chunk_scans,
+)
+_GPU = Machine(
+    _PASSES,
+    plan_tiles,
+    ACROSS_RECURRENCE,
+    None,
+    seed_tile,
+    turn_tile,
+    row_bytes=16,
+    max_lanes=MAX_THREADS,
+    lanes_are_threads=True,
+)
 
 
 @record(frozen=True)
@@ -49,8 +93,8 @@ def lower_for_cuda(
     program: Program, options: Options | None = None, library: bool = True
 ) -> CudaProgram:
     """Raises NoCudaLowering. Without `library`, matrix products too become kernels of our own."""
-    context = Context(_TARGET, options or Options(), grid=_GRID)
-    lowered = lower_with(_PASSES, expand_products(program, library), context)
+    context = Context(_GPU, _TARGET, options or Options())
+    lowered = lower_with(expand_products(program, library), context)
     plan = split_program(lowered.loops)
     statements = list(statements_in(plan.body))
     kernels = tuple(s.usual for s in statements if isinstance(s, Launch))

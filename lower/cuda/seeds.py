@@ -13,7 +13,7 @@ from lower.cuda.plan import WARP
 from lower.layout.register import RegisterLayout, local, spatial
 from lower.layout.seeds import scalar_tile
 from lower.layout.state import Layouts
-from lower.layout.tensors import Nest
+from lower.layout.tensors import Nest, Transfer
 from lower.schedule.accesses import SMALL, exprs_in
 from lower.schedule.cost import arithmetic
 from tracer.ir import index
@@ -91,9 +91,11 @@ def _square(rank: int, inner: int, outer: int) -> RegisterLayout:
     return rows * spatial(*along(inner, WARP))
 
 
-def turned(tile: RegisterLayout, axis: int) -> RegisterLayout | None:
-    sides = [k for k, n in enumerate(tile.shape) if n > 1]
-    if len(sides) != 2 or axis not in sides:
+def turn_tile(tile: RegisterLayout, transfer: Transfer, var: Sym) -> RegisterLayout | None:
+    nest = transfer.nest
+    sides, axis = [k for k, n in enumerate(tile.shape) if n > 1], nest.axes.index(var)
+    spans = all(tile.shape[other] == 1 for other in nest.absent(transfer.access.free))
+    if len(sides) != 2 or axis not in sides or not spans:
         return None
     both = [_square(len(tile.shape), *pair) for pair in (sides, sides[::-1])]
     return both[sides.index(axis)] if tile in both else None

@@ -13,7 +13,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lower.cuda.emit.barriers import escapes
 from lower.cuda.errors import NoCudaLowering
 from lower.cuda.tasks import Launch, bound_by, bound_syms, make_task, used_syms
 from lower.loops.ir import Acquire, Load, Memory, Poll, Release, Store
@@ -38,7 +37,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.walk import blocks_of, exprs_of, map_blocks, statements_in
+from tracer.ir.walk import blocks_of, escapes, exprs_of, map_blocks, statements_in
 
 
 def split_program(loops: Program) -> Program:

@@ -7,10 +7,9 @@ GPU at hand, so a sum is grouped in the same way on all of them.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from math import prod
 
-from lower.context import Context
+from lower.context import Context, TilePlan
 from lower.cuda.plan import SHARED_BYTES, WARP
 from lower.cuda.seeds import MAX_RUN, THREADS
 from lower.schedule.accesses import (
@@ -23,12 +22,13 @@ from lower.schedule.accesses import (
     reduced_axes,
 )
 from lower.schedule.blocks import Place, inside_out
+from lower.schedule.bounds import Group
 from lower.schedule.effects import effects
 from lower.schedule.nests import GroupNest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Role, Sym, is_op, where
 from tracer.ir.program import Block, If, Let, Parallel, Program, Statement
-from tracer.ir.walk import map_blocks
+from tracer.ir.walk import copied
 
 ACROSS_RECURRENCE = THREADS
 _WARPS = THREADS // WARP
@@ -39,7 +39,14 @@ _PARTS = 1024  # of a reduction: enough to fill a GPU, and few enough for one bl
 _SCRATCH_BYTES = SHARED_BYTES * 3 // 4  # which leaves room for padding
 
 
-def tile_sizes(
+def plan_tiles(
+    nests: Sequence[GroupNest], extents: dict[Sym, Expr], group: Group | None, *_: object
+) -> TilePlan:
+    sizes = _tile_sizes(nests, extents, group.local if group else ())
+    return TilePlan(sizes, "one for each block of threads")
+
+
+def _tile_sizes(
     nests: Sequence[GroupNest], extents: dict[Sym, Expr], scratch: Collection[Func]
 ) -> dict[Sym, Expr]:
     """`extents` lists the tiled axes, outermost first."""
@@ -93,15 +100,11 @@ def single_out_long_rows(program: Program, context: Context) -> Program:
         sizes = {s.sym for s in block if isinstance(s, Let) and _may_be_one_row(s)}
         for s in block:
             if isinstance(s, Parallel) and len(used := sizes & effects(s).syms) == 1:
-                s = If(index.at_least(1, used.pop()), (s,), _copied((s,)), line=s.line)
+                s = If(index.at_least(1, used.pop()), (s,), copied((s,)), line=s.line)
             result.append(s)
         return tuple(result)
 
     return inside_out(program, change)
-
-
-def _copied(block: Block) -> Block:
-    return tuple(map_blocks(replace(s), _copied) for s in block)
 
 
 def _may_be_one_row(s: Let) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from lower.layout.pins import unrolled_as_asked
-from lower.layout.register import RegisterLayout, lanes_along
-from lower.layout.seeds import default_axis, seed_tile, spans_nest, wanted_axis
+from lower.layout.register import RegisterLayout
+from lower.layout.seeds import default_axis, spans_nest, wanted_axis
 from lower.layout.shared import SharedLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import (
@@ -23,7 +23,6 @@ from lower.layout.tensors import (
     Value,
 )
 from lower.schedule.accesses import is_small, stride_order
-from lower.target import CACHE_LINE
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.records import record
@@ -42,13 +41,7 @@ def transfer_layout(transfer: Transfer, layouts: Layouts) -> RegisterLayout | No
     if tile is None or isinstance(transfer, Reduce) or layouts.chosen_by[nest] == "pinned":
         return tile
     if (axis := layouts.contiguous(transfer)) and not nest.conditional:
-        k = nest.axes.index(axis)
-        if grid := layouts.context.grid:
-            spans = all(tile.shape[other] == 1 for other in nest.absent(transfer.access.free))
-            return (grid.turned(tile, k) if spans else None) or tile
-        wide = [var for var, n in zip(nest.axes, tile.shape, strict=True) if n == tile.lanes]
-        if len(wide) == 2 and axis in wide and transfer.access.free.issuperset(wide):
-            return lanes_along(k, tile.lanes, tile.shape)
+        return layouts.context.machine.turn_tile(tile, transfer, axis) or tile
     return tile
 
 
@@ -95,7 +88,7 @@ def operands_follow_store(i: Store, layouts: Layouts) -> Proposal:
 
 
 def _seed(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
-    return unrolled_as_asked(nest, seed_tile(nest, axis, layouts))
+    return unrolled_as_asked(nest, layouts.context.machine.seed_tile(nest, axis, layouts))
 
 
 def tile_from_access(i: Transfer, layouts: Layouts) -> Proposal:
@@ -120,8 +113,7 @@ def scratch_from_accessor(i: Transfer, layouts: Layouts) -> Proposal:
         if slopes.count(index.ONE) == 1 and None not in slopes:
             order.append(order.pop(order.index(slopes.index(index.ONE))))
     padded = len(order) > 1 and not is_small(func.extents[order[-1]])
-    grid = layouts.context.grid
-    unit = (grid.row_bytes if grid else CACHE_LINE) // func.dtype.itemsize if padded else 1
+    unit = layouts.context.machine.row_bytes // func.dtype.itemsize if padded else 1
     return {func: SharedLayout(tuple(order), unit)}
 
 

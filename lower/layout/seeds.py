@@ -1,6 +1,6 @@
 """Seeds: the axis that a loop nest's lanes go along, and the register tile that it then gets.
 
-The choice of axis serves every target. The tiles here are the CPU's; a Grid brings its own.
+The choice of axis serves every target. The tiles here are the CPU's; a GPU brings its own.
 """
 
 from __future__ import annotations
@@ -135,8 +135,6 @@ def default_axis(nest: Nest) -> Sym | None:
 
 
 def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
-    if grid := layouts.context.grid:
-        return grid.seed_tile(nest, axis, layouts)
     shape = dict.fromkeys(nest.axes, 1)
     if (tiny := scalar_tile(nest)) or axis is None or _counts_tiles(nest, nest.axes):
         return tiny or local(*shape.values())
@@ -159,6 +157,15 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
         if prod(shape.values()) == 4 * lanes and (row := _sharing_axis(nest, axis, layouts)):
             shape[row], shape[axis] = 4, 2 * lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
+
+
+def turn_tile(tile: RegisterLayout, transfer: Transfer, axis: Sym) -> RegisterLayout | None:
+    """The same tile with its lanes along this axis, if it is square and the access spans it."""
+    axes = transfer.nest.axes
+    wide = [var for var, n in zip(axes, tile.shape, strict=True) if n == tile.lanes]
+    if len(wide) == 2 and axis in wide and transfer.access.free.issuperset(wide):
+        return lanes_along(axes.index(axis), tile.lanes, tile.shape)
+    return None
 
 
 def _is_ragged_gather(nest: Nest, axis: Sym) -> bool:

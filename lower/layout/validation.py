@@ -10,7 +10,6 @@ from lower.errors import LayoutError
 from lower.layout.pins import register_pin
 from lower.layout.register import RegisterLayout
 from lower.layout.rules import fitted, transfer_layout
-from lower.layout.seeds import MAX_LANES
 from lower.layout.state import Layouts
 from lower.layout.tensors import Elementwise, Instruction, Load, Nest, Reduce, Store, Value
 from lower.schedule.pins import error_at, refusal
@@ -76,8 +75,7 @@ _CHECKS: dict[type[Instruction], Callable[[Any, Layouts], str | None]] = {
 
 
 def _check_tile(nest: Nest, tile: RegisterLayout, layouts: Layouts) -> str | None:
-    grid = layouts.context.grid
-    if tile.lanes > (grid.max_lanes if grid else MAX_LANES) or tile.lanes & (tile.lanes - 1):
+    if tile.lanes > layouts.context.machine.max_lanes or tile.lanes & (tile.lanes - 1):
         return f"{tile.lanes} lanes do not make a vector"
     if any(
         n > 1 and var not in nest.spreadable for var, n in zip(nest.axes, tile.shape, strict=True)

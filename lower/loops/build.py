@@ -59,13 +59,13 @@ def build_loops(program: Program, context: Context) -> tuple[Program, list[Layou
 
 class _Builder:
     def __init__(self, program: Program, context: Context) -> None:
-        self.context = context
+        self.context, self.in_threads = context, context.machine.lanes_are_threads
         self.aliases = find_aliases(program)
         self.plan = plan_memory(program)
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
         self.on_stack: set[Func] = set()
-        self.spent_slots = {} if context.grid else spent_slots(program)
+        self.spent_slots = {} if self.in_threads else spent_slots(program)
         self.cut_short: defaultdict[Label, dict[Func, None]] = defaultdict(dict)
         self.pinned = pinned_storage(program, self.plan.results)
         statements = list(statements_in(program.body))
@@ -74,7 +74,7 @@ class _Builder:
         self.bypass = {
             nest: bypassing(s.body, s.extent, context.target)
             for s in statements_in(program.body)
-            if isinstance(s, Parallel) and not context.grid
+            if isinstance(s, Parallel) and not self.in_threads
             for nest in s.body[-1:]
         }
 
@@ -82,7 +82,7 @@ class _Builder:
         block = allocate_late(block)
         layouts = self._lay_out(block, place)
         ending = last_uses(block, place.used_later)
-        is_tile = place.in_parallel and not self.context.grid
+        is_tile = place.in_parallel and not self.in_threads
         fetches, streams = (prefetches(block), find_streams(block)) if is_tile else ({}, {})
         result: list[Statement] = []
         for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
@@ -98,14 +98,14 @@ class _Builder:
                 skipped = self.cut_short.pop(s.label, ()) if isinstance(s, Scope) else ()
                 spent = (*ending.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
                 result += [Release(holder) for holder in spent if holder not in self.on_stack]
-        for label, func in () if self.context.grid else cut_short(block, ending):
+        for label, func in () if self.in_threads else cut_short(block, ending):
             self.cut_short[label][func] = None
         return tuple(result)
 
     def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:
         """The nests of one tile are laid out together, since they share its scratch."""
         facts = place.facts
-        for s in block if self.context.grid else ():  # threads are dealt out by a tile's lengths
+        for s in block if self.in_threads else ():  # threads are dealt out by a tile's lengths
             facts = facts_after(s, facts) if isinstance(s, Let) else facts
         nests = [Nest(s, facts) for s in block if isinstance(s, Realize) and s.domain]
         scratch = place.private(block) if place.in_parallel else set()

@@ -9,6 +9,7 @@ from itertools import product
 from lower.loops.ir import Memory
 from lower.schedule.effects import effects
 from tracer.ir import index
+from tracer.ir.aliases import SlotGraph
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
     Allocate,
@@ -17,16 +18,14 @@ from tracer.ir.program import (
     Exit,
     Hold,
     Label,
-    Leave,
     Program,
     Quiet,
-    Scope,
     Slot,
     Statement,
     Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import escapes, statements_in
 
 _MAX_STACK_BYTES = 2048
 
@@ -45,24 +44,12 @@ class MemoryPlan:
 
 
 def plan_memory(program: Program) -> MemoryPlan:
-    sources: defaultdict[Func | Slot, list[Func | Slot]] = defaultdict(list)
-    pending: list[Func | Slot] = []
-    held = set()
-    for s in statements_in(program.body):
-        s = s.failure if isinstance(s, Check) else s
-        if isinstance(s, Exit):
-            pending += [value for value in s.values if isinstance(value, Func | Slot)]
-        elif isinstance(s, Hold):
-            sources[s.slot].append(s.func)
-            held.add(s.func)
-        elif isinstance(s, Take):
-            sources[s.func].append(s.slot)
-    results = set()
-    while pending:
-        if isinstance(holder := pending.pop(), Func):
-            results.add(holder)
-        pending += sources.pop(holder, ())
-    return MemoryPlan(frozenset(results), frozenset(held))
+    statements = [s.failure if isinstance(s, Check) else s for s in statements_in(program.body)]
+    exits = (s for s in statements if isinstance(s, Exit))
+    given = {value for s in exits for value in s.values if isinstance(value, Func | Slot)}
+    results = given | SlotGraph(program.body).origins(given)
+    held = frozenset(s.func for s in statements if isinstance(s, Hold))
+    return MemoryPlan(frozenset(f for f in results if isinstance(f, Func)), held)
 
 
 def allocate_late(block: Block) -> Block:
@@ -101,10 +88,7 @@ def cut_short(block: Block, ending: dict[Statement, list[Func]]) -> Iterator[tup
     alive: dict[Func, None] = {}
     for s in block:
         if alive and effects(s).diverts:
-            inside = list(statements_in((s,)))
-            own = {t.label for t in inside if isinstance(t, Scope)}
-            labels = (t.label for t in inside if isinstance(t, Leave) and t.label not in own)
-            yield from product(dict.fromkeys(labels), alive)
+            yield from product(escapes(s), alive)
         alive |= dict.fromkeys(_funcs_bound_by(s))
         for func in ending.get(s, ()):
             del alive[func]

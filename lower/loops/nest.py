@@ -40,8 +40,9 @@ class _NestBuilder:
             t for t in layouts.program.transfers[nest] if isinstance(t, StoreInstruction)
         ]
         self.conversions = [pair for pair in layouts.conversions if pair[0].nest is nest]
-        self.accumulators = Accumulators(nest, tile, on_gpu=bool(layouts.context.grid))
-        self.cpu = None if layouts.context.grid else layouts.context.target
+        in_threads = layouts.context.machine.lanes_are_threads
+        self.accumulators = Accumulators(nest, tile, on_gpu=in_threads)
+        self.cpu = None if in_threads else layouts.context.target
         is_tuned = bool(self.cpu and not self.conversions)
         self.steps = Stepper(self._step, self._hoist, self.cpu, is_tuned)
         self.search = find_search(nest, tile) if is_tuned else None

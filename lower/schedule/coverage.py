@@ -10,8 +10,8 @@ from lower.schedule.accesses import SHORT, Access, accesses
 from lower.schedule.effects import effects
 from tracer.ir import index
 from tracer.ir.expr import Expr, Role, Sym, is_op
-from tracer.ir.program import Block, Exit, For, Leave, Parallel, Realize, Scope
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.program import Block, Exit, For, Parallel, Realize
+from tracer.ir.walk import blocks_of, escapes, statements_in
 
 _Terms: TypeAlias = dict[tuple[Expr, ...], float]
 _LEAST_SHARE = 1 / 8
@@ -31,10 +31,7 @@ def sweeps(block: Block, outer: Mapping[Sym, Expr] = {}) -> Iterator[tuple[Reali
 
 def _may_be_left(loop: For | Parallel) -> bool:
     inside = list(statements_in(loop.body)) if effects(loop).diverts else []
-    labels = {s.label for s in inside if isinstance(s, Scope)}
-    return any(
-        isinstance(s, Exit) or (isinstance(s, Leave) and s.label not in labels) for s in inside
-    )
+    return bool(inside and escapes(loop)) or any(isinstance(s, Exit) for s in inside)
 
 
 def covers_most(s: Realize, access: Access, outer: Mapping[Sym, Expr] = {}) -> bool:

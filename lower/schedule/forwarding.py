@@ -35,7 +35,7 @@ _MOST_STATEMENTS = 64  # a longer turn has other work to do meanwhile, and no re
 
 
 def forward_stores(program: Program, context: Context) -> Program:
-    if context.grid or not any(map(_is_scalar_loop, statements_in(program.body))):
+    if not any(map(_is_scalar_loop, statements_in(program.body))):
         return program
     aliases = find_aliases(program)
 

@@ -22,7 +22,7 @@ _MOST_PASSED = 16  # statements
 
 
 def delay_checks(program: Program, context: Context) -> Program:
-    if context.grid or not any(map(_can_wait, statements_in(program.body))):
+    if not any(map(_can_wait, statements_in(program.body))):
         return program
     aliases = find_aliases(program)
 

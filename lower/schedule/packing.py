@@ -22,8 +22,6 @@ from tracer.ir.walk import statements_in
 
 def pack_operands(program: Program, context: Context) -> Program:
     """Stages that may share the reduction's loops get the same copies, which are merged later."""
-    if context.grid:
-        return program
     nests = [s for s in statements_in(program.body) if isinstance(s, Realize) and _may_pack(s)]
     packed = {access for s in nests for access in _worth_packing(s)}
 

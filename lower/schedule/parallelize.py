@@ -37,7 +37,7 @@ from tracer.ir.program import (
     While,
     scalar_store,
 )
-from tracer.ir.walk import map_blocks, statements_in
+from tracer.ir.walk import escapes, map_blocks, statements_in
 
 _MIN_TURNS = 16
 
@@ -71,12 +71,11 @@ def _pays(loop: For) -> bool:
 
 
 def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
-    statements = list(statements_in(loop.body))
-    labels = {s.label for s in statements if isinstance(s, Scope)}
-    for s in statements:
+    if escapes(loop):
+        return False
+    for s in statements_in(loop.body):
         s = s.failure if isinstance(s, Check) else s
-        leaves = isinstance(s, Leave) and s.label not in labels
-        if leaves or isinstance(s, Extern | Save) or (isinstance(s, Exit) and s.code != RERUN):
+        if isinstance(s, Extern | Save) or (isinstance(s, Exit) and s.code != RERUN):
             return False
     return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
 

@@ -17,7 +17,7 @@ _MAX_STATEMENTS = 12
 
 
 def predicate_branches(program: Program, context: Context) -> Program:
-    if context.grid or not any(isinstance(s, For | While) for s in statements_in(program.body)):
+    if not any(isinstance(s, For | While) for s in statements_in(program.body)):
         return program
     aliases = find_aliases(program)
     sources: dict[Sym, frozenset[Func]] = {}  # the memory that each value comes from

@@ -29,8 +29,8 @@ from tracer.ir.walk import map_blocks, statements_in
 
 _MAX_STAGES = 128
 _MAX_NEIGHBOURS = 24
-_CONTIGUOUS_POINTS = 1024
-_STRIDED_POINTS = 32  # each is a cache line and a stream of its own
+CONTIGUOUS_POINTS = 1024
+STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
 
 def tile_recurrences(program: Program, context: Context) -> Program:
@@ -49,14 +49,16 @@ def tile_recurrences(program: Program, context: Context) -> Program:
             if not (found := _free_axes(s, place.facts, aliases)):
                 continue
             run = _Run(position, position + 1, (), s, *found)
-            if is_strided := _is_strided(s, run.group) and not context.grid:
+            strided = context.machine.strided_recurrence_points
+            if is_strided := strided is not None and _is_strided(s, run.group):
                 run = _widest_run(block, done, run, place, aliases)
             for loop in (t for t in block[run.start : run.stop] if isinstance(t, For)):
                 context.notes.append(
                     Remark(loop.line, "the loop runs inside tiles of the other axes")
                 )
             result += block[done : run.start]
-            room = _points_per_tile(s, *found, is_strided, context)
+            points = strided if strided and is_strided else context.machine.recurrence_points
+            room = _points_per_tile(s, *found, points)
             result += _tile(run, room, is_strided, place.facts, context)
             done = run.stop
         return (*result, *block[done:])
@@ -185,12 +187,8 @@ def _is_strided(loop: For, group: Group) -> bool:
     return any(contiguous_axis(a.address, [loop.var]) for a in outer if a.func.ndim > 1)
 
 
-def _points_per_tile(
-    loop: For, group: Group, axes: Collection[Sym], is_strided: bool, context: Context
-) -> Expr:
+def _points_per_tile(loop: For, group: Group, axes: Collection[Sym], points: int) -> Expr:
     varying = bound_in((loop,))
-    points = _STRIDED_POINTS if is_strided else _CONTIGUOUS_POINTS
-    points = context.grid.recurrence_points if context.grid else points
     whole = [r.extent for r in group.anchor.statement.domain if r.var not in axes]
     return index.quotient(points, index.mul(*[SHORT if e.free & varying else e for e in whole]))
 

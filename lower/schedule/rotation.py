@@ -17,10 +17,10 @@ from lower.schedule.blocks import Place, if_any_turn, map_serial
 from lower.schedule.dead import drop_dead_code
 from lower.schedule.effects import bound_in, effects, mentions
 from lower.schedule.twins import Flags, TwinSlot, copy_footprint, has_fixed_footprint
-from lower.schedule.versions import as_masked, as_piecewise, renamed
+from lower.schedule.versions import as_masked, as_piecewise
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, Read, negation
+from tracer.ir.expr import TRUE, Func, Read, negation
 from tracer.ir.facts import Facts
 from tracer.ir.program import (
     RERUN,
@@ -30,7 +30,6 @@ from tracer.ir.program import (
     Exit,
     For,
     Hold,
-    Leave,
     Program,
     Realize,
     Scope,
@@ -39,8 +38,9 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.rewrite import rewriter, substitute
-from tracer.ir.walk import map_all_operands, statements_in
+from tracer.ir.redirect import ReplaceReads, renamed
+from tracer.ir.rewrite import substitute
+from tracer.ir.walk import escapes, statements_in
 
 _MIN_TURNS = 3  # the last state has to be copied back
 # What comes before the new statement, that itself, and what comes after.
@@ -104,8 +104,7 @@ def _is_free(func: Func, s: Statement, aliases: Aliases) -> bool:
         return False
     if isinstance(s, Scope) and mentions(s.body)[func] > 1:
         return False
-    labels = {t.label for t in inside if isinstance(t, Scope)}
-    if any(isinstance(t, Leave) and t.label not in labels for t in inside):
+    if escapes(s):
         return False
     exits = [t.failure if isinstance(t, Check) else t for t in inside]
     reruns = all(t.code == RERUN for t in exits if isinstance(t, Exit))
@@ -215,11 +214,7 @@ def _staged_updates(func: Func, body: Block, aliases: Aliases) -> Iterator[tuple
 
 def _with_inlined(source: Realize, s: Statement) -> Statement:
     d, dims = source.definitions[0], pure_axes(source) or {}
-
-    def expand(e: Expr) -> Expr:
-        if not isinstance(e, Read) or e.func is not d.func:
-            return e
-        return substitute(d.value, {var: e.args[dim] for var, dim in dims.items()})
-
-    inline = rewriter(expand, lambda e: d.func in e.funcs)
-    return map_all_operands(s, inline) if d.func in effects(s).reads else s
+    inline = ReplaceReads(
+        (d.func,), lambda _, at: substitute(d.value, {var: at[dim] for var, dim in dims.items()})
+    )
+    return inline(s) if d.func in effects(s).reads else s

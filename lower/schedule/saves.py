@@ -47,8 +47,8 @@ _MOST_PASSED = 64  # statements, which keeps the pass linear
 
 
 def save_before_writes(program: Program, context: Context) -> Program:
-    if context.grid or not (program.revocable or may_undo(program.body)):
-        return program  # for a GPU, the caller saves whole arrays
+    if not (program.revocable or may_undo(program.body)):
+        return program
     at_risk = set(statements_in(program.body) if program.revocable else ())
     _find_at_risk(program.body, False, {}, at_risk)
     saver = _Saver(program, find_aliases(program), at_risk)

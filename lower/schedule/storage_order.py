@@ -19,10 +19,10 @@ from lower.schedule.accesses import (
 from lower.schedule.blocks import Place, outside_in
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
-from lower.schedule.versions import renamed
 from tracer.ir import index
 from tracer.ir.expr import Func, Read
 from tracer.ir.program import Allocate, Block, Program, Realize
+from tracer.ir.redirect import renamed
 
 
 def choose_storage_orders(program: Program, context: Context) -> Program:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from math import prod
 
-from lower.context import Context
+from lower.context import Context, TilePlan
 from lower.schedule.accesses import accesses, crossed_axes, reduced_axes, variables
+from lower.schedule.bounds import Group
 from lower.schedule.cost import point_cost
 from lower.schedule.nests import GroupNest
-from lower.schedule.sliding import Ring
+from lower.schedule.sliding import Ring, find_rings
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
 
@@ -22,15 +23,28 @@ _TRANSPOSED_ROWS = 128
 _ROUNDING = 16  # so that whole vectors fill a tile
 
 
-def choose_tile_sizes(
+def plan_tiles(
+    nests: Sequence[GroupNest],
+    extents: dict[Sym, Expr],
+    group: Group | None,
+    context: Context,
+    name: Callable[[Expr], Expr],
+) -> TilePlan:
+    """A size of at least 1 for each axis of `extents`, which lists them outermost first."""
+    if group and (rings := find_rings(nests, list(extents), group)):
+        kept = ", ".join(f"{ring.depth} of {func.name}" for func, ring in rings.items())
+        sizes = _sliding_sizes(nests, extents, rings, context)
+        return TilePlan(sizes, f"sliding, with rows kept in a ring: {kept}", rings)
+    rule = "sized to stay in the cache" if len(nests) > 1 else "sized by work, for threads"
+    return TilePlan(_box_sizes(nests, extents, context, name), rule)
+
+
+def _box_sizes(
     nests: Sequence[GroupNest],
     extents: dict[Sym, Expr],
     context: Context,
     name: Callable[[Expr], Expr],
 ) -> dict[Sym, Expr]:
-    """A size of at least 1 for each axis of `extents`, which lists them outermost first."""
-    if context.options.tile:
-        return dict.fromkeys(extents, index.of(context.options.tile))
     axes = list(extents)
     least = {var: _least_size(nests, var) for var in axes}
     room = name(_volume(nests, axes, context))
@@ -50,7 +64,7 @@ def choose_tile_sizes(
     return sizes
 
 
-def sliding_tile_sizes(
+def _sliding_sizes(
     nests: Sequence[GroupNest], extents: dict[Sym, Expr], rings: dict[Func, Ring], context: Context
 ) -> dict[Sym, Expr]:
     """Rows as long as the rings have room for, in equal parts."""
@@ -63,18 +77,6 @@ def sliding_tile_sizes(
     part = index.ceil_quotient(width, index.ceil_quotient(width, longest))
     rows = index.maximum(index.quotient(_TILE_WORK, width), _least_size(nests, down))
     return {down: index.clamp(rows, 1, height), along: index.maximum(part, 1)}
-
-
-def sliding_rule(rings: dict[Func, Ring]) -> str:
-    kept = ", ".join(f"{ring.depth} of {func.name}" for func, ring in rings.items())
-    return f"sliding, with rows kept in a ring: {kept}"
-
-
-def sizing_rule(nests: Sequence[GroupNest], context: Context) -> str:
-    """What decides the size of these nests' tiles, in the words of `explain`."""
-    if context.grid:
-        return "one for each block of threads"
-    return "sized to stay in the cache" if len(nests) > 1 else "sized by work, for threads"
 
 
 def _rounded(size: Expr) -> Expr:

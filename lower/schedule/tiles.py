@@ -16,14 +16,8 @@ from lower.schedule.cost import work
 from lower.schedule.effects import effects
 from lower.schedule.nests import GroupNest, build_nests
 from lower.schedule.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
-from lower.schedule.sliding import find_rings, slide
+from lower.schedule.sliding import slide
 from lower.schedule.tile_loop import Cut, Tiling, relocator
-from lower.schedule.tile_sizes import (
-    choose_tile_sizes,
-    sizing_rule,
-    sliding_rule,
-    sliding_tile_sizes,
-)
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, Role, Sym, const, read
 from tracer.ir.footprints import NO_HALO
@@ -104,19 +98,15 @@ def _tile(
 ) -> Block:
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
-    rings = find_rings(nests, axes, group) if group and not context.grid else {}
-    if context.options.tile or not (rings or context.grid):
-        sizes = choose_tile_sizes(nests, extents, context, t.size)
-    elif context.grid:
-        sizes = context.grid.tile_sizes(nests, extents, group.local if group else ())
-    else:
-        sizes = sliding_tile_sizes(nests, extents, rings, context)
+    sizes, rule, rings = context.machine.plan_tiles(nests, extents, group, context, t.size)
+    if context.options.tile:
+        sizes = dict.fromkeys(extents, index.of(context.options.tile))
     sizes = {var: t.size(size) for var, size in sizes.items()}
     pinned = pinned_tile(nest.statement for nest in nests)
     for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
         sizes[var] = t.size(index.clamp(pinned[var], 1, extents[var]))
     cuts, total = t.cut(extents, sizes), index.add(*[work(nest.statement) for nest in nests])
-    rule = "pinned" if pinned else sliding_rule(rings) if rings else sizing_rule(nests, context)
+    rule = "pinned" if pinned else rule
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
     rows = cuts.pop(axes[0]) if rings else None
     windows = {

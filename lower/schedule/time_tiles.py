@@ -15,12 +15,12 @@ from lower.schedule.cost import arithmetic
 from lower.schedule.effects import effects
 from lower.schedule.pins import is_steered
 from lower.schedule.twins import TwinSlot
-from lower.schedule.versions import renamed
 from tracer.ir import index
 from tracer.ir.aliases import Aliases, find_aliases
 from tracer.ir.expr import TRUE, Func, Sym, choose, read, union, where
 from tracer.ir.facts import Facts
 from tracer.ir.program import Allocate, Block, For, Hold, If, Let, Program, Realize, Statement, Take
+from tracer.ir.redirect import renamed
 from tracer.ir.rewrite import substituter
 from tracer.ir.walk import map_operands, statements_in
 
@@ -30,7 +30,7 @@ _MOST_REACH = 2
 
 
 def tile_time(program: Program, context: Context) -> Program:
-    if context.grid or not any(isinstance(s, Take) for s in statements_in(program.body)):
+    if not any(isinstance(s, Take) for s in statements_in(program.body)):
         return program
     aliases = find_aliases(program)
 

@@ -22,24 +22,22 @@ from tracer.ir.program import (
     Definition,
     For,
     Hold,
-    Leave,
     Program,
     Range,
     Realize,
-    Scope,
     Statement,
     Take,
 )
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import escapes, statements_in
 
 
 def carry_by_value(program: Program, context: Context) -> Program:
-    if context.grid or not any(map(_is_short_take, statements_in(program.body))):
+    if not any(map(_is_short_take, statements_in(program.body))):
         return program
     aliases = find_aliases(program)
 
     def change(s: Statement, facts: Facts) -> Block:
-        if not isinstance(s, For) or not _ends_as_usual(s):
+        if not isinstance(s, For) or escapes(s):
             return (s,)
         before: list[Statement] = []
         after: list[Statement] = []
@@ -63,13 +61,6 @@ def carry_by_value(program: Program, context: Context) -> Program:
 
 def _is_short_take(s: Statement) -> bool:
     return type(s) is Take and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
-
-
-def _ends_as_usual(loop: For) -> bool:
-    """Whether no Leave cuts a turn short."""
-    inside = list(statements_in(loop.body))
-    labels = {s.label for s in inside if isinstance(s, Scope)}
-    return all(s.label in labels for s in inside if isinstance(s, Leave))
 
 
 def _leading_takes(loop: For) -> list[Take]:

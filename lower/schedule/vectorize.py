@@ -54,7 +54,7 @@ from tracer.ir.program import (
     Statement,
 )
 from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import map_blocks, map_operands, statements_in
+from tracer.ir.walk import copied, map_blocks, map_operands, statements_in
 
 _MAX_ERRORS = 3  # each keeps a copy of the loop
 
@@ -119,15 +119,10 @@ def _with_errors_from(original: For, widened: Block) -> Block:
         raise NotStraight("a turn may raise errors in too many places")
 
     def rerun_unless(s: Check) -> If:
-        ending = (*_copied((original,)), Exit(RERUN))  # the loop is sure to exit first
+        ending = (*copied((original,)), Exit(RERUN))  # the loop is sure to exit first
         return If(negation(s.condition), ending, line=s.line)
 
     return tuple(rerun_unless(s) if isinstance(s, Check) and _raises(s) else s for s in widened)
-
-
-def _copied(block: Block) -> Block:
-    """Passes know statements by their identity, so none may stand in two places."""
-    return tuple(map_blocks(replace(s), _copied) for s in block)
 
 
 def _with_reduction(loop: For, func: Func, aliases: Aliases) -> For:

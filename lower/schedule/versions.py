@@ -20,7 +20,6 @@ from tracer.ir.expr import (
     Const,
     Expr,
     Func,
-    Read,
     Sym,
     all_of,
     apply,
@@ -32,8 +31,8 @@ from tracer.ir.expr import (
 from tracer.ir.facts import Facts
 from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement
-from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import map_all_operands
+from tracer.ir.redirect import renamed
+from tracer.ir.rewrite import substituter
 
 _S = TypeVar("_S", bound=Statement)
 _MAX_PIECES = 6
@@ -89,16 +88,6 @@ def _name_versions(block: Block, place: Place) -> Block:
 
 def _is_constant_fill(s: Realize) -> bool:
     return isinstance(s.definitions[0].value, Const) and pure_axes(s) is not None
-
-
-def renamed(s: _S, funcs: dict[Func, Func]) -> _S:
-    if not funcs:
-        return s
-    on_expr = rewriter(
-        lambda e: read(funcs.get(e.func, e.func), e.args) if isinstance(e, Read) else e,
-        lambda e: not funcs.keys().isdisjoint(e.funcs),
-    )
-    return map_all_operands(s, on_expr, lambda f: funcs.get(f, f))
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:

@@ -17,8 +17,6 @@ from tracer.ir.program import Allocate, Block, If, Program, Realize, Statement
 
 
 def zero_lazily(program: Program, context: Context) -> Program:
-    if context.grid:
-        return program
     least = context.options.large_bytes
 
     def change(block: Block, place: Place) -> Block:

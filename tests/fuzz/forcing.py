@@ -23,7 +23,7 @@ _MUCH_WORK = index.of(2**40)
 def schedule(program, seed, tile_scale):
     """The program after all passes that the interpreter can follow. Each pass is verified."""
     target, options = _choices(seed, tile_scale)
-    context = Context(target, options)
+    context = Context(pipeline.CPU, target, options)
     for run in pipeline.PASSES:
         before, program = program, run(program, context)
         if program is not before:

@@ -10,6 +10,7 @@ from lower.layout.inference import infer_layouts
 from lower.layout.register import local, spatial
 from lower.layout.rules import RULES
 from lower.loops.ir import Combine, Convert, Lanes
+from lower.pipeline import CPU
 from tests.lowering.compiled import Compiled, data
 
 
@@ -120,4 +121,4 @@ def test_inference_fails_when_no_rule_applies():
     (group,) = Compiled(scale_rows, data(37, 29), data(29)).lowered.layouts
     spreading = [rule for rule in RULES if not rule.seeds and not rule.last_resort]
     with pytest.raises(LayoutError, match="no rule gives a layout"):
-        infer_layouts(group.program.nests, frozenset(), Context(host_target()), spreading)
+        infer_layouts(group.program.nests, frozenset(), Context(CPU, host_target()), spreading)

@@ -52,6 +52,36 @@ class Aliases:
         return not self.inputs.isdisjoint(self.of(func))
 
 
+class SlotGraph:
+    """Where storage may pass through Slots, whatever the order of the statements."""
+
+    def __init__(self, body: Block, overlaps: Iterable[tuple[Func, Func]] = ()) -> None:
+        self._sources: defaultdict[Holder, set[Holder]] = defaultdict(set)
+        links: list[tuple[Holder, Holder]] = [*overlaps]
+        for s in statements_in(body):
+            if isinstance(s, Hold | Take):
+                links.append((s.slot, s.func) if isinstance(s, Hold) else (s.func, s.slot))
+                self._sources[links[-1][0]].add(links[-1][1])
+        self._families: dict[Holder, frozenset[Holder]] = {}
+        for first, second in links:
+            if second not in self.family(first):
+                joined = self.family(first) | self.family(second)
+                self._families |= dict.fromkeys(joined, joined)
+
+    def origins(self, holders: Iterable[Holder]) -> set[Holder]:
+        """All whose storage may reach one of these."""
+        found: set[Holder] = set()
+        pending = [*holders]
+        while pending:
+            pending += (new := self._sources[pending.pop()] - found)
+            found |= new
+        return found
+
+    def family(self, holder: Holder) -> frozenset[Holder]:
+        """It, and all that are linked to it in either direction or by an overlap."""
+        return self._families.get(holder) or frozenset((holder,))
+
+
 def find_aliases(program: Program) -> Aliases:
     flow = _Flow(program.overlaps)
     if any(isinstance(s, Take) for s in statements_in(program.body)):

@@ -14,9 +14,12 @@ from tracer.ir.program import (
     Check,
     Definition,
     Exit,
+    Label,
+    Leave,
     Operand,
     Range,
     Realize,
+    Scope,
     Statement,
 )
 from tracer.ir.rewrite import rewriter, substituter
@@ -66,6 +69,18 @@ def may_undo(block: Block) -> bool:
     """Whether some way out of the block undoes the call's writes."""
     ends = (s.failure if isinstance(s, Check) else s for s in statements_in(block))
     return any(isinstance(end, Exit) and end.code == UNDO for end in ends)
+
+
+def escapes(s: Statement) -> list[Label]:
+    """The Scopes around a statement that it may leave."""
+    inside = list(statements_in((s,)))
+    own = {t.label for t in inside if isinstance(t, Scope)}
+    return [*dict.fromkeys(t.label for t in inside if isinstance(t, Leave) and t.label not in own)]
+
+
+def copied(block: Block) -> Block:
+    """Passes know statements by their identity, so none may stand in two places."""
+    return tuple(map_blocks(replace(s), copied) for s in block)
 
 
 def operands_of(statement: Statement) -> list[Expr | Func]:

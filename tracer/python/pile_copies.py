@@ -14,7 +14,7 @@ from tracer.arrays import Array
 from tracer.arrays.references import is_dense
 from tracer.effects import targets_of
 from tracer.ir import index
-from tracer.ir.aliases import Holder
+from tracer.ir.aliases import Holder, SlotGraph
 from tracer.ir.expr import TRUE, Func, Sym
 from tracer.ir.index import AXES
 from tracer.ir.program import (
@@ -67,12 +67,8 @@ class _Survey:
             for end in ends
             if isinstance(end, Exit)
         ]
-        self._sources: defaultdict[Holder, set[Holder]] = defaultdict(set)
-        for s in self.statements:
-            if isinstance(s, Hold):
-                self._sources[s.slot].add(s.func)
-            elif isinstance(s, Take):
-                self._sources[s.func].add(s.slot)
+        inputs, may_alias = w.builder.effects.inputs, w.builder.effects.may_alias
+        self.graph = SlotGraph(body, [(a, b) for a in inputs for b in inputs if may_alias(a, b)])
         # For each entry in a loop: what is bound anew in each turn of the innermost one.
         self.turn: dict[Collected, set[Func | Sym]] = {}
         for loop in self.statements:
@@ -82,15 +78,6 @@ class _Survey:
                 bound.update(s.func for s in inside if isinstance(s, Allocate | Take))
                 bound.update(s.sym for s in inside if isinstance(s, Let))
                 self.turn |= {w.collected[s]: bound for s in inside if s in w.collected}
-
-    def sources(self, holder: Holder) -> set[Holder]:
-        """All whose storage may reach it through Slots."""
-        found: set[Holder] = set()
-        pending = [holder]
-        while pending:
-            pending += (new := self._sources[pending.pop()] - found)
-            found |= new
-        return found
 
     def packed(self, form: PileForm) -> list[Collected]:
         """What went into or came out of this list or a slice of it."""
@@ -107,22 +94,8 @@ class _Survey:
 
 def _check_writes(w: Walker, survey: _Survey, body: Block) -> None:
     """A copy will not do for an array that is written afterwards, nor may one be written."""
-    family: dict[Holder, Holder] = {}
-
-    def head(member: Holder) -> Holder:
-        while member in family:
-            member = family[member]
-        return member
-
-    inputs = list(w.builder.effects.inputs)
-    links: list[tuple[Holder, Holder]] = [
-        (a, b) for a in inputs for b in inputs if w.builder.effects.may_alias(a, b)
-    ]
-    links += [(s.func, s.slot) for s in survey.statements if isinstance(s, Hold | Take)]
-    for a, b in links:
-        if head(a) is not head(b):
-            family[head(a)] = head(b)
-    copied: defaultdict[Holder, set[PileForm | None]] = defaultdict(set)
+    family = survey.graph.family
+    copied: defaultdict[frozenset[Holder], set[PileForm | None]] = defaultdict(set)
     fresh: set[Func] = set()  # allocated since anything of their family was copied
 
     def scan(block: Block, repeat: bool) -> None:
@@ -131,12 +104,12 @@ def _check_writes(w: Walker, survey: _Survey, body: Block) -> None:
             if isinstance(statement, Allocate):
                 fresh.add(statement.func)
             elif entry and entry.is_copy:
-                copied[root := head(entry.array.func)].add(entry.form)
-                fresh.difference_update([f for f in fresh if head(f) is root])
+                copied[kin := family(entry.array.func)].add(entry.form)
+                fresh.difference_update([f for f in fresh if f in kin])
             for func in targets_of(statement):
-                if head(func) in copied and func not in fresh:
+                if family(func) in copied and func not in fresh:
                     reason = "an array is changed after it was put in a list"
-                    _use_references(w, copied[head(func)], reason)
+                    _use_references(w, copied[family(func)], reason)
             for inner in blocks_of(statement):
                 if repeat and isinstance(statement, For | While):
                     scan(inner, False)
@@ -150,7 +123,7 @@ def _check_escapes(w: Walker, survey: _Survey) -> None:
     taken_out = {e.array.func: e for e in survey.entries if e.is_read and e.form}
     for values in survey.exits:
         direct = [taken_out[value] for value in values if value in taken_out]
-        wrong = [taken_out[f] for v in values for f in survey.sources(v) if f in taken_out]
+        wrong = [taken_out[f] for v in values for f in survey.graph.origins([v]) if f in taken_out]
         origins = Counter(e.form and e.form.origin for e in direct)
         for entry in direct:
             assert entry.form
@@ -216,7 +189,7 @@ def _check_views_have_one_name(w: Walker, survey: _Survey) -> None:
         assert entry.form and entry.form.references
         slot = entry.form.references.slot
         for values in survey.exits:
-            ways = sum(value is slot or slot in survey.sources(value) for value in values)
+            ways = sum(value is slot or slot in survey.graph.origins([value]) for value in values)
             if ways > 1 or (ways and has_other_names(entry)):
                 raise Unroll("returning a view in a list that has other names too", entry.form.loop)
 

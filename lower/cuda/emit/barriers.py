@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from lower.loops.ir import Lanes, Load, Store
 from tracer.ir.expr import Func
-from tracer.ir.program import Block, For, If, Leave, Scope, Statement, While
+from tracer.ir.program import Block, For, If, Scope, Statement, While
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, map_blocks, statements_in
+from tracer.ir.walk import blocks_of, escapes, map_blocks, statements_in
 
 
 @record(frozen=True, eq=False)
@@ -34,13 +34,6 @@ class _Touch(NamedTuple):
     func: Func | None  # None stands for all that may share memory with another
     writes: bool
     solo: bool
-
-
-def escapes(s: Statement) -> bool:
-    """Whether it may leave a Scope around it."""
-    inside = list(statements_in((s,)))
-    labels = {t.label for t in inside if isinstance(t, Scope)}
-    return any(isinstance(t, Leave) and t.label not in labels for t in inside)
 
 
 def synchronize(body: Block, aliased: Collection[Func]) -> Block:
