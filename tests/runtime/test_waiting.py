@@ -35,6 +35,13 @@ class Job:
     def is_over(self):
         return not self.running
 
+    def is_done(self, x):
+        if self.tolerance is None:
+            return False
+        if STOP:
+            return True
+        return x.max() < -self.tolerance
+
 
 def while_loop(test):
     return f"""
@@ -64,6 +71,8 @@ LOOPS = {
     "global": while_loop("STOP"),
     "attribute": while_loop("not job.running"),
     "method": while_loop("job.is_over()"),
+    "helper": while_loop("job.is_done(x)"),
+    "lambda": while_loop("(lambda: STOP or x[0] < 0)()"),
     "dict": while_loop("job.settings['command'] == 'stop'"),
     "list item": while_loop("job.cancelled[0]"),
     "list": while_loop("job.messages"),

@@ -23,6 +23,7 @@ from tracer.python import (
     statements,
     unions,
     vectorize,
+    waiting,
 )
 from tracer.python.objects import (
     MISSING,
@@ -219,6 +220,7 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
         activation.returns = returns
         scope = _new_scope(activation, parent, values)
         w.calls.append(activation)
+        waiting.enter(w, tree)
         try:
             with w.inside(scope):
                 if isinstance(tree, ast.Lambda):

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tracer.python.objects import Outside, is_constant
+from tracer.python.source import Tree
 from tracer.python.walker import Walker
 from tracer.values import Scalar
 
@@ -32,11 +33,32 @@ def watching(w: Walker, loop: ast.AST) -> Iterator[list[ast.expr]]:
 
 def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> Any:
     flags, looks = w.exit_tests[test], w.outside.looks
-    value = evaluate(w, test)
+    outer, w.flags_found = w.flags_found, flags
+    try:
+        value = evaluate(w, test)
+    finally:
+        w.flags_found = outer
     is_steady = w.builder.is_fixed(value.expr) if isinstance(value, Scalar) else is_constant(value)
     if isinstance(value, Outside) or (is_steady and w.outside.looks > looks):
         flags.append(test)
     return value
+
+
+def enter(w: Walker, tree: Tree) -> None:
+    """A helper that such a test calls may answer by a flag alone, as in `return stop or done`."""
+    if w.flags_found is None:
+        return
+    inside = [] if isinstance(tree, ast.Lambda) else list(_statements(tree.body))
+    answers = [tree.body] if isinstance(tree, ast.Lambda) else []
+    answers += [s.value for s in inside if isinstance(s, ast.Return) and s.value]
+    tests: list[ast.expr] = [answer for answer in answers if isinstance(answer, ast.BoolOp)]
+    tests += [s.test for s in inside if isinstance(s, ast.If) and _returns_true(s.body[-1])]
+    for test in tests:
+        w.exit_tests |= dict.fromkeys(_operands(test, skip_settings=True), w.flags_found)
+
+
+def _returns_true(s: ast.stmt) -> bool:
+    return isinstance(s, ast.Return) and isinstance(s.value, ast.Constant) and s.value.value is True
 
 
 def _exit_tests(loop: ast.AST) -> list[ast.expr]:

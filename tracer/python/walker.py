@@ -122,6 +122,7 @@ class Walker:
         self.mixtures: dict[object, frozenset[type]] = {}  # of Piles that it found to need tags
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
+        self.flags_found: list[ast.expr] | None = None  # while one of those is evaluated
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         # Lists of arrays that it found to need references, with the columns that vary in each.
         self.by_reference: dict[object, frozenset[int]] = {}

@@ -85,7 +85,7 @@ def try_marking(call: Call, address: Word, size: Word) -> Word:
 
 
 @inline
-def mark(page: Page, address: Word, size: Word) -> None:
+def mark(page: Word, address: Word, size: Word) -> None:
     """The bytes lie within one line."""
     bits = (2 << size - 1) - 1
     (page + Page.BYTES)[(address & PAGE_BYTES - 1) >> 6] |= bits << (address & LINE_BYTES - 1)
@@ -160,7 +160,7 @@ def roll_back(call: Call) -> None:
             page = page.next_in_bucket
 
 
-def restore_line(page: Page, offset: Word, marks: Word) -> None:
+def restore_line(page: Word, offset: Word, marks: Word) -> None:
     """Each run of marked bytes is one copy."""
     start = 0
     while marks and start < LINE_BYTES:
