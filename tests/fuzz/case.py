@@ -66,9 +66,7 @@ class Case:
     sizes: tuple[dict[str, int], ...]  # one for each call
     guard: str | None = None
     forced: int = 0  # seeds the choice of a schedule and layouts; 0 leaves them to the compiler
-    # What is asked of warnings: that they are of the "kinds" that NumPy gives, or "worded" as its
-    # are too, or that they are raised as its are when a filter makes them "errors".
-    warnings: str = "kinds"
+    warnings: str = "always"  # the action of the filter on RuntimeWarning
     fenced: str | None = None  # an input in which only the elements that change may be stored to
     weighed: bool = False  # whether peak memory is compared
 

@@ -65,7 +65,7 @@ def check(case, stages=tuple(STAGES)):
                 if isinstance(got.error, Declined):
                     if want.error is None and stage == stages[0]:
                         verdict.declined.append(str(got.error))
-                elif problem := _problem(case, want, got):
+                elif problem := _problem(case, stage, want, got):
                     verdict.failure = Failure(stage, problem[0], f"with {sizes}: {problem[1]}")
                     return verdict
         if stage == "kernel":
@@ -139,16 +139,13 @@ def _run(function, case, arguments):
         contextlib.redirect_stdout(io.StringIO()) as printed,
     ):
         warnings.simplefilter("always")
-        if case.warnings == "errors":
-            warnings.simplefilter("error", RuntimeWarning)
+        warnings.simplefilter(case.warnings, RuntimeWarning)
         if case.weighed:
             outcome.peak = resident_peak(call) or 0
         else:
             call()
     outcome.printed = printed.getvalue()
     texts = [f"{w.category.__name__}: {w.message}" for w in caught if not _tells_of_a_limit(w)]
-    if case.warnings == "kinds":
-        texts = [text.partition(" encountered")[0] for text in texts]
     outcome.warned = frozenset(texts)
     return outcome
 
@@ -157,7 +154,7 @@ def _tells_of_a_limit(warning):
     return warning.category is FallbackWarning and "limit:" in str(warning.message)
 
 
-def _problem(case, want, got):
+def _problem(case, stage, want, got):
     if got.error is not None and type(got.error) is not type(want.error):
         last = traceback.extract_tb(got.error.__traceback__)[-1]
         trace = "".join(traceback.format_exception(got.error, limit=-6))
@@ -176,7 +173,10 @@ def _problem(case, want, got):
         if (found := observe(got)) != (expected := observe(want)):
             return kind, f"{found}, expected {expected}"
     # Values that are not needed may go uncomputed, so only a warning too many is a fault.
-    if want.error is None and (spurious := got.warned - want.warned):
+    spurious = got.warned - want.warned
+    if stage != "kernel":  # there a flag does not name its operation
+        spurious = {text for text in spurious if not any(w.startswith(text) for w in want.warned)}
+    if want.error is None and spurious:
         kind = min(spurious).partition(" encountered")[0][:70]
         return kind, f"it warns of {sorted(spurious)}, and NumPy of {sorted(want.warned)}"
     written = sum(getattr(value, "nbytes", 0) for value in want.arguments.values())  # at most

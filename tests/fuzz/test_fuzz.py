@@ -29,10 +29,10 @@ def test_random_programs_match_numpy_at_every_stage(batch):
     assert compiled >= BATCH / 2
 
 
-@pytest.mark.parametrize(("family", "count"), [("large", 3), ("regions", 6)])
-def test_kernels_of_each_family_match_numpy(family, count):
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "arrays"])
+def test_kernels_of_each_family_match_numpy(family):
     compiled = 0
-    for seed in range(count):
+    for seed in range(2 + FAMILIES[family].share // 2):
         verdict = check(case := generate(seed, family), ["kernel"])
         assert verdict.failure is None, describe(seed, case, verdict.failure)
         compiled += verdict.ran_compiled
@@ -56,8 +56,8 @@ ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="only Linux report
         ("r = a", "r = a[:]", {}, "sharing"),
         ("r = [[n]] * 2", "r = [[n], [n]]", {}, "sharing"),
         ("r = print(n)", "r = print(n, n)", {}, "output"),
-        ("r = a // 0 * 0", "r = a % 0", {"warnings": "worded"}, "RuntimeWarning: divide by zero"),
-        ("r = a // 0", "r = a * 0", {"warnings": "errors"}, "no RuntimeWarning"),
+        ("r = a // 0 * 0", "r = a % 0", {}, "RuntimeWarning: divide by zero"),
+        ("r = a // 0", "r = a * 0", {"warnings": "error"}, "no RuntimeWarning"),
         ("r = a[1:] = 200", "r = a[1:] = 200\na[0] += 0", {"fenced": "a"}, "crash"),
         ("r = a[:-1] = 200", "r = a[:-1] = 200\na[-1] += 0", {"fenced": "a"}, "crash"),
         pytest.param(

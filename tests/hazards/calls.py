@@ -11,6 +11,7 @@ import numpy as np
 
 import accel
 from accel.measuring.copying import faithful_copy
+from tests.hazards.record import assert_compiles_as_recorded
 from tests.support import assert_same
 
 
@@ -20,7 +21,7 @@ def compiled_for(*calls, exact=False):
 
 
 def right_for(*calls, exact=False):
-    """NumPy may run any of the calls."""
+    """NumPy may run any of the calls, but what does compile is held to its `record`."""
     return lambda function: _as_test(function, calls, False, exact)
 
 
@@ -34,8 +35,11 @@ def _as_test(function, calls, compiled, exact):
             assert_same(want, got, exact=exact, at=f"call {number}")
             if compiled and not want["error"] and fast.cache_info().fallbacks > fallbacks:
                 raise AssertionError(f"call {number} fell back:\n{fast.explain(*args)}")
+        if not compiled:
+            assert_compiles_as_recorded(function, [fast])
 
     test.__name__, test.__doc__ = function.__name__, function.__doc__
+    test.is_recorded = not compiled
     return test
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import accel
+from tests.hazards.record import assert_compiles_as_recorded, level_of
 from tests.support import assert_same
 
 
@@ -12,6 +13,7 @@ def must_compile(case):
 
 
 def may_fall_back(case):
+    """Plain NumPy is a fine answer, but what does compile is held to its `record`."""
     return _as_test(case, compiled=False)
 
 
@@ -26,8 +28,10 @@ def _as_test(case, compiled):
 
         assert_same(case(lambda f: f), case(wrap))
         if compiled:
-            infos = [f.cache_info() for f in kernels]
-            assert any(i.hits + i.misses > i.fallbacks for i in infos), "every call fell back"
+            assert level_of(kernels) == "whole", "every call fell back"
+        else:
+            assert_compiles_as_recorded(case, kernels)
 
     test.__name__, test.__doc__ = case.__name__, case.__doc__
+    test.is_recorded = not compiled
     return test

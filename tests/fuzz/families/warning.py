@@ -53,7 +53,7 @@ def make(g):
         Input("c", g.pick("int64", "int32", "int8"), ("n",), values=g.pick("small", "wide")),
     )
     sizes = {"n": g.pick(3, 9, 33)}, {"n": g.pick(5, 70, 257)}
-    case = Case((), (), inputs, sizes, warnings=g.pick("worded", "worded", "errors"))
+    case = Case((), (), inputs, sizes, warnings=g.pick("always", "always", "error"))
     for name in "rst"[: g.pick(1, 1, 2, 3)]:
         rules = _RULES | {"plain": [text.replace("RESULT", name) for text in _RULES["plain"]]}
         if (longer := grammar.grown(g, case, rules, 1)) != case:
