@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.ir.aliases import SlotGraph, find_aliases
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
     Block,
@@ -111,8 +112,6 @@ class Effects:
         """Only the finished program shows which arrays out of Slots may share their storage."""
         if not self.presumed_apart:
             return
-        from tracer.ir.aliases import find_aliases  # few traces need it
-
         aliases = find_aliases(program)
         if lines := {line for a, b, line in self.presumed_apart if b in aliases.of(a)}:
             raise MayOverlap(lines)
