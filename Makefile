@@ -26,7 +26,7 @@ test: $(VENV)/.has-dev
 test-cuda: $(CUDA_VENV)/.has-cuda
 	$(CUDA_VENV)/bin/python -c "import array_api_strict, torch"
 	$(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
-		tests/cuda tests/interop $(ARGS)
+		tests/cuda tests/accel/interop $(ARGS)
 
 # On a real GPU. CuPy, JAX and a CUDA build of PyTorch take part if they are in that environment.
 gpu-check: $(CUDA_VENV)/.has-cuda

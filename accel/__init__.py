@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from accel import threadpools as _threadpools
+from accel.calling import threadpools as _threadpools
 from accel.compare import Comparison, compare
 from accel.config import get_host_target, set_num_threads
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
@@ -15,13 +15,13 @@ from lower.locks import COMPILER as _COMPILER
 from lower.target import Target
 
 if TYPE_CHECKING:
-    from accel.language import Func, Input, Param, RDom, Var
+    from accel.language.funcs import Func, Input, Param, RDom, Var
     from lower.layout.register import RegisterLayout, local, spatial
     from lower.layout.shared import SharedLayout
 
 # These need NumPy and the IR, so each is imported when it is first used.
 _LAZY = {
-    **dict.fromkeys(("Func", "Input", "Param", "RDom", "Var"), "accel.language"),
+    **dict.fromkeys(("Func", "Input", "Param", "RDom", "Var"), "accel.language.funcs"),
     **dict.fromkeys(("RegisterLayout", "local", "spatial"), "lower.layout.register"),
     "SharedLayout": "lower.layout.shared",
 }

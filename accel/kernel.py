@@ -22,11 +22,12 @@ from typing import (
     overload,
 )
 
-from accel import config, observer, pickling, stack
+from accel import config, pickles
+from accel.calling import stack
+from accel.calling.frames import uncounted
+from accel.calling.recursion import Recursion, recursion_of
+from accel.calling.redirect import Redirect
 from accel.config import Device, Options
-from accel.frames import uncounted
-from accel.recursion import Recursion, recursion_of
-from accel.redirect import Redirect
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Kernel(Redirect, Generic[_P, _R]):
     __kwdefaults__ = _shared_with_function("__kwdefaults__")
     __globals__ = _shared_with_function("__globals__")
     __closure__ = _shared_with_function("__closure__")
-    _stand_in = property(pickling.stand_in)
+    _stand_in = property(pickles.pickle_proxy)
     _has_room = staticmethod(stack.has_room)  # a global may be gone at shutdown
 
     if TYPE_CHECKING:
@@ -117,12 +118,12 @@ class Kernel(Redirect, Generic[_P, _R]):
             if self._state is None:
                 from accel.serving.dispatch import Dispatcher
 
-                front = Redirect() if observer.current else self
+                front = Redirect() if Dispatcher.observer else self
                 self._state = Dispatcher(
                     self.__accel_function__, self.options, front, recursion=self._recursion
                 )
-                if observer.current:
-                    self._point_at(observer.current.wrap(self, self._state))
+                if Dispatcher.observer:
+                    self._point_at(Dispatcher.observer.wrap(self, self._state))
                 _called.add(self)
             return self._state
 
@@ -161,7 +162,7 @@ class Kernel(Redirect, Generic[_P, _R]):
         return f"<kernel {self.__qualname__}>"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return pickling.reduce(self, int(protocol))
+        return pickles.reduce(self, int(protocol))
 
     def __copy__(self) -> Self:
         return self
@@ -232,7 +233,7 @@ def kernel(
     options = Options(bool(strict), device, bool(fastmath), bool(cache))
     if schedule is not None:
         with COMPILER:
-            from accel.pinning import parse
+            from accel.language.pinning import parse
 
         options = options._replace(schedule=parse(schedule))
 
@@ -271,12 +272,12 @@ def clear_cache() -> None:
     Every kernel starts afresh, with its counts at zero.
     """
     with COMPILER:
-        from accel import disk_cache
+        from accel.caching import disk_cache
         from lower.cpu import runtime
 
         disk_cache.clear()
         runtime.empty_cache()
-        if tasks := sys.modules.get("accel.chunked.tasks"):
+        if tasks := sys.modules.get("accel.dask.tasks"):
             tasks.forget()
         for function in list(_called):
             if function._state is not None:

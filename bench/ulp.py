@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from lower.cpu import host, jit
+from lower.cpu import host, jit, linking
 from lower.cpu.math import routine
 from lower.cpu.math.delegate import kinds
 from tracer.ir.ops import OPS, op_for
@@ -49,7 +49,7 @@ class Compiled:
     def bind(self, *arrays):
         """A function that runs the loop, the result's parts, and the flags of each turn."""
         if self.library is None:
-            self.library = jit.load(jit.compile_object(self.text, self.target), self.imports)
+            self.library = linking.load(jit.compile_object(self.text, self.target), self.imports)
         count = len(arrays[0])
         assert count and count % self.lanes == 0
         results = _parts(np.zeros(count, self.dtype))

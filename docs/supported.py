@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tracer.arrays import dispatch, registry
-from tracer.arrays.ufuncs import SCIPY_UFUNCS
+from tracer.arrays.computing.ufuncs import SCIPY_UFUNCS
 from tracer.ir.ops import COMBINERS, OPS
 
 PAGE = Path(__file__).with_suffix(".md")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any, NamedTuple, TypeAlias
 
+from lower.analysis.widenings import Widenings
 from lower.layout.register import RegisterLayout
 from lower.notes import Note
-from lower.schedule.strips import Widenings
 from lower.target import Target
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.program import Program, Realize

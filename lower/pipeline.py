@@ -6,41 +6,45 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lower.analysis.widenings import Widenings
 from lower.context import Context, Machine, Options, Pass
 from lower.layout.report import describe_layouts
 from lower.layout.seeds import MAX_LANES, seed_tile, turn_tile
 from lower.layout.state import Layouts
+from lower.limits import limit_loops, limit_rebindings
 from lower.loops.build import build_loops
 from lower.notes import Note
-from lower.schedule.by_hand import follow_schedules
-from lower.schedule.dead import drop_dead_code
-from lower.schedule.forwarding import forward_stores
-from lower.schedule.grouping import group_and_tile
-from lower.schedule.inline import inline_producers
-from lower.schedule.invariants import hoist_invariants
-from lower.schedule.late_checks import delay_checks
-from lower.schedule.limits import limit_loops, limit_rebindings
-from lower.schedule.overlap import separate_overlaps
-from lower.schedule.packing import pack_operands
-from lower.schedule.parallelize import parallelize_loops
-from lower.schedule.planes import split_into_planes
-from lower.schedule.predication import predicate_branches
-from lower.schedule.recurrences import CONTIGUOUS_POINTS, STRIDED_POINTS, tile_recurrences
-from lower.schedule.reductions import fold_initial_values
-from lower.schedule.rotation import rotate_buffers
-from lower.schedule.saves import save_before_writes
-from lower.schedule.sharing import share_equal_funcs
-from lower.schedule.simplify import drop_unit_axes, simplify
-from lower.schedule.storage_order import choose_storage_orders
-from lower.schedule.strength import reduce_strength
-from lower.schedule.strips import Widenings
-from lower.schedule.tables import fold_tables
-from lower.schedule.tile_sizes import plan_tiles
-from lower.schedule.time_tiles import tile_time
-from lower.schedule.unboxing import carry_by_value
-from lower.schedule.vectorize import vectorize_loops
-from lower.schedule.versions import name_versions
-from lower.schedule.zeros import zero_lazily
+from lower.schedule.follow_schedules import follow_schedules
+from lower.schedule.fuse.carry_by_value import carry_by_value
+from lower.schedule.fuse.fold_initial_values import fold_initial_values
+from lower.schedule.fuse.inline_producers import inline_producers
+from lower.schedule.fuse.name_versions import name_versions
+from lower.schedule.fuse.split_into_planes import split_into_planes
+from lower.schedule.loops.delay_checks import delay_checks
+from lower.schedule.loops.forward_stores import forward_stores
+from lower.schedule.loops.hoist_invariants import hoist_invariants
+from lower.schedule.loops.parallelize_loops import parallelize_loops
+from lower.schedule.loops.predicate_branches import predicate_branches
+from lower.schedule.loops.tile_recurrences import (
+    CONTIGUOUS_POINTS,
+    STRIDED_POINTS,
+    tile_recurrences,
+)
+from lower.schedule.loops.tile_time import tile_time
+from lower.schedule.loops.vectorize_loops import vectorize_loops
+from lower.schedule.simplify.drop_dead_code import drop_dead_code
+from lower.schedule.simplify.fold_tables import fold_tables
+from lower.schedule.simplify.reduce_strength import reduce_strength
+from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
+from lower.schedule.simplify.simplify import drop_unit_axes, simplify
+from lower.schedule.storage.choose_storage_orders import choose_storage_orders
+from lower.schedule.storage.pack_operands import pack_operands
+from lower.schedule.storage.rotate_buffers import rotate_buffers
+from lower.schedule.storage.save_before_writes import save_before_writes
+from lower.schedule.storage.separate_overlaps import separate_overlaps
+from lower.schedule.storage.zero_lazily import zero_lazily
+from lower.schedule.tiles.group_and_tile import group_and_tile
+from lower.schedule.tiles.sizes import plan_tiles
 from lower.target import CACHE_LINE, Target
 from tracer.ir.program import Program
 from tracer.ir.records import record

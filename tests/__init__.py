@@ -1,1 +1,1 @@
-"""The test suite. Shared helpers are in `tests.support`."""
+"""The test suite. Shared helpers are in `tests.support.oracle`."""

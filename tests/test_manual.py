@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import accel
-from tests.manual import PAGES, PATHS, ROOT, Page
+from tests.support.manual import PAGES, PATHS, ROOT, Page
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_snippets_run_and_print_what_is_shown(page, tmp_path):
 
 
 def test_a_page_that_shows_the_wrong_output_fails(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("tests.manual.ROOT", tmp_path)
+    monkeypatch.setattr("tests.support.manual.ROOT", tmp_path)
     (tmp_path / "a.md").write_text("```python\nprint(1, 2)\n```\n\n```output\n... 3\n```\n")
     page = Page(tmp_path / "a.md")
     runpy.run_path(page.write_script(tmp_path), run_name="__main__")

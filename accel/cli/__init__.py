@@ -89,7 +89,7 @@ def _info(options: argparse.Namespace) -> int:
 
 
 def _clear_cache(options: argparse.Namespace) -> int:
-    from accel import disk_cache
+    from accel.caching import disk_cache
     from accel.measuring.memory import format_bytes
 
     count, size = disk_cache.usage()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import platform
 
-from accel import config, disk_cache
+from accel import config
+from accel.caching import disk_cache
 from accel.errors import GpuUnavailableError
 from accel.measuring.memory import format_bytes
 from accel.measuring.tables import Table

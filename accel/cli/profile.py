@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from accel.calling.frames import uncounted
 from accel.cli.verify import Check, verify
-from accel.frames import uncounted
 from accel.kernel import Kernel
 from accel.serving.dispatch import FALLBACKS, Dispatcher
 from accel.serving.float_errors import watched_flags
@@ -45,7 +45,7 @@ class _ThreadState(threading.local):
 
 
 class Profiler:
-    """An `accel.observer.Observer`."""
+    """The dispatcher's `Observer`."""
 
     def __init__(self, verifies: bool) -> None:
         self._verifies = verifies

@@ -10,16 +10,16 @@ import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
-from accel import observer
 from accel.cli.profile import Profiler
 from accel.cli.report import report
+from accel.serving.dispatch import Dispatcher
 
 DIFFERENCE_FOUND = 3
 
 
 def run(source: bytes, argv: list[str], *, verify: bool) -> int:
     """Returns the exit status."""
-    observer.current = profiler = Profiler(verify)
+    Dispatcher.observer = profiler = Profiler(verify)
     process, stderr = os.getpid(), sys.stderr
     status = _run_as_main(source, argv)
     if os.getpid() != process:  # a forked child has come to the end of the script

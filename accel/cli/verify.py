@@ -8,22 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel import interop
 from accel.measuring.copying import faithful_copy
 from accel.measuring.timing import Run
-from accel.serving.variants import MISSED, NEEDS_PYTHON, Compiled, Delegated
-from tracer import replay
-from tracer.trace import ArrayInput, Viewed
-
-if TYPE_CHECKING:
-    from accel.chunked.calls import OnDask
-    from accel.serving.gpu import OnGpu
-
-    Code: TypeAlias = Compiled | OnGpu | OnDask
+from accel.serving.variants import MISSED, NEEDS_PYTHON, Code, Delegated
+from tracer.traces import replay
+from tracer.traces.guards import ArrayInput
+from tracer.traces.sources import Viewed
 
 
 class Check(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
@@ -16,54 +16,70 @@ from accel.explain.groups import Schedule, read_schedule
 from accel.explain.plan import Plan
 from accel.explain.report import Report, Stay
 from accel.explain.source import Source, Spot, is_users
-from accel.pinning import with_pins
+from accel.language.pinning import with_pins
 from accel.serving.float_errors import watched_flags
 from accel.serving.recompiles import mismatch, why_recompiled
-from accel.serving.variants import ON_THE_WRONG_DEVICE, Delegated, Variant, similar_calls
+from accel.serving.variants import (
+    ON_THE_WRONG_DEVICE,
+    Delegated,
+    Variant,
+    compiler_failure,
+    similar_calls,
+)
 from lower.cpu.host import host_target
 from lower.cuda.errors import NoCudaLowering
 from lower.errors import LayoutError, LimitError
 from tracer import python as walker
-from tracer import replay
 from tracer.regions import Break, Splitter
-from tracer.trace import History, Unsupported
+from tracer.traces import replay
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.trace import History
 
 if TYPE_CHECKING:
-    from accel.kernel import Kernel
-    from accel.serving.dispatch import Region
+    from accel.serving.dispatch import Dispatcher, Region
     from accel.serving.regions import Regions
 
 _STRICT = "raises FallbackError, since it is strict"
 _LEFT_TO_DASK = "runs undecorated on the Dask arrays"
 
 
-def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
+class Decorated(Protocol):
+    """What is read of a Kernel."""
+
+    __qualname__: str
+    __wrapped__: Any
+    __accel_function__: Any
+    options: config.Options
+    _state: Dispatcher | None
+
+
+def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
     if watched_flags() is None:
         reason = "np.errstate asks for more than warnings, which only NumPy can give"
-        return _not_compiled(kernel, reason, "runs in NumPy")
+        return _not_compiled(kernel, reason, Why.ERRSTATE, "runs in NumPy")
     function, known = kernel.__accel_function__, kernel._state.variants if kernel._state else ()
     serving = next((v for v in known if mismatch(function, v, args, kwargs) is None), None)
     if isinstance(serving, Delegated) and serving.failure:
-        return _not_compiled(kernel, serving.failure)
+        return _not_compiled(kernel, serving.failure, Why.FAULT)
     try:
         plan, remarks = _plan(kernel, serving, args, kwargs)
         if interop.has_dask_arrays(plan.trace.guards):
             return _explain_on_dask(kernel, plan, args, kwargs)
         if plan.on_gpu and kernel.options.device == "cpu":
-            return _not_compiled(kernel, ON_THE_WRONG_DEVICE)
+            return _not_compiled(kernel, ON_THE_WRONG_DEVICE, Why.DEVICE)
         plan.lowered  # noqa: B018 - so that what it raises is reported
         if not plan.on_gpu:
             plan.llvm()
     except Unsupported as refusal:
         return _explain_refusal(kernel, refusal, args, kwargs)
     except NoCudaLowering as error:
-        return _not_compiled(kernel, f"it cannot run on the GPU: {error}")
+        return _not_compiled(kernel, f"it cannot run on the GPU: {error}", Why.DEVICE)
     except LimitError as error:
-        return _not_compiled(kernel, f"limit: {error}")
+        return _not_compiled(kernel, f"limit: {error}", Why.LIMIT)
     except Exception as error:
         if isinstance(error, LayoutError) and kernel.options.schedule:
-            return _not_compiled(kernel, str(error), "raises LayoutError")
-        return _not_compiled(kernel, f"the compiler failed ({type(error).__name__}: {error})")
+            return _not_compiled(kernel, str(error), Why.PIN, "raises LayoutError")
+        return _not_compiled(kernel, compiler_failure(error), Why.FAULT)
     source, target = _source_of(kernel), host_target()
     machine = "a GPU" if plan.on_gpu else f"{target.cpu} with {target.vector_bits}-bit vectors"
     report = Report(
@@ -77,7 +93,7 @@ def explain(kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _plan(
-    kernel: Kernel[..., Any], serving: Variant | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    kernel: Decorated, serving: Variant | None, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Plan, list[str]]:
     """The code that would serve the call. A new trace might be specialised differently."""
     function, state = kernel.__accel_function__, kernel._state
@@ -99,7 +115,7 @@ def _plan(
     return Plan.of(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
 
 
-def _source_of(kernel: Kernel[..., Any]) -> Source:
+def _source_of(kernel: Decorated) -> Source:
     """A partial, a bound method or a callable object is at home where its function is."""
     inner: Any = kernel.__wrapped__
     inner = getattr(inner, "func", inner)
@@ -108,20 +124,22 @@ def _source_of(kernel: Kernel[..., Any]) -> Source:
 
 
 def _not_compiled(
-    kernel: Kernel[..., Any], reason: str, verdict: str = "is not compiled"
+    kernel: Decorated, reason: str, why: Why, verdict: str = "is not compiled"
 ) -> Explanation:
-    report = Report(f"{kernel.__qualname__} {verdict}", _source_of(kernel), stays=[Stay(reason)])
+    report = Report(
+        f"{kernel.__qualname__} {verdict}", _source_of(kernel), stays=[Stay(reason, why)]
+    )
     return Explanation(report, reason=reason)
 
 
 def _explain_refusal(
-    kernel: Kernel[..., Any], refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
+    kernel: Decorated, refusal: Unsupported, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Explanation:
     name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
     code, first = function.__code__, _stay_of(refusal)
     named = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | kwargs
     subclasses = [
-        Stay(f"{parameter} is a {type(value).__name__}, a subclass of ndarray")
+        Stay(f"{parameter} is a {type(value).__name__}, a subclass of ndarray", Why.SUBCLASS)
         for parameter, value in named.items()
         if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
     ]
@@ -137,7 +155,7 @@ def _explain_refusal(
             )
     elif kernel.options.strict:
         verdict = _STRICT
-    elif refusal.reason.startswith("limit:"):
+    elif refusal.why is Why.LIMIT:
         verdict = "is not compiled"
     elif on_dask:
         verdict = _LEFT_TO_DASK
@@ -154,10 +172,10 @@ def _explain_refusal(
 
 
 def _explain_on_dask(
-    kernel: Kernel[..., Any], plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]
+    kernel: Decorated, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Explanation:
-    from accel.chunked import NotChunkable
-    from accel.chunked.calls import OnDask
+    from accel.dask import NotChunkable
+    from accel.dask.calls import OnDask
     from accel.explain import on_dask
 
     name, source, function = kernel.__qualname__, _source_of(kernel), kernel.__accel_function__
@@ -167,7 +185,7 @@ def _explain_on_dask(
         _, sweeps = OnDask(function, plan.trace, kernel.options, config.debug).build(binding)
     except NotChunkable as refusal:
         verdict = _STRICT if kernel.options.strict else _LEFT_TO_DASK
-        stay = Stay(refusal.reason, Spot(*refusal.place(function)), has_hint=False)
+        stay = Stay(refusal.reason, None, Spot(*refusal.place(function)))
         return Explanation(Report(f"{name} {verdict}", source, (), [stay]), reason=refusal.reason)
     headline = f"{name} returns Dask arrays, with one compiled task for each chunk and pass"
     report = Report(headline, source, list(on_dask.describe(sweeps)), conditions=plan.conditions)
@@ -175,7 +193,7 @@ def _explain_on_dask(
 
 
 def _explain_regions(
-    kernel: Kernel[..., Any], regions: Regions, stays: list[Stay], reason: str
+    kernel: Decorated, regions: Regions, stays: list[Stay], reason: str
 ) -> Explanation:
     name, source, labels = kernel.__qualname__, _source_of(kernel), words.labels()
     plans = _region_plans(regions, kernel.options)
@@ -197,7 +215,8 @@ def _stay_of(refusal: Unsupported) -> Stay:
     frames = [(function.__code__, node) for function, node in refusal.frames]
     spots = [Spot(c.co_filename, getattr(node, "lineno", c.co_firstlineno)) for c, node in frames]
     own = [spot for spot in spots if is_users(spot.file)]
-    return Stay(refusal.reason, own[-1] if own else None, own[:-1], has_hint=not refusal.raises)
+    why = None if refusal.raises else refusal.why
+    return Stay(refusal.reason, why, own[-1] if own else None, own[:-1])
 
 
 def _evident_breaks(
@@ -210,7 +229,9 @@ def _evident_breaks(
 
 
 def _stays(first: Stay, breaks: Iterable[Break]) -> list[Stay]:
-    found = [Stay(words.plain(b.reason), Spot(b.file, b.line)) for b in breaks if is_users(b.file)]
+    found = [
+        Stay(words.plain(b.reason), b.why, Spot(b.file, b.line)) for b in breaks if is_users(b.file)
+    ]
     others = [stay for stay in found if (stay.reason, stay.spot) != (first.reason, first.spot)]
     return sorted([first, *others], key=lambda stay: stay.spot or Spot("", 0))
 

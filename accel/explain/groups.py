@@ -23,11 +23,12 @@ from accel.explain.traffic import (
     is_scalar_sweep,
     steps,
 )
+from lower.analysis.effects import bound_in, effects, own_effects
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.notes import Grouped, NotMerged, Remark, Tiled
-from lower.schedule.effects import bound_in, effects, own_effects
 from tracer.ir.expr import BOOL, Func, Sym
+from tracer.ir.lines import Line
 from tracer.ir.program import (
     Allocate,
     Exit,
@@ -43,7 +44,6 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, statements_in
-from tracer.lines import Line
 
 
 @record(eq=False)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from accel.chunked.calls import Sweep
-from accel.chunked.passes import Pass
+from accel.dask.calls import Sweep
+from accel.dask.passes import Pass
 from accel.explain import words
 from accel.explain.plan import Plan
 

@@ -16,7 +16,7 @@ from lower.cpu.emit import emit
 from lower.cpu.host import host_target
 from tracer.ir.printer import format_program
 from tracer.ir.records import record
-from tracer.trace import Trace
+from tracer.traces.trace import Trace
 
 if TYPE_CHECKING:
     from lower.cuda.pipeline import CudaProgram

@@ -10,10 +10,11 @@ from itertools import groupby
 
 from accel.explain import words
 from accel.explain.groups import Group, Schedule
-from accel.explain.hints import hint_for
+from accel.explain.hints import HINTS
 from accel.explain.source import Source, Spot
 from accel.explain.traffic import Traffic
 from tracer.ir.records import record
+from tracer.traces.refusals import Why
 
 PYTHON, SCALAR = "py", "."  # the marks of lines that are in no group
 
@@ -23,13 +24,13 @@ class Stay:
     """Something that stays in Python."""
 
     reason: str
+    why: Why | None  # None if there is nothing to advise
     spot: Spot | None = None
     callers: Sequence[Spot] = ()
-    has_hint: bool = True
 
     @property
     def hint(self) -> str:
-        return hint_for(self.reason) if self.has_hint else ""
+        return HINTS[self.why] if self.why else ""
 
 
 @record(frozen=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracer import ir
-from tracer.lines import Line
+from tracer.ir.lines import Line
 
 _OUR_FOLDERS = tuple(f"{Path(file).parents[1]}{os.sep}" for file in (__file__, ir.__file__))
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from lower.analysis.accesses import accesses, large_axes
+from lower.analysis.effects import bound_in, effects
 from lower.loops.ir import Memory
 from lower.loops.memory import plan_memory
-from lower.schedule.accesses import accesses, large_axes
-from lower.schedule.effects import bound_in, effects
 from tracer.ir import index
 from tracer.ir.expr import Const, Expr, Func, Role, const
 from tracer.ir.program import (

@@ -11,7 +11,7 @@ from string import ascii_uppercase
 
 from lower.layout.register import RegisterLayout, local, spatial
 from lower.layout.shared import SharedLayout
-from tracer.regions.syntax import PREFIX
+from tracer.syntax.surgery import PREFIX
 
 _RULES = {
     "tile from access": "follows memory order",

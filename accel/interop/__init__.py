@@ -11,8 +11,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from tracer.dialect import Dialect, Lazy
-from tracer.trace import Guards, HasType
+from tracer.traces.dialect import Dialect, Lazy
+from tracer.traces.guards import Guards, HasType
 
 # By a type's package and name: the module whose `library_of` serves it. Subclasses are not served.
 _SERVED = {

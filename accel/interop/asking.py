@@ -1,6 +1,6 @@
 """Tracing for a library with rules of its own, which it is asked about rather than told.
 
-Each operation first runs in the library, on tiny stand-ins. That settles whether it is allowed, the
+Each operation first runs in the library, on tiny samples. That settles whether it is allowed, the
 dtype, rank and memory order of its result, and whether that is a view. Only then does a Rule say
 how to compute the values. What has no Rule, or comes out unlike the library's answer, is refused.
 """
@@ -20,16 +20,18 @@ import numpy as np
 from accel.interop.library import Library, has_array, leaves
 from tracer import arrays
 from tracer.arrays import Array, Method
-from tracer.arrays.arguments import as_array
-from tracer.arrays.array import define
+from tracer.arrays.computing.mapping import elementwise
 from tracer.arrays.families.creation import copied
-from tracer.arrays.layout import memory_order
-from tracer.arrays.selection import is_lazy
-from tracer.builder import current
-from tracer.ir.expr import DType
+from tracer.arrays.values.arguments import as_array
+from tracer.arrays.values.array import define
+from tracer.arrays.values.elements import cast_element, element, fits
+from tracer.arrays.values.layout import memory_order
+from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, expr_of, is_number, scalar, type_of
+from tracer.arrays.values.selection import is_lazy
+from tracer.building.builder import current
+from tracer.ir.expr import DType, any_of, negation
 from tracer.ir.index import AXES, ONE
-from tracer.trace import Unsupported
-from tracer.values import NOT_IN_PLACE, Scalar, is_number, type_of
+from tracer.traces.refusals import Unsupported, Why
 
 _KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "shifts": "shift"}
 # What the library's answer already accounts for.
@@ -45,7 +47,7 @@ class Asked(NamedTuple):
 
 class Rule(NamedTuple):
     compute: Callable[..., Any]
-    takes_shape: bool = False  # so its stand-ins have one element, and its integers are all 1
+    takes_shape: bool = False  # so its samples have one element, and its integers are all 1
 
 
 QUESTION = Rule(lambda asked: None)  # about types alone, so the library's answer is the result
@@ -115,7 +117,9 @@ class AskedLibrary(Library):
             return Method(name, value)
         if name in self.properties:
             return self.apply(self.properties[name], operator.attrgetter(name), (value,), {})
-        raise Unsupported(f"{self.name}'s {self.array_type.__name__}.{name} cannot be traced")
+        raise Unsupported(
+            f"{self.name}'s {self.array_type.__name__}.{name} cannot be traced", Why.CALL
+        )
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if not has_array(operands):
@@ -125,7 +129,7 @@ class AskedLibrary(Library):
             raise Unsupported(f"{function.__name__} on an array of {self.name}")
         if plain is function or not isinstance(operands[0], Array):
             return self.apply(self.operators[plain], plain, operands, {})
-        self.ask(function, *self.stand_ins(operands))
+        self.ask(function, *self.samples(operands))
         return self.update(self.apply(self.operators[plain], plain, operands, {}), *operands)
 
     def update(self, value: Any, target: Array, *sources: Any) -> Array:
@@ -138,18 +142,17 @@ class AskedLibrary(Library):
     def get_item(self, value: Any, key: Any) -> Any:
         if not isinstance(value, Array):
             return self.on_numbers(arrays.get_item, value, key)
-        owner = self.stand_ins(value)
-        answer = self.ask(operator.getitem, owner, self._key_stand_in(key))
+        owner = self.samples(value)
+        answer = self.ask(operator.getitem, owner, self._key_sample(key))
         return self._like(answer, arrays.get_item(value, self._key(value, key)), [(value, owner)])
 
     def set_item(self, array: Any, key: Any, value: Any) -> None:
-        from accel.interop.elementwise import converted  # it is built on this module
 
         if not (isinstance(value, Array) or is_number(value)):
             raise Unsupported(f"assigning a {type_of(value).__name__} to an array of {self.name}")
-        # One element fits any place, whatever the extents of the stand-ins.
-        owner, given = self.stand_ins(array), self.stand_ins(value, tiny=isinstance(value, Array))
-        self.ask(operator.setitem, owner, self._key_stand_in(key), given)
+        # One element fits any place, whatever the extents of the samples.
+        owner, given = self.samples(array), self.samples(value, tiny=isinstance(value, Array))
+        self.ask(operator.setitem, owner, self._key_sample(key), given)
         key = self._key(array, key)
         if isinstance(value, Array):
             self.check_write(array if has_array(key) else arrays.get_item(array, key), value)
@@ -167,24 +170,24 @@ class AskedLibrary(Library):
         parts = self.check_key(array, parts)
         return parts if has_array(parts) or any(p is ... for p in parts) else (*parts, ...)
 
-    def _key_stand_in(self, key: Any) -> Any:
+    def _key_sample(self, key: Any) -> Any:
         if type(key) is tuple:
-            return tuple(map(self._key_stand_in, key))
+            return tuple(map(self._key_sample, key))
         if isinstance(key, slice):
-            return slice(None, None, self.stand_ins(key.step))
+            return slice(None, None, self.samples(key.step))
         if isinstance(key, Array) and key.dtype.kind != "b":
-            return self.stand_ins(key) * 0
-        return type_of(key)(0) if is_number(key) else self.stand_ins(key)
+            return self.samples(key) * 0
+        return type_of(key)(0) if is_number(key) else self.samples(key)
 
     # Asking
 
-    def stand_ins(self, value: Any, tiny: bool = False) -> Any:
+    def samples(self, value: Any, tiny: bool = False) -> Any:
         if isinstance(value, Array):
             return self.sample(_ones_like(value, tiny))
         if type(value) in (tuple, list):
-            return type(value)(self.stand_ins(item, tiny) for item in value)
+            return type(value)(self.samples(item, tiny) for item in value)
         if type(value) is dict:
-            return {name: self.stand_ins(item, tiny) for name, item in value.items()}
+            return {name: self.samples(item, tiny) for name, item in value.items()}
         if is_number(value):
             self.check_number(value)
             if isinstance(value, Scalar):
@@ -210,13 +213,13 @@ class AskedLibrary(Library):
     def apply(
         self, rule: Rule, function: Any, args: Any, kwargs: dict[str, Any], namespace: Any = None
     ) -> Any:
-        samples, named = self.stand_ins((args, kwargs), rule.takes_shape)
+        samples, named = self.samples((args, kwargs), rule.takes_shape)
         answer = self.ask(function, *samples, **named)
         if rule is QUESTION:
             return answer
 
         def promote(*operands: Any) -> DType:
-            return self._served(self.ask(self.promoted, namespace, *self.stand_ins(operands)))
+            return self._served(self.ask(self.promoted, namespace, *self.samples(operands)))
 
         first: Any = next((x for x in leaves(answer) if type(x) is self.array_type), None)
         asked = Asked(np.dtype(int) if first is None else self._served(first.dtype), promote)
@@ -233,7 +236,7 @@ class AskedLibrary(Library):
 
     def _served(self, dtype: Any) -> DType:
         if dtype not in self.dtypes:
-            raise Unsupported(f"an array of dtype {dtype}")
+            raise Unsupported(f"an array of dtype {dtype}", Why.DTYPE)
         return self.dtypes[dtype]
 
     def _like(
@@ -284,3 +287,24 @@ def _in_order_of(answer: np.ndarray[Any, Any], result: Array) -> Array:
     if len(moving) < 2 or moving == [axis for axis in memory_order(result) if axis in moving]:
         return result
     return define("copy", result.extents, result.at(AXES[: result.ndim]), order)
+
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def converted(value: Any, dtype: DType) -> Any:
+    """An operand in the dtype of an operation. Libraries differ on a number that does not fit."""
+    if isinstance(value, Array):
+        if value.dtype == dtype:
+            return value
+        return elementwise("astype", lambda e: cast_element(e, dtype), value, keep_array=True)
+    if not is_number(value):
+        raise Unsupported(f"a {type_of(value).__name__} where an array or a number is expected")
+    e, too_large = expr_of(value), f"a number that does not fit {dtype}"
+    if dtype.kind in "iu":
+        current().check(fits(e, dtype), too_large)
+    elif dtype.char in "fF" and e.dtype == np.float64:
+        size = element("absolute", e)
+        overflows = element("greater", size, _FLOAT32_MAX)
+        current().check(any_of(negation(overflows), element("isinf", size)), too_large)
+    return scalar(cast_element(e, dtype))

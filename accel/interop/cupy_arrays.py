@@ -19,13 +19,13 @@ from lower.cuda import driver
 from lower.cuda.device import Strided
 from tracer import arrays
 from tracer.arrays import Array, Method
-from tracer.arrays.arguments import as_array
 from tracer.arrays.families.creation import copied
-from tracer.arrays.layout import memory_order
-from tracer.dialect import CONSTANT_TYPES
+from tracer.arrays.values.arguments import as_array
+from tracer.arrays.values.layout import memory_order
+from tracer.arrays.values.scalars import is_number, is_python_number
 from tracer.ir.expr import DType
-from tracer.trace import Unsupported
-from tracer.values import is_number, is_python_number
+from tracer.traces.dialect import CONSTANT_TYPES
+from tracer.traces.refusals import Unsupported, Why
 
 # Besides the ufuncs, these mean what NumPy's functions of the same names do.
 _CREATION = """arange array asarray ascontiguousarray empty eye full identity linspace ones zeros"""
@@ -122,7 +122,7 @@ class CupyArrays(Library):
         if name == "device":
             return cupy.cuda.Device(self.gpu)
         if name not in _ATTRIBUTES.split():
-            raise Unsupported(f"cupy.ndarray.{name} cannot be traced")
+            raise Unsupported(f"cupy.ndarray.{name} cannot be traced", Why.CALL)
         return _as_cupy_gives(arrays.attribute(value, name))
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:

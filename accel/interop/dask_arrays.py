@@ -8,7 +8,7 @@ import dask.array
 import numpy as np
 
 from accel.interop.remote import remote
-from tracer.dialect import Lazy, Remote
+from tracer.traces.dialect import Lazy, Remote
 
 _NOWHERE = 4096  # the address of every description; no element is ever read
 

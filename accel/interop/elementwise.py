@@ -8,35 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from accel.interop.asking import Asked, Rule
+from accel.interop.asking import Asked, Rule, converted
 from tracer import arrays
 from tracer.arrays import Array
-from tracer.arrays.elements import cast_element, element, fits
-from tracer.arrays.mapping import elementwise
-from tracer.builder import current
-from tracer.ir.expr import BOOL, DType, Expr, any_of, choose, negation
-from tracer.trace import Unsupported
-from tracer.values import expr_of, is_number, scalar, type_of
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-def converted(value: Any, dtype: DType) -> Any:
-    """An operand in the dtype of an operation. Libraries differ on a number that does not fit."""
-    if isinstance(value, Array):
-        if value.dtype == dtype:
-            return value
-        return elementwise("astype", lambda e: cast_element(e, dtype), value, keep_array=True)
-    if not is_number(value):
-        raise Unsupported(f"a {type_of(value).__name__} where an array or a number is expected")
-    e, too_large = expr_of(value), f"a number that does not fit {dtype}"
-    if dtype.kind in "iu":
-        current().check(fits(e, dtype), too_large)
-    elif dtype.char in "fF" and e.dtype == np.float64:
-        size = element("absolute", e)
-        overflows = element("greater", size, _FLOAT32_MAX)
-        current().check(any_of(negation(overflows), element("isinf", size)), too_large)
-    return scalar(cast_element(e, dtype))
+from tracer.arrays.computing.mapping import elementwise
+from tracer.arrays.values.elements import element
+from tracer.building.builder import current
+from tracer.ir.expr import BOOL, DType, Expr, any_of, choose
+from tracer.traces.refusals import Unsupported
 
 
 def numpy(function: Any, *args: Any, **kwargs: Any) -> Any:

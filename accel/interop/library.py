@@ -12,20 +12,13 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array, Method
-from tracer.arrays.export import rebuild_view
+from tracer.arrays.values.export import rebuild_view
 from tracer.ir.expr import DType
-from tracer.trace import (
-    ArrayInput,
-    Call,
-    Guard,
-    Output,
-    Passed,
-    Recipe,
-    Trace,
-    TupleOf,
-    Unsupported,
-    Viewed,
-)
+from tracer.traces.guards import ArrayInput, Guard
+from tracer.traces.refusals import Unsupported
+from tracer.traces.results import Call, Output, Passed, ResultExpr, TupleOf
+from tracer.traces.sources import Viewed
+from tracer.traces.trace import Trace
 
 if TYPE_CHECKING:
     from lower.cuda.driver import Stream
@@ -100,7 +93,7 @@ class Library(ABC):
         what = name or getattr(args[0], "__name__", "an operation")
         raise Unsupported(f"NumPy's {what} in a function that works on arrays of {self.name}")
 
-    # Recipes
+    # Results
 
     def finish(self, trace: Trace) -> Trace:
         inputs = [guard for guard in trace.guards.checks if isinstance(guard, ArrayInput)]
@@ -108,27 +101,27 @@ class Library(ABC):
         originals = TupleOf(tuple(Passed(original(guard)) for guard in inputs))
         written = tuple(Passed(original(guard)) for guard in inputs if guard.writeable)
 
-        def converted(recipe: Recipe, done: dict[object, Recipe]) -> Recipe:
-            key = recipe.position if isinstance(recipe, Output) else recipe
-            match recipe:
+        def converted(result_expr: ResultExpr, done: dict[object, ResultExpr]) -> ResultExpr:
+            key = result_expr.position if isinstance(result_expr, Output) else result_expr
+            match result_expr:
                 case _ if key in done:
                     pass
                 case Passed(Viewed(base)):
                     done[key] = Passed(base)
                 case Output(_, np.ndarray):
-                    done[key] = Call(self._owner, (recipe, views, originals))
+                    done[key] = Call(self._owner, (result_expr, views, originals))
                 case TupleOf(items):
                     done[key] = TupleOf(tuple(converted(item, done) for item in items))
                 case Call(function, args):
-                    done[key] = self.recipe(function, tuple(converted(a, done) for a in args))
-            return done.get(key, recipe)
+                    done[key] = self.result_expr(function, tuple(converted(a, done) for a in args))
+            return done.get(key, result_expr)
 
-        recipes = [converted(recipe, {}) for recipe in trace.recipes]
-        if written:  # first, since the recipe may raise
-            recipes = [Call(_second, (Call(self.note_writes, written), r)) for r in recipes]
-        return replace(trace, recipes=tuple(recipes))
+        results = [converted(result_expr, {}) for result_expr in trace.results]
+        if written:  # first, since the result expression may raise
+            results = [Call(_second, (Call(self.note_writes, written), r)) for r in results]
+        return replace(trace, results=tuple(results))
 
-    def recipe(self, function: Callable[..., Any], args: tuple[Recipe, ...]) -> Recipe:
+    def result_expr(self, function: Callable[..., Any], args: tuple[ResultExpr, ...]) -> ResultExpr:
         return Call(self.rebuild_view if function is rebuild_view else function, args)
 
     def _owner(self, value: Any, views: Sequence[Any], originals: Sequence[Any]) -> Any:

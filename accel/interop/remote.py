@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from accel.interop.library import Ints
-from tracer.arrays.inputs import MAX_RANK, is_supported
-from tracer.dialect import Remote
+from tracer.arrays.values.inputs import MAX_RANK, is_supported
 from tracer.ir.expr import DType
+from tracer.traces.dialect import Remote
 
 
 class Interface:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from accel.interop import elementwise
-from accel.interop.asking import QUESTION, Asked, Rule
-from accel.interop.elementwise import converted, numpy
+from accel.interop.asking import QUESTION, Asked, Rule, converted
+from accel.interop.elementwise import numpy
 from accel.interop.library import has_array, leaves
 from tracer import arrays
 from tracer.arrays import Array
-from tracer.arrays.arguments import as_array
-from tracer.builder import current
+from tracer.arrays.values.arguments import as_array
+from tracer.arrays.values.scalars import index_of, static_bool, type_of
+from tracer.building.builder import current
 from tracer.ir import index
-from tracer.trace import Unsupported
-from tracer.values import index_of, static_bool, type_of
+from tracer.traces.refusals import Unsupported
 
 
 def checked_axis(axis: Any) -> Any:

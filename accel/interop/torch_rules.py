@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel.interop import elementwise, standard
-from accel.interop.asking import QUESTION, Asked, Rule
-from accel.interop.elementwise import computed, converted, insist, numpy
+from accel.interop.asking import QUESTION, Asked, Rule, converted
+from accel.interop.elementwise import computed, insist, numpy
 from tracer.arrays import Array, Method
-from tracer.arrays.arguments import as_array, to_axis
-from tracer.arrays.elements import element
-from tracer.arrays.layout import is_contiguous
-from tracer.builder import current
-from tracer.dialect import Size
+from tracer.arrays.values.arguments import as_array, to_axis
+from tracer.arrays.values.elements import element
+from tracer.arrays.values.layout import is_contiguous
+from tracer.arrays.values.scalars import expr_of, index_of, is_number, static_bool, type_of
+from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of, any_of, choose, const
-from tracer.trace import Unsupported
-from tracer.values import expr_of, index_of, is_number, static_bool, type_of
+from tracer.traces.dialect import Size
+from tracer.traces.refusals import Unsupported
 
 _SHARED = standard.RULES
 

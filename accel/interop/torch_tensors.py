@@ -18,14 +18,16 @@ from accel.interop.library import Ints, has_array
 from accel.interop.remote import Interface, remote
 from tracer import arrays
 from tracer.arrays import Array, Method
-from tracer.arrays.selection import is_lazy
-from tracer.builder import current
-from tracer.dialect import CONSTANT_TYPES, Size
+from tracer.arrays.values.scalars import type_of
+from tracer.arrays.values.selection import is_lazy
+from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expr import DType
 from tracer.ir.index import AXES
-from tracer.trace import Call, Constant, Guard, Holds, Recipe, Unsupported
-from tracer.values import type_of
+from tracer.traces.dialect import CONSTANT_TYPES, Size
+from tracer.traces.guards import Guard, Holds
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.results import Call, Constant, ResultExpr
 
 if TYPE_CHECKING:
     from lower.cuda.device import Strided
@@ -109,10 +111,10 @@ class Tensors(AskedLibrary):
         for tensor in written:
             torch.autograd.graph.increment_version(tensor)
 
-    def recipe(self, function: Callable[..., Any], args: tuple[Recipe, ...]) -> Recipe:
+    def result_expr(self, function: Callable[..., Any], args: tuple[ResultExpr, ...]) -> ResultExpr:
         if function is tuple.__new__ and isinstance(args[0], Constant) and args[0].value in _TUPLES:
             return Call(_TUPLES[args[0].value], args[1:])
-        return super().recipe(function, args)
+        return super().result_expr(function, args)
 
     def guards(self) -> list[Guard]:
         default = torch.get_default_dtype()
@@ -137,7 +139,7 @@ class Tensors(AskedLibrary):
     def call_method(self, name: str, owner: Array, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in self.methods:
             return super().call_method(name, owner, args, kwargs)
-        samples, named = self.stand_ins(((owner, *args), kwargs))
+        samples, named = self.samples(((owner, *args), kwargs))
         self.ask(getattr(torch.Tensor, name), *samples, **named)
         value = super().call_method(name[:-1], owner, args, kwargs)
         return self.update(value, owner, *args, *kwargs.values())
@@ -175,7 +177,7 @@ class Tensors(AskedLibrary):
                     builder.ensure(index.less(a, b)) or builder.ensure(index.less(b, a))
                 ):
                     return
-        raise Unsupported("a write to a tensor from one that may overlap it")
+        raise Unsupported("a write to a tensor from one that may overlap it", Why.OVERLAP)
 
 
 class GpuTensors(Tensors):

@@ -14,15 +14,16 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
-from accel import config, interop, observer, stack
-from accel.compiler import Compiler
+from accel import config, interop
+from accel.caching.compiler import Compiler
+from accel.calling import stack
+from accel.calling.frames import uncounted
+from accel.calling.recursion import Recursion
+from accel.calling.redirect import Redirect
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
-from accel.frames import uncounted
-from accel.recursion import Recursion
-from accel.redirect import Redirect
 from accel.serving import native
 from accel.serving.float_errors import Reporter, watched_flags
 from accel.serving.notices import warn_at
@@ -34,6 +35,7 @@ from accel.serving.variants import (
     Compiled,
     Delegated,
     Variant,
+    compiler_failure,
     must_be_revocable,
     runs_on_gpu,
     similar_calls,
@@ -43,8 +45,10 @@ from lower.cuda.errors import NoCudaLowering
 from lower.errors import LayoutError, LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
-from tracer import replay
-from tracer.trace import Guards, History, Trace, Unsupported
+from tracer.traces import replay
+from tracer.traces.guards import Guards
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.trace import History, Trace
 
 if TYPE_CHECKING:
     from accel.serving.regions import Regions
@@ -59,6 +63,22 @@ Keywords: TypeAlias = dict[str, Any]
 Advice: TypeAlias = Callable[[Trace | Unsupported, Arguments], Function | None]
 
 
+class Observer(Protocol):
+    """How `accel run` attaches itself to every kernel. Without it, calls pay nothing for this."""
+
+    def wrap(self, kernel: Any, dispatcher: Dispatcher) -> Callable[..., Any]:
+        """What takes the kernel's calls from now on. It passes them to `dispatcher.front`."""
+
+    def specialised(
+        self,
+        dispatcher: Dispatcher,
+        variant: Variant,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        """A function or a region has a new variant, which is about to serve this call."""
+
+
 class Region(Redirect):
     """The kernel for a part of a function."""
 
@@ -69,6 +89,7 @@ class Region(Redirect):
 class Dispatcher:
     """All that is known about one function. Its calls arrive through `front`."""
 
+    observer: ClassVar[Observer | None] = None
     # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
     is_learning = False
     _can_serve = staticmethod(functools.partial(stack.has_room, stack.TO_SERVE))
@@ -127,8 +148,8 @@ class Dispatcher:
                     warnings = self.warned[:1] if kind == MISSES and not warned else []
                 for message in warnings:
                     warn_at(self.function, message, FallbackWarning)
-                if observer.current and kind == MISSES and fresh:
-                    observer.current.specialised(self, fresh[0], args, kwargs)
+                if self.observer and kind == MISSES and fresh:
+                    self.observer.specialised(self, fresh[0], args, kwargs)
                 start = time.perf_counter()
                 outcome = _attempt(fresh, args, kwargs)
         finally:
@@ -204,11 +225,11 @@ class Dispatcher:
             if isinstance(error, RecursionError) and not stack.is_shallow():
                 raise
             config.debug_exception()
-            reason = f"the compiler failed ({type(error).__name__}: {error})"
+            reason = compiler_failure(error)
             return Delegated(guards, self._give_up(reason, args), reason), False
 
     def _with_pins(self, outcome: Trace | Unsupported) -> Trace | Unsupported:
-        from accel import pinning
+        from accel.language import pinning
 
         whole = self._advise is None
         if isinstance(outcome, Trace):
@@ -248,7 +269,7 @@ class Dispatcher:
     def _on_dask(self, trace: Trace) -> Variant:
         if self._advise:  # the Python around a region may do what a lazy result does not allow
             return Delegated(trace.guards, self.function)
-        from accel.chunked.calls import OnDask
+        from accel.dask.calls import OnDask
 
         return OnDask(self.function, trace, self.options, self._give_up_in_call)
 
@@ -265,7 +286,7 @@ class Dispatcher:
             return Delegated(narrow, (self._advise and self._advise(refusal, args)) or run)
         if self.options.strict:
             raise FallbackError(refusal.reason, *where)
-        if refusal.reason.startswith("limit:") and not self._recurses(refusal):
+        if refusal.why is Why.LIMIT and not self._recurses(refusal):
             return Delegated(guards, self._give_up(refusal.reason, args))
         if self._advise:
             return Delegated(guards, self._advise(refusal, args) or self.function)

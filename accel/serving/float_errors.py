@@ -19,12 +19,14 @@ import numpy as np
 
 from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
-from tracer import filters, replay
 from tracer.ir.expr import Const, Expr, Func, const
 from tracer.ir.program import Allocate, Exit, For, Realize, Statement, While
 from tracer.ir.rewrite import substituter
 from tracer.ir.walk import exprs_of, operands_of, statements_in
-from tracer.trace import Argument, ArrayInput, Holds, SameObject, Trace
+from tracer.traces import filters, replay
+from tracer.traces.guards import ArrayInput, Holds, SameObject
+from tracer.traces.sources import Argument
+from tracer.traces.trace import Trace
 
 if TYPE_CHECKING:
     from accel.serving.witness import Testimony

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from accel import disk_cache
-from accel.compiler import Compiler, log_lowering
+from accel.caching import disk_cache
+from accel.caching.compiler import Compiler, log_lowering
 from accel.errors import GpuUnavailableError
 from accel.interop.library import original
 from accel.serving import transfers
@@ -20,11 +20,13 @@ from lower.cuda import driver, host, toolchain
 from lower.cuda.device import KernelSource
 from lower.cuda.pipeline import lower_for_cuda
 from lower.locks import COMPILER
-from tracer import replay
 from tracer.ir import interpreter
 from tracer.ir.program import MISS, RERUN, UNDO, Exit
 from tracer.ir.walk import may_undo
-from tracer.trace import Argument, ArrayInput, Trace
+from tracer.traces import replay
+from tracer.traces.guards import ArrayInput
+from tracer.traces.sources import Argument
+from tracer.traces.trace import Trace
 
 NUMBA_CUDA = "0.30."  # the releases whose private functions the toolchain calls
 _INSTALL = 'pip install "accel-kernel[cuda]"'
@@ -161,7 +163,7 @@ class OnGpu:
         if code < 0:
             return MISSED if code == MISS else NEEDS_PYTHON
         values = [inputs[v.position] if isinstance(v, host.Input) else v for v in values]
-        return replay.build(self.trace.recipes[code], values, binding)
+        return replay.build(self.trace.results[code], values, binding)
 
     def _find_cubin(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
         options = self._compiler.options

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
 
-from accel import config, stack
+from accel import config
+from accel.calling import stack
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
-    from accel.serving.dispatch import Dispatcher
+    from array import array
+
+    from accel.caching.compiler import Compiler
+    from accel.calling.redirect import Redirect
     from accel.serving.plans import WrittenPlan
     from accel.serving.variants import Variant
     from lower.cpu.entry import Entry
@@ -22,6 +27,19 @@ _entry: Entry | None = None
 _usable = True
 
 
+class Routed(Protocol):
+    """What a Route reads of its Dispatcher."""
+
+    variants: tuple[Variant, ...]
+    last_resort: Callable[..., Any] | None
+    plain: Callable[..., Any]
+    counts: array[int]
+    compiler: Compiler
+    front: Redirect
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+
 class Route:
     """The native way into one Dispatcher's variants."""
 
@@ -29,7 +47,7 @@ class Route:
         self._plans: dict[Variant, WrittenPlan | None] = {}
         self._published: object = None
 
-    def consider(self, dispatcher: Dispatcher, seconds: float) -> None:
+    def consider(self, dispatcher: Routed, seconds: float) -> None:
         """Bring the route up to date, if that pays after a call which took this long."""
         global _usable
         if not _usable or self._published == (dispatcher.variants, dispatcher.last_resort):
@@ -45,7 +63,7 @@ class Route:
                 config.debug_exception()
                 _usable = _entry is not None
 
-    def _publish(self, dispatcher: Dispatcher) -> None:
+    def _publish(self, dispatcher: Routed) -> None:
         global _entry
         self._published = variants, last_resort = dispatcher.variants, dispatcher.last_resort
         from accel.serving.plans import write_plan

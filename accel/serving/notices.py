@@ -7,8 +7,8 @@ from types import FunctionType
 from typing import Any
 
 from lower.cpu.abi import FLAG_BITS
-from tracer import filters
 from tracer.ir.records import record
+from tracer.traces import filters
 
 WORDS = {"divide": "divide by zero", "over": "overflow", "invalid": "invalid value"}
 

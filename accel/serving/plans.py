@@ -1,4 +1,4 @@
-"""Write variants as plans for the native entry. `tracer.replay` defines what they must do.
+"""Write variants as plans for the native entry. `tracer.traces.replay` defines what they must do.
 
 A plan may turn down a call that its guards allow, since Python then looks at that call again.
 """
@@ -16,14 +16,16 @@ import numpy as np
 
 from accel.serving.variants import Compiled, Delegated, Variant
 from lower.cpu.abi import CELL_BYTES
-from lower.cpu.entry.plan import MAX_DEPTH, Do, Ending, Plan, Step, Writer
+from lower.cpu.entry.plan import MAX_DEPTH, Do, ExitValue, Plan, Step, Writer
 from lower.cpu.native.capi import ALIGNED, WRITEABLE
 from lower.cpu.portable import ALL_FLAGS, Outputs
-from tracer import filters
-from tracer import trace as t
 from tracer.ir.expr import INDEX, DType
 from tracer.ir.records import record
-from tracer.mappings import meet_in_a_file
+from tracer.traces import filters
+from tracer.traces import guards as g
+from tracer.traces import results as r
+from tracer.traces import sources as s
+from tracer.traces.mappings import meet_in_a_file
 
 MAX_CELLS = 4096  # they lie on the C stack
 _FLOAT = np.dtype(float)
@@ -52,15 +54,15 @@ def write_plan(variant: Variant) -> WrittenPlan | None:
     }
     cells = 0
     if isinstance(variant, Compiled):
-        executable, recipes = variant.executable, variant.trace.recipes
+        executable, results = variant.executable, variant.trace.results
         if variant.written:  # or else the call needs a revocable variant
             writer.no_error_filter()
         if variant.report.may_copy:
-            writer.check(t.Is(t.CellContents(variant.report.is_curious), False))
+            writer.check(g.Is(s.CellContents(variant.report.is_curious), False))
         fields["guards"] = writer.end(writer.reference(True))
-        endings = [writer.ending(r, executable.outputs.get(k)) for k, r in enumerate(recipes)]
+        endings = [writer.exit_value(r, executable.outputs.get(k)) for k, r in enumerate(results)]
         reports = [functools.partial(variant.report, flags) for flags in range(ALL_FLAGS + 1)]
-        fields["endings"] = writer.records(Ending, endings)
+        fields["endings"] = writer.records(ExitValue, endings)
         fields["delegate"] = writer.reference(variant.rerun)
         fields["kernel"] = executable.address
         fields["reports"] = writer.words(map(writer.reference, reports))
@@ -83,7 +85,7 @@ class _PlanWriter(Writer):
         self.cells = {value: k * CELL_BYTES for k, value in enumerate(bound)}
         self.height = self.depth = variant.guards.positional + len(variant.guards.keywords)
         self.steps: list[dict[str, int]] = []
-        self.names: dict[object, int] = {}  # of the sources and recipes on the stack
+        self.names: dict[object, int] = {}  # of the sources and results on the stack
         self._tested: set[type[Warning]] = set()  # for filters that make errors of them
 
     def add(self, action: Do, subject: int, items: Sequence[int] = (), **fields: int) -> None:
@@ -110,26 +112,26 @@ class _PlanWriter(Writer):
         """What the program does not use goes to a spare cell."""
         return self.cells.get(bound, len(self.cells) * CELL_BYTES)
 
-    def source(self, source: t.Source) -> int:
-        if isinstance(source, t.Argument):
+    def source(self, source: s.Source) -> int:
+        if isinstance(source, s.Argument):
             return source.position
-        if isinstance(source, t.Pinned):
+        if isinstance(source, s.KeptObject):
             return self.reference(source.value)
         if source not in self.names:
             self.names[source] = self._look_up(source)
         return self.names[source]
 
-    def _look_up(self, source: t.CellContents | t.Attribute | t.Item | t.Viewed) -> int:
+    def _look_up(self, source: s.CellContents | s.Attribute | s.Item | s.Viewed) -> int:
         match source:
-            case t.CellContents(cell):
+            case s.CellContents(cell):
                 return self.push(Do.CONTENTS, self.reference(cell))
-            case t.Attribute(t.Pinned(FunctionType()) as base, "__code__"):
+            case s.Attribute(s.KeptObject(FunctionType()) as base, "__code__"):
                 return self.push(Do.CODE, self.source(base))
-            case t.Attribute(base, name):
+            case s.Attribute(base, name):
                 key = self.reference(sys.intern(name))
                 action = Do.ATTRIBUTE if name.startswith("__") else Do.MEMBER
                 return self.push(action, self.source(base), operand=key)
-            case t.Viewed(base, view):
+            case s.Viewed(base, view):
                 return self.call(view, self.source(base))
             case _:
                 key = self.reference(source.key)
@@ -137,37 +139,37 @@ class _PlanWriter(Writer):
 
     # Guards
 
-    def check(self, guard: t.Guard) -> None:
+    def check(self, guard: g.Guard) -> None:
         match guard:
-            case t.Is(source, value):
+            case g.Is(source, value):
                 self.add(Do.IS, self.source(source), operand=self.reference(value))
-            case t.HasType(source, kind):
+            case g.HasType(source, kind):
                 self.add(Do.HAS_TYPE, self.source(source), operand=self.reference(kind))
-            case t.Equals(source, value):
+            case g.Equals(source, value):
                 self._equals(self.source(source), value)
-            case t.HasLength(source, length):
+            case g.HasLength(source, length):
                 self.add(Do.HAS_LENGTH, self.source(source), count=length)
-            case t.HasKeys(source, keys):
+            case g.HasKeys(source, keys):
                 found = self.call(tuple, self.source(source))
                 self.add(Do.HAS_LENGTH, found, count=len(keys))
                 for k, key in enumerate(keys):
                     self._equals(self.push(Do.ITEM, found, operand=self.reference(k)), key)
-            case t.Lacks(source, key):
+            case g.Lacks(source, key):
                 self.add(Do.LACKS, self.source(source), operand=self.reference(key))
-            case t.SameObject(first, second, same):
+            case g.SameObject(first, second, same):
                 action = Do.IS if same else Do.IS_NOT
                 self.add(action, self.source(first), operand=self.source(second))
-            case t.Disjoint(first, second):
+            case g.Disjoint(first, second):
                 test = self.reference(meet_in_a_file)
                 self.add(Do.DISJOINT, self.source(first), operand=self.source(second), detail=test)
-            case t.Holds(_, filters.Raises(category=category, expected=False)):
+            case g.Holds(_, filters.Raises(category=category, expected=False)):
                 self.no_error_filter(category)
-            case t.Holds(sources, test):
+            case g.Holds(sources, test):
                 verdict = self.call(bool, self.call(test, *map(self.source, sources)))
                 self.add(Do.IS, verdict, operand=self.reference(True))
-            case t.ScalarInput():
+            case g.ScalarInput():
                 self._bind_scalar(guard)
-            case t.ArrayInput():
+            case g.ArrayInput():
                 self.add(
                     Do.BIND_ARRAY,
                     self.source(guard.source),
@@ -185,7 +187,7 @@ class _PlanWriter(Writer):
             found = (
                 self.call(filters.in_force)
                 if filters.ARE_PER_CONTEXT
-                else self.source(t.Item(t.Pinned(vars(warnings)), "filters"))
+                else self.source(s.Item(s.KeptObject(vars(warnings)), "filters"))
             )
             kind, action = self.reference(category), self.reference("error")
             self.add(Do.NO_ERROR_FILTER, found, operand=kind, detail=action)
@@ -194,7 +196,7 @@ class _PlanWriter(Writer):
         size = np.asarray(value).nbytes if isinstance(value, float | complex | np.inexact) else 0
         self.add(Do.EQUALS, subject, operand=self.reference(value), count=size)
 
-    def _bind_scalar(self, guard: t.ScalarInput) -> None:
+    def _bind_scalar(self, guard: g.ScalarInput) -> None:
         subject, cell = self.source(guard.source), self.cell(guard.sym)
         kind, dtype = guard.type, guard.sym.dtype
         if kind is int and dtype == INDEX:
@@ -207,9 +209,9 @@ class _PlanWriter(Writer):
         fields = {"operand": self.reference(kind), "count": dtype.itemsize, "cell": cell}
         return self.add(Do.BIND_BYTES, subject, (), **fields)
 
-    # Recipes
+    # Results
 
-    def ending(self, recipe: t.Recipe, outputs: Outputs | None) -> dict[str, int]:
+    def exit_value(self, result_expr: r.ResultExpr, outputs: Outputs | None) -> dict[str, int]:
         if outputs is None:
             return {}  # no Exit has this code
         height, names = self.height, dict(self.names)
@@ -219,29 +221,33 @@ class _PlanWriter(Writer):
             if dtype is None
         }
         adoption = self.end(self.reference(True))
-        steps = self.end(self._build(recipe, outputs, arrays))
+        steps = self.end(self._build(result_expr, outputs, arrays))
         self.height, self.names = height, names
-        return {"adoption": adoption, "recipe": steps}
+        return {"adoption": adoption, "result_expr": steps}
 
-    def _build(self, recipe: t.Recipe, outputs: Outputs, arrays: dict[int, int]) -> int:
-        if isinstance(recipe, t.Constant):
-            return self.reference(recipe.value)
-        if isinstance(recipe, t.Passed):
-            return self.source(recipe.source)
-        if recipe not in self.names:
-            if isinstance(recipe, t.Output):
-                dtype = outputs[recipe.position]
-                name = arrays[recipe.position] if dtype is None else self._number(recipe, dtype)
-            elif isinstance(recipe, t.TupleOf):
-                items = [self._build(item, outputs, arrays) for item in recipe.items]
+    def _build(self, result_expr: r.ResultExpr, outputs: Outputs, arrays: dict[int, int]) -> int:
+        if isinstance(result_expr, r.Constant):
+            return self.reference(result_expr.value)
+        if isinstance(result_expr, r.Passed):
+            return self.source(result_expr.source)
+        if result_expr not in self.names:
+            if isinstance(result_expr, r.Output):
+                dtype = outputs[result_expr.position]
+                name = (
+                    arrays[result_expr.position]
+                    if dtype is None
+                    else self._number(result_expr, dtype)
+                )
+            elif isinstance(result_expr, r.TupleOf):
+                items = [self._build(item, outputs, arrays) for item in result_expr.items]
                 name = self.push(Do.TUPLE, items=items)
             else:
-                items = [self._build(item, outputs, arrays) for item in recipe.args]
-                name = self.call(recipe.function, *items)
-            self.names[recipe] = name
-        return self.names[recipe]
+                items = [self._build(item, outputs, arrays) for item in result_expr.args]
+                name = self.call(result_expr.function, *items)
+            self.names[result_expr] = name
+        return self.names[result_expr]
 
-    def _number(self, output: t.Output, dtype: DType) -> int:
+    def _number(self, output: r.Output, dtype: DType) -> int:
         cell = output.position * CELL_BYTES
         if output.type is float and dtype == _FLOAT:
             return self.push(Do.FLOAT, cell=cell)

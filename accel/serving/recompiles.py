@@ -14,10 +14,8 @@ from accel.serving.variants import Delegated, Variant
 from tracer.ir import interpreter
 from tracer.ir.expr import Expr
 from tracer.ir.program import MISS, Exit
-from tracer.replay import Binding
-from tracer.trace import (
+from tracer.traces.guards import (
     ArrayInput,
-    Attribute,
     Disjoint,
     Equals,
     Guard,
@@ -29,9 +27,11 @@ from tracer.trace import (
     Lacks,
     SameObject,
     ScalarInput,
-    Trace,
     is_writeable,
 )
+from tracer.traces.replay import Binding
+from tracer.traces.sources import Attribute
+from tracer.traces.trace import Trace
 
 
 class Mismatch(NamedTuple):

@@ -7,12 +7,12 @@ from types import FunctionType
 from typing import Any
 
 from accel import config
+from accel.calling.frames import uncounted
+from accel.calling.recursion import Recursion
 from accel.errors import FallbackWarning
-from accel.frames import uncounted
-from accel.recursion import Recursion
 from accel.serving.notices import warn_at
 from tracer.regions import Break, Part, Spawn, Splitter
-from tracer.trace import Unsupported
+from tracer.traces.refusals import Unsupported
 
 
 class Regions:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from accel.frames import uncounted
+from accel.calling.frames import uncounted
 
 ROUND = 16  # reruns, after which their share of the calls is looked at
 

@@ -12,29 +12,32 @@ from types import FunctionType, MappingProxyType
 import numpy as np
 
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, Sym, conjuncts, is_op
+from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym, conjuncts, is_op
 from tracer.ir.printer import format_expr
 from tracer.ir.rewrite import postorder, substitute
-from tracer.trace import (
-    Argument,
+from tracer.traces.guards import (
     ArrayInput,
-    Attribute,
-    CellContents,
     Disjoint,
     Equals,
     Guard,
     Guards,
     HasLength,
     HasType,
-    Item,
-    Pinned,
     SameObject,
     ScalarInput,
+)
+from tracer.traces.sources import (
+    Argument,
+    Attribute,
+    CellContents,
+    Item,
+    KeptObject,
     Source,
-    Trace,
     Viewed,
 )
+from tracer.traces.trace import Trace
 
+_HUGE = 10**9  # no user writes such a bound
 _EXTENT_NAMES = "nmkpqrstuvw"
 _MOST_VALUES = 8
 
@@ -85,9 +88,9 @@ class Names:
                 return self._arguments[position]
             case CellContents(cell):
                 return self._cells.get(id(cell), "<a helper's free variable>")
-            case Item(Pinned(dict()), str(name)):  # globals and builtins
+            case Item(KeptObject(dict()), str(name)):  # globals and builtins
                 return name
-            case Item(Attribute(Pinned(FunctionType() as owner), "__defaults__"), int(k)):
+            case Item(Attribute(KeptObject(FunctionType() as owner), "__defaults__"), int(k)):
                 named = owner.__code__.co_varnames[: owner.__code__.co_argcount]
                 return named[-len(owner.__defaults__ or ()) :][k]
             case Item(Attribute(_, "__kwdefaults__"), str(name)):
@@ -160,7 +163,9 @@ def _array_kind(guard: ArrayInput, letters: dict[Sym, Expr]) -> str:
 
 def _value(guard: Guard, names: Names) -> str:
     match guard:
-        case HasLength(Pinned(MappingProxyType())) | Equals(Attribute(Pinned(type()), "__name__")):
+        case HasLength(KeptObject(MappingProxyType())) | Equals(
+            Attribute(KeptObject(type()), "__name__")
+        ):
             return ""  # that a class stays as it is
         case Equals(source) | HasLength(source) if _is_a_librarys(source):
             return ""
@@ -179,7 +184,7 @@ def _is_a_librarys(source: Source) -> bool:
     """Nobody changes pi, or the tracer's own tables."""
     while isinstance(source, Item | Attribute):
         source = source.base
-    scope = source.value if isinstance(source, Pinned) and type(source.value) is dict else {}
+    scope = source.value if isinstance(source, KeptObject) and type(source.value) is dict else {}
     return f"{scope.get('__name__')}.".startswith(("math.", "numpy.", "tracer.python."))
 
 
@@ -204,5 +209,9 @@ def _conditions(trace: Trace, names: Names) -> Iterator[str]:
 
 
 def _rules_out_overflow(condition: Expr) -> bool:
-    text = format_expr(condition)
-    return bool(re.search(r"isfinite|isinf|overflows|\d{10}", text))
+    return any(
+        (isinstance(e, Apply) and e.op.name.endswith(("isfinite", "isinf", "overflows")))
+        or (isinstance(e, Const) and abs(e.value) >= _HUGE)
+        or (isinstance(e, Poly) and any(abs(factor) >= _HUGE for _, factor in e.terms))
+        for e in postorder((condition,))
+    )

@@ -9,10 +9,10 @@ from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
 from tracer.ir import ops
 from tracer.ir.expr import Apply, DType, Expr
+from tracer.ir.lines import Line
 from tracer.ir.program import Extern, Program, Quiet, Realize, Statement
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import blocks_of, exprs_of
-from tracer.lines import Line
 
 _OPERATORS = ("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power")
 _OWN_WORDS_RANK = ops.OPS["divide"].cost + 1  # they raise the flag by a division

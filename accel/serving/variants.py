@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from accel.config import Options
 from accel.serving.float_errors import Reporter
 from lower.cpu.portable import Executable
-from tracer import filters, replay
 from tracer.ir.program import MISS, RERUN
 from tracer.ir.records import record
-from tracer.trace import (
-    Argument,
-    ArrayInput,
-    Attribute,
-    Equals,
-    Guard,
-    Guards,
-    HasType,
-    ScalarInput,
-    Source,
-    Trace,
-)
-
-if TYPE_CHECKING:
-    from accel.chunked.calls import OnDask
-    from accel.serving.gpu import OnGpu
+from tracer.traces import filters, replay
+from tracer.traces.guards import ArrayInput, Equals, Guard, Guards, HasType, ScalarInput
+from tracer.traces.sources import Argument, Attribute, Source
+from tracer.traces.trace import Trace
 
 ON_THE_WRONG_DEVICE = 'its arrays are on a GPU, and the kernel has device="cpu"'
 
 # What a variant's `run` returns in place of a result.
 MISSED = object()
 NEEDS_PYTHON = object()
+
+
+class Code(Protocol):
+    """A variant that runs a trace: on the CPU, on a GPU or in Dask."""
+
+    @property
+    def trace(self) -> Trace: ...
+    @property
+    def guards(self) -> Guards: ...
+    def run(self, binding: replay.Binding, watched: int) -> Any: ...
 
 
 @record(frozen=True, eq=False)
@@ -71,7 +68,7 @@ class Compiled:
             return NEEDS_PYTHON
         if flags and revoke_on:  # NumPy would not raise after all
             code, values, _ = self.executable(*given)
-        return replay.build(self.trace.recipes[code], values, binding)
+        return replay.build(self.trace.results[code], values, binding)
 
 
 @record(frozen=True, eq=False)
@@ -83,7 +80,11 @@ class Delegated:
     failure: str | None = None  # what went wrong in the compiler, if that is why
 
 
-Variant: TypeAlias = "Compiled | OnGpu | OnDask | Delegated"
+Variant: TypeAlias = Code | Delegated
+
+
+def compiler_failure(error: Exception) -> str:
+    return f"the compiler failed ({type(error).__name__}: {error})"
 
 
 def must_be_revocable(trace: Trace) -> bool:

@@ -13,7 +13,7 @@ from lower.c.prepare import prepare
 from lower.c.source import Source, identifier
 from lower.c.statements import Function
 from lower.target import Target
-from tracer.ir.aliases import returns_lists
+from tracer.ir.analysis.aliases import returns_lists
 from tracer.ir.program import Program
 
 __all__ = ["NoCForm", "emit"]

@@ -6,7 +6,7 @@ from lower.c.numbers import stored_type, value_type
 from lower.c.source import Source
 from lower.loops.ir import Acquire, Memory, Store
 from tracer.ir import index
-from tracer.ir.aliases import SlotGraph
+from tracer.ir.analysis.aliases import SlotGraph
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.program import MISS, RAISED, RERUN, UNDO, Exit, Program, Slot, Take
 from tracer.ir.walk import statements_in

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from lower.c.prepare import Declare
 from lower.loops.ir import Assign, Combine, Convert, Fetch, Load, Store
 from tracer.ir import index
-from tracer.ir.aliases import SlotGraph
+from tracer.ir.analysis.aliases import SlotGraph
 from tracer.ir.expr import Expr, Sym, union
 from tracer.ir.program import Block, If, Let, Statement
 from tracer.ir.records import record

@@ -76,7 +76,10 @@ _LIBM = {
     | {"absolute": "cabs", "conjugate": "conj", "complex_power": "cpow"},
 }
 LIBM_NAMES = frozenset(
-    function + ending for row in _LIBM.values() for function in row.values() for ending in ("", "f")
+    function + exit_value
+    for row in _LIBM.values()
+    for function in row.values()
+    for exit_value in ("", "f")
 )
 _RESULTS = {
     np.divmod: ("floor_divide", "remainder"),

@@ -18,7 +18,7 @@ from lower.c.source import Source, identifier
 from lower.c.storage import Storage
 from lower.loops.ir import Acquire, Assign, Combine, Convert, Fetch, Lanes, Load, Release, Store
 from tracer.ir import index
-from tracer.ir.aliases import SlotGraph
+from tracer.ir.analysis.aliases import SlotGraph
 from tracer.ir.expr import DType, Expr, Func, Sym, negation
 from tracer.ir.program import (
     RAISED,

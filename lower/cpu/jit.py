@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from lower.cpu import elf
@@ -43,17 +43,3 @@ def link(code: bytes, symbols: Mapping[str, int]) -> Library:
     from lower.cpu import llvm
 
     return llvm.OrcLibrary(code, symbols)
-
-
-def load(
-    code: bytes, imports: Iterable[str] = (), tasks: Mapping[str, int] | None = None
-) -> Library:
-    """Load a kernel: link it with the runtime, NumPy's loops of these names, and its tasks."""
-    from lower.cpu import runtime
-
-    symbols = {**runtime.symbols(), **(tasks or {})}
-    if names := tuple(imports):
-        from lower.cpu import numpy_loops
-
-        symbols.update({name: numpy_loops.resolve(name) for name in names})
-    return link(code, symbols)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lower.cpu import abi, jit, runtime
+from lower.cpu import abi, jit, linking, runtime
 from lower.target import Target
 
 # Work is counted in lines of LLVM source.
@@ -60,9 +60,9 @@ def _share(module: abi.Module, chore_work: int) -> dict[str, int]:
 
 class LoadedPieces:
     def __init__(self, pieces: Pieces, imports: Sequence[str]) -> None:
-        self._tasks = jit.load(pieces.task_code, imports) if pieces.tasks else None
+        self._tasks = linking.load(pieces.task_code, imports) if pieces.tasks else None
         found = {name: self._tasks.address(name) for name in pieces.tasks} if self._tasks else {}
-        self._main = jit.load(pieces.code, imports, found)
+        self._main = linking.load(pieces.code, imports, found)
         self.address(abi.KERNEL)  # links it now, so that a failure shows before it is kept
 
     def address(self, name: str) -> int:

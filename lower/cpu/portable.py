@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lower.cpu import abi, jit, runtime
+from lower.cpu import abi, jit, linking, runtime
 from lower.cpu.host import host_target
 from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.target import Target
@@ -83,4 +83,4 @@ def _adopt(reference: int) -> Any:
 
 def load_module(module: abi.Module, program: Program, target: Target | None = None) -> Executable:
     code = jit.compile_object(module.text, target or host_target())
-    return Executable(jit.load(code, module.imports), program)
+    return Executable(linking.load(code, module.imports), program)

@@ -13,20 +13,20 @@ from lower.cuda.seeds import MAX_THREADS, seed_tile, turn_tile
 from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
 from lower.cuda.tile_sizes import ACROSS_RECURRENCE, plan_tiles, single_out_long_rows
+from lower.limits import limit_loops, limit_rebindings
 from lower.pipeline import FUSION, Lowered, loops_as_array_code, lower_with
-from lower.schedule.by_hand import follow_schedules
-from lower.schedule.dead import drop_dead_code
-from lower.schedule.grouping import group_and_tile
-from lower.schedule.invariants import hoist_invariants
-from lower.schedule.limits import limit_loops, limit_rebindings
-from lower.schedule.overlap import separate_overlaps
-from lower.schedule.parallelize import parallelize_loops
-from lower.schedule.planes import split_into_planes
-from lower.schedule.recurrences import tile_recurrences
-from lower.schedule.rotation import rotate_buffers
-from lower.schedule.sharing import share_equal_funcs
-from lower.schedule.storage_order import choose_storage_orders
-from lower.schedule.strength import reduce_strength
+from lower.schedule.follow_schedules import follow_schedules
+from lower.schedule.fuse.split_into_planes import split_into_planes
+from lower.schedule.loops.hoist_invariants import hoist_invariants
+from lower.schedule.loops.parallelize_loops import parallelize_loops
+from lower.schedule.loops.tile_recurrences import tile_recurrences
+from lower.schedule.simplify.drop_dead_code import drop_dead_code
+from lower.schedule.simplify.reduce_strength import reduce_strength
+from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
+from lower.schedule.storage.choose_storage_orders import choose_storage_orders
+from lower.schedule.storage.rotate_buffers import rotate_buffers
+from lower.schedule.storage.separate_overlaps import separate_overlaps
+from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.target import Target
 from tracer.ir.expr import DType
 from tracer.ir.program import Extern, Program

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import field
 
 from tracer.ir import index
+from tracer.ir.analysis.value_ranges import Ends, unwrapped
 from tracer.ir.expr import Const, Expr, Poly, Sym, is_op
 from tracer.ir.records import record
-from tracer.ir.value_ranges import Ends, unwrapped
 
 LIMIT = 2**31 - 2**24  # which leaves room for the step past the end of a loop
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from lower.analysis.effects import effects
+from lower.analysis.traversal import Place, inside_out
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.blocks import Place, inside_out
-from lower.schedule.effects import effects
 from tracer.ir import index, ops
-from tracer.ir.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.expr import (
     BOOL,
     INDEX,

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from lower.analysis.accesses import is_scatter, variables
+from lower.analysis.cost import work
+from lower.analysis.traversal import Place, outside_in
 from lower.context import Context
 from lower.cuda.emit.memory import is_atomic
 from lower.notes import Remark
-from lower.schedule.accesses import is_scatter, variables
-from lower.schedule.blocks import Place, outside_in
-from lower.schedule.cost import work
-from lower.schedule.tile_loop import Tiling
+from lower.schedule.tiles.tile_loop import Tiling
 from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, INDEX, choose, read
-from tracer.ir.facts import Facts
 from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Block, Definition, Program, Realize, Statement
 from tracer.ir.rewrite import substituter

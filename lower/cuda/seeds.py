@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from lower.analysis.accesses import SMALL, exprs_in
+from lower.analysis.cost import arithmetic
 from lower.cuda.emit.runs import WIDEST
 from lower.cuda.plan import WARP
 from lower.layout.register import RegisterLayout, local, spatial
 from lower.layout.seeds import scalar_tile
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Transfer
-from lower.schedule.accesses import SMALL, exprs_in
-from lower.schedule.cost import arithmetic
 from tracer.ir import index
 from tracer.ir.expr import Sym
 

@@ -17,7 +17,7 @@ from lower.cuda.errors import NoCudaLowering
 from lower.cuda.tasks import Launch, bound_by, bound_syms, make_task, used_syms
 from lower.loops.ir import Acquire, Load, Memory, Poll, Release, Store
 from tracer.ir import index
-from tracer.ir.aliases import returns_lists
+from tracer.ir.analysis.aliases import returns_lists
 from tracer.ir.expr import INDEX, Expr, Func, Sym
 from tracer.ir.program import (
     Block,

@@ -9,10 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from math import prod
 
-from lower.context import Context, TilePlan
-from lower.cuda.plan import SHARED_BYTES, WARP
-from lower.cuda.seeds import MAX_RUN, THREADS
-from lower.schedule.accesses import (
+from lower.analysis.accesses import (
     SMALL,
     accesses,
     crossed_axes,
@@ -21,10 +18,13 @@ from lower.schedule.accesses import (
     memory_order,
     reduced_axes,
 )
-from lower.schedule.blocks import Place, inside_out
-from lower.schedule.bounds import Group
-from lower.schedule.effects import effects
-from lower.schedule.nests import GroupNest
+from lower.analysis.effects import effects
+from lower.analysis.traversal import Place, inside_out
+from lower.context import Context, TilePlan
+from lower.cuda.plan import SHARED_BYTES, WARP
+from lower.cuda.seeds import MAX_RUN, THREADS
+from lower.schedule.tiles.halos import Group
+from lower.schedule.tiles.nests import GroupNest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Role, Sym, is_op, where
 from tracer.ir.program import Block, If, Let, Parallel, Program, Statement

@@ -11,6 +11,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from lower.analysis.accesses import stride_order
 from lower.context import Context
 from lower.errors import LayoutError
 from lower.layout.pins import pinned_layout
@@ -20,7 +21,6 @@ from lower.layout.shared import SharedLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Instruction, Layout, Nest, Tensor, Transfer, tile_program
 from lower.layout.validation import insert_conversions, validate
-from lower.schedule.accesses import stride_order
 from tracer.ir import index
 from tracer.ir.expr import Func
 

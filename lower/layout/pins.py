@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from lower.analysis.effects import effects
+from lower.analysis.pins import pinned_axes, pins_of, refusal
 from lower.layout.register import RegisterLayout, local, spatial
 from lower.layout.shared import SharedLayout
 from lower.layout.tensors import Nest
-from lower.schedule.effects import effects
-from lower.schedule.pins import pinned_axes, pins_of, refusal
 from tracer.ir.expr import Const, Func
 from tracer.ir.program import Allocate, Program, Realize
 from tracer.ir.schedule import Pin

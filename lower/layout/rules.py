@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from lower.analysis.accesses import is_small, stride_order
 from lower.layout.pins import unrolled_as_asked
 from lower.layout.register import RegisterLayout
 from lower.layout.seeds import default_axis, spans_nest, wanted_axis
@@ -22,7 +23,6 @@ from lower.layout.tensors import (
     Transfer,
     Value,
 )
-from lower.schedule.accesses import is_small, stride_order
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.records import record

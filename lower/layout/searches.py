@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from lower.analysis.safety import is_quiet
 from lower.layout.tensors import Nest
-from lower.schedule.speculation import is_quiet
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, const, is_op, negation
 

@@ -8,11 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
-from lower.layout.register import RegisterLayout, lanes_along, local
-from lower.layout.searches import sought
-from lower.layout.state import Layouts
-from lower.layout.tensors import Nest, Transfer
-from lower.schedule.accesses import (
+from lower.analysis.accesses import (
     SMALL,
     accesses,
     exprs_in,
@@ -21,7 +17,11 @@ from lower.schedule.accesses import (
     stride_along,
     typical,
 )
-from lower.schedule.cost import arithmetic
+from lower.analysis.cost import arithmetic
+from lower.layout.register import RegisterLayout, lanes_along, local
+from lower.layout.searches import sought
+from lower.layout.state import Layouts
+from lower.layout.tensors import Nest, Transfer
 from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import Apply, DType, Expr, Read, Role, Sym, is_op

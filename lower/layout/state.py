@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import field
 
+from lower.analysis.accesses import contiguous_axis
 from lower.context import Context
 from lower.layout.register import RegisterLayout
 from lower.layout.shared import SharedLayout
 from lower.layout.tensors import Layout, Tensor, TileProgram, Transfer, Value
-from lower.schedule.accesses import contiguous_axis
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.records import record

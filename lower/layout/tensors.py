@@ -7,9 +7,7 @@ from dataclasses import field
 from functools import cached_property
 from typing import TypeAlias
 
-from lower.layout.register import RegisterLayout
-from lower.layout.shared import SharedLayout
-from lower.schedule.accesses import (
+from lower.analysis.accesses import (
     Access,
     exprs_in,
     is_conditional,
@@ -20,8 +18,10 @@ from lower.schedule.accesses import (
     reduced_axes,
     variables,
 )
+from lower.layout.register import RegisterLayout
+from lower.layout.shared import SharedLayout
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Expr, Func, Read, Sym
-from tracer.ir.facts import Facts
 from tracer.ir.program import Definition, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder

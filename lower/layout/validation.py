@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
+from lower.analysis.pins import error_at, refusal
 from lower.errors import LayoutError
 from lower.layout.pins import register_pin
 from lower.layout.register import RegisterLayout
 from lower.layout.rules import fitted, transfer_layout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Elementwise, Instruction, Load, Nest, Reduce, Store, Value
-from lower.schedule.pins import error_at, refusal
 from tracer.ir.expr import Apply
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from lower.analysis.accesses import may_regroup, narrow_term
 from lower.layout.register import RegisterLayout
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Point
 from lower.loops.ir import Assign, Combine, Register, Store
 from lower.loops.position import Position
-from lower.loops.tails import can_repeat
-from lower.schedule.accesses import may_regroup, narrow_term
+from lower.loops.tuning.tails import can_repeat
 from tracer.ir import index, ops
 from tracer.ir.expr import (
     BOOL,

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from lower.analysis.cost import turn_work
+from lower.analysis.effects import effects
+from lower.analysis.traversal import Place, entry_facts, facts_after, map_inner
 from lower.context import Context
 from lower.layout.inference import infer_layouts
 from lower.layout.pins import pinned_storage
@@ -14,15 +17,12 @@ from lower.loops.frames import Frame, Lowering
 from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, cut_short, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
-from lower.loops.prefetch import prefetches
 from lower.loops.releases import spent_slots
-from lower.loops.streams import Streams, bypassing, find_streams
-from lower.schedule.blocks import Place, entry_facts, facts_after, map_inner
-from lower.schedule.cost import turn_work
-from lower.schedule.effects import effects
-from lower.schedule.twins import TwinSlot
+from lower.loops.tuning.prefetch import prefetches
+from lower.loops.tuning.streams import Streams, bypassing, find_streams
+from lower.schedule.storage.twins import TwinSlot
 from tracer.ir import index
-from tracer.ir.aliases import find_aliases
+from tracer.ir.analysis.aliases import find_aliases
 from tracer.ir.expr import TRUE, Expr, Func, negation
 from tracer.ir.program import (
     MISS,
@@ -81,7 +81,7 @@ class _Builder:
     def block(self, block: Block, place: Place) -> Block:
         block = allocate_late(block)
         layouts = self._lay_out(block, place)
-        ending = last_uses(block, place.used_later)
+        exit_value = last_uses(block, place.used_later)
         is_tile = place.in_parallel and not self.in_threads
         fetches, streams = (prefetches(block), find_streams(block)) if is_tile else ({}, {})
         result: list[Statement] = []
@@ -96,9 +96,9 @@ class _Builder:
                 result += self.statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
                 skipped = self.cut_short.pop(s.label, ()) if isinstance(s, Scope) else ()
-                spent = (*ending.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
+                spent = (*exit_value.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
                 result += [Release(holder) for holder in spent if holder not in self.on_stack]
-        for label, func in () if self.in_threads else cut_short(block, ending):
+        for label, func in () if self.in_threads else cut_short(block, exit_value):
             self.cut_short[label][func] = None
         return tuple(result)
 

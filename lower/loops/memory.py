@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
+from lower.analysis.effects import effects
 from lower.loops.ir import Memory
-from lower.schedule.effects import effects
 from tracer.ir import index
-from tracer.ir.aliases import SlotGraph
+from tracer.ir.analysis.aliases import SlotGraph
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
     Allocate,
@@ -76,21 +76,23 @@ def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list
     for s in block:
         last |= dict.fromkeys(last.keys() & effects(s).funcs, s)
         last |= {func: s for func in _funcs_bound_by(s) if func not in used_later}
-    ending: defaultdict[Statement, list[Func]] = defaultdict(list)
+    exit_value: defaultdict[Statement, list[Func]] = defaultdict(list)
     for func, s in last.items():
         if not (isinstance(s, Quiet) and func in effects(s).binds):  # its own block saw to that
-            ending[s].append(func)
-    return ending
+            exit_value[s].append(func)
+    return exit_value
 
 
-def cut_short(block: Block, ending: dict[Statement, list[Func]]) -> Iterator[tuple[Label, Func]]:
+def cut_short(
+    block: Block, exit_value: dict[Statement, list[Func]]
+) -> Iterator[tuple[Label, Func]]:
     """The Funcs of this block whose last use a Leave may skip, with the Scope that it leaves."""
     alive: dict[Func, None] = {}
     for s in block:
         if alive and effects(s).diverts:
             yield from product(escapes(s), alive)
         alive |= dict.fromkeys(_funcs_bound_by(s))
-        for func in ending.get(s, ()):
+        for func in exit_value.get(s, ()):
             del alive[func]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from lower.analysis.accesses import exprs_in, stride_along
+from lower.analysis.safety import is_harmless
 from lower.layout.register import RegisterLayout
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Reduce
@@ -13,14 +15,12 @@ from lower.loops.accumulators import SUM_BLOCK_STEPS, Accumulators
 from lower.loops.frames import Frame, Lowering, Point
 from lower.loops.ir import Convert, Lanes, Store
 from lower.loops.position import Position
-from lower.loops.skipping import activity_mask, find_search, run_if_any
 from lower.loops.stepping import Stepper
-from lower.loops.streams import Streams, fetch_ahead
-from lower.schedule.accesses import exprs_in, stride_along
-from lower.schedule.speculation import is_harmless
+from lower.loops.tuning.skipping import activity_mask, find_search, run_if_any
+from lower.loops.tuning.streams import Streams, fetch_ahead
 from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const, is_op, read
-from tracer.ir.facts import Facts
 from tracer.ir.ops import IMAG, REAL, Op
 from tracer.ir.program import Block, Definition, Let
 from tracer.ir.rewrite import reads_in

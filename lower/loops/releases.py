@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lower.schedule.effects import effects
+from lower.analysis.effects import effects
 from tracer.ir.program import (
     Allocate,
     Block,

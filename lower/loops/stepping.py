@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lower.loops.frames import Frame
-from lower.loops.interior import Interior, find_interior, usual_case
-from lower.loops.pipelining import find_stages, run_stages
 from lower.loops.position import Body, Position, Walk
-from lower.loops.tails import Tail, choose_tail, may_overlap
+from lower.loops.tuning.interior import Interior, find_interior, usual_case
+from lower.loops.tuning.pipelining import find_stages, run_stages
+from lower.loops.tuning.tails import Tail, choose_tail, may_overlap
 from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, where

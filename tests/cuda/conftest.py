@@ -4,8 +4,8 @@ import pytest
 
 from accel import config
 from lower.cuda import driver, toolchain
-from tests.cuda import fake_driver
-from tests.cuda.on_host import HostDevice
+from tests.support.cuda import fake_driver
+from tests.support.cuda.on_host import HostDevice
 
 ON_A_GPU = config.is_set("ACCEL_TEST_GPU")
 

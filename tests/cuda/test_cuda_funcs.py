@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from accel import Func, Input, Param, kernel, local, spatial
-from tests.language.pipelines import BLUR_SCHEDULES, blur, equalisation, product
-from tests.language.running import assert_identical, noise, x, y
+from tests.support.func_runs import assert_identical, noise, x, y
+from tests.support.pipelines import BLUR_SCHEDULES, blur, equalisation, product
 
 
 def test_parameters_and_shapes_change_without_a_new_cubin(gpu, cache_dir):

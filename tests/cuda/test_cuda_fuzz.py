@@ -9,11 +9,11 @@ import pytest
 from lower.context import Options
 from lower.cuda.errors import NoCudaLowering
 from lower.cuda.pipeline import lower_for_cuda
-from tests.cuda.on_host import HostDevice
-from tests.cuda.running import run_on
 from tests.fuzz import stages
 from tests.fuzz.check import check, describe
 from tests.fuzz.generate import generate
+from tests.support.cuda.on_host import HostDevice
+from tests.support.cuda.running import run_on
 
 
 def on_cuda(device):

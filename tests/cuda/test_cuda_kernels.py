@@ -10,10 +10,10 @@ from bench.suite import WORKLOADS
 from lower.cuda import host, toolchain
 from lower.cuda.ranges import Ranges
 from lower.layout.register import local, spatial
-from tests.cuda.on_host import HostDevice
-from tests.cuda.running import OnCuda, Recording
-from tests.lowering.compiled import data
-from tests.support import assert_same
+from tests.support.compiled import data
+from tests.support.cuda.on_host import HostDevice
+from tests.support.cuda.running import OnCuda, Recording
+from tests.support.oracle import assert_same
 
 F32 = np.float32
 softmax = WORKLOADS["softmax"].function

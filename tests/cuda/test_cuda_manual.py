@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from tests.manual import PAGES
+from tests.support.manual import PAGES
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from lower.cuda.plan import Variant
 from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
 from lower.loops.ir import Load, Store
-from tests.cuda.running import OnCuda, run_on
-from tests.emit.machines import DTYPES
-from tests.emit.test_emitted_operations import random_values, special_values
+from tests.support.cuda.running import OnCuda, run_on
+from tests.support.machines import DTYPES
+from tests.support.operations import random_values, special_values
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Sym, apply, const
 from tracer.ir.ops import OPS

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.cuda.on_host import HostDevice
-from tests.cuda.running import OnCuda, Recording
-from tests.lowering.compiled import data
+from tests.support.compiled import data
+from tests.support.cuda.on_host import HostDevice
+from tests.support.cuda.running import OnCuda, Recording
 
 rng = np.random.default_rng(0)
 BINS = rng.integers(-50, 50, 3000)

@@ -4,7 +4,7 @@ import pytest
 
 from bench.suite import WORKLOADS
 from lower.cuda import toolchain
-from tests.cuda.running import OnCuda, Recording
+from tests.support.cuda.running import OnCuda, Recording
 
 SCALE = 0.012
 ACCEPTED = [name for name, w in WORKLOADS.items() if w.group in ("fused", "programs")]

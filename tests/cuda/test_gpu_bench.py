@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bench import gpu as bench
-from tests.cuda import mock_arrays
+from tests.support.cuda import mock_arrays
 
 
 @pytest.fixture

@@ -18,10 +18,10 @@ from accel.measuring.copying import faithful_copy
 from accel.serving import gpu as gpu_calls
 from lower.cuda import driver, toolchain
 from lower.cuda.errors import NoCudaLowering
-from tests.cuda import mock_arrays
 from tests.cuda.conftest import ON_A_GPU
-from tests.cuda.mock_arrays import STREAM, cupy
-from tests.support import assert_same
+from tests.support.cuda import mock_arrays
+from tests.support.cuda.mock_arrays import STREAM, cupy
+from tests.support.oracle import assert_same
 
 X = np.arange(1000, dtype=np.float32) / 4
 LEGACY = driver.CU_STREAM_LEGACY

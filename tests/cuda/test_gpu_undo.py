@@ -5,8 +5,8 @@ import pytest
 
 from accel import kernel
 from accel.serving.variants import NEEDS_PYTHON
-from tests.cuda import mock_arrays
-from tracer import replay
+from tests.support.cuda import mock_arrays
+from tracer.traces import replay
 
 X = np.arange(1000, dtype=np.float32)
 

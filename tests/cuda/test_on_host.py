@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lower.cuda import toolchain
-from tests.cuda.on_host import DeviceFault, HostDevice, Source
+from tests.support.cuda.on_host import DeviceFault, HostDevice, Source
 
 PRELUDE = """
 import math

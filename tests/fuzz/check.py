@@ -18,7 +18,7 @@ from accel.measuring.memory import resident_peak
 from tests.fuzz.case import load
 from tests.fuzz.inputs import fenced, make_arguments
 from tests.fuzz.stages import STAGES, Declined
-from tests.support import assert_same
+from tests.support.oracle import assert_same
 
 # Operands of mixed memory order leave the order of a result open; these can lead to them.
 _MIXES_ORDERS = re.compile(r"\.T\b|transpose|swapaxes|broadcast_to|%|astype\(np\.int|None|mask")

@@ -10,9 +10,9 @@ from lower import pipeline
 from lower.context import Context, Options
 from lower.layout.register import lanes_along
 from lower.layout.tensors import Nest
-from tests.emit.machines import HOST, TARGETS
+from tests.support.machines import HOST, TARGETS
 from tracer.ir import index
-from tracer.ir.facts import Facts
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.program import Parallel
 from tracer.ir.verifier import verify
 from tracer.ir.walk import map_blocks

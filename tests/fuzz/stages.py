@@ -8,12 +8,13 @@ from accel import kernel
 from lower.cpu.emit import emit
 from lower.cpu.portable import load_module
 from tests.fuzz import forcing
-from tracer import replay
 from tracer.ir import interpreter
 from tracer.ir.program import MISS, RERUN
 from tracer.ir.verifier import verify
 from tracer.python import trace
-from tracer.trace import History, Unsupported
+from tracer.traces import replay
+from tracer.traces.refusals import Unsupported
+from tracer.traces.trace import History
 
 _WARNINGS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}  # by floating-point flag
 
@@ -38,7 +39,7 @@ def _through(prepare):
             code, values = run(binding.inputs(program), binding.parameters(program))
             if code == RERUN:
                 raise Declined("the program asked for a rerun")
-            return MISS if code == MISS else replay.build(traced.recipes[code], values, binding)
+            return MISS if code == MISS else replay.build(traced.results[code], values, binding)
 
         def call(*args):
             for variant in variants:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from accel import kernel
-from tests.support import assert_same
+from tests.support.oracle import assert_same
 
 
 def check(f, *args):

@@ -4,8 +4,8 @@ import weakref
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import GRID, N, eighths, layout_of, positives, seeded
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import GRID, N, eighths, layout_of, positives, seeded
 
 
 @must_compile

@@ -6,16 +6,8 @@ import inspect
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import (
-    GRID,
-    N,
-    attempt,
-    booleans,
-    eighths,
-    positives,
-    seeded,
-)
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import GRID, N, attempt, booleans, eighths, positives, seeded
 
 
 @must_compile

@@ -7,8 +7,8 @@ import types
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.changes import X, around, deleting, outcome, setting, storing
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.changes import X, around, deleting, outcome, setting, storing
 
 
 @must_compile

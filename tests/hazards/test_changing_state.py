@@ -8,8 +8,8 @@ import types
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import N, positives
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import N, positives
 
 _GAIN = 2.0
 _TABLE = np.ones(N)

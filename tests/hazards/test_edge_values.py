@@ -5,8 +5,8 @@ from math import inf, nan
 
 import numpy as np
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.hazards.data import positives, tiled
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.hazards.data import positives, tiled
 
 
 @right_for((positives(0, (300, 40), "f2"),), (np.ones((3000, 4), "f2"),), exact=True)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tests.hazards.cases import must_compile
-from tests.hazards.data import (
+from tests.support.hazards.cases import must_compile
+from tests.support.hazards.data import (
     SPECIALS,
     N,
     all_pairs,

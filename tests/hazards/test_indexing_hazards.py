@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from tests.hazards.cases import must_compile
-from tests.hazards.data import N, attempt, booleans, eighths, integers, positives, seeded
+from tests.support.hazards.cases import must_compile
+from tests.support.hazards.data import N, attempt, booleans, eighths, integers, positives, seeded
 
 
 @must_compile

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.hazards.cases import must_compile
-from tests.hazards.data import (
+from tests.support.hazards.cases import must_compile
+from tests.support.hazards.data import (
     N,
     all_pairs,
     attempt,

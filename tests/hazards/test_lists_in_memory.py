@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.support import trace_call
-from tracer.trace import Unsupported
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.oracle import trace_call
+from tracer.traces.refusals import Unsupported
 
 X = np.random.default_rng(0).normal(size=40)
 INTS = np.random.default_rng(1).integers(0, 9, 40)

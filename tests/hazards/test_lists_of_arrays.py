@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import accel
-from tests.hazards.calls import compiled_for, right_for
-from tests.support import trace_call
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.oracle import trace_call
 from tracer.ir.program import HoldItem
 from tracer.ir.walk import statements_in
 

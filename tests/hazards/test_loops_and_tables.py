@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tests.hazards.calls import right_for
-from tests.hazards.data import positives
+from tests.support.hazards.calls import right_for
+from tests.support.hazards.data import positives
 
 
 @right_for((positives(0, 9), 5), (positives(0, 9), 0), (positives(0, 9), 12), (positives(0, 9), -2))

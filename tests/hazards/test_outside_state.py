@@ -10,8 +10,8 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.changes import X, around, deleting, outcome, setting, storing
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.changes import X, around, deleting, outcome, setting, storing
 
 
 @may_fall_back

@@ -8,8 +8,8 @@ from math import inf, nan
 
 import numpy as np
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.hazards.data import booleans, integers, positives, tiled
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.hazards.data import booleans, integers, positives, tiled
 
 
 @compiled_for((positives(0, (6, 6)), 0), (positives(0, (6, 6)), 5), (positives(0, (6, 6)), 6))

@@ -5,9 +5,9 @@ import importlib
 import numpy as np
 import pytest
 
-from tests.hazards import record
-from tests.hazards.calls import right_for
-from tests.hazards.cases import may_fall_back
+from tests.support.hazards import record
+from tests.support.hazards.calls import right_for
+from tests.support.hazards.cases import may_fall_back
 
 
 def test_every_recorded_case_exists():

@@ -6,8 +6,8 @@ from math import inf, nan
 
 import numpy as np
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.hazards.data import positives
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.hazards.data import positives
 
 
 @compiled_for(np.array([-inf, 4.0]), np.array([-0.0, 2.0]))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import GRID, N, attempt, eighths, layout_of, positives, seeded
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import GRID, N, attempt, eighths, layout_of, positives, seeded
 
 
 @must_compile

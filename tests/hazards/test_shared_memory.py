@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.hazards.data import eighths, positives
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.hazards.data import eighths, positives
 
 LINE, SQUARE, COUNT = eighths(0, 200), eighths(1, (20, 20)), np.arange(50)
 WAVE = eighths(0, 40) + 1j * eighths(1, 40)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.hazards.calls import compiled_for, right_for
+from tests.support.hazards.calls import compiled_for, right_for
 
 X = np.random.default_rng(0).normal(size=40)
 NONE = -abs(X)

@@ -7,8 +7,8 @@ import warnings
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import GRID, N, attempt, eighths, positives, seeded, tiled
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import GRID, N, attempt, eighths, positives, seeded, tiled
 
 
 @may_fall_back

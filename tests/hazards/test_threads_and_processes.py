@@ -5,8 +5,8 @@ import pickle
 import threading
 import warnings
 
-from tests.hazards.cases import must_compile
-from tests.hazards.data import N, eighths, positives
+from tests.support.hazards.cases import must_compile
+from tests.support.hazards.data import N, eighths, positives
 
 
 def _importable(x):

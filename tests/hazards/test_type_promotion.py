@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.data import N, attempt, both_ways, integers, positives, seeded, tiled
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.data import N, attempt, both_ways, integers, positives, seeded, tiled
 
 
 @must_compile

@@ -5,8 +5,8 @@ import dataclasses
 import enum
 import functools
 
-from tests.hazards.cases import may_fall_back, must_compile
-from tests.hazards.changes import X, around, deleting, outcome, setting, storing
+from tests.support.hazards.cases import may_fall_back, must_compile
+from tests.support.hazards.changes import X, around, deleting, outcome, setting, storing
 
 
 @must_compile

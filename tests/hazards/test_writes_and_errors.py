@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tests.hazards.calls import compiled_for, right_for
-from tests.hazards.data import positives
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.hazards.data import positives
 
 
 @right_for(

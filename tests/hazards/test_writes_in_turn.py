@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.arrays.snippets import function_of
-from tests.hazards.calls import compiled_for, right_for
+from tests.support.hazards.calls import compiled_for, right_for
+from tests.support.snippets import function_of
 
 X = np.random.default_rng(0).normal(size=50)
 SQUARE = np.random.default_rng(1).normal(size=(20, 20))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from accel import kernel
-from tests.support import assert_same, interpret
-from tracer.trace import Unsupported
+from tests.support.oracle import assert_same, interpret
+from tracer.traces.refusals import Unsupported
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ MYPY_INI = """\
 [mypy]
 follow_imports = skip
 follow_imports_for_stubs = True
-[mypy-accel,accel.kernel,accel.redirect,accel.config,typing,typing_extensions,collections.*]
+[mypy-accel,accel.kernel,accel.calling.redirect,accel.config,typing,typing_extensions,collections.*]
 follow_imports = silent
 """
 

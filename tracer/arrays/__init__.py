@@ -17,22 +17,23 @@ of those. Everything raises `Unsupported` for what it cannot trace or NumPy woul
     Flags                               `array.flags`, which `attribute` and `get_item` read
     ArrayVariable                       arrays carried round loops and out of branches
 
-`dispatch` looks a callable up in the `registry`. The `families` fill most of that, and build on:
-
-    arrays      array, inputs, export, variables, layout, memmaps, attributes
-    computing   arguments, elements, broadcasting, mapping, ufuncs, operators, reductions
-    selecting   views, reshaping, subscripts, indexing, selection, flats, overlapping
+`dispatch` looks a callable up in the `registry`, most of which the `families` fill.
 """
 
-from tracer.arrays.arguments import item, truth
-from tracer.arrays.array import Array
+import sys
+
 from tracer.arrays.attributes import Flags
 from tracer.arrays.dispatch import Method, attribute, call, get_item, implementation, set_attribute
-from tracer.arrays.elements import convert, element
-from tracer.arrays.indexing import set_item
-from tracer.arrays.inputs import input_array
 from tracer.arrays.operators import operate
-from tracer.arrays.variables import ArrayVariable
+from tracer.arrays.selecting.indexing import set_item
+from tracer.arrays.values.arguments import item, truth
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import convert, element
+from tracer.arrays.values.inputs import input_array
+from tracer.arrays.values.scalars import Traced
+from tracer.arrays.values.variables import ArrayVariable
+
+Traced.operations = sys.modules[__name__]
 
 __all__ = [
     "Array",

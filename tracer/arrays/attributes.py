@@ -7,25 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
+from tracer.arrays.registry import FUNCTIONS, PROPERTIES, implements
+from tracer.arrays.selecting.indexing import get_item
+from tracer.arrays.selecting.reshaping import flattened
+from tracer.arrays.values.arguments import (
     as_array,
     check_device,
     dtype_of,
     item,
-    stand_in,
+    sample_of,
     to_axis,
 )
-from tracer.arrays.array import Array
-from tracer.arrays.elements import ask_numpy
-from tracer.arrays.indexing import get_item
-from tracer.arrays.layout import is_contiguous
-from tracer.arrays.registry import FUNCTIONS, PROPERTIES, implements
-from tracer.arrays.reshaping import flattened
-from tracer.builder import current
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import ask_numpy
+from tracer.arrays.values.layout import is_contiguous
+from tracer.arrays.values.scalars import (
+    PYTHON_DTYPES,
+    expr_of,
+    is_number,
+    python_int,
+    scalar,
+    type_of,
+)
+from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, cast
-from tracer.trace import Unsupported
-from tracer.values import PYTHON_DTYPES, expr_of, is_number, python_int, scalar, type_of
+from tracer.traces.refusals import Unsupported, Why
 
 MAX_LIST_ITEMS = 64
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -120,7 +127,7 @@ def tolist(a: Any) -> Any:
     if not current().ensure(
         index.at_least(MAX_LIST_ITEMS, index.mul(*(index.maximum(n, 1) for n in a.extents)))
     ):
-        raise Unsupported(f"a list of more than {MAX_LIST_ITEMS} elements")
+        raise Unsupported(f"a list of more than {MAX_LIST_ITEMS} elements", Why.MANY_ITEMS)
     return [tolist(row) for row in a]
 
 
@@ -140,7 +147,7 @@ def _asks_about_types(function: Callable[..., Any]) -> Callable[..., Any]:
         for value in (*args, *kwargs.values()):
             if not (is_number(value) or isinstance(value, Array | str | type | np.dtype | tuple)):
                 raise Unsupported(f"{function.__name__} of {type_of(value).__name__}")
-        return ask_numpy(function, *map(stand_in, args), **kwargs)
+        return ask_numpy(function, *map(sample_of, args), **kwargs)
 
     return ask
 

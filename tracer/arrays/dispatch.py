@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays import indexing
-from tracer.arrays.array import Array
 from tracer.arrays.attributes import Flags
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.builder import current
+from tracer.arrays.selecting import indexing
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.scalars import is_python_number, type_of
+from tracer.building.builder import current
 from tracer.ir.expr import Sym
 from tracer.ir.records import record
-from tracer.trace import Unsupported
-from tracer.values import is_python_number, type_of
+from tracer.traces.refusals import Unsupported, Why
 
 # The modules that fill the registry, in the order in which they are searched. Each is imported
 # only when those before it lack what is wanted, which keeps a first call short.
@@ -29,21 +29,21 @@ FAMILIES = (
     "pointwise",
     "joining",
     "sequential",
-    "products",
+    "linalg.products",
     "grids",
     "stacking",
     "differences",
     "padding",
-    "matrices",
-    "algebra",
-    "einsum",
+    "linalg.matrices",
+    "linalg.algebra",
+    "linalg.einsum",
     "binning",
     "comparisons",
     "nans",
     "moments",
     "picking",
     "signals",
-    "solvers",
+    "linalg.solvers",
 )
 
 
@@ -130,7 +130,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     traced = implementation(function)
     name = function.name if isinstance(function, Method) else getattr(function, "__name__", "?")
     if traced is None:
-        raise Unsupported(f"{name} cannot be traced")
+        raise Unsupported(f"{name} cannot be traced", Why.CALL)
     if name in _SILENT:
         current().silent[Sym(name)] = None
     try:
@@ -153,7 +153,7 @@ def attribute(value: Any, name: str) -> Any:
             return Method(name, value)
     elif read := look_up(PROPERTIES, name):
         return read(value)
-    raise Unsupported(f"{type_of(value).__name__}.{name} cannot be traced")
+    raise Unsupported(f"{type_of(value).__name__}.{name} cannot be traced", Why.CALL)
 
 
 def set_attribute(array: Any, name: str, value: Any) -> None:

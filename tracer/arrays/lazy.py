@@ -12,30 +12,22 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays import selection
-from tracer.arrays.array import Array
-from tracer.arrays.export import rebuild_view
 from tracer.arrays.families.creation import copied
-from tracer.builder import current
-from tracer.dialect import Lazy, Operations, Remote
-from tracer.trace import Call, Recipe, Unsupported
-from tracer.values import NOT_IN_PLACE, Scalar, Traced
+from tracer.arrays.values import selection
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.export import rebuild_view
+from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, Traced
+from tracer.building.builder import current
+from tracer.traces.dialect import Lazy, Operations, Remote
+from tracer.traces.refusals import Retry, Unsupported
+from tracer.traces.results import Call, ResultExpr
 
 _DISPATCHED = type(np.sum)  # such a function hands a call on to the library of its operands
 _TAKE_SEQUENCES = ("stack", "concat", "block", "select", "choose")  # parts of their names
 
 
-class MetLazy(Unsupported):
-    """Tracing should start again, with these arrays kept apart."""
-
-    def __init__(self, library: Lazy, copies: bool = False) -> None:
-        super().__init__("a lazy array")
-        self.library = library
-        self.copies = copies  # in place of views, since a write would show the difference
-
-
 def computed(value: Any) -> Any:
-    """Marks the values in a recipe that the plain function would not leave lazy."""
+    """Marks the values in a result expression that the plain function would not leave lazy."""
     return value
 
 
@@ -44,9 +36,11 @@ class WithLazyArrays:
 
     implementation = staticmethod(arrays.implementation)
 
-    def __init__(self, met: MetLazy, inner: Operations, is_library: Callable[[], bool]) -> None:
+    def __init__(
+        self, library: Lazy, copies: bool, inner: Operations, is_library: Callable[[], bool]
+    ) -> None:
         """`is_library` says whether the code being walked stands for a function of NumPy's."""
-        self._library, self._copies = met.library, met.copies
+        self._library, self._copies = library, copies
         self._inner, self._is_library = inner, is_library
         self._viewed: set[object] = set()
         self._written: set[object] = set()
@@ -62,15 +56,15 @@ class WithLazyArrays:
             return type(given.array) is Remote
         return False if isinstance(value, Scalar) and current().is_fixed(value.expr) else None
 
-    def exported(self, value: Any, recipe: Recipe) -> Recipe:
+    def exported(self, value: Any, result_expr: ResultExpr) -> ResultExpr:
         is_lazy = self.is_lazy(value)
         if is_lazy is None and self._has_computed:
             raise Unsupported("a result that may or may not be a Dask array")
         if is_lazy is not False:
-            return recipe
-        if isinstance(recipe, Call) and recipe.function is rebuild_view:
-            return Call(rebuild_view, (Call(computed, recipe.args[:1]), *recipe.args[1:]))
-        return Call(computed, (recipe,))
+            return result_expr
+        if isinstance(result_expr, Call) and result_expr.function is rebuild_view:
+            return Call(rebuild_view, (Call(computed, result_expr.args[:1]), *result_expr.args[1:]))
+        return Call(computed, (result_expr,))
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = self._inner.call(function, args, kwargs)
@@ -154,7 +148,7 @@ class WithLazyArrays:
         """Dask has no views: a write to one of its arrays changes no other."""
         uses.add(_key(array))
         if not (self._copies or self._viewed.isdisjoint(self._written)):
-            raise MetLazy(self._library, copies=True)
+            raise Retry("a write to a lazy array", copies_lazy_views=True)
 
 
 def _key(value: Any) -> Any:

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays.array import Array, Form
-from tracer.arrays.export import into_memmap
-from tracer.builder import current
-from tracer.endings import Exported, Outputs
+from tracer.arrays.values.array import Array, Form
+from tracer.arrays.values.export import into_memmap
+from tracer.building.builder import current
+from tracer.building.exit_values import Exported, Outputs
 from tracer.ir.expr import TRUE, Func
 from tracer.ir.index import AXES
-from tracer.trace import Call, Recipe, Unsupported
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.results import Call, ResultExpr
 
 # By name: what NumPy's functions, methods and attributes give for a memmap.
 _CONVERSIONS = {"array", "asarray", "ascontiguousarray", "asfortranarray"}
@@ -37,17 +38,13 @@ _MAY_GIVE_THEIR_OPERAND = {"asanyarray", "astype", "real", "atleast_1d", "atleas
 _OWN_ATTRIBUTES = {"filename", "offset", "mode", "flush", "_mmap", "__dict__", "flat"}
 
 
-class MetMemmap(Unsupported):
-    """Tracing should start again, with Forms."""
-
-
 class _Owner(Exported):
     """New storage that belongs to a memmap, and that any views of it must lie in."""
 
     def __init__(self, func: Func) -> None:
         self._func = func
 
-    def export(self, outputs: Outputs) -> Recipe:
+    def export(self, outputs: Outputs) -> ResultExpr:
         return Call(into_memmap, (outputs.output(self._func, np.ndarray),))
 
 
@@ -143,4 +140,4 @@ def possible_types(value: Any) -> tuple[type, ...]:
 
 def check_attribute(value: Any, name: str) -> None:
     if name in _OWN_ATTRIBUTES and possible_types(value):
-        raise Unsupported(f"memmap.{name} cannot be traced")
+        raise Unsupported(f"memmap.{name} cannot be traced", Why.CALL)

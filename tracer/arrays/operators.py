@@ -9,18 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tracer import cautions
-from tracer.arrays.arguments import stand_in
-from tracer.arrays.array import Array
+from tracer.arrays.computing.mapping import elementwise, elementwise_into
+from tracer.arrays.computing.ufuncs import apply_ufunc, loop_dtypes
 from tracer.arrays.dispatch import call
-from tracer.arrays.elements import FLOAT, complex_product, convert, element
-from tracer.arrays.mapping import elementwise, elementwise_into
-from tracer.arrays.ufuncs import apply_ufunc, loop_dtypes
-from tracer.builder import current
-from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose, const, negation
-from tracer.trace import Unsupported
-from tracer.values import (
+from tracer.arrays.values.arguments import sample_of
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import FLOAT, complex_product, convert, element
+from tracer.arrays.values.scalars import (
     NOT_IN_PLACE,
     Scalar,
     Traced,
@@ -30,6 +25,11 @@ from tracer.values import (
     scalar,
     type_of,
 )
+from tracer.building import cautions
+from tracer.building.builder import current
+from tracer.ir import index, ops
+from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose, const, negation
+from tracer.traces.refusals import Unsupported
 
 _UFUNC_NAMES = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide
     mod:remainder pow:power matmul:matmul lshift:left_shift rshift:right_shift and:bitwise_and
@@ -200,7 +200,7 @@ def _array_power(base: Any, exponent: Any, out: Array | None) -> Any:
             return apply_ufunc(ufunc, base, out=out, dtype=dtype)
         return apply_ufunc(np.power, base, exponent, out=out, dtype=dtype)
 
-    usual = np.result_type(base.dtype, stand_in(exponent))
+    usual = np.result_type(base.dtype, sample_of(exponent))
     for value, cut in cuts.items():
         # Only a square root has other values than power; a real float one may be handled there.
         differs = cut and (cut[1] != usual or (value == 0.5 and usual.kind == "c"))

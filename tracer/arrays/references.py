@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from copy import copy
 
-from tracer.arrays.array import Array, empty
-from tracer.arrays.layout import memory_order
-from tracer.builder import current
-from tracer.endings import Exported, Outputs, raising
+from tracer.arrays.values.array import Array, empty
+from tracer.arrays.values.layout import memory_order
+from tracer.building.builder import current
+from tracer.building.exit_values import Exported, Outputs, raising
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, Expr, Func, all_of, cast
 from tracer.ir.index import AXES
 from tracer.ir.program import HoldItem, Slot, TakeItem
-from tracer.trace import Recipe, TupleOf, Unsupported
+from tracer.traces.refusals import Unsupported
+from tracer.traces.results import ResultExpr, TupleOf
 
 GAPS = -1  # stands among the columns that vary, if some array is not dense
 
@@ -155,10 +156,10 @@ class References(Exported):
         current().check(alike, raising(ValueError, "all input arrays must have the same shape"))
         return item
 
-    def export(self, outputs: Outputs) -> Recipe:
+    def export(self, outputs: Outputs) -> ResultExpr:
         """What `rebuild_views` needs besides the table."""
         if current().has_memmaps:
             raise Unsupported("a list of arrays that may or may not be memmaps")
         size = self._storage.itemsize
         shared = self.dtype, size, size // 2 if self._lens is ops.IMAG else 0, self._writeable
-        return TupleOf((outputs.output(self.slot, list), *map(outputs.recipe, shared)))
+        return TupleOf((outputs.output(self.slot, list), *map(outputs.result_expr, shared)))

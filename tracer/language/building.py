@@ -11,6 +11,9 @@ import numpy as np
 
 from tracer.ir import expr as ir
 from tracer.ir import index, program
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.analysis.footprints import propagate
+from tracer.ir.analysis.intervals import Interval, hull, interval, up_to
 from tracer.ir.expr import (
     BOOL,
     FALSE,
@@ -25,9 +28,6 @@ from tracer.ir.expr import (
     conjuncts,
     read,
 )
-from tracer.ir.facts import Facts
-from tracer.ir.footprints import propagate
-from tracer.ir.intervals import Interval, hull, interval, up_to
 from tracer.ir.ops import OPS
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
 from tracer.ir.records import record
@@ -133,7 +133,7 @@ class _Builder:
             self._require(_is_addressable(extents), _too_large(f))
             self.storage[f] = index.dense_func(f.name, f.dtype, extents)
             body += [Allocate(self.storage[f], line=f.definitions[0].line), *map(self._emit, own)]
-        body += self._ending()
+        body += self._exit_value()
         roots = [e for f in self.funcs for d in f.definitions for e in (*d.index, d.value.node)]
         owners = (owner_of(e) for e in postorder(roots) if isinstance(e, Sym))
         params = [owner for owner in owners if isinstance(owner, Param)]
@@ -249,7 +249,7 @@ class _Builder:
             statement = For(turn.var, turn.extent, (statement,), line=d.line)
         return statement
 
-    def _ending(self) -> list[Statement]:
+    def _exit_value(self) -> list[Statement]:
         """Updates may have made the output's own storage larger than what was asked for."""
         output, line = self.output, self.output.definitions[-1].line
         if self.regions[output] == [tuple(up_to(n)) for n in self.shape]:

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tracer.arrays.inputs import is_supported
-from tracer.arrays.ufuncs import compare_wide
+from tracer.arrays.computing.ufuncs import compare_wide
+from tracer.arrays.values.inputs import is_supported
 from tracer.ir import ops
 from tracer.ir.expr import BOOL, Const, DType, Expr, Func, Sym, apply, cast, const, where
 

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tracer.arrays.inputs import MAX_RANK
+from tracer.arrays.values.inputs import MAX_RANK
 from tracer.ir import expr as ir
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr, Read, Sym, is_op, read
+from tracer.ir.lines import Line
 from tracer.ir.ops import COMBINERS, OPS, Op
 from tracer.ir.records import record
 from tracer.ir.rewrite import reads_in
@@ -29,7 +30,6 @@ from tracer.language.expressions import (
     register,
     supported,
 )
-from tracer.lines import Line
 
 
 class Source:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from tracer.ir import index
+from tracer.ir.analysis.intervals import Interval, interval
 from tracer.ir.expr import INDEX, Apply, Const, Expr, Sym, apply, cast, is_op, where
-from tracer.ir.intervals import Interval, interval
 from tracer.ir.ops import OPS
 from tracer.ir.rewrite import postorder
 

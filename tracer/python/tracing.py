@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,16 +9,35 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from tracer.arrays.lazy import MetLazy, WithLazyArrays
-from tracer.arrays.memmaps import MetMemmap, WithMemmaps
-from tracer.dialect import Dialect, Recogniser, Switch
-from tracer.effects import MayOverlap
-from tracer.python import calls, equivalents, integers, operators, recipes, structure, unions
-from tracer.python.objects import Function, Unread
-from tracer.python.walker import PathEnded, Unroll, Walker
-from tracer.stand_ins import check_stand_ins
-from tracer.trace import Argument, Guard, Guards, History, Trace, Unsupported
-from tracer.values import NotStatic
+from tracer.arrays.lazy import WithLazyArrays
+from tracer.arrays.memmaps import WithMemmaps
+from tracer.arrays.values.scalars import NotStatic
+from tracer.building.view_or_copy import check_view_or_copy
+from tracer.python import equivalents
+from tracer.python.containers import conversion
+from tracer.python.control import unions
+from tracer.python.exits import exporting, tidy
+from tracer.python.interpret import calls, expressions, statements
+from tracer.python.numbers import integers
+from tracer.python.operations import operators
+from tracer.python.state.objects import Unread
+from tracer.python.state.scopes import Function
+from tracer.python.state.walker import Approach, PathEnded, Unroll, Walker
+from tracer.traces.dialect import Recogniser
+from tracer.traces.guards import Guard, Guards
+from tracer.traces.refusals import Retry, Unsupported, Why
+from tracer.traces.sources import Argument
+from tracer.traces.trace import History, Trace
+
+
+class Interpreter(Walker):
+    evaluate = expressions.evaluate
+    condition = expressions.condition
+    assign = statements.assign
+    call = calls.call
+    operate = operators.binary
+    truth = operators.truth
+    plain = conversion.plain
 
 
 def trace_call(
@@ -29,68 +47,71 @@ def trace_call(
     history: History,
     recognise: Recogniser | None = None,
 ) -> Trace:
-    unrolled: set[ast.AST] = set()
-    mixtures: dict[object, frozenset[type]] = {}
-    by_reference: dict[object, frozenset[int]] = {}
+    approach = Approach()
     packed: set[object] = set()
     while_packed: Unsupported | None = None  # why tracing failed before all lists held references
-    dialect: Dialect | None = None
-    chose_dialect: tuple[Guard, ...] = ()  # a refusal holds only for calls that choose the same
-    unstretched: Trace | None = None
-    wasteful: Trace | None = None  # it is right, but its lists copy what they could refer to
-    has_memmaps, allows_short = False, True
-    lazy: MetLazy | None = None
-    wary_lines: set[int] = set()
+    chose_arrays: tuple[Guard, ...] = ()  # a refusal holds only for calls with such arrays too
+    improvable: Trace | None = None  # it is right, but a later attempt should give better code
     while True:
-        w = Walker(history, unrolled, recognise, dialect)
-        if has_memmaps:
-            w.arrays, w.builder.has_memmaps = WithMemmaps(), True
-        if lazy:
-            w.arrays = w.outside.lazy = WithLazyArrays(lazy, w.arrays, partial(_is_in_library, w))
-        w.builder.stretches, w.mixtures = unstretched is not None, dict(mixtures)
-        w.by_reference, w.packed, w.allows_short = dict(by_reference), packed, allows_short
-        w.builder.effects.wary_lines = wary_lines
+        w = _start(history, approach, recognise)
         try:
             result = _attempt(w, function, args, kwargs)
-            if w.by_reference != by_reference:
-                wasteful, by_reference = result, w.by_reference
-            elif w.builder.stretches or not w.builder.should_stretch:
-                return result
+            if w.by_reference != approach.by_reference:
+                approach = replace(approach, by_reference=w.by_reference)
+            elif w.builder.should_broadcast_at_run_time and not approach.broadcasts_at_run_time:
+                approach = replace(approach, broadcasts_at_run_time=True)
             else:
-                unstretched = result
-        except MayOverlap as doubt:
-            wary_lines |= doubt.lines
-        except MetMemmap:
-            has_memmaps, chose_dialect = True, tuple(w.builder.guards)
-        except MetLazy as met:
-            lazy, chose_dialect = met.with_traceback(None), tuple(w.builder.guards)
-        except Switch as switch:
-            dialect, chose_dialect = switch.dialect, tuple(w.builder.guards)
+                return result
+            improvable = result
+        except Retry as retry:
+            approach = replace(approach, **retry.changes)
+            if "may_overlap_lines" not in retry.changes:
+                chose_arrays = tuple(w.builder.guards)
         except Unsupported as error:
-            if (w.mixtures, w.by_reference) != (mixtures, by_reference):
-                mixtures, by_reference = w.mixtures, w.by_reference
+            if another := _another_approach(w, error):
+                approach = another
                 continue
-            if w.has_short:
-                allows_short = False
-                continue
-            if isinstance(error, Unroll) and error.loop and error.loop not in unrolled:
-                unrolled.add(error.loop)
-                continue
-            if earlier := unstretched or wasteful:
-                return earlier
-            error.guards = Guards(len(args), tuple(kwargs), (*chose_dialect, *w.builder.guards))
+            if improvable:
+                return improvable
+            error.guards = Guards(len(args), tuple(kwargs), (*chose_arrays, *w.builder.guards))
             if not isinstance(error, Unroll | NotStatic):
                 raise
-            if while_packed or packed <= by_reference.keys():
+            if while_packed or packed | w.packed <= approach.by_reference.keys():
                 raise while_packed or error from None
             # References allow more than packing does, but unrolling gives faster code than either.
             while_packed = error
-            by_reference = dict.fromkeys(packed, frozenset[int]()) | by_reference
-            unrolled.clear()
+            references = dict.fromkeys(packed | w.packed, frozenset[int]()) | w.by_reference
+            approach = replace(approach, by_reference=references, unrolled=frozenset())
         except RecursionError:
-            raise Unsupported("limit: the code nests too deeply") from None
+            raise Unsupported("limit: the code nests too deeply", Why.LIMIT) from None
         finally:
+            packed |= w.packed
             w.release()
+
+
+def _start(history: History, approach: Approach, recognise: Recogniser | None) -> Walker:
+    w = Interpreter(history, approach, recognise)
+    if approach.has_memmaps:
+        w.arrays, w.builder.has_memmaps = WithMemmaps(), True
+    if approach.lazy:
+        w.arrays = w.outside.lazy = WithLazyArrays(
+            approach.lazy, approach.copies_lazy_views, w.arrays, partial(_is_in_library, w)
+        )
+    w.builder.broadcasts_at_run_time = approach.broadcasts_at_run_time
+    w.builder.effects.may_overlap_lines = approach.may_overlap_lines
+    return w
+
+
+def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
+    """One that what the failed walk has learned suggests."""
+    approach = w.approach
+    if (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
+        return replace(approach, mixed_lists=w.mixed_lists, by_reference=w.by_reference)
+    if w.has_short:
+        return replace(approach, allows_short=False)
+    if isinstance(error, Unroll) and error.loop and error.loop not in approach.unrolled:
+        return replace(approach, unrolled=approach.unrolled | {error.loop})
+    return None
 
 
 def _attempt(
@@ -101,7 +122,7 @@ def _attempt(
         if w.dialect:
             w.builder.array_type = w.dialect.array_type
             w.builder.guards += w.dialect.guards()
-        callee = w.outside.read(function, w.outside.pin(function))
+        callee = w.outside.read(function, w.outside.keep(function))
         if not isinstance(callee, Function):
             raise Unsupported("the callable is not a function of the user's")
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
@@ -111,16 +132,16 @@ def _attempt(
         ]
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         with contextlib.suppress(PathEnded):
-            recipes.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
-        if w.builder.effects.stand_ins:
+            exporting.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
+        if w.builder.effects.view_or_copy:
             kept = {entry.array.func for entry in w.collected.values()}
-            check_stand_ins(tuple(w.builder.frame.statements), w.builder.effects, kept)
+            check_view_or_copy(tuple(w.builder.frame.statements), w.builder.effects, kept)
         if w.collected:
-            from tracer.python.pile_copies import check_lists  # few traces need it
+            from tracer.python.containers.list_aliasing import check_lists  # few traces need it
 
             check_lists(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
-    program = replace(result.program, body=structure.tidy(result.program.body))
+    program = replace(result.program, body=tidy.tidy(result.program.body))
     result = replace(result, program=program, dialect=w.dialect)
     return w.dialect.finish(result) if w.dialect else result
 

@@ -7,13 +7,7 @@ what is left of the function: the breaks, the control flow around them, and call
 Regions start large and hopeful. One whose trace fails is divided at the failure, and the driver
 is rebuilt to call the pieces. Syntax trees are shared between all of these and never changed.
 
-`splitter` runs that cycle. The other modules are of four kinds:
-
-- Facts about syntax: `syntax`, `names`, `calls`, `flow` and `scope`.
-- Choosing what Python runs, which `pins` records: `hoist`, `pause` and `foreign`.
-- Making code: `divide` forms regions, `borders` passes values across, `recursion` and `bytecode`
-  take calls round the kernel's wrapper, and `assemble` compiles.
-- Judging a region's trace: `gain` and `churn`.
+`splitter` runs that cycle.
 """
 
 from tracer.regions.splitter import Advise, Break, Part, Spawn, Splitter

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
-from tracer.regions import borders, hoist, syntax
+from tracer.regions import borders, hoist
 from tracer.regions.divide import Divider, HelperCall, Region
-from tracer.regions.flow import NO_NAMES, Names
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import Block
+from tracer.syntax import surgery
+from tracer.syntax.flow import NO_NAMES, Names
+from tracer.syntax.surgery import Block
 
 Placeholder: TypeAlias = Region | HelperCall
 
@@ -36,8 +37,8 @@ def expand(block: Block, divider: Divider, used: list[Placeholder]) -> Block:
             used.append(statement)
             result += borders.call_site(statement)
         else:
-            result.append(syntax.map_blocks(statement, lambda inner: expand(inner, divider, used)))
-            result += syntax.all_located(syntax.forget(spent), statement)
+            result.append(surgery.map_blocks(statement, lambda inner: expand(inner, divider, used)))
+            result += surgery.all_located(surgery.forget(spent), statement)
     return result
 
 
@@ -57,8 +58,8 @@ def _helper_call(site: HelperCall, used: list[Placeholder]) -> ast.stmt:
     if not site.pays:
         return site.statement
     used.append(site)
-    callee = syntax.located(syntax.call(borders.slot(site.slot), site.call.func), site.call)
-    return syntax.replaced(site.statement, {site.call: syntax.changed(site.call, func=callee)})
+    callee = surgery.located(surgery.call(borders.slot(site.slot), site.call.func), site.call)
+    return surgery.replaced(site.statement, {site.call: surgery.changed(site.call, func=callee)})
 
 
 def positional(names: Sequence[str]) -> ast.arguments:
@@ -68,8 +69,8 @@ def positional(names: Sequence[str]) -> ast.arguments:
 def own_signature(scope: Scope) -> ast.arguments:
     """The function's parameters, without annotations or defaults."""
     given = scope.tree.args
-    bare = syntax.changed(given, defaults=[], kw_defaults=[None] * len(given.kwonlyargs))
-    return syntax.transformed(bare, lambda a: ast.arg(a.arg) if isinstance(a, ast.arg) else None)
+    bare = surgery.changed(given, defaults=[], kw_defaults=[None] * len(given.kwonlyargs))
+    return surgery.transformed(bare, lambda a: ast.arg(a.arg) if isinstance(a, ast.arg) else None)
 
 
 def driver_code(scope: Scope, signature: ast.arguments, body: Block, free: Names) -> CodeType:
@@ -78,7 +79,7 @@ def driver_code(scope: Scope, signature: ast.arguments, body: Block, free: Names
     head: Block = [ast.Nonlocal(cells)]
     # A name that only regions bind here must still not be taken for a global.
     for name in sorted(scope.locals - free):
-        head.append(ast.AnnAssign(syntax.store(name), ast.Constant(0), None, 1))
+        head.append(ast.AnnAssign(surgery.store(name), ast.Constant(0), None, 1))
     return compiled(scope, definition(scope, signature, head + body, scope.declared_global), cells)
 
 
@@ -89,16 +90,16 @@ def definition(
     head: Block = [ast.Global(sorted(written))] if written else []
     fields: dict[str, Any] = {"decorator_list": [], "returns": None}
     tree = ast.FunctionDef(name=scope.code.co_name, args=signature, body=head + body, **fields)
-    return syntax.located(tree, ast.Pass(lineno=scope.code.co_firstlineno))
+    return surgery.located(tree, ast.Pass(lineno=scope.code.co_firstlineno))
 
 
 def compiled(scope: Scope, tree: ast.FunctionDef, cells: Sequence[str] = ()) -> CodeType:
     # Nested functions get their qualified names from this one. As a global, it has no prefix.
     original = scope.code
-    named = syntax.changed(tree, name=original.co_qualname)
-    outer = syntax.changed(tree, args=positional(cells), body=[ast.Global([named.name]), named])
+    named = surgery.changed(tree, name=original.co_qualname)
+    outer = surgery.changed(tree, args=positional(cells), body=[ast.Global([named.name]), named])
     for part in (outer.args, outer.body[0]):
-        syntax.located(part, tree)
+        surgery.located(part, tree)
     flags = original.co_flags & __future__.annotations.compiler_flag
     module = ast.Module([outer], [])
     code: CodeType = compile(module, original.co_filename, "exec", flags, dont_inherit=True)

@@ -15,12 +15,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 
-from tracer.regions import syntax
 from tracer.regions.divide import Region
-from tracer.regions.flow import JUMPS, Way
-from tracer.regions.names import mentions
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import PREFIX, Block, assign, forget, item, load, located, store
+from tracer.syntax import surgery
+from tracer.syntax.flow import JUMPS, Way
+from tracer.syntax.names import mentions
+from tracer.syntax.surgery import PREFIX, Block, assign, forget, item, load, located, store
 
 SLOTS = PREFIX + "slots"
 _KEPT = PREFIX + "kept"
@@ -51,7 +51,7 @@ def parameters(region: Region) -> list[str]:
 def call_site(region: Region) -> Block:
     """The statements with which a driver runs the region."""
     pairs = [x for name in region.doubtful_inputs for x in _pair(name)]
-    call = syntax.call(slot(region.slot), *map(load, (*region.inputs, *pairs)))
+    call = surgery.call(slot(region.slot), *map(load, (*region.inputs, *pairs)))
     block: Block = [*map(_probe, region.doubtful_inputs)]
     if region.is_tail:
         block.append(ast.Return(call))
@@ -66,7 +66,7 @@ def call_site(region: Region) -> Block:
             test = ast.Compare(item(load(_RESULT), 0), [ast.Eq()], [ast.Constant(int(way))])
             choice = [ast.If(test, _receive(region, way, load(_RESULT)), choice)]
         block += [assign([_RESULT], call), *choice]
-    return syntax.all_located(block, region)
+    return surgery.all_located(block, region)
 
 
 def _receive(region: Region, way: Way, result: ast.expr) -> Block:
@@ -110,7 +110,7 @@ def traceable_body(region: Region, origins: dict[ast.AST, ast.AST]) -> Block:
 
     start = [assign([flag], ast.Constant(False)) for flag in sorted({*flags.values()})]
     body = _framed(region, body, lambda way, first: leave(way, first, {}), origins)
-    return syntax.all_located([*start, *body], region)
+    return surgery.all_located([*start, *body], region)
 
 
 def driver_body(region: Region, block: Block, scope: Scope) -> Block:
@@ -133,7 +133,7 @@ def driver_body(region: Region, block: Block, scope: Scope) -> Block:
         return [*map(_probe, sorted(unsure)), ast.Return(ast.Tuple(values, ast.Load()))]
 
     start = [] if region.is_tail else forget(own - unsure - set(region.inputs))
-    return syntax.all_located(start + _framed(region, block, leave, {}), region)
+    return surgery.all_located(start + _framed(region, block, leave, {}), region)
 
 
 def _framed(
@@ -158,10 +158,10 @@ def _framed(
         for s in block:
             way = JUMPS.get(type(s))
             if way == Way.RETURN or (way and not in_loop):
-                new = syntax.all_located(way_out(way, getattr(s, "value", None)), s)
+                new = surgery.all_located(way_out(way, getattr(s, "value", None)), s)
             else:
-                loop_body = s.body if isinstance(s, syntax.LOOPS) else None
-                new = [syntax.map_blocks(s, lambda b: rewrite(b, in_loop or b is loop_body))]  # noqa: B023
+                loop_body = s.body if isinstance(s, surgery.LOOPS) else None
+                new = [surgery.map_blocks(s, lambda b: rewrite(b, in_loop or b is loop_body))]  # noqa: B023
             origins.update(dict.fromkeys(new, origins.get(s, s)))
             result += new
         return result
@@ -172,7 +172,7 @@ def _framed(
         entry.append(ast.If(is_unbound, [ast.Delete([ast.Name(name, ast.Del())])], []))
     if region.is_tail:
         return entry + body
-    return entry + rewrite(body, False) + syntax.all_located(way_out(Way.ON), region.body[-1])
+    return entry + rewrite(body, False) + surgery.all_located(way_out(Way.ON), region.body[-1])
 
 
 def _with_flags(
@@ -192,10 +192,10 @@ def _with_flags(
                 bound.clear()
 
         for s in block:
-            if isinstance(s, syntax.COMPOUND):
+            if isinstance(s, surgery.COMPOUND):
                 mark()
-                own, header = getattr(s, "body", None), syntax.header_of(s)
-                new = syntax.map_blocks(s, lambda b: marked(b, header if b is own else ()))  # noqa: B023
+                own, header = getattr(s, "body", None), surgery.header_of(s)
+                new = surgery.map_blocks(s, lambda b: marked(b, header if b is own else ()))  # noqa: B023
                 origins[new] = s
                 result.append(new)
             else:

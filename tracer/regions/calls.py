@@ -10,9 +10,10 @@ from types import ModuleType
 
 import numpy as np
 
-from tracer.regions.names import last_name
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import COMPREHENSIONS, FUNCTIONS, LOOPS
+from tracer.syntax.names import last_name
+from tracer.syntax.surgery import COMPREHENSIONS, FUNCTIONS, LOOPS
+from tracer.traces.refusals import Why
 
 LIBRARIES = sys.stdlib_module_names | {"accel", "matplotlib", "numpy", "pandas", "scipy"}
 
@@ -101,16 +102,16 @@ def is_steady_method(callee: ast.expr) -> bool:
     return isinstance(callee, ast.Attribute) and callee.attr in _STEADY_METHODS
 
 
-def certain_break(statement: ast.stmt, scope: Scope) -> tuple[ast.AST, str] | None:
+def certain_break(statement: ast.stmt, scope: Scope) -> tuple[ast.AST, str, Why] | None:
     """A part of a simple statement that no trace would get past, and why."""
     for node in _evaluated([statement], conditional=False):
         match node:
             case ast.Attribute(ctx=ast.Store()) if node.attr not in _QUIET_METHODS:
-                return node, f"writes the attribute {node.attr}"
+                return node, f"writes the attribute {node.attr}", Why.OUTSIDE_WRITE
             case ast.Name(ctx=ast.Store()) if node.id in scope.declared_global:
-                return node, f"writes the global {node.id}"
+                return node, f"writes the global {node.id}", Why.OUTSIDE_WRITE
             case ast.Call() if (name := library_name(node.func, scope)).startswith(_NEVER_TRACED):
-                return node, f"calls {name.removeprefix('builtins.')}"
+                return node, f"calls {name.removeprefix('builtins.')}", Why.CALL
     return None
 
 

@@ -1,4 +1,4 @@
-"""Group the statements that are not pinned into regions."""
+"""Group the statements that are not statements into regions."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tracer.ir.records import record
-from tracer.regions import calls, hoist, syntax
-from tracer.regions.flow import NO_NAMES, Context, Names, Way
-from tracer.regions.names import mentions
-from tracer.regions.pins import Pins
+from tracer.regions import calls, hoist
+from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import PREFIX, Block
+from tracer.syntax import surgery
+from tracer.syntax.flow import NO_NAMES, Context, Names, Way
+from tracer.syntax.names import mentions
+from tracer.syntax.surgery import PREFIX, Block
+from tracer.traces.refusals import Why
 
 # Leaving one of these early runs more of its code, or it binds names in ways that we do not follow.
-_ALWAYS_PINNED = {
+_ALWAYS_PYTHON = {
     ast.Try: "a try statement",
     ast.TryStar: "a try statement",
     ast.Match: "a match statement",
@@ -52,7 +54,7 @@ class Region(ast.stmt):
 
 
 class HelperCall(ast.stmt):
-    """Stands for a pinned statement whose callee may be split in its turn."""
+    """Stands for a statements statement whose callee may be split in its turn."""
 
     statement: ast.stmt
     call: ast.Call
@@ -65,9 +67,9 @@ class Divider:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.pins = Pins()
+        self.in_python = PythonStatements()
         self.spent: dict[ast.stmt, Names] = {}  # temporaries that nothing reads after the statement
-        self.breaks: list[tuple[int, str]] = []  # line and reason, of those that syntax gives away
+        self.breaks: list[tuple[int, str, Why]] = []  # by line: those that syntax gives away
         self._rigid: dict[ast.stmt, str] = {}
 
     def divide(self, block: Block, context: Context, halve: bool = False) -> Block:
@@ -82,12 +84,12 @@ class Divider:
 
         for statement, own in self._settled(block, context):
             effect = self.scope.flow.of(statement)
-            is_pinned = statement in self.pins.pinned
-            is_alone = is_pinned or not self.scope.volatile.isdisjoint(effect.reads)
+            is_python = statement in self.in_python.statements
+            is_alone = is_python or not self.scope.volatile.isdisjoint(effect.reads)
             if is_alone:
                 close()
-            if is_pinned:
-                result.append(self._pinned(statement, own))
+            if is_python:
+                result.append(self._run_by_python(statement, own))
             else:
                 self._note_spent(statement, statement, own)
                 run.append((statement, own))
@@ -99,7 +101,7 @@ class Divider:
     def _settled(self, block: Block, context: Context) -> Iterator[tuple[ast.stmt, Context]]:
         """The statements, less what a region cannot hold or is known to fail on."""
         for statement, own in self.scope.flow.contexts(block, context):
-            if statement in self.pins.pinned:
+            if statement in self.in_python.statements:
                 yield statement, own
             elif pieces := self._taken_apart(statement, own):
                 yield from self._settled(pieces, own)
@@ -107,30 +109,31 @@ class Divider:
                 yield statement, own
 
     def _taken_apart(self, statement: ast.stmt, context: Context) -> Block | None:
-        is_simple = not isinstance(statement, syntax.COMPOUND)
+        is_simple = not isinstance(statement, surgery.COMPOUND)
         reason = self._why_rigid(statement)
         if not reason and is_simple and (found := calls.certain_break(statement, self.scope)):
-            self.breaks.append((statement.lineno, found[1]))
-            path = syntax.path_to(found[0], [statement])
-            return hoist.isolate([statement], path, self.scope, self.pins)
+            self.breaks.append((statement.lineno, *found[1:]))
+            path = surgery.path_to(found[0], [statement])
+            return hoist.isolate([statement], path, self.scope, self.in_python)
         if reason := reason or self._why_not_here(statement, context):
-            if is_simple or type(statement) in _ALWAYS_PINNED:
-                self.breaks.append((statement.lineno, reason))
-            return hoist.open_up(statement, self.scope, self.pins)
+            if is_simple or type(statement) in _ALWAYS_PYTHON:
+                why = Why.HANDLER if isinstance(statement, ast.Try) else Why.OTHER
+                self.breaks.append((statement.lineno, reason, why))
+            return hoist.open_up(statement, self.scope, self.in_python)
         return None
 
     def _why_rigid(self, statement: ast.stmt) -> str:
         """Why the statement has to run in the function's own frame, if it does."""
         if statement not in self._rigid:
-            found = mentions(syntax.header_of(statement))
-            if type(statement) in _ALWAYS_PINNED:
-                reason = _ALWAYS_PINNED[type(statement)]
+            found = mentions(surgery.header_of(statement))
+            if type(statement) in _ALWAYS_PYTHON:
+                reason = _ALWAYS_PYTHON[type(statement)]
             elif found.walrus:
                 reason = "an assignment expression"
             elif shared := found.captured & self.scope.shared:
                 reason = f"a closure over {min(shared)}, which may be rebound"
             else:
-                inner = (s for block in syntax.blocks_of(statement) for s in block)
+                inner = (s for block in surgery.blocks_of(statement) for s in block)
                 reason = next(filter(None, map(self._why_rigid, inner)), "")
             self._rigid[statement] = reason
         return self._rigid[statement]
@@ -138,7 +141,7 @@ class Divider:
     def _why_not_here(self, statement: ast.stmt, context: Context) -> str:
         """A region works on copies of names. Say why somebody could tell, if they could."""
         effect = self.scope.flow.of(statement)
-        is_simple = not isinstance(statement, syntax.COMPOUND)
+        is_simple = not isinstance(statement, surgery.COMPOUND)
         if effect.deletes:
             later = context.exposed.union(*(context.live[way] for way in effect.ways))
             if missed := effect.deletes & later:
@@ -150,12 +153,14 @@ class Divider:
             return f"reads {min(volatile)}, which a call may rebind"
         return ""
 
-    def _pinned(self, statement: ast.stmt, context: Context) -> ast.stmt:
+    def _run_by_python(self, statement: ast.stmt, context: Context) -> ast.stmt:
         result = statement
-        if isinstance(statement, syntax.COMPOUND):
+        if isinstance(statement, surgery.COMPOUND):
             inner = self.scope.flow.inside(statement, context)
-            result = syntax.map_blocks(statement, lambda block: self.divide(block, inner[block[0]]))
-        elif call := self.pins.helper_calls.get(statement):
+            result = surgery.map_blocks(
+                statement, lambda block: self.divide(block, inner[block[0]])
+            )
+        elif call := self.in_python.helper_calls.get(statement):
             result = HelperCall()
             result.statement, result.call = statement, call
         self._note_spent(result, statement, context)

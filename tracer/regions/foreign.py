@@ -1,6 +1,6 @@
 """Arrays that no trace accepts: subclasses, other libraries' types, objects, dates.
 
-Every operation on one would be a break of its own, so all that they reach is pinned at once.
+Every operation on one would be a break of its own, so all that they reach is statements at once.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tracer.regions import syntax
-from tracer.regions.names import last_name, mentions
-from tracer.regions.pins import Pins
-from tracer.regions.syntax import Block
+from tracer.regions.python_statements import PythonStatements
+from tracer.syntax import surgery
+from tracer.syntax.names import last_name, mentions
+from tracer.syntax.surgery import Block
 
 Found: TypeAlias = frozenset[tuple[str, bool]]
 
@@ -44,12 +44,12 @@ def among(values: Mapping[str, object]) -> Found:
     )
 
 
-def pin_users(block: Block, given: Found, pins: Pins) -> Block:
-    """Pin the statements that read the arrays, or others like them that are computed from them."""
+def leave_users_to_python(block: Block, given: Found, in_python: PythonStatements) -> Block:
+    """Python runs the statements that read these arrays, or others that are computed from them."""
     reached = dict(given)
 
     def visit(statement: ast.stmt) -> ast.stmt:
-        found = mentions(syntax.header_of(statement))
+        found = mentions(surgery.header_of(statement))
         is_user = not found.reads.isdisjoint(reached)
         spreads = any(reached.get(name) for name in found.reads) and not _converts(statement)
         for name in found.binds:
@@ -57,9 +57,11 @@ def pin_users(block: Block, given: Found, pins: Pins) -> Block:
                 reached[name] = True
             elif not isinstance(statement, ast.AugAssign):
                 reached.pop(name, None)
-        new = syntax.map_blocks(statement, lambda inner: [*map(visit, inner)])
-        holds_user = any(s in pins.pinned for inner in syntax.blocks_of(new) for s in inner)
-        return pins.add(new) if is_user or holds_user else statement
+        new = surgery.map_blocks(statement, lambda inner: [*map(visit, inner)])
+        holds_user = any(
+            s in in_python.statements for inner in surgery.blocks_of(new) for s in inner
+        )
+        return in_python.add(new) if is_user or holds_user else statement
 
     return [*map(visit, block)]
 

@@ -2,7 +2,7 @@
 
 y = a * b + np.sort(c * d) / 2      t0 = a * b
                                     t1 = c * d
-                                    t2 = np.sort(t1)    # pinned: Python runs this
+                                    t2 = np.sort(t1)    # statements: Python runs this
                                     y = t0 + t2 / 2
 """
 
@@ -11,11 +11,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from tracer.regions import calls, pause, syntax
-from tracer.regions.names import mentions
-from tracer.regions.pins import Pins
+from tracer.regions import calls, pause
+from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import (
+from tracer.syntax import surgery
+from tracer.syntax.names import mentions
+from tracer.syntax.surgery import (
     HELD,
     ONCE,
     PREFIX,
@@ -29,19 +30,21 @@ from tracer.regions.syntax import (
 )
 
 
-def isolate(block: Block, path: Sequence[ast.AST], scope: Scope, pins: Pins) -> Block:
-    """The block with the last node of the path, or as little as possible around it, pinned."""
+def isolate(
+    block: Block, path: Sequence[ast.AST], scope: Scope, in_python: PythonStatements
+) -> Block:
+    """The block with the last node of the path, or as little as possible around it, statements."""
     result: Block = []
     for statement in block:
         if statement is path[0]:
-            result += _Hoister(scope, pins, path).statement(statement)
+            result += _Hoister(scope, in_python, path).statement(statement)
         else:
             result.append(statement)
     return result
 
 
-def open_up(statement: ast.stmt, scope: Scope, pins: Pins) -> Block:
-    """Pin a statement as it stands. The test of an `if` or `while` may still join a region."""
+def open_up(statement: ast.stmt, scope: Scope, in_python: PythonStatements) -> Block:
+    """Leave a statement to Python. The test of an `if` or `while` may still join a region."""
     if isinstance(statement, ast.If | ast.While) and _is_array_test(statement.test, scope):
         test = statement.test
         if isinstance(statement, ast.If):
@@ -49,20 +52,20 @@ def open_up(statement: ast.stmt, scope: Scope, pins: Pins) -> Block:
             truth = assign([name], ast.IfExp(test, ast.Constant(True), ast.Constant(False)))
             return [
                 located(truth, test),
-                pins.add(changed(statement, test=located(load(name), test))),
+                in_python.add(changed(statement, test=located(load(name), test))),
             ]
         if not statement.orelse:
             leave = located(ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], []), test)
             always = located(ast.Constant(True), test)
             statement = changed(statement, test=always, body=[leave, *statement.body])
-    return [pins.add(statement)]
+    return [in_python.add(statement)]
 
 
 def put_back(definition: ast.stmt, user: ast.stmt) -> ast.stmt | None:
     """Undo a hoist if `definition` is one out of `user`, the statement that follows it."""
     match definition:
         case ast.Assign(targets=[ast.Name(id=name)]) if name.startswith(PREFIX + ONCE):
-            for part in syntax.header_of(user):
+            for part in surgery.header_of(user):
                 for node in ast.walk(part):
                     if isinstance(node, ast.Name) and node.id == name:
                         return replaced(user, {node: definition.value})
@@ -76,22 +79,22 @@ def _is_array_test(test: ast.expr, scope: Scope) -> bool:
 
 
 class _Hoister:
-    def __init__(self, scope: Scope, pins: Pins, path: Sequence[ast.AST]) -> None:
-        self.scope, self.pins, self.path = scope, pins, path
+    def __init__(self, scope: Scope, in_python: PythonStatements, path: Sequence[ast.AST]) -> None:
+        self.scope, self.in_python, self.path = scope, in_python, path
         self.on_path = set(path)
         self.pieces: Block = []
 
     def statement(self, s: ast.stmt) -> Block:
-        if isinstance(s, syntax.COMPOUND):
+        if isinstance(s, surgery.COMPOUND):
             return self._compound(s)
         if isinstance(s, ast.AugAssign) and not self._reads_target_late(s):
             return self._augmented(s)
         value = self._next(s)
         if value is None:
-            self._pin(self._with_operands_hoisted(s), None)
+            self._leave_to_python(self._with_operands_hoisted(s), None)
         elif _only_names(s, value) and self._next(value) is None and not self._unfolds(value):
             hoisted = self._with_operands_hoisted(value)
-            self._pin(replaced(s, {value: hoisted}), hoisted)
+            self._leave_to_python(replaced(s, {value: hoisted}), hoisted)
         else:
             self.pieces.append(self._around(s, value))
         return self.pieces
@@ -100,16 +103,18 @@ class _Hoister:
         if header := self._next(s):
             rest = self._around(s, header)
             return [*self.pieces, rest]
-        if isinstance(s, syntax.LOOPS) and (
-            moved := pause.move_out(s, self.on_path, self.scope, self.pins)
+        if isinstance(s, surgery.LOOPS) and (
+            moved := pause.move_out(s, self.on_path, self.scope, self.in_python)
         ):
             return moved
-        for block in syntax.blocks_of(s):
+        for block in surgery.blocks_of(s):
             for inner in self.on_path.intersection(block):
-                new = isolate(block, self.path[self.path.index(inner) :], self.scope, self.pins)
-                opened = syntax.map_blocks(s, lambda b: new if b is block else b)  # noqa: B023
-                return open_up(opened, self.scope, self.pins)
-        return open_up(s, self.scope, self.pins)
+                new = isolate(
+                    block, self.path[self.path.index(inner) :], self.scope, self.in_python
+                )
+                opened = surgery.map_blocks(s, lambda b: new if b is block else b)  # noqa: B023
+                return open_up(opened, self.scope, self.in_python)
+        return open_up(s, self.scope, self.in_python)
 
     def _reads_target_late(self, s: ast.AugAssign) -> bool:
         """Whether it makes no difference if the target is read after the right side."""
@@ -123,22 +128,22 @@ class _Hoister:
         """`a.b += c` is `t = a.b; t += c; a.b = t`."""
         operands = self._operands(s.target)
         if any(isinstance(operand, ast.Starred) for operand in operands):
-            return [self.pins.add(s)]
+            return [self.in_python.add(s)]
         target = replaced(s.target, self._hoist_all(operands, [s.value], HELD))
         name = self.scope.temporary(HELD)
         self.pieces += [
             located(assign([name], changed(target, ctx=ast.Load())), s),
-            changed(s, target=located(syntax.store(name), s)),
+            changed(s, target=located(surgery.store(name), s)),
         ]
         write: ast.stmt = located(ast.Assign([target], load(name), lineno=0), s)
-        if path := syntax.path_to(self.path[-1], self.pieces):
+        if path := surgery.path_to(self.path[-1], self.pieces):
             if _is_view(target):  # NumPy sees at once that there is nothing to copy
-                write = self.pins.add(write)
-            return isolate([*self.pieces, write], path, self.scope, self.pins)
-        return [*self.pieces, self.pins.add(write)]
+                write = self.in_python.add(write)
+            return isolate([*self.pieces, write], path, self.scope, self.in_python)
+        return [*self.pieces, self.in_python.add(write)]
 
     def _next(self, node: ast.AST) -> ast.expr | None:
-        """The operand that holds the break; None if the node has to be pinned as a whole."""
+        """The operand that holds the break; None if the node has to be statements as a whole."""
         for operand in self._operands(node):
             if isinstance(operand, ast.Starred):
                 break
@@ -160,15 +165,15 @@ class _Hoister:
             hoisted[operand] = self._unfolded(operand)
         else:
             name, value = self.scope.temporary(ONCE), self._with_operands_hoisted(operand)
-            self._pin(located(assign([name], value), operand), value)
+            self._leave_to_python(located(assign([name], value), operand), value)
             hoisted[operand] = ast.copy_location(load(name), operand)
         return replaced(node, hoisted)
 
-    def _pin(self, statement: ast.stmt, value: ast.expr | None) -> None:
-        statement = self.pins.add(statement)
+    def _leave_to_python(self, statement: ast.stmt, value: ast.expr | None) -> None:
+        statement = self.in_python.add(statement)
         self.pieces.append(statement)
         if isinstance(value, ast.Call) and not calls.library_name(value.func, self.scope):
-            self.pins.helper_calls[statement] = value
+            self.in_python.helper_calls[statement] = value
 
     def _with_operands_hoisted(self, node: Node) -> Node:
         """Hoist the operands that do some work, so that they can join the region before."""
@@ -202,7 +207,7 @@ class _Hoister:
             name = self.scope.temporary(kind)
             piece: ast.stmt = located(assign([name], value), value)
             is_method = is_lookup and isinstance(value, ast.Attribute)
-            self.pieces.append(self.pins.add(piece) if is_method else piece)
+            self.pieces.append(self.in_python.add(piece) if is_method else piece)
             hoisted[value] = ast.copy_location(load(name), value)
         return hoisted
 
@@ -244,7 +249,7 @@ class _Hoister:
         if isinstance(node, ast.IfExp):
             return calls.work_in([node.body, node.orelse], self.scope) >= calls.WORTH_TRACING
         if isinstance(node, ast.ListComp):
-            scopes = (*syntax.COMPREHENSIONS, ast.Lambda)
+            scopes = (*surgery.COMPREHENSIONS, ast.Lambda)
             nested = any(isinstance(n, scopes) for n in ast.walk(node) if n is not node)
             return not nested and calls.work_in([node.elt], self.scope) >= calls.WORTH_TRACING
         return False
@@ -254,11 +259,11 @@ class _Hoister:
         if isinstance(node, ast.IfExp):
             then, otherwise = (located(assign([name], x), x) for x in (node.body, node.orelse))
             choice = located(ast.If(node.test, [then], [otherwise]), node)
-            self.pieces += open_up(choice, self.scope, self.pins)
+            self.pieces += open_up(choice, self.scope, self.in_python)
         else:
             assert isinstance(node, ast.ListComp)
             self.pieces.append(
-                self.pins.add(located(assign([name], ast.List([], ast.Load())), node))
+                self.in_python.add(located(assign([name], ast.List([], ast.Load())), node))
             )
             self.pieces += self._loops(node, name)
         return ast.copy_location(load(name), node)
@@ -272,19 +277,19 @@ class _Hoister:
                 return changed(part, id=names[part.id])
             return None
 
-        own = syntax.transformed(node, renamed)
+        own = surgery.transformed(node, renamed)
         element = self.scope.temporary(ONCE)
-        append = syntax.call(ast.Attribute(load(result), "append", ast.Load()), load(element))
+        append = surgery.call(ast.Attribute(load(result), "append", ast.Load()), load(element))
         body = [
             located(assign([element], own.elt), own.elt),
-            self.pins.add(located(ast.Expr(append), node)),
+            self.in_python.add(located(ast.Expr(append), node)),
         ]
         for generator in reversed(own.generators):
             for test in reversed(generator.ifs):
-                body = [self.pins.add(located(ast.If(test, body, []), test))]
+                body = [self.in_python.add(located(ast.If(test, body, []), test))]
             source = node.generators[0].iter if generator is own.generators[0] else generator.iter
             loop = ast.For(generator.target, source, body, [], lineno=0)
-            body = [self.pins.add(located(loop, node))]
+            body = [self.in_python.add(located(loop, node))]
         return body
 
 

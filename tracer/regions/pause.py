@@ -22,25 +22,28 @@ import ast
 from collections.abc import Container
 
 from tracer.regions import calls
-from tracer.regions.flow import Way
-from tracer.regions.pins import Pins
+from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import HELD, Block, all_located, assign, changed, load
+from tracer.syntax.flow import Way
+from tracer.syntax.surgery import HELD, Block, all_located, assign, changed, load
 
 _MOST_PAUSES = 3  # per loop, since each repeats a part of its body
 _SHORTEST_PERIOD = 8
 
 
 def move_out(
-    loop: ast.For | ast.While, on_path: Container[ast.AST], scope: Scope, pins: Pins
+    loop: ast.For | ast.While,
+    on_path: Container[ast.AST],
+    scope: Scope,
+    in_python: PythonStatements,
 ) -> Block | None:
     """The loop with the block that holds the break moved behind it; None if that is no gain."""
     if any(statement in on_path for statement in loop.orelse):
-        return _after_else(loop, scope, pins)
+        return _after_else(loop, scope, in_python)
     position, branch = next(((k, s) for k, s in enumerate(loop.body) if s in on_path), (0, None))
     if not isinstance(branch, ast.If) or not any(s in on_path for s in branch.body):
         return None
-    if pins.pauses.get(loop, 0) >= _MOST_PAUSES or _jumps(loop.orelse, scope):
+    if in_python.pauses.get(loop, 0) >= _MOST_PAUSES or _jumps(loop.orelse, scope):
         return None
     is_last_turn = not scope.flow.of_block(branch.body).ways.keys() & {Way.ON, Way.CONTINUE}
     if not is_last_turn and not (_is_periodic(branch.test) and _can_resume(loop, scope)):
@@ -53,24 +56,26 @@ def move_out(
     resume: Block = []
     if isinstance(inner, ast.For) and not is_last_turn:
         before, inner, resume = _resumable(inner, scope)
-    pins.pauses[inner] = pins.pauses.get(loop, 0) + 1
+    in_python.pauses[inner] = in_python.pauses.get(loop, 0) + 1
     done = ast.If(ast.UnaryOp(ast.Not(), load(paused)), [ast.Break()], [])
-    between = map(pins.add, all_located([done, *resume], branch))
+    between = map(in_python.add, all_located([done, *resume], branch))
     body = [_set(paused, False), inner, *between, *branch.body, *rest]
     outer = ast.While(ast.Constant(True), body, [])
-    return [*map(pins.add, all_located([*before, outer], loop))]
+    return [*map(in_python.add, all_located([*before, outer], loop))]
 
 
-def _after_else(loop: ast.For | ast.While, scope: Scope, pins: Pins) -> Block | None:
-    if pins.pauses.get(loop, 0) >= _MOST_PAUSES:
+def _after_else(
+    loop: ast.For | ast.While, scope: Scope, in_python: PythonStatements
+) -> Block | None:
+    if in_python.pauses.get(loop, 0) >= _MOST_PAUSES:
         return None
     finished = scope.temporary(HELD)
     inner = changed(loop, orelse=all_located([_set(finished, True)], loop.orelse[0]))
-    pins.pauses[inner] = pins.pauses.get(loop, 0) + 1
+    in_python.pauses[inner] = in_python.pauses.get(loop, 0) + 1
     start, after = all_located(
         [_set(finished, False), ast.If(load(finished), loop.orelse, [])], loop
     )
-    return [start, inner, pins.add(after)]
+    return [start, inner, in_python.add(after)]
 
 
 def _set(name: str, value: bool) -> ast.stmt:

@@ -10,14 +10,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
-from tracer.regions import borders, calls, hoist, syntax
-from tracer.regions.names import last_name
-from tracer.regions.pins import Pins
+from tracer.regions import borders, calls, hoist
+from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
-from tracer.regions.syntax import Block
-from tracer.trace import Unsupported
+from tracer.syntax import surgery
+from tracer.syntax.names import last_name
+from tracer.syntax.surgery import Block
+from tracer.traces.refusals import Unsupported
 
-_MOST_PINNED = 32  # at one time; any others are found by tracing
+_MOST_CALLS = 32  # at one time; any others are found by tracing
 
 
 def went_round(error: Unsupported) -> bool:
@@ -26,14 +27,16 @@ def went_round(error: Unsupported) -> bool:
     return not codes or len(set(codes)) < len(codes)
 
 
-def with_calls_pinned(block: Block, names: Collection[str], scope: Scope, pins: Pins) -> Block:
+def with_calls_in_python(
+    block: Block, names: Collection[str], scope: Scope, in_python: PythonStatements
+) -> Block:
     """Leave them all to Python at once: to trace each may take until a limit is reached."""
-    for _ in range(_MOST_PINNED):
-        loose = (s for s in syntax.statements_in(block) if s not in pins.pinned)
-        nodes = (node for s in loose for part in syntax.header_of(s) for node in ast.walk(part))
+    for _ in range(_MOST_CALLS):
+        loose = (s for s in surgery.statements_in(block) if s not in in_python.statements)
+        nodes = (node for s in loose for part in surgery.header_of(s) for node in ast.walk(part))
         if (call := next((n for n in nodes if _may_recurse(n, names, (), scope)), None)) is None:
             break
-        block = hoist.isolate(block, syntax.path_to(call, block), scope, pins)
+        block = hoist.isolate(block, surgery.path_to(call, block), scope, in_python)
     return block
 
 
@@ -45,19 +48,19 @@ def recursive_call(block: Block, names: Collection[str], scope: Scope) -> ast.AS
 def with_direct_calls(block: Block, names: Collection[str], scope: Scope, slot: int) -> Block:
     """`names` lead back to the kernel, and the slot holds `direct`."""
 
-    def rewritten(tree: syntax.Node, variables: Collection[str]) -> syntax.Node:
+    def rewritten(tree: surgery.Node, variables: Collection[str]) -> surgery.Node:
         def rule(node: ast.AST) -> ast.AST | None:
             if node is tree:
                 return None
-            if isinstance(node, syntax.FUNCTIONS):  # changed code can no longer be traced
+            if isinstance(node, surgery.FUNCTIONS):  # changed code can no longer be traced
                 return rewritten(node, ())
             if isinstance(node, ast.Call) and _may_recurse(node, names, variables, scope):
                 call = rewritten(node, variables)
-                callee = syntax.located(syntax.call(borders.slot(slot), call.func), call)
-                return syntax.changed(call, func=callee)
+                callee = surgery.located(surgery.call(borders.slot(slot), call.func), call)
+                return surgery.changed(call, func=callee)
             return None
 
-        return syntax.transformed(tree, rule)
+        return surgery.transformed(tree, rule)
 
     return rewritten(ast.Module(block, []), scope.locals).body if names else block
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from itertools import count
 from types import FunctionType, ModuleType
 
-from tracer.python.source import Tree
-from tracer.regions import syntax
-from tracer.regions.flow import NO_NAMES, Context, Flow, Names, Way
-from tracer.regions.names import last_name, mentions
-from tracer.regions.syntax import PREFIX, Block
+from tracer.syntax import surgery
+from tracer.syntax.flow import NO_NAMES, Context, Flow, Names, Way
+from tracer.syntax.names import last_name, mentions
+from tracer.syntax.surgery import PREFIX, Block
+from tracer.syntax.trees import Tree
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _READS_FRAMES = frozenset(("_getframe", "currentframe", "f_locals", "set_trace", "breakpoint"))
@@ -33,14 +33,14 @@ class Scope:
         self.globals = function.__globals__
         self.tree = tree
         self.flow = Flow()
-        self.parameters = syntax.parameters_of(tree.args)
+        self.parameters = surgery.parameters_of(tree.args)
         self.free = frozenset(self.code.co_freevars)
         self.free_modules = dict(_modules_in_closure(function))
 
         body = tree.body if isinstance(tree.body, list) else [ast.Return(tree.body)]
-        body = syntax.all_located([*body, ast.Return(None)], tree)
+        body = surgery.all_located([*body, ast.Return(None)], tree)
         found = mentions(body)
-        self.body = [syntax.transformed(s, self._simplified) for s in body]
+        self.body = [surgery.transformed(s, self._simplified) for s in body]
         self.declared_global = frozenset(found.declared_global)
         # Regions take free variables as arguments, so those count as locals here.
         self.locals = {*found.locals, *self.parameters, *self.free}
@@ -75,11 +75,11 @@ class Scope:
                 return ast.copy_location(ast.Pass(), node)
             case ast.AnnAssign(value=ast.expr() as value):
                 plain = ast.copy_location(ast.Assign([node.target], value, lineno=0), node)
-                return syntax.transformed(plain, self._simplified)
+                return surgery.transformed(plain, self._simplified)
             case ast.Call(func=ast.Name(id="super"), args=[]) if "__class__" in self.free:
                 names = ("__class__", *self.parameters[:1])
-                return syntax.changed(
-                    node, args=[syntax.located(syntax.load(n), node) for n in names]
+                return surgery.changed(
+                    node, args=[surgery.located(surgery.load(n), node) for n in names]
                 )
         return None
 
@@ -156,12 +156,12 @@ def _rebound_after_capture(body: Block, local: set[str]) -> Names:
 
     def visit(block: Block) -> None:
         for statement in block:
-            whole = isinstance(statement, (*syntax.LOOPS, *syntax.TRIES))  # no order inside these
-            found = mentions([statement] if whole else syntax.header_of(statement))
+            whole = isinstance(statement, (*surgery.LOOPS, *surgery.TRIES))  # no order inside these
+            found = mentions([statement] if whole else surgery.header_of(statement))
             captured.update(found.captured)
             rebound.update(captured & found.bound)
             if not whole:
-                for inner in syntax.blocks_of(statement):
+                for inner in surgery.blocks_of(statement):
                     visit(inner)
 
     visit(body)

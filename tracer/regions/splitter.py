@@ -12,28 +12,19 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from tracer.cycles import Cycle, is_kernel
 from tracer.ir.records import record
-from tracer.python import source
-from tracer.regions import (
-    assemble,
-    borders,
-    bytecode,
-    calls,
-    foreign,
-    gain,
-    hoist,
-    recursion,
-    syntax,
-)
+from tracer.regions import assemble, borders, bytecode, calls, foreign, hoist, recursion, worth
 from tracer.regions.assemble import Placeholder
-from tracer.regions.churn import Churn
 from tracer.regions.divide import Divider, HelperCall, Region
-from tracer.regions.flow import NO_NAMES, Context
-from tracer.regions.names import last_name, mentions
+from tracer.regions.recompiles import RecompileWatch
 from tracer.regions.scope import Scope, can_split
-from tracer.regions.syntax import Block
-from tracer.trace import Trace, Unsupported
+from tracer.syntax import surgery, trees
+from tracer.syntax.call_cycles import Cycle, is_kernel
+from tracer.syntax.flow import NO_NAMES, Context
+from tracer.syntax.names import last_name, mentions
+from tracer.syntax.surgery import Block
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.trace import Trace
 
 Function: TypeAlias = Callable[..., Any]
 # Given each trace of a region and its arguments: what to run instead, or None to compile it.
@@ -67,6 +58,7 @@ class Break:
     """Something that Python runs, and why."""
 
     reason: str
+    why: Why
     function: str
     file: str
     line: int
@@ -173,7 +165,7 @@ class Splitter:
         if key not in self._plans:
             owners = function.__code__, function.__globals__  # so that the ids stay theirs
             self._plans[key] = owners, None
-            if (tree := source.tree_of(function)) and can_split(function, tree):
+            if (tree := trees.tree_of(function)) and can_split(function, tree):
                 self._plans[key] = owners, _Plan(self, Scope(function, tree))
         return self._plans[key][1]
 
@@ -184,7 +176,7 @@ class Splitter:
         if error.frames:
             function, node = error.frames[-1]
             code, line = function.__code__, getattr(node, "lineno", line)
-        self.breaks[Break(error.reason, code.co_qualname, code.co_filename, line)] = None
+        self.breaks[Break(error.reason, error.why, code.co_qualname, code.co_filename, line)] = None
 
     def drop_idle_sites(self) -> None:
         """Stop looking up callees in which nothing is left to compile."""
@@ -228,14 +220,14 @@ class _Plan:
             self.splitter.note(error, code)
             body, context = self.scope.body, self.scope.context
             pieces = self.without_foreign(body, foreign.among(values))
-            if pieces is None and (path := syntax.path_to(error.frames[0][1], body)):
-                pieces = hoist.isolate(body, path, self.scope, self.divider.pins)
+            if pieces is None and (path := surgery.path_to(error.frames[0][1], body)):
+                pieces = hoist.isolate(body, path, self.scope, self.divider.in_python)
             block = self._defaults(function, *shape) + self.divide(pieces or body, context, 0)
             driver = _Driver(self, block, None)
-            driver.function = stand_in = self.instance(driver.code, function)
-            stand_in.__defaults__ = (_OMITTED,) * shape[0]
-            stand_in.__kwdefaults__ = dict.fromkeys(shape[1], _OMITTED)
-            self._variants[key] = stand_in if driver.used or self.ways_back else function
+            driver.function = substitute = self.instance(driver.code, function)
+            substitute.__defaults__ = (_OMITTED,) * shape[0]
+            substitute.__kwdefaults__ = dict.fromkeys(shape[1], _OMITTED)
+            self._variants[key] = substitute if driver.used or self.ways_back else function
         return self._variants[key]
 
     def _defaults(self, function: FunctionType, count: int, keywords: tuple[str, ...]) -> Block:
@@ -248,10 +240,10 @@ class _Plan:
         ]
         block: Block = []
         for name, table, key in places:
-            is_omitted = ast.Compare(syntax.load(name), [ast.Is()], [borders.slot(0)])
-            default = syntax.item(ast.Attribute(owner, table, ast.Load()), key)
-            block.append(ast.If(is_omitted, [syntax.assign([name], default)], []))
-        return syntax.all_located(block, self.scope.tree)
+            is_omitted = ast.Compare(surgery.load(name), [ast.Is()], [borders.slot(0)])
+            default = surgery.item(ast.Attribute(owner, table, ast.Load()), key)
+            block.append(ast.If(is_omitted, [surgery.assign([name], default)], []))
+        return surgery.all_located(block, self.scope.tree)
 
     def as_helper(self) -> _Driver:
         if self._as_helper is None:
@@ -275,11 +267,11 @@ class _Plan:
         if self.splitter.spawn is None:
             return block
         if self.splitter.has_recursed and self.ways_back:
-            block = recursion.with_calls_pinned(
-                block, self.ways_back, self.scope, self.divider.pins
+            block = recursion.with_calls_in_python(
+                block, self.ways_back, self.scope, self.divider.in_python
             )
         block = self.divider.divide(block, context, halve)
-        for statement in syntax.statements_in(block):
+        for statement in surgery.statements_in(block):
             if isinstance(statement, Region):
                 statement.slot = self.new_slot(_Refiner(self, statement, depth).kernel)
             elif isinstance(statement, HelperCall):
@@ -288,14 +280,17 @@ class _Plan:
                 statement.slot = self.new_slot(site.enter)
         code = self.scope.code
         known = {(b.file, b.line) for b in self.splitter.breaks}
-        for line, reason in self.divider.breaks:
+        for line, reason, why in self.divider.breaks:
             if (code.co_filename, line) not in known:
-                self.splitter.breaks[Break(reason, code.co_qualname, code.co_filename, line)] = None
+                found = Break(reason, why, code.co_qualname, code.co_filename, line)
+                self.splitter.breaks[found] = None
         self.divider.breaks.clear()
         return block
 
     def without_foreign(self, block: Block, names: foreign.Found) -> Block | None:
-        pieces = foreign.pin_users(block, names, self.divider.pins) if names else block
+        pieces = (
+            foreign.leave_users_to_python(block, names, self.divider.in_python) if names else block
+        )
         return None if pieces == block else pieces
 
     def changed(self, placeholder: Placeholder) -> None:
@@ -352,8 +347,8 @@ class _Refiner:
     def __init__(self, plan: _Plan, region: Region, depth: int) -> None:
         self.plan, self.region, self.depth = plan, region, depth
         self.has_compiled = False
-        self._stand_ins: dict[object, Function] = {}
-        self._churn = Churn(borders.parameters(region))
+        self._substitutes: dict[object, Function] = {}
+        self._recompiles = RecompileWatch(borders.parameters(region))
         self._origins: dict[ast.AST, ast.AST] = {}
         scope = plan.scope
         # Even a binding that cannot be reached would make the name a local.
@@ -365,7 +360,7 @@ class _Refiner:
             written,
         )
         self.function = FunctionType(assemble.compiled(scope, tree), scope.globals)
-        source.register(self.function.__code__, tree)
+        trees.register(self.function.__code__, tree)
         assert plan.splitter.spawn is not None
         self.kernel = plan.splitter.spawn(self.function, self.advise)
 
@@ -377,10 +372,10 @@ class _Refiner:
         return self.plan.splitter.carefully(partial(self._failed, outcome, args), self.function)
 
     def _traced(self, trace: Trace) -> Function | None:
-        if not gain.pays(trace.program):
+        if not worth.pays(trace.program):
             return self.function if self.has_compiled else self._idle()
-        if (names := self._churn.restless(trace.guards)) is not None:
-            return self._around_restless(names)
+        if (names := self._recompiles.unstable_names(trace.guards)) is not None:
+            return self._around_unstable(names)
         if not self.has_compiled:
             self.has_compiled = True
             code, body = self.plan.scope.code, self.region.body
@@ -397,26 +392,26 @@ class _Refiner:
         for s in body:
             work = calls.work_in(s.body + s.orelse, scope) if isinstance(s, ast.If) else 0
             is_promising = work >= calls.WORTH_TRACING
-            pieces += hoist.open_up(s, scope, self.plan.divider.pins) if is_promising else [s]
+            pieces += hoist.open_up(s, scope, self.plan.divider.in_python) if is_promising else [s]
         if pieces == body:
             self._settle(body, self.function)
             return self.function
-        return self._stand_in(self._divided(pieces))
+        return self._substitute(self._divided(pieces))
 
-    def _around_restless(self, names: list[str]) -> Function:
+    def _around_unstable(self, names: list[str]) -> Function:
         """Leave the use of a value to Python, rather than compile for each of its states."""
         plan, body = self.plan, self.region.body
         nodes = [node for statement in body for node in ast.walk(statement)]
         uses = (node for name in names for node in nodes if last_name(node) == name)
         block = body
         if use := next((n for n in uses if isinstance(getattr(n, "ctx", None), ast.Load)), None):
-            error = Unsupported(f"{last_name(use)} keeps changing")
+            error = Unsupported(f"{last_name(use)} keeps changing", Why.KEEPS_CHANGING)
             error.frames = [(self.function, use)]
             plan.splitter.note(error, plan.scope.code)
-            path = syntax.path_to(use, body)[:-1]
-            block = self._divided(hoist.isolate(body, path, plan.scope, plan.divider.pins))
+            path = surgery.path_to(use, body)[:-1]
+            block = self._divided(hoist.isolate(body, path, plan.scope, plan.divider.in_python))
         self.has_compiled = False  # what it has will not be needed again
-        return self._stand_in(block)
+        return self._substitute(block)
 
     def _failed(self, error: Unsupported, args: Sequence[object]) -> Function:
         plan, region = self.plan, self.region
@@ -424,7 +419,7 @@ class _Refiner:
         way_back = recursion.recursive_call(region.body, plan.ways_back, plan.scope)
         node = error.frames[0][1] if error.frames else way_back
         key = node, names
-        if key not in self._stand_ins:
+        if key not in self._substitutes:
             plan.splitter.note(error, plan.scope.code)
             plan.refinements += 1
             block, is_final = region.body, True
@@ -435,14 +430,14 @@ class _Refiner:
                 block = self._divided(pieces or region.body, halve=pieces is None)
             if way_back:
                 self.has_compiled, is_final = False, True  # or each level would pass its kernel
-            self._stand_ins[key] = self._stand_in(block, is_final)
-        return self._stand_ins[key]
+            self._substitutes[key] = self._substitute(block, is_final)
+        return self._substitutes[key]
 
     def _divided(self, pieces: Block, halve: bool = False) -> Block:
         halve = halve or self.depth >= _DEEP
         return self.plan.divide(pieces, self.region.context, self.depth + 1, halve)
 
-    def _stand_in(self, block: Block, is_final: bool = True) -> Function:
+    def _substitute(self, block: Block, is_final: bool = True) -> Function:
         function = _Driver(self.plan, block, self.region).function
         assert function is not None
         if is_final:
@@ -450,28 +445,28 @@ class _Refiner:
         return function
 
     def _around(self, node: ast.AST) -> Block | None:
-        """The region's statements with the break pinned; None if it cannot be placed."""
-        body, scope, pins = self.region.body, self.plan.scope, self.plan.divider.pins
-        path = syntax.path_to(self._origins.get(node, node), body)
-        return hoist.isolate(body, path, scope, pins) if path else self._around_outputs()
+        """The region's statements with the break statements; None if it cannot be placed."""
+        body, scope, in_python = self.region.body, self.plan.scope, self.plan.divider.in_python
+        path = surgery.path_to(self._origins.get(node, node), body)
+        return hoist.isolate(body, path, scope, in_python) if path else self._around_outputs()
 
     def _around_outputs(self) -> Block | None:
         """The trace got through, but a compiled region cannot hand back one of its values."""
-        body, scope, pins = self.region.body, self.plan.scope, self.plan.divider.pins
+        body, scope, in_python = self.region.body, self.plan.scope, self.plan.divider.in_python
         wanted = {n for out in self.region.outputs.values() for n in (*out.certain, *out.doubtful)}
         for statement in body:
             if len(body) == 1 or (
                 _makes_code(statement) and scope.flow.of(statement).binds & wanted
             ):
                 value = statement.value if isinstance(statement, ast.Assign) else statement
-                return hoist.isolate(body, syntax.path_to(value, body), scope, pins)
+                return hoist.isolate(body, surgery.path_to(value, body), scope, in_python)
         return None
 
-    def _settle(self, pieces: Block, stand_in: Function) -> None:
+    def _settle(self, pieces: Block, substitute: Function) -> None:
         """Do without the kernel from now on, unless it has been of use for other arguments."""
         if not self.has_compiled and self.region.pieces is None:
             self.region.pieces = pieces
-            self.plan.slots[self.region.slot] = stand_in
+            self.plan.slots[self.region.slot] = substitute
             self.plan.changed(self.region)
             self.plan.splitter.drop_idle_sites()
 

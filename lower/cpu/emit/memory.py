@@ -61,7 +61,7 @@ class Access:
         elif self._is_compact() and (limit := last()):
             parts = self._load_whole_if_inside(limit)
         elif self.lanes <= _MOST_UNROLLED_LANES:
-            parts = self._load_with_stand_ins()
+            parts = self._load_with_fillers()
         else:
             parts = self._load_in_loop()
         return casts.from_stored(b, parts, self.dtype)
@@ -295,7 +295,7 @@ class Access:
         elements = [self._load_parts(pointer) for pointer in self._unrolled_pointers()]
         return [self.b.vector(scalars) for scalars in zip(*elements, strict=True)]
 
-    def _load_with_stand_ins(self) -> list[Value]:
+    def _load_with_fillers(self) -> list[Value]:
         """Idle lanes read an active lane's element, which takes no branch."""
         b, mask = self.b, self.b.mask
         assert mask is not None

@@ -70,7 +70,7 @@ def _run(frame: Frame, body: Block) -> None:
 
 
 def finish(frame: Frame, signature: str) -> str:
-    """The function's text, ending in the one way out that all paths take."""
+    """The function's text, exit_value in the one way out that all paths take."""
     b = frame.b
     frame.leave(0)
     b.fall_into("exit")

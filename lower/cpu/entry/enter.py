@@ -17,7 +17,7 @@ from lower.cpu.entry.objects import (
     PyObject_RichCompareBool,
     PyObject_Vectorcall,
 )
-from lower.cpu.entry.plan import Ending, Plan, Table
+from lower.cpu.entry.plan import ExitValue, Plan, Table
 from lower.cpu.entry.steps import Frame, perform, unwind
 from lower.cpu.native.capi import Py_DecRef, Py_IncRef, PyErr_Occurred
 from lower.cpu.native.words import NULL, WORD, Word, inline, stack
@@ -68,8 +68,8 @@ def accel_enter(state: Word, arguments: Word, positional: Word, keywords: Word) 
         result = USE_PYTHON if code == RERUN else NULL
         if code >= 0:
             report = plan.reports[status & watched] if status & watched else NULL
-            ending = plan.endings + code * Ending.BYTES
-            result = finish(frame, ending, report, arguments, positional, keywords)
+            exit_value = plan.endings + code * ExitValue.BYTES
+            result = finish(frame, exit_value, report, arguments, positional, keywords)
         unwind(frame, given)
         if result == USE_PYTHON:
             plain = plan.delegate if code == RERUN else table.plain
@@ -116,10 +116,15 @@ def same_keywords(plan: Plan, keywords: Word, count: Word) -> Word:
 
 @inline
 def finish(
-    frame: Frame, ending: Ending, report: Word, arguments: Word, positional: Word, keywords: Word
+    frame: Frame,
+    exit_value: ExitValue,
+    report: Word,
+    arguments: Word,
+    positional: Word,
+    keywords: Word,
 ) -> Word:
     """A new reference to the result, null for an exception, or USE_PYTHON."""
-    perform(frame, ending.adoption)
+    perform(frame, exit_value.adoption)
     if PyErr_Occurred():  # one of NumPy's loops raised
         return NULL
     if report:
@@ -127,6 +132,6 @@ def finish(
         Py_DecRef(rerun)
         if not rerun or rerun == Py_True:
             return USE_PYTHON if rerun else NULL
-    result = perform(frame, ending.recipe)
+    result = perform(frame, exit_value.result_expr)
     Py_IncRef(result)
     return result

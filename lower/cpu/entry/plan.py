@@ -58,11 +58,11 @@ class Step(Record):
     items: Word
 
 
-class Ending(Record):
+class ExitValue(Record):
     """What follows one exit code."""
 
     adoption: Word  # steps that take over the exit's arrays, and cannot fail
-    recipe: Word  # steps that build the result
+    result_expr: Word  # steps that build the result
 
 
 class Plan(Record):

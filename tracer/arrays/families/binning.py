@@ -7,23 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
-    MAX_EXTENT,
-    as_array,
-    dtype_of,
-    items_of,
-    result_type,
-    same_extents,
-    to_axis,
-    to_extent,
-    unwrapped,
-)
-from tracer.arrays.array import Array, define
-from tracer.arrays.elements import FLOAT, cast_element, convert, element
-from tracer.arrays.families.creation import asarray
-from tracer.arrays.families.grids import linspace
-from tracer.arrays.layout import moving_ranks, order_of_ranks
-from tracer.arrays.reductions import (
+from tracer.arrays.computing.reductions import (
     REDUCTIONS,
     all_,
     amax,
@@ -34,17 +18,33 @@ from tracer.arrays.reductions import (
     reduced_dtype,
     sum_,
 )
+from tracer.arrays.families.creation import asarray
+from tracer.arrays.families.grids import linspace
 from tracer.arrays.registry import implements, ufunc_method
-from tracer.arrays.views import flip, window
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.views import flip, window
+from tracer.arrays.values.arguments import (
+    MAX_EXTENT,
+    as_array,
+    dtype_of,
+    items_of,
+    result_type,
+    same_extents,
+    to_axis,
+    to_extent,
+    unwrapped,
+)
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.elements import FLOAT, cast_element, convert, element
+from tracer.arrays.values.layout import moving_ranks, order_of_ranks
+from tracer.arrays.values.scalars import expr_of, is_number, is_python_number, scalar
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, TRUE, Expr, all_of, cast, choose, const, negation, where
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS, op_for
 from tracer.ir.program import ERROR_KINDS, Quiet
-from tracer.trace import Unsupported
-from tracer.values import expr_of, is_number, is_python_number, scalar
+from tracer.traces.refusals import Unsupported
 
 # A binary search is written out step by step, for tables of up to 2**depth - 1 entries.
 _DEPTHS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 32)

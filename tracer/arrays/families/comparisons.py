@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import as_array, dtype_of, operand, result_type, unwrapped
-from tracer.arrays.array import Array
-from tracer.arrays.elements import FLOAT, convert, element
+from tracer.arrays.computing.mapping import elementwise
+from tracer.arrays.computing.reductions import all_, any_, check_all, is_set, warns_unless_all
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import asarray
-from tracer.arrays.mapping import elementwise
-from tracer.arrays.reductions import all_, any_, check_all, is_set, warns_unless_all
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import expand_dims, imag
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.views import expand_dims, imag
+from tracer.arrays.values.arguments import as_array, dtype_of, operand, result_type, unwrapped
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import FLOAT, convert, element
+from tracer.arrays.values.scalars import expr_of, is_number, is_python_number, scalar, type_of
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, const, where
-from tracer.trace import Unsupported
-from tracer.values import expr_of, is_number, is_python_number, scalar, type_of
+from tracer.traces.refusals import Unsupported, Why
 
 _MAX_MEMBERS = 32  # of the set in `isin`; each is compared with every element
 
@@ -78,7 +78,9 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     for one, other in zip(a.extents, b.extents, strict=True):
         if not builder.equate(one, other):
             if builder.decide(index.equal(one, other)) is None:
-                raise Unsupported("whether two shapes are equal is known only at run time")
+                raise Unsupported(
+                    "whether two shapes are equal is known only at run time", Why.RUN_TIME_VALUE
+                )
             return False
     same = apply_ufunc(np.equal, a, b)
     return scalar(expr_of(all_(same | _both_nan(a, b) if is_set(equal_nan) else same)), bool)

@@ -9,16 +9,23 @@ import array_api_compat
 import array_api_compat.numpy as xp
 import numpy as np
 
-from tracer.arrays.arguments import as_array, check_device, dtype_of, operand, result_type, stand_in
-from tracer.arrays.array import Array
+from tracer.arrays.computing.reductions import is_set
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.dispatch import call
-from tracer.arrays.elements import ask_numpy
 from tracer.arrays.families import creation, differences, picking, pointwise, stacking, statistics
-from tracer.arrays.reductions import is_set
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.trace import Unsupported
-from tracer.values import is_number, is_python_number, type_of
+from tracer.arrays.values.arguments import (
+    as_array,
+    check_device,
+    dtype_of,
+    operand,
+    result_type,
+    sample_of,
+)
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import ask_numpy
+from tracer.arrays.values.scalars import is_number, is_python_number, type_of
+from tracer.traces.refusals import Unsupported
 
 # These mean what NumPy's function of the same name does.
 _ALIKE = """arange empty empty_like eye full full_like linspace ones ones_like zeros zeros_like
@@ -51,7 +58,7 @@ def _asks_about_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
                 or isinstance(value, Array | str | type | np.dtype)
             ):
                 raise Unsupported(f"{function.__name__} of {type_of(value).__name__}")
-        return ask_numpy(function, *map(stand_in, args), **kwargs)
+        return ask_numpy(function, *map(sample_of, args), **kwargs)
 
     return ask
 

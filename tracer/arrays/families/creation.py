@@ -8,35 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from tracer import cautions
-from tracer.arrays.arguments import (
+from tracer.arrays.computing.mapping import elementwise, elementwise_into, unchanged
+from tracer.arrays.registry import FUNCTIONS, implements
+from tracer.arrays.selecting.indexing import assign
+from tracer.arrays.selecting.overlapping import check_masked_copy
+from tracer.arrays.selecting.views import expand_dims, real
+from tracer.arrays.values.arguments import (
     MAX_EXTENT,
     as_array,
     check_device,
     dtype_of,
     operand,
-    stand_in,
+    sample_of,
     to_dtype,
     to_extents,
     unwrapped,
 )
-from tracer.arrays.array import Array, define, empty
-from tracer.arrays.broadcasting import without_leading_ones
-from tracer.arrays.elements import FLOAT, ask_numpy, cast_element, convert, element, fits
-from tracer.arrays.indexing import assign
-from tracer.arrays.layout import is_contiguous, order_like, plain_order
-from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
-from tracer.arrays.overlapping import check_masked_copy
-from tracer.arrays.registry import FUNCTIONS, implements
-from tracer.arrays.selection import is_lazy
-from tracer.arrays.views import expand_dims, real
-from tracer.builder import current
-from tracer.endings import raising
-from tracer.ir import index
-from tracer.ir.expr import BOOL, INDEX, DType, Expr, all_of, cast, const, where
-from tracer.ir.index import AXES
-from tracer.trace import Unsupported
-from tracer.values import (
+from tracer.arrays.values.array import Array, define, empty
+from tracer.arrays.values.broadcasting import without_leading_ones
+from tracer.arrays.values.elements import FLOAT, ask_numpy, cast_element, convert, element, fits
+from tracer.arrays.values.layout import is_contiguous, order_like, plain_order
+from tracer.arrays.values.scalars import (
     index_of,
     is_number,
     is_python_number,
@@ -44,6 +36,14 @@ from tracer.values import (
     static_int,
     type_of,
 )
+from tracer.arrays.values.selection import is_lazy
+from tracer.building import cautions
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
+from tracer.ir import index
+from tracer.ir.expr import BOOL, INDEX, DType, Expr, all_of, cast, const, where
+from tracer.ir.index import AXES
+from tracer.traces.refusals import Unsupported
 
 
 def _new(
@@ -113,7 +113,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         raise Unsupported("these arguments of copyto")
     if dtype_of(source).kind == "c" and dst.dtype.kind not in "cb":
         raise Unsupported("a cast that discards an imaginary part")
-    sample = type_of(source)(1) if is_number(source) else stand_in(source)
+    sample = type_of(source)(1) if is_number(source) else sample_of(source)
     ask_numpy(np.copyto, np.empty(1, dst.dtype), sample, casting)
     if type_of(source) is int and _ints_are_weak_in_copies():
         source = convert(source, dst.dtype)

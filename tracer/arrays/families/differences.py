@@ -9,28 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import MISSING, as_array, operand, same_extents, to_axes, to_axis
-from tracer.arrays.array import Array, define
-from tracer.arrays.broadcasting import stretched
-from tracer.arrays.elements import FLOAT, cast_element
+from tracer.arrays.computing.reductions import all_, deliver, is_set, sum_
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import asarray, copied
 from tracer.arrays.families.joining import concatenate
 from tracer.arrays.families.sequential import accumulate
-from tracer.arrays.indexing import get_item
-from tracer.arrays.layout import order_like
 from tracer.arrays.operators import operate
-from tracer.arrays.reductions import all_, deliver, is_set, sum_
 from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import laid_along, window
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.indexing import get_item
+from tracer.arrays.selecting.reshaping import flattened
+from tracer.arrays.selecting.views import laid_along, window
+from tracer.arrays.values.arguments import (
+    MISSING,
+    as_array,
+    operand,
+    same_extents,
+    to_axes,
+    to_axis,
+)
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.broadcasting import stretched
+from tracer.arrays.values.elements import FLOAT, cast_element
+from tracer.arrays.values.layout import order_like
+from tracer.arrays.values.scalars import expr_of, static_int
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import Expr, choose, const
 from tracer.ir.index import AXES, ONE
-from tracer.trace import Unsupported
-from tracer.values import expr_of, static_int
+from tracer.traces.refusals import Unsupported
 
 _MAX_DIFFERENCES = 32
 _over = partial(operate, operator.truediv)  # a constant divisor of zero fails at run time

@@ -8,22 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
-    as_array,
-    check_device,
-    items_of,
-    to_axis,
-    to_extent,
-)
-from tracer.arrays.array import Array, define
 from tracer.arrays.families.joining import roll
 from tracer.arrays.operators import operate
 from tracer.arrays.registry import implements
+from tracer.arrays.values.arguments import as_array, check_device, items_of, to_axis, to_extent
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.scalars import is_number
 from tracer.ir import index
 from tracer.ir.expr import where
 from tracer.ir.index import AXES
-from tracer.trace import Unsupported
-from tracer.values import is_number
+from tracer.traces.refusals import Unsupported
 
 
 def _frequencies(one_sided: bool) -> Callable[..., Any]:

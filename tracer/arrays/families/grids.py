@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
+from tracer.arrays.computing.mapping import elementwise
+from tracer.arrays.computing.reductions import any_, check_all, is_set
+from tracer.arrays.computing.ufuncs import apply_ufunc
+from tracer.arrays.families.creation import arange, asarray, copied
+from tracer.arrays.families.joining import concatenate
+from tracer.arrays.families.stacking import as_column, at_least, broadcast_arrays
+from tracer.arrays.registry import implements
+from tracer.arrays.selecting.reshaping import reshape
+from tracer.arrays.selecting.views import expand_dims, laid_along, moveaxis
+from tracer.arrays.values.arguments import (
     MAX_EXTENT,
     as_array,
     check_device,
@@ -20,25 +29,16 @@ from tracer.arrays.arguments import (
     to_extent,
     to_extents,
 )
-from tracer.arrays.array import Array, define
-from tracer.arrays.broadcasting import stretched
-from tracer.arrays.elements import FLOAT, convert, element
-from tracer.arrays.families.creation import arange, asarray, copied
-from tracer.arrays.families.joining import concatenate
-from tracer.arrays.families.stacking import as_column, at_least, broadcast_arrays
-from tracer.arrays.mapping import elementwise
-from tracer.arrays.reductions import any_, check_all, is_set
-from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import reshape
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import expand_dims, laid_along, moveaxis
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.broadcasting import stretched
+from tracer.arrays.values.elements import FLOAT, convert, element
+from tracer.arrays.values.scalars import expr_of, index_of, is_number, scalar, static_int
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, DType, Expr, cast, choose, const, where
 from tracer.ir.index import AXES
-from tracer.trace import Unsupported
-from tracer.values import expr_of, index_of, is_number, scalar, static_int
+from tracer.traces.refusals import Unsupported
 
 
 def _with_ends(y: Array, count: Expr, first: Any, last: Any) -> Array:

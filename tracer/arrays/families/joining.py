@@ -7,21 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import as_array, items_of, result_type, same_extents, to_axis, to_dtype
-from tracer.arrays.array import Array, define, empty
-from tracer.arrays.elements import ask_numpy, cast_element
-from tracer.arrays.layout import joined_order, order_like
-from tracer.arrays.overlapping import overlaps
-from tracer.arrays.reductions import deliver
+from tracer.arrays.computing.reductions import deliver
 from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened, reshaped
-from tracer.arrays.views import window
-from tracer.builder import current
+from tracer.arrays.selecting.overlapping import overlaps
+from tracer.arrays.selecting.reshaping import flattened, reshaped
+from tracer.arrays.selecting.views import window
+from tracer.arrays.values.arguments import (
+    as_array,
+    items_of,
+    result_type,
+    same_extents,
+    to_axis,
+    to_dtype,
+)
+from tracer.arrays.values.array import Array, define, empty
+from tracer.arrays.values.elements import ask_numpy, cast_element
+from tracer.arrays.values.layout import joined_order, order_like
+from tracer.arrays.values.scalars import index_of, is_python_number
+from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expr import Expr, choose
 from tracer.ir.index import AXES, ZERO
-from tracer.trace import Unsupported
-from tracer.values import index_of, is_python_number
+from tracer.traces.refusals import Unsupported, Why
 
 
 @implements(np.concatenate)
@@ -38,7 +45,7 @@ def concatenate(
     if not pieces:
         builder.raises("need at least one array to concatenate")
     if isinstance(out, Array) and any(overlaps(out, piece) for piece in given):
-        raise Unsupported("joining arrays into one that overlaps them")
+        raise Unsupported("joining arrays into one that overlaps them", Why.OVERLAP)
     first = pieces[0]
     axis = to_axis(0 if axis is None else axis, first.ndim)
     dtype = to_dtype(dtype, out.dtype if isinstance(out, Array) else result_type(*pieces))

@@ -6,27 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import MISSING, as_array, dtype_of, same_extents, to_axes, to_dtype
-from tracer.arrays.array import Array
-from tracer.arrays.broadcasting import stretched
-from tracer.arrays.elements import FLOAT
+from tracer.arrays.computing.reductions import check_all, is_set, sum_
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import asarray, copied
 from tracer.arrays.families.joining import concatenate
+from tracer.arrays.families.linalg.products import conjugated, dot
 from tracer.arrays.families.pointwise import clip
-from tracer.arrays.families.products import conjugated, dot
 from tracer.arrays.families.stacking import at_least
 from tracer.arrays.families.statistics import mean
-from tracer.arrays.reductions import check_all, is_set, sum_
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import diagonal, imag, real, squeeze, transpose
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.views import diagonal, imag, real, squeeze, transpose
+from tracer.arrays.values.arguments import (
+    MISSING,
+    as_array,
+    dtype_of,
+    same_extents,
+    to_axes,
+    to_dtype,
+)
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.broadcasting import stretched
+from tracer.arrays.values.elements import FLOAT
+from tracer.arrays.values.scalars import index_of, scalar
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import cast
 from tracer.ir.index import AXES, ONE
-from tracer.trace import Unsupported
-from tracer.values import index_of, scalar
+from tracer.traces.refusals import Unsupported
 
 
 def _aligned(weights: Array, array: Array, axes: tuple[int, ...] | None) -> Array:

@@ -11,16 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tracer import cautions
-from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_dtype, unwrapped
-from tracer.arrays.array import Array
-from tracer.arrays.elements import FLOAT, convert, element, real_dtype
-from tracer.arrays.families.creation import array as new_array
-from tracer.arrays.families.differences import cumprod, cumsum
-from tracer.arrays.families.statistics import EMPTY, NO_FREEDOM, argmax, argmin, mean, var
-from tracer.arrays.layout import order_like
-from tracer.arrays.mapping import elementwise, elementwise_into
-from tracer.arrays.reductions import (
+from tracer.arrays.computing.mapping import elementwise, elementwise_into
+from tracer.arrays.computing.reductions import (
     REDUCTIONS,
     any_,
     check_all,
@@ -29,14 +21,22 @@ from tracer.arrays.reductions import (
     sum_,
     warns_unless_all,
 )
+from tracer.arrays.computing.ufuncs import apply_ufunc
+from tracer.arrays.families.creation import array as new_array
+from tracer.arrays.families.differences import cumprod, cumsum
+from tracer.arrays.families.statistics import EMPTY, NO_FREEDOM, argmax, argmin, mean, var
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.values.arguments import MISSING, as_array, dtype_of, to_dtype, unwrapped
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import FLOAT, convert, element, real_dtype
+from tracer.arrays.values.layout import order_like
+from tracer.arrays.values.scalars import is_number, static_bool
+from tracer.building import cautions
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import ops
 from tracer.ir.expr import INDEX, Expr, apply, cast, const, negation, where
-from tracer.trace import Unsupported
-from tracer.values import is_number, static_bool
+from tracer.traces.refusals import Unsupported
 
 
 def _replaced(array: Array, value: float) -> Array:

@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as _numpy_windows
 
-from tracer.arrays.arguments import (
+from tracer.arrays.computing.reductions import check_all, fold, is_set
+from tracer.arrays.registry import implements
+from tracer.arrays.selecting.reshaping import flattened, reshaped
+from tracer.arrays.selecting.views import expand_dims, window
+from tracer.arrays.values.arguments import (
     as_array,
     check_size,
     dtype_of,
@@ -18,21 +22,17 @@ from tracer.arrays.arguments import (
     to_extent,
     to_extents,
 )
-from tracer.arrays.array import Array, define, empty
-from tracer.arrays.elements import convert
-from tracer.arrays.layout import order_like
-from tracer.arrays.reductions import check_all, fold, is_set
-from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened, reshaped
-from tracer.arrays.views import expand_dims, window
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.values.array import Array, define, empty
+from tracer.arrays.values.elements import convert
+from tracer.arrays.values.layout import order_like
+from tracer.arrays.values.scalars import expr_of, is_number, scalar
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, cast, choose, negation
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
-from tracer.trace import Unsupported
-from tracer.values import expr_of, is_number, scalar
+from tracer.traces.refusals import Unsupported, Why
 
 
 def _pairs(value: Any, ndim: int) -> list[list[Any]]:
@@ -214,7 +214,7 @@ def sliding_window_view(
     if len(axes) != len(widths):
         current().raises("window_shape and axis must have the same length")
     if is_set(writeable):
-        raise Unsupported("writeable windows, which overlap")
+        raise Unsupported("writeable windows, which overlap", Why.OVERLAP)
     extents, at = list(array.extents), list[Expr](AXES[: array.ndim])
     too_wide = raising(ValueError, "window shape cannot be larger than input array shape")
     for dim, width in zip(axes, widths, strict=True):

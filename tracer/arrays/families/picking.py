@@ -6,32 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
-    as_array,
-    items_of,
-    to_axis,
-    to_extents,
-    unwrapped,
-)
-from tracer.arrays.array import Array, define, empty
-from tracer.arrays.elements import ask_numpy, convert
+from tracer.arrays.computing.mapping import elementwise, elementwise_into, unchanged
+from tracer.arrays.computing.reductions import check_all, fold
 from tracer.arrays.families.creation import asarray, copied, copyto
-from tracer.arrays.indexing import get_item, set_item
-from tracer.arrays.layout import is_contiguous
-from tracer.arrays.mapping import elementwise, elementwise_into, unchanged
-from tracer.arrays.reductions import check_all, fold
 from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened, reshaped
-from tracer.arrays.subscripts import wrapped
-from tracer.arrays.views import expand_dims, plane
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.indexing import get_item, set_item
+from tracer.arrays.selecting.reshaping import flattened, reshaped
+from tracer.arrays.selecting.subscripts import wrapped
+from tracer.arrays.selecting.views import expand_dims, plane
+from tracer.arrays.values.arguments import as_array, items_of, to_axis, to_extents, unwrapped
+from tracer.arrays.values.array import Array, define, empty
+from tracer.arrays.values.elements import ask_numpy, convert
+from tracer.arrays.values.layout import is_contiguous
+from tracer.arrays.values.scalars import is_number
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, all_of, cast, where
 from tracer.ir.index import AXES
 from tracer.ir.ops import OPS
-from tracer.trace import Unsupported
-from tracer.values import is_number
+from tracer.traces.refusals import Unsupported
 
 
 def _key_along(array: Any, positions: Any, axis: Any) -> tuple[Array, ...]:

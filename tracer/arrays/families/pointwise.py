@@ -8,21 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import MISSING, dtype_of, operand, result_type, stand_in
-from tracer.arrays.array import Array
-from tracer.arrays.elements import ask_numpy, complex_parts, convert, element, fits
+from tracer.arrays.computing.mapping import elementwise, elementwise_into
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied
 from tracer.arrays.families.positions import nonzero
-from tracer.arrays.layout import order_like
-from tracer.arrays.mapping import elementwise, elementwise_into
 from tracer.arrays.registry import implements
-from tracer.arrays.selection import is_lazy
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.builder import current
+from tracer.arrays.values.arguments import MISSING, dtype_of, operand, result_type, sample_of
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.elements import ask_numpy, complex_parts, convert, element, fits
+from tracer.arrays.values.layout import order_like
+from tracer.arrays.values.scalars import (
+    Scalar,
+    expr_of,
+    is_python_number,
+    scalar,
+    static_int,
+    type_of,
+)
+from tracer.arrays.values.selection import is_lazy
+from tracer.building.builder import current
 from tracer.ir import expr, ops
 from tracer.ir.expr import BOOL, DType, Expr, apply, cast
-from tracer.trace import Unsupported
-from tracer.values import Scalar, expr_of, is_python_number, scalar, static_int, type_of
+from tracer.traces.refusals import Unsupported
 
 
 @cache
@@ -94,7 +101,7 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
         for bound, upper in ((min, False), (max, True))
     )
     if low is None and high is None:
-        ask_numpy(np.clip, stand_in(value), None, None)
+        ask_numpy(np.clip, sample_of(value), None, None)
         return apply_ufunc(np.positive, value, out=out)
     if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
@@ -146,7 +153,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if dtype.kind in "iu" and places >= 0:
         if not (isinstance(value, Array) and value.ndim):
             return elementwise("round", lambda e: e, value)
-        sample = stand_in(value)
+        sample = sample_of(value)
         return value if np.round(sample) is sample else copied(value)
     if out is not None:
         return elementwise_into(out, lambda e: _rounded(e, places), value)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays import indexing
-from tracer.arrays.arguments import as_array, to_axis
-from tracer.arrays.array import Array
+from tracer.arrays.computing.reductions import deliver
 from tracer.arrays.families.creation import copied
-from tracer.arrays.reductions import deliver
 from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened
-from tracer.arrays.selection import mask_of
-from tracer.arrays.views import plane, window
+from tracer.arrays.selecting import indexing
+from tracer.arrays.selecting.reshaping import flattened
+from tracer.arrays.selecting.views import plane, window
+from tracer.arrays.values.arguments import as_array, to_axis
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.selection import mask_of
 from tracer.ir.expr import INDEX
 from tracer.ir.index import ZERO
-from tracer.trace import Unsupported
+from tracer.traces.refusals import Unsupported
 
 
 def _rows(a: Any) -> Array:

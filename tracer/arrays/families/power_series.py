@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
-    as_array,
-    operand,
-)
-from tracer.arrays.elements import FLOAT
 from tracer.arrays.families.creation import copied
 from tracer.arrays.families.signals import MAX_UNROLLED_COEFFICIENTS
 from tracer.arrays.registry import implements
-from tracer.builder import current
+from tracer.arrays.values.arguments import as_array, operand
+from tracer.arrays.values.elements import FLOAT
+from tracer.building.builder import current
 from tracer.ir import index
-from tracer.trace import Unsupported
+from tracer.traces.refusals import Unsupported
 
 
 @implements(np.polynomial.polynomial.polyval)

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import MISSING, as_array, to_axis
-from tracer.arrays.array import Array, define, empty
-from tracer.arrays.broadcasting import fit
-from tracer.arrays.elements import ask_numpy, cast_element, element
-from tracer.arrays.indexing import check_bounds, parse, points_of
-from tracer.arrays.layout import memory_order
-from tracer.arrays.reductions import REDUCTIONS, deliver, is_set, reduced_dtype
+from tracer.arrays.computing.reductions import REDUCTIONS, deliver, is_set, reduced_dtype
+from tracer.arrays.computing.ufuncs import check_origin, loop_dtypes, on_elements
 from tracer.arrays.registry import ufunc_method
-from tracer.arrays.ufuncs import check_origin, loop_dtypes, on_elements
-from tracer.arrays.views import expand_dims, plane
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.indexing import check_bounds, parse, points_of
+from tracer.arrays.selecting.views import expand_dims, plane
+from tracer.arrays.values.arguments import MISSING, as_array, to_axis
+from tracer.arrays.values.array import Array, define, empty
+from tracer.arrays.values.broadcasting import fit
+from tracer.arrays.values.elements import ask_numpy, cast_element, element
+from tracer.arrays.values.layout import memory_order
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index, ops
 from tracer.ir.expr import TRUE, DType, Expr, cast, const
 from tracer.ir.index import AXES
-from tracer.trace import Unsupported
+from tracer.traces.refusals import Unsupported
 
 
 def _step(ufunc: np.ufunc, dtype: DType) -> Callable[[Expr, Expr], Expr]:

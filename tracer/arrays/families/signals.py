@@ -7,30 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
-    as_array,
-    result_type,
-    to_extent,
-)
-from tracer.arrays.array import Array, define
-from tracer.arrays.elements import FLOAT, element
-from tracer.arrays.families.contractions import settle_if_short
+from tracer.arrays.computing.reductions import is_set
+from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied, zeros_like
+from tracer.arrays.families.linalg.contractions import settle_if_short
+from tracer.arrays.families.linalg.products import conjugated
 from tracer.arrays.families.pointwise import where as pick
-from tracer.arrays.families.products import conjugated
 from tracer.arrays.families.stacking import at_least
-from tracer.arrays.reductions import is_set
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.arrays.views import flip, imag, real
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.selecting.views import flip, imag, real
+from tracer.arrays.values.arguments import as_array, result_type, to_extent
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.elements import FLOAT, element
+from tracer.arrays.values.scalars import index_of, scalar, type_of
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import TRUE, cast, const
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import OPS
-from tracer.trace import Unsupported
-from tracer.values import index_of, scalar, type_of
+from tracer.traces.refusals import Unsupported
 
 MAX_UNROLLED_COEFFICIENTS = 32
 

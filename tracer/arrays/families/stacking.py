@@ -8,7 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import (
+from tracer.arrays.families.creation import array as new_array
+from tracer.arrays.families.joining import concatenate
+from tracer.arrays.registry import implements
+from tracer.arrays.selecting.indexing import get_item
+from tracer.arrays.selecting.reshaping import flattened
+from tracer.arrays.selecting.subscripts import to_position
+from tracer.arrays.selecting.views import (
+    alias,
+    expand_dims,
+    flip,
+    moveaxis,
+    read_only,
+    swapaxes,
+    window,
+)
+from tracer.arrays.values.arguments import (
     as_array,
     items_of,
     result_type,
@@ -17,23 +32,16 @@ from tracer.arrays.arguments import (
     to_axis,
     to_extents,
 )
-from tracer.arrays.array import Array, define
-from tracer.arrays.broadcasting import broadcast, stretched
-from tracer.arrays.families.creation import array as new_array
-from tracer.arrays.families.joining import concatenate
-from tracer.arrays.indexing import get_item
-from tracer.arrays.layout import order_like
-from tracer.arrays.registry import implements
-from tracer.arrays.reshaping import flattened
-from tracer.arrays.subscripts import to_position
-from tracer.arrays.views import alias, expand_dims, flip, moveaxis, read_only, swapaxes, window
-from tracer.builder import current
-from tracer.endings import raising
+from tracer.arrays.values.array import Array, define
+from tracer.arrays.values.broadcasting import broadcast, stretched
+from tracer.arrays.values.layout import order_like
+from tracer.arrays.values.scalars import index_of, is_number, python_int, static_int, type_of
+from tracer.building.builder import current
+from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import cast, choose
 from tracer.ir.index import AXES, ONE, ZERO
-from tracer.trace import Unsupported
-from tracer.values import index_of, is_number, python_int, static_int, type_of
+from tracer.traces.refusals import Unsupported
 
 _MAX_PIECES = 256
 _MAX_COLUMNS = 8  # lowering unrolls an axis of up to this many elements

@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
-from tracer.arrays.array import Array
-from tracer.arrays.broadcasting import stretched
-from tracer.arrays.elements import FLOAT, element, squared_size
-from tracer.arrays.families.creation import copied
-from tracer.arrays.mapping import elementwise
-from tracer.arrays.reductions import (
+from tracer.arrays.computing.mapping import elementwise
+from tracer.arrays.computing.reductions import (
     SINGLE,
     amax,
     amin,
@@ -26,14 +21,19 @@ from tracer.arrays.reductions import (
     sum_,
     warns_unless_all,
 )
+from tracer.arrays.computing.ufuncs import apply_ufunc
+from tracer.arrays.families.creation import copied
 from tracer.arrays.registry import implements
-from tracer.arrays.ufuncs import apply_ufunc
-from tracer.builder import current
+from tracer.arrays.values.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
+from tracer.arrays.values.array import Array
+from tracer.arrays.values.broadcasting import stretched
+from tracer.arrays.values.elements import FLOAT, element, squared_size
+from tracer.arrays.values.scalars import expr_of, is_number, scalar
+from tracer.building.builder import current
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, DType, Expr, any_of, cast, const, where
 from tracer.ir.index import AXES
-from tracer.trace import Unsupported
-from tracer.values import expr_of, is_number, scalar
+from tracer.traces.refusals import Unsupported
 
 EMPTY, NO_FREEDOM = "Mean of empty slice", "Degrees of freedom <= 0 for slice"
 

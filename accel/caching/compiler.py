@@ -1,0 +1,108 @@
+"""From a traced program to loaded code, by way of the caches. Call it while holding COMPILER."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from accel import config
+from accel.caching import disk_cache
+from accel.config import Options
+from lower.cpu import host, jit, runtime
+from lower.cpu.pieces import RUNTIME_WORK, LoadedPieces, Pieces, compile_pieces
+from lower.cpu.portable import Executable
+from tracer.ir.digest import digest
+from tracer.ir.program import Program
+
+if TYPE_CHECKING:
+    from lower.pipeline import Lowered
+
+
+def log_lowering(name: str, lowered: Lowered) -> None:
+    if config.is_set("ACCEL_DEBUG"):
+        for step, seconds in lowered.seconds:
+            config.debug_time(name, step, seconds)
+        config.debug(f"{name}: lowered to\n{lowered.report()}")
+
+
+def _runtime_key(part: str) -> str:
+    return disk_cache.key(part, host.identity())
+
+
+class Compiler:
+    """The code of one kernel and of its regions."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.compiles = 0
+        self.disk_hits = 0
+        self._loaded: dict[str, Executable] = {}
+
+    def executable(self, program: Program, name: str) -> Executable:
+        identity = digest(program)
+        if identity not in self._loaded:
+            if library := self._from_disk(identity):
+                config.debug(f"{name}: loaded from the disk cache")
+            library = library or self._compile(program, identity, name)
+            self._loaded[identity] = Executable(library, program)
+        return self._loaded[identity]
+
+    def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
+        """The object code of a part of the runtime."""
+        if not self.options.cache:
+            return compile_it()
+        key = _runtime_key(name)
+        if found := disk_cache.load(key):
+            return found[0]
+        code = compile_it()
+        disk_cache.store(key, code, {})
+        return code
+
+    def _key(self, identity: str) -> str:
+        return disk_cache.key(identity, host.identity(), f"fastmath={self.options.fastmath}")
+
+    def _from_disk(self, identity: str) -> jit.Library | None:
+        if self.options.cache and (found := disk_cache.load(self._key(identity))):
+            code, meta = found
+            runtime.symbols(self.keep)
+            with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
+                pieces = Pieces(code[: meta["split"]], code[meta["split"] :], meta["tasks"])
+                library = LoadedPieces(pieces, meta["imports"])
+                self.disk_hits += 1
+                return library
+        return None
+
+    def _start_up(self) -> None:
+        """What a process has to do once, and can do while LLVM works on its first kernel."""
+        if not runtime.is_loaded():
+            runtime.symbols(self.keep)
+            gc.collect(0)  # the compiler's own modules, which the next collection would go through
+
+    def _start_up_work(self) -> int:
+        if runtime.is_loaded():
+            return 0
+        is_kept = self.options.cache and disk_cache.load(_runtime_key(runtime.NAME))
+        return 0 if is_kept else RUNTIME_WORK
+
+    def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
+        from lower.cpu.emit import emit
+        from lower.pipeline import lower
+
+        start, target = time.perf_counter(), host.host_target()
+        lowered = lower(program, target)
+        log_lowering(name, lowered)
+        with config.timed(name, "emit"):
+            module = emit(lowered.loops, target, fastmath=self.options.fastmath)
+        chore_work = self._start_up_work() if runtime.threads() > 1 else None
+        with config.timed(name, "LLVM"):
+            pieces = compile_pieces(module, target, self._start_up, chore_work)
+        library = LoadedPieces(pieces, module.imports)
+        self.compiles += 1
+        config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
+        if self.options.cache:
+            meta = {"imports": [*module.imports], "split": len(pieces.code), "tasks": pieces.tasks}
+            disk_cache.store(self._key(identity), pieces.code + pieces.task_code, meta)
+        return library

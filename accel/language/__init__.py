@@ -1,0 +1,1 @@
+"""Schedules and Funcs that users write by hand."""

@@ -1,0 +1,1 @@
+"""Questions about statements, which the passes, the layouts and the back ends all ask."""

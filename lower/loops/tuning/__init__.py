@@ -1,0 +1,1 @@
+"""Refinements of a loop nest for the CPU. None changes a value."""

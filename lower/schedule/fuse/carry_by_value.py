@@ -1,0 +1,92 @@
+"""Carrying a short vector round a loop by value, as in the `y = y + h * slope` of an ODE solver.
+
+It then lives in registers. Through a Slot, each turn would allocate it and count its users.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from lower.analysis.accesses import SHORT
+from lower.analysis.effects import effects, own_effects
+from lower.analysis.traversal import allocates, if_any_turn, inside_out, map_statements, sure_to_run
+from lower.context import Context
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import Func, read
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Definition,
+    For,
+    Hold,
+    Program,
+    Range,
+    Realize,
+    Statement,
+    Take,
+)
+from tracer.ir.walk import escapes, statements_in
+
+
+def carry_by_value(program: Program, context: Context) -> Program:
+    if not any(map(_is_short_take, statements_in(program.body))):
+        return program
+    aliases = find_aliases(program)
+
+    def change(s: Statement, facts: Facts) -> Block:
+        if not isinstance(s, For) or escapes(s):
+            return (s,)
+        before: list[Statement] = []
+        after: list[Statement] = []
+        for take in _leading_takes(s):
+            if take.func not in facts.maybe_unallocated and (hold := _plain_hold(s, take, aliases)):
+                cell, first, last = (replace(hold.func) for _ in range(3))
+                before += Take(first, take.slot), Allocate(cell), _copy(cell, first, s.line)
+                after += Allocate(last), _copy(last, cell, s.line), replace(hold, func=last)
+                new: dict[Statement, Block] = {
+                    take: (Allocate(take.func), _copy(take.func, cell, s.line)),
+                    hold: (_copy(cell, hold.func, s.line),),
+                }
+                s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
+        if not before:
+            return (s,)
+        # With no turn, the Slot keeps the very same array.
+        return if_any_turn(s, (*before, s, *after), facts)
+
+    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+
+
+def _is_short_take(s: Statement) -> bool:
+    return type(s) is Take and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
+
+
+def _leading_takes(loop: For) -> list[Take]:
+    """Those that the first turn is sure to reach, so their Slots are set before the loop."""
+    return [s for s in sure_to_run(loop.body) if isinstance(s, Take) and _is_short_take(s)]
+
+
+def _plain_hold(loop: For, take: Take, aliases: Aliases) -> Hold | None:
+    """The one Hold of the Slot, if only values pass through it and nobody could tell a copy."""
+    inside = list(statements_in(loop.body))
+    _, *others = uses = [s for s in inside if isinstance(s, Hold | Take) and s.slot is take.slot]
+    if uses[0] is not take or len(others) != 1 or others[0] not in loop.body:
+        return None
+    hold, old = others[0], take.func
+    if not isinstance(hold, Hold) or hold.offset is not index.ZERO:
+        return None
+    new, later = hold.func, loop.body[loop.body.index(hold) :]
+    shown = any(own_effects(s).exposes & {old, new} for s in inside if s is not hold)
+    changed = (aliases.of(old) - {new}) & effects(loop).writes
+    if shown or changed or any(new in effects(s).writes for s in later):
+        return None
+    return hold if allocates(loop.body, new) and new.is_like(old) else None
+
+
+def _copy(goal: Func, source: Func, line: int) -> Realize:
+    domain = tuple(r for r in map(Range, index.AXES, goal.extents) if r.extent is not index.ONE)
+    pairs = zip(index.AXES, goal.extents, strict=False)
+    point = tuple(index.ZERO if extent is index.ONE else var for var, extent in pairs)
+    return Realize(domain, (Definition(goal, point, read(source, point)),), line=line)

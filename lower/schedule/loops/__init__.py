@@ -1,0 +1,1 @@
+"""Passes over the loops that the user wrote."""

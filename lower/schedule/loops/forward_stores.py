@@ -1,0 +1,115 @@
+"""Keeping in a register the element that one turn of a scalar loop stores and the next one reads.
+
+In `y[i] = a * y[i - 1] + x[i]`, the way through memory takes longer than the arithmetic.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+from lower.analysis.effects import bound_in, effects, own_effects
+from lower.analysis.safety import is_harmless
+from lower.analysis.traversal import in_domain, inside_out, map_statements
+from lower.context import Context
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import TRUE, Expr, Func, Read, all_of, choose, const, read, where
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    For,
+    Parallel,
+    Program,
+    Range,
+    Realize,
+    Statement,
+    While,
+    scalar_store,
+)
+from tracer.ir.rewrite import rewriter, substitute
+from tracer.ir.walk import map_all_operands, statements_in
+
+_MOST_STATEMENTS = 64  # a longer turn has other work to do meanwhile, and no register to spare
+
+
+def forward_stores(program: Program, context: Context) -> Program:
+    if not any(map(_is_scalar_loop, statements_in(program.body))):
+        return program
+    aliases = find_aliases(program)
+
+    def change(s: Statement, facts: Facts) -> Block:
+        if not isinstance(s, For) or not _is_scalar_loop(s):
+            return (s,)
+        ahead: list[Statement] = []
+        for position in reversed(range(len(s.body))):
+            if previous := _stored_a_turn_ago(s, s.body[position], aliases, facts):
+                cell = index.dense_func(previous.func.name, previous.dtype)
+                if body := _through_cell(s.body, position, previous, cell):
+                    first = _at_first(s, previous, facts)
+                    ahead += Allocate(cell), scalar_store(cell, (), first, s.line)
+                    s = replace(s, body=body)
+        return (*ahead, s)
+
+    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+
+
+def _is_scalar_loop(s: Statement) -> bool:
+    if not isinstance(s, For):
+        return False
+    for count, t in enumerate(statements_in(s.body)):
+        repeats = isinstance(t, For | While | Parallel) or (isinstance(t, Realize) and t.domain)
+        if repeats or count >= _MOST_STATEMENTS:
+            return False
+    return True
+
+
+def _stored_a_turn_ago(loop: For, s: Statement, aliases: Aliases, facts: Facts) -> Read | None:
+    """The element that a store set, or left, in the turn before, if nothing else can change it."""
+    if not isinstance(s, Realize) or len(s.definitions) > 1:
+        return None
+    (d,) = s.definitions
+    # Loading a float16 converts it, which may raise a flag.
+    if d.combine or d.where.funcs or not d.index or d.func.dtype.char == "e":
+        return None
+    inside = bound_in(loop.body)
+    if d.func in inside or d.func in facts.maybe_unallocated:
+        return None
+    if any(e.funcs or not inside.isdisjoint(e.free) for e in d.index):
+        return None
+    in_turn = in_domain(facts, (Range(loop.var, loop.extent),))
+    if d.where is not TRUE and not is_harmless((read(d.func, d.index), d.value), in_turn):
+        return None
+    if not is_harmless(d.index, facts):  # it will be evaluated for the turn before the first
+        return None
+    others = (own_effects(t) for t in statements_in(loop.body) if t is not s)
+    if any(aliases.of(d.func) & (t.writes | t.exposes) for t in others):
+        return None
+    return cast(Read, substitute(read(d.func, d.index), {loop.var: index.sub(loop.var, 1)}))
+
+
+def _through_cell(body: Block, position: int, previous: Expr, cell: Func) -> Block | None:
+    """The body with the cell in place of that element, up to the store; None if none reads it."""
+    kept = read(cell)
+    uses = rewriter(lambda e: kept if e is previous else e)
+    *before, store = changed = [map_all_operands(s, uses) for s in body[: position + 1]]
+    if not any(cell in effects(s).reads for s in changed):
+        return None
+    assert isinstance(store, Realize)
+    (d,) = store.definitions
+    copy = (
+        replace(store, definitions=(replace(d, value=kept),))
+        if d.value.args or d.value.funcs
+        else store
+    )
+    value = where(d.where, d.value, read(d.func, d.index))
+    return *before, scalar_store(cell, (), value, store.line), copy, *body[position + 1 :]
+
+
+def _at_first(loop: For, previous: Expr, facts: Facts) -> Expr:
+    """An element outside its array is one that the first turn does not get to read."""
+    first = cast(Read, substitute(previous, {loop.var: index.ZERO}))
+    bounds = (index.within(i, 0, n) for i, n in zip(first.args, first.func.extents, strict=True))
+    exists = facts.simplify(all_of(index.at_least(loop.extent, 1), *bounds))
+    return choose(exists, first, const(0, first.dtype))

@@ -1,0 +1,122 @@
+"""Threads for loops whose turns are independent, but too irregular to become an axis."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.analysis.accesses import large_axes
+from lower.analysis.cost import turn_work
+from lower.analysis.dependences import carried_funcs
+from lower.analysis.effects import bound_in, effects
+from lower.analysis.pins import has_fixed_loops
+from lower.analysis.traversal import map_serial
+from lower.context import Context
+from lower.notes import Remark
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import BOOL, FALSE, TRUE, Role, Sym, negation, read
+from tracer.ir.program import (
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    Exit,
+    Extern,
+    For,
+    If,
+    Label,
+    Leave,
+    Parallel,
+    Program,
+    Realize,
+    Save,
+    Scope,
+    Statement,
+    While,
+    scalar_store,
+)
+from tracer.ir.walk import escapes, map_blocks, statements_in
+
+_MIN_TURNS = 16
+
+
+def parallelize_loops(program: Program, context: Context) -> Program:
+    if not any(isinstance(s, For) for s in statements_in(program.body)):
+        return program
+    aliases = find_aliases(program)
+
+    def change(s: Statement, facts: Facts) -> Block:
+        if not (isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases)):
+            return (s,)
+        context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
+        return _in_parallel(s)
+
+    return map_serial(program, change)
+
+
+def _pays(loop: For) -> bool:
+    """Turns that work on whole arrays are better served by tiles within each."""
+    if has_fixed_loops(loop):
+        return False
+    turns = index.static(loop.extent)
+    if isinstance(loop.extent, Sym) and loop.extent.role is Role.TILE_COUNT:
+        return False  # strips, of which one at a time is to be in memory
+    inner = bound_in(loop.body) | {loop.var}
+    nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
+    regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
+    nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
+    return (turns is None or turns >= _MIN_TURNS) and (nested or not regular)
+
+
+def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
+    if escapes(loop):
+        return False
+    for s in statements_in(loop.body):
+        s = s.failure if isinstance(s, Check) else s
+        if isinstance(s, Extern | Save) or (isinstance(s, Exit) and s.code != RERUN):
+            return False
+    return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
+
+
+def _in_parallel(loop: For) -> Block:
+    """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
+    work = index.mul(loop.extent, turn_work(loop))
+    if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
+        return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
+    failed, turn = index.dense_func("failed", BOOL), Label("turn")
+
+    def give_up() -> Block:
+        return scalar_store(failed, (), TRUE), Leave(turn)
+
+    def unless_failed(block: Block) -> Block:
+        return If(read(failed), (Leave(turn),)), *block
+
+    # A turn goes on past such a Check with wrong values, on which a loop might never end.
+    goes_on = any(isinstance(s, Check) and not s.protects for s in statements_in(loop.body))
+    computed = bound_in(loop.body)
+
+    def flagged(block: Block) -> Block:
+        result: list[Statement] = []
+        for s in block:
+            if isinstance(s, Check) and not s.protects:
+                failure = Definition(failed, (), TRUE, where=negation(s.condition))
+                result.append(Realize((), (failure,), line=s.line))
+            elif isinstance(s, Check):
+                result.append(If(negation(s.condition), give_up(), line=s.line))
+            elif goes_on and isinstance(s, While):
+                result.append(replace(s, body=unless_failed(flagged(s.body))))
+            elif goes_on and isinstance(s, For) and not s.extent.free.isdisjoint(computed):
+                result += unless_failed((map_blocks(s, flagged),))
+            else:
+                result += give_up() if isinstance(s, Exit) else (map_blocks(s, flagged),)
+        return tuple(result)
+
+    body = unless_failed(flagged(loop.body))
+    return (
+        Allocate(failed),
+        scalar_store(failed, (), FALSE),
+        Parallel(loop.var, loop.extent, (Scope(turn, body),), work, line=loop.line),
+        Check(negation(read(failed)), Exit(RERUN), line=loop.line),
+    )

@@ -1,0 +1,70 @@
+"""Computing a stored value once, where two temporaries would hold the same.
+
+Inlined values need no such pass: equal expressions are one object.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from lower.analysis.accesses import covering_axes, reduced_axes
+from lower.analysis.effects import effects
+from lower.analysis.pins import has_user_schedule
+from lower.analysis.traversal import Place, outside_in
+from lower.context import Context
+from tracer.ir.analysis.aliases import find_aliases
+from tracer.ir.expr import TRUE, Expr, Func, Sym, read
+from tracer.ir.program import Block, Program, Realize
+from tracer.ir.redirect import Point, ReplaceReads
+from tracer.ir.rewrite import substitute
+
+
+def share_equal_funcs(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        private = place.private(block)
+        writers = Counter(f for s in block for f in effects(s).writes)
+        versions: Counter[Func] = Counter()
+        first: dict[object, tuple[Func, tuple[Expr, ...]]] = {}
+        # For a duplicate: its axes by dimension, and the first Func's element in terms of those.
+        same: dict[Func, tuple[dict[Sym, int], Expr]] = {}
+
+        def value_at(func: Func, point: Point) -> Expr:
+            dims, element = same[func]
+            return substitute(element, {var: point[dim] for var, dim in dims.items()})
+
+        result, share = [], ReplaceReads(same, value_at)
+        for s in block:
+            s = s if same.keys().isdisjoint(effects(s).reads) else share(s)
+            if isinstance(s, Realize) and (dims := _defined_whole(s)) is not None:
+                d = s.definitions[0]
+                if writers[d.func] == 1 and not aliases.of(d.func) - {d.func}:
+                    seen = frozenset((f, versions[f]) for f in effects(s).reads)
+                    key = (
+                        s.domain,
+                        frozenset(dims),
+                        d.value,
+                        d.combine,
+                        d.where,
+                        d.initial,
+                        d.in_order,
+                        seen,
+                    )
+                    if key in first and d.func in private:
+                        same[d.func] = dims, read(*first[key])
+                    else:
+                        first.setdefault(key, (d.func, d.index))
+            versions.update(aliases.of_all(effects(s).writes))
+            result.append(s)
+        return tuple(result)
+
+    return outside_in(program, change)
+
+
+def _defined_whole(s: Realize) -> dict[Sym, int] | None:
+    """The Func's axes, if the statement settles every element; a constant is cheaper left alone."""
+    d = s.definitions[0]
+    settles = d.initial is not None if d.combine else d.where is TRUE and not reduced_axes(s, d)
+    settles = settles and not has_user_schedule(d)
+    return covering_axes(s.domain, d) if settles and d.value.funcs and s.domain else None

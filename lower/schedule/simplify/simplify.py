@@ -1,0 +1,126 @@
+"""Local clean-ups that leave every value, and every floating-point warning, as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lower.analysis.accesses import is_scatter, reduced_axes
+from lower.analysis.safety import is_harmless
+from lower.analysis.traversal import Place, facts_after, in_domain, map_realizes, outside_in
+from lower.context import Context
+from lower.schedule.simplify.unflatten import unflattened
+from lower.schedule.simplify.unmask import unmasked
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, apply, choose, is_op, read, where
+from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
+from tracer.ir.rewrite import rewriter
+from tracer.ir.walk import map_operands, with_axes_fixed
+
+
+def drop_unit_axes(program: Program, context: Context) -> Program:
+    """Give domains just the axes that matter, so that later passes can compare them."""
+
+    def change(s: Realize, facts: Facts) -> Block:
+        units = {r.var: index.ZERO for r in s.domain if r.extent is index.ONE}
+        if units:
+            s = with_axes_fixed(s, units)
+        (d,) = s.definitions
+        if d.combine and not s.domain:
+            s = replace(s, definitions=(without_combine(d),))
+        return (unflattened(s, facts),)
+
+    return map_realizes(program, change)
+
+
+def without_combine(d: Definition) -> Definition:
+    """A Definition that combines only one value with each element, as a plain one."""
+    assert d.combine is not None
+    value = apply(d.combine, (d.initial or read(d.func, d.index), d.value), d.func.dtype)
+    plain = Definition(d.func, d.index, value, where=d.where, pins=d.pins, loops=d.loops)
+    if d.initial:
+        return replace(plain, value=choose(d.where, value, d.initial), where=TRUE)
+    return plain
+
+
+def simplify(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        result: list[Statement] = []
+        facts = place.facts
+        for s in block:
+            if isinstance(s, Realize):
+                s = _simplify_realize(s, facts, aliases)
+            elif isinstance(s, Let | Check | If):
+                s = map_operands(s, _simplifier(facts))
+            if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
+                result.append(s)
+            facts = facts_after(s, facts)
+        return tuple(result)
+
+    return outside_in(program, change)
+
+
+def _does_nothing(s: Statement) -> bool:
+    return isinstance(s, Realize) and not s.definitions
+
+
+def _simplify_realize(s: Realize, facts: Facts, aliases: Aliases) -> Realize:
+    simple = map_operands(replace(s, domain=()), _simplifier(in_domain(facts, s.domain)))
+    definitions = []
+    for old, d in zip(s.definitions, simple.definitions, strict=True):
+        # An index that lost an axis would turn a store into a reduction.
+        if reduced_axes(s, d) != reduced_axes(s, old):
+            d = replace(d, index=old.index)
+        if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
+            d = without_combine(d)
+        if d.where.funcs:
+            d = replace(d, value=_given(d.where)(d.value))
+            d = unmasked(s, d, facts, aliases.visible(d.func))
+        copies_itself = not d.combine and d.value is read(d.func, d.index)
+        if d.initial is not None or not (d.where is FALSE or copies_itself):
+            definitions.append(d)
+    return replace(s, definitions=tuple(definitions))
+
+
+def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
+    def rule(e: Expr) -> Expr:
+        if isinstance(e, Choose) and (condition := e.args[0]).funcs:
+            arms = _given(condition)(e.args[1]), e.args[2]
+            # A branch on data would be mispredicted.
+            return (where if is_harmless(arms, facts) else choose)(condition, *arms)
+        if is_op(e, "less") or is_op(e, "greater_equal") or is_op(e, "greater"):
+            e = _as_index_comparison(e, facts)
+        return facts.simplify_node(e)
+
+    return rewriter(rule)
+
+
+def _given(condition: Expr) -> Callable[[Expr], Expr]:
+    """A function that drops the choices that a condition on data, known to hold, has made."""
+
+    def rule(e: Expr) -> Expr:
+        chooses = isinstance(e, Choose) or is_op(e, "where")
+        return e.args[1] if chooses and e.args[0] is condition else e
+
+    return rewriter(rule, lambda e: e is not condition and condition.funcs <= e.funcs)
+
+
+def _as_index_comparison(e: Expr, facts: Facts) -> Expr:
+    """Decide a comparison that inlining has turned into one between positions."""
+    a, b = e.args
+    if e.funcs or a.dtype != index.ZERO.dtype or b.dtype != a.dtype or not _are_positions(e):
+        return e
+    a, b = (b, a) if is_op(e, "greater") else (a, b)
+    known = facts.decide(index.at_least(a, b) if is_op(e, "greater_equal") else index.less(a, b))
+    return e if known is None else TRUE if known else FALSE
+
+
+def _are_positions(e: Expr) -> bool:
+    """Other int64 values may be large enough to wrap, which `Facts` does not allow for."""
+    return any(a in index.AXES for a in e.args) and not any(
+        isinstance(a, Const) and abs(int(a.value)) > 2**60 for a in e.args
+    )

@@ -1,0 +1,1 @@
+"""Passes that choose where values are stored, and in which order."""

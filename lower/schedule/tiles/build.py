@@ -1,0 +1,171 @@
+"""Rewriting a group as a parallel loop over tiles, with its local Funcs shrunk to one tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from lower.analysis.accesses import large_axes, may_regroup, memory_order, reduced_axes
+from lower.analysis.cost import work
+from lower.analysis.effects import effects
+from lower.analysis.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
+from lower.analysis.traversal import Place
+from lower.context import Context
+from lower.notes import Grouped, Tiled
+from lower.schedule.tiles.collapse import collapse_axes
+from lower.schedule.tiles.halos import Group
+from lower.schedule.tiles.nests import GroupNest, build_nests
+from lower.schedule.tiles.sliding import slide
+from lower.schedule.tiles.tile_loop import Cut, Tiling, relocator
+from tracer.ir import index, ops
+from tracer.ir.analysis.footprints import NO_HALO
+from tracer.ir.expr import Expr, Role, Sym, const, read
+from tracer.ir.program import Allocate, Block, Definition, Range, Realize
+from tracer.ir.schedule import Pin
+
+# What combines partial results, by the axes that it reduces and those that it keeps.
+_Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...]], list[Definition]]
+_UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained from tiles
+
+
+def tile_group(group: Group, place: Place, context: Context) -> Block:
+    nests = build_nests(group)
+    if len(group.stages) > 1:
+        context.notes.append(Grouped([stage.statement for stage in group.stages]))
+    if len(nests) == 1 and group.local.isdisjoint(effects(nests[0].statement).funcs):
+        return _tile_alone(nests[0].statement, place, context)
+    axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
+    if not _wants_tiles(nests, axes, place, context):
+        return tuple(collapse_axes(with_tiles_cut(n.statement), place.facts) for n in nests)
+    return _tile(nests, axes, group, place, context)
+
+
+def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = True) -> Block:
+    """Tile one loop nest. Without `partials`, its reduced axes stay whole."""
+    s = collapse_axes(s, place.facts)
+    whole = {
+        var
+        for d in s.definitions
+        if not (partials and may_regroup(d))
+        for var in reduced_axes(s, d)
+    }
+    axes = [var for var in memory_order(s) if var in large_axes(s) and var not in whole]
+    nests = [GroupNest(s, dict.fromkeys(axes, NO_HALO))]
+    axes = _worth_cutting(axes, nests)
+    if not _wants_tiles(nests, axes, place, context):
+        return (with_tiles_cut(s),)
+    return _tile(nests, axes, None, place, context)
+
+
+def _worth_cutting(axes: list[Sym], nests: Sequence[GroupNest]) -> list[Sym]:
+    """Cutting a reduced axis takes partial results: worth it only for the outermost ones."""
+    pinned = pinned_tile(nest.statement for nest in nests)
+    for s in (nest.statement for nest in nests if pinned):
+        for pin in pins_of(s):
+            for k, (var, size) in enumerate(zip(pinned_axes(pin, s), pin.tile, strict=False)):
+                if size and var in large_axes(s) and var not in axes:
+                    raise refusal(
+                        pin, f"its reduction must run in order along axis {k} of the tile"
+                    )
+    reductions = [(n.statement, d) for n in nests for d in n.statement.definitions if d.combine]
+    reducing = [set(reduced_axes(s, d)) for s, d in reductions]
+    for reduced in reducing:
+        kept = [var for var in axes if var not in reduced]
+        if kept:
+            known = any(
+                index.static(r.extent)
+                for s, _ in reductions
+                for r in s.domain
+                if r.var in reduced and r.var in axes
+            )
+            first = 0 if len(kept) > 1 or known else axes.index(kept[0])
+            axes = [var for k, var in enumerate(axes) if k < first or var in kept or var in pinned]
+    return axes
+
+
+def _wants_tiles(
+    nests: Sequence[GroupNest], axes: list[Sym], place: Place, context: Context
+) -> bool:
+    total = index.static(index.add(*[work(nest.statement) for nest in nests]))
+    slight = total is not None and total < _UNTILED_WORK and not context.options.tile
+    slight = slight and not pinned_tile(nest.statement for nest in nests)
+    return bool(axes) and bool(nests) and not slight and not place.in_parallel
+
+
+def _tile(
+    nests: Sequence[GroupNest], axes: list[Sym], group: Group | None, place: Place, context: Context
+) -> Block:
+    t = Tiling(place.facts, nests[-1].statement.line)
+    extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
+    sizes, rule, rings = context.machine.plan_tiles(nests, extents, group, context, t.size)
+    if context.options.tile:
+        sizes = dict.fromkeys(extents, index.of(context.options.tile))
+    sizes = {var: t.size(size) for var, size in sizes.items()}
+    pinned = pinned_tile(nest.statement for nest in nests)
+    for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
+        sizes[var] = t.size(index.clamp(pinned[var], 1, extents[var]))
+    cuts, total = t.cut(extents, sizes), index.add(*[work(nest.statement) for nest in nests])
+    rule = "pinned" if pinned else rule
+    context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
+    rows = cuts.pop(axes[0]) if rings else None
+    windows = {
+        d.func: {
+            group.axes[var].windows[d.func][0]: (cut, group.axes[var].windows[d.func][1])
+            for var, cut in cuts.items()
+        }
+        for nest in nests
+        for d in nest.statement.definitions
+        if group and d.func in group.local
+    }
+    scratch, relocate = relocator(windows)
+    if rows:
+        pieces = [replace(n, statement=t.clip(relocate(n.statement), cuts, n.halos)) for n in nests]
+        t.inside += slide(pieces, axes[0], rows, {scratch[f]: ring for f, ring in rings.items()}, t)
+        return t.finish(total)
+    t.inside += [Allocate(func, line=t.line) for func in scratch.values()]
+    finals: _Finals = {}
+    for nest in nests:
+        s = nest.statement
+        s = replace(
+            s, definitions=tuple(_with_partials(s, d, cuts, t, finals) for d in s.definitions)
+        )
+        s = t.clip(relocate(s), cuts, nest.halos)
+        t.inside.append(with_tiles_cut(collapse_axes(s, t.facts) if group else s))
+    loop = t.finish(total)
+    last = [Realize(a + b, tuple(ds), line=t.line) for (a, b), ds in finals.items()]
+    return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
+
+
+def _group_extent(nests: Sequence[GroupNest], var: Sym) -> Expr:
+    """Stages with a halo only serve others, so they have no say."""
+    owners = [n.statement for n in nests if n.halos[var] == NO_HALO]
+    return reduce(index.maximum, [r.extent for s in owners for r in s.domain if r.var is var])
+
+
+def _with_partials(
+    s: Realize, d: Definition, cuts: dict[Sym, Cut], t: Tiling, finals: _Finals
+) -> Definition:
+    """Give each tile its own accumulator, and combine those afterwards in a fixed order."""
+    reduced = reduced_axes(s, d)
+    across = [cuts[var] for var in memory_order(s) if var in reduced and var in cuts]
+    if not across:
+        return d
+    assert d.combine is not None
+    extents = {r.var: t.clamped(r.extent) for r in s.domain}
+    kept = [Range(var, extents[var]) for var in memory_order(s) if var not in reduced]
+    tiles = [
+        Range(var, cuts[var].count) for var in memory_order(s) if var in reduced and var in cuts
+    ]
+    dtype = d.func.dtype
+    partial = index.dense_func(f"{d.func.name}_parts", dtype, [r.extent for r in tiles + kept])
+    partial = replace(partial, role=Role.PARTIAL_RESULTS)
+    t.before.append(Allocate(partial, line=s.line))
+    parts = read(partial, [r.var for r in tiles + kept])
+    final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)
+    final = replace(final, pins=tuple(Pin(p.name, p.line, shared=p.shared) for p in d.pins))
+    finals.setdefault((tuple(tiles), tuple(kept)), []).append(replace(final, regular=True))
+    point = (*[cut.number for cut in across], *[r.var for r in kept])
+    neutral = const(ops.identity(d.combine, dtype), dtype)
+    pins = tuple(replace(pin, shared=None) for pin in d.pins)
+    return replace(d, func=partial, index=point, initial=neutral, pins=pins)

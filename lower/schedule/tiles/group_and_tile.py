@@ -1,0 +1,144 @@
+"""Choosing which stages are computed together, tile by tile."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from lower.analysis.accesses import crossed_axes, is_scatter
+from lower.analysis.effects import effects, mentions
+from lower.analysis.lifetimes import MOST_KEPT, stored_whole
+from lower.analysis.pins import pinned_tile
+from lower.analysis.traversal import Place, inside_out
+from lower.context import Context
+from lower.notes import NotMerged
+from lower.schedule.tiles.build import tile_group
+from lower.schedule.tiles.graph import Graph
+from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.expr import Func, Sym
+from tracer.ir.program import Block, Let, Program, Realize, Statement
+
+_MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
+_MAX_SIBLINGS = 3  # tried for each stage
+
+
+def group_and_tile(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+
+    def change(block: Block, place: Place) -> Block:
+        if not any(isinstance(s, Realize) and s.domain for s in block):
+            return block
+        return _Grouper(block, place, aliases, context).run()
+
+    return inside_out(program, change)
+
+
+def _in_the_way(s: Statement) -> str:
+    if isinstance(s, Let) and (names := sorted(func.name for func in effects(s).reads)):
+        return f"line {s.line} needs the finished {names[0]} between them"
+    return f"line {s.line} has to run between them"
+
+
+class _Grouper:
+    """Greedy, from the last stage back: a producer's halo depends on all of its consumers."""
+
+    def __init__(self, block: Block, place: Place, aliases: Aliases, context: Context) -> None:
+        self.block, self.place, self.aliases, self.context = block, place, aliases, context
+        self.graph = Graph(block, aliases)
+        self.private = place.private(block)
+        self.whole = stored_whole(block)
+        self.mentions = mentions(block)
+        self.stages = {
+            node: Stage(s)
+            for node, s in enumerate(block)
+            if isinstance(s, Realize)
+            and s.domain
+            and not s.definitions[0].loops
+            and not is_scatter(s, s.definitions[0], place.facts)
+        }
+        self.groups: dict[int, Group] = {}
+
+    def run(self) -> Block:
+        readers: defaultdict[Func, list[int]] = defaultdict(list)
+        for node, stage in reversed(self.stages.items()):
+            self.groups[node] = self._bounds([node])
+            if not self.context.options.group:
+                continue
+            consumers = self._clusters(f for f in self.graph.followers[node] if f in self.stages)
+            if len(consumers) < 2 or not self._try_merge(node, consumers, quietly=True):
+                for other in consumers:
+                    self._try_merge(node, [other])
+            operands = dict.fromkeys(
+                a.func for a in stage.shifts if a.free.issuperset(stage.large) and a.func.ndim
+            )
+            siblings = self._clusters(n for f in operands for n in reversed(readers[f]))
+            for other in [c for c in siblings if c not in consumers][:_MAX_SIBLINGS]:
+                self._try_merge(node, [other], quietly=True)
+            for func in operands:
+                readers[func].append(node)
+        result: list[Statement] = []
+        for cluster in self.graph.in_order():
+            if cluster in self.stages:
+                result += tile_group(self.groups[cluster], self.place, self.context)
+            else:
+                result.append(self.block[cluster])
+        return tuple(result)
+
+    def _clusters(self, nodes: Iterable[int]) -> list[int]:
+        return list(dict.fromkeys(self.graph.cluster[node] for node in nodes))
+
+    def _bounds(self, nodes: list[int]) -> Group:
+        inside = mentions(tuple(self.block[node] for node in nodes))
+
+        def is_private(func: Func) -> bool:
+            return func in self.private and inside[func] == self.mentions[func]
+
+        stages = [self.stages[node] for node in nodes]
+        return infer_bounds(stages, is_private, self.aliases, self.place.facts)
+
+    def _kept(self, nodes: list[int]) -> int:
+        return len({f for node in nodes for f in effects(self.block[node]).reads & self.whole})
+
+    def _try_merge(self, node: int, others: list[int], quietly: bool = False) -> bool:
+        clusters = self._clusters([node, *others])
+        if len(clusters) == 1:
+            return True
+        nodes = self.graph.nodes(clusters)
+        try:
+            if len(nodes) > _MAX_STAGES:
+                raise Refusal("the group is full")
+            if (blocker := self.graph.between(nodes)) is not None:
+                raise Refusal(_in_the_way(self.block[blocker]))
+            kept = [self._kept(self.graph.members[c]) for c in clusters]
+            if self._kept(nodes) > max(MOST_KEPT + 1, *kept):
+                raise Refusal("too many large arrays would be in memory at once")
+            group = self._bounds(nodes)
+            _respect_pins(group)
+            for part in map(self.groups.__getitem__, clusters):
+                if len(group.axes) < len(part.axes) and crossed_axes(part.anchor.statement):
+                    raise Refusal("a transposition needs tiles along both of its axes")
+        except Refusal as refusal:
+            if not quietly:
+                a, b = self.stages[node], self.stages[self.graph.members[clusters[1]][0]]
+                self.context.notes.append(NotMerged(a.statement, b.statement, str(refusal)))
+            return False
+        self.groups[self.graph.merge(nodes)] = group
+        return True
+
+
+def _respect_pins(group: Group) -> None:
+    sizes: dict[Sym, int] = {}
+    for stage in (stage for stage in group.stages if stage.definition.pins):
+        func = stage.definition.func
+        users = (s for s in group.stages if s.definition.func is not func)
+        if any(pin.root for pin in stage.definition.pins) and any(
+            access.func is func for user in users for access in user.shifts
+        ):
+            raise Refusal(f"{func.name} is scheduled to be computed whole")
+        tiled = {axis.vars[stage]: var for var, axis in group.axes.items()}
+        for own, size in pinned_tile([stage.statement]).items():
+            if own in stage.large and (
+                own not in tiled or sizes.setdefault(tiled[own], size) != size
+            ):
+                raise Refusal(f"{func.name} would lose its pinned tile")

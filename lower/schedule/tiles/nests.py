@@ -1,0 +1,154 @@
+"""Merging the stages of a group into as few loop nests as their dependences allow."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.analysis.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
+from lower.analysis.effects import effects
+from lower.analysis.pins import error_at, inheriting, pins_of
+from lower.schedule.tiles.halos import Group, Stage
+from tracer.ir.analysis.footprints import NO_HALO, Halo
+from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
+from tracer.ir.program import Definition, Range, Realize
+from tracer.ir.records import record
+from tracer.ir.rewrite import postorder, rebuild, substituter
+from tracer.ir.walk import map_operands
+
+
+@record(frozen=True)
+class GroupNest:
+    """A loop nest whose axes bear the names of the group's anchor."""
+
+    statement: Realize
+    halos: dict[Sym, Halo]
+
+
+def build_nests(group: Group) -> list[GroupNest]:
+    nests: list[GroupNest] = []
+    for stage in group.stages:
+        new = _in_anchor_names(stage, group)
+        for position in reversed(range(len(nests))):
+            if merged := _merge(nests[position], new):
+                nests[position] = merged
+                break
+            if _conflict(nests[position].statement, new.statement):
+                nests.append(new)
+                break
+        else:
+            nests.append(new)
+    return _without_unread(nests, group.local)
+
+
+def _in_anchor_names(stage: Stage, group: Group) -> GroupNest:
+    s = as_regular(stage.statement)
+    names = {match[stage]: var for var, match in group.names.items() if stage in match}
+    names = {r.var: names.get(r.var) or Sym("own") for r in s.domain}
+    if any(old is not new for old, new in names.items()):
+        domain = tuple(Range(names[r.var], r.extent) for r in s.domain)
+        s = map_operands(replace(s, domain=domain), substituter(names))
+    return GroupNest(s, {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()})
+
+
+def _conflict(a: Realize, b: Realize) -> frozenset[Func]:
+    first, second = effects(a), effects(b)
+    return (first.writes & second.funcs) | (first.funcs & second.writes)
+
+
+def _reduction_shapes(s: Realize) -> set[object]:
+    """Reductions share loops if they run along the same axes, and in one order if that matters."""
+    axes = [(reduced_axes(s, d), d) for d in s.definitions if d.combine]
+    return {frozenset(a) if may_regroup(d) else (d.in_order, *a) for a, d in axes}
+
+
+def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
+    a, b = nest.statement, new.statement
+    if nest.halos != new.halos or set(a.domain) != set(b.domain):
+        return None
+    if len(_reduction_shapes(a) | _reduction_shapes(b)) > 1:
+        return None
+    shared = _conflict(a, b)
+    if any(d.combine and d.func in shared for d in (*a.definitions, *b.definitions)):
+        return None
+    for x in accesses(a):
+        if x.func in shared:
+            others = (y for y in accesses(b) if y.func is x.func and (x.writes or y.writes))
+            if not all(x.index == y.index or _differ_by_constant(x, y) for y in others):
+                return None
+    if (pins_of(a) or pins_of(b)) and not _pins_agree(a, b, shared):
+        return None
+    (d,) = _forwarded(a.definitions, b).definitions
+    overwritten = d.where is TRUE and not d.combine
+    kept = [
+        e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
+    ]
+    return GroupNest(replace(a, definitions=inheriting((*kept, d), a.definitions)), nest.halos)
+
+
+def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
+    """A value that stays in registers between two pinned layouts is an error, as in Tilus."""
+    definitions = (*a.definitions, *b.definitions)
+    if any(pin.shared and d.func in shared for d in definitions for pin in d.pins):
+        return False
+    first, second = ([p for p in pins_of(s) if p.layout or p.unroll] for s in (a, b))
+    if not first or not second:
+        unpinned = a if second else b
+        return not (first or second) or all(
+            may_regroup(d) for d in unpinned.definitions if d.combine
+        )
+    x, y = first[-1], second[-1]
+    if (x.axes, x.layout, x.lanes, x.unroll) == (y.axes, y.layout, y.lanes, y.unroll):
+        return True
+    if x.layout and y.layout and (passed := effects(a).writes & effects(b).reads):
+        nodes = postorder(
+            [d.value for d in b.definitions], lambda e: not passed.isdisjoint(e.funcs)
+        )
+        instruction = next((e.op.name for e in nodes if isinstance(e, Apply)), "the store")
+        raise error_at(
+            b.line,
+            f"{instruction} takes its operand from {x.name} (line {x.line}; {x.layout.summary}) "
+            f"in registers, but {y.name} is pinned otherwise ({y.layout.summary}). "
+            f"Pin them alike, or give {min(f.name for f in passed)} a SharedLayout too",
+        )
+    return False
+
+
+def _differ_by_constant(x: Access, y: Access) -> bool:
+    return any(
+        not i.free and not j.free and not i.args and not j.args and i is not j
+        for i, j in zip(x.index, y.index, strict=True)
+        if not i.funcs and not j.funcs
+    )
+
+
+def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
+    """`s`, with the values of the earlier Definitions where it would read them from memory."""
+    stored: dict[Expr, Expr] = {}
+    for d in earlier:
+        element = read(d.func, d.index)
+        # This Choose is the very one that the store needs, so the value is computed once.
+        value = choose(d.where, d.value, const(0, d.func.dtype))
+        stored[element] = where(d.where, value, stored.get(element, element))
+    funcs = {d.func for d in earlier}
+    done: dict[Expr, Expr] = {}
+
+    def forward(root: Expr) -> Expr:
+        # Reads are looked up as they were written: what they stand for reads the older values.
+        for e in postorder([root], lambda e: e not in done and not funcs.isdisjoint(e.funcs)):
+            done[e] = stored.get(e) or rebuild(e, [done.get(a, a) for a in e.args])
+        return done.get(root, root)
+
+    return map_operands(s, forward)
+
+
+def _without_unread(nests: list[GroupNest], local: frozenset[Func]) -> list[GroupNest]:
+    result: list[GroupNest] = []
+    needed: set[Func] = set()
+    for nest in reversed(nests):
+        s = nest.statement
+        if kept := tuple(d for d in s.definitions if d.func not in local or d.func in needed):
+            if len(kept) < len(s.definitions):
+                s = replace(s, definitions=inheriting(kept, s.definitions))
+            needed |= effects(s).reads
+            result.append(GroupNest(s, nest.halos))
+    return result[::-1]

@@ -1,0 +1,35 @@
+"""Indices that are tested in the loop that uses them."""
+
+import numpy as np
+import pytest
+
+from accel import kernel
+from tests.support.compiled import Compiled, data
+from tracer.ir.program import Realize
+
+
+def sparse_product(values, columns, starts, x):
+    y = np.empty(len(starts) - 1)
+    for row in range(len(y)):
+        part = slice(starts[row], starts[row + 1])
+        y[row] = np.dot(values[part], x[columns[part]])
+    return y
+
+
+def sparse_matrix():
+    starts = np.r_[0, np.cumsum(np.arange(40) * 7 % 45)]
+    columns = np.random.default_rng(0).integers(-30, 30, starts[-1])
+    return data(starts[-1]), columns, starts, data(30)
+
+
+def test_a_row_of_a_sparse_matrix_is_read_once():
+    compiled = Compiled(sparse_product, *sparse_matrix()).check(exact=True)
+    assert len([s for s in compiled.scheduled(Realize) if s.domain]) == 1
+
+
+@pytest.mark.parametrize("column", [30, -31, 2**62, -(2**63)])
+def test_a_check_that_waits_still_raises(column):
+    values, columns, starts, x = sparse_matrix()
+    columns[-3] = column
+    with pytest.raises(IndexError):
+        kernel(sparse_product, strict=True)(values, columns, starts, x)

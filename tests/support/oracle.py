@@ -1,0 +1,106 @@
+"""What many tests need: tracing into the interpreter, and comparing with NumPy."""
+
+import numpy as np
+
+from tracer.ir import interpreter
+from tracer.ir.program import MISS, RERUN
+from tracer.ir.verifier import verify
+from tracer.traces import replay
+from tracer.traces.trace import History
+
+# By the size of the real type.
+RTOL = {2: 4e-3, 4: 1e-5, 8: 1e-12}  # relative to each element
+NORM_TOL = {2: 4e-3, 4: 1e-4, 8: 1e-9}  # relative to the array's largest element
+
+
+class Rerun(AssertionError):
+    """The program gave up before any visible write, so that NumPy can run the call."""
+
+
+def trace_call(f, *args, **kwargs):
+    """The verified Trace of this call. Raises Unsupported as the tracer does."""
+    from tracer.python import trace  # tests of the IR alone should not depend on the walker
+
+    traced = trace(f, args, kwargs, History())
+    verify(traced.program)
+    return traced
+
+
+def run_trace(traced, args, kwargs=None, run=interpreter.run):
+    """Finish a call with `run(program, inputs, parameters)`; the trace must accept the call."""
+    binding = replay.bind(traced.guards, args, kwargs or {})
+    assert binding is not None, "a guard fails"
+    program = traced.program
+    code, values = run(program, binding.inputs(program), binding.parameters(program))
+    assert code != MISS, "a requirement fails"
+    if code == RERUN:
+        raise Rerun
+    return replay.build(traced.results[code], values, binding)
+
+
+def interpret(f, *args, **kwargs):
+    """`f(*args, **kwargs)` by way of the tracer and the interpreter.
+
+    Where the program asks for a rerun, the plain function must raise, and its exception is raised.
+    If it returns instead, the result would prove nothing, so that raises Rerun.
+    """
+    try:
+        return run_trace(trace_call(f, *args, **kwargs), args, kwargs)
+    except Rerun:
+        pass
+    f(*args, **kwargs)
+    raise Rerun("the program asked for a rerun, but the plain function does not raise")
+
+
+def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
+    """Equal structure, types, dtypes and shapes; equal values, NaNs and signs of zero.
+
+    Floats may differ by RTOL, or by NORM_TOL with `by_norm`, or not at all with `exact`.
+    """
+    assert type(want) is type(got), f"{at}: {type(got).__name__}, expected {type(want).__name__}"
+    options = {"exact": exact, "by_norm": by_norm}
+    if isinstance(want, tuple | list):
+        assert len(want) == len(got), f"{at}: {len(got)} items, expected {len(want)}"
+        for k, pair in enumerate(zip(want, got, strict=True)):
+            assert_same(*pair, **options, at=f"{at}[{k}]")
+    elif isinstance(want, dict):
+        assert list(want) == list(got), f"{at}: keys {list(got)}, expected {list(want)}"
+        for key in want:
+            assert_same(want[key], got[key], **options, at=f"{at}[{key!r}]")
+    elif isinstance(want, np.ndarray | np.generic | float | complex):
+        _assert_same_array(np.asarray(want), np.asarray(got), exact, by_norm, at)
+    elif isinstance(want, np.random.Generator):
+        assert want.bit_generator.state == got.bit_generator.state, f"{at}: random state differs"
+    elif hasattr(want, "__dict__") and not callable(want):
+        assert_same(vars(want), vars(got), **options, at=at)
+    else:
+        assert want == got, f"{at}: {got!r}, expected {want!r}"
+
+
+def _assert_same_array(want, got, exact, by_norm, at):
+    found, expected = (got.dtype, got.shape), (want.dtype, want.shape)
+    assert found == expected, f"{at}: {found}, expected {expected}"
+    with np.errstate(all="ignore"):
+        wrong = np.argwhere(~np.asarray(_agreement(want, got, exact, by_norm)))
+    if len(wrong):
+        first = tuple(wrong[0].tolist())
+        raise AssertionError(
+            f"{at}: {len(wrong)} of {want.size} values differ; "
+            f"at {first} it is {got[first]!r}, expected {want[first]!r}"
+        )
+
+
+def _agreement(want, got, exact, by_norm):
+    if want.dtype.kind not in "fc":
+        return want == got
+    if want.dtype.kind == "c" and (exact or not np.isfinite(want).all()):
+        real, imag = (_agreement(f(want), f(got), exact, by_norm) for f in (np.real, np.imag))
+        return real & imag
+    size = min(np.finfo(want.dtype).dtype.itemsize, 8)
+    if by_norm and not exact:
+        largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+        return np.isclose(got, want, rtol=0, atol=NORM_TOL[size] * largest, equal_nan=True)
+    close = np.isclose(got, want, rtol=0 if exact else RTOL[size], atol=0, equal_nan=True)
+    if want.dtype.kind == "c":
+        return close
+    return close & ((want != 0) | (np.signbit(want) == np.signbit(got)))

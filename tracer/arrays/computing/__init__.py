@@ -1,0 +1,1 @@
+"""Operations that compute new elements: ufuncs and reductions."""

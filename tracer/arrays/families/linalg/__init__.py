@@ -1,0 +1,1 @@
+"""Products, norms and the rest of linear algebra."""

@@ -1,0 +1,1 @@
+"""Operations that pick or rearrange elements: views, subscripts and assignments."""

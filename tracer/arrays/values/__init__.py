@@ -1,0 +1,1 @@
+"""Traced numbers and arrays, and their shapes, dtypes and memory orders."""

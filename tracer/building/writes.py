@@ -1,0 +1,138 @@
+"""Which storage a trace writes, when, and which of it the caller can see."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from tracer.building.knowledge import Knowledge
+from tracer.ir.analysis.aliases import SlotGraph, find_aliases
+from tracer.ir.expr import Expr, Func
+from tracer.ir.program import Block, Extern, For, Hold, Program, Realize, Statement, Take, While
+from tracer.ir.records import record
+from tracer.ir.walk import statements_in
+from tracer.traces.guards import Disjoint, is_writeable
+from tracer.traces.mappings import meet_in_a_file
+from tracer.traces.refusals import Retry, Unsupported, Why
+from tracer.traces.sources import Source
+
+
+@record(frozen=True)
+class Input:
+    source: Source
+    array: np.ndarray[Any, Any]  # this call's
+    distinct: Expr  # the condition under which no two of its elements share memory
+
+    def admit_writes(self, knowledge: Knowledge) -> None:
+        if not knowledge.ensure(self.distinct):
+            raise Unsupported("a write to an array whose elements may share memory", Why.OVERLAP)
+        if not is_writeable(self.array):
+            raise Unsupported("a write that may reach a read-only array")
+
+
+def targets_of(statement: Statement) -> list[Func]:
+    if isinstance(statement, Realize):
+        return [definition.func for definition in statement.definitions]
+    return [out.func for out in statement.outputs] if isinstance(statement, Extern) else []
+
+
+class Writes:
+    def __init__(self) -> None:
+        self.inputs: dict[Func, Input] = {}
+        self.clock = 0
+        self._written_at: dict[Func, int] = {}
+        self._held: set[Func] = set()
+        # When `may_alias` last took each not to be held.
+        self._thought_private: dict[Func, int] = {}
+        self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
+        self.view_or_copy: dict[Func, Func] = {}  # copies that may stand for views, and of what
+        self.presumed_apart: list[tuple[Func, Func, int]] = []  # by a statement of that line
+        self.may_overlap_lines: Collection[int] = ()  # where that was wrong in an earlier attempt
+        self._visible: set[Func] = set()
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def note(self, statement: Statement) -> None:
+        for func in targets_of(statement):
+            self._written_at.pop(func, None)  # which keeps the latest last
+            self._written_at[func] = self.tick()
+        if isinstance(statement, Hold):
+            self.hold(statement.func)
+        elif isinstance(statement, Take):
+            self.taken.add(statement.func)
+
+    def hold(self, func: Func) -> None:
+        """Note that a Slot may hold this Func. In a loop, that bears on earlier statements too."""
+        self._held.add(func)
+
+    def misjudged_since(self, clock: int) -> list[Func]:
+        """The held Funcs that `may_alias` took, after that time, to be in no Slot."""
+        return [f for f, at in self._thought_private.items() if at > clock and f in self._held]
+
+    def may_alias(self, a: Func, b: Func) -> bool:
+        if a is b:
+            return True
+        if a in self.inputs and b in self.inputs:
+            return np.may_share_memory(self.inputs[a].array, self.inputs[b].array)
+        if a not in self.taken and b not in self.taken:
+            return False
+        other = b if a in self.taken else a
+        if other in self.taken or other in self._held or other in self.inputs:
+            return True
+        self._thought_private[other] = self.tick()
+        return False
+
+    def written_since(self, func: Func, clock: int) -> bool:
+        """Whether a statement emitted after that time may write the Func's storage."""
+        times = self._written_at
+        recent = itertools.takewhile(lambda other: times[other] > clock, reversed(times))
+        return any(self.may_alias(func, other) for other in recent)
+
+    def confirm_apart(self, program: Program) -> None:
+        """Only the finished program shows which arrays out of Slots may share their storage."""
+        if not self.presumed_apart:
+            return
+        aliases = find_aliases(program)
+        if lines := {line for a, b, line in self.presumed_apart if b in aliases.of(a)}:
+            raise Retry(
+                "arrays that may overlap", may_overlap_lines={*self.may_overlap_lines, *lines}
+            )
+
+    def written_inputs(self, body: Block) -> list[Func]:
+        """The inputs that a finished program may write, through Slots too."""
+        graph = SlotGraph(body)
+        reached: set[Func] = set()
+        for func in {func for statement in statements_in(body) for func in targets_of(statement)}:
+            seen = {func, *graph.origins([func])}
+            if inputs := [f for f in self.inputs if f in seen]:
+                self._visible.add(func)
+                reached.update(inputs)
+        return [func for func in self.inputs if func in reached]
+
+    def dirties(self, statement: Statement) -> bool:
+        """Whether a statement writes an input, or is a loop that does. After `written_inputs`."""
+        inner = statements_in((statement,)) if isinstance(statement, For | While) else (statement,)
+        return any(func in self._visible for s in inner for func in targets_of(s))
+
+    def mapped_twice(self, written: list[Func]) -> tuple[Source, Source] | None:
+        """Two inputs, one of them written, that share memory in a way which NumPy cannot see."""
+        for a, b in itertools.product(map(self.inputs.__getitem__, written), self.inputs.values()):
+            if meet_in_a_file(a.array, b.array):
+                return a.source, b.source
+        return None
+
+    def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
+        """Of the pairs of inputs with a written one: those that overlap, guards for the rest."""
+        pairs, guards = [], []
+        for a, b in itertools.combinations(self.inputs, 2):
+            if a in written or b in written:
+                if self.may_alias(a, b):
+                    pairs.append((a, b))
+                else:
+                    guards.append(Disjoint(self.inputs[a].source, self.inputs[b].source))
+        return pairs, guards

@@ -1,0 +1,1 @@
+"""What can be proved about a program: of its indices, its integers and its storage."""

@@ -1,0 +1,150 @@
+"""What is known about index values at one point of a program, and what follows from it."""
+
+from __future__ import annotations
+
+from dataclasses import field
+from functools import lru_cache
+
+from tracer.ir import index
+from tracer.ir.expr import (
+    FALSE,
+    INDEX,
+    TRUE,
+    Const,
+    Expr,
+    Func,
+    Poly,
+    all_of,
+    any_of,
+    conjuncts,
+    is_op,
+)
+from tracer.ir.index import Index
+from tracer.ir.records import record
+from tracer.ir.rewrite import rewriter
+
+_MAX_HEIGHT = 16
+_MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known"
+
+
+@lru_cache(maxsize=1024)
+def _last_bound(e: Expr) -> Expr:
+    """The atom of `e` that is bound last; its limits can only mention the others."""
+    atoms = {a for monomial, _ in index.terms_of(e) for a in monomial}
+    return max(
+        atoms, key=lambda a: (max((s.serial for s in a.free), default=0), bool(a.args), a.serial)
+    )
+
+
+def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr, ...]:
+    """Of the constant limits, only the tightest is worth trying in a proof."""
+    if not isinstance(new, Const):
+        return new, *limits
+    constants = [e for e in (new, *limits) if isinstance(e, Const)]
+    tightest = (min if upper else max)(constants, key=lambda e: e.value)
+    return tightest, *[e for e in limits if not isinstance(e, Const)]
+
+
+@record(frozen=True)
+class Facts:
+    """Inequalities that hold. Proofs are sound but incomplete: False means "not known"."""
+
+    # (atom, is it an upper limit) -> limits, all inclusive
+    limits: dict[tuple[Expr, bool], tuple[Expr, ...]] = field(default_factory=dict)
+    known: frozenset[Expr] = frozenset()  # conditions, as they were given
+    # Funcs that may have no storage even where their extents are positive, so no read is safe.
+    maybe_unallocated: frozenset[Func] = frozenset()
+    _proofs: dict[Expr, bool] = field(default_factory=dict, compare=False)
+
+    def assuming(self, *conditions: Expr) -> Facts:
+        """These facts and more. A condition that reads memory is ignored: it can go stale."""
+        new = [c for given in conditions for c in conjuncts(given) if not c.funcs]
+        if self.known.issuperset(new):
+            return self
+        limits, known = dict(self.limits), set(self.known)
+        for condition in new:
+            if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
+                condition = index.less(condition.args[0].args[0], 0)
+            if condition not in known and is_op(condition, "nonnegative") and condition.free:
+                atom = _last_bound(condition.args[0])
+                slope, rest = index.split(condition.args[0], atom)
+                if (sign := index.static(slope)) in (1, -1):
+                    key = (atom, sign == -1)
+                    limits[key] = _with_limit(limits.get(key, ()), index.mul(rest, -sign), key[1])
+            known.add(condition)
+        return Facts(limits, frozenset(known), self.maybe_unallocated)
+
+    def at_least(self, a: Index, b: Index) -> bool:
+        return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
+
+    def decide(self, condition: Expr) -> bool | None:
+        """Whether a condition holds; None if that is not known."""
+        simple = self.simplify(condition)
+        return True if simple is TRUE else False if simple is FALSE else None
+
+    def simplify(self, e: Expr) -> Expr:
+        """Only near the top of a tall expression, since a chain may be asked about at each link."""
+        if (floor := e.height - _MAX_HEIGHT) <= 0:
+            return rewriter(self.simplify_node)(e)
+        return rewriter(self.simplify_node, lambda node: not _MAX_HEIGHT < node.height <= floor)(e)
+
+    def simplify_node(self, e: Expr) -> Expr:
+        """Remove a comparison, a clamp or a quotient that these facts settle."""
+        if e in self.known:
+            return TRUE
+        if is_op(e, "nonnegative"):
+            if self.at_least(e.args[0], 0):
+                return TRUE
+            return FALSE if self.at_least(-1, e.args[0]) else e
+        if is_op(e, "logical_and") and e.args[0].dtype.kind == "b":
+            return all_of(*e.args)
+        if is_op(e, "logical_or") and e.args[0].dtype.kind == "b":
+            return any_of(*e.args)
+        if is_op(e, "quotient"):
+            a, b = e.args
+            return index.ZERO if self.at_least(a, 0) and self.at_least(b, index.add(a, 1)) else e
+        if e.dtype == INDEX and (is_op(e, "minimum") or is_op(e, "maximum")):
+            for high, low in (e.args, e.args[::-1]):
+                if self.at_least(high, low):
+                    return high if is_op(e, "maximum") else low
+        return e
+
+    def _nonnegative(self, e: Expr, depth: int) -> bool:
+        if isinstance(e, Const) or (isinstance(e, Poly) and not e.args):
+            return all(value >= 0 for _, value in index.terms_of(e))
+        if e not in self._proofs and depth > 0:
+            self._proofs[e] = False  # a proof may not rest on itself
+            self._proofs[e] = self._eliminate(e, depth - 1)
+        return self._proofs.get(e, False)
+
+    def _eliminate(self, e: Expr, depth: int) -> bool:
+        """Prove `e >= 0` by putting its last atom at the limit that makes `e` least."""
+        if index.at_least(e, 0) in self.known:
+            return True
+        atom = _last_bound(e)
+        slope, rest = index.split(e, atom)
+        if self._nonnegative(slope, depth):
+            upper = False
+        elif self._nonnegative(index.sub(0, slope), depth):
+            upper = True
+        else:
+            return False
+
+        def holds_at(limit: Expr) -> bool:
+            return self._nonnegative(index.add(index.mul(slope, limit), rest), depth)
+
+        if any(map(holds_at, self.limits.get((atom, upper), ()))):
+            return True
+        if is_op(atom, "minimum") or is_op(atom, "maximum"):
+            return (any if is_op(atom, "minimum") == upper else all)(map(holds_at, atom.args))
+        if is_op(atom, "where"):
+            return all(map(holds_at, atom.args[1:]))
+        if is_op(atom, "quotient") and self._nonnegative(index.sub(atom.args[1], 1), depth):
+            a, b = atom.args
+            if not upper and self._nonnegative(a, depth) and holds_at(index.ZERO):
+                return True
+            # b * (a // b) lies in [a - b + 1, a]. Scaling by b lets that stand in for the atom.
+            limit = a if upper else index.add(index.sub(a, b), 1)
+            scaled = index.add(index.mul(slope, limit), index.mul(rest, b), b, -1)
+            return self._nonnegative(scaled, depth)
+        return False

@@ -1,0 +1,1 @@
+"""What tuples, lists and dicts hold, while tracing or in memory at run time."""

@@ -1,0 +1,102 @@
+"""What is in a tuple, list or dict, whether the walked code made it or it came from outside."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from tracer.python.containers import array_lists
+from tracer.python.control import branches, unions
+from tracer.python.state.objects import (
+    ArrayList,
+    Conflict,
+    Dict,
+    List,
+    Outside,
+    describe,
+    is_named_tuple,
+)
+from tracer.python.state.walker import Unroll, Walker
+from tracer.traces.dialect import Size
+from tracer.traces.refusals import Unsupported, Why
+
+_MAPPINGS = (dict, collections.OrderedDict)
+
+
+def is_list(value: Any) -> bool:
+    return type(value) is List or (type(value) is Outside and type(value.value) is list)
+
+
+def is_sequence(value: Any) -> bool:
+    if type(value) is Outside:
+        kind = type(value.value)
+        return kind in (list, tuple) or is_named_tuple(kind)
+    return isinstance(value, tuple | List)
+
+
+def is_mapping(value: Any) -> bool:
+    return type(value) is Dict or (type(value) is Outside and type(value.value) in _MAPPINGS)
+
+
+def contents_of(w: Walker, container: List | Dict) -> Any:
+    held = unions.single(w, container.value)
+    if type(held) is Conflict:
+        raise Unroll(held.reason, held.loop)
+    return held
+
+
+def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
+    if isinstance(sequence, Outside):
+        return w.outside.items(sequence)
+    items = contents_of(w, sequence) if isinstance(sequence, List) else sequence
+    if isinstance(items, ArrayList):
+        array_lists.refuse(items, "unrolling")
+    return tuple(items)
+
+
+def entries_of(w: Walker, mapping: Any) -> dict[Any, Any]:
+    if not is_mapping(mapping):
+        raise Unsupported(f"a dict is expected, not {describe(mapping)}")
+    return w.outside.entries(mapping) if isinstance(mapping, Outside) else contents_of(w, mapping)
+
+
+def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
+    return w.outside.keys(mapping) if isinstance(mapping, Outside) else (*contents_of(w, mapping),)
+
+
+def like(sequence: Any, items: Sequence[Any]) -> Any:
+    if is_list(sequence):
+        return List("list", tuple(items))
+    return Size(items) if type(sequence) is Size else tuple(items)
+
+
+def check_is_own(container: Any) -> None:
+    if not isinstance(container, List | Dict):
+        raise Unsupported(
+            f"a change to {describe(container)} from outside the function", Why.OUTSIDE_WRITE
+        )
+
+
+def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
+    check_is_own(target)
+    w.trail.assign(target, tuple(items))
+
+
+def append(w: Walker, target: Any, item: Any) -> None:
+    check_is_own(target)
+
+    def operation() -> None:
+        held = contents_of(w, target)
+        if isinstance(held, ArrayList):
+            w.trail.assign(target, array_lists.append(w, held, item))
+        elif w.loops and w.loops[-1].knows(target):
+            raise array_lists.Grows(w, target, item)
+        else:
+            w.trail.assign(target, (*held, item))
+
+    branches.for_each_type(w, operation)
+
+
+def is_array_list(w: Walker, sequence: Any) -> bool:
+    return isinstance(sequence, List) and isinstance(contents_of(w, sequence), ArrayList)

@@ -1,0 +1,1 @@
+"""Paths that part and meet again, and the values that cross their joins."""

@@ -1,0 +1,1 @@
+"""How values and errors leave the program."""

@@ -1,0 +1,203 @@
+"""How traced values leave the program: as results, as messages, and as exceptions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from tracer.arrays import Array
+from tracer.arrays.values.scalars import is_number, scalar
+from tracer.building.exit_values import ExitValue, Exported, Outputs
+from tracer.ir.expansions import digits
+from tracer.python.containers import array_lists, contents
+from tracer.python.control import branches, unions
+from tracer.python.exits import formats
+from tracer.python.numbers import integers
+from tracer.python.state.objects import (
+    ArrayList,
+    Conflict,
+    Deferred,
+    Dict,
+    Instance,
+    ItemType,
+    List,
+    Outside,
+    Partial,
+    Range,
+    Union,
+    Unread,
+    describe,
+    is_constant,
+    real_type,
+    retuple,
+)
+from tracer.python.state.scopes import Function
+from tracer.python.state.walker import Ambiguous, PathEnded, Unroll, Walker
+from tracer.traces.dialect import Size
+from tracer.traces.refusals import Unsupported
+from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
+
+
+def leave_with(w: Walker, value: Any) -> NoReturn:
+    def leave() -> NoReturn:
+        w.builder.exit(_Writer(w).exit_value(value))
+        raise PathEnded
+
+    branches.for_each_type(w, leave)
+    raise PathEnded
+
+
+def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
+    kind = error if isinstance(error, type) else real_type(error)
+    if not issubclass(kind, BaseException):
+        raise Unsupported(f"raising {describe(error)}")
+    if w.builder.certain:
+        w.builder.raises(f"the function raises {kind.__name__}")
+
+    def leave() -> NoReturn:
+        w.builder.fail(_Writer(w).exit_value(Deferred(_raise, (error, *cause))))
+        raise PathEnded
+
+    branches.for_each_type(w, leave)
+    raise PathEnded
+
+
+def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
+    """The string `function(*args)`, with the arguments as they are now."""
+    if is_constant(args):
+        return formats.of_constants(w, function, args)
+    text = Deferred(function, _frozen(w, args))
+    if not w.is_raising:  # a message is built, and fails there if it must
+        formats.check(w, text)
+    return text
+
+
+def defer_exception(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Deferred:
+    if not w.is_raising and kind.__module__ != "builtins":
+        raise Unsupported(f"making {kind.__name__} without raising it")
+    return Deferred(_apply, (kind, tuple(args), Dict("dict", kwargs)), kind)
+
+
+def _frozen(w: Walker, value: Any) -> Any:
+    if isinstance(value, Array):
+        return value.copy()
+    if isinstance(value, tuple):
+        return retuple(value, [_frozen(w, item) for item in value])
+    if isinstance(value, Outside) and type(value.value) in (list, tuple):
+        return contents.like(value, _frozen(w, contents.items_of(w, value)))
+    if isinstance(value, Outside) and type(value.value) is dict:
+        return _frozen(w, Dict("dict", contents.entries_of(w, value)))
+    if isinstance(value, List):
+        return List(value.name, _frozen(w, contents.items_of(w, value)))
+    if isinstance(value, Dict):
+        return Dict(
+            value.name, {k: _frozen(w, v) for k, v in contents.contents_of(w, value).items()}
+        )
+    if isinstance(value, Instance) or (isinstance(value, Outside) and not w.is_raising):
+        raise Unsupported(f"formatting {describe(value)}")
+    return value
+
+
+class _Writer:
+    def __init__(self, w: Walker) -> None:
+        self.w, self.outputs = w, Outputs()
+        self.done: dict[int, tuple[Any, ResultExpr | None]] = {}  # the value pins its id
+        self.tables: set[ItemType] = set()
+
+    def exit_value(self, value: Any) -> ExitValue:
+        return self.outputs.exit_value(self.result_expr(value))
+
+    def result_expr(self, value: Any) -> ResultExpr:
+        if id(value) not in self.done:
+            self.done[id(value)] = value, None
+            self.done[id(value)] = value, self._new(value)
+        if (result_expr := self.done[id(value)][1]) is None:
+            raise Unsupported("a list or dict that contains itself")
+        return result_expr
+
+    def _call(self, function: Callable[..., Any], *args: Any) -> ResultExpr:
+        return Call(function, tuple(map(self.result_expr, args)))
+
+    def _claim(self, form: ItemType) -> None:
+        """Copies of a table and its rows would not share what the lists do."""
+        if form.is_row and form in self.tables:
+            raise Unsupported("returning several parts of one list of lists")
+        self.tables.add(form)
+
+    def _is_chosen_later(self, union: Union) -> bool:
+        """Whether to hand over all its options. An exit for each would double with every Union."""
+        is_cheap = all(is_number(v) or is_constant(v) for _, v in union.options)
+        return is_cheap or (union.is_lopsided and bool(self.w.narrowed))
+
+    def _new(self, given: Any) -> ResultExpr:
+        w = self.w
+        if long := integers.outgrown(value := unions.narrow(w, given)):
+            return self._call(digits.to_int, *(scalar(digit.expr, int) for digit in long.digits))
+        value = integers.settled(w, value)
+        if isinstance(value, Array):
+            w.exported.append(value)
+        if isinstance(value, Exported):
+            result_expr = self.outputs.result_expr(value)
+            return w.outside.lazy.exported(value, result_expr) if w.outside.lazy else result_expr
+        if is_constant(value) and not _has_size(value):
+            return Constant(value)
+        match value:
+            case Unread() | Outside() | Function():
+                return Passed(value.source)
+            case Partial() if value.source:
+                return Passed(value.source)
+            case tuple() if type(value) is tuple:
+                return TupleOf(tuple(map(self.result_expr, value)))
+            case tuple():
+                return self._call(tuple.__new__, type(value), tuple(value))
+            case List() if isinstance(array_list := contents.contents_of(w, value), ArrayList):
+                self._claim(array_list.form.row or array_list.form)
+                function, args = array_lists.as_list(w, array_list)
+                return self._call(function, *args)
+            case List():
+                return self._call(list, contents.items_of(w, value))
+            case Dict():
+                return self._call(dict, tuple(contents.contents_of(w, value).items()))
+            case Instance():
+                return self._call(
+                    _instance, value.type, tuple(unions.single(w, value.value).items())
+                )
+            case Range() | slice():
+                return self._call(real_type(value), value.start, value.stop, value.step)
+            case Deferred():
+                return self._call(value.function, *value.args)
+            case Union() if self._is_chosen_later(value):
+                flags = TupleOf(tuple(self.outputs.output(c, bool) for c, _ in value.options))
+                return Call(_chosen, (flags, self.result_expr(tuple(v for _, v in value.options))))
+            case Union():
+                raise Ambiguous(given)
+            case Conflict():
+                raise Unroll(value.reason, value.loop)
+        if type(value).__module__.startswith(("numpy", "builtins")) and callable(value):
+            return Constant(value)
+        raise Unsupported(f"returning {describe(value)}")
+
+
+def _has_size(value: Any) -> bool:
+    return type(value) is Size or (isinstance(value, tuple) and any(map(_has_size, value)))
+
+
+def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
+    return options[flags.index(True)]
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
+    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+    for name, value in attributes:
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def _raise(error: Any, *cause: Any) -> NoReturn:
+    if cause:
+        raise error from cause[0]
+    raise error

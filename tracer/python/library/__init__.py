@@ -1,0 +1,1 @@
+"""Python's builtins and standard library. `builtins` has the table of them."""

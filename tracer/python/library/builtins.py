@@ -1,0 +1,416 @@
+"""Python's builtins, and the parts of its standard library that numerical code leans on."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import enum
+import functools
+import itertools
+import math
+import operator
+import sys
+import types
+from collections.abc import Callable
+from functools import cache, partial
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays import Array, memmaps
+from tracer.arrays.values.scalars import Traced, is_number, scalar
+from tracer.python import equivalents
+from tracer.python.containers import contents, conversion
+from tracer.python.control import branches, reading, unions
+from tracer.python.exits import exporting
+from tracer.python.library import combinatorics, maths, vectorize
+from tracer.python.library.coercions import make_complex, make_float, make_int, on_number
+from tracer.python.library.sums import compensated_sum
+from tracer.python.loops import iteration, iterators
+from tracer.python.loops.iteration import fold
+from tracer.python.numbers import integers, rounding
+from tracer.python.operations import (
+    arithmetic,
+    attributes,
+    lookup,
+    methods,
+    numpy_calls,
+    operators,
+    subscripting,
+)
+from tracer.python.state.objects import (
+    MISSING,
+    List,
+    Members,
+    Partial,
+    Union,
+    describe,
+    is_constant,
+    real_type,
+)
+from tracer.python.state.outside import own_method
+from tracer.python.state.walker import Walker
+from tracer.syntax.surgery import parameters_of
+from tracer.traces.dialect import Size
+from tracer.traces.guards import Holds
+from tracer.traces.refusals import Unsupported
+
+Implementation = Callable[..., Any]
+
+
+def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
+    if is_constant((number, ndigits)):
+        return w.compute(round, number, ndigits)
+    if isinstance(number, Array):
+        raise Unsupported("round on an array")
+
+    def rounded(x: Any) -> Any:
+        kind = real_type(x)
+        if not hasattr(kind, "__round__"):
+            w.fail(TypeError, f"type {kind.__name__} doesn't define __round__ method")
+        if ndigits is None:
+            return arithmetic.to_int(w, x, "rint")
+        if issubclass(kind, np.integer | np.floating):
+            return numpy_calls.call(w, np.round, (x, ndigits), {})
+        places = conversion.constant(w, iteration.as_int(w, ndigits))
+        if kind in (bool, int) and places >= 0:
+            return arithmetic.to_int(w, x)
+        if kind is float and 0 <= places <= rounding.MAX_PLACES:
+            return arithmetic.result(
+                w, rounding.to_places(arithmetic.as_inexact(w, x), places), float
+            )
+        raise Unsupported(f"rounding a {kind.__name__} to {places} digits")
+
+    if ndigits is None:
+        return on_number(w, number, rounded)
+    return branches.for_each_type(w, lambda: on_number(w, unions.single(w, number), rounded))
+
+
+def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operators.binary(w, operator.pow, base, exp)
+    if is_constant(args := (base, exp, mod)) or any(real_type(x) is not int for x in args):
+        return conversion.on_constants(w, pow, args, {})
+    w.insist(integers.compare(w, operator.ge, exp, 0), "the inverse of an int under a modulus")
+    w.expect(arithmetic.truth(w, mod), pow, 1, 1, 0)
+    return w.call_own(equivalents.modular_power, *args)
+
+
+def _sum(w: Walker, iterable: Any, /, start: Any = 0) -> Any:
+    if sys.version_info >= (3, 12):
+        return compensated_sum(w, iterable, start)
+    return fold(w, iterable, start, partial(operators.binary, w, operator.add))
+
+
+def _product(w: Walker, iterable: Any, /, *, start: Any = 1) -> Any:
+    return fold(w, iterable, start, partial(operators.binary, w, operator.mul))
+
+
+def _fold_from_first(
+    w: Walker,
+    iterable: Any,
+    combine: Callable[[Any, Any], Any],
+    prepare: Callable[[Any], Any] = lambda item: item,
+) -> Any:
+    """Gives an empty tuple, or a tuple of the result."""
+
+    def step(so_far: Any, given: Any) -> Any:
+        item = prepare(given)
+
+        def operation() -> Any:
+            held = unions.single(w, so_far)
+            return (combine(held[0], item) if held else item,)
+
+        return branches.for_each_type(w, operation)
+
+    return fold(w, iterable, (), step)
+
+
+def _only(w: Walker, found: Any, otherwise: Callable[[], Any]) -> Any:
+    def operation() -> Any:
+        held = unions.single(w, found)
+        return held[0] if held else otherwise()
+
+    return branches.for_each_type(w, operation)
+
+
+def _reduce(w: Walker, function: Any, iterable: Any, *initial: Any) -> Any:
+    def combine(a: Any, b: Any) -> Any:
+        return w.call(function, (a, b), {})
+
+    if len(initial) > 1:
+        w.fail(TypeError, "reduce expected at most 3 arguments")
+    if initial:
+        return fold(w, iterable, initial[0], combine)
+    found = _fold_from_first(w, iterable, combine)
+    return _only(
+        w, found, lambda: w.fail(TypeError, "reduce() of empty iterable with no initial value")
+    )
+
+
+def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+    """`min` or `max`: the first item that no later one beats."""
+
+    def entry(item: Any) -> Any:
+        """The item with its key, if there is one, which is asked for only once."""
+        return item if key is None else (item, w.call(key, (item,), {}))
+
+    def part(entry: Any, position: int) -> Any:
+        return entry if key is None else entry[position]
+
+    def better(best: Any, new: Any) -> Any:
+        if key is None and real_type(best) is real_type(new) is int:
+            return integers.extreme(w, beats, best, new)
+        wins = operators.truth(w, operators.binary(w, beats, part(new, 1), part(best, 1)))
+        if not all(is_number(part(v, 0)) or type(part(v, 0)) is Union for v in (best, new)):
+            wins = branches.specialised(w, wins)
+        return branches.fork(w, wins, lambda: new, lambda: best)
+
+    def empty() -> Any:
+        if default is MISSING:
+            w.fail(ValueError, "the iterable is empty")
+        return default if key is None else (default, None)
+
+    if not args:
+        w.fail(TypeError, "expected at least 1 argument, got 0")
+    if len(args) > 1:
+        if default is not MISSING:
+            w.fail(TypeError, "cannot specify a default with multiple positional arguments")
+        return part(functools.reduce(better, map(entry, args)), 0)
+    return part(_only(w, _fold_from_first(w, args[0], better, entry), empty), 0)
+
+
+def _search(wanted: bool, w: Walker, iterable: Any, /) -> Any:
+    """`any` or `all`."""
+
+    def look(end: branches.Junction) -> bool:
+        def test(item: Any) -> None:
+            holds = operators.truth(w, item)
+            found = holds if wanted else integers.opposite(holds)
+            branches.branch(w, site, found, lambda: end.jump(wanted), lambda: None)
+
+        iteration.each(w, iterable, test, leaves=True)
+        return not wanted
+
+    site = w.site
+    return branches.converge(w, look)
+
+
+def _next(w: Walker, iterator: Any, *default: Any) -> Any:
+    def first(end: branches.Junction) -> Any:
+        iteration.each(w, iterator, end.jump, leaves=True)
+        return default[0] if default else w.fail(StopIteration, "")
+
+    if len(default) > 1:
+        w.fail(TypeError, "next expected at most 2 arguments")
+    if not hasattr(real_type(iterator), "__next__"):
+        raise Unsupported(f"next on {describe(iterator)}")
+    return branches.converge(w, first)
+
+
+def _list(w: Walker, iterable: Any = (), /) -> List:
+    iteration.extend(w, result := List("list", ()), iterable)
+    return result
+
+
+def _sorted(w: Walker, iterable: Any, /, *, reverse: Any = False) -> Any:
+    return conversion.on_constants(
+        w, sorted, (iteration.collect(w, iterable),), {"reverse": reverse}
+    )
+
+
+def _typed(operation: Implementation) -> Implementation:
+    """For a function of the type of its first argument."""
+    return lambda w, value, *rest: branches.for_each_type(
+        w, lambda: operation(w, unions.single(w, value), *rest)
+    )
+
+
+def _isinstance(w: Walker, value: Any, kinds: Any) -> bool:
+    if type(lookup.class_attribute(real_type(value), "__class__")) is property:
+        raise Unsupported(f"a test of {describe(value)}, which claims another class")
+    attributes.check_not_lazy(w, value)
+    if type(value) is Size and not _issubclass(w, tuple, kinds):
+        raise Unsupported("the class of a tensor's shape")
+    possible = memmaps.possible_types(value) or (real_type(value),)
+    answers = {_issubclass(w, kind, kinds) for kind in possible}
+    if len(answers) > 1:
+        raise Unsupported("the class of an array that may or may not be a memmap")
+    return answers.pop()
+
+
+def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
+    kinds, is_abstract = conversion.constant(w, kinds), False
+    for one in kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)):
+        if type(one) not in (
+            type,
+            abc.ABCMeta,
+            enum.EnumMeta,
+            type(np.dtype),
+            type(w.builder.array_type or type),
+        ):
+            raise Unsupported(f"a test against {describe(one)}")
+        if own_method(one, "__subclasshook__".__eq__):
+            raise Unsupported(f"a test against {describe(one)}, which has a hook of its own")
+        is_abstract |= type(one) is abc.ABCMeta
+    answer = bool(w.compute(issubclass, kind, kinds))
+    if isinstance(kind, type):
+        w.outside.watch(kind)
+    if is_abstract and not answer:  # `register` may yet change that
+        w.builder.guards.append(Holds((), lambda: not issubclass(kind, kinds)))
+    return answer
+
+
+def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
+    if len(default) > 1:
+        w.fail(TypeError, "getattr expected at most 3 arguments")
+    if not default:
+        return attributes.get(w, value, conversion.constant(w, name))
+    found = attributes.find(w, value, conversion.constant(w, name))
+    return default[0] if found is MISSING else found
+
+
+def _hasattr(w: Walker, value: Any, name: Any) -> bool:
+    if isinstance(value, Traced):
+        attributes.check_not_lazy(w, value)
+        memmaps.check_attribute(value, conversion.constant(w, name))
+        return hasattr(real_type(value), conversion.constant(w, name))
+    return attributes.find(w, value, conversion.constant(w, name)) is not MISSING
+
+
+def _isscalar(w: Walker, value: Any) -> bool:
+    attributes.check_not_lazy(w, value)
+    return issubclass(real_type(value), np.generic | Number | str | bytes)
+
+
+def _super(w: Walker, *args: Any) -> attributes.Super:
+    if not args:
+        receiver = parameters_of(w.scope.call.tree.args)[0]
+        args = reading.load(w, "__class__"), reading.load(w, receiver)
+    if len(args) != 2 or not issubclass(real_type(args[1]), args[0]):
+        raise Unsupported("super() outside a plain method")
+    return attributes.Super(*args)
+
+
+def _copy(w: Walker, value: Any) -> Any:
+    if isinstance(value, Array):
+        subok = {"subok": True} if w.builder.has_memmaps else {}
+        return numpy_calls.call(w, np.copy, (value,), subok)
+    if contents.is_list(value) or real_type(value) is dict:
+        return w.call(attributes.get(w, value, "copy"), (), {})
+    if is_number(value) or is_constant(value):
+        return value
+    raise Unsupported(f"copying {describe(value)}")
+
+
+def _deepcopy(w: Walker, value: Any) -> Any:
+    if not (isinstance(value, Traced) or is_constant(value)):
+        raise Unsupported(f"a deep copy of {describe(value)}")
+    return _copy(w, value)
+
+
+def _fromfunction(w: Walker, function: Any, shape: Any, *, dtype: Any = float, **named: Any) -> Any:
+    grids = numpy_calls.call(w, np.indices, (shape,), {"dtype": dtype})
+    return w.call(function, iteration.collect(w, grids), named)
+
+
+def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
+    result = numpy_calls.call(w, np.array, (_list(w, iter), dtype), {})
+    if result.ndim != 1:
+        raise Unsupported("fromiter on items that are not numbers")
+    return result
+
+
+def _equivalent(kind: Any, function: Callable[..., Any]) -> Implementation:
+    return lambda w, /, *args, **named: iterators.like_library(w, kind, function, *args, **named)
+
+
+_PURE = frozenset(
+    (
+        *(chr, ord, bin, hex, oct, frozenset),
+        *(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.isdtype),
+    )
+)
+
+
+@cache
+def _table() -> dict[Any, Implementation]:
+    binary = (*operators.IN_PLACE, *operators.IN_PLACE.values(), *integers.COMPARISONS, divmod)
+    unary = (operator.neg, operator.pos, operator.abs, operator.invert)
+    return {
+        **{f: lambda w, a, b, f=f: operators.binary(w, f, a, b) for f in binary},
+        **{f: lambda w, a, f=f: operators.unary(w, f, a) for f in unary},
+        operator.getitem: subscripting.get_item,
+        operator.index: iteration.as_int,
+        abs: lambda w, a: operators.unary(w, operator.abs, a),
+        bool: lambda w, value=False: scalar(operators.truth(w, value), bool),
+        int: make_int,
+        float: make_float,
+        complex: make_complex,
+        round: _round,
+        pow: _pow,
+        min: partial(_extreme, operator.lt),
+        max: partial(_extreme, operator.gt),
+        any: partial(_search, True),
+        all: partial(_search, False),
+        sum: _sum,
+        math.prod: _product,
+        functools.reduce: _reduce,
+        len: _typed(subscripting.length),
+        tuple: _typed(iteration.collect),
+        list: _list,
+        dict: methods.new_dict,
+        set: lambda w, iterable=(), /: Members(iteration.collect(w, iterable)),
+        sorted: _sorted,
+        slice: lambda w, *bounds: w.compute(slice, *bounds),
+        range: iteration.new_range,
+        enumerate: iterators.enumerated,
+        zip: iterators.zipped,
+        map: iterators.mapped,
+        reversed: iterators.backwards,
+        next: _next,
+        itertools.product: combinatorics.product,
+        itertools.pairwise: iterators.pairwise,
+        itertools.combinations: combinatorics.combinations,
+        itertools.permutations: combinatorics.combinatoric(itertools.permutations),
+        np.ndindex: combinatorics.ndindex,
+        type: _typed(attributes.class_of),
+        isinstance: _typed(_isinstance),
+        issubclass: _issubclass,
+        callable: _typed(
+            lambda w, v: lookup.class_attribute(real_type(v), "__call__") is not MISSING
+        ),
+        np.isscalar: _typed(_isscalar),
+        getattr: _typed(_getattr),
+        hasattr: _typed(_hasattr),
+        super: _super,
+        str: lambda w, value="": exporting.defer(w, str, value),
+        repr: lambda w, value: exporting.defer(w, repr, value),
+        format: lambda w, *args: exporting.defer(w, format, *args),
+        partial: lambda w, function, /, *args, **named: Partial(function, args, named, partial),
+        copy.copy: _typed(_copy),
+        copy.deepcopy: _typed(_deepcopy),
+        np.fromfunction: _fromfunction,
+        np.fromiter: _fromiter,
+        np.vectorize: vectorize.new,
+        **{kind: _equivalent(kind, f) for kind, f in equivalents.EQUIVALENTS.items()},
+    }
+
+
+_HASHABLE = (type, types.BuiltinFunctionType, types.FunctionType, type(np.sum))
+
+
+def implementation(function: Any) -> Implementation | None:
+    if not isinstance(function, _HASHABLE):
+        return None
+    if function in _table():
+        return _table()[function]
+    if getattr(function, "__module__", None) in ("math", "cmath"):
+        return maths.implementation(function)
+    return None
+
+
+def is_pure(function: Any) -> bool:
+    """Whether a function may run while tracing, on constants."""
+    return isinstance(function, _HASHABLE) and function in _PURE

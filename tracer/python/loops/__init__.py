@@ -1,0 +1,1 @@
+"""Loops, and the iterables that they run over."""

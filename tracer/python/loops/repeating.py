@@ -1,0 +1,484 @@
+"""Loops. The body is walked until the types that it carries settle, whatever the trip count."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Sequence
+from dataclasses import field, replace
+from typing import Any
+
+from tracer.arrays import Array
+from tracer.arrays.values.scalars import NotStatic, python_int
+from tracer.ir import index
+from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
+from tracer.ir.program import For, If, Let, Realize, Statement, While
+from tracer.ir.records import record
+from tracer.ir.walk import exprs_of, statements_in
+from tracer.python.containers import array_lists
+from tracer.python.control import branches, joins
+from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
+from tracer.python.loops import waiting
+from tracer.python.state.objects import ArrayList, Conflict, Indexed
+from tracer.python.state.scopes import Loop
+from tracer.python.state.variables import UNBOUND, Variable
+from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, PathEnded, Unroll, Walker
+from tracer.traces.refusals import Unsupported, Why
+
+_MAX_PEELS = 2
+_MAX_WALKS = 16
+_FEW_TURNS, _MAX_UNROLLED_WORK = 4, 200  # the latter counts array operations
+
+
+class _Unsettled(Unsupported):
+    """The first turn differs from the rest in a way that is better not carried."""
+
+
+class _BestUnrolled(Exception):
+    """It has a few turns of work on arrays, which fuses once the counter is a constant."""
+
+
+class _SpecialEnds(Exception):
+    """Only the first or the last turn takes some branch, which would keep arrays from fusing."""
+
+    def __init__(self, first: bool, last: bool) -> None:
+        self.first, self.last = first, last
+
+
+def repeat(w: Walker, loop: Loop, items: Indexed | None) -> None:
+    """Walk a loop over items, or without them one that runs until its body leaves it."""
+    if items is not None:
+        count = index.static(w.builder.simplify(items.length))
+        short = _FEW_TURNS if loop.node in w.best_unrolled else 0
+        if items.static or (count is not None and count <= max(short, loop.short)):
+            return _unroll(w, loop, items, 0, MAX_UNROLL)
+    if loop.node in w.approach.unrolled and (items is None or _is_few(w, items)):
+        return _unroll(w, loop, items, 0, MAX_STATIC_TURNS)
+    return _from_turn(w, loop, items, 0)
+
+
+def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
+    point, run_time = w.save(), _RunTimeLoop(w, loop, items, first)
+    try:
+        return run_time.run()
+    except array_lists.Grows:
+        raise
+    except _BestUnrolled:
+        w.restore(point)
+        w.best_unrolled.add(loop.node)
+        return _unroll(w, loop, items, first, MAX_UNROLL)
+    except _SpecialEnds as special:
+        w.restore(point)
+        assert items is not None
+        return _with_ends_apart(w, loop, items, first, special)
+    except Unsupported as error:
+        w.restore(point)
+        if error.why is Why.LIMIT or isinstance(error, Unroll):
+            raise
+        if first < _MAX_PEELS and (isinstance(error, _Unsettled) or run_time.first_turn_differs()):
+            return _peel(w, loop, items, first)
+        if not _may_unroll(w, items, error):
+            raise
+        try:
+            return _unroll(w, loop, items, first, MAX_STATIC_TURNS)
+        except Unroll:
+            raise error from None
+
+
+def _with_ends_apart(
+    w: Walker, loop: Loop, items: Indexed, first: int, special: _SpecialEnds
+) -> None:
+    stop = index.sub(items.length, int(special.last))
+    if special.first:
+        loop.turn(items.item(first))
+    middle = replace(loop, is_middle=True, read_after=loop.is_live)
+    _from_turn(w, middle, replace(items, length=stop), first + special.first)
+    if special.last:
+        loop.turn(items.item(python_int(w.builder.simplify(stop))))
+
+
+def _may_unroll(w: Walker, items: Indexed | None, error: Unsupported) -> bool:
+    if isinstance(error, NotStatic):
+        return items is None or _is_few(w, items)
+    return items is not None and _is_few(w, items) and not w.builder.simplify(items.length).free
+
+
+def _is_few(w: Walker, items: Indexed) -> bool:
+    count = w.builder.hint(w.builder.simplify(items.length))
+    return count is not None and bool(count <= MAX_STATIC_TURNS)
+
+
+def _peel(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
+    def turns() -> None:
+        loop.turn(items and items.item(first))
+        _from_turn(w, loop, items, first + 1)
+
+    runs = branches.specialised(w, index.less(first, items.length)) if items else TRUE
+    branches.fork(w, runs, turns, lambda: None, loop.is_live)
+
+
+def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int) -> None:
+    if items is None:
+        for _ in range(limit):  # the body ends the path once its test is known to fail
+            loop.turn(None)
+        raise Unroll("a while loop whose turns must be known while tracing", loop.node)
+    count = w.builder.hint(w.builder.simplify(items.length))
+    if count is None:
+        raise Unroll("a loop that must be unrolled has a length known only at run time", loop.node)
+    if count > limit:
+        raise Unroll(
+            f"limit: a loop of {count} turns to unroll, and {limit} at most", loop.node, Why.LIMIT
+        )
+    for position in range(first, w.builder.specialise(items.length)):
+        loop.turn(items.item(position))
+
+
+def _is_best_unrolled(loop: Statement) -> bool:
+    assert isinstance(loop, For)
+    turns = index.static(loop.extent)
+    if turns is None or turns > _FEW_TURNS:
+        return False
+    inside = list(statements_in(loop.body))
+    grids = [s for s in inside if isinstance(s, Realize) and len(s.domain) > 1]
+    if not grids or turns * len(grids) > _MAX_UNROLLED_WORK:
+        return False
+    return any(loop.var in e.free for s in inside for e in exprs_of(s))
+
+
+def _works_on_arrays(branch: If) -> bool:
+    """On ones of several dimensions, so that the loop might run inside their tiles."""
+    return any(isinstance(s, Realize) and len(s.domain) > 1 for s in statements_in((branch,)))
+
+
+@record(eq=False, repr=False)
+class _Walk:
+    """What one walk of the body left behind."""
+
+    heads: dict[Component, Sym] = field(default_factory=dict)  # each Component as a turn begins
+    seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
+    ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
+    flags: Sequence[ast.expr] = ()  # from outside, that it waits for
+
+
+class _RunTimeLoop:
+    """One attempt to make a For or While of a loop."""
+
+    def __init__(self, w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
+        self.w, self.loop, self.items, self.first = w, loop, items, first
+        self.extent = w.builder.simplify(index.sub(items.length, first)) if items else None
+        self.boundary = BlockBoundary(w, w.save())
+        self.carried: dict[Variable, Join] = {}
+        self.exported: dict[Variable, Join] = {}  # set in each turn, and read only afterwards
+        self.lost: dict[Variable, Conflict] = {}
+        self.steady: dict[
+            Variable, tuple[Expr, Expr]
+        ] = {}  # items and rows that an ArrayList gains
+        self.unsteady: set[Variable] = set()
+        self.lesson = (loop.node, first, *(call.called_from for call in w.calls))
+
+    def first_turn_differs(self) -> bool:
+        starts_empty = any(v.value is None for v in self.loop.assigned)
+        mixed = (set(c.cases) - {UNBOUND} for c in self.carried.values())
+        return starts_empty or any(len(cases) > 1 for cases in mixed)
+
+    def run(self) -> None:
+        w = self.w
+        if self.extent and w.builder.prove(index.less(0, self.extent)) is False:
+            return
+        w.loops.append(self.boundary.start.variables)
+        try:
+            self._guess()
+            for _ in range(_MAX_WALKS):
+                point = w.save()
+                try:
+                    if self._attempt():
+                        return
+                    w.restore(point)
+                except array_lists.Grows as growth:
+                    if (
+                        next(m for m in w.loops if m.knows(growth.list))
+                        is not self.boundary.start.variables
+                    ):
+                        raise
+                    w.restore(point)
+                    self._start_array_list(growth)
+            raise Unsupported("the types of a loop's variables do not settle", Why.MIXED_TYPES)
+        finally:
+            w.loops.pop()
+            if not w.loops:
+                w.learned.clear()
+
+    def _start_array_list(self, growth: array_lists.Grows) -> None:
+        w = self.w
+        count = index.static(self.extent) if self.extent else None
+        is_short = count is not None and count <= MAX_STATIC_TURNS and not self.loop.may_leave
+        if is_short and not growth.is_indexed:
+            raise Unsupported(
+                "a list that grows at run time", Why.RUN_TIME_VALUE
+            )  # so it is unrolled instead
+        array_lists.start(w, growth, self.loop.node, self.boundary)
+        self.boundary.start = w.save()
+        w.loops[-1] = self.boundary.start.variables
+        self.carried.clear()
+        self.exported.clear()
+        self._guess()
+
+    def _guess(self) -> None:
+        for variable in (*self.loop.assigned, *self.loop.updated):
+            if self.loop.read_in_turn(variable) and not isinstance(variable.value, Conflict):
+                value = self.w.outside.look(variable.value)
+                if variable in self.loop.assigned or not isinstance(value, Array):
+                    self._carry(variable, varies=True)
+
+    def _carry(self, variable: Variable, *, varies: bool = False) -> None:
+        self.carried[variable] = Join(variable.name, self.boundary, varies=varies)
+        self._widen(self.carried, variable, variable.value)
+        for sample in self.w.learned.get((self.lesson, variable.name), ()):
+            if variable.owner and variable in self.carried:
+                self._widen(self.carried, variable, sample)
+
+    def _widen(self, among: dict[Variable, Join], variable: Variable, value: Any) -> bool:
+        try:
+            return among[variable].widen(value)
+        except Mismatch as error:
+            del among[variable]
+            self.lost[variable] = Conflict(error.reason, self.loop.node)
+            return True
+
+    def _attempt(self) -> bool:
+        """Walk the body once, and finish the loop if that taught nothing new."""
+        w, builder, walk = self.w, self.w.builder, _Walk()
+        for variable, (_, rows) in self.steady.items():
+            assert self.extent is not None
+            array_lists.reserve(w, variable, index.mul(rows, index.maximum(self.extent, 0)))
+        builder.line = line = getattr(self.loop.node, "lineno", builder.line)
+        before, turn_start, clock = builder.reserve(), w.trail.mark(), builder.effects.tick()
+        with builder.filling(before):
+            joins.declare_arrays(self._parts(self.carried))
+            starts = self._flatten(self.carried, {})
+        if self.extent is None:
+            with builder.block(repeats=True) as body:
+                top, bottom = self._turn(walk, None, starts)
+            builder.emit(While(tuple(body), line=line))
+            counter = None
+        else:
+            with builder.loop(self.extent) as counter:
+                w.ranges.note(counter, index.ZERO, self.extent)
+                w.counted_by[counter] = self.loop.node
+                top, bottom = self._turn(walk, counter, starts)
+        if counter is not None and _is_best_unrolled(builder.frame.statements[-1]):
+            raise _BestUnrolled
+        if counter is not None and not self.loop.is_middle:
+            self._look_for_special_ends(counter, builder.frame.statements[-1])
+        w.trail.undo(turn_start)
+        self.boundary.enclose(builder.frame.statements[-1:])
+        if self._learn(walk) or any(
+            map(self.boundary.knows, builder.effects.misjudged_since(clock))
+        ):
+            return False
+
+        with builder.filling(bottom):
+            ends = self._flatten(self.carried | self.exported, walk.seen | (walk.ends or {}))
+        if self._outgrows_small_counters(walk, ends):
+            return False
+        if walk.flags:
+            raise Unsupported(f"a loop that waits for `{ast.unparse(walk.flags[0])}` to change")
+        self._finish(walk, starts, ends, counter, (before, top, bottom))
+        return True
+
+    def _look_for_special_ends(self, counter: Sym, loop: Statement) -> None:
+        assert isinstance(loop, For)
+        builder, inside = self.w.builder, list(statements_in(loop.body))
+        tests = [
+            s.condition
+            for s in loop.body
+            if isinstance(s, If) and counter in s.condition.free and _works_on_arrays(s)
+        ]
+        if not tests or any(isinstance(s, For | While) for s in inside):
+            return
+
+        def settles(turns: Expr) -> bool:
+            with builder.ranging({counter: loop.extent}), builder.block(turns):
+                return any(builder.prove(test) is not None for test in tests)
+
+        first = settles(index.at_least(counter, 1))
+        last = settles(index.at_least(loop.extent, index.add(counter, 2)))
+        if (first or last) and builder.ensure(index.at_least(loop.extent, 3)):
+            raise _SpecialEnds(first, last)
+
+    def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> tuple[Any, Any]:
+        w, top = self.w, self.w.builder.reserve()
+        for variable, join in self.carried.items():
+            for part in joins.scalar_parts(join.parts()):
+                walk.heads[part] = head = Sym(part.name, part.dtype)
+                may_be_small = (self.lesson, variable.name, int) not in w.learned
+                may_be_small &= part.is_python_int and part.dtype == INDEX
+                if may_be_small and w.ranges.is_small_counter(starts.get(part, index.ZERO)):
+                    w.ranges.note_small_counter(head)
+            walk.seen[variable] = join.rebuild(walk.heads.__getitem__)
+        for variable, gain in self.steady.items():
+            assert counter is not None
+            walk.seen[variable] = array_lists.advanced(variable.value, gain, counter)
+        for variable, value in (walk.seen | self.lost).items():
+            w.trail.assign(variable, value)
+        mark = w.trail.mark()
+        with waiting.watching(w, self.loop.node) as walk.flags, contextlib.suppress(PathEnded):
+            position = counter and python_int(index.add(counter, self.first))
+            self.loop.turn(self.items and self.items.item(position))
+            changed = filter(self.boundary.start.variables.knows, w.trail.changes(mark))
+            ends = {v: v.value for v in (*self.carried, *filter(self.loop.is_live, changed))}
+            walk.ends = joins.snapshot(self.boundary, ends)
+        return top, w.builder.reserve()
+
+    def _learn(self, walk: _Walk) -> bool:
+        """Take in the values at the end of a turn. True if the body must be walked again."""
+        again, self.exported = False, {}
+        for variable, value in (walk.ends or {}).items():
+            if variable in self.lost:
+                continue
+            if (
+                isinstance(value, ArrayList)
+                and (verdict := self._pace(variable, walk, value)) is not None
+            ):
+                again |= verdict
+            elif not self.loop.read_in_turn(variable):
+                self._export(variable, value)
+            else:
+                if variable not in self.carried:
+                    again = True
+                    self._carry(variable)
+                if variable in self.carried:
+                    again |= self._widen(self.carried, variable, value)
+        for variable, join in self.carried.items():
+            if join.is_awkward and self.first < _MAX_PEELS:
+                raise _Unsettled(f"{variable.name!r} changes its type in a loop")
+            if again and variable.owner:
+                self.w.learned[self.lesson, variable.name] = join.samples()
+        return again
+
+    def _pace(self, variable: Variable, walk: _Walk, end: ArrayList) -> bool | None:
+        """Notice a list that gains the same in each turn. None if it is to be carried instead."""
+        if self.extent is None or self.loop.may_leave or variable in self.unsteady:
+            return None
+        if variable not in walk.seen:
+            return None
+        gain = array_lists.gain(self.w, walk.seen[variable], end)
+        if variable in self.steady:
+            if gain == self.steady[variable] and end.buffer is walk.seen[variable].buffer:
+                return False
+            del self.steady[variable]
+            self.unsteady.add(variable)
+            return True
+        if gain is None or not all(map(self.boundary.sees, gain)):
+            return None
+        self.steady[variable] = gain
+        del self.carried[variable]
+        return True
+
+    def _export(self, variable: Variable, value: Any) -> None:
+        assert self.extent is not None
+        self.exported[variable] = Join(variable.name, self.boundary)
+        self._widen(self.exported, variable, value)
+        if variable in self.exported and self._runs() is not TRUE:
+            self._widen(self.exported, variable, variable.value)
+
+    def _runs(self) -> Expr:
+        assert self.extent is not None
+        runs = index.less(0, self.extent)
+        answer = self.w.builder.decide(runs)
+        return runs if answer is None else TRUE if answer else FALSE
+
+    def _outgrows_small_counters(self, walk: _Walk, ends: Flat) -> bool:
+        ranges, found = self.w.ranges, False
+        for variable, join in self.carried.items():
+            for part in joins.scalar_parts(join.parts()):
+                if ranges.is_noted_small_counter(walk.heads[part]) and not ranges.is_small_counter(
+                    ends.get(part, index.ZERO)
+                ):
+                    self.w.learned[self.lesson, variable.name, int] = found = True
+        return found
+
+    def _finish(
+        self, walk: _Walk, starts: Flat, ends: Flat, counter: Sym | None, places: tuple[Any, ...]
+    ) -> None:
+        w, builder = self.w, self.w.builder
+        before, top, bottom = places
+        parts, exported = self._parts(self.carried), self._parts(self.exported)
+        finals: dict[Component, Expr] = {}
+        cells: dict[Component, Func] = {}
+        with builder.filling(before):
+            joins.declare_arrays(exported)
+            if self.exported and self._runs() is not TRUE:
+                starts = starts | self._flatten(self.exported, {})
+                joins.store_arrays(exported, starts)
+            joins.store_arrays(parts, starts)
+            for part in joins.scalar_parts(parts + exported):
+                head, start = walk.heads.get(part), starts.get(part) or joins.zero(part)
+                known = self._closed_form(head, start, ends.get(part, head), counter)
+                if known is None:
+                    cells[part] = builder.allocate(part.name, part.dtype)
+                    builder.store(cells[part], start)
+                else:
+                    finals[part] = known[1]
+                if head is not None:
+                    top.body.append(
+                        Let(head, known[0] if known else read(cells[part]), line=top.line)
+                    )
+        if walk.ends is not None:
+            with builder.filling(bottom):
+                joins.store_arrays(parts + exported, ends)
+                for part, cell in cells.items():
+                    if part in ends:
+                        builder.store(cell, ends[part])
+        if counter is None:
+            raise PathEnded
+        for part, cell in cells.items():
+            finals[part] = loaded = builder.load(cell)
+            if part in walk.heads and w.ranges.is_noted_small_counter(walk.heads[part]):
+                w.ranges.note_small_counter(loaded)
+            elif part in exported and part in ends and part.dtype == INDEX:
+                w.ranges.note(loaded, starts.get(part, index.ZERO), ends[part])
+        for variable, join in (self.carried | self.exported).items():
+            w.trail.assign(variable, join.rebuild(finals.__getitem__))
+        for variable, gain in self.steady.items():
+            assert self.extent is not None
+            turns = builder.simplify(index.maximum(self.extent, 0))
+            w.trail.assign(variable, array_lists.advanced(variable.value, gain, turns))
+        for variable, conflict in self.lost.items():
+            w.trail.assign(variable, conflict)
+
+    def _closed_form(
+        self, head: Sym | None, start: Expr, end: Expr | None, counter: Sym | None
+    ) -> tuple[Expr, Expr] | None:
+        """A Component as a turn begins and after the last, if it need not be stored."""
+        if end is None or end is head or (end is start and head is not None):
+            return start, start
+        if counter is None or self.extent is None:
+            return None
+        if self.boundary.sees(end) and (
+            isinstance(end, Const) or end.dtype == BOOL or not end.args
+        ):
+            later = index.less(0, counter)
+            runs = self._runs() if end.dtype == BOOL else index.less(0, self.extent)
+            return branches.select(later, end, start), self.w.builder.simplify(
+                branches.select(runs, end, start)
+            )
+        if head is not None and self.w.ranges.is_noted_small_counter(head):
+            step = index.sub(end, head)
+            if self.boundary.sees(step):
+                turns = self.w.builder.simplify(index.maximum(self.extent, 0))
+                return index.add(start, index.mul(step, counter)), index.add(
+                    start, index.mul(step, turns)
+                )
+        return None
+
+    @staticmethod
+    def _parts(among: dict[Variable, Join]) -> list[Any]:
+        return [part for join in among.values() for part in join.parts()]
+
+    @staticmethod
+    def _flatten(among: dict[Variable, Join], values: dict[Variable, Any]) -> Flat:
+        flat: Flat = {}
+        for variable, join in among.items():
+            join.flatten(values.get(variable, variable.value), flat)
+        return flat

@@ -1,0 +1,113 @@
+"""Loops that wait for another thread or a signal handler to set a flag, as `while not stop:` does.
+
+A trace reads the outside world once, so Python has to run such a loop. What gives it away is a test
+that can end the loop, looks outside, and depends on nothing that the loop changes.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tracer.arrays.values.scalars import Scalar
+from tracer.python.state.objects import Outside, is_constant
+from tracer.python.state.walker import Walker
+from tracer.syntax.trees import Tree
+
+_OWN_EXITS = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@contextmanager
+def watching(w: Walker, loop: ast.AST) -> Iterator[list[ast.expr]]:
+    """Around one walk of a run-time loop's body. It gives the tests that prove to be flags."""
+    outer, flags = w.exit_tests, list[ast.expr]()
+    consumers = [call.consumer.node for call in w.calls if call.consumer]  # if it is in a generator
+    w.exit_tests = {test: flags for node in (loop, *consumers) for test in _exit_tests(node)}
+    try:
+        yield flags
+    finally:
+        w.exit_tests = outer
+
+
+def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> Any:
+    flags, looks = w.exit_tests[test], w.outside.looks
+    outer, w.flags_found = w.flags_found, flags
+    try:
+        value = evaluate(w, test)
+    finally:
+        w.flags_found = outer
+    is_steady = w.builder.is_fixed(value.expr) if isinstance(value, Scalar) else is_constant(value)
+    if isinstance(value, Outside) or (is_steady and w.outside.looks > looks):
+        flags.append(test)
+    return value
+
+
+def enter(w: Walker, tree: Tree) -> None:
+    """A helper that such a test calls may answer by a flag alone, as in `return stop or done`."""
+    if w.flags_found is None:
+        return
+    inside = [] if isinstance(tree, ast.Lambda) else list(_statements(tree.body))
+    answers = [tree.body] if isinstance(tree, ast.Lambda) else []
+    answers += [s.value for s in inside if isinstance(s, ast.Return) and s.value]
+    tests: list[ast.expr] = [answer for answer in answers if isinstance(answer, ast.BoolOp)]
+    tests += [s.test for s in inside if isinstance(s, ast.If) and _returns_true(s.body[-1])]
+    for test in tests:
+        w.exit_tests |= dict.fromkeys(_operands(test, skip_settings=True), w.flags_found)
+
+
+def _returns_true(s: ast.stmt) -> bool:
+    return isinstance(s, ast.Return) and isinstance(s.value, ast.Constant) and s.value.value is True
+
+
+def _exit_tests(loop: ast.AST) -> list[ast.expr]:
+    """The expressions on which the loop's end turns, and those that it assigns to their names."""
+    if not isinstance(loop, ast.For | ast.While):
+        return []
+    inside = list(_statements(loop.body))
+    branches = [s for s in inside if isinstance(s, ast.If)]
+    exits = [s for s in branches if _leaves(s.body, ast.Raise) or _leaves(s.orelse)]
+    is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant)
+    has_one_exit = is_endless and len(exits) == 1
+    tests = [t for s in exits for t in _operands(s.test, skip_settings=not has_one_exit)]
+    if isinstance(loop, ast.While):
+        tests += _operands(loop.test, skip_settings=False)
+    names = {test.id for test in tests if isinstance(test, ast.Name)}
+
+    def sets_one(s: ast.stmt) -> bool:
+        targets = s.targets if isinstance(s, ast.Assign) else ()
+        return any(isinstance(target, ast.Name) and target.id in names for target in targets)
+
+    sources = [s.value for s in inside if isinstance(s, ast.Assign) and sets_one(s)]
+    sources += [s.test for s in branches if any(map(_is_constant_set, filter(sets_one, s.body)))]
+    return tests + [t for source in sources for t in _operands(source, skip_settings=True)]
+
+
+def _is_constant_set(s: ast.stmt) -> bool:
+    return isinstance(s, ast.Assign) and isinstance(s.value, ast.Constant)
+
+
+def _statements(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for s in block:
+        yield s
+        if not isinstance(s, _OWN_EXITS):
+            yield from _statements(getattr(s, "body", []) + getattr(s, "orelse", []))
+
+
+def _leaves(block: list[ast.stmt], *also: type[ast.stmt]) -> bool:
+    return bool(block) and isinstance(block[-1], (ast.Break, ast.Return, *also))
+
+
+def _operands(test: ast.expr, skip_settings: bool) -> Iterator[ast.expr]:
+    """In `if early_stopping and error < tolerance:` the first is a setting, and no flag."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _operands(test.operand, skip_settings)
+    elif isinstance(test, ast.BoolOp):
+        last = test.values[-1]
+        is_periodic = any(isinstance(node, ast.Mod | ast.BitAnd) for node in ast.walk(last))
+        has_settings = skip_settings and isinstance(test.op, ast.And) and not is_periodic
+        for operand in [last] if has_settings else test.values:
+            yield from _operands(operand, skip_settings)
+    else:
+        yield test

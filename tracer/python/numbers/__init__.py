@@ -1,0 +1,1 @@
+"""Python's unbounded ints and exactly rounded floats, in machine words."""

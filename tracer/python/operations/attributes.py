@@ -1,0 +1,269 @@
+"""Reading and setting attributes, without running any descriptor of the user's."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays import memmaps
+from tracer.arrays.values.scalars import Traced, is_number, scalar
+from tracer.ir.expansions.terms import Term, op
+from tracer.ir.expr import INDEX, all_of
+from tracer.ir.records import record
+from tracer.python.containers import contents, conversion
+from tracer.python.control import branches, unions
+from tracer.python.exits import exporting
+from tracer.python.loops import iteration, iterators
+from tracer.python.numbers import integers
+from tracer.python.operations import methods
+from tracer.python.operations.lookup import (
+    bind_method,
+    class_attribute,
+    is_inert,
+    of_class,
+    of_outside,
+    own_attributes,
+)
+from tracer.python.state.objects import (
+    MISSING,
+    Builtin,
+    Dict,
+    Instance,
+    Outside,
+    Range,
+    Union,
+    describe,
+    is_constant,
+    is_named_tuple,
+    method,
+    real_type,
+    retuple,
+)
+from tracer.python.state.scopes import Function
+from tracer.python.state.walker import Walker
+from tracer.traces.dialect import CONSTANT_TYPES, Size
+from tracer.traces.guards import Lacks
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Item
+
+_IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
+
+
+@record(eq=False, repr=False)
+class Super:
+    after: type
+    receiver: Any
+
+
+def get(w: Walker, value: Any, name: str) -> Any:
+    if type(value) is Union:
+        kinds = [real_type(v) for _, v in value.options if isinstance(v, Traced)]
+        if len(kinds) == len(value.options) and all(callable(getattr(k, name, 0)) for k in kinds):
+            return method(functools.partial(_call_on_each, name), value)
+        return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
+    found = find(w, value, name)
+    if found is MISSING:
+        w.fail(AttributeError, f"{real_type(value).__name__!r} object has no attribute {name!r}")
+    return found
+
+
+def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: Any) -> Any:
+    """A bound method could not cross the join of the Union's options, but its result can."""
+    return branches.for_each_type(
+        w, lambda: w.call(get(w, unions.single(w, value), name), args, kwargs)
+    )
+
+
+def check_not_lazy(w: Walker, value: Any) -> None:
+    """For questions about a value's class."""
+    if w.outside.lazy and w.outside.lazy.is_lazy(value) is not False:
+        raise Unsupported("a question about the class of a Dask array")
+
+
+def class_of(w: Walker, value: Any) -> type:
+    """What `type(value)` gives the user."""
+    check_not_lazy(w, value)
+    if type(value) is Size:
+        raise Unsupported("the class of a tensor's shape")
+    kind, *others = memmaps.possible_types(value) or (real_type(value),)
+    if others:
+        raise Unsupported("the class of an array that may or may not be a memmap")
+    return kind
+
+
+def find(w: Walker, value: Any, name: str) -> Any:
+    """The attribute, or MISSING."""
+    if isinstance(value, types.ModuleType):
+        return _of_module(w, value, name)
+    if name == "__class__":
+        return class_of(w, value)
+    if isinstance(value, arrays.Flags):
+        return arrays.attribute(value, name)
+    value = integers.settled(w, value)
+    if isinstance(value, Traced) or is_number(value):
+        return _of_numeric(w, value, name)
+    if isinstance(value, type):
+        return of_class(w, value, name)
+    if isinstance(value, Super):
+        return bind_method(w, value.receiver, name, value.after)
+    kind = real_type(value)
+    if kind in (list, tuple) or contents.is_mapping(value):
+        table = methods.LIST_METHODS if kind is list else methods.SEQUENCE_METHODS
+        table = methods.DICT_METHODS if contents.is_mapping(value) else table
+        if name in table:
+            return method(table[name], value)
+    elif is_named_tuple(kind) and name in _NAMED_TUPLE_METHODS:
+        return method(_NAMED_TUPLE_METHODS[name], value)
+    elif isinstance(value, Outside):
+        return of_outside(w, value, name)
+    elif isinstance(value, Instance):
+        own = unions.single(w, value.value)
+        is_own = name in own and not isinstance(class_attribute(kind, name), property)
+        return own[name] if is_own else bind_method(w, value, name)
+    elif isinstance(value, tuple):
+        fields = kind._fields  # type: ignore[attr-defined]
+        return value[fields.index(name)] if name in fields else bind_method(w, value, name)
+    elif isinstance(value, Range) and name in ("start", "stop", "step"):
+        return getattr(value, name)
+    elif isinstance(value, Function):
+        return of_outside(w, Outside(value.value, value.source, False), name)
+    elif isinstance(value, enum.Enum) and name in ("name", "value"):
+        return w.outside.attribute(Outside(value, w.outside.keep(value), False), f"_{name}_")
+    elif (isinstance(value, _IMMUTABLE) or kind in CONSTANT_TYPES) and hasattr(value, name):
+        return _of_immutable(value, name)
+    is_builtin = value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict)
+    if is_builtin and not hasattr(kind, name):
+        return MISSING
+    raise Unsupported(f"the attribute {name!r} of {describe(value)}")
+
+
+def _of_numeric(w: Walker, value: Any, name: str) -> Any:
+    memmaps.check_attribute(value, name)
+    kind = real_type(value)
+    if not hasattr(kind, name):
+        return MISSING
+    if kind in (bool, int, float, complex) and is_constant(value):
+        return _of_immutable(value, name)
+    if kind in (int, float, complex) and name in _NUMBER_METHODS:
+        return method(_NUMBER_METHODS[name], value)
+    if name == "flat" and isinstance(value, arrays.Array) and not w.dialect:
+        return iterators.flat(w, value)
+    return conversion.adopt(w.arrays.attribute(value, name))
+
+
+def _of_immutable(value: Any, name: str) -> Any:
+    found = getattr(value, name)
+    if isinstance(value, np.ufunc) or isinstance(found, type) or not callable(found):
+        return conversion.adopt(found)
+
+    def call(w: Walker, *args: Any, **kwargs: Any) -> Any:
+        if name == "format":
+            return exporting.defer(w, _format, value, args, Dict("dict", kwargs))
+        if name == "join":
+            return exporting.defer(w, found, iteration.collect(w, *args))
+        return conversion.on_constants(w, found, args, kwargs)
+
+    return Builtin(call)
+
+
+def _format(text: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    return text.format(*args, **kwargs)
+
+
+def _of_module(w: Walker, module: types.ModuleType, name: str) -> Any:
+    names = vars(module)
+    if name in names:
+        return w.outside.read(names[name], Item(w.outside.keep(names), name), False, name)
+    if module.__name__.partition(".")[0] in ("numpy", "scipy"):  # they import their parts lazily
+        if hasattr(module, name) and name in names:
+            return _of_module(w, module, name)
+    elif type(module) is types.ModuleType and "__getattr__" not in names:
+        w.outside.guard(Lacks, w.outside.keep(names), name)
+        return MISSING
+    raise Unsupported(f"the attribute {name!r} of module {module.__name__}")
+
+
+def assign(w: Walker, target: Any, name: str, value: Any) -> None:
+    if isinstance(target, Traced):
+        branches.for_each_type(
+            w, lambda: w.arrays.set_attribute(target, name, conversion.plain(w, value))
+        )
+        return
+    if not isinstance(target, Instance):
+        raise Unsupported(
+            f"setting the attribute {name!r} of an object from outside the function",
+            Why.OUTSIDE_WRITE,
+        )
+    found = class_attribute(target.type, name)
+    has_room = target.type.__dictoffset__ or type(found) is types.MemberDescriptorType
+    is_plain = type(class_attribute(target.type, "__setattr__")) is types.WrapperDescriptorType
+    if not (has_room and is_plain and is_inert(found)):
+        raise Unsupported(f"setting {target.type.__name__}.{name}")
+    w.trail.assign(target, unions.single(w, target.value) | {name: value})
+
+
+def is_plain_field(owner: Any, name: str) -> bool:
+    """Whether setting an attribute to the object that it already holds does nothing."""
+    if not isinstance(owner, Outside):
+        return False
+    kind = type(owner.value)
+    if type(class_attribute(kind, "__setattr__")) is not types.WrapperDescriptorType:
+        return False
+    found = class_attribute(kind, name)
+    is_own = name in own_attributes(owner.value) and is_inert(found)
+    return is_own or type(found) is types.MemberDescriptorType
+
+
+def _as_dict(w: Walker, record: Any) -> Dict:
+    fields: Any = real_type(record)
+    return Dict("dict", dict(zip(fields._fields, contents.items_of(w, record), strict=True)))
+
+
+def _replace(w: Walker, record: Any, /, **changes: Any) -> Any:
+    fields = _as_dict(w, record).value
+    if not changes.keys() <= fields.keys():
+        w.builder.raises("unexpected field names")
+    return retuple(
+        record.value if isinstance(record, Outside) else record, (fields | changes).values()
+    )
+
+
+def _conjugate(w: Walker, number: Any) -> Any:
+    return (
+        scalar(integers.compute("conjugate", number.expr), complex)
+        if number.type is complex
+        else number
+    )
+
+
+def _is_integer(w: Walker, number: Any) -> Any:
+    if real_type(number) is int:
+        return True
+    whole = integers.holds("equal", integers.compute("floor", number.expr), number.expr)
+    return scalar(all_of(whole, integers.holds("isfinite", number.expr)), bool)
+
+
+def _bit_length(w: Walker, number: Any) -> Any:
+    if w.builder.is_fixed(number.expr):  # it often gives a length, or a number of stages
+        return conversion.constant(w, number).bit_length()
+    return integers.bit_length(w, number)
+
+
+def _bit_count(w: Walker, number: Any) -> Any:
+    size = Term(integers.magnitude(number.expr))
+    return scalar(op.bitwise_count(size).to(INDEX).expr, int)
+
+
+_NAMED_TUPLE_METHODS: dict[str, Callable[..., Any]] = {"_asdict": _as_dict, "_replace": _replace}
+_NUMBER_METHODS: dict[str, Callable[..., Any]] = {
+    "conjugate": _conjugate,
+    "bit_length": _bit_length,
+    "bit_count": _bit_count,
+    "is_integer": _is_integer,
+}

@@ -1,0 +1,148 @@
+"""Finding an attribute on an object or its class, without running any descriptor of the user's."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from typing import Any
+
+from tracer.python.containers import conversion
+from tracer.python.state import classes
+from tracer.python.state.objects import (
+    FIELD,
+    MISSING,
+    Builtin,
+    Instance,
+    Outside,
+    Partial,
+    Unread,
+    describe,
+    real_type,
+)
+from tracer.python.state.outside import is_foreign
+from tracer.python.state.walker import Walker
+from tracer.traces.guards import Equals, Is, SameObject
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Attribute, Item
+
+# Descriptors whose lookup runs no Python code.
+_INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, FIELD)
+
+
+_NAMES = ("__name__", "__qualname__", "__module__")
+
+
+def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
+    """What the class or its bases define, before any descriptor has had its say."""
+    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
+    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+
+
+def is_kernel(value: Any) -> bool:
+    if class_attribute(type(value), "__accel_function__") is not MISSING:
+        return True
+    return "__accel_function__" in own_attributes(value)
+
+
+def own_attributes(value: Any) -> Any:
+    try:
+        return object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def is_inert(found: Any) -> bool:
+    if isinstance(found, classmethod | staticmethod):
+        return is_inert(found.__func__)
+    if class_attribute(type(found), "__get__") is MISSING:
+        return True
+    return type(found) in _INERT or is_kernel(found)
+
+
+def of_class(w: Walker, kind: type, name: str) -> Any:
+    if name in _NAMES or kind.__module__ in ("numpy", "builtins"):
+        if classes.can_change(kind) and name in _NAMES:
+            w.outside.guard(Equals, Attribute(w.outside.keep(kind), name), getattr(kind, name))
+        return conversion.adopt(getattr(kind, name, MISSING))
+    is_member = isinstance(kind, enum.EnumMeta) and name in kind.__members__
+    found = class_attribute(kind, name)
+    if not is_member and (found is MISSING or not is_inert(found)):
+        raise Unsupported(f"the attribute {name!r} of class {kind.__name__}")
+    return w.outside.attribute(Outside(kind, w.outside.keep(kind), False), name)
+
+
+def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) -> Any:
+    """An attribute that comes from the receiver's class."""
+    kind = real_type(receiver)
+    found = class_attribute(kind, name, after)
+    if found is MISSING and class_attribute(kind, "__getattr__") is MISSING:
+        w.outside.holds(w.outside.keep(kind), lambda k: class_attribute(k, name, after) is MISSING)
+        return MISSING
+    if found is object.__init__:
+        return Builtin(lambda w: None)
+    if after:
+        w.outside.watch(kind)
+        order = kind.__mro__[kind.__mro__.index(after) + 1 :]
+        if order and name not in vars(order[0]):
+            w.outside.holds(
+                w.outside.keep(kind), lambda k: class_attribute(k, name, after) is found
+            )
+        kind = next(base for base in kind.__mro__ if vars(base).get(name) is found)
+    if type(found) is property and found.fget:
+        w.outside.guard(Is, Attribute(w.outside.keep(kind), name), found)
+        return w.call(w.outside.read(found.fget, w.outside.keep(found.fget)), (receiver,), {})
+    if type(found) is types.MemberDescriptorType:
+        return MISSING
+    value = of_class(w, kind, name)
+    binds = type(found) is types.FunctionType or is_kernel(found)
+    return Partial(value, (receiver,), {}) if binds else value
+
+
+def of_outside(w: Walker, base: Outside, name: str) -> Any:
+    real, kind = base.value, type(base.value)
+    lookup = class_attribute(kind, "__getattribute__")
+    if type(lookup) is not types.WrapperDescriptorType:
+        raise Unsupported(f"{kind.__name__} has its own way to look up attributes")
+    found, is_own = class_attribute(kind, name), name in own_attributes(real)
+    if type(found) is property and not is_foreign(found.fget):
+        return bind_method(w, base, name)
+    if is_own and type(found) is functools.cached_property:
+        return w.outside.read(
+            vars(real)[name], Item(Attribute(base.source, "__dict__"), name), True
+        )
+    if found is MISSING and not is_own:
+        if class_attribute(kind, "__getattr__") is MISSING:
+            w.outside.holds(base.source, lambda other: not hasattr(other, name))
+            return MISSING
+    elif found is MISSING or is_inert(found) or (kind is types.FunctionType and name == "__name__"):
+        is_data = is_own or type(found) in (types.MemberDescriptorType, FIELD)
+        if type(found) is not types.MemberDescriptorType or hasattr(real, name):
+            varying = (base.varying or not isinstance(real, tuple)) if is_data else False
+            return _with_receiver(w, w.outside.attribute(base, name, varying), base)
+    raise Unsupported(f"{kind.__name__}.{name} cannot be traced", Why.CALL)
+
+
+def _with_receiver(w: Walker, found: Any, base: Outside) -> Any:
+    """Let an object's own method reach it by the path that is guarded already."""
+    receiver = found.args[0] if isinstance(found, Partial) and found.args else None
+    if not (isinstance(receiver, Unread) and receiver.value is base.value):
+        return found
+    w.outside.guard(SameObject, base.source, receiver.source, True)
+    return Partial(found.function, (base,), {}, found.type, found.source)
+
+
+def special_method(w: Walker, value: Any, name: str) -> Any:
+    """A method such as `__call__`, if the value's class defines it in Python; else None."""
+    if not isinstance(value, Outside | Instance | tuple):
+        return None
+    w.outside.watch(real_type(value))
+    found = class_attribute(real_type(value), name)
+    is_walkable = type(found) is types.FunctionType or (found is not MISSING and is_kernel(found))
+    return bind_method(w, value, name) if is_walkable else None
+
+
+def call_special(w: Walker, value: Any, name: str, *args: Any) -> Any:
+    if not (found := special_method(w, value, name)):
+        raise Unsupported(f"{name} on {describe(value)}")
+    return w.call(found, args, {})

@@ -1,0 +1,102 @@
+"""Looking for a value in a container: `in`, `index` and `count`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays import Array
+from tracer.arrays.attributes import to_python
+from tracer.arrays.values.scalars import expr_of, is_number, scalar
+from tracer.ir.expr import BOOL, Expr, all_of, any_of, const
+from tracer.python.containers import contents, conversion
+from tracer.python.containers.contents import is_array_list, is_sequence, items_of
+from tracer.python.control import branches, unions
+from tracer.python.loops import iteration, iterators
+from tracer.python.operations import operators, subscripting
+from tracer.python.operations.operators import binary, equal, is_numpys, truth
+from tracer.python.state.objects import Members, Outside, Range, describe, is_constant, real_type
+from tracer.python.state.variables import Variable
+from tracer.python.state.walker import Walker
+from tracer.traces.refusals import Unsupported
+
+
+def index_in(w: Walker, sequence: Any, value: Any) -> Any:
+    if not is_array_list(w, sequence) and is_constant((items := items_of(w, sequence), value)):
+        return w.compute(items.index, value)
+
+    absent = partial(w.fail, ValueError, "the value is not in the sequence")
+    return _search(w, sequence, value, lambda position: position, absent)
+
+
+def _search(
+    w: Walker, iterable: Any, value: Any, found: Callable[[Any], Any], absent: Callable[[], Any]
+) -> Any:
+    """Take items only until one equals the value; `found` is given its position."""
+
+    def look(end: branches.Junction) -> Any:
+        def test(pair: tuple[Any, Any]) -> None:
+            equals = operators.equal(w, pair[1], value)
+            branches.branch(w, site, equals, lambda: end.jump(found(pair[0])), lambda: None)
+
+        iteration.each(w, iterators.enumerated(w, iterable), test, leaves=True)
+        return absent()
+
+    site = w.site
+    return branches.converge(w, look)
+
+
+def holds(w: Walker, sequence: Any, value: Any) -> Expr:
+    """`value in sequence`."""
+    if is_array_list(w, sequence) or not is_sequence(sequence):
+        return expr_of(_search(w, sequence, value, lambda _: True, lambda: False))
+    return any_of(*(operators.equal(w, item, value) for item in items_of(w, sequence)))
+
+
+def count_in(w: Walker, sequence: Any, value: Any) -> Any:
+    def add(item: Any) -> None:
+        found = scalar(operators.equal(w, item, value), bool)
+        w.trail.assign(total, operators.binary(w, operator.add, total.value, found))
+
+    iteration.each(w, sequence, add, total := Variable("count", 0))
+    return total.value
+
+
+def _in_set(w: Walker, container: Any, value: Any) -> Expr:
+    """A set matches by hash, so numbers must be equal exactly, and not after NumPy's promotion."""
+
+    def exact(item: Any) -> Any:
+        item = unions.single(w, item)
+        if isinstance(item, tuple):
+            return tuple(map(exact, item))
+        if not (is_number(item) or is_constant(item)):
+            raise Unsupported(f"{describe(item)} in a set")
+        return to_python(item) if is_numpys(item) else item
+
+    if isinstance(container, Outside):
+        container = w.outside.members(container)
+    items = container.items if isinstance(container, Members) else sorted(container, key=repr)
+    return any_of(*(equal(w, exact(item), exact(value)) for item in items))
+
+
+def contains(w: Walker, container: Any, value: Any) -> Expr:
+    if contents.is_mapping(container):
+        return const(subscripting.has_key(w, container, value), BOOL)
+    if isinstance(container, Array):
+        return arrays.truth(w.arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
+    if type(container) in (str, bytes):
+        return const(w.compute(operator.contains, container, conversion.constant(w, value)), BOOL)
+    is_interval = (
+        isinstance(container, Range) and type(container.step) is int and container.step == 1
+    )
+    if is_interval and issubclass(real_type(value), conversion.INTEGERS):
+        above = truth(w, binary(w, operator.le, container.start, value))
+        return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
+    if real_type(container) in (set, frozenset):
+        return _in_set(w, container, value)
+    return holds(w, container, value)

@@ -1,0 +1,81 @@
+"""The calls, scopes and loops that are being walked."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import Any, NoReturn, Protocol, TypeAlias
+
+from tracer.ir.records import record
+from tracer.python.state.variables import Variable
+from tracer.syntax.trees import Tree
+from tracer.traces.sources import Source
+
+
+@record(eq=False, repr=False)
+class Function:
+    """A Python function from outside, whose code is guarded."""
+
+    value: Any  # a FunctionType, which mypy would take for a method of this class
+    source: Source
+    pinned: bool  # later calls have this very function, not just one with the same code
+
+
+Liveness: TypeAlias = Callable[[Variable], bool]
+
+
+def always(variable: Variable) -> bool:
+    return True
+
+
+@record(eq=False, repr=False)
+class Loop:
+    node: ast.AST
+    turn: Callable[[Any], None]  # walks the body on one item
+    short: int = 0  # with a constant trip count up to this, it is best unrolled
+    assigned: Sequence[Variable] = ()  # a guess, which saves a walk if it is right
+    updated: Sequence[Variable] = ()  # the same, by `+=` and the like only
+    read_in_turn: Liveness = always
+    read_after: Liveness = always
+    may_leave: bool = False  # before the last turn
+    is_middle: bool = False  # of a loop whose first and last turns are walked apart
+
+    def is_live(self, variable: Variable) -> bool:
+        return self.read_in_turn(variable) or self.read_after(variable)
+
+
+class JumpTarget(Protocol):
+    def jump(self, result: Any = None) -> NoReturn: ...
+
+
+@record(eq=False, repr=False)
+class Activation:
+    """One call that is being walked."""
+
+    tree: Tree
+    home: Function  # the real function that it is, or that contains it
+    is_real: bool
+    called_from: int  # a line
+    returns: JumpTarget | None = None  # None for the outermost call, which exits instead
+    consumer: Loop | None = None  # of a generator's items
+
+
+@record(eq=False, repr=False)
+class Scope:
+    """The local names of a call or of a comprehension."""
+
+    call: Activation
+    parent: Scope | None
+    variables: dict[str, Variable] = field(default_factory=dict)
+    declared_global: frozenset[str] = frozenset()
+    on_break: JumpTarget | None = None
+    on_continue: JumpTarget | None = None
+
+    def find(self, name: str) -> Variable | None:
+        scope: Scope | None = self
+        while scope and name not in scope.declared_global:
+            if name in scope.variables:
+                return scope.variables[name]
+            scope = scope.parent
+        return None

@@ -1,0 +1,259 @@
+"""The state of one walk, and the signals that end a path through it."""
+
+from __future__ import annotations
+
+import ast
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import field
+from typing import Any, NoReturn
+
+from tracer import arrays
+from tracer.arrays.values.scalars import NotStatic
+from tracer.building.builder import Checkpoint
+from tracer.building.exit_values import ExitValue, calling, raising
+from tracer.ir.expr import BOOL, Expr, Sym
+from tracer.ir.lines import Line
+from tracer.ir.program import Let, Statement
+from tracer.ir.records import record
+from tracer.python.state.objects import Collected, ItemType, Union
+from tracer.python.state.outside import Observer
+from tracer.python.state.ranges import Ranges
+from tracer.python.state.scopes import Activation, Scope
+from tracer.python.state.tracebacks import LocatingBuilder, Place
+from tracer.python.state.variables import Mark, Trail
+from tracer.traces.dialect import Dialect, Lazy, Operations, Recogniser
+from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.trace import History
+
+_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_START = ast.Pass()  # one for all walks, since what a walk learns for the next is kept by site
+MAX_DEPTH = 40  # calls within calls
+MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
+MAX_UNROLL = 256  # turns of a loop over a list or tuple
+MAX_STATIC_TURNS = 32  # turns of any other loop that cannot run natively
+
+
+class PathEnded(BaseException):
+    """Control does not continue from here: the path has left, returned or raised."""
+
+
+class Ambiguous(NotStatic):
+    """An operation needs to know which option of a Union it has. See `branches.for_each_type`."""
+
+    def __init__(self, union: Union) -> None:
+        super().__init__("a value whose type is known only at run time")
+        self.union = union
+
+
+class Unroll(Unsupported):
+    """Tracing should start again, with this loop unrolled."""
+
+    why = Why.MIXED_TYPES
+
+    def __init__(self, reason: str, loop: ast.AST | None, why: Why | None = None) -> None:
+        super().__init__(reason, why)
+        self.loop = loop
+
+
+@record(eq=False, repr=False)
+class Savepoint:
+    program: Checkpoint
+    variables: Mark
+    arrivals: int
+
+
+@record(frozen=True)
+class Approach:
+    """How to trace a call. Each attempt that fails, or that could do better, changes it."""
+
+    dialect: Dialect | None = None
+    has_memmaps: bool = False
+    lazy: Lazy | None = None  # the library whose arrays must be told from NumPy's
+    copies_lazy_views: bool = False  # since a write would show the difference
+    broadcasts_at_run_time: bool = False
+    may_overlap_lines: Collection[int] = ()  # where arrays out of Slots cannot be presumed apart
+    unrolled: frozenset[ast.AST] = frozenset()  # loops that have to be
+    allows_short: bool = True  # a list that may be too short for its dtype gives a Union
+    # Lists whose numbers need type tags, with the types in each.
+    mixed_lists: Mapping[object, frozenset[type]] = field(default_factory=dict)
+    # Lists of arrays that need references, with the columns that vary in each.
+    by_reference: Mapping[object, frozenset[int]] = field(default_factory=dict)
+
+
+class Walker(ABC):
+    def __init__(self, history: History, approach: Approach, recognise: Recogniser | None) -> None:
+        self.approach = approach
+        self.dialect = dialect = approach.dialect
+        self.arrays: Operations = dialect or arrays
+        self.scope: Scope = None  # type: ignore[assignment]
+        self.site: ast.AST = _START  # the latest operation, which names any loop inside it
+        self.builder = LocatingBuilder(history, self._places, self._locate)
+        self.outside = Observer(self.builder, recognise, dialect)
+        self.ranges = Ranges(self.builder)
+        self.trail = Trail()
+        self.calls: list[Activation] = []
+        self.arrivals: list[Any] = []  # the Paths to the Junctions that are open
+        self.narrowed: dict[Union, Any] = {}  # in the arm that is being walked
+        self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
+        self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
+        self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
+        self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
+        self.flags_found: list[ast.expr] | None = None  # while one of those is evaluated
+        self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
+        # As in the Approach, with what this walk finds besides.
+        self.mixed_lists = dict(approach.mixed_lists)
+        self.by_reference = dict(approach.by_reference)
+        self.packed: set[object] = set()  # the lists of arrays that are not by reference
+        self.has_short = False  # a list that may be too short for its dtype gave a Union
+        self.collected: dict[Statement, Collected] = {}  # by where that happened
+        self.exported: list[arrays.Array] = []  # those that leave the program
+        self.forms: dict[object, ItemType] = {}  # of lists of numbers, by how they began
+        self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
+        self.is_raising = False  # what is built now leaves the program at once
+        self._steps = 0
+        self._blamed: dict[Activation, Unsupported] = {}
+        self._entered: set[Scope] = set()
+
+    # Callbacks into `interpret` and `operations`, for the folders that those are built on.
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Any: ...
+
+    @abstractmethod
+    def condition(self, node: ast.expr) -> Expr: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Any) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...
+
+    @abstractmethod
+    def operate(self, function: Any, a: Any, b: Any) -> Any: ...
+
+    @abstractmethod
+    def truth(self, value: Any) -> Expr: ...
+
+    @abstractmethod
+    def plain(self, value: Any) -> Any: ...
+
+    def call_own(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Walk a plain function of ours that stands for one of a library's."""
+        try:
+            return self.call(self.outside.read(function, self.outside.keep(function)), args, kwargs)
+        except Unsupported as error:
+            error.frames.clear()  # the user's line takes the blame
+            raise
+
+    def release(self) -> None:
+        """Let go of the call's arguments, which reference cycles would keep until a collection."""
+        for scope in self._entered:
+            for variable in scope.variables.values():
+                variable.value = None
+        self.builder.effects.inputs.clear()
+        vars(self).clear()
+
+    @property
+    def is_recursing(self) -> bool:
+        return len({call.tree for call in self.calls}) < len(self.calls)
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise Unsupported(f"limit: more than {MAX_STEPS:,} operations to trace", Why.LIMIT)
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        self._entered.add(scope)
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        outer, self.is_raising = self.is_raising, True
+        try:
+            yield
+        finally:
+            self.is_raising = outer
+
+    def save(self) -> Savepoint:
+        return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))
+
+    def restore(self, point: Savepoint) -> None:
+        self.builder.rollback(point.program)
+        self.trail.undo(point.variables)
+        del self.arrivals[point.arrivals :]
+
+    def cut(self, point: Checkpoint) -> list[Statement]:
+        """Take back the statements since a checkpoint, to wrap them in another."""
+        statements = point.frame.statements[point.length :]
+        self.builder.rollback(point)
+        return statements
+
+    def _places(self) -> tuple[Place, ...]:
+        lines = [call.called_from for call in self.calls[1:]] + [self.builder.line]
+        return tuple(
+            (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
+            for call, line in zip(self.calls, lines, strict=False)
+        )
+
+    def _locate(self, number: int) -> int:
+        if not (calls := self.calls):
+            return number
+        # What the tracer has written in Python itself goes by the line that called it.
+        while calls[1:] and calls[-1].home.value.__code__.co_filename.startswith(_FOLDER):
+            calls, number = calls[:-1], calls[-1].called_from
+        line = Line(number)
+        line.code = calls[-1].home.value.__code__
+        line.entry = calls[1].called_from if len(calls) > 1 else number
+        return line
+
+    def blame(self, error: Unsupported, node: ast.AST) -> None:
+        """Note the innermost node of each real function that an error passes through."""
+        call = self.scope.call
+        if call.is_real and self._blamed.get(call) is not error and call is self.calls[-1]:
+            self._blamed[call] = error
+            error.frames.insert(0, (call.home.value, node))
+
+    def fail(self, error: type[BaseException], message: Any) -> NoReturn:
+        """Python raises here."""
+        if self.builder.certain:
+            self.builder.raises(error.__name__ + (f": {message}" if type(message) is str else ""))
+        self.builder.fail(raising(error, message))
+        raise PathEnded
+
+    def compute(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call a pure function on constants."""
+        try:
+            return function(*args, **kwargs)
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
+            if type(error).__module__ != "builtins" or isinstance(error, UnicodeError):
+                self.builder.raises(error)
+            self.fail(type(error), str(error))
+
+    def expect(
+        self, condition: Expr, operation: Callable[..., Any], *operands: Any, protects: bool = False
+    ) -> None:
+        """Unless the condition holds, Python is sure to raise on this operation; do the same."""
+        self._check(condition, calling(_repeat, operation, *operands), protects)
+
+    def insist(self, condition: Expr, reason: str, protects: bool = True) -> None:
+        """Unless the condition holds, the call is beyond compiled code, and Python runs it."""
+        self._check(condition, reason, protects)
+
+    def _check(self, condition: Expr, failure: ExitValue | str, protects: bool) -> None:
+        if (hint := self.builder.hint(condition)) is not None and not hint:
+            self.builder.emit(Let(opaque := Sym("fits", BOOL), condition))
+            condition = opaque
+        self.builder.check(condition, failure, protects=protects)
+
+
+def _repeat(operation: Callable[..., Any], *operands: Any) -> NoReturn:
+    operation(*operands)
+    raise OverflowError("math range error")  # the last bit of our own routine decided

@@ -1,0 +1,128 @@
+"""The conditions under which a trace may serve another call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tracer.ir.expr import DType, Func, Sym
+from tracer.ir.records import record
+from tracer.traces.sources import Source
+
+
+@record(frozen=True, eq=False)
+class Is:
+    source: Source
+    value: object
+
+
+@record(frozen=True, eq=False)
+class HasType:
+    source: Source
+    type: type  # exactly
+
+
+@record(frozen=True, eq=False)
+class Equals:
+    """Same type and value: a str, bytes, bool, int, dtype, or a number compared by its bits."""
+
+    source: Source
+    value: object
+
+
+@record(frozen=True, eq=False)
+class HasLength:
+    source: Source  # a list, tuple or dict
+    length: int
+
+
+@record(frozen=True, eq=False)
+class HasKeys:
+    source: Source  # a dict
+    keys: tuple[object, ...]  # all of them, in order
+
+
+@record(frozen=True, eq=False)
+class Lacks:
+    source: Source  # a dict, such as globals that must not shadow a builtin
+    key: object
+
+
+@record(frozen=True, eq=False)
+class SameObject:
+    first: Source
+    second: Source
+    same: bool
+
+
+@record(frozen=True, eq=False)
+class ScalarInput:
+    """A number of exactly this type that fits `sym.dtype`; it becomes a parameter."""
+
+    source: Source
+    type: type  # bool, int, float, complex or a NumPy scalar type
+    sym: Sym
+
+
+@record(frozen=True, eq=False)
+class ArrayInput:
+    """An exact ndarray of this dtype and rank: aligned, native, with strides of whole elements.
+
+    Its extents and strides (in elements) become parameters, which `Program.requires` constrains.
+    """
+
+    source: Source
+    dtype: DType
+    extents: tuple[Sym, ...]
+    strides: tuple[Sym, ...]
+    writeable: bool  # must be; False asks nothing
+    func: Func  # one of Program.inputs
+
+
+def warns_of_writes(array: np.ndarray[Any, Any]) -> bool:
+    """As a result of `np.broadcast_arrays` does. So does a look at its `flags.writeable`."""
+    return array.flags.num < 0
+
+
+def is_writeable(array: np.ndarray[Any, Any]) -> bool:
+    return not warns_of_writes(array) and array.flags.writeable
+
+
+@record(frozen=True, eq=False)
+class Disjoint:
+    """Two arrays whose spans of memory do not meet. It comes after both ArrayInputs."""
+
+    first: Source
+    second: Source
+
+
+@record(frozen=True, eq=False)
+class Holds:
+    """Any other condition, as a Python function of some values. Slow, so keep it for rare cases."""
+
+    sources: tuple[Source, ...]
+    test: Callable[..., bool]
+
+
+Guard: TypeAlias = (
+    Is
+    | HasType
+    | Equals
+    | HasLength
+    | HasKeys
+    | Lacks
+    | SameObject
+    | ScalarInput
+    | ArrayInput
+    | Disjoint
+    | Holds
+)
+
+
+@record(frozen=True)
+class Guards:
+    positional: int  # how many positional arguments the call has
+    keywords: tuple[str, ...]  # and which keywords, in order
+    checks: tuple[Guard, ...]  # tested in order
