@@ -43,7 +43,7 @@ class Machine:
     """A kind of processor: the passes that it runs, and what it chooses where they are shared."""
 
     passes: tuple[Pass, ...]
-    plan_tiles: Callable[..., TilePlan]  # as `tile_sizes.plan_tiles`
+    plan_tiles: Callable[..., TilePlan]  # as `sizes.plan_tiles`
     # The points in one tile of the axes across a recurrence. The second is for one that runs along
     # the contiguous axis, on a machine that treats those differently.
     recurrence_points: int

@@ -1,6 +1,6 @@
 """Lists that collect numbers or arrays in a run-time loop.
 
-Their items are packed into a buffer. Where copies of arrays will not do (see `pile_copies`), the
+Their items are packed into a buffer. Where copies of arrays will not do (see `list_aliasing`), the
 list holds references to them, and the buffer has their descriptions.
 """
 
