@@ -180,8 +180,8 @@ class _Walk:
                 self._storage[func] = self._slots[slot]
             case ir.Hold() | ir.Take():
                 raise NotChunkable("a loop or a branch passes on a view of an array", s.line)
-            case ir.Extern(ufunc):
-                raise NotChunkable(f"it calls {ufunc.__name__} on whole arrays", s.line)
+            case ir.Extern(routine):
+                raise NotChunkable(f"it calls {routine.title} on whole arrays", s.line)
             case _:
                 raise NotChunkable("it has a while loop", s.line)
         return None

@@ -249,9 +249,7 @@ class _Reader:
 
     def _kind(self, s: Statement, nests: int) -> str:
         if isinstance(s, Extern):
-            return (
-                f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s {s.ufunc.__name__}"
-            )
+            return f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s {s.routine.title}"
         if isinstance(s, Parallel) and s.var not in self.tilings:
             return "a loop on threads"
         if isinstance(s, Loop):

@@ -57,8 +57,8 @@ def _suspects(
     statement: Statement, kind: str, silent: Container[Expr]
 ) -> Iterator[tuple[int, str]]:
     """NumPy's names for the operations that can raise the flag, each with its likelihood."""
-    if isinstance(statement, Extern) and kind != "divide":
-        yield 0, statement.ufunc.__name__
+    if isinstance(statement, Extern) and statement.routine.ufunc and kind != "divide":
+        yield 0, statement.routine.ufunc.__name__
     for d in statement.definitions if isinstance(statement, Realize) else ():
         if d.combine and _rank(d.combine, d.func.dtype, kind) is not None:
             yield from ((0, name) for name in ("reduce", "matmul", "dot"))

@@ -61,7 +61,7 @@ def turn_work(loop: For | Parallel | While) -> Expr:
         if isinstance(s, Parallel):
             return size(s.work)
         if isinstance(s, Extern):
-            return index.add(*[index.mul(*map(size, o.extents)) for o in (*s.inputs, *s.outputs)])
+            return s.routine.cost([[*map(size, window.extents)] for window in s.windows])
         if isinstance(s, For | While):
             return index.mul(size(s.extent) if isinstance(s, For) else _GUESS, total(s.body))
         return index.add(_SCALAR * (1 + arithmetic(exprs_of(s))), *map(total, blocks_of(s)))

@@ -70,6 +70,7 @@ def own_effects(s: Statement) -> Effects:
         binds = frozenset((s.sym,))
     elif isinstance(s, Extern):
         writes = frozenset(operand.func for operand in s.outputs)
+        reads |= {operand.func for operand in s.inputs}
     return Effects(
         reads=reads | (whole - writes),
         writes=writes,

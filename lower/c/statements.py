@@ -255,7 +255,7 @@ def _is_ascending(func: Func) -> bool:
 
 def _refuse(function: Function, s: Extern) -> None:
     place = f"line {s.line}: " if s.line else ""
-    raise NoCForm(f"{place}{s.ufunc.__name__!a} runs in NumPy's own loop, and has no C form")
+    raise NoCForm(f"{place}{s.routine.title!a} runs in NumPy's own loop, and has no C form")
 
 
 _WRITERS: dict[type, Callable[[Function, Any], None]] = {

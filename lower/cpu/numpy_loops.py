@@ -1,4 +1,4 @@
-"""NumPy's own inner loops, as symbols that generated code can import.
+"""NumPy's own inner loops and routines, as symbols that generated code can import.
 
 A symbol names a constant record of two pointers, `{ptr loop, ptr data}`. Declare it with
 `declaration(symbol)`, load both fields and call
@@ -12,6 +12,8 @@ of every operand in turn. An optional core dimension that is absent has extent 1
 
 Operands are aligned, and a bool is a byte. The loop may overwrite `operands`, and may clear the
 floating-point flags that were set before it, so the caller saves those and merges them back.
+
+The record of a C routine holds the function, and no data.
 """
 
 from __future__ import annotations
@@ -23,8 +25,9 @@ from typing import Any
 import numpy as np
 
 from tracer.ir import ops
+from tracer.ir.routines.table import Routine, named
 
-_PREFIX = "numpy_loop"
+_PREFIX, _ROUTINE_PREFIX = "numpy_loop", "routine"
 
 
 class _UfuncFields(ctypes.Structure):
@@ -54,6 +57,10 @@ def loop_symbol(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> str:
     return ".".join((_PREFIX, ops.op_for(ufunc).name, *map(_code, dtypes)))
 
 
+def routine_symbol(routine: Routine, dtypes: Sequence[np.dtype[Any]]) -> str:
+    return ".".join((_ROUTINE_PREFIX, routine.name, *map(_code, dtypes)))
+
+
 def declaration(symbol: str) -> str:
     return f"@{symbol} = external constant {{ptr, ptr}}"
 
@@ -69,9 +76,12 @@ def resolve(symbol: str) -> int:
     if symbol not in _records:
         prefix, _, rest = symbol.partition(".")
         name, *codes = rest.split(".")
-        if prefix != _PREFIX:
+        if prefix == _ROUTINE_PREFIX:
+            _records.setdefault(symbol, _routine_record(named(f"{name}.{codes[0]}"), codes[1:]))
+        elif prefix == _PREFIX:
+            _records.setdefault(symbol, _record(_ufunc_named(name), codes))
+        else:
             raise LookupError(f"{symbol} does not name a loop")
-        _records.setdefault(symbol, _record(_ufunc_named(name), codes))
     return ctypes.addressof(_records[symbol])
 
 
@@ -84,6 +94,13 @@ def _ufunc_named(name: str) -> np.ufunc:
     if ufunc is None:
         raise LookupError(f"{name} is not a ufunc")
     return ufunc
+
+
+def _routine_record(routine: Routine, codes: list[str]) -> ctypes.Array[ctypes.c_void_p]:
+    if routine.ufunc is not None:
+        return _record(routine.ufunc, codes)
+    assert routine.locate is not None
+    return (ctypes.c_void_p * 2)(routine.locate([np.dtype(code) for code in codes]))
 
 
 def _record(ufunc: np.ufunc, codes: list[str]) -> ctypes.Array[ctypes.c_void_p]:

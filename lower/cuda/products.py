@@ -35,8 +35,8 @@ def expand_products(program: Program, library: bool) -> Program:
         for s in block:
             if not isinstance(s, Extern):
                 result.append(map_blocks(s, visit))
-            elif s.ufunc is not np.matmul:
-                raise NoCudaLowering(f"{s.ufunc.__name__} has no GPU version")
+            elif s.routine.ufunc is not np.matmul:
+                raise NoCudaLowering(f"{s.routine.title} has no GPU version")
             else:
                 result += (
                     [s]

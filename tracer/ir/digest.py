@@ -16,9 +16,10 @@ import numpy as np
 
 from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Read, Sym
 from tracer.ir.index import AXES
-from tracer.ir.ops import OPS, Op, op_for
+from tracer.ir.ops import OPS, Op
 from tracer.ir.program import Program
 from tracer.ir.rewrite import postorder
+from tracer.ir.routines.table import Routine
 
 _AXIS_NAMES: dict[object, str] = {axis: f"axis{k}" for k, axis in enumerate(AXES)}
 
@@ -63,10 +64,10 @@ class _Describer:
             return f"({','.join([self.describe(item) for item in value])})"
         if isinstance(value, Op):
             return _describe_op(value)
+        if isinstance(value, Routine):
+            return value.name
         if is_dataclass(value):
             return self._named(value) if hasattr(value, "name") else self._record(value)
-        if isinstance(value, np.ufunc):
-            return _describe_op(op_for(value))
         if isinstance(value, np.dtype):
             return value.char  # `long` and `longlong` are equal, but make arrays of other types
         if isinstance(value, frozenset):

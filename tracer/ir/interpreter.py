@@ -49,6 +49,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
+from tracer.ir.routines import table as routines
 from tracer.ir.walk import may_undo
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -258,10 +259,11 @@ class _Machine:
         self.bind(s.func, self.slots[s.slot])
 
     def extern(self, s: Extern) -> None:
-        inputs, outputs = ([self._window(o) for o in side] for side in (s.inputs, s.outputs))
-        if any(np.shares_memory(a, b) for a in inputs for b in outputs):
-            raise InvalidProgram(f"an output of {s.ufunc.__name__} overlaps an input")
-        s.ufunc(*inputs, out=tuple(outputs), signature=tuple(a.dtype for a in inputs + outputs))
+        given = [self._window(x) if isinstance(x, Operand) else self.scalar(x) for x in s.arguments]
+        written = [a for a, x in zip(given, s.arguments, strict=True) if x in s.outputs]
+        if any(a is not b and np.shares_memory(a, b) for a in given for b in written):
+            raise InvalidProgram(f"an output of {s.routine.title} overlaps an input")
+        routines.evaluate(s.routine, given)
 
     def save(self, s: Save) -> None:
         """`run` keeps whole inputs, so this only tests the addresses."""

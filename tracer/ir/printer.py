@@ -311,7 +311,8 @@ class _Printer:
         self._versions[s.func] = 1
 
     def extern(self, s: Extern) -> None:
-        self.say(f"extern {self._list(s.outputs)} = {s.ufunc.__name__}({self._list(s.inputs)})")
+        given = self._list(x for x in s.arguments if x in s.inputs or x not in s.outputs)
+        self.say(f"extern {self._list(s.outputs)} = {s.routine.title}({given})")
         self._versions.update(operand.func for operand in s.outputs)
 
     def counted_loop(self, s: For | Parallel) -> None:

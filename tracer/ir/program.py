@@ -10,11 +10,10 @@ from __future__ import annotations
 from dataclasses import field
 from typing import TypeAlias
 
-import numpy as np
-
-from tracer.ir.expr import TRUE, Expr, Func, Sym
+from tracer.ir.expr import TRUE, DType, Expr, Func, Sym
 from tracer.ir.ops import Op
 from tracer.ir.records import record
+from tracer.ir.routines.table import READ, RETURNED, UPDATED, WRITTEN, Routine
 from tracer.ir.schedule import Loops, Pin
 
 
@@ -149,15 +148,33 @@ class Operand:
 
 @record(frozen=True, eq=False)
 class Extern(Statement):
-    """One call of NumPy's own inner loop for a ufunc, generalised ones such as matmul included.
+    """One call of a native routine, whose row says how it uses each argument.
 
-    Each operand has one loop dimension, of the same extent, and then the core dimensions of the
-    ufunc's signature, optional ones too. Outputs overlap no input and are wholly written.
+    A window that is written overlaps no other.
     """
 
-    ufunc: np.ufunc
-    inputs: tuple[Operand, ...]
-    outputs: tuple[Operand, ...]
+    routine: Routine
+    arguments: tuple[Operand | Expr, ...]
+
+    def _windows(self, uses: str) -> tuple[Operand, ...]:
+        pairs = zip(self.arguments, self.routine.uses, strict=True)
+        return tuple(x for x, use in pairs if use in uses and isinstance(x, Operand))
+
+    @property
+    def windows(self) -> tuple[Operand, ...]:
+        return self._windows(self.routine.uses)
+
+    @property
+    def inputs(self) -> tuple[Operand, ...]:
+        return self._windows(READ + UPDATED)
+
+    @property
+    def outputs(self) -> tuple[Operand, ...]:
+        return self._windows(WRITTEN + UPDATED + RETURNED)
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return tuple(x.func.dtype if isinstance(x, Operand) else x.dtype for x in self.arguments)
 
 
 @record(frozen=True, eq=False)

@@ -44,6 +44,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.rewrite import postorder
+from tracer.ir.routines.table import VALUE
 from tracer.ir.walk import statements_in
 
 
@@ -220,18 +221,22 @@ class _Verifier:
         self.take(s)
 
     def extern(self, s: Extern) -> None:
-        ufunc, operands = s.ufunc, s.inputs + s.outputs
-        counts = len(s.inputs), len(s.outputs)
-        _require(counts == (ufunc.nin, ufunc.nout), f"{ufunc.__name__} has other operand counts")
-        for operand, rank in zip(operands, _operand_ranks(ufunc), strict=True):
+        routine, ufunc = s.routine, s.routine.ufunc
+        _require(len(s.arguments) == len(routine.uses), f"{routine.title} has other operand counts")
+        for x, use in zip(s.arguments, routine.uses, strict=True):
+            _require(isinstance(x, Expr) == (use == VALUE), f"{routine.title} takes other operands")
+            if isinstance(x, Expr):
+                self._expr(x, x.dtype, f"an argument of {routine.title}")
+        ranks = _operand_ranks(ufunc) if ufunc else [len(x.extents) for x in s.windows]
+        for operand, rank in zip(s.windows, ranks, strict=True):
             self._in_scope((operand.func,))
-            ranks = len(operand.extents), len(operand.strides)
-            _require(ranks == (rank, rank), f"operand {operand.func.name} must have rank {rank}")
+            fits = len(operand.extents) == len(operand.strides) == rank
+            _require(fits, f"operand {operand.func.name} must have rank {rank}")
             for e in (operand.offset, *operand.extents, *operand.strides):
                 self._expr(e, INDEX, f"the window on {operand.func.name}")
-        dtypes = tuple(operand.func.dtype for operand in operands)
-        fits = _loop_results(ufunc, dtypes[: ufunc.nin]) == dtypes[ufunc.nin :]
-        _require(fits, f"{ufunc.__name__} has no loop for {', '.join(map(str, dtypes))}")
+        if ufunc:
+            fits = _loop_results(ufunc, s.dtypes[: ufunc.nin]) == s.dtypes[ufunc.nin :]
+            _require(fits, f"{routine.title} has no loop for {', '.join(map(str, s.dtypes))}")
 
     def counted_loop(self, s: For | Parallel) -> None:
         _require(s.var.dtype == INDEX, f"counter {s.var.name} is {s.var.dtype}")

@@ -1,4 +1,4 @@
-"""Calls of NumPy's own inner loops."""
+"""Calls of native routines, by each convention."""
 
 from __future__ import annotations
 
@@ -7,48 +7,79 @@ import re
 from lower.cpu import numpy_loops
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.storage import words
-from lower.cpu.emit.values import Value, i64
+from lower.cpu.emit.values import Value, stored_kind
 from tracer.ir.expr import Expr
-from tracer.ir.program import Extern
+from tracer.ir.program import Extern, Operand
+from tracer.ir.routines.table import RETURNED, Convention
 
-_LONG_WORK = 1 << 14  # products of dimensions below this end before the runtime could help
+_LONG_WORK = 1 << 14  # less than this ends before the runtime could help
+
+
+def extern(frame: Frame, s: Extern) -> None:
+    b, symbol = frame.b, numpy_loops.routine_symbol(s.routine, s.dtypes)
+    b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
+    b.unit.imports[symbol] = None
+    work = frame.value(s.routine.cost([window.extents for window in s.windows]))
+    if (is_long := b.compare("sge", work, _LONG_WORK)).constant != 0:
+        with b.when(is_long):
+            b.runtime("accel_before_extern", CALL, work)
+    _CALLERS[s.routine.convention](frame, s, Value("ptr", 1, f"@{symbol}"))
+
+
+def _address(frame: Frame, window: Operand) -> Value:
+    func = window.func
+    return frame.b.offset(frame.data(func), func.dtype.itemsize, frame.value(window.offset))
+
+
+def _steps(frame: Frame, window: Operand) -> list[Value]:
+    itemsize = window.func.dtype.itemsize
+    return [frame.b.binary("mul", frame.value(e), itemsize) for e in window.strides]
 
 
 def _dimensions(s: Extern) -> list[Expr]:
     """The loop's extent, then each core dimension once, in the order of the signature."""
-    operands = (*s.inputs, *s.outputs)
+    assert s.routine.ufunc is not None
     core: dict[str, Expr] = {}
-    groups = re.findall(r"\((.*?)\)", s.ufunc.signature or "")
-    for operand, group in zip(operands, groups, strict=False):
-        for name, extent in zip(re.findall(r"\w+", group), operand.extents[1:], strict=True):
+    groups = re.findall(r"\((.*?)\)", s.routine.ufunc.signature or "")
+    for window, group in zip(s.windows, groups, strict=False):
+        for name, extent in zip(re.findall(r"\w+", group), window.extents[1:], strict=True):
             core.setdefault(name, extent)
-    return [operands[0].extents[0], *core.values()]
+    return [s.windows[0].extents[0], *core.values()]
 
 
-def extern(frame: Frame, s: Extern) -> None:
-    b, operands = frame.b, (*s.inputs, *s.outputs)
-    symbol = numpy_loops.loop_symbol(s.ufunc, [x.func.dtype for x in operands])
-    b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
-    b.unit.imports[symbol] = None
-
+def _call_loop(frame: Frame, s: Extern, record: Value) -> None:
+    b = frame.b
     dimensions = [frame.value(e) for e in _dimensions(s)]
-    pointers, steps = [], []
-    for x in operands:
-        itemsize = x.func.dtype.itemsize
-        pointers.append(b.offset(frame.data(x.func), itemsize, frame.value(x.offset)))
-        steps.append([b.binary("mul", frame.value(e), itemsize) for e in x.strides])
+    pointers = [_address(frame, window) for window in s.windows]
+    steps = [_steps(frame, window) for window in s.windows]
     ordered = [row[0] for row in steps] + [step for row in steps for step in row[1:]]
-
     with b.when(b.compare("sgt", dimensions[0], 0)):
-        work = i64(1)
-        for dimension in dimensions:
-            work = b.binary("mul", work, dimension)
-        with b.when(b.compare("sge", work, _LONG_WORK)):
-            b.runtime("accel_before_extern", CALL, work)
-        record = Value("ptr", 1, f"@{symbol}")
         loop, data = b.load(record, "ptr"), b.load(b.offset(record, 8, 1), "ptr")
         arrays = words(b, pointers, "operands"), words(b, dimensions, "extents")
         before = b.runtime("accel_get_flags")
         b.call("void", loop.text, *arrays, words(b, ordered, "strides"), data)
         with b.when(b.compare("ne", before, 0), rarely=True):
             b.runtime("accel_set_flags", b.binary("or", before, b.runtime("accel_get_flags")))
+
+
+def _c_argument(frame: Frame, x: Operand | Expr) -> Value:
+    if isinstance(x, Operand):
+        return _address(frame, x)
+    value = frame.value(x)
+    # Some C compilers count on the caller to have widened a narrow integer.
+    return frame.b.resize(value, "i32", x.dtype.kind == "i") if value.bits < 32 else value
+
+
+def _call_c(frame: Frame, s: Extern, record: Value) -> None:
+    b, uses = frame.b, s.routine.uses
+    arguments = [_c_argument(frame, x) for x in s.arguments]
+    passed = [x for x, use in zip(arguments, uses, strict=True) if use != RETURNED]
+    function = b.load(record, "ptr").text
+    if RETURNED in uses:
+        place = uses.index(RETURNED)
+        b.store(arguments[place], b.call(stored_kind(s.dtypes[place]), function, *passed))
+    else:
+        b.call("void", function, *passed)
+
+
+_CALLERS = {Convention.LOOP: _call_loop, Convention.C: _call_c}

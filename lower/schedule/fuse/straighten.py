@@ -53,7 +53,7 @@ def _obstacle(s: Statement) -> str:
     if isinstance(s, Hold | Take):
         return "it hands whole arrays from turn to turn"
     if isinstance(s, Extern):
-        return f"line {s.line} calls {s.ufunc.__name__}"
+        return f"line {s.line} calls {s.routine.title}"
     if isinstance(s, While):
         return f"the data decides how long the loop at line {s.line} runs"
     if isinstance(s, Quiet):

@@ -33,6 +33,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.routines.ufuncs import MATMUL
 from tracer.ir.verifier import verify
 
 
@@ -160,7 +161,7 @@ def test_extern_calls_the_ufunc_on_windows():
         for func, strides in ((a, (two, ONE)), (a, (ONE, two)), (b, (two, ONE)))
     )
     x = np.arange(4.0)
-    product = Extern(np.matmul, (left, right), (out,))
+    product = Extern(MATMUL, (left, right, out))
     _, (got,) = run_on(x, a, n, Allocate(b), product, Exit(0, (b,)))
     np.testing.assert_array_equal(got, x.reshape(2, 2) @ x.reshape(2, 2).T)
 

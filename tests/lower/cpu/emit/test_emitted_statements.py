@@ -49,6 +49,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.routines.ufuncs import ELEMENTWISE, MATMUL
 
 FLOAT = np.dtype(np.float64)
 DIVIDE, INVALID = abi.FLAG_BITS["divide"], abi.FLAG_BITS["invalid"]
@@ -209,11 +210,11 @@ def test_extern_calls_matmul_and_keeps_earlier_flags():
         extents, strides = (2, rows, columns), (rows * columns, columns, 1)
         return Operand(func, ZERO, tuple(map(index.of, extents)), tuple(map(index.of, strides)))
 
-    product = Extern(
-        np.matmul, (matrices(data, 3, 4), matrices(data, 4, 5)), (matrices(out, 3, 5),)
-    )
+    product = Extern(MATMUL, (matrices(data, 3, 4), matrices(data, 4, 5), matrices(out, 3, 5)))
     tail = Operand(out, index.of(30), (index.of(4),), (ONE,))
-    absolute = Extern(np.absolute, (Operand(data, ONE, (index.of(4),), (index.of(2),)),), (tail,))
+    absolute = Extern(
+        ELEMENTWISE[np.absolute], (Operand(data, ONE, (index.of(4),), (index.of(2),)), tail)
+    )
     run = load(program([data, out], [x], Let(y, op("divide", 1, x)), product, absolute))
     values, got = np.arange(40.0) - 9, np.empty(34)
     assert run([values, got], [0.0]) == (0, (), DIVIDE)

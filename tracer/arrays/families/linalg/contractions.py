@@ -19,6 +19,7 @@ from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
 from tracer.ir.program import Extern, Operand
 from tracer.ir.records import record
+from tracer.ir.routines.ufuncs import MATMUL
 
 Label = int | str
 Sizes = Mapping[Label, Expr]
@@ -175,7 +176,7 @@ def _matrix_product(
             )
 
         inputs = operand(left, rows, inner), operand(right, inner, columns)
-        builder.emit(Extern(np.matmul, inputs, (operand(Term(result, output), rows, columns),)))
+        builder.emit(Extern(MATMUL, (*inputs, operand(Term(result, output), rows, columns))))
     if in_place:
         return result
     return define(name, result.extents, result.at(AXES[: result.ndim]), order)

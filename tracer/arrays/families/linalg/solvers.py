@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,9 @@ from tracer.ir import index
 from tracer.ir.expr import DType, Expr, cast
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.program import ERROR_KINDS, Extern, If, Operand, Quiet
+from tracer.ir.routines.table import named
 from tracer.traces.refusals import Unsupported
 
-_LOOPS = import_module("numpy.linalg._umath_linalg")
 _Extents = Sequence[Expr]
 
 
@@ -67,8 +66,7 @@ def _run(
         return Operand(array.func, ZERO, extents, tuple(index.dense_strides(extents)))
 
     results = [empty(name, dtype, [*stack, *core]) for core, dtype in outputs]
-    ins, outs = (tuple(map(operand, side)) for side in (inputs, results))
-    current().emit(Extern(getattr(_LOOPS, name), ins, outs))
+    current().emit(Extern(named(f"lapack.{name}"), tuple(map(operand, (*inputs, *results)))))
     return results
 
 
