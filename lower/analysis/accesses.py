@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lower.analysis.traversal import in_domain
@@ -13,7 +14,6 @@ from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Choose, Expr, Func, Sym, is_op, union
 from tracer.ir.program import Definition, Range, Realize
-from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, reads_in, substituter
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
@@ -21,24 +21,28 @@ SHORT = 16  # up to this, a reduction is written out and parts are not merged in
 TYPICAL = 1000  # stands in for a value that is only known at run time
 
 
-@record(frozen=True)
-class Access:
+class Access(NamedTuple):
     func: Func
-    index: tuple[Expr, ...]
+    index: tuple[Expr, ...]  # type: ignore[assignment]
     writes: bool = False
 
-    @cached_property
+    @property
     def address(self) -> Expr:
         return index.address(self.index, self.func.strides)
 
-    @cached_property
+    @property
     def free(self) -> frozenset[Sym]:
-        return union([e.free for e in self.index])
+        return _free_in(self.index)
 
     @property
     def is_indirect(self) -> bool:
         """Whether data decides the element: a gather or a scatter."""
         return any(e.funcs for e in self.index)
+
+
+@lru_cache(maxsize=1024)
+def _free_in(exprs: tuple[Expr, ...]) -> frozenset[Sym]:
+    return union([e.free for e in exprs])
 
 
 def exprs_in(definitions: Iterable[Definition]) -> list[Expr]:
@@ -89,12 +93,14 @@ def typical(e: Expr) -> int:
     )
 
 
+@lru_cache(maxsize=4096)
 def stride_along(address: Expr, var: Sym) -> int | None:
     """The typical size of a step along `var`; None for a gather."""
     slope = index.slope(address, var)
     return None if slope is None else _magnitude(slope)
 
 
+@lru_cache(maxsize=1024)
 def _magnitude(e: Expr) -> int:
     """Like `typical`, but terms are added up by size, so that `n - m` does not pass for zero."""
     return sum(
@@ -254,8 +260,14 @@ def never_meet(
         open_dims.append((x, y))
     if not open_dims:
         return False
-    fresh = {r.var: Sym("other") for r in b_domain}
+    fresh = {r.var: _another(r.var, facts) for r in b_domain}
     rename = substituter(fresh)
     facts = in_domain(facts, (*a_domain, *(Range(fresh[r.var], r.extent) for r in b_domain)))
     gaps = [index.sub(x, rename(y)) for x, y in open_dims]
     return any(facts.at_least(gap, 1) or facts.at_least(-1, gap) for gap in gaps)
+
+
+@lru_cache(maxsize=256)
+def _another(var: Sym, facts: Facts) -> Sym:
+    """A second point's place on an axis. One name for it lets questions share their proofs."""
+    return Sym("other")

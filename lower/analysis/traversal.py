@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import takewhile
 
 from lower.analysis.effects import effects
@@ -47,15 +48,20 @@ class Place:
 
 
 def entry_facts(program: Program) -> Facts:
-    extents = [index.at_least(e, 0) for func in program.inputs for e in func.extents]
-    return Facts(maybe_unallocated=_maybe_unallocated(program)).assuming(
-        *extents, *program.requires
-    )
+    return _on_entry(program.inputs, program.requires, _maybe_unallocated(program))
+
+
+@lru_cache(maxsize=1)
+def _on_entry(
+    inputs: tuple[Func, ...], requires: tuple[Expr, ...], maybe_unallocated: frozenset[Func]
+) -> Facts:
+    extents = [index.at_least(e, 0) for func in inputs for e in func.extents]
+    return Facts(maybe_unallocated=maybe_unallocated).assuming(*extents, *requires)
 
 
 def _maybe_unallocated(program: Program) -> frozenset[Func]:
     """A branch that does not make an array gives its Slot an empty one, of any extents."""
-    moves = [s for s in statements_in(program.body) if isinstance(s, Hold | Take)]
+    moves = [s for s in statements_in(program.body) if isinstance(s, (Hold, Take))]
     if any(isinstance(s, Hold) and index.ZERO in s.func.extents for s in moves):
         return frozenset(s.func for s in moves if isinstance(s, Take))
     return frozenset()
@@ -101,17 +107,20 @@ def map_inner(block: Block, place: Place, change: Callable[[Block, Place], Block
         return block
     result, facts = [], place.facts
     for position, s in enumerate(block):
-        inner = Place(facts, in_parallel=place.in_parallel or isinstance(s, Parallel))
         if isinstance(s, If):
-            then = replace(inner, facts=facts.assuming(s.condition))
-            otherwise = replace(inner, facts=facts.assuming(negation(s.condition)))
-            s = replace(s, then=change(s.then, then), otherwise=change(s.otherwise, otherwise))
+            then, otherwise = (
+                change(arm, Place(facts.assuming(holds), in_parallel=place.in_parallel))
+                for arm, holds in ((s.then, s.condition), (s.otherwise, negation(s.condition)))
+            )
+            if (then, otherwise) != (s.then, s.otherwise):
+                s = replace(s, then=then, otherwise=otherwise)
         elif blocks_of(s):
+            known, later = facts, frozenset[Func]()
             if isinstance(s, For | Parallel):
-                inner = replace(inner, facts=in_domain(facts, (Range(s.var, s.extent),)))
+                known = in_domain(facts, (Range(s.var, s.extent),))
             elif isinstance(s, Quiet):
                 later = place.used_later.union(*[effects(t).funcs for t in block[position + 1 :]])
-                inner = replace(inner, used_later=later)
+            inner = Place(known, later, place.in_parallel or isinstance(s, Parallel))
             s = map_blocks(s, lambda body, inner=inner: change(body, inner))  # type: ignore[misc]
         result.append(s)
         facts = facts_after(s, facts)

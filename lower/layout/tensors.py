@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from lower.analysis.accesses import (
     Access,
@@ -89,8 +89,7 @@ class Nest:
         return [k for k, var in enumerate(self.axes) if var not in free]
 
 
-@record(frozen=True)
-class Value:
+class Value(NamedTuple):
     """A register tile: what an expression that reads memory is, at all points of the tile."""
 
     nest: Nest

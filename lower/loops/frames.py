@@ -181,5 +181,4 @@ class Frame:
 
 
 def _key(e: Expr, point: Point) -> _Key:
-    free = e.free
-    return e, tuple([at for var, at in point.items() if var in free])
+    return e, tuple(map(point.__getitem__, filter(e.free.__contains__, point)))

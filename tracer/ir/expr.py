@@ -6,9 +6,10 @@ Build them with the functions here and in `index`, never with the classes (Sym a
 from __future__ import annotations
 
 import itertools
-import weakref
+import sys
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -23,7 +24,10 @@ INDEX: DType = np.dtype(np.int64)
 
 _T = TypeVar("_T")
 _serials = itertools.count()
-_interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+# A weak table would cost more than the nodes do, so this one is swept when it has grown.
+_interned: dict[tuple[Any, ...], Any] = {}
+_LEAST_SWEPT = 50_000
+_sweep_at = _LEAST_SWEPT
 _NOTHING: frozenset[Any] = frozenset()
 
 
@@ -100,7 +104,7 @@ class Apply(Expr):
     __slots__ = ("op",)
 
     def __init__(self, op: Op, args: tuple[Expr, ...], dtype: DType) -> None:
-        super().__init__(dtype, args)
+        Expr.__init__(self, dtype, args)
         self.op = op
 
     def __repr__(self) -> str:
@@ -142,7 +146,7 @@ class Poly(Expr):
     __slots__ = ("terms",)
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        super().__init__(INDEX, tuple({a: None for atoms, _ in terms for a in atoms}))
+        Expr.__init__(self, INDEX, tuple({a: None for atoms, _ in terms for a in atoms}))
         self.terms = terms
 
     def __repr__(self) -> str:
@@ -180,7 +184,21 @@ def intern(kind: type[_T], *fields: Any) -> _T:
     node: _T | None = _interned.get(key)
     if node is None:
         node = _interned[key] = kind(*fields)
+        if len(_interned) > _sweep_at:
+            _sweep()
     return node
+
+
+def _sweep() -> None:
+    """Forget the nodes that only the table holds. Users are newer than operands, so go first."""
+    global _sweep_at
+    probe = {0: object()}
+    unused = sys.getrefcount(probe.get(0))
+    keys = [*_interned]
+    while keys:
+        if sys.getrefcount(_interned.get(key := keys.pop())) == unused:
+            del _interned[key]
+    _sweep_at = max(_LEAST_SWEPT, 2 * len(_interned))
 
 
 def const(value: Any, dtype: DType) -> Const:
@@ -204,14 +222,19 @@ def apply(op: Op, args: Sequence[Expr], dtype: DType) -> Expr:
     """`op(*args)`. Constants fold unless that would lose a floating-point warning or an error."""
     if op is ops.WHERE and (isinstance(args[0], Const) or args[1] is args[2]):
         return args[2] if args[0] is FALSE else args[1]
-    values = [a.value for a in args if isinstance(a, Const)]
-    if len(values) == len(args):
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                return const(ops.evaluate(op, values, dtype)[()], dtype)
-        except (FloatingPointError, ValueError):
-            pass
-    return intern(Apply, op, tuple(args), dtype)
+    for a in args:
+        if type(a) is not Const:
+            return intern(Apply, op, tuple(args), dtype)
+    return _folded(op, dtype, *args)
+
+
+@lru_cache(maxsize=1024)
+def _folded(op: Op, dtype: DType, *args: Const) -> Expr:
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return const(ops.evaluate(op, [a.value for a in args], dtype)[()], dtype)
+    except (FloatingPointError, ValueError):
+        return intern(Apply, op, args, dtype)
 
 
 def cast(value: Expr, dtype: DType) -> Expr:

@@ -39,7 +39,7 @@ for _k, _axis in enumerate(AXES):
     _axis.serial = 2**62 + _k
 
 # Passes ask for the same few sums and slopes again and again.
-_remembered = lru_cache(maxsize=2048)
+_remembered = lru_cache(maxsize=8192)
 
 
 @_remembered
@@ -62,17 +62,21 @@ def static(e: Index) -> int | None:
 
 
 def terms_of(e: Index) -> Iterable[tuple[Monomial, int]]:
-    if isinstance(e, Poly):
+    if type(e) is Poly:
         return e.terms
-    if isinstance(e, Expr) and not isinstance(e, Const):
+    if type(e) is Const:
+        value = int(e.value)
+    elif isinstance(e, Expr):
         return (((e,), 1),)
-    value = static(e)
+    else:
+        value = int(e)
     return (((), value),) if value else ()
 
 
 _serial = attrgetter("serial")
 
 
+@_remembered
 def _serials(term: tuple[Monomial, int]) -> list[int]:
     return [*map(_serial, term[0])]
 
@@ -111,6 +115,8 @@ def sub(a: Index, b: Index) -> Expr:
 def _accumulate_product(total: Terms, scale: int, factors: Iterable[Index]) -> None:
     terms: Terms = {(): scale}
     for factor in factors:
+        if factor is ONE:
+            continue
         product: Terms = {}
         for right, b in terms_of(factor):
             for left, a in terms.items():
@@ -156,6 +162,7 @@ def slope(e: Expr, var: Sym) -> Expr | None:
     return None if var in step.free or var in rest.free else step
 
 
+@_remembered
 def quotient(a: Index, b: Index) -> Expr:
     """`a // b` for a positive `b`. Terms of `a` that a constant `b` divides move outside."""
     divisor = static(b)
@@ -176,6 +183,7 @@ def ceil_quotient(a: Index, b: Index) -> Expr:
     return quotient(add(a, b, -1), b)
 
 
+@_remembered
 def _extreme(name: str, a: Expr, b: Expr) -> Expr:
     x, y = static(a), static(b)
     gap = static(sub(a, b)) if x is None or y is None else x - y  # two data values may be far apart
@@ -205,14 +213,17 @@ def at_least(a: Index, b: Index) -> Expr:
     return apply(ops.NONNEGATIVE, (sub(a, b),), BOOL)
 
 
+@_remembered
 def less(a: Index, b: Index) -> Expr:
     return at_least(b, add(a, 1))
 
 
+@_remembered
 def equal(a: Index, b: Index) -> Expr:
     return all_of(at_least(a, b), at_least(b, a))
 
 
+@_remembered
 def within(value: Index, start: Index, stop: Index) -> Expr:
     return all_of(at_least(value, start), less(value, stop))
 
@@ -233,4 +244,9 @@ def dense_func(
 
 def address(index: Sequence[Expr], strides: Sequence[Expr]) -> Expr:
     """The offset of an element, in elements."""
-    return sum_of_products((pair, 1) for pair in zip(index, strides, strict=True))
+    return _address(tuple(index), tuple(strides))
+
+
+@_remembered
+def _address(index: tuple[Expr, ...], strides: tuple[Expr, ...]) -> Expr:
+    return sum_of_products([(pair, 1) for pair in zip(index, strides, strict=True)])

@@ -1,11 +1,16 @@
-"""Walking and rebuilding expressions, without recursion: a chain may be thousands deep."""
+"""Walking and rebuilding expressions. A chain may be thousands deep, so only low ones recurse."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import attrgetter
 
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, Apply, Choose, Expr, Poly, Read, Sym, apply, choose, read
+from tracer.ir.records import record
+
+_LOW = 24  # the greatest height of those
 
 
 def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = None) -> list[Expr]:
@@ -20,14 +25,17 @@ def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = No
         elif node not in seen:
             seen.add(node)
             if enter is None or enter(node):
-                opened.append(node)
-                stack.append(None)
-                stack += node.args[::-1]
+                if node.args:
+                    opened.append(node)
+                    stack.append(None)
+                    stack += node.args[::-1]
+                else:
+                    order.append(node)
     return order
 
 
 def reads_in(roots: Iterable[Expr]) -> list[Read]:
-    return [e for e in postorder(roots, lambda e: e.funcs) if isinstance(e, Read)]
+    return [e for e in postorder(roots, attrgetter("funcs")) if isinstance(e, Read)]
 
 
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
@@ -45,44 +53,57 @@ def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     if isinstance(node, Choose):
         return choose(*args)
     assert isinstance(node, Poly)
-    new = dict(zip(node.args, args, strict=True))
-    return index.sum_of_products(([new[a] for a in atoms], c) for atoms, c in node.terms)
+    return _poly_over(node, *args)
+
+
+@lru_cache(maxsize=4096)
+def _poly_over(node: Poly, *args: Expr) -> Expr:
+    new = dict(zip(node.args, args, strict=True)).__getitem__
+    return index.sum_of_products([(map(new, atoms), c) for atoms, c in node.terms])
 
 
 def rewriter(
     rule: Callable[[Expr], Expr], enter: Callable[[Expr], object] | None = None
 ) -> Callable[[Expr], Expr]:
     """A function that applies `rule` bottom-up to the nodes that `enter` accepts, each once."""
-    done: dict[Expr, Expr] = {}
-
-    def is_new(node: Expr) -> object:
-        return node not in done and (enter is None or enter(node))
-
-    def run(root: Expr) -> Expr:
-        if is_new(root):
-            for node in postorder((root,), is_new):
-                done[node] = rule(rebuild(node, [done.get(a, a) for a in node.args]))
-        return done.get(root, root)
-
-    return run
+    return _Rewriter(rule, enter, {}).run
 
 
 def substituter(values: Mapping[Sym, Expr]) -> Callable[[Expr], Expr]:
     """A function that replaces the given Syms, all at once."""
     changed: dict[Expr, Expr] = {sym: e for sym, e in values.items() if e is not sym}
-    syms = frozenset(changed)
-    done: dict[Expr, Expr] = dict(changed)
+    lacks_all = frozenset(changed).isdisjoint
+    return _Rewriter(None, lambda node: not lacks_all(node.free), changed).run
 
-    def is_new(node: Expr) -> bool:
-        return node not in done and not syms.isdisjoint(node.free)
 
-    def run(root: Expr) -> Expr:
-        if is_new(root):
-            for node in postorder((root,), is_new):
-                done[node] = rebuild(node, [done.get(a, a) for a in node.args])
-        return done.get(root, root)
+@record(frozen=True, eq=False)
+class _Rewriter:
+    rule: Callable[[Expr], Expr] | None
+    enter: Callable[[Expr], object] | None
+    done: dict[Expr, Expr]
 
-    return run
+    def run(self, node: Expr) -> Expr:
+        done = self.done
+        if node in done:
+            return done[node]
+        if self.enter and not self.enter(node):
+            return node
+        if node.height > _LOW:
+            for tall in postorder((node,), self._is_new):
+                self._finish(tall, [done.get(a, a) for a in tall.args])
+            return done[node]
+        args = []
+        for a in node.args:
+            args.append(done[a] if a in done else self.run(a))
+        return self._finish(node, args)
+
+    def _is_new(self, node: Expr) -> object:
+        return node not in self.done and (self.enter is None or self.enter(node))
+
+    def _finish(self, node: Expr, args: list[Expr]) -> Expr:
+        new = rebuild(node, args) if args else node
+        new = self.done[node] = self.rule(new) if self.rule else new
+        return new
 
 
 def substitute(e: Expr, values: Mapping[Sym, Expr]) -> Expr:

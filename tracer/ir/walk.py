@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
@@ -26,6 +27,10 @@ from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.schedule import Loops, Pin
 
 _S = TypeVar("_S", bound=Statement)
+_T = TypeVar("_T")
+_OnExpr = Callable[[Expr], Expr]
+_OnFunc = Callable[[Func], Func]
+_Getter = Callable[[Any], tuple[Any, ...]]
 _Fields = Callable[[type], tuple[str, ...]]
 _BLOCK_FIELDS = ("body", "then", "otherwise")
 _BINDER_FIELDS = ("var", "sym", "syms")
@@ -47,22 +52,42 @@ def _operand_fields(kind: type) -> tuple[str, ...]:
     return tuple(f.name for f in fields(kind) if f.name not in skipped)
 
 
+@_per_class
+def _all_fields(kind: type) -> tuple[str, ...]:
+    return tuple(f.name for f in fields(kind))
+
+
+def _getter(kind: type) -> _Getter:
+    names = _operand_fields(kind)
+    if len(names) > 1:
+        return attrgetter(*names)
+    return lambda owner: tuple([getattr(owner, name) for name in names])
+
+
+_operand_values: Callable[[type], _Getter] = cache(_getter)
+
+
 def blocks_of(statement: Statement) -> list[Block]:
-    return [getattr(statement, name) for name in _block_fields(type(statement))]
+    names = _block_fields(type(statement))
+    return [getattr(statement, name) for name in names] if names else []
 
 
 def map_blocks(statement: _S, change: Callable[[Block], Block]) -> _S:
-    names = _block_fields(type(statement))
-    changes: dict[str, Any] = {name: change(getattr(statement, name)) for name in names}
+    """Itself if nothing changes, so that what is known of the statement is kept."""
+    changes: dict[str, Any] = {}
+    for name in _block_fields(type(statement)):
+        if (new := change(old := getattr(statement, name))) != old:
+            changes[name] = new
     return replace(statement, **changes) if changes else statement
 
 
 def statements_in(block: Block) -> Iterator[Statement]:
     """All statements at any depth, in program order."""
-    for statement in block:
-        yield statement
-        for inner in blocks_of(statement):
-            yield from statements_in(inner)
+    todo = [*reversed(block)]
+    while todo:
+        yield (statement := todo.pop())
+        for name in _block_fields(type(statement))[::-1]:
+            todo += getattr(statement, name)[::-1]
 
 
 def may_undo(block: Block) -> bool:
@@ -86,19 +111,20 @@ def copied(block: Block) -> Block:
 def operands_of(statement: Statement) -> list[Expr | Func]:
     """The expressions and Funcs that a statement itself mentions, less its blocks and binders."""
     found: list[Expr | Func] = []
+    _collect(_operand_values(type(statement))(statement), found)
+    return found
 
-    def collect(value: Any) -> None:
+
+def _collect(values: tuple[Any, ...], found: list[Expr | Func]) -> None:
+    for value in values:
+        if not value:
+            continue
         if isinstance(value, (Expr, Func)):
             found.append(value)
         elif isinstance(value, tuple):
-            for item in value:
-                collect(item)
-        elif value is statement or isinstance(value, _RECORDS):
-            for name in _operand_fields(type(value)):
-                collect(getattr(value, name))
-
-    collect(statement)
-    return found
+            _collect(value, found)
+        elif isinstance(value, _RECORDS):
+            _collect(_operand_values(type(value))(value), found)
 
 
 def exprs_of(statement: Statement) -> list[Expr]:
@@ -119,23 +145,37 @@ def map_operands(
     statement: _S, on_expr: Callable[[Expr], Expr], on_func: Callable[[Func], Func] | None = None
 ) -> _S:
     """The statement with what `operands_of` lists changed; itself if nothing changes."""
+    return _with_operands(statement, on_expr, on_func)
 
-    def change(value: Any) -> Any:
-        if isinstance(value, Expr):
-            return on_expr(value)
-        if isinstance(value, Func):
-            return on_func(value) if on_func else value
-        if isinstance(value, tuple):
-            items = tuple([change(item) for item in value])
-            return value if items == value else items
-        if value is statement or isinstance(value, _RECORDS):
-            old = {name: getattr(value, name) for name in _operand_fields(type(value))}
-            new = {name: change(part) for name, part in old.items()}
-            return value if all(new[k] is old[k] for k in old) else replace(value, **new)
-        return value
 
-    result: _S = change(statement)
-    return result
+def _with_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None) -> _T:
+    kind: Any = type(owner)
+    old = _operand_values(kind)(owner)
+    if (new := _mapped(old, on_expr, on_func)) is old:
+        return owner
+    made: _T = object.__new__(kind)  # `replace`, at a fifth of the cost
+    for name in _all_fields(kind):
+        setattr(made, name, getattr(owner, name))
+    for name, value in zip(_operand_fields(kind), new, strict=True):
+        setattr(made, name, value)
+    return made
+
+
+def _mapped(values: tuple[Any, ...], on_expr: _OnExpr, on_func: _OnFunc | None) -> tuple[Any, ...]:
+    result, is_changed = [], False
+    for old in values:
+        new = old
+        if isinstance(old, Expr):
+            new = on_expr(old)
+        elif isinstance(old, tuple):
+            new = old and _mapped(old, on_expr, on_func)
+        elif isinstance(old, Func):
+            new = on_func(old) if on_func else old
+        elif old and isinstance(old, _RECORDS):
+            new = _with_operands(old, on_expr, on_func)
+        result.append(new)
+        is_changed |= new is not old
+    return tuple(result) if is_changed else values
 
 
 def with_axes_fixed(s: Realize, values: Mapping[Sym, Expr]) -> Realize:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from functools import cached_property
 
 from lower.analysis.accesses import (
@@ -37,6 +38,8 @@ class Stage:
     """A Realize with one Definition that is no scatter."""
 
     statement: Realize
+    # Of an access here and one in a later stage. Each merge that is tried asks again.
+    is_apart: dict[tuple[Access, Stage, Access], bool] = field(default_factory=dict)
 
     @property
     def definition(self) -> Definition:
@@ -143,7 +146,10 @@ def _is_apart(c: _Conflict, facts: Facts) -> bool:
     shifts, others = c.first.shifts[c.before], c.second.shifts[c.after]
     if len(shifts) == len(others) == c.before.func.ndim:
         return False  # the common case, and a proof is slow
-    return never_meet(c.before, c.first.statement.domain, c.after, c.second.statement.domain, facts)
+    if (key := (c.before, c.second, c.after)) not in c.first.is_apart:
+        domains = c.first.statement.domain, c.second.statement.domain
+        c.first.is_apart[key] = never_meet(c.before, domains[0], c.after, domains[1], facts)
+    return c.first.is_apart[key]
 
 
 def _match_axis(

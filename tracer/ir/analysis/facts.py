@@ -10,6 +10,7 @@ from tracer.ir.expr import (
     FALSE,
     INDEX,
     TRUE,
+    Apply,
     Const,
     Expr,
     Func,
@@ -23,17 +24,34 @@ from tracer.ir.index import Index
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 
+_SETTLED = {"nonnegative", "logical_and", "logical_or", "quotient", "minimum", "maximum"}
 _MAX_HEIGHT = 16
+_MOST_SHARED = 256  # conditions; larger Facts take too much memory to keep
 _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known"
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _last_bound(e: Expr) -> Expr:
     """The atom of `e` that is bound last; its limits can only mention the others."""
-    atoms = {a for monomial, _ in index.terms_of(e) for a in monomial}
-    return max(
-        atoms, key=lambda a: (max((s.serial for s in a.free), default=0), bool(a.args), a.serial)
-    )
+    return max(e.args, key=_lateness) if isinstance(e, Poly) else e
+
+
+@lru_cache(maxsize=4096)
+def _lateness(atom: Expr) -> tuple[int, bool, int]:
+    return max([sym.serial for sym in atom.free], default=0), bool(atom.args), atom.serial
+
+
+@lru_cache(maxsize=4096)
+def _reading(condition: Expr) -> tuple[Expr, tuple[Expr, bool] | None, Expr]:
+    """A condition in its usual form, which limit of which atom it gives, and that limit."""
+    if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
+        condition = index.less(condition.args[0].args[0], 0)
+    if is_op(condition, "nonnegative") and condition.free:
+        atom = _last_bound(condition.args[0])
+        slope, rest = index.split(condition.args[0], atom)
+        if (sign := index.static(slope)) in (1, -1):
+            return condition, (atom, sign == -1), index.mul(rest, -sign)
+    return condition, None, condition
 
 
 def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr, ...]:
@@ -45,7 +63,7 @@ def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr,
     return tightest, *[e for e in limits if not isinstance(e, Const)]
 
 
-@record(frozen=True)
+@record(frozen=True, eq=False)
 class Facts:
     """Inequalities that hold. Proofs are sound but incomplete: False means "not known"."""
 
@@ -54,25 +72,24 @@ class Facts:
     known: frozenset[Expr] = frozenset()  # conditions, as they were given
     # Funcs that may have no storage even where their extents are positive, so no read is safe.
     maybe_unallocated: frozenset[Func] = frozenset()
-    _proofs: dict[Expr, bool] = field(default_factory=dict, compare=False)
+    _proofs: dict[Expr, bool] = field(default_factory=dict)
 
     def assuming(self, *conditions: Expr) -> Facts:
         """These facts and more. A condition that reads memory is ignored: it can go stale."""
+        if len(self.known) <= _MOST_SHARED:
+            return _shared(self, conditions)
+        return self._extended(conditions)
+
+    def _extended(self, conditions: tuple[Expr, ...]) -> Facts:
         new = [c for given in conditions for c in conjuncts(given) if not c.funcs]
         if self.known.issuperset(new):
             return self
-        limits, known = dict(self.limits), set(self.known)
-        for condition in new:
-            if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
-                condition = index.less(condition.args[0].args[0], 0)
-            if condition not in known and is_op(condition, "nonnegative") and condition.free:
-                atom = _last_bound(condition.args[0])
-                slope, rest = index.split(condition.args[0], atom)
-                if (sign := index.static(slope)) in (1, -1):
-                    key = (atom, sign == -1)
-                    limits[key] = _with_limit(limits.get(key, ()), index.mul(rest, -sign), key[1])
-            known.add(condition)
-        return Facts(limits, frozenset(known), self.maybe_unallocated)
+        limits, added = self.limits.copy(), set()
+        for condition, key, limit in map(_reading, new):
+            if key and condition not in self.known and condition not in added:
+                limits[key] = _with_limit(limits.get(key, ()), limit, key[1])
+            added.add(condition)
+        return Facts(limits, self.known | added, self.maybe_unallocated)
 
     def at_least(self, a: Index, b: Index) -> bool:
         return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
@@ -92,6 +109,8 @@ class Facts:
         """Remove a comparison, a clamp or a quotient that these facts settle."""
         if e in self.known:
             return TRUE
+        if not isinstance(e, Apply) or e.op.name not in _SETTLED:
+            return e
         if is_op(e, "nonnegative"):
             if self.at_least(e.args[0], 0):
                 return TRUE
@@ -110,8 +129,10 @@ class Facts:
         return e
 
     def _nonnegative(self, e: Expr, depth: int) -> bool:
-        if isinstance(e, Const) or (isinstance(e, Poly) and not e.args):
-            return all(value >= 0 for _, value in index.terms_of(e))
+        if isinstance(e, Const):
+            return int(e.value) >= 0
+        if isinstance(e, Poly) and not e.args:
+            return all(value >= 0 for _, value in e.terms)
         if e not in self._proofs and depth > 0:
             self._proofs[e] = False  # a proof may not rest on itself
             self._proofs[e] = self._eliminate(e, depth - 1)
@@ -148,3 +169,7 @@ class Facts:
             scaled = index.add(index.mul(slope, limit), index.mul(rest, b), b, -1)
             return self._nonnegative(scaled, depth)
         return False
+
+
+# Each pass arrives at the same Facts again, and so finds the proofs of the passes before it.
+_shared = lru_cache(maxsize=1024)(Facts._extended)
