@@ -35,7 +35,7 @@ class Entry:
 
 
 def cores() -> int:
-    from lower.cpu.host import usable_cores
+    from lower.cpu.system import usable_cores
 
     return usable_cores()
 

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from lower import target
+from lower.cpu import system
 from tracer import ir
 
 MAX_BYTES = 256 * 2**20
@@ -47,7 +48,8 @@ def load(key: str) -> tuple[bytes, dict[str, Any]] | None:
         path = _entry_path(location, key)
         with open(path, "rb", opener=_open_without_waiting) as file:
             status = os.fstat(file.fileno())
-            if not (stat.S_ISREG(status.st_mode) and _is_private(status) and _fits(status.st_size)):
+            is_plain = stat.S_ISREG(status.st_mode) and _fits(status.st_size)
+            if not (is_plain and system.is_private(path, status)):
                 return None
             checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
@@ -137,14 +139,8 @@ def _fits(size: int) -> bool:
     return size <= MAX_BYTES // _SHARDS
 
 
-def _is_private(status: os.stat_result) -> bool:
-    if not hasattr(os, "geteuid"):  # Windows keeps its permissions elsewhere
-        return True
-    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
 def _is_private_folder(location: str) -> bool:
-    private = _is_private(os.stat(location))
+    private = system.is_private(location, os.stat(location))
     if not private:
         _report_shared(location)
     return private

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 _BASE_TYPE, _HAVE_VECTORCALL = 1 << 10, 1 << 11  # type flags
 _TP_BASICSIZE, _TP_VECTORCALL_OFFSET, _TP_FLAGS = 4, 7, 21  # words of a type object
 _FUNCTION, _DESTINATION = 2, 3  # words of a Redirect
-_KNOWN_LAYOUTS = (3, 11), (3, 12), (3, 13)  # the versions that accel supports
+_KNOWN_LAYOUTS = (3, 11), (3, 12), (3, 13), (3, 14)  # the versions that accel supports
 
 
 class _TypeSpec(ctypes.Structure):

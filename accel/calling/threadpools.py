@@ -61,7 +61,10 @@ def _register(threadpoolctl: Any) -> None:
             return config.num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            config.set_num_threads(num_threads if num_threads > 0 else None)
+            # A limit ends by setting the count that it found, which must not pin the default.
+            config.set_num_threads(None)
+            if 0 < num_threads != config.num_threads():
+                config.set_num_threads(num_threads)
 
         def get_version(self) -> str | None:
             return config.version_of("accel-kernel")

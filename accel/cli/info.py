@@ -11,7 +11,7 @@ from accel.errors import GpuUnavailableError
 from accel.measuring.memory import format_bytes
 from accel.measuring.tables import Table
 from accel.serving import gpu
-from lower.cpu import host
+from lower.cpu import host, system
 from lower.cuda import driver
 
 _REQUIRED = ("accel-kernel", "numpy", "llvmlite")
@@ -19,12 +19,10 @@ _OPTIONAL = ("numba-cuda", "dask")
 
 
 def describe_installation() -> Table:
-    target = config.get_host_target()
-    caches = f"L1 {target.l1_bytes >> 10} KiB, L2 {target.l2_bytes >> 10} KiB"
     settings = [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("ACCEL_")]
     rows = [
-        ("CPU", f"{target.cpu} ({target.triple}), {target.vector_bits}-bit vectors, {caches}"),
-        ("Threads", f"{config.num_threads()} (usable cores: {host.usable_cores()})"),
+        ("CPU", _cpu()),
+        ("Threads", f"{config.num_threads()} (usable cores: {system.usable_cores()})"),
         ("GPU", _gpu()),
         ("Python", f"{platform.python_version()} ({platform.python_implementation()})"),
         *((name, config.version_of(name) or "not installed") for name in (*_REQUIRED, *_OPTIONAL)),
@@ -32,6 +30,14 @@ def describe_installation() -> Table:
         ("Settings", " ".join(settings) or "none"),
     ]
     return Table("accel", (), rows)
+
+
+def _cpu() -> str:
+    if reason := host.obstacle():
+        return f"kernels run in NumPy: {reason}"
+    target = config.get_host_target()
+    caches = f"L1 {target.l1_bytes >> 10} KiB, L2 {target.l2_bytes >> 10} KiB"
+    return f"{target.cpu} ({target.triple}), {target.vector_bits}-bit vectors, {caches}"
 
 
 def _gpu() -> str:

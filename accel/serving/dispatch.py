@@ -41,6 +41,7 @@ from accel.serving.variants import (
     similar_calls,
     with_fixed_parameters,
 )
+from lower.cpu import host
 from lower.cuda.errors import NoCudaLowering
 from lower.errors import LayoutError, LimitError
 from lower.locks import COMPILER
@@ -200,6 +201,9 @@ class Dispatcher:
         """A variant for this call, and whether the call is expected to raise."""
         guards = similar_calls(args, kwargs)
         try:
+            if self.options.device != "cuda" and (obstacle := host.obstacle()):
+                self.last_resort = self._give_up(obstacle, args)
+                return Delegated(guards, self.last_resort), False
             outcome = _trace(self.function, args, kwargs, self.history)
             guards = outcome.guards or guards
             if self.options.schedule:

@@ -1,139 +1,124 @@
-"""A linker for the plain x86-64 ELF objects that kernels compile to.
+"""The linker, for the ELF objects that our code compiles to on every system.
 
-It exists so that a process whose code is all cached need not import LLVM, which would be most of
-its first call. Any object that it does not understand goes to ORC.
+An object's code, constants and table of addresses go into one mapping, so each is within reach of
+the others, and whatever lies outside is reached through that table. LLVM's own linkers map them
+apart, and abort the process when they land too far apart. Importing LLVM would also be most of the
+first call in a process whose code is all cached.
 """
 
 from __future__ import annotations
 
 import ctypes
-import mmap
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
+from lower.cpu import system
+from lower.cpu.relocations import MACHINES, STUB_BYTES, LinkError, Place
+
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_X86_64 = 62
-_SYMBOL_TABLE, _RELOCATIONS, _UNWIND = 2, 4, 0x70000001  # section types
-_PROGRAM_BITS = 1
+_PROGRAM_BITS, _SYMBOL_TABLE, _RELOCATIONS = 1, 2, 4  # section types
 _WRITTEN, _LOADED = 1, 2  # section flags
-_ABSOLUTE, _RELATIVE, _CALL = 1, 2, 4  # relocation types
-_THROUGH_TABLE = (9, 41, 42)
-
-# Each symbol that needs one gets a stub: `jmp *2(%rip)`, padding, then the symbol's address.
-_JUMP = bytes.fromhex("ff2502000000cccc")
-_STUB_BYTES = 16
-
-
-class Unfamiliar(Exception):
-    """The object uses something that this linker lacks."""
+_LARGEST_BYTES = 1 << 27  # that a call reaches on ARM
 
 
 class _Section(NamedTuple):
-    name: int
+    name: str
     kind: int
     flags: int
-    address: int
-    offset: int
-    size: int
+    contents: bytes
     link: int
     info: int
     alignment: int
-    entry_size: int
 
 
-class ElfLibrary:
-    """Loaded code and constants. They are unmapped when this object dies."""
+class Library:
+    """Loaded code and constants. Keep it alive for as long as any thread may run that code."""
 
     def __init__(self, code: bytes, imports: Mapping[str, int]) -> None:
-        self._code = code
-        self._sections = _sections(code)
-        (table,) = (s for s in self._sections if s.kind == _SYMBOL_TABLE)
-        self._starts, end = _arrange(self._sections)
-        self._stubs = -(-end // _STUB_BYTES) * _STUB_BYTES
-        symbols = list(struct.iter_unpack("<I2xHQ8x", self._contents(table)))
-        size = self._stubs + _STUB_BYTES * len(symbols)
-        self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-        self._base = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        for number, start in self._starts.items():
-            contents = self._contents(self._sections[number])
-            self._memory[start : start + len(contents)] = contents
+        """The code's undefined symbols must be among the imports, or else Python's or C's."""
+        sections = _sections(code)
+        starts, end = _arrange(sections)
+        (table,) = (s for s in sections if s.kind == _SYMBOL_TABLE)
+        symbols = list(struct.iter_unpack("<I2xHQ8x", table.contents))
+        stubs = _aligned(end, STUB_BYTES)
+        image = bytearray(stubs + STUB_BYTES * len(symbols))
+        if len(image) > _LARGEST_BYTES:
+            raise LinkError("the code is too large")
+        for number, start in starts.items():
+            image[start : start + len(sections[number].contents)] = sections[number].contents
 
-        names = self._contents(self._sections[table.link])
+        self._pages = system.map_pages(len(image))
+        base = ctypes.addressof(self._pages)
         self._defined: dict[str, int] = {}
         addresses = []
         for name_at, section, offset in symbols:
-            name = names[name_at : names.index(0, name_at)].decode()
-            if section in self._starts:
-                address = self._defined[name] = self._base + self._starts[section] + offset
+            name = _text(sections[table.link].contents, name_at)
+            if section in starts:
+                address = self._defined[name] = base + starts[section] + offset
             else:
                 address = (imports.get(name) or exported(name)) if name and not section else 0
             addresses.append(address)
-        for relocations in self._sections:
-            if relocations.kind == _RELOCATIONS and relocations.info in self._starts:
-                self._relocate(relocations, addresses)
 
-        protection = mmap.PROT_READ | mmap.PROT_EXEC
-        if ctypes.pythonapi.mprotect(
-            ctypes.c_void_p(self._base), ctypes.c_size_t(size), protection
-        ):
-            raise RuntimeError("this process may not make memory executable")
+        relocate = MACHINES[system.MACHINE].relocate
+        for entries in (s for s in sections if s.kind == _RELOCATIONS and s.info in starts):
+            for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", entries.contents):
+                if not addresses[symbol]:
+                    raise LinkError("the code refers to a section that is not loaded")
+                place = Place(image, base, starts[entries.info] + offset)
+                relocate(place, kind, addresses[symbol], addend, stubs + STUB_BYTES * symbol)
+
+        self._pages.raw = bytes(image)
+        if not system.make_executable(self._pages):
+            raise LinkError("this process may not make memory executable")
 
     def address(self, name: str) -> int:
         if name not in self._defined:
-            raise RuntimeError(f"the code does not define {name}")
+            raise LinkError(f"the code does not define {name}")
         return self._defined[name]
 
-    def _contents(self, section: _Section) -> bytes:
-        return self._code[section.offset : section.offset + section.size]
 
-    def _relocate(self, relocations: _Section, addresses: list[int]) -> None:
-        memory, start = self._memory, self._starts[relocations.info]
-        for offset, kind, symbol, addend in struct.iter_unpack(
-            "<QIIq", self._contents(relocations)
-        ):
-            place, target = start + offset, addresses[symbol] - self._base
-            if not addresses[symbol]:
-                raise Unfamiliar
-            if kind == _ABSOLUTE:
-                struct.pack_into("<q", memory, place, addresses[symbol] + addend)
-                continue
-            is_near = 0 <= target < len(memory)
-            if kind in _THROUGH_TABLE or (kind == _CALL and not is_near):
-                stub = self._stubs + _STUB_BYTES * symbol
-                struct.pack_into("<8sQ", memory, stub, _JUMP, addresses[symbol])
-                target = stub if kind == _CALL else stub + len(_JUMP)
-            elif kind not in (_RELATIVE, _CALL) or not is_near:
-                raise Unfamiliar
-            struct.pack_into("<i", memory, place, target + addend - place)
+def exported(name: str) -> int:
+    """The address of a symbol of Python or of the C library."""
+    for library in system.libraries():
+        with suppress(ValueError):
+            return ctypes.addressof(ctypes.c_char.in_dll(library, name))
+    raise LinkError(f"undefined symbol {name}")
 
 
 def _sections(code: bytes) -> list[_Section]:
     if not code.startswith(_MAGIC) or len(code) < 64:
-        raise Unfamiliar
-    machine, start, count = struct.unpack_from("<18xH20xQ12xH", code)
-    if machine != _X86_64 or not count or start + 64 * count > len(code):
-        raise Unfamiliar
-    headers = code[start : start + 64 * count]
-    return [_Section(*fields) for fields in struct.iter_unpack("<IIQQQQIIQQ", headers)]
+        raise LinkError("the code is not a 64-bit ELF object")
+    machine, start, count, names_at = struct.unpack_from("<18xH20xQ12xHH", code)
+    if machine != MACHINES[system.MACHINE].number:
+        raise LinkError("the code is for another kind of CPU")
+    if names_at >= count or start + 64 * count > len(code):
+        raise LinkError("the code is cut short")
+    headers = list(struct.iter_unpack("<IIQ8xQQIIQ8x", code[start : start + 64 * count]))
+    names = code[headers[names_at][3] :]
+    return [
+        _Section(_text(names, name), kind, flags, code[offset : offset + size], *rest)
+        for name, kind, flags, offset, size, *rest in headers
+    ]
 
 
 def _arrange(sections: list[_Section]) -> tuple[dict[int, int], int]:
     """Where each section that must be loaded starts, by its number, and where the last one ends."""
     starts, end = {}, 0
     for number, section in enumerate(sections):
-        if section.flags & _LOADED and section.kind != _UNWIND:
-            if section.kind != _PROGRAM_BITS or section.flags & _WRITTEN:
-                raise Unfamiliar
-            alignment = max(section.alignment, 1)
-            starts[number] = -(-end // alignment) * alignment
-            end = starts[number] + section.size
+        if section.flags & _LOADED and section.name != ".eh_frame":  # nothing unwinds our frames
+            only_we_write = section.name.startswith((".data.rel.ro", ".ldata.rel.ro"))
+            if section.kind != _PROGRAM_BITS or (section.flags & _WRITTEN and not only_we_write):
+                raise LinkError(f"the code has variables of its own, in {section.name}")
+            starts[number] = _aligned(end, section.alignment or 1)
+            end = starts[number] + len(section.contents)
     return starts, end
 
 
-def exported(name: str) -> int:
-    """The address of a symbol of Python or of the C library."""
-    try:
-        return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
-    except ValueError:
-        raise RuntimeError(f"undefined symbol {name}") from None
+def _aligned(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
+
+
+def _text(strings: bytes, start: int) -> str:
+    return strings[start : strings.index(0, start)].decode()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
@@ -19,7 +18,7 @@ class Library(Protocol):
 def compile_object(
     text: str, target: Target, level: int = 2, meanwhile: Callable[[], object] | None = None
 ) -> bytes:
-    """Position-independent object code, which may be loaded in any process.
+    """Object code, which may be loaded in any process.
 
     This thread calls `meanwhile` while LLVM works on another.
     """
@@ -38,8 +37,4 @@ def assembly(text: str, target: Target, level: int = 2) -> str:
 
 def link(code: bytes, symbols: Mapping[str, int]) -> Library:
     """Load code whose undefined symbols are among these or in the C library."""
-    with contextlib.suppress(elf.Unfamiliar):
-        return elf.ElfLibrary(code, symbols)
-    from lower.cpu import llvm
-
-    return llvm.OrcLibrary(code, symbols)
+    return elf.Library(code, symbols)

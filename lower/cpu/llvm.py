@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as binding
 
+from lower.cpu import system
 from lower.locks import COMPILER, HELD_ACROSS_FORK
 from lower.target import Target
 
 _STACK_BYTES = 16 * 2**20  # code generation recurses
-_library_numbers = itertools.count()
 
 # The garbage collector frees LLVM's objects from any thread, under llvmlite's own lock.
 with COMPILER:
     HELD_ACROSS_FORK.append(binding.ffi.lib._lock._lock)
 
 
-def describe_host() -> tuple[str, str, str]:
-    """The triple, the CPU's name and its features."""
+def describe_host() -> tuple[str, str]:
+    """The CPU's name and its features."""
     try:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:
         features = ""
-    return binding.get_process_triple(), binding.get_host_cpu_name(), features
+    return binding.get_host_cpu_name(), features
 
 
 def translate(text: str, target: Target, level: int, assembly: bool = False) -> Any:
@@ -131,37 +130,15 @@ def _simplify(module: Any, machine: Any) -> None:
 @cache
 def _machine(triple: str, cpu: str, features: str, level: int, beside: bool = False) -> Any:
     """`beside` gives a second one, for the other thread."""
-    if triple.split("-")[0] == binding.get_process_triple().split("-")[0]:
+    if triple == system.TRIPLE:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         binding.initialize_native_asmparser()
     else:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
+    # For Windows LLVM uses no table of addresses, so only absolute ones reach outside data.
+    addresses, model = ("static", "large") if "windows" in triple else ("pic", "small")
     return binding.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small"
+        cpu=cpu, features=features, opt=level, reloc=addresses, codemodel=model
     )
-
-
-@cache
-def _linker() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding.create_lljit_compiler(suppress_errors=True)
-
-
-class OrcLibrary:
-    """Object code linked by ORC. It is unmapped when this object dies."""
-
-    def __init__(self, code: bytes, symbols: Mapping[str, int]) -> None:
-        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in symbols.items():
-            builder.import_symbol(name, address)
-        with COMPILER:
-            self._name = f"accel{next(_library_numbers)}"
-            self._trackers = [builder.link(_linker(), self._name)]
-
-    def address(self, name: str) -> int:
-        with COMPILER:
-            self._trackers.append(_linker().lookup(self._name, name))
-            return int(self._trackers[-1][name])

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from lower.cpu import host, runtime
+from lower.cpu import runtime, system
 
 HEAD = """
 import os
@@ -106,10 +106,10 @@ def test_threadpoolctl_sees_and_limits_the_pool(run, imports):
 
 
 @pytest.mark.parametrize(
-    ("ours", "openmp", "threads"), [("", "2", 2), ("", "64", 8), ("5", "1", 5), ("", "4,2", 8)]
+    ("ours", "openmp", "threads"), [("", "2", 2), ("", "64", 8), ("5", "1", 5), ("", "4,2", 4)]
 )
 def test_omp_num_threads_lowers_the_default(monkeypatch, ours, openmp, threads):
-    monkeypatch.setattr(host, "usable_cores", lambda: 8)
+    monkeypatch.setattr(system, "usable_cores", lambda: 8)
     monkeypatch.setitem(os.environ, "ACCEL_NUM_THREADS", ours)
     monkeypatch.setitem(os.environ, "OMP_NUM_THREADS", openmp)
     assert runtime._default_threads() == threads

@@ -85,10 +85,10 @@ def _long_to_double(b: Builder, x: Value) -> Value:
 
 
 def _float_to_integer(b: Builder, x: Value, goal: DType) -> Value:
-    """Through a signed integer, as C compilers do it, so that -1.0 wraps round as in NumPy."""
+    """As C compilers do it, so that -1.0 is NumPy's: unsigned, it wraps on x86 and is 0 on ARM."""
 
-    def truncated(v: Value, kind: str) -> Value:
-        whole = floats.constrained(b, "fptosi", kind, v)
+    def truncated(v: Value, kind: str, how: str = "fptosi") -> Value:
+        whole = floats.constrained(b, how, kind, v)
         return b.pure(kind, v.lanes, f"freeze {whole}", whole)
 
     if b.mask is not None:
@@ -105,6 +105,8 @@ def _float_to_integer(b: Builder, x: Value, goal: DType) -> Value:
         return b.load(result, kind, x.lanes)
     if goal.kind == "i" or goal.itemsize < 4:
         return b.resize(truncated(x, "i64" if goal.itemsize == 8 else "i32"), kind)
+    if not b.unit.is_x86:
+        return truncated(x, kind, "fptoui")
     top_bit = 1 << (BITS[kind] - 1)
     large = floats.ordered(b, "ge", x, x.like(top_bit))
     with b.under(None):

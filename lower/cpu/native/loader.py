@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TypeAlias
 
-from lower.cpu import jit
+from lower.cpu import jit, system
 from lower.cpu.elf import exported
-from lower.cpu.host import host_target
-from lower.cpu.native import probe
+from lower.cpu.host import host_target, obstacle
 from lower.cpu.native.words import Primitive, Symbol
 
 # (name, how to compile it) -> object code. The caller decides whether that is kept on disk.
@@ -25,10 +23,9 @@ def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
 def load(
     name: str, modules: Sequence[ModuleType], exports: Sequence[str], store: Store, level: int
 ) -> jit.Library:
-    if sys.platform not in ("linux", "darwin") or sys.maxsize < 2**32:
-        raise RuntimeError("the native runtime needs 64-bit Linux or macOS")
-    if not probe.arrays_are_as_declared():  # in a free-threaded Python, for one
-        raise RuntimeError("the native runtime does not know this Python's layout of objects")
+    if reason := obstacle():
+        raise RuntimeError(reason)
+    modules = (*system.NATIVE_MODULES, *modules)
 
     def compile_it() -> bytes:
         from lower.cpu.native.translate import translate

@@ -37,7 +37,6 @@ _TO_WORD = {"i8": "zext", "i32": "sext", "double": "bitcast"}
 _PAUSES = {
     "x86_64": "call void @llvm.x86.sse2.pause()",
     "aarch64": "call void @llvm.aarch64.hint(i32 1)",
-    "arm64": "call void @llvm.aarch64.hint(i32 1)",
 }
 
 
@@ -280,6 +279,12 @@ class _Function:
         if primitive is words.pause:
             self.lines.append(self.pause)
             return "0"
+        if primitive in (words.read_mxcsr, words.write_mxcsr):
+            register = ast.Name("mxcsr.copy")
+            self.assign(register, self.value(arguments[0]) if arguments else "0")
+            slot = self.place(register)[0]
+            self.lines.append(f"call void @llvm.x86.sse.{primitive.name}(ptr {slot})")
+            return self.value(register)
         first, *rest = arguments
         if primitive is words.invoke:
             return self.call(self.pointer(first), ["i64"] * len(rest), "i32", rest)

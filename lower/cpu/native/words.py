@@ -62,6 +62,8 @@ stack = Primitive("stack")  # (bytes) -> memory that lasts until the function re
 address_of = Primitive("address_of")  # (place)
 invoke = Primitive("invoke")  # (address, *words) -> the int that the function there returns
 pause = Primitive("pause")  # () tells the core that this loop is waiting
+read_mxcsr = Primitive("stmxcsr")  # () -> x86's floating-point register
+write_mxcsr = Primitive("ldmxcsr")  # (value)
 
 # These are sequentially consistent. Those that write return what the place held before.
 atomic_load = Primitive("atomic_load")  # (place)

@@ -6,7 +6,7 @@ import ctypes
 import os
 import struct
 
-from lower.cpu import abi, host
+from lower.cpu import abi, system
 from lower.cpu.native import loader
 from lower.cpu.runtime import journal, lists, pool, run, shared, state, storage
 from lower.locks import COMPILER
@@ -60,12 +60,13 @@ def threads() -> int:
 
 def _default_threads() -> int:
     """Process pools and batch systems share out cores by OMP_NUM_THREADS."""
-    cores = host.usable_cores()
+    cores = system.usable_cores()
     return _count_in("ACCEL_NUM_THREADS") or min(_count_in("OMP_NUM_THREADS") or cores, cores)
 
 
 def _count_in(variable: str) -> int:
-    text = os.environ.get(variable, "").strip()
+    """OpenMP allows a list, with a count for each level of nesting."""
+    text = os.environ.get(variable, "").partition(",")[0].strip()
     return int(text) if text.isdecimal() else 0
 
 

@@ -8,22 +8,8 @@ lost to a fork therefore costs nothing but its help.
 
 from __future__ import annotations
 
-from lower.cpu.native.libc import (
-    pthread_cond_init,
-    pthread_cond_signal,
-    pthread_cond_wait,
-    pthread_create,
-    pthread_join,
-    pthread_mutex_init,
-    pthread_mutex_lock,
-    pthread_mutex_unlock,
-    sched_yield,
-    usleep,
-)
 from lower.cpu.native.words import (
-    NULL,
     Word,
-    address_of,
     atomic_add,
     atomic_load,
     atomic_or,
@@ -42,9 +28,20 @@ from lower.cpu.runtime.state import (
     begin,
     drop_gil,
     fail,
-    nanoseconds,
 )
 from lower.cpu.runtime.storage import give_back_blocks
+from lower.cpu.system import (
+    create_monitor,
+    enter_monitor,
+    join_thread,
+    leave_monitor,
+    nanoseconds,
+    nap,
+    signal_monitor,
+    start_thread,
+    wait_in_monitor,
+    yield_core,
+)
 
 # A unit of work is about 0.04 ns.
 SHARE_WORK = 60_000  # the least that repays handing a share to a spinning worker
@@ -58,7 +55,7 @@ CROWDED_NS = 50_000_000  # how long smaller jobs then stay on one thread
 SPINS_PER_LOOK = 256  # at the clock
 
 UNSTARTED, AWAKE, ASLEEP, DISMISSED = range(4)
-MUTEX, CONDITION = 64, 128  # offsets in a seat
+MONITOR = 64  # its offset in a seat
 LOW_HALF = (1 << 32) - 1
 
 
@@ -105,9 +102,9 @@ def wake(seat: Word, number: Word) -> Word:
         return True
     seat.seat_number = number
     seat.seat_state = AWAKE
-    pthread_mutex_init(seat + MUTEX, NULL)
-    pthread_cond_init(seat + CONDITION, NULL)
-    if pthread_create(address_of(seat.thread_handle), NULL, serve, seat):
+    create_monitor(seat + MONITOR)
+    seat.thread_handle = start_thread(serve, seat)
+    if not seat.thread_handle:
         seat.seat_state = UNSTARTED
         POOL.threads = number  # the system allows no more
         return False
@@ -115,10 +112,10 @@ def wake(seat: Word, number: Word) -> Word:
 
 
 def tell(seat: Word, state: Word) -> None:
-    pthread_mutex_lock(seat + MUTEX)
+    enter_monitor(seat + MONITOR)
     atomic_swap(seat.seat_state, state)
-    pthread_mutex_unlock(seat + MUTEX)
-    pthread_cond_signal(seat + CONDITION)
+    leave_monitor(seat + MONITOR)
+    signal_monitor(seat + MONITOR)
 
 
 def accel_dismiss_workers() -> None:
@@ -130,7 +127,7 @@ def accel_dismiss_workers() -> None:
         if atomic_load(seat.seat_state) == UNSTARTED:
             break
         tell(seat, DISMISSED)
-        pthread_join(seat.thread_handle, NULL)
+        join_thread(seat.thread_handle)
         seat.seat_state = UNSTARTED
     atomic_swap(POOL.pool_busy, 0)
 
@@ -171,9 +168,9 @@ def lead(call: Call, work: Word) -> None:
             accel_poll(call)
             waited = nanoseconds() - since
             if waited > 20 * PATIENCE_NS:
-                usleep(50)
+                nap()
             elif waited > PATIENCE_NS:
-                sched_yield()
+                yield_core()
     if since and work < LARGE_WORK and nanoseconds() - since > 10 * PATIENCE_NS:
         # So small a job is never that late, unless its worker has lost its core to another process.
         POOL.crowded_until = nanoseconds() + CROWDED_NS
@@ -209,14 +206,14 @@ def serve(seat: Word) -> None:
     while atomic_load(seat.seat_state) != DISMISSED:
         seen = help_while_jobs_come(call, seat.seat_number, seen)
         give_back_blocks(call)
-        pthread_mutex_lock(seat + MUTEX)
+        enter_monitor(seat + MONITOR)
         compare_and_swap(seat.seat_state, AWAKE, ASLEEP)
         job = atomic_load(JOB.open_job)
         if job and job != seen:
             compare_and_swap(seat.seat_state, ASLEEP, AWAKE)
         while atomic_load(seat.seat_state) == ASLEEP:
-            pthread_cond_wait(seat + CONDITION, seat + MUTEX)
-        pthread_mutex_unlock(seat + MUTEX)
+            wait_in_monitor(seat + MONITOR)
+        leave_monitor(seat + MONITOR)
 
 
 def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
@@ -236,7 +233,7 @@ def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
         if spins % SPINS_PER_LOOK == 0:
             if atomic_load(JOB.parkings) != parkings or nanoseconds() > deadline:
                 return seen
-            sched_yield()  # the caller may be waiting for this very core
+            yield_core()  # the caller may be waiting for this very core
 
 
 def join(call: Call, number: Word) -> Word:

@@ -3,28 +3,11 @@
 from __future__ import annotations
 
 from lower.cpu.native.capi import PyErr_CheckSignals, PyEval_RestoreThread, PyEval_SaveThread
-from lower.cpu.native.libc import (
-    CLOCK_MONOTONIC,
-    FE_DIVIDE_BIT,
-    clock_gettime,
-    feclearexcept,
-    feraiseexcept,
-    fetestexcept,
-)
-from lower.cpu.native.words import (
-    NULL,
-    Int,
-    Record,
-    Word,
-    address_of,
-    atomic_load,
-    atomic_swap,
-    stack,
-)
+from lower.cpu.native.words import NULL, Int, Record, Word, address_of, atomic_load, atomic_swap
+from lower.cpu.system import nanoseconds, read_flags, write_flags
 
 # With another Python thread busy, taking the GIL costs a switch interval of 5 ms.
 SIGNAL_INTERVAL_NS = 100_000_000
-FE_ALL = 1 | 7 << FE_DIVIDE_BIT
 
 
 class Call(Record):
@@ -68,12 +51,6 @@ def fail(call: Call) -> Word:
     return NULL
 
 
-def nanoseconds() -> Word:
-    time = stack(16)
-    clock_gettime(CLOCK_MONOTONIC, time)
-    return time[0] * 1_000_000_000 + time[1]
-
-
 def drop_gil(call: Call) -> None:
     if call.caller == call and not call.thread_state:
         call.thread_state = PyEval_SaveThread()
@@ -110,14 +87,8 @@ def accel_poll_at(call: Call, is_settled: Word) -> Word:
 
 
 def accel_get_flags() -> Word:
-    raised = fetestexcept(FE_ALL)
-    return raised >> FE_DIVIDE_BIT | (raised & 1) << 3
+    return read_flags()
 
 
 def accel_set_flags(flags: Int) -> None:
-    wanted = (flags & 7) << FE_DIVIDE_BIT | flags >> 3
-    raised = fetestexcept(FE_ALL)  # seven times cheaper than changing them
-    if raised & ~wanted:
-        feclearexcept(raised & ~wanted)
-    if wanted & ~raised:
-        feraiseexcept(wanted & ~raised)
+    write_flags(flags)

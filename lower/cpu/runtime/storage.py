@@ -22,7 +22,7 @@ from lower.cpu.native.capi import (
     PyDataMem_SetHandler,
     PyErr_Occurred,
 )
-from lower.cpu.native.libc import MADV_HUGEPAGE, calloc, free, madvise, malloc, memcpy, memset
+from lower.cpu.native.libc import calloc, free, malloc, memcpy, memset
 from lower.cpu.native.words import (
     NULL,
     WORD,
@@ -36,6 +36,7 @@ from lower.cpu.native.words import (
 )
 from lower.cpu.runtime.shared import CACHE, MISSED_SIZES, REMEMBERED_MISSES, RESULT_HANDLER
 from lower.cpu.runtime.state import Call, drop_gil, fail, take_gil
+from lower.cpu.system import ask_for_huge_pages
 
 LARGEST_BYTES = 1 << 56
 CACHED_FROM_BYTES = 64 << 10  # malloc itself keeps smaller blocks mapped
@@ -165,7 +166,7 @@ def new_block(size: Word, is_zeroed: Word) -> Word:
         block.capacity = capacity
         block.array = NULL
         if size >= HUGE_FROM_BYTES:
-            madvise(block & -PAGE, size + 2 * PAGE, MADV_HUGEPAGE)
+            ask_for_huge_pages(block & -PAGE, size + 2 * PAGE)
     return block
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from accel import kernel
 from accel.caching import disk_cache
-from lower.cpu import host
+from lower.cpu import host, system
 from tests.support.oracle import assert_same
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX permissions and limits")
@@ -70,9 +70,8 @@ def test_two_cpus_share_a_folder_but_no_entry(entry, monkeypatch):
 
 
 def test_a_cpu_is_known_by_its_features(monkeypatch):
-    def identity(flags):
-        facts = f"vendor_id: x\ncpu family: 6\nmodel: 1\nstepping: 1\nflags: {flags}"
-        monkeypatch.setattr(host, "_read", lambda *_: facts)
+    def identity(features):
+        monkeypatch.setattr(system, "describe_cpu", lambda: features)
         return host.identity.__wrapped__()
 
     assert identity("sse2 avx2") == identity("sse2 avx2") != identity("sse2")

@@ -36,11 +36,11 @@ def test_a_second_process_compiles_nothing(run_script, cache_dir):
     ("fault", "outcome"),
     [
         ("from lower.cpu.entry import self_test; self_test.passes = lambda: False", ["0", "0"]),
-        ("from lower.cpu import elf; elf._MAGIC = b'other'", ["0", "0"]),
+        ("from lower.cpu import elf; elf._MAGIC = b'other'", ["1", "20"]),
         ("from lower.cpu.native import libc; libc.malloc.name = 'absent'", ["1", "20"]),
         ("from lower.cpu.native import capi; capi.ALIGNED = 1 << 20", ["1", "20"]),
     ],
-    ids=["no entry", "orc links", "no runtime", "other layout"],
+    ids=["no entry", "cannot link", "no runtime", "other layout"],
 )
 def test_other_platforms_give_the_same_answers(run_script, fault, outcome):
     source = f"""

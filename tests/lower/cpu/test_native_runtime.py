@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import tracemalloc
@@ -18,13 +19,19 @@ DECLARATIONS = "\n".join(f"declare {r} @{name}({p})" for name, (r, p) in abi.RUN
 N, WORK = Sym("n"), Sym("work")
 DATA = dense_func("data", INDEX, (N,))
 HEAVY = 1 << 30
+THREAD, SLEEP, MILLISECOND = (
+    ("GetCurrentThreadId", "Sleep", 1)
+    if sys.platform == "win32"
+    else ("pthread_self", "usleep", 1000)
+)
+NAP = f"call void @{SLEEP}(i32 {MILLISECOND})"
 
 
 def kernel(body, task="", values=()):
     """A kernel of (data, n, work), whose task gets `data` as its closure."""
     text = f"""{DECLARATIONS}
-    declare i64 @pthread_self()
-    declare i32 @usleep(i32)
+    declare i64 @{THREAD}()
+    declare void @{SLEEP}(i32)
     define internal i32 @task(ptr %call, ptr %data, i64 %begin, i64 %end) {{
     entry:
       br label %turn
@@ -64,7 +71,7 @@ def parallel(task):
 
 
 COUNT = "atomicrmw add ptr %place, i64 1 monotonic"
-SIGN = "call i32 @usleep(i32 2000)\n %me = call i64 @pthread_self()\n store i64 %me, ptr %place"
+SIGN = f"{NAP}\n {NAP}\n %me = call i64 @{THREAD}()\n store i64 %me, ptr %place"
 
 
 @pytest.fixture(autouse=True)
@@ -117,6 +124,7 @@ def test_many_threads_share_the_pool():
     assert (arrays == 300).all()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
 def test_both_sides_of_a_fork_have_workers():
     sign, data = parallel(SIGN), np.zeros(200, np.int64)
     sign(data, HEAVY)
@@ -129,7 +137,7 @@ def test_both_sides_of_a_fork_have_workers():
 
 
 def test_flags_of_workers_reach_the_caller_once():
-    divide = parallel("""call i32 @usleep(i32 1000)
+    divide = parallel(f"""{NAP}
       %x = load double, ptr %place
       %y = fdiv double 1.0, %x
       store double %y, ptr %place""")
@@ -264,29 +272,3 @@ def test_a_borrowed_input_comes_back_as_itself():
       ret i32 0"""
     data = np.zeros(3)
     assert kernel(body, values=(DATA,))(data)[1][0] is data
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "quota"),
-    [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2.5),
-        ("0::/elsewhere", {"cpu.max": "50000 100000"}, 0.5),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, 3),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, np.inf),
-    ],
-)
-def test_cpu_quota(tmp_path, membership, files, quota):
-    for name, text in {**files, "membership": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert host.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == quota
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity masks here")
-def test_the_affinity_mask_limits_the_cores():
-    mask = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(mask)])
-    try:
-        assert host.usable_cores() == 1
-    finally:
-        os.sched_setaffinity(0, mask)

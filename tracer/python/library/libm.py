@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import sys
 from functools import cache
 from importlib import import_module
 
@@ -17,6 +18,9 @@ _NEW_UFUNC, _LOOP_BY_OPERANDS = 1, {1: 5, 2: 15}
 _NO_IDENTITY = -1
 _POINTER, _INT = ctypes.c_void_p, ctypes.c_int
 
+# Where `math` finds them. On Windows a library does not lead to those that it uses.
+_LIBRARY = "ucrtbase" if sys.platform == "win32" else getattr(math, "__file__", None)
+
 _kept: list[object] = []  # a ufunc points at these without owning them
 
 
@@ -24,8 +28,8 @@ _kept: list[object] = []  # a ufunc points at these without owning them
 def ufunc(name: str, operands: int = 1) -> np.ufunc:
     """For a function from doubles to a double."""
     try:
-        function = getattr(ctypes.CDLL(getattr(math, "__file__", None)), name)
-    except (AttributeError, OSError, TypeError):
+        function = getattr(ctypes.CDLL(_LIBRARY), name)
+    except (AttributeError, OSError):
         raise Unsupported(f"the C library's {name} was not found") from None
     open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_POINTER), ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
