@@ -59,7 +59,7 @@ class _Precedent:
         self.trust = 0.0  # how many more calls need no witness
         if actions == {"ignore"}:
             self.notices, self.trust = [], math.inf
-        self._least = 4 if "always" in actions else 1  # there each call's words are seen
+        self._is_shown = "always" in actions  # each call's words, and not just the first's
         self._known: set[Notice] = set()
         self._witnesses, self._seconds, self._interval = 0, 0.0, EAGER_CALLS
 
@@ -69,7 +69,9 @@ class _Precedent:
         self._known.update(notices)
         self._seconds += seconds
         is_cheap = self._seconds < EAGER_SECONDS and self._witnesses < EAGER_CALLS
-        if not (self.may_raise or is_cheap or self._witnesses < self._least):
+        has_no_usual_cause = {n.flag for n in notices} != {n.flag for n in self.notices}
+        is_unsure = self._is_shown and (self._witnesses < 4 or has_no_usual_cause)
+        if not (self.may_raise or is_cheap or is_unsure):
             self.trust, self._interval = self._interval, 8 * self._interval
 
 

@@ -175,7 +175,8 @@ def _problem(case, stage, want, got):
     # Values that are not needed may go uncomputed, so only a warning too many is a fault.
     spurious = got.warned - want.warned
     if stage != "kernel":  # there a flag does not name its operation
-        spurious = {text for text in spurious if not any(w.startswith(text) for w in want.warned)}
+        kinds = {text.partition(" encountered")[0] for text in want.warned}
+        spurious = {text for text in spurious if text.partition(" encountered")[0] not in kinds}
     if want.error is None and spurious:
         kind = min(spurious).partition(" encountered")[0][:70]
         return kind, f"it warns of {sorted(spurious)}, and NumPy of {sorted(want.warned)}"

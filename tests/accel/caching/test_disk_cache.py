@@ -28,7 +28,7 @@ def entry(cache_dir):
 
 
 def start(script):
-    prelude = f"import os\nfrom accel import disk_cache\nKEY = {KEY!r}\n"
+    prelude = f"import os\nfrom accel.caching import disk_cache\nKEY = {KEY!r}\n"
     return subprocess.Popen([sys.executable, "-c", prelude + script], cwd=ROOT)
 
 

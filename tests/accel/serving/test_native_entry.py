@@ -21,9 +21,25 @@ from lower.cpu.entry import self_test
 from tracer.ir.expr import Func, Sym
 from tracer.ir.program import Exit, Program
 from tracer.traces import replay
-from tracer.traces import trace as t
+from tracer.traces.guards import (
+    ArrayInput,
+    Disjoint,
+    Equals,
+    Guards,
+    HasKeys,
+    HasLength,
+    HasType,
+    Holds,
+    Is,
+    Lacks,
+    SameObject,
+    ScalarInput,
+)
+from tracer.traces.results import Call, Constant, Output, Passed, TupleOf
+from tracer.traces.sources import Argument, Attribute, CellContents, Item, KeptObject
+from tracer.traces.trace import Trace
 
-FIRST, SECOND = t.Argument(0), t.Argument(1)
+FIRST, SECOND = Argument(0), Argument(1)
 GRID = np.arange(24.0).reshape(4, 6)
 
 
@@ -40,11 +56,11 @@ def natively(variant):
 def array_input(source, dtype="f8", rank=2, writeable=False):
     extents, strides = (tuple(Sym(name) for _ in range(rank)) for name in "ns")
     func = Func("a", np.dtype(dtype), extents, strides)
-    return t.ArrayInput(source, func.dtype, extents, strides, writeable, func)
+    return ArrayInput(source, func.dtype, extents, strides, writeable, func)
 
 
 def scalar_input(kind, dtype):
-    return t.ScalarInput(FIRST, kind, Sym("x", np.dtype(dtype)))
+    return ScalarInput(FIRST, kind, Sym("x", np.dtype(dtype)))
 
 
 def frozen(array):
@@ -82,24 +98,24 @@ VALUES = [
     np.zeros(8 * 24 + 1, "u1")[1:].view("f8").reshape(4, 6),
     np.zeros((2, 2), "c16, f8")["f0"],
 ]
-IS_DICT = t.HasType(FIRST, dict)
+IS_DICT = HasType(FIRST, dict)
 CHECKS = [
-    [t.Is(FIRST, None)],
-    [t.HasType(FIRST, float)],
-    *([t.Equals(FIRST, v)] for v in (1, True, 2**70, 0.0, float("nan"), 0j, "ab", b"ab")),
-    *([t.Equals(FIRST, v)] for v in (np.float32(0), np.complex64(1j), np.dtype("f8"))),
-    [t.HasType(FIRST, list), t.HasLength(FIRST, 2)],
-    [t.HasType(FIRST, tuple), t.Equals(t.Item(FIRST, 1), 2)],
-    [t.HasType(FIRST, list), t.Equals(t.Item(FIRST, -1), 2)],
-    [IS_DICT, t.HasKeys(FIRST, ("a", "b"))],
-    [IS_DICT, t.HasKeys(FIRST, (1, 0.0))],
-    [IS_DICT, t.HasKeys(FIRST, ())],
-    [IS_DICT, t.Lacks(FIRST, "a")],
-    [IS_DICT, t.Equals(t.Item(FIRST, "a"), 1)],
-    [t.Equals(t.Attribute(FIRST, "a"), 1)],
-    [t.Is(t.Attribute(FIRST, "exp"), np.exp)],
-    [t.Holds((FIRST,), lambda value: isinstance(value, str) and len(value))],
-    *([t.SameObject(FIRST, t.KeptObject(GRID), same)] for same in (True, False)),
+    [Is(FIRST, None)],
+    [HasType(FIRST, float)],
+    *([Equals(FIRST, v)] for v in (1, True, 2**70, 0.0, float("nan"), 0j, "ab", b"ab")),
+    *([Equals(FIRST, v)] for v in (np.float32(0), np.complex64(1j), np.dtype("f8"))),
+    [HasType(FIRST, list), HasLength(FIRST, 2)],
+    [HasType(FIRST, tuple), Equals(Item(FIRST, 1), 2)],
+    [HasType(FIRST, list), Equals(Item(FIRST, -1), 2)],
+    [IS_DICT, HasKeys(FIRST, ("a", "b"))],
+    [IS_DICT, HasKeys(FIRST, (1, 0.0))],
+    [IS_DICT, HasKeys(FIRST, ())],
+    [IS_DICT, Lacks(FIRST, "a")],
+    [IS_DICT, Equals(Item(FIRST, "a"), 1)],
+    [Equals(Attribute(FIRST, "a"), 1)],
+    [Is(Attribute(FIRST, "exp"), np.exp)],
+    [Holds((FIRST,), lambda value: isinstance(value, str) and len(value))],
+    *([SameObject(FIRST, KeptObject(GRID), same)] for same in (True, False)),
     *([scalar_input(int, dtype)] for dtype in ("i8", "u8", "u1", "f8")),
     *([scalar_input(k, k)] for k in (bool, float, complex, np.bool_, np.float32, np.complex128)),
     *([array_input(FIRST, dtype)] for dtype in ("f8", "f4", "i8", "c16")),
@@ -114,7 +130,7 @@ def test_the_offsets_hold_here():
 
 @pytest.mark.parametrize("checks", CHECKS)
 def test_guards_agree_with_replay(checks):
-    guards = t.Guards(1, (), tuple(checks))
+    guards = Guards(1, (), tuple(checks))
     enter = natively(Delegated(guards, lambda value: "hit"))
     want = ["hit" if replay.bind(guards, [value], {}) else "miss" for value in VALUES]
     assert "hit" in want
@@ -123,7 +139,7 @@ def test_guards_agree_with_replay(checks):
 
 def test_overlap_agrees_with_numpy():
     inputs = array_input(FIRST), array_input(SECOND)
-    guards = t.Guards(2, (), (*inputs, t.Disjoint(FIRST, SECOND)))
+    guards = Guards(2, (), (*inputs, Disjoint(FIRST, SECOND)))
     enter = natively(Delegated(guards, lambda a, b: "hit"))
     views = [GRID, GRID[:2], GRID[2:], GRID[:1:-1], GRID[1::-1, ::-1], GRID[2:2], GRID[1:3, 5:]]
     for a in views:
@@ -136,8 +152,8 @@ def test_cells_and_code_are_read_at_each_call():
         pass
 
     cell = types.CellType(1)
-    code = t.Is(t.Attribute(t.KeptObject(helper), "__code__"), helper.__code__)
-    guards = t.Guards(0, (), (t.Equals(t.CellContents(cell), 1), code))
+    code = Is(Attribute(KeptObject(helper), "__code__"), helper.__code__)
+    guards = Guards(0, (), (Equals(CellContents(cell), 1), code))
     enter = natively(Delegated(guards, lambda: "hit"))
     seen = [enter()]
     del cell.cell_contents
@@ -149,7 +165,7 @@ def test_cells_and_code_are_read_at_each_call():
 
 
 def test_keywords_must_match_in_order():
-    guards = t.Guards(1, ("ab", "c"), (t.Equals(t.Argument(2), 3),))
+    guards = Guards(1, ("ab", "c"), (Equals(Argument(2), 3),))
     enter = natively(Delegated(guards, lambda x, ab, c: x + ab + c))
     assert enter(1, ab=2, c=3) == enter(1, **{"".join("ab"): 2, "c": 3}) == 6
     assert enter(1, c=3, ab=3) == enter(1, 2, 3) == enter(1, ab=2) == enter(1) == "miss"
@@ -158,7 +174,7 @@ def test_keywords_must_match_in_order():
 
 def echo(guard, result_expr):
     """A variant whose kernel hands back what the guard bound."""
-    is_array = isinstance(guard, t.ArrayInput)
+    is_array = isinstance(guard, ArrayInput)
     inputs = (guard.func,) if is_array else ()
     parameters = guard.extents + guard.strides if is_array else (guard.sym,)
     program = Program(inputs, parameters, (Exit(0, (*inputs, *parameters)),))
@@ -172,7 +188,7 @@ def echo(guard, result_expr):
       {export if is_array else ""}
       ret i32 0
     }}"""
-    trace = t.Trace(program, t.Guards(1, (), (guard,)), (result_expr,))
+    trace = Trace(program, Guards(1, (), (guard,)), (result_expr,))
     executable = portable.load_module(abi.Module(text, ()), program)
     return Compiled(trace, executable, Reporter(echo, trace), echo)
 
@@ -191,15 +207,15 @@ def portably(variant):
     ],
 )
 def test_numbers_go_in_and_out_unchanged(entry, value, dtype):
-    result = entry(echo(scalar_input(type(value), dtype), t.Output(0, type(value))))(value)
+    result = entry(echo(scalar_input(type(value), dtype), Output(0, type(value))))(value)
     assert (type(result), repr(result)) == (type(value), repr(value))
 
 
 def shape_result():
-    sizes = t.TupleOf(tuple(t.Output(k, int) for k in range(1, 5)))
-    listed = t.Call(list, (sizes,))
-    parts = t.Output(0, np.ndarray), t.Passed(FIRST), listed, listed, t.Constant("x"), t.TupleOf(())
-    return t.TupleOf(parts)
+    sizes = TupleOf(tuple(Output(k, int) for k in range(1, 5)))
+    listed = Call(list, (sizes,))
+    parts = Output(0, np.ndarray), Passed(FIRST), listed, listed, Constant("x"), TupleOf(())
+    return TupleOf(parts)
 
 
 @pytest.mark.parametrize("entry", [natively, portably])
@@ -215,9 +231,9 @@ def test_a_million_calls_leak_nothing():
     def fail(array):
         raise KeyError
 
-    guard = array_input(t.Item(FIRST, 0))
+    guard = array_input(Item(FIRST, 0))
     succeeding = natively(echo(guard, shape_result()))
-    failing = natively(echo(guard, t.Call(fail, (t.Output(0, np.ndarray),))))
+    failing = natively(echo(guard, Call(fail, (Output(0, np.ndarray),))))
     # A dtype of its own, since all arrays of the process count towards the usual one's references.
     array, wrong = GRID.astype(np.dtype(GRID.dtype, copy=True)), GRID.astype("f4")
 
@@ -241,7 +257,7 @@ def test_a_cycle_through_the_entry_is_collected():
     def delegate():
         pass
 
-    delegate.entry = natively(Delegated(t.Guards(0, (), ()), delegate))
+    delegate.entry = natively(Delegated(Guards(0, (), ()), delegate))
     reference = weakref.ref(delegate)
     del delegate
     gc.collect()

@@ -24,7 +24,7 @@ def framed(a):
 @pytest.mark.parametrize("channels", [(), (3,)])
 @pytest.mark.parametrize("f", [chain, framed])
 def test_a_stencil_chain_slides_over_a_ring(f, channels, tile):
-    shapes = [(70, 23), (9, 9), (33, 40)]
+    shapes = [(70, 23), (9, 9), (33, 40)] if tile != 1 else [(14, 11), (9, 9)]  # interpreted
     calls = [(data(*shape, *channels),) for shape in shapes[: 1 if channels else None]]
     compiled = Compiled(f, *calls[0], tile=tile).check(*calls[1:], exact=True)
     assert "rows kept in a ring" in compiled.report

@@ -35,7 +35,7 @@ def _as_test(function, calls, compiled, exact):
             assert_same(want, got, exact=exact, at=f"call {number}")
             if compiled and not want["error"] and fast.cache_info().fallbacks > fallbacks:
                 raise AssertionError(f"call {number} fell back:\n{fast.explain(*args)}")
-        if not compiled:
+        if not compiled and function.__module__:  # a generated case has no name to go by
             assert_compiles_as_recorded(function, [fast])
 
     test.__name__, test.__doc__ = function.__name__, function.__doc__

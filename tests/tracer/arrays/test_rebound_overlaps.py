@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from accel import FallbackError, kernel
+from accel import kernel
 from tests.support.compiled import data
 from tests.support.oracle import assert_same
 
@@ -30,11 +30,11 @@ def joined_into_itself(x, steps):
 def test_an_overlap_through_a_rebound_name_is_left_to_numpy(f, array):
     want, got = array.copy(), array.copy()
     f(want, 3)
+    fast = kernel(f)
     with warnings.catch_warnings(action="ignore"):
-        kernel(f)(got, 3)
+        fast(got, 3)
     assert_same(want, got, exact=True)
-    with pytest.raises(FallbackError, match="overlap"):
-        kernel(f, strict=True)(array.copy(), 3)
+    assert fast.cache_info().fallbacks == 1
 
 
 def test_swapped_buffers_are_known_not_to_overlap():

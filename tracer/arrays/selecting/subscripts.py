@@ -28,8 +28,8 @@ def to_position(value: Any, extent: Expr, axis: int) -> Expr:
         return given
     if builder.ensure(index.within(given, index.sub(0, extent), 0)):
         return index.add(given, extent)
-    is_unsigned = is_number(value) and expr_of(value).dtype == np.uint64
-    failure = calling(_out_of_bounds, value if is_unsigned else given, axis, extent)
+    may_be_huge = type(value) is int or (is_number(value) and expr_of(value).dtype == np.uint64)
+    failure = calling(_out_of_bounds, value if may_be_huge else given, axis, extent)
     if builder.ensure(index.at_least(given, 0)):
         builder.check(index.less(given, extent), failure)
         return given
@@ -40,7 +40,7 @@ def to_position(value: Any, extent: Expr, axis: int) -> Expr:
 
 
 def _out_of_bounds(position: int, axis: int, extent: int) -> NoReturn:
-    if position >= 2**63:
+    if 2**63 <= position < 2**64:
         raise OverflowError("Python int too large to convert to C long")
     raise IndexError(f"index {position} is out of bounds for axis {axis} with size {extent}")
 
