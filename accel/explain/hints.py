@@ -11,7 +11,7 @@ HINTS = {
     Why.DTYPE: "bool, integers, float16 to float64 and complex numbers compile",
     Why.MANY_ITEMS: "pass the items as one NumPy array",
     Why.OUTSIDE_WRITE: "work on a local variable or list, and store it once at the end",
-    Why.HANDLER: "move work out of the `try`: what a handler could see is not fused",
+    Why.HANDLER: "move the work inside this `try` to a function of its own",
     Why.GENERATOR: "decorate the function that does each step instead",
     Why.NO_SOURCE: "define the function in a file or a notebook cell",
     Why.FIRST_IMPORT: "import it at the top of the module",

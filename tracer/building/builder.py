@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 
@@ -74,6 +74,17 @@ class _Failure(Exit):
     may_stretch: bool = False  # a trace that `stretches` would not need it
 
 
+class Handler(Protocol):
+    """Where the errors of some classes go, in place of an Exit."""
+
+    kinds: tuple[type, ...]
+
+    def catch(self, error: Any) -> NoReturn:
+        """End the path with an ExitValue's error, or with an exception of the walker's."""
+
+    def catch_unless(self, condition: Expr, failure: ExitValue) -> None: ...
+
+
 @record(eq=False)
 class Frame:
     """A block that is being emitted."""
@@ -111,12 +122,14 @@ class Builder(Knowledge):
         self.warnings: tuple[Callable[[], None], ...] = ()
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         self.frame = Frame([], True, -1)
+        self.handlers: tuple[Handler, ...] = ()  # innermost first
         self.checkpoints = 0  # how many have been taken
         # A run-time length is normally taken to match what it is combined with. It may instead be 1
         # and broadcast, which a rerun handles. If that would undo writes, a second trace allows it.
         self.broadcasts_at_run_time = False
         self.should_broadcast_at_run_time = False
         self._diverted = False  # some path has left early
+        self._is_displaced = False  # what is emitted will run elsewhere, so it cannot jump
         self._results: list[ResultExpr] = []
         self._named_at: dict[Func, float] = {}  # of what is allocated: see `name`
 
@@ -265,7 +278,7 @@ class Builder(Knowledge):
     @contextmanager
     def filling(self, place: Reserved) -> Iterator[None]:
         """Emit into an earlier place. What is emitted must not rest on facts learned since."""
-        with self.block() as statements:
+        with self.block() as statements, self._displaced():
             yield
         place.body.extend(statements)
 
@@ -273,10 +286,27 @@ class Builder(Knowledge):
     def invariant(self, func: Func | None) -> Iterator[None]:
         """Emit work on nothing but this Func, to be done ahead of loops that leave it alone."""
         start = len(self.frame.statements)
-        yield
+        with self._displaced():
+            yield
         if func and self.in_loop:
             statements = self.frame.statements
             statements[start:] = [Invariant(func, tuple(statements[start:]))]
+
+    @contextmanager
+    def _displaced(self) -> Iterator[None]:
+        outer, self._is_displaced = self._is_displaced, True
+        try:
+            yield
+        finally:
+            self._is_displaced = outer
+
+    @contextmanager
+    def handling(self, *handlers: Handler) -> Iterator[None]:
+        outer, self.handlers = self.handlers, (*handlers, *self.handlers)
+        try:
+            yield
+        finally:
+            self.handlers = outer
 
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
@@ -299,8 +329,18 @@ class Builder(Knowledge):
 
     @property
     def certain(self) -> bool:
-        """Whether every call that raises nothing earlier gets here."""
-        return self.frame.certain and not self._diverted
+        """Whether every call that raises nothing earlier gets here, with no handler around."""
+        return self.frame.certain and not (self._diverted or self.handlers)
+
+    def divert(self) -> None:
+        """Note that only some calls run what follows."""
+        self._diverted = True
+
+    def handler_for(self, error: type | None) -> Handler | None:
+        return next((h for h in self.handlers if error and issubclass(error, h.kinds)), None)
+
+    def _may_miss_handler(self, failure: ExitValue) -> bool:
+        return bool(self.handlers) and (failure.error is None or self._is_displaced)
 
     @property
     def in_loop(self) -> bool:
@@ -311,7 +351,12 @@ class Builder(Knowledge):
 
     def fail(self, exit_value: ExitValue) -> None:
         """End with an error. Python reruns the call, unless a visible write may have happened."""
-        self.emit(_Failure(self._code(exit_value), exit_value.values))
+        if self._may_miss_handler(exit_value):
+            self.emit(_Failure(UNDO))
+        elif handler := self.handler_for(exit_value.error):
+            handler.catch(exit_value)
+        else:
+            self.emit(_Failure(self._code(exit_value), exit_value.values))
 
     def check(self, condition: Expr, failure: ExitValue | str, *, protects: bool = True) -> None:
         """Go on only if the condition holds: by proof, by requirement, or else by a Check.
@@ -328,11 +373,13 @@ class Builder(Knowledge):
                 if isinstance(failure, str):
                     raise Unsupported(failure)
                 self.raises("the call raises an exception")
-        if isinstance(failure, str):
-            exit_value = _Failure(UNDO, line=self.line)
+        if isinstance(failure, str) or self._may_miss_handler(failure):
+            self.emit(Check(condition, _Failure(UNDO, line=self.line), protects))
+        elif handler := self.handler_for(failure.error):
+            handler.catch_unless(condition, failure)
         else:
             exit_value = _Failure(self._code(failure), failure.values, line=self.line)
-        self.emit(Check(condition, exit_value, protects))
+            self.emit(Check(condition, exit_value, protects))
         if protects and condition is not FALSE:
             self.assume(condition)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from tracer.ir.expr import INDEX, Const, Expr, Func
@@ -15,6 +16,7 @@ from tracer.traces.results import Call, Constant, Output, ResultExpr, TupleOf
 class ExitValue:
     result_expr: ResultExpr
     values: tuple[Expr | Func | Slot, ...] = ()
+    error: type | None = None  # the class of what it raises, which a handler needs to know
 
 
 class Outputs:
@@ -64,15 +66,16 @@ class Exported:
         raise NotImplementedError
 
 
-def calling(function: Callable[..., Any], *args: Any) -> ExitValue:
+def calling(function: Callable[..., Any], *args: Any, error: type | None = None) -> ExitValue:
     """The exit_value that calls `function` on the run-time values of `args`."""
     outputs = Outputs()
-    return outputs.exit_value(Call(function, tuple(map(outputs.result_expr, args))))
+    call = Call(function, tuple(map(outputs.result_expr, args)))
+    return replace(outputs.exit_value(call), error=error)
 
 
 def raising(error: type[BaseException], message: str, *args: Any) -> ExitValue:
     """The exit_value that raises `error(message.format(*args))`."""
-    return calling(_raise, error, message, *args)
+    return calling(_raise, error, message, *args, error=error)
 
 
 def _raise(error: type[BaseException], message: str, *args: Any) -> NoReturn:

@@ -181,7 +181,7 @@ def _with_flags(
     """Set a flag wherever one of the names is bound. Names that are bound together share one."""
     marks: list[tuple[ast.Assign, set[str]]] = []
 
-    def marked(block: Block, first: Iterable[ast.AST]) -> Block:
+    def marked(block: Block, first: Iterable[ast.AST], in_try: bool) -> Block:
         result: Block = []
         bound = mentions(first).binds & names
 
@@ -195,11 +195,12 @@ def _with_flags(
             if isinstance(s, surgery.COMPOUND):
                 mark()
                 own, header = getattr(s, "body", None), surgery.header_of(s)
-                new = surgery.map_blocks(s, lambda b: marked(b, header if b is own else ()))  # noqa: B023
+                tries = in_try or isinstance(s, ast.Try)
+                new = surgery.map_blocks(s, lambda b: marked(b, header if b is own else (), tries))  # noqa: B023
                 origins[new] = s
                 result.append(new)
             else:
-                if type(s) in JUMPS:
+                if type(s) in JUMPS or in_try:  # where any statement may jump
                     mark()
                 bound.update(mentions([s]).binds & names)
                 result.append(s)
@@ -208,7 +209,7 @@ def _with_flags(
 
     if not names:
         return body, {}
-    body = marked(body, ())
+    body = marked(body, (), False)
     flags, by_marks = {}, dict[tuple[bool, ...], str]()
     for name in sorted(names):
         where = tuple(name in bound for _, bound in marks)

@@ -16,11 +16,8 @@ from tracer.syntax.names import mentions
 from tracer.syntax.surgery import PREFIX, Block
 from tracer.traces.refusals import Why
 
-# Leaving one of these early runs more of its code, or it binds names in ways that we do not follow.
 _ALWAYS_PYTHON = {
-    ast.Try: "a try statement",
-    ast.TryStar: "a try statement",
-    ast.Match: "a match statement",
+    ast.TryStar: "an `except*`",
     ast.ClassDef: "a class definition",
     ast.AsyncFunctionDef: "a coroutine definition",
 }
@@ -116,7 +113,7 @@ class Divider:
             path = surgery.path_to(found[0], [statement])
             return hoist.isolate([statement], path, self.scope, self.in_python)
         if reason := reason or self._why_not_here(statement, context):
-            if is_simple or type(statement) in _ALWAYS_PYTHON:
+            if is_simple or isinstance(statement, (ast.Try, *_ALWAYS_PYTHON)):
                 why = Why.HANDLER if isinstance(statement, ast.Try) else Why.OTHER
                 self.breaks.append((statement.lineno, reason, why))
             return hoist.open_up(statement, self.scope, self.in_python)
@@ -128,8 +125,8 @@ class Divider:
             found = mentions(surgery.header_of(statement))
             if type(statement) in _ALWAYS_PYTHON:
                 reason = _ALWAYS_PYTHON[type(statement)]
-            elif found.walrus:
-                reason = "an assignment expression"
+            elif self._jumps_through_finally(statement):  # a region's outputs would be read first
+                reason = "a jump through a `finally`"
             elif shared := found.captured & self.scope.shared:
                 reason = f"a closure over {min(shared)}, which may be rebound"
             else:
@@ -138,14 +135,19 @@ class Divider:
             self._rigid[statement] = reason
         return self._rigid[statement]
 
+    def _jumps_through_finally(self, statement: ast.stmt) -> bool:
+        has_finally = isinstance(statement, ast.Try) and bool(statement.finalbody)
+        return has_finally and bool(self.scope.flow.of(statement).ways.keys() - {Way.ON})
+
     def _why_not_here(self, statement: ast.stmt, context: Context) -> str:
         """A region works on copies of names. Say why somebody could tell, if they could."""
         effect = self.scope.flow.of(statement)
         is_simple = not isinstance(statement, surgery.COMPOUND)
-        if effect.deletes:
-            later = context.exposed.union(*(context.live[way] for way in effect.ways))
-            if missed := effect.deletes & later:
-                return f"deletes {min(missed)}, which is used later"
+        later = context.exposed.union(*(context.live[way] for way in effect.ways))
+        if missed := effect.deletes & later:
+            return f"deletes {min(missed)}, which is used later"
+        if effect.binds & later and (unflagged := _bound_in_passing(statement) & later):
+            return f"binds {min(unflagged)} by `:=` or a pattern, and it is used later"
         if (seen := effect.binds & context.exposed) and not _binds_at_once(statement):
             return f"binds {min(seen)}, which a handler or a closure can see"
         volatile = effect.reads & self.scope.volatile
@@ -203,6 +205,12 @@ class Divider:
 
 def _temporaries(names: Names) -> Names:
     return NO_NAMES.union(name for name in names if name.startswith(PREFIX))
+
+
+def _bound_in_passing(statement: ast.stmt) -> Names:
+    """No statement can stand beside such a binding, to note that it has happened."""
+    cases = (node for node in ast.walk(statement) if isinstance(node, ast.match_case))
+    return frozenset(mentions([statement]).walrus | mentions(c.pattern for c in cases).binds)
 
 
 def _binds_at_once(statement: ast.stmt) -> bool:

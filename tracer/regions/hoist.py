@@ -85,6 +85,8 @@ class _Hoister:
         self.pieces: Block = []
 
     def statement(self, s: ast.stmt) -> Block:
+        if mentions(surgery.header_of(s)).walrus:  # its names are not steady from part to part
+            return open_up(s, self.scope, self.in_python)
         if isinstance(s, surgery.COMPOUND):
             return self._compound(s)
         if isinstance(s, ast.AugAssign) and not self._reads_target_late(s):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from tracer.ir.records import record
 from tracer.syntax.names import last_name, mentions
-from tracer.syntax.surgery import Block, header_of
+from tracer.syntax.surgery import Block
 
 Names: TypeAlias = frozenset[str]
 NO_NAMES: Names = frozenset()
@@ -96,9 +96,27 @@ def in_turn(*effects: Effect) -> Effect:
 
 def _evaluation(*nodes: ast.AST | None) -> Effect:
     found = mentions(node for node in nodes if node)
-    ways = {Way.ON: frozenset(found.binds - found.deletes)}
+    named = {name for node in nodes if node and found.walrus for name in _always_named(node)}
+    ways = {Way.ON: frozenset((found.binds | named) - found.deletes)}
     binds = frozenset(found.binds | found.walrus)
     return Effect(frozenset(found.reads), binds, frozenset(found.deletes), ways)
+
+
+def _always_named(node: ast.AST) -> Iterator[str]:
+    """The targets of the `:=`s that no short circuit can skip."""
+    parts: Iterable[ast.AST] = ()
+    match node:
+        case ast.NamedExpr(target, value):
+            yield target.id
+            parts = [value]
+        case ast.BoolOp(_, [first, *_]) | ast.IfExp(first):
+            parts = [first]
+        case ast.Compare(left, _, [right, *_]):
+            parts = [left, right]
+        case ast.Assign() | ast.Expr() | ast.BinOp() | ast.UnaryOp() | ast.Call() | ast.Subscript():
+            parts = ast.iter_child_nodes(node)
+    for part in parts:
+        yield from _always_named(part)
 
 
 def _interrupted(effect: Effect) -> Effect:
@@ -136,10 +154,9 @@ class Flow:
                 whole = in_turn(*map(_evaluation, s.items), self.of_block(s.body))
                 return either(whole, _interrupted(whole)) if _may_swallow(s) else whole
             case ast.Match():
-                patterns = _interrupted(_evaluation(*header_of(s)))
-                return in_turn(
-                    patterns, either(Effect(), *(self.of_block(c.body) for c in s.cases))
-                )
+                missed = _interrupted(either(*map(_start_of_case, s.cases)))
+                chosen = (in_turn(_start_of_case(c), self.of_block(c.body)) for c in s.cases)
+                return in_turn(_evaluation(s.subject), either(missed, *chosen))
             case ast.Try() | ast.TryStar():
                 return self._try(s)
             case ast.Raise():
@@ -202,7 +219,7 @@ class Flow:
                     inner = replace(inner, exposed=inner.exposed | context.live[Way.ON])
                 pairs = [(s.body, inner)]
             case ast.Match():
-                pairs = [(case.body, anywhere) for case in s.cases]
+                pairs = [(case.body, anywhere.after(_start_of_case(case))) for case in s.cases]
             case ast.Try() | ast.TryStar():
                 pairs = self._inside_try(s, context)
         return {block[0]: inner for block, inner in pairs if block}
@@ -229,6 +246,10 @@ class Flow:
 
 def start_of_turn(loop: ast.For | ast.While) -> Effect:
     return _evaluation(loop.target if isinstance(loop, ast.For) else loop.test)
+
+
+def _start_of_case(case: ast.match_case) -> Effect:
+    return in_turn(_evaluation(case.pattern), _evaluation(case.guard))
 
 
 def _start_of_handler(handler: ast.ExceptHandler) -> Effect:

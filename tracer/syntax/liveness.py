@@ -23,6 +23,7 @@ class Usage:
     after: dict[ast.AST, Names] = field(default_factory=dict)  # live after an `if` or a loop
     in_turn: dict[ast.AST, Names] = field(default_factory=dict)  # live as a loop's turn begins
     at_end: dict[ast.AST, Names] = field(default_factory=dict)  # live when a loop runs out
+    on_leaving: dict[ast.AST, Names] = field(default_factory=dict)  # a `try`'s body in any way
 
     def is_live(self, name: str, among: Names) -> bool:
         return name in among or name in self.captured
@@ -60,6 +61,9 @@ def liveness_of(tree: Tree) -> Usage:
                 continue
             inside = flow.inside(s, context)
             usage.after[s] = context.live[Way.ON] | context.exposed
+            if isinstance(s, ast.Try):
+                jumps = context.live.values() if s.finalbody else ()
+                usage.on_leaving[s] = inside[s.body[0]].exposed.union(*jumps)
             if isinstance(s, LOOPS):
                 usage.at_end[s] = context.live_before(flow.of_block(s.orelse))
                 body = inside[s.body[0]].live_before(flow.of_block(s.body))

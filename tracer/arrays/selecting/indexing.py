@@ -184,7 +184,7 @@ def check_bounds(view: Array, points: Points) -> None:
         extent = view.extents[axis]
         # Handing over an array that was computed here would force it into memory.
         given = array if array.func in builder.effects.inputs else None
-        failure = calling(_out_of_bounds, given, extent)
+        failure = calling(_out_of_bounds, given, extent, error=IndexError)
         if not builder.ensure(index.at_least(extent, 1)):
             builder.check(any_of(index.at_least(extent, 1), unused), failure)
         valid = index.within(

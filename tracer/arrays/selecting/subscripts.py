@@ -29,7 +29,10 @@ def to_position(value: Any, extent: Expr, axis: int) -> Expr:
     if builder.ensure(index.within(given, index.sub(0, extent), 0)):
         return index.add(given, extent)
     may_be_huge = type(value) is int or (is_number(value) and expr_of(value).dtype == np.uint64)
-    failure = calling(_out_of_bounds, value if may_be_huge else given, axis, extent)
+    if may_be_huge and builder.handlers:
+        builder.check(index.less(given, 2**62), "a subscript that may be too large for an index")
+    shown = value if may_be_huge else given
+    failure = calling(_out_of_bounds, shown, axis, extent, error=IndexError)
     if builder.ensure(index.at_least(given, 0)):
         builder.check(index.less(given, extent), failure)
         return given

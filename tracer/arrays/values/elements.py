@@ -104,7 +104,8 @@ def convert(number: Any, dtype: DType) -> Expr:
     if dtype.kind == "i" or (dtype.kind == "u" and python):
         widened = is_op(e, "cast") and e.args[0].dtype == dtype and np.can_cast(dtype, e.dtype)
         if not (widened and e.dtype.kind in "iu") and (condition := fits(e, dtype)) is not TRUE:
-            current().check(condition, calling(_assign, number, dtype))
+            error = OverflowError if type_of(number) is int else None
+            current().check(condition, calling(_assign, number, dtype, error=error))
     return result
 
 

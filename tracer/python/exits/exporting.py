@@ -1,8 +1,8 @@
-"""How traced values leave the program: as results, as messages, and as exceptions."""
+"""How traced values leave the program: as results and as messages."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
@@ -40,26 +40,15 @@ from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
     def leave() -> NoReturn:
-        w.builder.exit(_Writer(w).exit_value(value))
+        w.builder.exit(exit_value(w, value))
         raise PathEnded
 
     branches.for_each_type(w, leave)
     raise PathEnded
 
 
-def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
-    kind = error if isinstance(error, type) else real_type(error)
-    if not issubclass(kind, BaseException):
-        raise Unsupported(f"raising {describe(error)}")
-    if w.builder.certain:
-        w.builder.raises(f"the function raises {kind.__name__}")
-
-    def leave() -> NoReturn:
-        w.builder.fail(_Writer(w).exit_value(Deferred(_raise, (error, *cause))))
-        raise PathEnded
-
-    branches.for_each_type(w, leave)
-    raise PathEnded
+def exit_value(w: Walker, value: Any) -> ExitValue:
+    return _Writer(w).exit_value(value)
 
 
 def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
@@ -70,12 +59,6 @@ def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
     if not w.is_raising:  # a message is built, and fails there if it must
         formats.check(w, text)
     return text
-
-
-def defer_exception(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Deferred:
-    if not w.is_raising and kind.__module__ != "builtins":
-        raise Unsupported(f"making {kind.__name__} without raising it")
-    return Deferred(_apply, (kind, tuple(args), Dict("dict", kwargs)), kind)
 
 
 def _frozen(w: Walker, value: Any) -> Any:
@@ -186,18 +169,8 @@ def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
     return options[flags.index(True)]
 
 
-def _apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return function(*args, **kwargs)
-
-
 def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
     instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
     for name, value in attributes:
         object.__setattr__(instance, name, value)
     return instance
-
-
-def _raise(error: Any, *cause: Any) -> NoReturn:
-    if cause:
-        raise error from cause[0]
-    raise error

@@ -13,7 +13,7 @@ import numpy as np
 
 from tracer.python.containers.conversion import on_constants
 from tracer.python.control import branches, unions
-from tracer.python.exits import exporting
+from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
 from tracer.python.library import builtins, vectorize
 from tracer.python.loops import waiting
@@ -277,7 +277,7 @@ def bind(
 
 def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(kind, BaseException):
-        return exporting.defer_exception(w, kind, args, kwargs)
+        return exceptions.construct(w, kind, args, kwargs)
     if kind is types.SimpleNamespace and not args:
         return Instance(kind, dict(kwargs))
     w.outside.watch(kind)

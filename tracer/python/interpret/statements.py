@@ -11,13 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tracer.arrays import Array
-from tracer.arrays.values.scalars import Scalar
-from tracer.ir.expr import TRUE, Expr, any_of
+from tracer.arrays.values.scalars import Scalar, expr_of, scalar
 from tracer.ir.program import ERROR_KINDS, Exit, Leave, Quiet
 from tracer.python.control import branches, reading
 from tracer.python.control.branches import Junction
-from tracer.python.exits import exporting
-from tracer.python.interpret import calls, expressions
+from tracer.python.exits import exceptions, exporting
+from tracer.python.interpret import calls, expressions, handlers, patterns
 from tracer.python.loops import counting, iteration, repeating
 from tracer.python.numbers.integers import opposite
 from tracer.python.operations import attributes, methods, operators, subscripting
@@ -174,13 +173,18 @@ def named_as_result(w: Walker, value: Any) -> Any:
     return value
 
 
-def _if(w: Walker, node: ast.If) -> None:
-    test, scope = expressions.condition(w, node.test), w.scope
+def _live_after(w: Walker, node: ast.stmt) -> Liveness:
+    scope = w.scope
 
     def live(variable: Variable) -> bool:  # lazily, since most conditions are settled
         usage = liveness.liveness_of(scope.call.tree)
         return variable.owner is not scope or usage.is_live(variable.name, usage.after[node])
 
+    return live
+
+
+def _if(w: Walker, node: ast.If) -> None:
+    test, live = expressions.condition(w, node.test), _live_after(w, node)
     then, otherwise = (lambda body=body: execute_all(w, body) for body in (node.body, node.orelse))
     branches.branch(w, node, test, then, otherwise, live)
 
@@ -251,7 +255,8 @@ def _describe_loop(
     is_small = body.size <= _SMALL_BODY and not body.has_loop
     short = _SHORT_TURNS if is_small and not w.is_recursing else 0
     assigned, updated = variables(body.rebound), variables(body.bound - body.rebound)
-    may_leave = body.may_leave or bool(w.scope.call.consumer and w.scope.call.consumer.may_leave)
+    consumer = w.scope.call.consumer
+    may_leave = body.may_leave or bool(w.builder.handlers or (consumer and consumer.may_leave))
     return Loop(node, turn, short, assigned, updated, in_turn, at_end, may_leave)
 
 
@@ -263,19 +268,21 @@ def _break(w: Walker, node: ast.Break | ast.Continue) -> NoReturn:
 
 def _raise(w: Walker, node: ast.Raise) -> NoReturn:
     if node.exc is None:
-        raise Unsupported("a bare `raise`")
+        if w.caught is None:
+            raise Unsupported("a bare `raise`")
+        exceptions.raise_error(w, w.caught)
     with w.raising():
         error = expressions.evaluate(w, node.exc)
     cause = (expressions.evaluate(w, node.cause),) if node.cause else ()
     w.builder.line = node.lineno
-    exporting.raise_error(w, error, *cause)
+    exceptions.raise_error(w, error, *cause)
 
 
 def _assert(w: Walker, node: ast.Assert) -> None:
     def fails() -> NoReturn:
         with w.raising():
             message = (expressions.evaluate(w, node.msg),) if node.msg else ()
-        exporting.raise_error(w, exporting.defer_exception(w, AssertionError, message, {}))
+        exceptions.raise_error(w, exceptions.construct(w, AssertionError, message, {}))
 
     if __debug__:
         branches.branch(w, node, opposite(expressions.condition(w, node.test)), fails, lambda: None)
@@ -364,25 +371,28 @@ def _define(w: Walker, node: ast.FunctionDef) -> None:
 def _match(w: Walker, node: ast.Match) -> None:
     subject = expressions.evaluate(w, node.subject)
 
-    def matches(pattern: ast.pattern) -> Expr:
-        match pattern:
-            case ast.MatchValue(value):
-                return operators.equal(w, subject, expressions.evaluate(w, value))
-            case ast.MatchSingleton(constant):
-                return operators.identical(w, subject, constant)
-            case ast.MatchOr(patterns):
-                return any_of(*map(matches, patterns))
-            case ast.MatchAs(None, None):
-                return TRUE
-        raise Unsupported("a `case` that is not a constant")
-
     def first_of(cases: Sequence[ast.match_case]) -> None:
-        if cases:
-            case = cases[0]
-            if case.guard:
-                raise Unsupported("a `case` with a guard")
-            then, otherwise = lambda: execute_all(w, case.body), lambda: first_of(cases[1:])
-            branches.branch(w, case, matches(case.pattern), then, otherwise)
+        if not cases:
+            return
+        case = cases[0]
+        holds, captures = patterns.match(w, case.pattern, subject)
+
+        def capture() -> None:
+            for name, value in captures.items():
+                _store(w, name, value)
+
+        def passes(guard: ast.expr) -> Any:
+            capture()
+            return scalar(expressions.condition(w, guard), bool)
+
+        def chosen() -> None:
+            if not case.guard:
+                capture()
+            execute_all(w, case.body)
+
+        if guard := case.guard:
+            holds = expr_of(branches.branch(w, guard, holds, lambda: passes(guard), lambda: False))
+        branches.branch(w, case, holds, chosen, lambda: first_of(cases[1:]), _live_after(w, node))
 
     first_of(node.cases)
 
@@ -401,6 +411,7 @@ _STATEMENTS: dict[type, Callable[[Walker, Any], Any]] = {
     ast.Break: _break,
     ast.Continue: _break,
     ast.Raise: _raise,
+    ast.Try: lambda w, node: handlers.execute_try(w, node, execute_all),
     ast.Assert: _assert,
     ast.With: _with,
     ast.Import: _import,

@@ -93,7 +93,7 @@ def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
     if is_constant(args := (base, exp, mod)) or any(real_type(x) is not int for x in args):
         return conversion.on_constants(w, pow, args, {})
     w.insist(integers.compare(w, operator.ge, exp, 0), "the inverse of an int under a modulus")
-    w.expect(arithmetic.truth(w, mod), pow, 1, 1, 0)
+    w.expect(arithmetic.truth(w, mod), pow, 1, 1, 0, error=ValueError)
     return w.call_own(equivalents.modular_power, *args)
 
 

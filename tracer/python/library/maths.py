@@ -75,9 +75,14 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
     operands = [arithmetic.as_inexact(w, value) for value in values]
     result = apply(op, operands, FLOAT)
     if name in _DOMAINS:
-        w.expect(_DOMAINS[name](*operands), function, *values)
+        error = OverflowError if _DOMAINS[name] is _does_not_overflow else ValueError
+        w.expect(_DOMAINS[name](*operands), function, *values, error=error)
     elif name in _JUDGED_BY_RESULT:
-        w.expect(arithmetic.stays_finite(result, *operands), function, *values)
+        is_fine = arithmetic.stays_finite(result, *operands)
+        if name == "pow" and w.builder.handlers:
+            is_undefined = any_of(holds("isnan", result), holds("equal", operands[0], 0))
+            w.expect(any_of(is_fine, negation(is_undefined)), function, *values, error=ValueError)
+        w.expect(is_fine, function, *values, error=OverflowError)
     return arithmetic.result(w, result, float)
 
 
@@ -88,7 +93,7 @@ def _from_libm(function: Any, w: Walker, x: Any) -> Any:
     name, (number,) = function.__name__, _reals(w, (x,))
     value = arithmetic.as_inexact(w, number)
     if name in _DOMAINS:
-        w.expect(_DOMAINS[name](value), function, number)
+        w.expect(_DOMAINS[name](value), function, number, error=ValueError)
     return arithmetic.result(w, apply(ops.op_for(libm.ufunc(name)), (value,), value.dtype), float)
 
 
@@ -146,7 +151,7 @@ def _fmod(w: Walker, x: Any, y: Any) -> Any:
     a, b = (arithmetic.as_inexact(w, value) for value in values)
     undefined = any_of(holds("isinf", a), holds("equal", b, 0))
     is_nan = any_of(holds("isnan", a), holds("isnan", b))
-    w.expect(any_of(is_nan, negation(undefined)), math.fmod, *values)
+    w.expect(any_of(is_nan, negation(undefined)), math.fmod, *values, error=ValueError)
     return arithmetic.result(w, compute("fmod", a, b), float)
 
 
@@ -165,9 +170,10 @@ def _gamma(function: Any, w: Walker, x: Any) -> Any:
     is_pole = all_of(holds("less_equal", value, 0), holds("equal", compute("floor", value), value))
     if function is math.lgamma:
         is_pole = all_of(is_pole, holds("isfinite", value))
-    w.expect(negation(is_pole), function, number)
+    w.expect(negation(is_pole), function, number, error=ValueError)
     result = w.call_own(getattr(gamma, function.__name__), number)
-    w.expect(arithmetic.stays_finite(arithmetic.as_inexact(w, result), value), function, number)
+    is_fine = arithmetic.stays_finite(arithmetic.as_inexact(w, result), value)
+    w.expect(is_fine, function, number, error=OverflowError)
     return result
 
 
@@ -201,7 +207,8 @@ def _gcd(w: Walker, *values: Any) -> Any:
 
 def _isqrt(w: Walker, n: Any) -> Any:
     number = iteration.as_int(w, n)
-    w.expect(integers.compare(w, operator.ge, number, 0), math.isqrt, number, protects=True)
+    has_root = integers.compare(w, operator.ge, number, 0)
+    w.expect(has_root, math.isqrt, number, error=ValueError, protects=True)
     square = Term(integers.exactly(w, number)).to(UINT64)
     root = terms.op.minimum(terms.op.sqrt(square.to(FLOAT)).to(INDEX), 2**32 - 1).to(UINT64)
     root = (root - (root * root > square).to(UINT64)).to(INDEX)  # a float's may be 1 too large

@@ -273,7 +273,7 @@ def divide(w: Walker, function: Any, a: Any, b: Any) -> Any:
             return scalar(index.quotient(exactly(w, a), divisor), int)
         w.ranges.note(rest := index.remainder(exactly(w, a), divisor), index.ZERO, divisor)
         return scalar(rest, int)
-    w.expect(holds("not_equal", divisor, 0), function, 1, 0, protects=True)
+    w.expect(holds("not_equal", divisor, 0), function, 1, 0, error=ZeroDivisionError, protects=True)
     if (long := _long(w, a)) and _needs_long_division(w, function, a, b, long):
         return _long_division(w, function, a, b, long)
     x, y = (exactly(w, side) for side in _aligned(w, a, b))

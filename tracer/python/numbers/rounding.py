@@ -82,7 +82,7 @@ def quotient(w: Walker, a: Any, b: Any) -> Expr:
         return compute("divide", whole, float(b))
     x, y = _scaled(w, a), _scaled(w, b)
     nonzero = integers.compare(w, operator.ne, scalar(y.word, int), 0)
-    w.expect(nonzero, operator.truediv, 1, 0)
+    w.expect(nonzero, operator.truediv, 1, 0, error=ZeroDivisionError)
     size = compute("divide", cast(x.word, FLOAT), cast(y.word, FLOAT))
     is_exact = TRUE if y.word is index.ONE else all_of(*(_fits_float(w, v.word) for v in (x, y)))
     if is_exact is not TRUE:
@@ -132,6 +132,9 @@ def compare(w: Walker, function: Any, a: Any, y: Expr) -> Expr:
 
 def to_int(w: Walker, x: Expr, op: str | None) -> Any:
     """`int(x)`, after `op` has rounded it. If it only becomes a float again, any size will do."""
+    if w.builder.handlers:
+        for test, error in ("isnan", ValueError), ("isinf", OverflowError):
+            w.expect(integers.opposite(holds(test, x)), int, scalar(x, float), error=error)
     word, place = cast(compute(op, x) if op else x, INDEX), w.builder.reserve()
 
     @functools.cache
@@ -143,8 +146,9 @@ def to_int(w: Walker, x: Expr, op: str | None) -> Any:
 
     if not _is_used_at_once(w):
         return scalar(as_word(), int)
-    with w.builder.filling(place):
-        w.expect(holds("isfinite", x), int, scalar(x, float), protects=True)
+    if not w.builder.handlers:
+        with w.builder.filling(place):
+            w.expect(holds("isfinite", x), int, scalar(x, float), protects=True)
     return Wide(word, FALSE, rounded=Rounded(compute(op or "trunc", x), as_word))
 
 

@@ -85,7 +85,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if function in _INEXACT:
         return result(w, compute(_INEXACT[function], x, y), kind)
     if function in _DIVISIONS:
-        w.expect(holds("not_equal", y, 0), function, a, b)
+        w.expect(holds("not_equal", y, 0), function, a, b, error=ZeroDivisionError)
         if kind is complex:
             return result(w, _complex_quotient(x, y), kind)
         return result(w, compute(_DIVISIONS[function], x, y), kind)
@@ -136,7 +136,10 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
         power = compute("power", x, y)
     is_whole = real_type(b) in (bool, int) or (type(b) is float and b.is_integer())
     if x.dtype == FLOAT and (is_whole or (type(a) in _RANKS and a >= 0)):
-        w.expect(stays_finite(power, x, y), operator.pow, a, b)
+        if w.builder.handlers:
+            is_pole = all_of(holds("equal", x, 0), holds("less", y, 0), holds("isfinite", y))
+            w.expect(negation(is_pole), operator.pow, a, b, error=ZeroDivisionError)
+        w.expect(stays_finite(power, x, y), operator.pow, a, b, error=OverflowError)
     else:
         w.insist(stays_finite(power, x, y), "a power that is complex or not finite", protects=False)
     return power
@@ -187,7 +190,7 @@ def unary(w: Walker, function: Any, a: Any) -> Any:
     if function is operator.abs:
         size = apply(ops.OPS["absolute"], (a.expr,), FLOAT)
         if kind is complex:
-            w.expect(stays_finite(size, a.expr), abs, a)
+            w.expect(stays_finite(size, a.expr), abs, a, error=OverflowError)
         return scalar(size, float)
     return a if function is operator.pos else scalar(compute("negative", a.expr), kind)
 

@@ -18,7 +18,7 @@ from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
 from tracer.python.containers import contents, conversion
 from tracer.python.control import branches, unions
-from tracer.python.exits import exporting
+from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
 from tracer.python.numbers import integers
 from tracer.python.operations import methods
@@ -33,6 +33,7 @@ from tracer.python.operations.lookup import (
 from tracer.python.state.objects import (
     MISSING,
     Builtin,
+    Deferred,
     Dict,
     Instance,
     Outside,
@@ -113,6 +114,8 @@ def find(w: Walker, value: Any, name: str) -> Any:
     if isinstance(value, Super):
         return bind_method(w, value.receiver, name, value.after)
     kind = real_type(value)
+    if isinstance(value, Deferred) and issubclass(kind, BaseException):
+        return exceptions.attribute(value, name)
     if kind in (list, tuple) or contents.is_mapping(value):
         table = methods.LIST_METHODS if kind is list else methods.SEQUENCE_METHODS
         table = methods.DICT_METHODS if contents.is_mapping(value) else table

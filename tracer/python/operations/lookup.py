@@ -81,6 +81,12 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
         return MISSING
     if found is object.__init__:
         return Builtin(lambda w: None)
+    if (
+        name == "__init__"
+        and issubclass(kind, BaseException)
+        and type(found) is type(object.__init__)
+    ):
+        return Builtin(lambda w, *args: w.trail.assign(receiver, receiver.value | {"args": args}))
     if after:
         w.outside.watch(kind)
         order = kind.__mro__[kind.__mro__.index(after) + 1 :]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from types import FrameType, TracebackType
 from typing import Any, TypeAlias
 
@@ -46,7 +47,7 @@ class LocatingBuilder(Builder):
         if not isinstance(call := exit_value.result_expr, Call):
             return exit_value
         args = (Constant(self._places()), Constant(call.function), *call.args)
-        return ExitValue(Call(_call_at, args), exit_value.values)
+        return replace(exit_value, result_expr=Call(_call_at, args))
 
 
 def _call_at(places: tuple[Place, ...], function: Callable[..., Any], *args: Any) -> Any:

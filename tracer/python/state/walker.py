@@ -112,6 +112,7 @@ class Walker(ABC):
         self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, ItemType] = {}  # of lists of numbers, by how they began
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
+        self.caught: Any = None  # the exception that is being handled
         self.is_raising = False  # what is built now leaves the program at once
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
@@ -176,7 +177,8 @@ class Walker(ABC):
 
     @contextmanager
     def raising(self) -> Iterator[None]:
-        outer, self.is_raising = self.is_raising, True
+        """Around the making of an exception. A handler may keep it from leaving."""
+        outer, self.is_raising = self.is_raising, not self.builder.handlers
         try:
             yield
         finally:
@@ -238,10 +240,18 @@ class Walker(ABC):
             self.fail(type(error), str(error))
 
     def expect(
-        self, condition: Expr, operation: Callable[..., Any], *operands: Any, protects: bool = False
+        self,
+        condition: Expr,
+        operation: Callable[..., Any],
+        *operands: Any,
+        error: type | None = None,
+        protects: bool = False,
     ) -> None:
-        """Unless the condition holds, Python is sure to raise on this operation; do the same."""
-        self._check(condition, calling(_repeat, operation, *operands), protects)
+        """Unless the condition holds, Python is sure to raise on this operation; do the same.
+
+        Only an `error` whose class is given can reach a handler without Python's help.
+        """
+        self._check(condition, calling(_repeat, operation, *operands, error=error), protects)
 
     def insist(self, condition: Expr, reason: str, protects: bool = True) -> None:
         """Unless the condition holds, the call is beyond compiled code, and Python runs it."""
