@@ -157,7 +157,7 @@ def test_a_handler_sees_the_locals_so_far():
         try:
             y = x * 2 + 1
             z = y[index] * 2 + x[index]
-        except IndexError:
+        except (IndexError, KeyboardInterrupt):  # Python has to run this `try`
             return y, z
         return z
 

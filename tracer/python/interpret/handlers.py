@@ -124,8 +124,8 @@ def _with_finally(w: Walker, node: ast.Try, execute: Execute) -> None:
             execute(w, node.finalbody)
         exceptions.raise_error(w, error)
 
-    ways = [*(partial(after_jump, target) for target in outer), after_error]
-    _with_ways_out(w, node, body, ways)
+    jumps = [partial(after_jump, target) for target in outer]
+    _with_ways_out(w, node, body, [*jumps, after_error])
 
 
 def _with_ways_out(
