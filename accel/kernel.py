@@ -46,8 +46,8 @@ _suspensions = 0  # blocks that are inside `undecorated`
 class CacheInfo(NamedTuple):
     """Each call is a hit or a miss. Each program is compiled or else found on disk."""
 
-    hits: int = 0  # calls served without tracing
-    misses: int = 0  # calls that were traced
+    hits: int = 0  # calls served by what earlier ones had left
+    misses: int = 0  # calls that were traced, or whose trace was found on disk
     fallbacks: int = 0  # calls, of either kind, that ran any part in NumPy
     compiles: int = 0
     disk_hits: int = 0

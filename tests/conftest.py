@@ -31,6 +31,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def traces_afresh_when_patching(request):
+    """A patched tracer has the source of the real one, so the two must not share stored traces."""
+    if "monkeypatch" in request.fixturenames and "cache_dir" not in request.fixturenames:
+        recall = "accel.caching.stored_traces.StoredTraces.recall"
+        request.getfixturevalue("monkeypatch").setattr(recall, lambda *_: None)
+
+
 @pytest.fixture
 def cache_dir(tmp_path, monkeypatch):
     """An empty disk cache, for this test and for the processes that it starts."""

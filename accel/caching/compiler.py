@@ -14,7 +14,6 @@ from accel.config import Options
 from lower.cpu import host, jit, runtime
 from lower.cpu.pieces import RUNTIME_WORK, LoadedPieces, Pieces, compile_pieces
 from lower.cpu.portable import Executable
-from tracer.ir.digest import digest
 from tracer.ir.program import Program
 
 if TYPE_CHECKING:
@@ -40,15 +39,30 @@ class Compiler:
         self.compiles = 0
         self.disk_hits = 0
         self._loaded: dict[str, Executable] = {}
+        self._identities: dict[Program, str] = {}
 
     def executable(self, program: Program, name: str) -> Executable:
-        identity = digest(program)
-        if identity not in self._loaded:
-            if library := self._from_disk(identity):
-                config.debug(f"{name}: loaded from the disk cache")
-            library = library or self._compile(program, identity, name)
-            self._loaded[identity] = Executable(library, program)
+        identity = self.identity(program)
+        if not self.adopt(program, identity, name):
+            self._loaded[identity] = Executable(self._compile(program, identity, name), program)
         return self._loaded[identity]
+
+    def identity(self, program: Program) -> str:
+        if program not in self._identities:
+            from tracer.ir.digest import digest
+
+            self._identities[program] = digest(program)
+        return self._identities[program]
+
+    def adopt(self, program: Program, identity: str, name: str) -> bool:
+        """Whether there is code for the program with this digest, in memory or on disk."""
+        if identity not in self._loaded:
+            if not (library := self._from_disk(identity)):
+                return False
+            config.debug(f"{name}: loaded from the disk cache")
+            self._loaded[identity] = Executable(library, program)
+        self._identities[program] = identity
+        return True
 
     def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
         """The object code of a part of the runtime."""

@@ -1,4 +1,4 @@
-"""Object code kept between processes.
+"""Traces and object code, kept between processes.
 
 An entry is one file: a checksum, a line of JSON and the code. Loading it runs it, so only files
 that this user alone can write are read. Whatever goes wrong here, the caller sees only a miss.
@@ -20,9 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from lower import target
 from lower.cpu import system
-from tracer import ir
 
 MAX_BYTES = 256 * 2**20
 
@@ -108,8 +106,8 @@ def folder() -> str | None:
 def _compiler_identity() -> list[str]:
     import llvmlite  # the top package only; it does not load LLVM
 
-    # All that lies between a program's digest and its code.
-    sources = _source_digest([os.path.dirname(module.__file__ or "") for module in (target, ir)])
+    top = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    sources = _source_digest([os.path.join(top, name) for name in ("accel", "lower", "tracer")])
     return [sys.version, sys.implementation.name, np.__version__, llvmlite.__version__, sources]
 
 
@@ -118,12 +116,19 @@ def _source_digest(roots: list[str]) -> str:
     for root in roots:
         if not os.path.isdir(root):  # in a zip file, say: no entry of another process will match
             hasher.update(os.urandom(16))
-        for parent, children, names in os.walk(root):
-            children[:] = sorted(set(children) - {"__pycache__"})
-            for name in sorted(names):
-                with suppress(OSError), open(os.path.join(parent, name), "rb", buffering=0) as file:
-                    hasher.update(os.fsencode(name) + b"\0" + file.read() + b"\0")
+        for name, path in _sources_under(root):
+            with suppress(OSError), open(path, "rb", buffering=0) as file:
+                hasher.update(os.fsencode(name) + b"\0" + file.readall() + b"\0")
     return hasher.hexdigest()
+
+
+def _sources_under(root: str) -> Iterator[tuple[str, str]]:
+    with suppress(OSError):
+        for name, path, is_folder in sorted((e.name, e.path, e.is_dir()) for e in os.scandir(root)):
+            if not is_folder:
+                yield name, path
+            elif name != "__pycache__":
+                yield from _sources_under(path)
 
 
 def _entry_path(location: str, key: str) -> str:

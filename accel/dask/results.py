@@ -11,11 +11,11 @@ import numpy as np
 
 from accel.dask import NotChunkable
 from tracer.arrays.lazy import computed
-from tracer.arrays.values.export import rebuild_view
 from tracer.arrays.values.scalars import PYTHON_DTYPES
 from tracer.traces import replay
 from tracer.traces.results import Call, Constant, Output, Passed, ResultExpr, TupleOf
 from tracer.traces.sources import Viewed
+from tracer.traces.views import rebuild_view
 
 
 class Owner:

@@ -12,13 +12,13 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array, Method
-from tracer.arrays.values.export import rebuild_view
 from tracer.ir.expr import DType
 from tracer.traces.guards import ArrayInput, Guard
 from tracer.traces.refusals import Unsupported
 from tracer.traces.results import Call, Output, Passed, ResultExpr, TupleOf
 from tracer.traces.sources import Viewed
 from tracer.traces.trace import Trace
+from tracer.traces.views import rebuild_view
 
 if TYPE_CHECKING:
     from lower.cuda.driver import Stream

@@ -12,7 +12,6 @@ from accel.interop import elementwise, standard
 from accel.interop.asking import QUESTION, Asked, AskedLibrary, Rule
 from accel.interop.elementwise import insist, numpy
 from tracer.arrays import Array
-from tracer.arrays.values.export import rebuild_view
 from tracer.arrays.values.scalars import index_of
 from tracer.building.builder import current
 from tracer.ir import index
@@ -20,6 +19,7 @@ from tracer.ir.expr import all_of
 from tracer.traces.dialect import CONSTANT_TYPES
 from tracer.traces.guards import Guard, Holds
 from tracer.traces.refusals import Unsupported
+from tracer.traces.views import rebuild_view
 
 _ANY = xp.asarray(0)
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"

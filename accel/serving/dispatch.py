@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from accel import config, interop
 from accel.caching.compiler import Compiler
+from accel.caching.stored_traces import StoredTraces
 from accel.calling import stack
 from accel.calling.frames import uncounted
 from accel.calling.recursion import Recursion
@@ -117,6 +118,7 @@ class Dispatcher:
         self.compiler: Compiler = parent.compiler if parent else Compiler(options)
         self.counts = array("q", [0, 0, 0])  # native code adds to them too
         self.history = History()
+        self._stored = StoredTraces(function, self.history, self.compiler)
         self.regions: Regions | None = None
         self.variants: tuple[Variant, ...] = ()  # the compiled ones first
         self.last_resort: Function | None = None  # takes new kinds of call past MAX_VARIANTS
@@ -204,17 +206,23 @@ class Dispatcher:
             if self.options.device != "cuda" and (obstacle := host.obstacle()):
                 self.last_resort = self._give_up(obstacle, args)
                 return Delegated(guards, self.last_resort), False
-            outcome = _trace(self.function, args, kwargs, self.history)
+            outcome = self._stored.recall(args, kwargs)
+            outcome = outcome or _trace(self.function, args, kwargs, self.history)
             guards = outcome.guards or guards
             if self.options.schedule:
                 outcome = self._with_pins(outcome)
             if isinstance(outcome, Unsupported):
+                if not interop.has_dask_arrays(guards):
+                    self._stored.keep(outcome, args, kwargs, has_code=False)
                 return self._refuse(outcome, guards, args, kwargs), outcome.raises
             if interop.has_dask_arrays(guards):
                 return self._on_dask(outcome), False
             if self._advise and (instead := self._advise(outcome, args)):
+                self._stored.keep(outcome, args, kwargs, has_code=False)
                 return Delegated(guards, instead), False
-            return self._compile(outcome), False
+            if isinstance(variant := self._compile(outcome), Compiled):
+                self._stored.keep(variant.trace, args, kwargs, has_code=True)
+            return variant, False
         except FallbackError:
             raise
         except LimitError as error:

@@ -15,12 +15,12 @@ from tracer import arrays
 from tracer.arrays.families.creation import copied
 from tracer.arrays.values import selection
 from tracer.arrays.values.array import Array
-from tracer.arrays.values.export import rebuild_view
 from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, Traced
 from tracer.building.builder import current
 from tracer.traces.dialect import Lazy, Operations, Remote
 from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.results import Call, ResultExpr
+from tracer.traces.views import rebuild_view
 
 _DISPATCHED = type(np.sum)  # such a function hands a call on to the library of its operands
 _TAKE_SEQUENCES = ("stack", "concat", "block", "select", "choose")  # parts of their names

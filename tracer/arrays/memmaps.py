@@ -13,13 +13,13 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays.values.array import Array, Form
-from tracer.arrays.values.export import into_memmap
 from tracer.building.builder import current
 from tracer.building.exit_values import Exported, Outputs
 from tracer.ir.expr import TRUE, Func
 from tracer.ir.index import AXES
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import Call, ResultExpr
+from tracer.traces.views import into_memmap
 
 # By name: what NumPy's functions, methods and attributes give for a memmap.
 _CONVERSIONS = {"array", "asarray", "ascontiguousarray", "asfortranarray"}

@@ -7,7 +7,7 @@ whatever is concluded from one is recorded as a requirement, which each later ca
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,7 @@ from tracer.ir.expr import (
 )
 from tracer.ir.index import Index
 from tracer.ir.rewrite import postorder, substituter
+from tracer.traces.trace import Answers
 
 
 class Knowledge:
@@ -53,6 +54,7 @@ class Knowledge:
         self._assumed: list[Expr] = []
         self._hints: dict[Expr, Any] = {}
         self._hinted: set[Sym] = set()
+        self._asked: dict[Expr, None] = {}  # of `hint`
 
     def parameter(self, name: str, value: Any, dtype: DType = INDEX) -> Sym:
         """A new parameter that has `value` in this call. Some guard must bind it."""
@@ -70,12 +72,35 @@ class Knowledge:
         """This call's value as a NumPy scalar; None unless the parameters determine it."""
         if not self.is_fixed(e):
             return None
-        hints = self._hints
+        hints, self._asked[e] = self._hints, None
         if e in hints:
             return hints[e]
         for node in postorder((e,), lambda node: node not in hints):
             hints[node] = _evaluate(node, [hints[a] for a in node.args])
         return hints[e]
+
+    def happen_to_agree(self, a: Index, b: Index) -> bool:
+        """Whether they are equal in this call. A stored trace serves more calls if tracing has
+        asked that, and not what each of them is.
+        """
+        return bool(self.hint(index.at_least(a, b)) and self.hint(index.at_least(b, a)))
+
+    @property
+    def example(self) -> tuple[Any, ...]:
+        """The parameters of this call. To look at them all is not to ask about any."""
+        return tuple(self._hints[sym] for sym in self.parameters)
+
+    def answers(self) -> Answers:
+        """All that tracing has learned or required of this call's parameters."""
+        hinted = [(e, self._hints[e]) for e in self._asked if e.free]
+        return (*hinted, *((condition, True) for condition in self.requirements()))
+
+    @classmethod
+    def agrees(cls, parameters: Mapping[Sym, Any], answers: Answers) -> bool:
+        """Whether a call with these parameters would give the same answers."""
+        knowledge = cls()
+        knowledge._hinted, knowledge._hints = {*parameters}, {**parameters}  # type: ignore[dict-item]
+        return all(knowledge.hint(e) == answer for e, answer in answers)
 
     def simplify(self, e: Expr) -> Expr:
         return self.facts.simplify(self.resolve(e))
@@ -89,7 +114,7 @@ class Knowledge:
     def at_most_one(self, extent: Expr) -> bool:
         """Whether an axis is known to have no second element, so that it broadcasts."""
         extent = self.resolve(extent)
-        if self.is_fixed(extent) and (self.hint(extent) or 0) > 1:
+        if self.is_fixed(extent) and self.hint(index.less(1, extent)):
             return False
         nested = any(atom.args for atom in extent.args) or isinstance(extent, Apply)
         return self.facts.at_least(1, self.facts.simplify(extent) if nested else extent)
@@ -158,7 +183,7 @@ class Knowledge:
             return gap is index.ZERO
         if not self.is_fixed(gap):
             return self.ensure(index.equal(gap, 0))
-        if self.hint(gap) != 0:
+        if not self.happen_to_agree(gap, 0):
             return False
         for sym in sorted(gap.free, key=lambda s: -s.serial):
             slope, rest = index.split(gap, sym)

@@ -47,7 +47,7 @@ def trace_call(
     history: History,
     recognise: Recogniser | None = None,
 ) -> Trace:
-    approach = Approach()
+    approach = first = Approach()
     packed: set[object] = set()
     while_packed: Unsupported | None = None  # why tracing failed before all lists held references
     chose_arrays: tuple[Guard, ...] = ()  # a refusal holds only for calls with such arrays too
@@ -61,7 +61,7 @@ def trace_call(
             elif w.builder.should_broadcast_at_run_time and not approach.broadcasts_at_run_time:
                 approach = replace(approach, broadcasts_at_run_time=True)
             else:
-                return result
+                return replace(result, answers=w.builder.answers() if approach is first else None)
             improvable = result
         except Retry as retry:
             approach = replace(approach, **retry.changes)
@@ -74,6 +74,7 @@ def trace_call(
             if improvable:
                 return improvable
             error.guards = Guards(len(args), tuple(kwargs), (*chose_arrays, *w.builder.guards))
+            error.answers = w.builder.answers() if approach is first else None
             if not isinstance(error, Unroll | NotStatic):
                 raise
             if while_packed or packed | w.packed <= approach.by_reference.keys():

@@ -10,9 +10,9 @@ import contextlib
 import dis
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -32,7 +32,11 @@ def is_kernel(value: object) -> bool:
 
 def cycle_through(kernel: Any, arguments: Iterable[object]) -> Cycle | None:
     """All that the kernel leads to, and that leads back to it. None if it does not recurse."""
-    graph = _Graph(kernel, arguments)
+    # Reading bytecode is slow, and most kernels are cleared by their names alone.
+    arguments = tuple(arguments)
+    if not _Graph(kernel, arguments, _names_of_either_kind).holders[id(kernel)]:
+        return None
+    graph = _Graph(kernel, arguments, _names_in)
     members: dict[int, Any] = {}
     names: dict[int, set[str]] = defaultdict(set)
     todo = [kernel]
@@ -49,7 +53,13 @@ def cycle_through(kernel: Any, arguments: Iterable[object]) -> Cycle | None:
 class _Graph:
     """The objects near a kernel. An attribute that a function reads may be that of any of them."""
 
-    def __init__(self, kernel: Any, arguments: Iterable[object]) -> None:
+    def __init__(
+        self,
+        kernel: Any,
+        arguments: Iterable[object],
+        names_in: Callable[[CodeType], Iterator[tuple[str, bool]]],
+    ) -> None:
+        self._names_in = names_in
         self.holders: dict[int, list[tuple[Any, str]]] = defaultdict(list)
         self._package = _package(getattr(kernel, "__module__", None))
         self._found = [kernel]
@@ -87,7 +97,7 @@ class _Graph:
             with contextlib.suppress(ValueError):  # the cell is empty
                 self._link(function, name, cell.cell_contents)
         attributes: set[str] = set()
-        for name, is_global in sorted(set(_names_in(code))):
+        for name, is_global in sorted(set(self._names_in(code))):
             if not is_global:
                 attributes.add(name)
             elif name in scope:
@@ -149,6 +159,13 @@ def _attributes(value: Any) -> dict[str, Any]:
     with contextlib.suppress(AttributeError):
         found.update({} if is_class else object.__getattribute__(value, "__dict__"))
     return found
+
+
+def _names_of_either_kind(code: CodeType) -> Iterator[tuple[str, bool]]:
+    yield from product(code.co_names, (False, True))
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_of_either_kind(constant)
 
 
 def _names_in(code: CodeType) -> Iterator[tuple[str, bool]]:

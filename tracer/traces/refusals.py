@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from tracer.traces.guards import Guards
+from tracer.traces.trace import Answers
 
 
 class Why(Enum):
@@ -51,6 +52,7 @@ class Unsupported(BaseException):
         # function first; and the guards so far, under which another attempt would end the same.
         self.frames: list[tuple[FunctionType, ast.AST]] = []
         self.guards: Guards | None = None
+        self.answers: Answers | None = None  # as for a Trace
 
 
 class Retry(Unsupported):

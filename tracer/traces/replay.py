@@ -51,14 +51,19 @@ class Binding:
         self._arguments = (*args, *kwargs.values())
         self._values: dict[Source, Any] = {}
         self._arrays: dict[Func, np.ndarray[Any, Any]] = {}
-        self._numbers: dict[Sym, Any] = {}
+        self.numbers: dict[Sym, Any] = {}
+
+    @property
+    def arrays(self) -> list[np.ndarray[Any, Any]]:
+        """All that the guards have bound."""
+        return [*self._arrays.values()]
 
     def inputs(self, program: Program) -> list[np.ndarray[Any, Any]]:
         return [self._arrays[func] for func in program.inputs]
 
     def parameters(self, program: Program) -> list[Any]:
         """NumPy scalars, each of its parameter's dtype."""
-        return [self._numbers[sym] for sym in program.parameters]
+        return [self.numbers[sym] for sym in program.parameters]
 
     def value(self, source: Source) -> Any:
         if isinstance(source, Argument):
@@ -92,7 +97,7 @@ class Binding:
         if type(value) is not guard.type:
             return False
         try:
-            number = self._numbers[guard.sym] = guard.sym.dtype.type(value)
+            number = self.numbers[guard.sym] = guard.sym.dtype.type(value)
         except OverflowError:
             return False
         return guard.type is not int or bool(number.item() == value)
@@ -111,7 +116,7 @@ class Binding:
             return False
         self._arrays[guard.func] = array
         sizes = (*array.shape, *(stride // array.itemsize for stride in array.strides))
-        self._numbers.update(zip(guard.extents + guard.strides, map(np.int64, sizes), strict=True))
+        self.numbers.update(zip(guard.extents + guard.strides, map(np.int64, sizes), strict=True))
         return True
 
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeAlias
 
 from tracer.ir.expr import Expr
 from tracer.ir.program import Program
 from tracer.ir.records import record
 from tracer.traces.guards import Guards
 from tracer.traces.results import ResultExpr
+
+# Expressions over the parameters, with their values in the call that was traced.
+Answers: TypeAlias = tuple[tuple[Expr, Any], ...]
+Changes: TypeAlias = tuple[tuple[tuple[object, object], ...], tuple[object, ...]]  # to a History
 
 
 @record(frozen=True)
@@ -21,6 +26,11 @@ class Trace:
     example: tuple[Any, ...] = ()  # the parameters in the call that was traced, for reports
     # Values whose floating-point errors Python and NumPy keep to themselves.
     silent: tuple[Expr, ...] = ()
+    answers: Answers | None = None  # all that steered the tracer, if that is known
+
+
+class Id(int):
+    """The `id` of an object. In a History it must be marked so, since that goes to disk."""
 
 
 @record
@@ -32,6 +42,25 @@ class History:
 
     def varies(self, key: object, value: object) -> bool:
         """Note this trace's value, and tell whether the key has ever had two."""
+        key = _lasting(key)
         if self.seen.setdefault(key, value) != value:
             self.varied.add(key)
         return key in self.varied
+
+    def copy(self) -> History:
+        return History(dict(self.seen), set(self.varied))
+
+    def since(self, earlier: History) -> Changes:
+        seen = tuple(item for item in self.seen.items() if item[0] not in earlier.seen)
+        return seen, tuple(self.varied - earlier.varied)
+
+    def add(self, changes: Changes) -> None:
+        self.seen.update(changes[0])
+        self.varied.update(changes[1])
+
+
+def _lasting(key: object) -> object:
+    """Another process has other syntax trees."""
+    if isinstance(key, ast.AST):
+        return tuple(getattr(key, name, None) for name in key._attributes)
+    return tuple(map(_lasting, key)) if type(key) is tuple else key

@@ -37,7 +37,7 @@ def compiles(function):
 def new_entry(cache_dir, function):
     before = set(cache_dir.glob("*"))
     assert compiles(function) == 1
-    (entry,) = set(cache_dir.glob("*")) - before
+    (entry,) = (e for e in set(cache_dir.glob("*")) - before if b'"imports"' in e.read_bytes())
     return entry
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.values.export import as_memmap, one_view, rebuild_view
 from tracer.arrays.values.scalars import Traced, check_type_is_known, python_int, static_int
 from tracer.building.builder import current
 from tracer.building.exit_values import Outputs
@@ -22,6 +21,7 @@ from tracer.traces.guards import is_writeable
 from tracer.traces.refusals import Unsupported
 from tracer.traces.results import Call, Passed, ResultExpr
 from tracer.traces.sources import Viewed
+from tracer.traces.views import as_memmap, one_view, rebuild_view
 
 
 class Form(enum.Enum):

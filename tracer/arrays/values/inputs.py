@@ -14,11 +14,10 @@ from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym, all_of, any_of
 from tracer.ir.index import ONE, ZERO
 from tracer.traces.dialect import Remote
 from tracer.traces.guards import ArrayInput
+from tracer.traces.outlines import LARGE_SIZE, SMALL_EXTENT
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Source
 
-SMALL_EXTENT = 8  # such as 3 coordinates: worth compiling for, in or after an array of LARGE_SIZE
-LARGE_SIZE = 4096
 MAX_RANK = 16
 
 
@@ -100,7 +99,7 @@ def _strides(
     builder = current()
     moving = [d for d in reversed(order) if shape[d] > 1 and steps[d]]
     dense = index.dense_strides([n if d in moving else ONE for d, n in enumerate(extents)], order)
-    contiguous = all(builder.hint(dense[d]) == steps[d] for d in moving)
+    contiguous = all(builder.happen_to_agree(dense[d], syms[d]) for d in moving)
     strides = list(dense) if contiguous else [ZERO] * len(shape)
     distinct: Expr = TRUE
     inner, span = ONE, ZERO

@@ -21,7 +21,6 @@ from tracer.arrays.computing.reductions import check_all
 from tracer.arrays.references import References, kind_of
 from tracer.arrays.selecting.subscripts import to_position
 from tracer.arrays.values.array import define, empty
-from tracer.arrays.values.export import rebuild_views
 from tracer.arrays.values.layout import memory_order
 from tracer.arrays.values.scalars import (
     PYTHON_DTYPES,
@@ -54,6 +53,7 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.walker import Unroll, Walker
 from tracer.traces.refusals import Unsupported
+from tracer.traces.views import rebuild_views
 
 _FIRST_CAPACITY = 16
 _LONGEST_QUEUE = 64  # of arrays: taking the first moves all the others, faster in Python if many

@@ -43,6 +43,7 @@ from tracer.traces.sources import (
     Source,
     Viewed,
 )
+from tracer.traces.trace import Id
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
@@ -225,7 +226,7 @@ class Observer:
         if isinstance(source, KeptObject):
             pinned = True
         elif pinned := not (
-            "<" in value.__code__.co_qualname or self._has_varied(source, id(value))
+            "<" in value.__code__.co_qualname or self._has_varied(source, Id(id(value)))
         ):
             self.guard(Is, source, value)
         else:
@@ -395,7 +396,7 @@ def _lasting_key(source: Source) -> object:
             return _lasting_key(base), key
         case Argument() | Viewed():
             return source
-    return id(source.value if isinstance(source, KeptObject) else source.cell)
+    return Id(id(source.value if isinstance(source, KeptObject) else source.cell))
 
 
 def _limit_size(base: Outside) -> None:

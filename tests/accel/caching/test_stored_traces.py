@@ -1,0 +1,225 @@
+"""A trace from disk is used only where tracing would give the same.
+
+A module that is run again has new functions, classes and globals, as it has in a new process.
+"""
+
+import sys
+import textwrap
+import types
+
+import numpy as np
+import pytest
+
+from accel import kernel
+from accel.caching import disk_cache
+from accel.serving import dispatch
+from tests.support.oracle import assert_same
+
+X = np.linspace(1, 2, 37)
+HELPERS = """
+import collections, dataclasses, enum
+import numpy as np
+
+GAIN = 2.0
+Pair = collections.namedtuple("Pair", "low high")
+
+class Mode(enum.IntEnum):
+    SLOW = 1
+    FAST = 2
+
+@dataclasses.dataclass
+class Box:
+    value: object
+    extra: object = dataclasses.field(default_factory=lambda: 1.0)
+
+class Base:
+    def shift(self):
+        return 1.0
+
+class Other:
+    def shift(self):
+        return 5.0
+
+class Model(Base):
+    @property
+    def scale(self):
+        return 3.0
+
+def adder(k):
+    return lambda x: x + k
+
+bump = adder(4.0)
+
+def helper(x, by=0.5):
+    return np.floor(x * GAIN) + by
+"""
+MAIN = """
+def f(x, model, mode):
+    pair, box = h.Pair(x + 1, x * 2), h.Box(h.helper(x))
+    y = h.bump(box.value) * model.scale + model.shift() + box.extra + pair.low * mode.value
+    return y[1:], pair, isinstance(model, h.Base), mode
+"""
+
+
+@pytest.fixture
+def traced(cache_dir, monkeypatch):
+    """The names of the functions that have been traced."""
+    names, trace = [], dispatch._trace
+    monkeypatch.setattr(dispatch, "_trace", lambda f, *a: names.append(f.__name__) or trace(f, *a))
+    return names
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    def run(name, source, **names):
+        path, module = tmp_path / f"{name}.py", types.ModuleType(name)
+        path.write_text(source := textwrap.dedent(source))
+        monkeypatch.setitem(sys.modules, name, module)
+        vars(module).update(names, np=np)
+        exec(compile(source, str(path), "exec"), vars(module))
+        return module
+
+    return run
+
+
+def test_editing_any_helper_is_seen_and_nothing_else_is_traced_again(load, traced):
+    def is_traced(helpers):
+        h = load("helpers", helpers)
+        f, given = load("main", MAIN, h=h).f, (X, h.Model(), h.Mode.FAST)
+        traced.clear()
+        want, got = f(*given), kernel(f, strict=True)(*given)
+        assert_same(want, got, exact=True)
+        assert type(got[1]) is h.Pair and got[3] is h.Mode.FAST
+        return bool(traced)
+
+    assert [is_traced(HELPERS), is_traced(HELPERS)] == [True, False]
+    for old, new in [
+        ("+ by", "- by"),
+        ("by=0.5", "by=1.5"),
+        ("GAIN = 2.0", "GAIN = 7.0"),
+        ("np.floor", "np.ceil"),
+        ("adder(4.0)", "adder(6.0)"),
+        ("return 3.0", "return 8.0"),
+        ("Model(Base)", "Model(Other)"),
+        ("lambda: 1.0", "lambda: 2.0"),
+        ('"low high"', '"high low"'),
+        ("FAST = 2", "FAST = 3"),
+    ]:
+        assert is_traced(HELPERS.replace(old, new)), new
+        assert not is_traced(HELPERS.replace(old, new)), new
+
+
+def test_helpers_that_no_longer_share_their_globals_or_cells(load, traced):
+    scaling = "K = {}\ndef g(x): return x * K\ndef make(k): return (lambda: k), (lambda: k)"
+    main = "def f(x): return first(x) + second(x) * one() + other()"
+    for shares in "all", "globals", "cells":
+        a, b = load("scaling", scaling.format(2.0)), load("scaling", scaling.format(3.0))
+        one, other = a.make(4.0)
+        second = types.FunctionType(a.g.__code__, vars(b if shares == "cells" else a))
+        other = a.make(5.0)[1] if shares == "globals" else other
+        f = load("main", main, first=a.g, second=second, one=one, other=other).f
+        assert_same(f(X), kernel(f, strict=True)(X), exact=True)
+    assert len(traced) == 3
+
+
+def test_other_sizes_share_a_trace_unless_the_tracer_would_choose_otherwise(traced):
+    def f(a, scale):
+        return (a * scale).sum(axis=1)
+
+    def is_traced(a, scale=2.0):
+        traced.clear()
+        assert_same(f(a, scale), kernel(f, strict=True)(a, scale), exact=True)
+        return bool(traced)
+
+    assert is_traced(np.ones((300, 40)))
+    assert is_traced(np.ones((300, 80))[:, ::2])
+    assert is_traced(np.ones((3000, 3)))
+
+
+def test_what_has_varied_is_remembered_with_the_traces(load, traced):
+    def program(gains):
+        module = load("main", "def f(x): return x * GAIN")
+        fast = kernel(module.f, strict=True)
+        traced.clear()
+        for module.GAIN in gains:
+            assert_same(module.f(X), fast(X), exact=True)
+        return len(traced), fast.cache_info().misses
+
+    assert program([2.0]) == (1, 1)
+    assert program([2.0, 3.0, 4.0]) == (1, 2)
+    assert program([2.0, 3.0, 4.0]) == (0, 2)
+    assert program([3.0, 4.0]) == (2, 2)  # not the general trace first
+
+
+def test_an_error_from_a_stored_trace_has_the_users_line(traced):
+    def f(x):
+        if x[0] < 0:
+            raise ValueError(f"negative: {x[0]}")
+        return x + 1
+
+    kernel(f, strict=True)(X)
+    with pytest.raises(ValueError, match=r"negative: -1\.0") as caught:
+        kernel(f, strict=True)(-X)
+    assert traced == ["f"]
+    assert "raise ValueError" in str(caught.traceback[-1].statement)
+
+
+def test_a_damaged_or_missing_entry_of_either_kind_is_made_again(cache_dir, traced):
+    def f(x):
+        return x * 3 - 1
+
+    kernel(lambda x: x - 1, cache=False)(X)  # loads the runtime, which has entries of its own
+    before = set(cache_dir.glob("*"))
+    kernel(f)(X)
+    entries = [e for e in set(cache_dir.glob("*")) - before if b"entry" not in e.read_bytes()]
+    assert len(entries) >= 2
+    for entry in entries[:2]:
+        for damage in entry.unlink, lambda entry=entry: entry.write_bytes(entry.read_bytes()[:-9]):
+            damage()
+            traced.clear()
+            for _ in range(2):
+                assert_same(f(X), kernel(f, strict=True)(X), exact=True)
+            assert traced == ["f"]
+
+
+def test_what_cannot_be_encoded_is_not_stored(traced):
+    table = {(1, 2): 3.0}  # its keys are guarded by a closure
+
+    def f(x):
+        return x * sum(table.values())
+
+    for _ in range(2):
+        assert_same(f(X), kernel(f, strict=True)(X), exact=True)
+    assert traced == ["f", "f"]
+
+
+def test_the_key_covers_the_tracer(monkeypatch):
+    monkeypatch.setattr(disk_cache, "_source_digest", " ".join)
+    roots = disk_cache._compiler_identity.__wrapped__()[-1].split()
+    assert [root.replace("\\", "/").rpartition("/")[2] for root in roots[-3:]] == [
+        *("accel", "lower", "tracer")
+    ]
+
+
+def test_the_same_bits_cold_warm_and_with_no_cache(run_script, cache_dir):
+    """Other calls come first in the cache, and a warm process loads none of the compiler."""
+    source = """
+    import os
+
+    @kernel(cache=os.environ["CACHE"] == "1")
+    def f(a, power):
+        total = (np.tanh(a) ** power).sum(axis=1)
+        print(end="")
+        return (np.exp(total / 9) * total).sum(), a[1:]
+
+    a = np.random.default_rng(0).random((3000, 9))
+    for rows, columns, power in eval(os.environ["CALLS"]):
+        print(f(a[:rows, :columns].copy(), power)[0].hex())
+    heavy = "llvmlite.binding", "lower.pipeline", "tracer.python.tracing", "tracer.arrays"
+    print(any(name in sys.modules for name in heavy))
+    """
+    calls = "(3000, 3, 3), (2000, 4, 2)"
+    run_script(source, CACHE="1", CALLS="(2000, 4, 2), (3000, 3, 3)")
+    none, cold, warm = (run_script(source, CACHE=cache, CALLS=calls) for cache in "011")
+    assert none[:-1] == cold[:-1] == warm[:-1]
+    assert warm[-1] == "False" or sys.platform != "linux"
