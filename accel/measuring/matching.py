@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -81,6 +82,12 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"[{key!r}]", item) for key, item in value.items())
     elif isinstance(value, np.random.Generator):
         yield ".bit_generator.state", value.bit_generator.state
+    elif isinstance(value, np.random.BitGenerator):
+        yield ".state", value.state
+    elif isinstance(value, np.random.RandomState):
+        yield ".get_state()", value.get_state(legacy=False)
+    elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        yield ".getstate()", value.getstate()
     elif not isinstance(value, SHARED):
         state = object.__getstate__(value)  # None, a dict, or that and another for slots
         for attributes in state if isinstance(state, tuple) else (state,):

@@ -21,6 +21,7 @@ from lower.cpu.native.capi import ALIGNED, WRITEABLE
 from lower.cpu.portable import ALL_FLAGS, Outputs
 from tracer.ir.expr import INDEX, DType
 from tracer.ir.records import record
+from tracer.ir.routines.words import WORD, Words
 from tracer.traces import filters
 from tracer.traces import guards as g
 from tracer.traces import results as r
@@ -131,6 +132,11 @@ class _PlanWriter(Writer):
                 key = self.reference(sys.intern(name))
                 action = Do.ATTRIBUTE if name.startswith("__") else Do.MEMBER
                 return self.push(action, self.source(base), operand=key)
+            case s.Viewed(base, Words(start, count)):
+                dtype = self.reference(WORD)
+                return self.push(
+                    Do.WORDS, self.source(base), operand=dtype, cell=start, count=count
+                )
             case s.Viewed(base, view):
                 return self.call(view, self.source(base))
             case _:

@@ -25,6 +25,7 @@ class Input:
     source: Source
     array: np.ndarray[Any, Any]  # this call's
     distinct: Expr  # the condition under which no two of its elements share memory
+    is_apart: bool = False  # it lies inside an object, where no other input can reach
 
     def admit_writes(self, knowledge: Knowledge) -> None:
         if not knowledge.ensure(self.distinct):
@@ -129,7 +130,8 @@ class Writes:
     def overlaps(self, written: list[Func]) -> tuple[list[tuple[Func, Func]], list[Disjoint]]:
         """Of the pairs of inputs with a written one: those that overlap, guards for the rest."""
         pairs, guards = [], []
-        for a, b in itertools.combinations(self.inputs, 2):
+        reachable = [func for func, given in self.inputs.items() if not given.is_apart]
+        for a, b in itertools.combinations(reachable, 2):
             if a in written or b in written:
                 if self.may_alias(a, b):
                     pairs.append((a, b))

@@ -34,11 +34,12 @@ from lower.cpu.native.capi import (
     Object,
     Py_DecRef,
     Py_IncRef,
+    PyArray_NewFromDescr,
     PyArray_Scalar,
     PyArray_Type,
 )
 from lower.cpu.native.libc import memcmp
-from lower.cpu.native.words import NULL, WORD, Record, Word, inline, stack
+from lower.cpu.native.words import NULL, WORD, Record, Word, address_of, inline, stack
 
 
 class Frame(Record):
@@ -92,6 +93,8 @@ def perform(frame: Frame, step: Word) -> Word:
                 Py_IncRef(made)
             case Do.CALL:
                 made = call_with_items(subject, step, objects)
+            case Do.WORDS:
+                made = words_of(subject, step)
             case Do.TUPLE:
                 made = tuple_of_items(step, objects)
             case Do.ADOPT:
@@ -154,6 +157,18 @@ def call_with_items(function: Word, step: Step, objects: Word) -> Word:
     for k in range(step.count):
         arguments[k] = named(objects, step.items[k])
     return PyObject_Vectorcall(function, arguments, step.count, NULL)
+
+
+def words_of(owner: Word, step: Word) -> Word:
+    Py_IncRef(step.operand)  # the array takes over a reference to its dtype
+    extents = address_of(step.count)
+    made = PyArray_NewFromDescr(
+        PyArray_Type, step.operand, 1, extents, NULL, owner + step.cell, WRITEABLE, NULL
+    )
+    if made:
+        Py_IncRef(owner)
+        made.array_base = owner
+    return made
 
 
 def tuple_of_items(step: Step, objects: Word) -> Word:
