@@ -1,7 +1,7 @@
 """`accel run --verify`: a new variant against its plain function, each on a copy of the call.
 
-The unit is what was compiled: a function, or one region of it. That has no effect but to write to
-arrays, so a `print` or a random draw is never repeated. The real call goes ahead untouched.
+The unit is what was compiled: a function, or one region of it. That has no effect but on arrays
+and objects, so a `print` is never repeated. The real call goes ahead untouched.
 """
 
 from __future__ import annotations
@@ -69,6 +69,8 @@ def _difference(
 
 def _require_private_writes(variant: Code, real: replay.Binding, copied: replay.Binding) -> None:
     """Globals, closures and defaults are not copied, so nothing may write to their memory."""
+    if any(real.value(source) is copied.value(source) for source in variant.trace.changed):
+        raise _CannotCheck("it changes an object that is not an argument")
     inputs = [guard for guard in variant.guards.checks if isinstance(guard, ArrayInput)]
     written = [real.value(guard.source) for guard in inputs if guard.writeable]
     for guard in inputs:

@@ -11,6 +11,7 @@ from accel.config import Options
 from accel.serving.specialisation import describe
 from accel.serving.variants import runs_on_gpu
 from lower import c, pipeline
+from lower.c.errors import NoCForm
 from lower.cpu import jit
 from lower.cpu.emit import emit
 from lower.cpu.host import host_target
@@ -68,6 +69,8 @@ class Plan:
         return emit(self.for_cpu.loops, host_target(), fastmath=self.options.fastmath).text
 
     def c(self) -> str:
+        if self.trace.changed:
+            raise NoCForm("a function that changes Python's objects has no C form")
         return c.emit(self.for_cpu.loops, host_target(), name=self.title)
 
     def ptx(self) -> str:

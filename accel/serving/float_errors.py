@@ -95,6 +95,7 @@ class Reporter:
             if isinstance(g.source, Argument) and g.source not in twins
         ]
         self._can_witness = len(self._places) == len(self._written) and not trace.program.overlaps
+        self._can_witness &= not trace.changed
         self.may_copy = bool(self._written) and self._can_witness
         # Whether the next call should go through `originals`. The native entry looks here.
         self.is_curious = CellType(self.may_copy)

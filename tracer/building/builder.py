@@ -121,6 +121,8 @@ class Builder(Knowledge):
         # Each gives a warning that every call from here on has earned; see `cautions`.
         self.warnings: tuple[Callable[[], None], ...] = ()
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
+        # Whether objects have changes that only an exit would store. Python then has to raise.
+        self.has_changes_pending: Callable[[], bool] = lambda: False
         self.frame = Frame([], True, -1)
         self.handlers: tuple[Handler, ...] = ()  # innermost first
         self.checkpoints = 0  # how many have been taken
@@ -356,7 +358,12 @@ class Builder(Knowledge):
         elif handler := self.handler_for(exit_value.error):
             handler.catch(exit_value)
         else:
-            self.emit(_Failure(self._code(exit_value), exit_value.values))
+            self.emit(self._failure(exit_value))
+
+    def _failure(self, exit_value: ExitValue) -> _Failure:
+        if self.has_changes_pending():
+            return _Failure(UNDO, line=self.line)
+        return _Failure(self._code(exit_value), exit_value.values, line=self.line)
 
     def check(self, condition: Expr, failure: ExitValue | str, *, protects: bool = True) -> None:
         """Go on only if the condition holds: by proof, by requirement, or else by a Check.
@@ -378,8 +385,7 @@ class Builder(Knowledge):
         elif handler := self.handler_for(failure.error):
             handler.catch_unless(condition, failure)
         else:
-            exit_value = _Failure(self._code(failure), failure.values, line=self.line)
-            self.emit(Check(condition, exit_value, protects))
+            self.emit(Check(condition, self._failure(failure), protects))
         if protects and condition is not FALSE:
             self.assume(condition)
 

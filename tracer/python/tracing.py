@@ -14,9 +14,9 @@ from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building.view_or_copy import check_view_or_copy
 from tracer.python import equivalents
-from tracer.python.containers import conversion
-from tracer.python.control import unions
-from tracer.python.exits import exporting, tidy
+from tracer.python.containers import adoption, conversion
+from tracer.python.control import reading, unions
+from tracer.python.exits import exporting, tidy, write_back
 from tracer.python.interpret import calls, expressions, statements
 from tracer.python.numbers import integers
 from tracer.python.operations import operators
@@ -29,6 +29,8 @@ from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import Argument
 from tracer.traces.trace import History, Trace
 
+_ABOUT_ARRAYS = ("dialect", "has_memmaps", "lazy", "copies_lazy_views")
+
 
 class Interpreter(Walker):
     evaluate = expressions.evaluate
@@ -38,6 +40,8 @@ class Interpreter(Walker):
     operate = operators.binary
     truth = operators.truth
     plain = conversion.plain
+    usable = reading.usable
+    adopt = adoption.adopt
 
 
 def trace_call(
@@ -64,8 +68,8 @@ def trace_call(
                 return replace(result, answers=w.builder.answers() if approach is first else None)
             improvable = result
         except Retry as retry:
-            approach = replace(approach, **retry.changes)
-            if "may_overlap_lines" not in retry.changes:
+            approach = approach.changed(retry.changes)
+            if retry.changes.keys() & _ABOUT_ARRAYS:
                 chose_arrays = tuple(w.builder.guards)
         except Unsupported as error:
             if another := _another_approach(w, error):
@@ -106,6 +110,8 @@ def _start(history: History, approach: Approach, recognise: Recogniser | None) -
 def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
     """One that what the failed walk has learned suggests."""
     approach = w.approach
+    if changes := adoption.stale_reads(w):
+        return approach.changed(changes)
     if (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
         return replace(approach, mixed_lists=w.mixed_lists, by_reference=w.by_reference)
     if w.has_short:
@@ -134,6 +140,9 @@ def _attempt(
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         with contextlib.suppress(PathEnded):
             exporting.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
+        if changes := adoption.stale_reads(w):
+            raise Retry("a container is both read and changed", **changes)
+        write_back.guard_identities(w)
         if w.builder.effects.view_or_copy:
             kept = {entry.array.func for entry in w.collected.values()}
             check_view_or_copy(tuple(w.builder.frame.statements), w.builder.effects, kept)
@@ -143,7 +152,7 @@ def _attempt(
             check_lists(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
     program = replace(result.program, body=tidy.tidy(result.program.body))
-    result = replace(result, program=program, dialect=w.dialect)
+    result = replace(result, program=program, dialect=w.dialect, changed=write_back.targets(w))
     return w.dialect.finish(result) if w.dialect else result
 
 

@@ -105,13 +105,9 @@ def is_steady_method(callee: ast.expr) -> bool:
 def certain_break(statement: ast.stmt, scope: Scope) -> tuple[ast.AST, str, Why] | None:
     """A part of a simple statement that no trace would get past, and why."""
     for node in _evaluated([statement], conditional=False):
-        match node:
-            case ast.Attribute(ctx=ast.Store()) if node.attr not in _QUIET_METHODS:
-                return node, f"writes the attribute {node.attr}", Why.OUTSIDE_WRITE
-            case ast.Name(ctx=ast.Store()) if node.id in scope.declared_global:
-                return node, f"writes the global {node.id}", Why.OUTSIDE_WRITE
-            case ast.Call() if (name := library_name(node.func, scope)).startswith(_NEVER_TRACED):
-                return node, f"calls {name.removeprefix('builtins.')}", Why.CALL
+        name = library_name(node.func, scope) if isinstance(node, ast.Call) else ""
+        if name.startswith(_NEVER_TRACED):
+            return node, f"calls {name.removeprefix('builtins.')}", Why.CALL
     return None
 
 

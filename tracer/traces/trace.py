@@ -11,6 +11,7 @@ from tracer.ir.program import Program
 from tracer.ir.records import record
 from tracer.traces.guards import Guards
 from tracer.traces.results import ResultExpr
+from tracer.traces.sources import Source
 
 # Expressions over the parameters, with their values in the call that was traced.
 Answers: TypeAlias = tuple[tuple[Expr, Any], ...]
@@ -27,6 +28,7 @@ class Trace:
     # Values whose floating-point errors Python and NumPy keep to themselves.
     silent: tuple[Expr, ...] = ()
     answers: Answers | None = None  # all that steered the tracer, if that is known
+    changed: tuple[Source, ...] = ()  # the objects from outside, arrays aside, that it may change
 
 
 class Id(int):
@@ -39,6 +41,10 @@ class History:
 
     seen: dict[object, object] = field(default_factory=dict)
     varied: set[object] = field(default_factory=set)
+
+    def differs(self, key: object, value: object) -> bool:
+        """Note this trace's value if it is the key's first, and tell whether that was another."""
+        return self.seen.setdefault(_lasting(key), value) != value
 
     def varies(self, key: object, value: object) -> bool:
         """Note this trace's value, and tell whether the key has ever had two."""

@@ -22,7 +22,7 @@ def rebuild_view(
     writeable: bool | None,
 ) -> NDArray[Any]:
     """`start` and `strides` are in bytes."""
-    if whole:
+    if whole or (not owner.size and 0 not in shape):  # or it is on a path that was not taken
         return owner
     if 0 in shape:
         start = 0

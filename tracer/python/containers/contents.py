@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.python.containers import array_lists
+from tracer.python.containers import adoption, array_lists
 from tracer.python.control import branches, unions
 from tracer.python.state.objects import (
     ArrayList,
@@ -19,7 +19,7 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.walker import Unroll, Walker
 from tracer.traces.dialect import Size
-from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.refusals import Unsupported
 
 _MAPPINGS = (dict, collections.OrderedDict)
 
@@ -73,9 +73,15 @@ def like(sequence: Any, items: Sequence[Any]) -> Any:
 
 def check_is_own(container: Any) -> None:
     if not isinstance(container, List | Dict):
-        raise Unsupported(
-            f"a change to {describe(container)} from outside the function", Why.OUTSIDE_WRITE
-        )
+        adoption.ask_for(container)
+
+
+def end_of(w: Walker, target: Any) -> Any:
+    """The list that takes what is appended to this one."""
+    if type(target) is Outside and is_list(target):
+        return w.changes.tail(target)
+    check_is_own(target)
+    return target
 
 
 def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
@@ -84,7 +90,7 @@ def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
 
 
 def append(w: Walker, target: Any, item: Any) -> None:
-    check_is_own(target)
+    target = end_of(w, target)
 
     def operation() -> None:
         held = contents_of(w, target)

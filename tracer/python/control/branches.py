@@ -37,7 +37,7 @@ from tracer.python.state.scopes import Liveness, always
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Walker
 from tracer.traces.guards import ScalarInput
-from tracer.traces.refusals import Unsupported
+from tracer.traces.refusals import Retry, Unsupported
 
 Action: TypeAlias = Callable[[], Any]
 
@@ -293,6 +293,8 @@ def branch(
                 result = fork(w, condition, then, otherwise, live)
                 if w.awkward_joins == awkward:
                     return result
+            except Retry:
+                raise
             except Unsupported:
                 pass  # perhaps in the arm that this call does not take
             w.restore(point)

@@ -11,7 +11,7 @@ from tracer.building.exit_values import ExitValue, Exported, Outputs
 from tracer.ir.expansions import digits
 from tracer.python.containers import array_lists, contents
 from tracer.python.control import branches, unions
-from tracer.python.exits import formats
+from tracer.python.exits import formats, write_back
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
@@ -32,6 +32,7 @@ from tracer.python.state.objects import (
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.traces.dialect import Size
 from tracer.traces.refusals import Unsupported
@@ -40,7 +41,7 @@ from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
     def leave() -> NoReturn:
-        w.builder.exit(exit_value(w, value))
+        w.builder.exit(_Writer(w).with_changes(value))
         raise PathEnded
 
     branches.for_each_type(w, leave)
@@ -86,9 +87,14 @@ class _Writer:
         self.w, self.outputs = w, Outputs()
         self.done: dict[int, tuple[Any, ResultExpr | None]] = {}  # the value pins its id
         self.tables: set[ItemType] = set()
+        self._is_storing = False
 
     def exit_value(self, value: Any) -> ExitValue:
         return self.outputs.exit_value(self.result_expr(value))
+
+    def with_changes(self, value: Any) -> ExitValue:
+        result, self._is_storing = self.result_expr(value), True
+        return self.outputs.exit_value(write_back.with_stores(self.w, result, self.result_expr))
 
     def result_expr(self, value: Any) -> ResultExpr:
         if id(value) not in self.done:
@@ -110,7 +116,7 @@ class _Writer:
     def _is_chosen_later(self, union: Union) -> bool:
         """Whether to hand over all its options. An exit for each would double with every Union."""
         is_cheap = all(is_number(v) or is_constant(v) for _, v in union.options)
-        return is_cheap or (union.is_lopsided and bool(self.w.narrowed))
+        return is_cheap or self._is_storing or (union.is_lopsided and bool(self.w.narrowed))
 
     def _new(self, given: Any) -> ResultExpr:
         w = self.w
@@ -124,6 +130,8 @@ class _Writer:
             return w.outside.lazy.exported(value, result_expr) if w.outside.lazy else result_expr
         if is_constant(value) and not _has_size(value):
             return Constant(value)
+        if isinstance(value, Variable) and (source := w.changes.source_of(value)):
+            return Passed(source)
         match value:
             case Unread() | Outside() | Function():
                 return Passed(value.source)

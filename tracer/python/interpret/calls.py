@@ -17,7 +17,7 @@ from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
 from tracer.python.library import builtins, vectorize
 from tracer.python.loops import waiting
-from tracer.python.operations import attributes, lookup, numpy_calls
+from tracer.python.operations import attributes, lookup, numpy_calls, storing
 from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
@@ -289,7 +289,7 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
     if not is_plain or is_foreign(kind) or own_method(kind, classes.ON_OBJECTS.__contains__):
         raise Unsupported(f"{kind.__name__} cannot be traced", Why.CALL)
     instance = Instance(kind, {})
-    if type(init) is types.FunctionType and init.__code__.co_qualname.startswith("__create_fn__"):
+    if classes.is_generated(init):
         w.outside.guard(Is, Attribute(w.outside.keep(kind), "__init__"), init)
         _initialise_dataclass(w, instance, init, _bind_generated(w, init, args, kwargs))
     else:
@@ -336,6 +336,6 @@ def _initialise_dataclass(w: Walker, instance: Instance, init: Any, given: dict[
         if value is not MISSING and is_frozen:
             instance.value = instance.value | {f.name: value}
         elif value is not MISSING:
-            attributes.assign(w, instance, f.name, value)
+            storing.set_attribute(w, instance, f.name, value)
     if "__post_init__" in init.__code__.co_names:
         lookup.call_special(w, instance, "__post_init__")

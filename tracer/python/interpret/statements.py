@@ -19,7 +19,7 @@ from tracer.python.exits import exceptions, exporting
 from tracer.python.interpret import calls, expressions, handlers, patterns
 from tracer.python.loops import counting, iteration, repeating
 from tracer.python.numbers.integers import opposite
-from tracer.python.operations import attributes, methods, operators, subscripting
+from tracer.python.operations import attributes, methods, operators, storing, subscripting
 from tracer.python.state import scopes
 from tracer.python.state.objects import MISSING, List
 from tracer.python.state.scopes import JumpTarget, Liveness, Loop
@@ -48,11 +48,12 @@ def execute_all(w: Walker, body: Sequence[ast.stmt]) -> None:
 
 def _store(w: Walker, name: str, value: Any) -> None:
     variable = w.scope.find(name)
-    if variable is None:
-        raise Unsupported(
-            f"assigning {name!r}, which lives outside the function", Why.OUTSIDE_WRITE
-        )
-    w.trail.assign(variable, value)
+    if variable:
+        w.trail.assign(variable, value)
+    elif value is UNBOUND:
+        raise Unsupported(f"deleting {name!r}, which lives outside the function", Why.OUTSIDE_WRITE)
+    else:
+        storing.set_free_name(w, name, value)
 
 
 def _name_storage(w: Walker, value: Any, name: str, depth: int) -> None:
@@ -70,7 +71,8 @@ def assign(w: Walker, target: ast.expr, value: Any) -> None:
                 w, expressions.evaluate(w, base), expressions.evaluate(w, key), value
             )
         case ast.Attribute(base, name):
-            attributes.assign(w, expressions.evaluate(w, base), name, value)
+            storing.set_attribute(w, expressions.evaluate(w, base), name, value)
+            _name_storage(w, value, name, len(w.calls))
         case ast.Tuple(targets) | ast.List(targets):
             w.site = target
             items = branches.for_each_type(w, lambda: _unpack(w, targets, value))
@@ -122,10 +124,8 @@ def _update(w: Walker, node: ast.AugAssign) -> None:
             owner = expressions.evaluate(w, base)
             old = attributes.get(w, owner, name)
             new = updated(old)
-            if not (
-                new is old and isinstance(old, Array) and attributes.is_plain_field(owner, name)
-            ):
-                attributes.assign(w, owner, name, new)
+            if not (new is old and isinstance(old, Array) and storing.is_plain_field(owner, name)):
+                storing.set_attribute(w, owner, name, new)
 
 
 def _expression(w: Walker, node: ast.Expr) -> None:

@@ -37,6 +37,7 @@ from tracer.python.operations import (
     methods,
     numpy_calls,
     operators,
+    storing,
     subscripting,
 )
 from tracer.python.state.objects import (
@@ -271,6 +272,12 @@ def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
     return default[0] if found is MISSING else found
 
 
+def _setattr(w: Walker, target: Any, name: Any, value: Any) -> None:
+    if type(name := conversion.constant(w, name)) is not str:
+        w.fail(TypeError, "attribute name must be string")
+    storing.set_attribute(w, target, name, value)
+
+
 def _hasattr(w: Walker, value: Any, name: Any) -> bool:
     if isinstance(value, Traced):
         attributes.check_not_lazy(w, value)
@@ -384,6 +391,7 @@ def _table() -> dict[Any, Implementation]:
         np.isscalar: _typed(_isscalar),
         getattr: _typed(_getattr),
         hasattr: _typed(_hasattr),
+        setattr: _setattr,
         super: _super,
         str: lambda w, value="": exporting.defer(w, str, value),
         repr: lambda w, value: exporting.defer(w, repr, value),
@@ -402,6 +410,8 @@ _HASHABLE = (type, types.BuiltinFunctionType, types.FunctionType, type(np.sum))
 
 
 def implementation(function: Any) -> Implementation | None:
+    if function is object.__setattr__:
+        return _typed(storing.set_plainly)
     if not isinstance(function, _HASHABLE):
         return None
     if function in _table():

@@ -26,7 +26,7 @@ from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, where
 from tracer.python.containers import array_lists, contents, conversion
-from tracer.python.containers.contents import append, check_is_own, is_sequence, items_of
+from tracer.python.containers.contents import append, is_sequence, items_of
 from tracer.python.control import branches, reading, unions
 from tracer.python.loops import repeating
 from tracer.python.numbers import integers
@@ -343,7 +343,7 @@ def collect(w: Walker, iterable: Any) -> tuple[Any, ...]:
 
 
 def extend(w: Walker, target: Any, iterable: Any) -> None:
-    check_is_own(target)
+    target = contents.end_of(w, target)
     if is_sequence(iterable) and not isinstance(getattr(iterable, "value", None), ArrayList):
         iterable = items_of(w, iterable)
     each(w, iterable, lambda item: append(w, target, item))

@@ -9,7 +9,7 @@ from dataclasses import field, replace
 from typing import Any
 
 from tracer.arrays import Array
-from tracer.arrays.values.scalars import NotStatic, python_int
+from tracer.arrays.values.scalars import NotStatic, is_number, python_int
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import For, If, Let, Realize, Statement, While
@@ -19,11 +19,12 @@ from tracer.python.containers import array_lists
 from tracer.python.control import branches, joins
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
 from tracer.python.loops import waiting
+from tracer.python.state.changes import Field
 from tracer.python.state.objects import ArrayList, Conflict, Indexed
 from tracer.python.state.scopes import Loop
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, PathEnded, Unroll, Walker
-from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.refusals import Retry, Unsupported, Why
 
 _MAX_PEELS = 2
 _MAX_WALKS = 16
@@ -73,7 +74,7 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
         return _with_ends_apart(w, loop, items, first, special)
     except Unsupported as error:
         w.restore(point)
-        if error.why is Why.LIMIT or isinstance(error, Unroll):
+        if error.why is Why.LIMIT or isinstance(error, Unroll | Retry):
             raise
         if first < _MAX_PEELS and (isinstance(error, _Unsettled) or run_time.first_turn_differs()):
             return _peel(w, loop, items, first)
@@ -131,6 +132,11 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
         )
     for position in range(first, w.builder.specialise(items.length)):
         loop.turn(items.item(position))
+
+
+def _across_walks(variable: Variable) -> object:
+    """What finds the variable again when an outer loop is walked anew; None if nothing does."""
+    return variable if type(variable) is Field else variable.name if variable.owner else None
 
 
 def _is_best_unrolled(loop: Statement) -> bool:
@@ -224,6 +230,9 @@ class _RunTimeLoop:
         self._guess()
 
     def _guess(self) -> None:
+        for variable in self.w.learned.get((self.lesson, Field), ()):
+            if not isinstance(variable.value, Conflict):
+                self._carry(variable, varies=is_number(variable.value))
         for variable in (*self.loop.assigned, *self.loop.updated):
             if self.loop.read_in_turn(variable) and not isinstance(variable.value, Conflict):
                 value = self.w.outside.look(variable.value)
@@ -233,8 +242,8 @@ class _RunTimeLoop:
     def _carry(self, variable: Variable, *, varies: bool = False) -> None:
         self.carried[variable] = Join(variable.name, self.boundary, varies=varies)
         self._widen(self.carried, variable, variable.value)
-        for sample in self.w.learned.get((self.lesson, variable.name), ()):
-            if variable.owner and variable in self.carried:
+        for sample in self.w.learned.get((self.lesson, _across_walks(variable)), ()):
+            if variable in self.carried:
                 self._widen(self.carried, variable, sample)
 
     def _widen(self, among: dict[Variable, Join], variable: Variable, value: Any) -> bool:
@@ -352,8 +361,11 @@ class _RunTimeLoop:
         for variable, join in self.carried.items():
             if join.is_awkward and self.first < _MAX_PEELS:
                 raise _Unsettled(f"{variable.name!r} changes its type in a loop")
-            if again and variable.owner:
-                self.w.learned[self.lesson, variable.name] = join.samples()
+            if again and (key := _across_walks(variable)):
+                self.w.learned[self.lesson, key] = join.samples()
+        fields = [field for field in self.w.changes.fields.values() if field in self.carried]
+        flags = [field.is_set for field in fields if field.is_set in self.carried]
+        self.w.learned[self.lesson, Field] = fields + flags
         return again
 
     def _pace(self, variable: Variable, walk: _Walk, end: ArrayList) -> bool | None:

@@ -11,10 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from tracer.arrays.values.scalars import Scalar
 from tracer.python.state.objects import Outside, is_constant
 from tracer.python.state.walker import Walker
 from tracer.syntax.trees import Tree
+from tracer.traces import stores
+from tracer.traces.guards import Holds
 
 _OWN_EXITS = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -41,7 +45,17 @@ def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> 
     is_steady = w.builder.is_fixed(value.expr) if isinstance(value, Scalar) else is_constant(value)
     if isinstance(value, Outside) or (is_steady and w.outside.looks > looks):
         flags.append(test)
+    elif _is_shared_flag(w, value):
+        is_safe = stores.is_undisturbed()
+        w.outside.guard(Holds, (), stores.is_undisturbed if is_safe else stores.is_disturbed)
+        flags += [] if is_safe else [test]
     return value
+
+
+def _is_shared_flag(w: Walker, value: Any) -> bool:
+    """The loop sets it, as a solver does `self.converged`. Yet others may too, to stop a worker."""
+    is_bool = isinstance(value, Scalar) and value.type in (bool, np.bool_)
+    return is_bool and any(field.value is value for field in w.changes.fields.values())
 
 
 def enter(w: Walker, tree: Tree) -> None:

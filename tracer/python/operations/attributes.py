@@ -1,4 +1,4 @@
-"""Reading and setting attributes, without running any descriptor of the user's."""
+"""Reading attributes, without running any descriptor of the user's."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ from tracer.python.operations import methods
 from tracer.python.operations.lookup import (
     bind_method,
     class_attribute,
-    is_inert,
+    field,
+    is_computed,
     of_class,
     of_outside,
-    own_attributes,
 )
 from tracer.python.state.objects import (
     MISSING,
@@ -49,9 +49,7 @@ from tracer.python.state.objects import (
 from tracer.python.state.scopes import Function
 from tracer.python.state.walker import Walker
 from tracer.traces.dialect import CONSTANT_TYPES, Size
-from tracer.traces.guards import Lacks
-from tracer.traces.refusals import Unsupported, Why
-from tracer.traces.sources import Item
+from tracer.traces.refusals import Unsupported
 
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
 
@@ -68,10 +66,14 @@ def get(w: Walker, value: Any, name: str) -> Any:
         if len(kinds) == len(value.options) and all(callable(getattr(k, name, 0)) for k in kinds):
             return method(functools.partial(_call_on_each, name), value)
         return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
-    found = find(w, value, name)
-    if found is MISSING:
-        w.fail(AttributeError, f"{real_type(value).__name__!r} object has no attribute {name!r}")
-    return found
+
+    def present() -> Any:
+        if (found := find(w, value, name)) is MISSING:
+            kind = real_type(value).__name__
+            w.fail(AttributeError, f"{kind!r} object has no attribute {name!r}")
+        return found
+
+    return branches.for_each_type(w, present)
 
 
 def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +101,7 @@ def class_of(w: Walker, value: Any) -> type:
 
 
 def find(w: Walker, value: Any, name: str) -> Any:
-    """The attribute, or MISSING."""
+    """The attribute, or MISSING. Call it under `branches.for_each_type`."""
     if isinstance(value, types.ModuleType):
         return _of_module(w, value, name)
     if name == "__class__":
@@ -127,7 +129,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return of_outside(w, value, name)
     elif isinstance(value, Instance):
         own = unions.single(w, value.value)
-        is_own = name in own and not isinstance(class_attribute(kind, name), property)
+        is_own = name in own and not is_computed(class_attribute(kind, name))
         return own[name] if is_own else bind_method(w, value, name)
     elif isinstance(value, tuple):
         fields = kind._fields  # type: ignore[attr-defined]
@@ -181,46 +183,12 @@ def _format(text: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
 
 def _of_module(w: Walker, module: types.ModuleType, name: str) -> Any:
     names = vars(module)
-    if name in names:
-        return w.outside.read(names[name], Item(w.outside.keep(names), name), False, name)
     if module.__name__.partition(".")[0] in ("numpy", "scipy"):  # they import their parts lazily
-        if hasattr(module, name) and name in names:
-            return _of_module(w, module, name)
-    elif type(module) is types.ModuleType and "__getattr__" not in names:
-        w.outside.guard(Lacks, w.outside.keep(names), name)
-        return MISSING
-    raise Unsupported(f"the attribute {name!r} of module {module.__name__}")
-
-
-def assign(w: Walker, target: Any, name: str, value: Any) -> None:
-    if isinstance(target, Traced):
-        branches.for_each_type(
-            w, lambda: w.arrays.set_attribute(target, name, conversion.plain(w, value))
-        )
-        return
-    if not isinstance(target, Instance):
-        raise Unsupported(
-            f"setting the attribute {name!r} of an object from outside the function",
-            Why.OUTSIDE_WRITE,
-        )
-    found = class_attribute(target.type, name)
-    has_room = target.type.__dictoffset__ or type(found) is types.MemberDescriptorType
-    is_plain = type(class_attribute(target.type, "__setattr__")) is types.WrapperDescriptorType
-    if not (has_room and is_plain and is_inert(found)):
-        raise Unsupported(f"setting {target.type.__name__}.{name}")
-    w.trail.assign(target, unions.single(w, target.value) | {name: value})
-
-
-def is_plain_field(owner: Any, name: str) -> bool:
-    """Whether setting an attribute to the object that it already holds does nothing."""
-    if not isinstance(owner, Outside):
-        return False
-    kind = type(owner.value)
-    if type(class_attribute(kind, "__setattr__")) is not types.WrapperDescriptorType:
-        return False
-    found = class_attribute(kind, name)
-    is_own = name in own_attributes(owner.value) and is_inert(found)
-    return is_own or type(found) is types.MemberDescriptorType
+        hasattr(module, name)
+    if name not in names and (type(module) is not types.ModuleType or "__getattr__" in names):
+        raise Unsupported(f"the attribute {name!r} of module {module.__name__}")
+    holder = w.outside.namespace(names)
+    return field(w, holder, name, functools.partial(w.outside.entry, holder, name))
 
 
 def _as_dict(w: Walker, record: Any) -> Dict:

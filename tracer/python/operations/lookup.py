@@ -9,6 +9,7 @@ from typing import Any
 
 from tracer.python.containers import conversion
 from tracer.python.state import classes
+from tracer.python.state.changes import Holder, Original, may_be_missing
 from tracer.python.state.objects import (
     FIELD,
     MISSING,
@@ -21,10 +22,10 @@ from tracer.python.state.objects import (
     real_type,
 )
 from tracer.python.state.outside import is_foreign
-from tracer.python.state.walker import Walker
+from tracer.python.state.walker import Ambiguous, Walker
 from tracer.traces.guards import Equals, Is, SameObject
 from tracer.traces.refusals import Unsupported, Why
-from tracer.traces.sources import Attribute, Item
+from tracer.traces.sources import Attribute, Item, Source
 
 # Descriptors whose lookup runs no Python code.
 _INERT = (types.FunctionType, staticmethod, classmethod, types.MemberDescriptorType, FIELD)
@@ -69,7 +70,50 @@ def of_class(w: Walker, kind: type, name: str) -> Any:
     found = class_attribute(kind, name)
     if not is_member and (found is MISSING or not is_inert(found)):
         raise Unsupported(f"the attribute {name!r} of class {kind.__name__}")
-    return w.outside.attribute(Outside(kind, w.outside.keep(kind), False), name)
+    original = functools.partial(
+        w.outside.attribute, Outside(kind, w.outside.keep(kind), False), name
+    )
+    return original(False) if is_member else _in_defining_class(w, kind, name, original)
+
+
+def _definer(kind: type, name: str) -> type:
+    return next(base for base in kind.__mro__ if name in vars(base))
+
+
+def _in_defining_class(w: Walker, kind: type, name: str, original: Original) -> Any:
+    definer = _definer(kind, name)
+    if name in w.changes.class_keys:
+        w.outside.watch(kind)
+    return field(w, Holder(definer, w.outside.keep(definer)), name, original)
+
+
+def in_class(w: Walker, kind: type, name: str) -> Source:
+    """Where `class_attribute` is found."""
+    w.outside.watch(kind)
+    return Item(Attribute(w.outside.keep(_definer(kind, name)), "__dict__"), name)
+
+
+def field(w: Walker, holder: Holder, name: str, original: Original) -> Any:
+    """An attribute as the walked code has left it, or MISSING."""
+    found = w.changes.read(holder, name, original)
+    if may_be_missing(found):
+        raise Ambiguous(w.changes.fields[id(holder.value), name].value)
+    return found
+
+
+def is_computed(found: Any) -> bool:
+    """Whether this attribute of a class comes before one of the object's own."""
+    has_setter = any(hasattr(type(found), name) for name in ("__set__", "__delete__"))
+    return has_setter and type(found) not in (types.MemberDescriptorType, FIELD)
+
+
+def users_descriptor(w: Walker, kind: type, name: str, method: str) -> Any:
+    """The class's attribute, if it has this method of a descriptor, and that is the user's."""
+    found = class_attribute(kind, name)
+    hook = class_attribute(type(found), method)
+    if type(hook) is not types.FunctionType or is_foreign(hook) or is_kernel(found):
+        return None
+    return w.outside.read(found, in_class(w, kind, name))
 
 
 def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) -> Any:
@@ -87,6 +131,10 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
         and type(found) is type(object.__init__)
     ):
         return Builtin(lambda w, *args: w.trail.assign(receiver, receiver.value | {"args": args}))
+    if found is object.__setattr__:
+        return Partial(found, (receiver,), {}, types.MethodWrapperType)
+    if descriptor := not after and users_descriptor(w, kind, name, "__get__"):
+        return call_special(w, descriptor, "__get__", receiver, kind)
     if after:
         w.outside.watch(kind)
         order = kind.__mro__[kind.__mro__.index(after) + 1 :]
@@ -105,14 +153,42 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
     return Partial(value, (receiver,), {}) if binds else value
 
 
+def holder_of(base: Outside, name: str) -> Holder:
+    """Several objects may share one dict of attributes, so it is that which holds them."""
+    kind = type(base.value)
+    if not kind.__dictoffset__ or type(class_attribute(kind, name)) is types.MemberDescriptorType:
+        return Holder(base.value, base.source)
+    return Holder(own_attributes(base.value), Attribute(base.source, "__dict__"))
+
+
 def of_outside(w: Walker, base: Outside, name: str) -> Any:
-    real, kind = base.value, type(base.value)
+    kind = type(base.value)
     lookup = class_attribute(kind, "__getattribute__")
     if type(lookup) is not types.WrapperDescriptorType:
         raise Unsupported(f"{kind.__name__} has its own way to look up attributes")
-    found, is_own = class_attribute(kind, name), name in own_attributes(real)
+    found = class_attribute(kind, name)
     if type(found) is property and not is_foreign(found.fget):
         return bind_method(w, base, name)
+    if is_computed(found) and users_descriptor(w, kind, name, "__get__"):
+        return bind_method(w, base, name)
+    holder = holder_of(base, name)
+
+    def unless_set(varying: bool) -> Any:
+        original = functools.partial(original_attribute, w, base, name)
+        if found is MISSING or type(found) is types.MemberDescriptorType:
+            return original(varying)
+        is_own = name in own_attributes(base.value)
+        if name in w.changes.class_keys and kind.__dictoffset__:
+            w.outside.has_key(Outside(holder.value, holder.source, False), name)
+        return original(varying) if is_own else _in_defining_class(w, kind, name, original)
+
+    return field(w, holder, name, unless_set)
+
+
+def original_attribute(w: Walker, base: Outside, name: str, will_vary: bool) -> Any:
+    """As it was when the call began, or MISSING."""
+    real, kind = base.value, type(base.value)
+    found, is_own = class_attribute(kind, name), name in own_attributes(real)
     if is_own and type(found) is functools.cached_property:
         return w.outside.read(
             vars(real)[name], Item(Attribute(base.source, "__dict__"), name), True
@@ -125,7 +201,7 @@ def of_outside(w: Walker, base: Outside, name: str) -> Any:
         is_data = is_own or type(found) in (types.MemberDescriptorType, FIELD)
         if type(found) is not types.MemberDescriptorType or hasattr(real, name):
             varying = (base.varying or not isinstance(real, tuple)) if is_data else False
-            return _with_receiver(w, w.outside.attribute(base, name, varying), base)
+            return _with_receiver(w, w.outside.attribute(base, name, varying or will_vary), base)
     raise Unsupported(f"{kind.__name__}.{name} cannot be traced", Why.CALL)
 
 

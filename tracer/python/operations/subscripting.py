@@ -27,6 +27,7 @@ from tracer.ir import index
 from tracer.ir.expr import Expr
 from tracer.python.containers import array_lists, conversion
 from tracer.python.containers.contents import (
+    check_is_own,
     contents_of,
     is_array_list,
     is_list,
@@ -40,7 +41,7 @@ from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
 from tracer.python.loops.iteration import collect, extend
 from tracer.python.numbers import integers
-from tracer.python.operations import arithmetic, lookup, numpy_calls
+from tracer.python.operations import arithmetic, lookup, numpy_calls, storing
 from tracer.python.state.objects import (
     ArrayList,
     Dict,
@@ -56,7 +57,10 @@ from tracer.python.state.objects import (
 from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, Unroll, Walker
 from tracer.traces.dialect import Size
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Viewed
+from tracer.traces.stores import length_before
 
+_MAX_LENGTH = 2**48  # of a list
 _SHORT_LIST = 8  # a longer `[0] * n` is kept in memory, so that `n` and positions in it may vary
 
 
@@ -89,6 +93,10 @@ def concatenated(w: Walker, a: Any, b: Any) -> Any:
 
 
 def length(w: Walker, value: Any) -> Any:
+    if tail := w.changes.tail_so_far(value):
+        before = w.outside.read(len(value.value), Viewed(value.source, length_before), True, "len")
+        w.builder.require(index.within(before.expr, 0, _MAX_LENGTH))
+        return python_int(index.add(before.expr, index_of(length(w, tail))))
     if isinstance(value, Outside) and (is_sequence(value) or is_mapping(value)):
         return w.outside.length(value)
     if isinstance(value, List | Dict):
@@ -164,7 +172,23 @@ def _get_item(w: Walker, base: Any, key: Any) -> Any:
     return lookup.call_special(w, base, "__getitem__", key)
 
 
+def _from_the_end(w: Walker, outside: Outside, tail: List, position: int) -> Any:
+    """An item of a list that is appended to, found without reading all the others."""
+
+    def given(count: int) -> Any:
+        if count == -position:
+            return _sequence_item(w, tail, position)
+        has_more = index.less(count, index_of(length(w, tail)))
+        earlier = partial(w.outside.item, outside, position + count)
+        return branches.fork(w, has_more, partial(given, count + 1), earlier)
+
+    return given(0)
+
+
 def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
+    tail = w.changes.tail_so_far(sequence)
+    if tail and type(key) is int and -min(len(sequence.value), _SHORT_LIST) <= key < 0:
+        return _from_the_end(w, sequence, tail, key)
     if isinstance(sequence, List) and isinstance(array_list := contents_of(w, sequence), ArrayList):
         if type(key) is slice:
             return List("list", array_lists.sliced(w, array_list, key))
@@ -295,8 +319,16 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
                 return
             w.compute(operator.setitem, items, static_int(key), value)
         replace_items(w, base, items)
+    elif type(base) is Outside and type(base.value) is dict and _has_entry(w, base, key):
+        storing.set_entry(w, base, key, value)
+    elif is_list(base) or is_mapping(base):
+        check_is_own(base)
     else:
         lookup.call_special(w, base, "__setitem__", key, value)
+
+
+def _has_entry(w: Walker, mapping: Outside, key: Any) -> bool:
+    return is_constant(key) and w.compute(mapping.value.__contains__, key)
 
 
 def _move_to_memory(w: Walker, target: List, position: Expr) -> None:

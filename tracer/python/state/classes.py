@@ -23,6 +23,12 @@ def can_change(kind: type) -> bool:
     return not kind.__flags__ & _IMMUTABLE
 
 
+def is_generated(method: Any) -> bool:
+    """Whether `dataclass` wrote it."""
+    is_function = type(method) is types.FunctionType
+    return is_function and method.__code__.co_qualname.startswith("__create_fn__")
+
+
 def python_methods(kind: type) -> Iterator[tuple[str, Any]]:
     """The special methods and properties of a class that are written in Python."""
     for base in type.__getattribute__(kind, "__mro__"):

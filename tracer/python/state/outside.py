@@ -19,7 +19,16 @@ from tracer.arrays.values.inputs import is_supported
 from tracer.arrays.values.scalars import input_scalar
 from tracer.building.builder import Builder
 from tracer.python.state import classes
-from tracer.python.state.objects import Outside, Partial, Range, Unread, describe, is_constant
+from tracer.python.state.changes import Changes, Holder, Original
+from tracer.python.state.objects import (
+    MISSING,
+    Outside,
+    Partial,
+    Range,
+    Unread,
+    describe,
+    is_constant,
+)
 from tracer.python.state.scopes import Function
 from tracer.traces.dialect import CONSTANT_TYPES, Dialect, Lazy, Recogniser
 from tracer.traces.guards import (
@@ -63,8 +72,13 @@ _LIBRARY_CALLABLES = (
 
 class Observer:
     def __init__(
-        self, builder: Builder, recognise: Recogniser | None, dialect: Dialect | None
+        self,
+        builder: Builder,
+        recognise: Recogniser | None,
+        dialect: Dialect | None,
+        changes: Changes,
     ) -> None:
+        self._changes = changes
         self._builder = builder
         self._recognise = recognise
         self._dialect = dialect
@@ -159,7 +173,7 @@ class Observer:
         if kind in (range, slice):
             parts = [self.attribute(outside, part) for part in ("start", "stop", "step")]
             return Range(*parts) if kind is range else slice(*parts)
-        return outside
+        return self._changes.admit(outside)
 
     def _array(self, value: np.ndarray[Any, Any], source: Source, name: str) -> Any:
         if id(value) in self._arrays:
@@ -237,7 +251,7 @@ class Observer:
         return Function(value, source, pinned)
 
     def _has_varied(self, source: Source, value: object) -> bool:
-        return self._builder.history.varies(_lasting_key(source), value)
+        return self._builder.history.varies(lasting_key(source), value)
 
     def attribute(self, base: Outside, name: str, varying: bool | None = None) -> Any:
         """An attribute whose lookup runs none of the user's code."""
@@ -246,8 +260,14 @@ class Observer:
 
     def item(self, base: Outside, key: Any) -> Any:
         """An item that exists, of a dict, list or tuple."""
+        original = functools.partial(self.original_item, base, key)
+        if type(base.value) is not dict:
+            return original(False)
+        return self._changes.read(Holder.of_dict(base), key, original)
+
+    def original_item(self, base: Outside, key: Any, varying: bool) -> Any:
         name = key if type(key) is str else "p"
-        return self.read(base.value[key], Item(base.source, key), base.varying, name)
+        return self.read(base.value[key], Item(base.source, key), base.varying or varying, name)
 
     def length(self, base: Outside) -> int:
         self.looks += not isinstance(base.value, tuple)
@@ -298,25 +318,46 @@ class Observer:
             self.guard(Lacks, base.source, key)
         return present
 
+    def namespace(self, names: dict[str, Any]) -> Holder:
+        """A module's."""
+        return Holder(names, self.keep(names))
+
+    def entry(self, namespace: Holder, name: str, varying: bool) -> Any:
+        """What a name in it was as the call began, or MISSING."""
+        if name not in namespace.value:
+            self.guard(Lacks, namespace.source, name)
+            return MISSING
+        return self.read(namespace.value[name], Item(namespace.source, name), varying, name)
+
     def free_name(self, function: Function, name: str, *, is_global: bool = False) -> Any:
         """A name that is not local. KeyError or ValueError if it has no value."""
+        return self._changes.read(*self.free_place(function, name, is_global=is_global))
+
+    def free_place(
+        self, function: Function, name: str, *, is_global: bool
+    ) -> tuple[Holder, str, Original]:
         real = function.value
         if name in real.__code__.co_freevars and not is_global:
             position = real.__code__.co_freevars.index(name)
-            cell = (real.__closure__ or ())[position]
-            if function.pinned:
-                source = self._pins.setdefault(id(cell), CellContents(cell))
-            else:
-                cells = Attribute(function.source, "__closure__")
-                source = Attribute(Item(cells, position), "cell_contents")
-            return self.read(cell.cell_contents, source, False, name)
-        names = real.__globals__
-        if type(names) is not dict:
+            place = Item(Attribute(function.source, "__closure__"), position)
+            cell = Holder(real.__closure__[position], place, function.pinned)
+            return cell, "cell_contents", functools.partial(self._in_cell, cell, name)
+        if type(real.__globals__) is not dict:
             raise Unsupported("globals that are not a plain dict")
-        if name not in names:
-            self.guard(Lacks, self.keep(names), name)
-            names = getattr(real, "__builtins__")  # noqa: B009
-        return self.read(names[name], Item(self.keep(names), name), False, name)
+        return self.namespace(real.__globals__), name, functools.partial(self._global, real, name)
+
+    def _in_cell(self, cell: Holder, name: str, varying: bool) -> Any:
+        source: Source = Attribute(cell.source, "cell_contents")
+        if cell.is_fixed:
+            source = self._pins.setdefault(id(cell.value), CellContents(cell.value))
+        return self.read(cell.value.cell_contents, source, varying, name)
+
+    def _global(self, function: Any, name: str, varying: bool) -> Any:
+        found = self.entry(self.namespace(function.__globals__), name, varying)
+        if found is MISSING:
+            names = function.__builtins__
+            return self.read(names[name], Item(self.keep(names), name), varying, name)
+        return found
 
     def default(self, function: Function, name: str, from_end: int | None) -> Unread | None:
         """The default of a parameter; `from_end` counts positional ones from the last, at 1."""
@@ -387,13 +428,13 @@ def _hook_of(value: Any) -> str | None:
     return own_method(kind, classes.ON_OBJECTS.__contains__)
 
 
-def _lasting_key(source: Source) -> object:
+def lasting_key(source: Source) -> object:
     """Equal for the same place in every trace, which Sources themselves are not."""
     match source:
         case Attribute(base, name):
-            return _lasting_key(base), ".", name
+            return lasting_key(base), ".", name
         case Item(base, key):
-            return _lasting_key(base), key
+            return lasting_key(base), key
         case Argument() | Viewed():
             return source
     return Id(id(source.value if isinstance(source, KeptObject) else source.cell))

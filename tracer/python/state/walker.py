@@ -7,7 +7,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, NoReturn
 
 from tracer import arrays
@@ -18,7 +18,8 @@ from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
-from tracer.python.state.objects import Collected, ItemType, Union
+from tracer.python.state.changes import Changes
+from tracer.python.state.objects import Collected, ItemType, Outside, Union
 from tracer.python.state.outside import Observer
 from tracer.python.state.ranges import Ranges
 from tracer.python.state.scopes import Activation, Scope
@@ -81,6 +82,15 @@ class Approach:
     mixed_lists: Mapping[object, frozenset[type]] = field(default_factory=dict)
     # Lists of arrays that need references, with the columns that vary in each.
     by_reference: Mapping[object, frozenset[int]] = field(default_factory=dict)
+    read_first: frozenset[object] = frozenset()  # keys of fields whose first values are needed
+    # The `id`s of containers from outside that are changed; see `adoption`.
+    appended_to: frozenset[int] = frozenset()
+    adopted: frozenset[int] = frozenset()
+
+    def changed(self, changes: Mapping[str, Any]) -> Approach:
+        """Frozen sets are added to those that it has."""
+        more = {k: getattr(self, k) | v for k, v in changes.items() if type(v) is frozenset}
+        return replace(self, **{**changes, **more})
 
 
 class Walker(ABC):
@@ -91,7 +101,9 @@ class Walker(ABC):
         self.scope: Scope = None  # type: ignore[assignment]
         self.site: ast.AST = _START  # the latest operation, which names any loop inside it
         self.builder = LocatingBuilder(history, self._places, self._locate)
-        self.outside = Observer(self.builder, recognise, dialect)
+        self.changes = Changes(self)
+        self.builder.has_changes_pending = self.changes.are_pending
+        self.outside = Observer(self.builder, recognise, dialect, self.changes)
         self.ranges = Ranges(self.builder)
         self.trail = Trail()
         self.calls: list[Activation] = []
@@ -140,6 +152,12 @@ class Walker(ABC):
 
     @abstractmethod
     def plain(self, value: Any) -> Any: ...
+
+    @abstractmethod
+    def usable(self, held: Any) -> Any: ...
+
+    @abstractmethod
+    def adopt(self, outside: Outside) -> Any: ...
 
     def call_own(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Walk a plain function of ours that stands for one of a library's."""

@@ -1,0 +1,47 @@
+"""What a call that changes objects from outside runs in Python: in its guards, and as it ends."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Sized
+from typing import Any
+
+
+def store_if(is_due: bool, store: Callable[..., None], *args: Any) -> None:
+    if is_due:
+        store(*args)
+
+
+def replace_items(target: list[Any], items: Any) -> None:
+    target[:] = items
+
+
+def replace_entries(target: dict[Any, Any], entries: dict[Any, Any]) -> None:
+    """Unless keys have gone or moved, the dict is never seen without them."""
+    if list(target) != list(entries)[: len(target)]:
+        target.clear()
+    target.update(entries)
+
+
+def length_before(appended_to: Sized) -> int:
+    return len(appended_to)
+
+
+def are_apart(count: int, *objects: object) -> bool:
+    """Whether each of the first `count` is there only once."""
+    first = set(map(id, objects[:count]))
+    return len(first) == count and first.isdisjoint(map(id, objects[count:]))
+
+
+def is_undisturbed() -> bool:
+    """Whether no other thread, and no handler of Ctrl-C, could set a flag during the call."""
+    is_handled = signal.getsignal(signal.SIGINT) not in _STANDARD_HANDLERS
+    return threading.active_count() == 1 and not is_handled
+
+
+def is_disturbed() -> bool:
+    return not is_undisturbed()
+
+
+_STANDARD_HANDLERS = (signal.default_int_handler, signal.SIG_DFL, signal.SIG_IGN, None)
