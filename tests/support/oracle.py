@@ -1,5 +1,7 @@
 """What many tests need: tracing into the interpreter, and comparing with NumPy."""
 
+from types import FunctionType, MethodType, ModuleType
+
 import numpy as np
 
 from tracer.ir import interpreter
@@ -11,6 +13,7 @@ from tracer.traces.trace import History
 # By the size of the real type.
 RTOL = {2: 4e-3, 4: 1e-5, 8: 1e-12}  # relative to each element
 NORM_TOL = {2: 4e-3, 4: 1e-4, 8: 1e-9}  # relative to the array's largest element
+_SHARED = (type, FunctionType, MethodType, ModuleType)
 
 
 class Rerun(AssertionError):
@@ -71,7 +74,7 @@ def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
         _assert_same_array(np.asarray(want), np.asarray(got), exact, by_norm, at)
     elif isinstance(want, np.random.Generator):
         assert want.bit_generator.state == got.bit_generator.state, f"{at}: random state differs"
-    elif hasattr(want, "__dict__") and not callable(want):
+    elif hasattr(want, "__dict__") and not isinstance(want, _SHARED):
         assert_same(vars(want), vars(got), **options, at=at)
     else:
         assert want == got, f"{at}: {got!r}, expected {want!r}"

@@ -149,6 +149,23 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     return result
 
 
+def compare_fields(compare: Any, names: tuple[str, ...], one: Any, other: Any) -> Any:
+    """A dataclass's comparison."""
+    if one.__class__ is not other.__class__:
+        return NotImplemented
+    return compare(*[tuple([getattr(each, name) for name in names]) for each in (one, other)])
+
+
+def have_equal_fields(compare: Any, names: tuple[str, ...], one: Any, other: Any) -> Any:
+    """Its `==` since Python 3.13."""
+    if one.__class__ is not other.__class__:
+        return NotImplemented
+    result = True
+    for name in names if one is not other else ():
+        result = result and compare(getattr(one, name), getattr(other, name))
+    return result
+
+
 EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     filter: filter_,
     itertools.chain: chain,

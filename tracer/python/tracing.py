@@ -19,7 +19,7 @@ from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
 from tracer.python.interpret import calls, expressions, statements
 from tracer.python.numbers import integers
-from tracer.python.operations import operators
+from tracer.python.operations import lookup, operators
 from tracer.python.state.objects import Unread
 from tracer.python.state.scopes import Function
 from tracer.python.state.walker import Approach, PathEnded, Unroll, Walker
@@ -40,6 +40,7 @@ class Interpreter(Walker):
     operate = operators.binary
     truth = operators.truth
     plain = conversion.plain
+    special_method = lookup.special_method
     usable = reading.usable
     adopt = adoption.adopt
 

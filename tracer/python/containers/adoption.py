@@ -72,7 +72,7 @@ def stale_reads(w: Walker) -> dict[str, frozenset[int]]:
 
     Every read leaves a guard, so no reader has to know of this.
     """
-    appended, adopted = set(), set()
+    appended, adopted = set[int](), set[int]()
     tails = {key: changed for key, changed in w.changes.containers.items() if changed.is_tail}
     with_fields = {key for key, _ in w.changes.fields}
     if not (tails or with_fields):
@@ -85,7 +85,7 @@ def stale_reads(w: Walker) -> dict[str, frozenset[int]]:
     }
     for position, guard in enumerate(w.builder.guards if keys else ()):
         for source, part in _reads(guard):
-            key = keys.get(source)
+            key = keys.get(source, 0)
             if key in tails and not _is_kept_up(part):
                 is_late = position >= tails[key].guards_before
                 (adopted if is_late or key in w.approach.appended_to else appended).add(key)

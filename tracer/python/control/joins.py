@@ -6,7 +6,7 @@ Components, which are plain scalars, and ArrayVariables. Values of different typ
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
@@ -23,7 +23,7 @@ from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, c
 from tracer.ir.program import Allocate, Statement, Take
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
-from tracer.python.control import unions
+from tracer.python.control import unions, value_objects
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
@@ -47,7 +47,7 @@ from tracer.python.state.objects import (
 from tracer.python.state.scopes import Function
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import Savepoint, Walker
-from tracer.traces.refusals import Unsupported
+from tracer.traces.refusals import Retry, Unsupported
 
 MAX_OPTIONS = 8
 
@@ -135,6 +135,15 @@ class Join:
         """Whether it mixes arrays with anything else."""
         kinds = [type(case) for key, case in self.cases.items() if key is not UNBOUND]
         return len(kinds) > 1 and _ArrayCase in kinds
+
+    def classes_in_several_forms(self) -> Iterator[type]:
+        """Those of which it holds both certain objects and ones that are carried field by field."""
+        fixed = [case.value for case in self.cases.values() if isinstance(case, _FixedCase)]
+        kinds = [real_type(value) for value in fixed if isinstance(value, Instance | Outside)]
+        yield from (kind for kind in kinds if (Instance, kind) in self.cases)
+        for case in self.cases.values():
+            for inner in case.fields if isinstance(case, _RecordCase) else ():
+                yield from inner.classes_in_several_forms()
 
     def widen(self, value: Any) -> bool:
         """Make room for this value too. True if what `rebuild` gave before is now too narrow."""
@@ -451,6 +460,9 @@ def _record(
         case ArrayList():
             fields = (value.buffer, value.count, value.used)
             return value.form, fields, lambda *parts: ArrayList(value.form, *parts)
+        case Instance() | Outside() if value_objects.can_copy(boundary.w, value):
+            kind, parts = real_type(value), value_objects.parts_to_copy(boundary.w, value)
+            return (Instance, kind), (parts,), lambda v: value_objects.copy(kind, v)
         case Instance() if not boundary.shows(value):
             return (Instance, value.type), (value.value,), lambda v: Instance(value.type, v)
         case List() | Dict() if not boundary.shows(value):
@@ -465,6 +477,7 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
     """
     owners: dict[Variable, Any] = {}
     shared: set[Any] = set()
+    retries: list[Retry | None] = []
 
     def copy(value: Any, root: Any) -> Any:
         if isinstance(value, tuple):
@@ -478,7 +491,11 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
             return {key: copy(item, root) for key, item in value.items()}
         if not isinstance(value, Variable) or boundary.shows(value):
             return value
+        if isinstance(value, Instance) and value_objects.is_one(boundary.w, value):
+            return value_objects.copy(value.type, copy(value.value, root))
         if value in owners:
+            if isinstance(value, Instance):
+                retries.append(value_objects.proposal(boundary.w, value.type))
             shared.update((root, owners[value]))
             return value
         owners[value] = root
@@ -487,4 +504,6 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
         return type(value)(value.name, copy(value.value, root))
 
     copies = {root: copy(value, root) for root, value in values.items()}
-    return copies | dict.fromkeys(shared, Conflict("a list or dict has two names after a branch"))
+    if retry := next(filter(None, retries), None):
+        raise retry
+    return copies | dict.fromkeys(shared, Conflict("an object has two names after a branch"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
@@ -10,7 +11,7 @@ from tracer.arrays.values.scalars import is_number, scalar
 from tracer.building.exit_values import ExitValue, Exported, Outputs
 from tracer.ir.expansions import digits
 from tracer.python.containers import array_lists, contents
-from tracer.python.control import branches, unions
+from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import formats, write_back
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
@@ -88,6 +89,7 @@ class _Writer:
         self.done: dict[int, tuple[Any, ResultExpr | None]] = {}  # the value pins its id
         self.tables: set[ItemType] = set()
         self._is_storing = False
+        self._by_number: ResultExpr | None = None  # see `value_objects`
 
     def exit_value(self, value: Any) -> ExitValue:
         return self.outputs.exit_value(self.result_expr(value))
@@ -117,6 +119,17 @@ class _Writer:
         """Whether to hand over all its options. An exit for each would double with every Union."""
         is_cheap = all(is_number(v) or is_constant(v) for _, v in union.options)
         return is_cheap or self._is_storing or (union.is_lopsided and bool(self.w.narrowed))
+
+    def _instance(self, value: Instance) -> ResultExpr:
+        w = self.w
+        made = self._call(_instance, value.type, (*value_objects.attributes_of(w, value).items(),))
+        if not (value.is_copied and value_objects.is_one(w, value)):
+            return made
+        if self._by_number is None:  # other names may be for the very same object
+            given = [TupleOf((Constant(-1 - k), Passed(s))) for k, s in enumerate(w.numbered)]
+            self._by_number = Call(dict, (TupleOf(tuple(given)),))
+        number = self.result_expr(value_objects.number_of(w, value))
+        return Call(dict.setdefault, (self._by_number, number, made))
 
     def _new(self, given: Any) -> ResultExpr:
         w = self.w
@@ -150,9 +163,7 @@ class _Writer:
             case Dict():
                 return self._call(dict, tuple(contents.contents_of(w, value).items()))
             case Instance():
-                return self._call(
-                    _instance, value.type, tuple(unions.single(w, value.value).items())
-                )
+                return self._instance(value)
             case Range() | slice():
                 return self._call(real_type(value), value.start, value.stop, value.step)
             case Deferred():
@@ -178,7 +189,7 @@ def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
 
 
 def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
-    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+    instance: Any = kind() if kind is SimpleNamespace else object.__new__(kind)
     for name, value in attributes:
         object.__setattr__(instance, name, value)
     return instance

@@ -56,18 +56,22 @@ def _if_set(w: Walker, field: Field) -> Any:
 
 
 def targets(w: Walker) -> tuple[Source, ...]:
-    found = (*w.changes.fields.values(), *w.changes.containers.values())
-    return tuple(dict.fromkeys(change.store.target for change in found))
+    found = [field.store for field in w.changes.fields.values()]
+    found += [changed.store for changed in w.changes.containers.values()]
+    return tuple(dict.fromkeys(store.target for store in found))
 
 
 def guard_identities(w: Walker) -> None:
     """What was one object in this call must be one in later calls, and likewise what was two."""
     changes = w.changes
     dicts = [Holder(value, source, False, False) for source, value in changes.objects[dict].items()]
+    dicts += changes.read_whole.values()
     for key in dict.fromkeys(key for _, key in changes.fields):
         written = {owner for owner, name in changes.fields if name == key}
         _keep_apart(w, written, [*changes.holders[key].values(), *dicts])
-    namespaces = [h for found in changes.holders.values() for h in found.values()]
+    namespaces = [
+        h for found in (*changes.holders.values(), changes.read_whole) for h in found.values()
+    ]
     for kind in dict.fromkeys(type(c.outside.value) for c in changes.containers.values()):
         alike = [Holder(value, s, False, False) for s, value in changes.objects[kind].items()]
         _keep_apart(w, set(changes.containers), alike + namespaces * (kind is dict))

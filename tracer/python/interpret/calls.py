@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tracer.python.containers.conversion import on_constants
-from tracer.python.control import branches, unions
+from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
 from tracer.python.library import builtins, vectorize
@@ -109,7 +109,7 @@ def call_function(
     w: Walker, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     real = function.value
-    if w.calls and is_foreign(real):
+    if w.calls and is_foreign(real) and not _is_derived_order(real):
         raise Unsupported(f"{real.__name__} cannot be traced", Why.CALL)
     yields = bool(real.__code__.co_flags & inspect.CO_GENERATOR)
     if real.__code__.co_flags & _AWAITS or (yields and not (w.calls and tree_of(real))):
@@ -126,6 +126,11 @@ def call_function(
 
         return run_without_source(w, function, values)
     return _enter(w, Activation(tree, function, True, w.builder.line), None, values)
+
+
+def _is_derived_order(function: types.FunctionType) -> bool:
+    """Whether it is one of the comparisons that `total_ordering` adds."""
+    return function.__module__ == "functools" and "_from_" in function.__code__.co_name
 
 
 def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -279,16 +284,19 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
     if issubclass(kind, BaseException):
         return exceptions.construct(w, kind, args, kwargs)
     if kind is types.SimpleNamespace and not args:
-        return Instance(kind, dict(kwargs))
+        instance = value_objects.new(w, kind)
+        instance.value = instance.value | kwargs
+        return instance
     w.outside.watch(kind)
     new: Any = kind.__new__
     init = lookup.class_attribute(kind, "__init__")
     if is_named_tuple(kind) and type(new) is types.FunctionType:
         return _construct_named_tuple(w, kind, args, kwargs)
-    is_plain = new is object.__new__ and type(kind) is type and not hasattr(kind, "__del__")
+    is_plain = new is object.__new__ and not (hasattr(kind, "__del__") or inspect.isabstract(kind))
+    is_plain &= lookup.class_attribute(type(kind), "__call__") is type.__call__
     if not is_plain or is_foreign(kind) or own_method(kind, classes.ON_OBJECTS.__contains__):
         raise Unsupported(f"{kind.__name__} cannot be traced", Why.CALL)
-    instance = Instance(kind, {})
+    instance = value_objects.new(w, kind)
     if classes.is_generated(init):
         w.outside.guard(Is, Attribute(w.outside.keep(kind), "__init__"), init)
         _initialise_dataclass(w, instance, init, _bind_generated(w, init, args, kwargs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import copy
+import dataclasses
 import enum
 import functools
 import itertools
@@ -21,10 +22,10 @@ import numpy as np
 from tracer.arrays import Array, memmaps
 from tracer.arrays.values.scalars import Traced, is_number, scalar
 from tracer.python import equivalents
-from tracer.python.containers import contents, conversion
+from tracer.python.containers import conversion
 from tracer.python.control import branches, reading, unions
 from tracer.python.exits import exporting
-from tracer.python.library import combinatorics, maths, vectorize
+from tracer.python.library import combinatorics, copying, maths, vectorize
 from tracer.python.library.coercions import make_complex, make_float, make_int, on_number
 from tracer.python.library.sums import compensated_sum
 from tracer.python.loops import iteration, iterators
@@ -295,26 +296,11 @@ def _super(w: Walker, *args: Any) -> attributes.Super:
     if not args:
         receiver = parameters_of(w.scope.call.tree.args)[0]
         args = reading.load(w, "__class__"), reading.load(w, receiver)
-    if len(args) != 2 or not issubclass(real_type(args[1]), args[0]):
-        raise Unsupported("super() outside a plain method")
-    return attributes.Super(*args)
-
-
-def _copy(w: Walker, value: Any) -> Any:
-    if isinstance(value, Array):
-        subok = {"subok": True} if w.builder.has_memmaps else {}
-        return numpy_calls.call(w, np.copy, (value,), subok)
-    if contents.is_list(value) or real_type(value) is dict:
-        return w.call(attributes.get(w, value, "copy"), (), {})
-    if is_number(value) or is_constant(value):
-        return value
-    raise Unsupported(f"copying {describe(value)}")
-
-
-def _deepcopy(w: Walker, value: Any) -> Any:
-    if not (isinstance(value, Traced) or is_constant(value)):
-        raise Unsupported(f"a deep copy of {describe(value)}")
-    return _copy(w, value)
+    receiver = unions.single(w, args[-1])
+    kind = receiver if isinstance(receiver, type) else real_type(receiver)
+    if len(args) != 2 or args[0] not in kind.__mro__:
+        raise Unsupported("super() outside a method")
+    return attributes.Super(args[0], receiver)
 
 
 def _fromfunction(w: Walker, function: Any, shape: Any, *, dtype: Any = float, **named: Any) -> Any:
@@ -376,6 +362,7 @@ def _table() -> dict[Any, Implementation]:
         zip: iterators.zipped,
         map: iterators.mapped,
         reversed: iterators.backwards,
+        iter: _typed(iterators.over),
         next: _next,
         itertools.product: combinatorics.product,
         itertools.pairwise: iterators.pairwise,
@@ -397,8 +384,11 @@ def _table() -> dict[Any, Implementation]:
         repr: lambda w, value: exporting.defer(w, repr, value),
         format: lambda w, *args: exporting.defer(w, format, *args),
         partial: lambda w, function, /, *args, **named: Partial(function, args, named, partial),
-        copy.copy: _typed(_copy),
-        copy.deepcopy: _typed(_deepcopy),
+        copy.copy: _typed(copying.shallow),
+        copy.deepcopy: _typed(copying.deep),
+        dataclasses.replace: copying.replace,
+        dataclasses.asdict: _typed(copying.as_dict),
+        dataclasses.astuple: _typed(copying.as_tuple),
         np.fromfunction: _fromfunction,
         np.fromiter: _fromiter,
         np.vectorize: vectorize.new,

@@ -14,7 +14,7 @@ from tracer.ir.expr import apply
 from tracer.python.containers import conversion
 from tracer.python.control import branches, unions
 from tracer.python.operations import arithmetic
-from tracer.python.state.objects import MISSING, describe
+from tracer.python.state.objects import MISSING, describe, real_type
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -37,15 +37,25 @@ def on_number(w: Walker, value: Any, operation: Callable[[Any], Any]) -> Any:
     return branches.for_each_type(w, attempt)
 
 
+def _exactly(result: Any, kind: type) -> Any:
+    if real_type(result) is not kind:
+        raise Unsupported(f"a conversion to {kind.__name__} that gives {describe(result)}")
+    return result
+
+
 def make_int(w: Walker, value: Any = 0, *base: Any) -> Any:
     if base or type(value) in (str, bytes):
         return conversion.on_constants(w, int, (value, *base), {})
+    if own := w.special_method(value, "__int__"):
+        return _exactly(w.call(own, (), {}), int)
     return on_number(w, value, partial(arithmetic.to_int, w))
 
 
 def make_float(w: Walker, value: Any = 0.0) -> Any:
     if type(value) in (str, bytes):
         return w.compute(float, value)
+    if own := w.special_method(value, "__float__"):
+        return _exactly(w.call(own, (), {}), float)
     return on_number(w, value, partial(arithmetic.to_float, w))
 
 

@@ -34,6 +34,7 @@ from tracer.python.state.objects import (
     ArrayList,
     Generator,
     Indexed,
+    Instance,
     List,
     Outside,
     Product,
@@ -143,7 +144,17 @@ def _iterable(w: Walker, value: Any) -> Any:
         (_, usual), (_, rare), *_ = either.options
         if isinstance(rare, Array) and rare.extents == (index.ZERO,):
             return usual
-    return unions.single(w, value)
+    return unwrapped(w, unions.single(w, value))
+
+
+def unwrapped(w: Walker, value: Any) -> Any:
+    """What its `__iter__` gives, if that is written in Python."""
+    if not (own := w.special_method(value, "__iter__")):
+        return value
+    iterator = unions.single(w, w.call(own, (), {}))
+    if isinstance(iterator, Instance | Outside) or not hasattr(real_type(iterator), "__next__"):
+        raise Unsupported(f"iterating over {describe(value)}")
+    return iterator
 
 
 def indexed(w: Walker, value: Any) -> Indexed:
@@ -270,6 +281,7 @@ def each(
 
 
 def unrolled(w: Walker, iterable: Any) -> tuple[Any, ...]:
+    iterable = unwrapped(w, iterable)
     if isinstance(iterable, Generator | Stream | Product):
         items = List("list", ())
         extend(w, items, iterable)

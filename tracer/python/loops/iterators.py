@@ -18,8 +18,16 @@ from tracer.ir import index
 from tracer.ir.expr import Expr
 from tracer.python import equivalents
 from tracer.python.containers import conversion
-from tracer.python.loops.iteration import as_int, forwards, has_one_clause, indexed
-from tracer.python.state.objects import Generator, Indexed, Outside, Range, Stream, real_type
+from tracer.python.loops.iteration import as_int, forwards, has_one_clause, indexed, unwrapped
+from tracer.python.state.objects import (
+    Generator,
+    Indexed,
+    Outside,
+    Range,
+    Stream,
+    describe,
+    real_type,
+)
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
@@ -51,8 +59,16 @@ def flat(w: Walker, array: Array) -> Indexed:
     return items
 
 
+def over(w: Walker, iterable: Any) -> Any:
+    """`iter(iterable)`."""
+    if hasattr(real_type(iterable := unwrapped(w, iterable)), "__next__"):
+        return iterable
+    items = forwards(w, iterable)
+    return iterator_of(type(iter(())), items.length, items.item, items.static, items.computes)
+
+
 def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
-    if _is_streamed(iterable):
+    if _is_streamed(iterable := unwrapped(w, iterable)):
         return like_library(w, enumerate, equivalents.enumerate_, iterable, as_int(w, start))
     items, start = forwards(w, iterable), as_int(w, start)
 
@@ -86,9 +102,13 @@ def mapped(w: Walker, function: Any, *iterables: Any) -> Any:
     )
 
 
-def backwards(w: Walker, iterable: Any) -> Indexed:
+def backwards(w: Walker, iterable: Any) -> Any:
     if isinstance(iterable, Generator | Stream | Indexed) and iterable.spent:
         w.fail(TypeError, f"{real_type(iterable).__name__!r} object is not reversible")
+    if own := w.special_method(iterable, "__reversed__"):
+        return w.call(own, (), {})
+    if w.special_method(iterable, "__iter__"):
+        raise Unsupported(f"reversing {describe(iterable)}")
     items = indexed(w, iterable)
 
     def item(position: Any) -> Any:
@@ -98,7 +118,9 @@ def backwards(w: Walker, iterable: Any) -> Indexed:
 
 
 def pairwise(w: Walker, iterable: Any) -> Any:
-    if not isinstance(iterable, Range | tuple | Outside):  # each item must be taken once, in turn
+    if not isinstance(
+        iterable := unwrapped(w, iterable), Range | tuple | Outside
+    ):  # each item must be taken once, in turn
         return like_library(w, itertools.pairwise, equivalents.pairwise, iterable)
     items = indexed(w, iterable)
 

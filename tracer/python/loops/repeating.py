@@ -16,7 +16,7 @@ from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.ir.walk import exprs_of, statements_in
 from tracer.python.containers import array_lists
-from tracer.python.control import branches, joins
+from tracer.python.control import branches, joins, value_objects
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
 from tracer.python.loops import waiting
 from tracer.python.state.changes import Field
@@ -359,6 +359,9 @@ class _RunTimeLoop:
                 if variable in self.carried:
                     again |= self._widen(self.carried, variable, value)
         for variable, join in self.carried.items():
+            proposals = (value_objects.proposal(self.w, k) for k in join.classes_in_several_forms())
+            if retry := next(filter(None, proposals), None):
+                raise retry
             if join.is_awkward and self.first < _MAX_PEELS:
                 raise _Unsettled(f"{variable.name!r} changes its type in a loop")
             if again and (key := _across_walks(variable)):

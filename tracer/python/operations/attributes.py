@@ -21,11 +21,12 @@ from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
 from tracer.python.numbers import integers
-from tracer.python.operations import methods
+from tracer.python.operations import methods, storing
 from tracer.python.operations.lookup import (
     bind_method,
     class_attribute,
     field,
+    in_class,
     is_computed,
     of_class,
     of_outside,
@@ -50,8 +51,10 @@ from tracer.python.state.scopes import Function
 from tracer.python.state.walker import Walker
 from tracer.traces.dialect import CONSTANT_TYPES, Size
 from tracer.traces.refusals import Unsupported
+from tracer.traces.sources import Attribute
 
 _IMMUTABLE = (str, bytes, frozenset, np.dtype, np.finfo, np.iinfo, np.ufunc, slice)
+_WRITTEN_IN_PYTHON = (types.FunctionType, property)
 
 
 @record(eq=False, repr=False)
@@ -126,11 +129,11 @@ def find(w: Walker, value: Any, name: str) -> Any:
     elif is_named_tuple(kind) and name in _NAMED_TUPLE_METHODS:
         return method(_NAMED_TUPLE_METHODS[name], value)
     elif isinstance(value, Outside):
-        return of_outside(w, value, name)
+        return _or_cached(w, value, name, of_outside(w, value, name))
     elif isinstance(value, Instance):
         own = unions.single(w, value.value)
         is_own = name in own and not is_computed(class_attribute(kind, name))
-        return own[name] if is_own else bind_method(w, value, name)
+        return own[name] if is_own else _or_cached(w, value, name, bind_method(w, value, name))
     elif isinstance(value, tuple):
         fields = kind._fields  # type: ignore[attr-defined]
         return value[fields.index(name)] if name in fields else bind_method(w, value, name)
@@ -140,12 +143,27 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return of_outside(w, Outside(value.value, value.source, False), name)
     elif isinstance(value, enum.Enum) and name in ("name", "value"):
         return w.outside.attribute(Outside(value, w.outside.keep(value), False), f"_{name}_")
+    elif isinstance(value, enum.Enum) and name in vars(value):
+        return w.outside.attribute(Outside(value, w.outside.keep(value), False), name)
+    elif isinstance(value, enum.Enum) and type(class_attribute(kind, name)) in _WRITTEN_IN_PYTHON:
+        return bind_method(w, value, name)
     elif (isinstance(value, _IMMUTABLE) or kind in CONSTANT_TYPES) and hasattr(value, name):
         return _of_immutable(value, name)
     is_builtin = value is None or isinstance(value, _IMMUTABLE) or kind in (list, tuple, dict)
     if is_builtin and not hasattr(kind, name):
         return MISSING
     raise Unsupported(f"the attribute {name!r} of {describe(value)}")
+
+
+def _or_cached(w: Walker, owner: Any, name: str, found: Any) -> Any:
+    """The first use of a `cached_property` stores its value."""
+    kind = real_type(owner)
+    cached = class_attribute(kind, name)
+    if found is not MISSING or type(cached) is not functools.cached_property:
+        return found
+    getter = w.outside.read(cached.func, Attribute(in_class(w, kind, name), "func"))
+    storing.set_plainly(w, owner, name, value := w.call(getter, (owner,), {}))
+    return value
 
 
 def _of_numeric(w: Walker, value: Any, name: str) -> Any:

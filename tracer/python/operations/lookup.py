@@ -23,7 +23,7 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.outside import is_foreign
 from tracer.python.state.walker import Ambiguous, Walker
-from tracer.traces.guards import Equals, Is, SameObject
+from tracer.traces.guards import Equals, Is, Lacks, SameObject
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute, Item, Source
 
@@ -76,21 +76,21 @@ def of_class(w: Walker, kind: type, name: str) -> Any:
     return original(False) if is_member else _in_defining_class(w, kind, name, original)
 
 
-def _definer(kind: type, name: str) -> type:
+def definer(kind: type, name: str) -> type:
     return next(base for base in kind.__mro__ if name in vars(base))
 
 
 def _in_defining_class(w: Walker, kind: type, name: str, original: Original) -> Any:
-    definer = _definer(kind, name)
+    base = definer(kind, name)
     if name in w.changes.class_keys:
         w.outside.watch(kind)
-    return field(w, Holder(definer, w.outside.keep(definer)), name, original)
+    return field(w, Holder(base, w.outside.keep(base)), name, original)
 
 
 def in_class(w: Walker, kind: type, name: str) -> Source:
     """Where `class_attribute` is found."""
     w.outside.watch(kind)
-    return Item(Attribute(w.outside.keep(_definer(kind, name)), "__dict__"), name)
+    return Item(Attribute(w.outside.keep(definer(kind, name)), "__dict__"), name)
 
 
 def field(w: Walker, holder: Holder, name: str, original: Original) -> Any:
@@ -118,8 +118,11 @@ def users_descriptor(w: Walker, kind: type, name: str, method: str) -> Any:
 
 def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) -> Any:
     """An attribute that comes from the receiver's class."""
-    kind = real_type(receiver)
+    is_class = bool(after) and isinstance(receiver, type)  # as in a class method
+    kind = own_kind = receiver if is_class else real_type(receiver)
     found = class_attribute(kind, name, after)
+    if found is MISSING and (fallback := not after and special_method(w, receiver, "__getattr__")):
+        return w.call(fallback, (name,), {})
     if found is MISSING and class_attribute(kind, "__getattr__") is MISSING:
         w.outside.holds(w.outside.keep(kind), lambda k: class_attribute(k, name, after) is MISSING)
         return MISSING
@@ -143,10 +146,15 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
                 w.outside.keep(kind), lambda k: class_attribute(k, name, after) is found
             )
         kind = next(base for base in kind.__mro__ if vars(base).get(name) is found)
+    if type(found) is classmethod and after:
+        function = w.outside.read(found.__func__, Attribute(in_class(w, kind, name), "__func__"))
+        return Partial(function, (own_kind,), {})
+    if is_class:
+        return of_class(w, kind, name)
     if type(found) is property and found.fget:
         w.outside.guard(Is, Attribute(w.outside.keep(kind), name), found)
         return w.call(w.outside.read(found.fget, w.outside.keep(found.fget)), (receiver,), {})
-    if type(found) is types.MemberDescriptorType:
+    if type(found) in (types.MemberDescriptorType, functools.cached_property):
         return MISSING
     value = of_class(w, kind, name)
     binds = type(found) is types.FunctionType or is_kernel(found)
@@ -178,11 +186,20 @@ def of_outside(w: Walker, base: Outside, name: str) -> Any:
         if found is MISSING or type(found) is types.MemberDescriptorType:
             return original(varying)
         is_own = name in own_attributes(base.value)
+        if type(found) is functools.cached_property:
+            return original(varying)
         if name in w.changes.class_keys and kind.__dictoffset__:
             w.outside.has_key(Outside(holder.value, holder.source, False), name)
         return original(varying) if is_own else _in_defining_class(w, kind, name, original)
 
-    return field(w, holder, name, unless_set)
+    value = field(w, holder, name, unless_set)
+    if (
+        value is MISSING
+        and found is MISSING
+        and (fallback := special_method(w, base, "__getattr__"))
+    ):
+        return w.call(fallback, (name,), {})
+    return value
 
 
 def original_attribute(w: Walker, base: Outside, name: str, will_vary: bool) -> Any:
@@ -193,6 +210,19 @@ def original_attribute(w: Walker, base: Outside, name: str, will_vary: bool) -> 
         return w.outside.read(
             vars(real)[name], Item(Attribute(base.source, "__dict__"), name), True
         )
+    hook = class_attribute(kind, "__getattr__")
+    has_hook = type(hook) is types.FunctionType and not is_foreign(hook)
+    if has_hook and found is MISSING and kind.__dictoffset__:  # a guard must not run it
+        names = Outside(own_attributes(real), Attribute(base.source, "__dict__"), True)
+        w.outside.watch(kind)
+        return (
+            w.outside.original_item(names, name, True)
+            if w.outside.has_key(names, name)
+            else MISSING
+        )
+    if type(found) is functools.cached_property and kind.__dictoffset__:
+        w.outside.guard(Lacks, Attribute(base.source, "__dict__"), name)
+        return MISSING
     if found is MISSING and not is_own:
         if class_attribute(kind, "__getattr__") is MISSING:
             w.outside.holds(base.source, lambda other: not hasattr(other, name))

@@ -99,4 +99,6 @@ def contains(w: Walker, container: Any, value: Any) -> Expr:
         return all_of(above, truth(w, binary(w, operator.lt, value, container.stop)))
     if real_type(container) in (set, frozenset):
         return _in_set(w, container, value)
+    if own := w.special_method(container, "__contains__"):
+        return truth(w, w.call(own, (value,), {}))
     return holds(w, container, value)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
+import sys
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
+from tracer.arrays.attributes import to_python
 from tracer.arrays.values.arguments import dtype_of
 from tracer.arrays.values.scalars import (
     NOT_IN_PLACE,
@@ -22,14 +26,18 @@ from tracer.arrays.values.scalars import (
 )
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
+from tracer.python import equivalents
 from tracer.python.containers import array_lists, contents, conversion
-from tracer.python.control import branches, unions
+from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exporting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import COMPARISONS, holds, opposite
 from tracer.python.operations import arithmetic, lookup, subscripting
 from tracer.python.operations.arithmetic import is_python_number
+from tracer.python.state import classes
 from tracer.python.state.objects import (
+    MISSING,
+    Builtin,
     Deferred,
     Instance,
     List,
@@ -43,7 +51,7 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.scopes import Function
 from tracer.python.state.walker import Walker
-from tracer.traces.guards import SameObject
+from tracer.traces.guards import Is, SameObject
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Viewed
 
@@ -55,6 +63,11 @@ _MIRRORED: dict[Any, Any] = {
     **{operator.gt: operator.lt, operator.ge: operator.le, operator.ne: operator.ne},
 }
 _ON_ANY_INTS = (*COMPARISONS, operator.truediv)
+_ON_OBJECTS = (operator.add, operator.sub, operator.mul, operator.truediv)
+_ARRAY_LIKE = (
+    *("__array__", "__array_ufunc__", "__array_priority__", "__array_interface__"),
+    *("__array_struct__", "__array_wrap__", "__buffer__", "__getattr__", "__getitem__"),
+)
 
 
 def is_numpys(value: Any) -> bool:
@@ -85,6 +98,8 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
             return result
     elif any(isinstance(x, Outside | Instance) for x in (a, b)) and not is_numpys(a):
         return _by_special_method(w, function, a, b)
+    elif isinstance(b, Outside | Instance) and not w.dialect:
+        return _after_numpys(w, function, a, b)
     if is_numpys(a) or is_numpys(b):
         a, b = _beside(w, pure, a, b), _beside(w, pure, b, a)
         return branches.for_each_type(
@@ -95,6 +110,23 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if function in (operator.eq, operator.ne) and _never_equal(a, b):
         return function is operator.ne
     raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+
+
+def _after_numpys(w: Walker, function: Any, a: Any, b: Any) -> Any:
+    """An array or a number of NumPy's on the left, and an object of the user's on the right."""
+    kind, pure = real_type(b), NOT_IN_PLACE.get(function, function)
+    own = lookup.special_method(w, b, _method_name(pure, reflected=True))
+    is_opted_out = lookup.class_attribute(kind, "__array_ufunc__") is None
+    is_opaque = all(lookup.class_attribute(kind, name) is MISSING for name in _ARRAY_LIKE)
+    if is_opted_out and (function is pure or is_number(a)):
+        w.outside.guard(Is, lookup.in_class(w, kind, "__array_ufunc__"), None)
+    elif is_opaque and is_number(a) and pure in _ON_OBJECTS:
+        a = to_python(a)  # NumPy takes both for objects
+    else:
+        own = None
+    if not own or (result := w.call(own, (a,), {})) is NotImplemented:
+        raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+    return result
 
 
 def _beside(w: Walker, function: Any, value: Any, other: Any) -> Any:
@@ -188,6 +220,15 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
         return TRUE
     if type(a) is Union or type(b) is Union:
         return branches.truth_of(w, lambda: equal(w, unions.single(w, a), unions.single(w, b)))
+    if isinstance(a, Instance | Outside) and not contents.is_sequence(a):
+        return expr_of(
+            branches.fork(
+                w,
+                identical(w, a, b),
+                lambda: True,
+                lambda: scalar(truth(w, binary(w, operator.eq, a, b)), bool),
+            )
+        )
     if is_number(a) and real_type(a) is real_type(b) and expr_of(a).dtype.kind in "fc":
         # A NaN matches itself by identity, which compiled code does not keep.
         nans = all_of(*(holds("isnan", expr_of(number)) for number in (a, b)))
@@ -203,21 +244,43 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     is_inherited = getattr(left, reflected, None) is getattr(right, reflected, None)
     if right is not left and left in right.__mro__ and (compares or not is_inherited):
         raise Unsupported(f"{name} on {describe(a)} and a subclass of it")  # which goes first
+    if function is operator.ne and _only_defines_equality(a) and _only_defines_equality(b):
+        return scalar(opposite(truth(w, _by_special_method(w, operator.eq, a, b))), bool)
     attempts = [(a, b, method) for method in dict.fromkeys(map(_method_name, (function, pure)))]
     attempts += [(b, a, reflected)] if compares or right is not left else []
     for receiver, other, method in attempts:
-        found = lookup.special_method(w, receiver, method)
-        if not found and compares and isinstance(receiver, tuple | Outside):
+        found = _of_dataclass(w, receiver, method) or lookup.special_method(w, receiver, method)
+        is_objects = lookup.class_attribute(real_type(receiver), method) is vars(object).get(method)
+        if not (found or is_objects) and compares and isinstance(receiver, tuple | Outside):
             break  # a comparison that is not written in Python has its turn first
         if found:
             result = w.call(found, (other,), {})
             if result is not NotImplemented:
                 return result
-    tests = (lookup.class_attribute(real_type(x), "__eq__") for x in (a, b) if not is_constant(x))
-    by_identity = all(test is object.__eq__ for test in tests)
-    if function in (operator.eq, operator.ne) and by_identity and _never_equal(a, b):
-        return function is operator.ne
+    # By now each has declined, unless its comparison is native and so could not be asked.
+    tests = [lookup.class_attribute(real_type(x), "__eq__") for x in (a, b) if not is_constant(x)]
+    have_declined = all(test is object.__eq__ or type(test) is FunctionType for test in tests)
+    if function is operator.eq and have_declined and not (is_numpys(a) or is_numpys(b)):
+        return scalar(identical(w, a, b), bool)
     raise Unsupported(f"{name} on {describe(a)} and {describe(b)}")
+
+
+def _only_defines_equality(value: Any) -> bool:
+    is_plain = value is None or type(value) is str
+    return is_plain or lookup.class_attribute(real_type(value), "__ne__") is object.__ne__
+
+
+def _of_dataclass(w: Walker, receiver: Any, name: str) -> Any:
+    """A comparison that `dataclass` wrote, which has no source to walk."""
+    kind = real_type(receiver)
+    if not classes.is_generated(found := lookup.class_attribute(kind, name)):
+        return None
+    w.outside.guard(Is, lookup.in_class(w, kind, name), found)
+    names = [f.name for f in dataclasses.fields(lookup.definer(kind, name)) if f.compare]
+    by_field = name == "__eq__" and sys.version_info >= (3, 13)
+    compare = equivalents.have_equal_fields if by_field else equivalents.compare_fields
+    operation = getattr(operator, name)
+    return Builtin(lambda w, other: w.call_own(compare, operation, tuple(names), receiver, other))
 
 
 def unary(w: Walker, function: Any, a: Any) -> Any:
@@ -277,6 +340,8 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
     if isinstance(a, Outside | Function) and isinstance(b, Outside | Function):
         w.outside.guard(SameObject, a.source, b.source, a.value is b.value)
         return const(a.value is b.value, BOOL)
+    if value_objects.is_one(w, a):
+        return expr_of(value_objects.are_one(w, a, b))
     if isinstance(a, Array):
         return _same_array(w, a, b)
     if is_number(a) or isinstance(a, Wide | Deferred | str) or issubclass(kind, tuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from tracer.arrays.values.scalars import Traced
 from tracer.python.containers import conversion
-from tracer.python.control import branches, unions
+from tracer.python.control import branches, unions, value_objects
 from tracer.python.operations import lookup
 from tracer.python.operations.lookup import class_attribute, is_inert, own_attributes
 from tracer.python.state import classes
@@ -80,6 +80,7 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
         return _through_descriptor(w, owner, name, found, value)
     if not (is_slot or kind.__dictoffset__) or hasattr(type(found), "__delete__") != is_slot:
         raise Unsupported(f"setting {kind.__name__}.{name}")
+    value_objects.check_can_change(w, owner)
     if isinstance(owner, Instance):
         return w.trail.assign(owner, unions.single(w, owner.value) | {name: value})
     _check_can_leave(value)

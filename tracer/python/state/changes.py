@@ -86,6 +86,7 @@ class Changes:
         # All that might be one of those in a later call: the holders by key, the rest by type.
         self.holders: defaultdict[Any, dict[Source, Holder]] = defaultdict(dict)
         self.objects: defaultdict[type, dict[Source, Any]] = defaultdict(dict)
+        self.read_whole: dict[Source, Holder] = {}  # as when an object is copied
         self._was_read: set[tuple[int, Any]] = set()
 
     def admit(self, outside: Outside) -> Any:
@@ -165,7 +166,8 @@ class Changes:
             self.containers[id(outside.value)] = Changed(
                 outside, from_the_start(tail), (), store, True, len(self._w.builder.guards)
             )
-        found: Any = self.containers[id(outside.value)].variable
+        found = self.containers[id(outside.value)].variable
+        assert isinstance(found, List)
         return found
 
     def tail_so_far(self, value: Any) -> List | None:

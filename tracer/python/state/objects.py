@@ -99,11 +99,12 @@ class Dict(Variable):
 class Instance(Variable):
     """An object that the walked code made. Its value is the dict of its attributes."""
 
-    __slots__ = ("type",)
+    __slots__ = ("is_copied", "type")
 
     def __init__(self, kind: type, attributes: dict[str, Any]) -> None:
         super().__init__(kind.__name__, attributes)
         self.type = kind
+        self.is_copied = False  # see `value_objects`
 
 
 @record(eq=False, repr=False)
@@ -277,7 +278,19 @@ _TYPES: dict[type, type] = {
     Generator: types.GeneratorType,
 }
 _CONSTANT_TYPES = frozenset(
-    (type(None), type(...), bool, int, float, complex, str, bytes, frozenset, types.UnionType)
+    (
+        type(None),
+        type(...),
+        type(NotImplemented),
+        bool,
+        int,
+        float,
+        complex,
+        str,
+        bytes,
+        frozenset,
+        types.UnionType,
+    )
 )
 _CONSTANT_BASES = (
     *(np.number, np.bool_, np.dtype, np.finfo, np.iinfo, np.ufunc),

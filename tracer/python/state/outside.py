@@ -393,7 +393,9 @@ def is_foreign(function: Any) -> bool:
 
 def _is_library(function: types.FunctionType) -> bool:
     module = str(function.__globals__.get("__name__"))
-    return module.startswith(("numpy", "array_api_compat", "copy")) and is_foreign(function)
+    return module.startswith(("numpy", "array_api_compat", "copy", "dataclasses")) and is_foreign(
+        function
+    )
 
 
 def _is_numpy_number(kind: type) -> bool:

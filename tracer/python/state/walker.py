@@ -18,15 +18,16 @@ from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
-from tracer.python.state.changes import Changes
+from tracer.python.state.changes import Changes, from_the_start
 from tracer.python.state.objects import Collected, ItemType, Outside, Union
 from tracer.python.state.outside import Observer
 from tracer.python.state.ranges import Ranges
 from tracer.python.state.scopes import Activation, Scope
 from tracer.python.state.tracebacks import LocatingBuilder, Place
-from tracer.python.state.variables import Mark, Trail
+from tracer.python.state.variables import Mark, Trail, Variable
 from tracer.traces.dialect import Dialect, Lazy, Operations, Recogniser
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Source
 from tracer.traces.trace import History
 
 _FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -86,6 +87,8 @@ class Approach:
     # The `id`s of containers from outside that are changed; see `adoption`.
     appended_to: frozenset[int] = frozenset()
     adopted: frozenset[int] = frozenset()
+    value_classes: frozenset[type] = frozenset()  # see `value_objects`
+    changing_classes: frozenset[type] = frozenset()  # those of them that proved not to be
 
     def changed(self, changes: Mapping[str, Any]) -> Approach:
         """Frozen sets are added to those that it has."""
@@ -126,6 +129,8 @@ class Walker(ABC):
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self.caught: Any = None  # the exception that is being handled
         self.is_raising = False  # what is built now leaves the program at once
+        self.objects_made: Variable = from_the_start(Variable("objects", 0))  # of value classes
+        self.numbered: list[Source] = []  # their objects from outside that joins have copied
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self._entered: set[Scope] = set()
@@ -152,6 +157,9 @@ class Walker(ABC):
 
     @abstractmethod
     def plain(self, value: Any) -> Any: ...
+
+    @abstractmethod
+    def special_method(self, value: Any, name: str) -> Any: ...
 
     @abstractmethod
     def usable(self, held: Any) -> Any: ...
