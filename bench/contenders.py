@@ -15,7 +15,8 @@ import accel
 from bench.suite import Workload
 
 BASELINE, ACCEL, ONE_THREAD = "numpy", "accel", "accel-1-thread"
-PEER_SETS = ("fused", "programs")  # the sets that have ports
+PORTED_SETS = ("fused", "programs")
+PEER_SETS = (*PORTED_SETS, "general", "applications")  # numba is given those two as they stand
 
 
 class Refused(Exception):

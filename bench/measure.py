@@ -32,6 +32,7 @@ from bench.contenders import (
     ONE_THREAD,
     PEER_SETS,
     PEERS,
+    PORTED_SETS,
     Entry,
     Refused,
     configure_peers,
@@ -155,7 +156,7 @@ def _peers(
         return figures, entries
     cache = settings.peer_cache / str(settings.scale)  # so that each scale's first run is cold
     configure_peers(cache)
-    for name in settings.peers:
+    for name in (n for n in settings.peers if workload.group in PORTED_SETS or n == "numba"):
         # What its first attempt found. Only that shows the cold time, and a refusal is not cached.
         key = f"{name}-{version(PEERS[name])}-{workload.name}.json"
         note = cache / "notes" / key

@@ -4,9 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.workloads import fused, mixed, programs, textbook
+from bench.workloads import applications, fused, general, mixed, programs, textbook
 
-SETS = {"fused": fused, "programs": programs, "mixed": mixed, "textbook": textbook}
+SETS = {
+    "fused": fused,
+    "programs": programs,
+    "mixed": mixed,
+    "textbook": textbook,
+    "general": general,
+    "applications": applications,
+}
+_WITH_BREAKS = ("mixed", "general", "applications")
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class Workload:
 
     @property
     def compiles_whole(self) -> bool:
-        return self.group != "mixed"
+        return self.group not in _WITH_BREAKS
 
 
 WORKLOADS = {

@@ -13,8 +13,19 @@ from bench.suite import WORKLOADS
 Results = dict[str, Any]
 
 # By set: the least geometric mean, and the least for any one workload.
-OVER_NUMPY = {"fused": (10, 1.3), "programs": (15, 1.1), "mixed": (2, 1)}
-OVER_PEERS = {"fused": (2, 0.9), "programs": (1.3, 0.9)}
+OVER_NUMPY = {
+    "fused": (10, 1.3),
+    "programs": (15, 1.1),
+    "mixed": (2, 1),
+    "general": (25, 2),
+    "applications": (8, 1),
+}
+OVER_PEERS = {
+    "fused": (2, 0.9),
+    "programs": (1.3, 0.9),
+    "general": (1, 0.7),
+    "applications": (1, 0.7),
+}
 FIRST_CALL = {"fused": 0.15, "programs": 0.5}  # seconds; a third of it from a warm disk cache
 
 

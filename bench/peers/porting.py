@@ -24,9 +24,15 @@ def copied(function: Any, scope: dict[str, Any]) -> Any:
 
 def with_globals(function: Any, **replacements: Any) -> Any:
     """The function as if its module, helpers included, had bound these names: `np=jax.numpy`."""
+    new = with_helpers(function, lambda helper: helper)
+    new.__globals__.update(replacements)
+    return new
+
+
+def with_helpers(function: Any, decorate: Callable[[Any], Any]) -> Any:
+    """The function as if each other one in its module had this decorator."""
     scope = dict(function.__globals__)
     for name, value in function.__globals__.items():
         if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
-            scope[name] = copied(value, scope)
-    scope.update(replacements)
+            scope[name] = decorate(copied(value, scope))
     return copied(function, scope)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numba
 
-from bench.contenders import Entry
+from bench.contenders import PORTED_SETS, Entry
 from bench.peers import numba_fused, numba_programs
-from bench.peers.porting import copied
+from bench.peers.porting import copied, with_helpers
 from bench.suite import Workload
 
 PORTS = {**numba_fused.port, **numba_programs.port}
@@ -23,6 +23,8 @@ _ARGUMENTS = {
 
 
 def prepare(workload: Workload, args: tuple[Any, ...], parallel: bool = False) -> Entry:
+    if workload.group not in PORTED_SETS:
+        return Entry(numba.njit(with_helpers(workload.function, numba.njit)))
     source = PORTS.get(workload.name, workload.function)
     function = copied(source, source.__globals__)
     function.__qualname__ += "_parallel" * parallel  # its disk cache goes by name, not by options
