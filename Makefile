@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 # numba-cuda holds NumPy back and is large, as is PyTorch, so they live apart.
 CUDA_VENV ?= .venv-cuda
+CUDA ?= cuda12
 CUDA_INSTALL := $(CUDA_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
 TORCH := torch==2.13.0+cpu
 BIN := $(VENV)/bin
@@ -12,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # it: in every process, under PYTHONDONTWRITEBYTECODE.
 BYTECODE := $(BIN)/python -m compileall -q accel tracer lower
 
-.PHONY: demo test test-cuda gpu-check check-wheel lint format fuzz bench clean
+.PHONY: demo test test-cuda test-platforms gpu-check check-wheel lint format fuzz bench clean
 
 demo: $(VENV)/.has-accel
 	@$(BYTECODE)
@@ -28,12 +29,14 @@ test-cuda: $(CUDA_VENV)/.has-cuda
 	$(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
 		tests/cuda tests/accel/interop $(ARGS)
 
-# On a real GPU. CuPy, JAX and a CUDA build of PyTorch take part if they are in that environment.
-gpu-check: $(CUDA_VENV)/.has-cuda
-	@$(CUDA_VENV)/bin/python -c "from accel.serving import gpu; gpu.require_gpu()"
-	ACCEL_TEST_GPU=1 $(CUDA_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
-		tests/cuda
-	$(CUDA_VENV)/bin/python -m bench.gpu $(ARGS)
+# As Linux on ARM, Apple silicon and Windows, under QEMU and Wine. ARGS=--short takes two minutes.
+test-platforms: $(VENV)/.has-accel
+	@$(BYTECODE)
+	$(BIN)/python -m tests.platforms $(ARGS)
+
+# On a real GPU. It installs nothing, and uses the environment of $(PYTHON).
+gpu-check:
+	$(PYTHON) -m bench.gpu_check $(ARGS)
 
 check-wheel:
 	.ci/check-wheel
@@ -57,7 +60,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(CUDA_VENV) build dist .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(CUDA_VENV) .platforms build dist .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
@@ -76,7 +79,7 @@ $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 # wherever pip is set to look, or else from PyTorch's own index. One that is there already stays.
 $(CUDA_VENV)/.has-cuda: pyproject.toml
 	test -x $(CUDA_VENV)/bin/pip || $(PYTHON) -m venv $(CUDA_VENV)
-	$(CUDA_INSTALL) --editable '.[cuda]' array-api-strict 'pytest>=9' pytest-xdist scipy tqdm
+	$(CUDA_INSTALL) --editable '.[$(CUDA)]' array-api-strict 'pytest>=9' pytest-xdist scipy tqdm
 	$(CUDA_VENV)/bin/python -c "import torch" 2>/dev/null || $(CUDA_INSTALL) $(TORCH) \
 		|| $(CUDA_INSTALL) $(TORCH) --index-url https://download.pytorch.org/whl/cpu
 	@touch $@

@@ -60,6 +60,13 @@ def _shared_with_function(name: str) -> property:
     )
 
 
+class _WrappedAnnotations(dict[str, Any]):
+    """Python 3.14 evaluates a function's annotations on demand, so no wrapper can copy them."""
+
+    def __get__(self, kernel: Any, owner: type | None = None) -> Any:
+        return self if kernel is None else kernel.__wrapped__.__annotations__
+
+
 class Kernel(Redirect, Generic[_P, _R]):
     """A function under `@kernel`. The plain function is its `__wrapped__`."""
 
@@ -76,6 +83,7 @@ class Kernel(Redirect, Generic[_P, _R]):
     __kwdefaults__ = _shared_with_function("__kwdefaults__")
     __globals__ = _shared_with_function("__globals__")
     __closure__ = _shared_with_function("__closure__")
+    __annotations__ = _WrappedAnnotations()
     _stand_in = property(pickles.pickle_proxy)
     _has_room = staticmethod(stack.has_room)  # a global may be gone at shutdown
 

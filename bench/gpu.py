@@ -20,6 +20,7 @@ from accel.measuring.timing import format_seconds, run_on_copy
 from accel.serving.gpu import require_gpu
 from bench import options, sampling, suite
 from bench.contenders import ACCEL, Entry
+from bench.gpu_check import array_cases
 from bench.peers.porting import with_globals
 from bench.roofline import MEMORY_BOUND
 from bench.suite import Workload
@@ -56,7 +57,7 @@ def on_arrays(function: Any, put: Any, get: Any, wait: Callable[[], Any]) -> Ent
     return Entry(call, partial(_mapped, put, np.ndarray), collect)
 
 
-def _wait() -> None:
+def wait() -> None:
     with driver.Stream(driver.current_ordinal()) as stream:
         stream.synchronize()
 
@@ -66,16 +67,16 @@ def _dense(array: Any) -> Any:
 
 
 def _accel(workload: Workload, args: Sequence[Any]) -> Entry:
-    from numba import cuda
-
-    fast = accel.kernel(workload.function, strict=True)
-    return on_arrays(fast, lambda a: cuda.to_device(_dense(a)), lambda a: a.copy_to_host(), _wait)
+    put, get = array_cases.arrays_of("numba")
+    return on_arrays(
+        accel.kernel(workload.function, strict=True), lambda a: put(_dense(a)), get, wait
+    )
 
 
 def _cupy(workload: Workload, args: Sequence[Any]) -> Entry:
     import cupy
 
-    return on_arrays(with_globals(workload.function, np=cupy), cupy.asarray, cupy.asnumpy, _wait)
+    return on_arrays(with_globals(workload.function, np=cupy), cupy.asarray, cupy.asnumpy, wait)
 
 
 def _jax(workload: Workload, args: Sequence[Any]) -> Entry:
@@ -97,13 +98,13 @@ def _torch(workload: Workload, args: Sequence[Any]) -> Entry:
         with torch.device("cuda"):
             return function(*args)
 
-    return on_arrays(call, lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy(), _wait)
+    return on_arrays(call, lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy(), wait)
 
 
 CONTENDERS = {ACCEL: _accel, "cupy": _cupy, "jax": _jax, "torch": _torch}
 
 
-def _median(once: Callable[[], float], seconds: float) -> float:
+def median(once: Callable[[], float], seconds: float) -> float:
     times, end = [], time.perf_counter() + seconds
     while len(times) < _FEWEST_SAMPLES or time.perf_counter() < end:
         times.append(once())
@@ -121,7 +122,7 @@ def copy_bandwidth(size: int, seconds: float) -> float:
             stream.synchronize()
             return time.perf_counter() - start
 
-        return 2 * size / _median(once, seconds)
+        return 2 * size / median(once, seconds)
 
 
 def _moved_bytes(name: str, args: Sequence[Any], result: Any) -> int:
@@ -144,7 +145,7 @@ def measure(
         try:
             entry = CONTENDERS[name](workload, args)
             sampling.checked_call(entry, args, want, exact_types=False)
-            row[name] = _median(sampling.Call(entry, args, want.changed(args, {})).time, seconds)
+            row[name] = median(sampling.Call(entry, args, want.changed(args, {})).time, seconds)
         except Exception as error:
             row[name] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
     return row

@@ -35,7 +35,7 @@ class NumbaArrays(Library):
     def wrap(self, result: Any) -> Any:
         strides = tuple(step * result.dtype.itemsize for step in result.strides)
         interface = Interface(result.memory.address, result.dtype, result.extents, strides)
-        return _array(interface, result.memory, 0)
+        return _array(interface, result.memory, _default_stream())
 
     def window(self, owner: Any, dtype: DType, start: int, shape: Ints, strides: Ints) -> Any:
         address = owner.__cuda_array_interface__["data"][0] + start
@@ -49,6 +49,19 @@ class NumbaArrays(Library):
 
     def set_attribute(self, array: Any, name: str, value: Any) -> None:
         arrays.set_attribute(array, name, value)
+
+
+@cache
+def _default_stream() -> Any:
+    """For a result to name in its interface, since its kernels may still be queued there."""
+    from cuda.bindings.driver import CUstream
+    from numba.cuda.cudadrv.driver import Stream
+
+    class DefaultStream(Stream):  # type: ignore[misc]
+        def __bool__(self) -> bool:
+            return False  # as numba's 0 is, so that `copy_to_host` still waits
+
+    return DefaultStream(CUstream(driver.CU_STREAM_LEGACY))
 
 
 def _array(interface: Interface, owner: Any, stream: Any) -> Any:

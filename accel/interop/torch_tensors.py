@@ -180,6 +180,10 @@ class Tensors(AskedLibrary):
         raise Unsupported("a write to a tensor from one that may overlap it", Why.OVERLAP)
 
 
+class _OutOfMemory(torch.cuda.OutOfMemoryError, MemoryError):  # type: ignore[misc]
+    """The host plan frees its spares after a MemoryError, and the user expects PyTorch's error."""
+
+
 class GpuTensors(Tensors):
     def __init__(self, device: Any) -> None:
         super().__init__(device)
@@ -205,7 +209,10 @@ class GpuTensors(Tensors):
         return Stream(self.gpu, torch.cuda.current_stream(self.device).cuda_stream, lender=self)
 
     def allocate(self, size: int) -> tuple[int, Any]:
-        tensor = torch.empty(size, dtype=torch.uint8, device=self.device)
+        try:
+            tensor = torch.empty(size, dtype=torch.uint8, device=self.device)
+        except torch.cuda.OutOfMemoryError as error:
+            raise _OutOfMemory(*error.args) from None
         return tensor.data_ptr(), tensor
 
     def matmul(self, out: Strided, left: Strided, right: Strided) -> None:

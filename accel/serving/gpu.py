@@ -8,8 +8,6 @@ from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
 from accel.caching import disk_cache
 from accel.caching.compiler import Compiler, log_lowering
 from accel.errors import GpuUnavailableError
@@ -29,7 +27,7 @@ from tracer.traces.sources import Argument
 from tracer.traces.trace import Trace
 
 NUMBA_CUDA = "0.30."  # the releases whose private functions the toolchain calls
-_INSTALL = 'pip install "accel-kernel[cuda]"'
+_INSTALL = 'pip install ".[cuda13]" in a clone of accel, or ".[cuda12]" for CUDA 12'
 
 
 @functools.cache
@@ -39,10 +37,9 @@ def _toolchain_versions() -> tuple[str, str]:
         versions = metadata.version("numba-cuda"), metadata.version("numba")
     except metadata.PackageNotFoundError:
         raise GpuUnavailableError(f"running on a GPU needs numba-cuda: {_INSTALL}") from None
-    if not versions[0].startswith(NUMBA_CUDA) or np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+    if not versions[0].startswith(NUMBA_CUDA):
         raise GpuUnavailableError(
-            f"running on a GPU needs numba-cuda {NUMBA_CUDA}x and a NumPy older than 2.5, "
-            f"not {versions[0]} and {np.__version__}: {_INSTALL}"
+            f"running on a GPU needs numba-cuda {NUMBA_CUDA}x, not {versions[0]}: {_INSTALL}"
         )
     return versions
 
@@ -81,7 +78,7 @@ class OnGpu:
         self.program = lower_for_cuda(trace.program)
         log_lowering(function.__qualname__, self.program.lowered)
         self._function, self._compiler, self._give_up = function, compiler, give_up
-        self._cubin = functools.cache(self._find_cubin)
+        self._image = functools.cache(self._find_image)
         self._is_broken = False
         self._library = trace.dialect if trace.dialect and trace.dialect.gpu is not None else None
         by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
@@ -109,7 +106,7 @@ class OnGpu:
     def _in_place(self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any) -> Any:
         assert self._library
         with self._library.stream([binding.value(original(g)) for g in self._inputs]) as device:
-            device.cubin_of = self._cubin
+            device.image_of = self._image
             addresses = [view.__array_interface__["data"][0] for view in inputs]
             written = [a for a, guard in zip(inputs, self._inputs, strict=True) if guard.writeable]
             restore = transfers.save(device, written if self._may_undo else ())
@@ -141,7 +138,7 @@ class OnGpu:
         if interpreter.run(self._requirements, (), parameters)[0] == MISS:
             return MISSED  # before anything is copied
         with driver.Stream(driver.current_ordinal()) as device:
-            device.cubin_of = self._cubin
+            device.image_of = self._image
             addresses, allocations = transfers.upload(device, inputs)
             written = [
                 (array, address, transfers.copy_of(device, array, address))
@@ -165,22 +162,24 @@ class OnGpu:
         values = [inputs[v.position] if isinstance(v, host.Input) else v for v in values]
         return replay.build(self.trace.results[code], values, binding)
 
-    def _find_cubin(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
-        options = self._compiler.options
-        details = repr(
-            (kernel.name, kernel.threads, kernel.signature, capability, options.fastmath)
-        )
-        key = disk_cache.key("cubin", kernel.source, details, *_toolchain_versions())
+    def _find_image(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
         with COMPILER:
-            if options.cache and (found := disk_cache.load(key)):
-                self._compiler.disk_hits += 1
-                return found[0]
             try:
-                cubin = toolchain.binary(kernel, capability, options.fastmath).cubin
+                return self._load_or_compile(kernel, capability)
             except Exception as error:
                 reason = f"the compiler failed ({type(error).__name__}: {error})"
                 raise _CompileError(reason) from error
-            self._compiler.compiles += 1
-            if options.cache:
-                disk_cache.store(key, cubin, {})
-            return cubin
+
+    def _load_or_compile(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
+        options = self._compiler.options
+        details = kernel.name, kernel.threads, kernel.signature, capability, options.fastmath
+        tools = *_toolchain_versions(), toolchain.version()
+        key = disk_cache.key("cubin", kernel.source, repr((details, tools)))
+        if options.cache and (found := disk_cache.load(key)):
+            self._compiler.disk_hits += 1
+            return found[0]
+        image = toolchain.image(kernel, capability, options.fastmath)
+        self._compiler.compiles += 1
+        if options.cache:
+            disk_cache.store(key, image, {})
+        return image

@@ -1,13 +1,11 @@
-"""Every call into NVIDIA's driver. A test checks the prototypes and constants against cuda.h."""
+"""Every call into NVIDIA's driver. `cuda.bindings` makes them, and is imported on first use."""
 
 from __future__ import annotations
 
 import ctypes
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from ctypes import c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, Protocol, Self
 
@@ -16,44 +14,11 @@ import numpy as np
 from lower.cuda import toolchain
 from lower.cuda.device import POINTER, KernelSource, Strided
 
-CUDA_ERROR_OUT_OF_MEMORY = 2
-CUDA_ERROR_INVALID_CONTEXT = 201
-CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
-CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
-CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115
-CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
-CU_EVENT_DISABLE_TIMING = 0x2
 CU_STREAM_LEGACY = 0x1
+KEPT_SHARE = 4  # freed memory stays in our pool, up to one part in this many of the GPU's
 
-# Each returns a CUresult. A handle or a host pointer is a c_void_p, a device address a c_uint64.
-PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "cuGetErrorName": (c_int, c_void_p),
-    "cuInit": (c_uint,),
-    "cuDeviceGet": (c_void_p, c_int),
-    "cuDeviceGetAttribute": (c_void_p, c_int, c_int),
-    "cuDevicePrimaryCtxRetain": (c_void_p, c_int),
-    "cuCtxGetDevice": (c_void_p,),
-    "cuCtxPushCurrent_v2": (c_void_p,),
-    "cuCtxPopCurrent_v2": (c_void_p,),
-    "cuPointerGetAttribute": (c_void_p, c_int, c_uint64),
-    "cuMemAlloc_v2": (c_void_p, c_size_t),
-    "cuMemFree_v2": (c_uint64,),
-    "cuMemAllocAsync": (c_void_p, c_size_t, c_void_p),
-    "cuMemFreeAsync": (c_uint64, c_void_p),
-    "cuMemcpyHtoDAsync_v2": (c_uint64, c_void_p, c_size_t, c_void_p),
-    "cuMemcpyDtoHAsync_v2": (c_void_p, c_uint64, c_size_t, c_void_p),
-    "cuMemcpyDtoDAsync_v2": (c_uint64, c_uint64, c_size_t, c_void_p),
-    "cuModuleLoadData": (c_void_p, c_void_p),
-    "cuModuleGetFunction": (c_void_p, c_void_p, c_char_p),
-    "cuLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p),
-    "cuStreamSynchronize": (c_void_p,),
-    "cuStreamWaitEvent": (c_void_p, c_void_p, c_uint),
-    "cuEventCreate": (c_void_p, c_uint),
-    "cuEventRecord": (c_void_p, c_void_p),
-    "cuEventDestroy_v2": (c_void_p,),
-}
 _ARGUMENTS: dict[str, Any] = {
-    POINTER: c_uint64,
+    POINTER: ctypes.c_uint64,
     "int32": ctypes.c_int32,
     "int64": ctypes.c_int64,
     "float32": ctypes.c_float,
@@ -62,102 +27,129 @@ _ARGUMENTS: dict[str, Any] = {
 
 
 class DriverError(RuntimeError):
-    def __init__(self, message: str, code: int = 0) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-def _open_library() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    pass
 
 
 @cache
-def _functions() -> dict[str, Any]:
+def _api() -> Any:
     try:
-        library = _open_library()
-        functions = {name: getattr(library, name) for name in PROTOTYPES}
-    except (OSError, AttributeError) as error:
+        from cuda.bindings import driver
+
+        outcome = driver.cuInit(0)
+    except (ImportError, RuntimeError) as error:
         raise DriverError(f"NVIDIA's driver cannot be loaded ({error})") from None
-    for name, function in functions.items():
-        function.argtypes, function.restype = PROTOTYPES[name], c_int
-    return functions
+    _checked("cuInit", *outcome)
+    return driver
 
 
-def _call(name: str, *arguments: Any) -> None:
-    if code := _functions()[name](*arguments):
-        words = c_char_p(b"an unknown error")
-        _functions()["cuGetErrorName"](code, ctypes.byref(words))
-        message = f"{name} failed with {(words.value or b'an unknown error').decode()}"
-        raise (
-            MemoryError(message) if code == CUDA_ERROR_OUT_OF_MEMORY else DriverError(message, code)
-        )
+def _call(name: str, *arguments: Any) -> Any:
+    return _checked(name, *getattr(_api(), name)(*arguments))
 
 
-def _get(kind: Any, name: str, *arguments: Any) -> int:
-    """Call a function whose first parameter receives its result."""
-    result = kind()
-    _call(name, ctypes.byref(result), *arguments)
-    return int(result.value or 0)
+def _checked(name: str, status: Any, result: Any = None) -> Any:
+    if status.value:
+        kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DriverError
+        raise kind(f"{name} failed with {status.name}")
+    return result
 
 
 def current_ordinal() -> int:
     """The GPU that this thread last chose, through any library; or else the first."""
-    _call("cuInit", 0)
-    try:
-        return _get(c_int, "cuCtxGetDevice")
-    except DriverError as error:
-        if error.code != CUDA_ERROR_INVALID_CONTEXT:
-            raise
-    return 0
+    status, device = _api().cuCtxGetDevice()
+    if status.name in ("CUDA_ERROR_INVALID_CONTEXT", "CUDA_ERROR_CONTEXT_IS_DESTROYED"):
+        return 0
+    return int(_checked("cuCtxGetDevice", status, device))
 
 
 def ordinal_of(address: int) -> int:
-    return _get(c_int, "cuPointerGetAttribute", CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+    attribute = _api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(_call("cuPointerGetAttribute", attribute, address))
 
 
 class Gpu:
-    """One GPU, in its primary context, which CuPy, PyTorch and numba use too."""
+    """One GPU, in its primary context, which CuPy, PyTorch and numba use too.
+
+    Any of them may reset that context, as `numba.cuda.close()` does. So all that is kept here
+    belongs to no context: the pool, and kernels as libraries.
+    """
 
     def __init__(self, ordinal: int) -> None:
-        _call("cuInit", 0)
-        device = _get(c_int, "cuDeviceGet", ordinal)
-        major, minor, self.has_pools = (
-            _get(c_int, "cuDeviceGetAttribute", attribute, device)
-            for attribute in (
-                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
-            )
-        )
+        self._device = _call("cuDeviceGet", ordinal)
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self.capability = major, minor
-        self.context = _get(c_void_p, "cuDevicePrimaryCtxRetain", device)
-        self.functions: dict[tuple[bytes, str], int] = {}
+        _call("cuDevicePrimaryCtxRetain", self._device)  # for good, so that it lasts between calls
+        with self.current():
+            has_pools = self._attribute("MEMORY_POOLS_SUPPORTED")
+            self._pool = self._new_pool(ordinal) if has_pools else None
+        self._kernels: dict[tuple[bytes, str], Any] = {}
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(_api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call("cuDeviceGetAttribute", attribute, self._device))
+
+    def _new_pool(self, ordinal: int) -> Any:
+        """The default pool gives its memory back at each wait, and is not ours to change."""
+        api = _api()
+        properties = api.CUmemPoolProps()
+        properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = ordinal
+        pool = _call("cuMemPoolCreate", properties)
+        kept = api.cuuint64_t(_call("cuDeviceTotalMem", self._device) // KEPT_SHARE)
+        threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        _call("cuMemPoolSetAttribute", pool, threshold, kept)
+        return pool
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        _call("cuCtxPushCurrent_v2", self.context)
+        """Retaining the context starts it again after a reset. What follows needs it current."""
+        context = _call("cuDevicePrimaryCtxRetain", self._device)
         try:
-            yield
+            _call("cuCtxPushCurrent", context)
+            try:
+                yield
+            finally:
+                _call("cuCtxPopCurrent")
         finally:
-            _get(c_void_p, "cuCtxPopCurrent_v2")
+            _call("cuDevicePrimaryCtxRelease", self._device)
 
-    def release(self, address: int, stream: int) -> None:
+    def function(self, image: bytes, name: str) -> Any:
+        if (image, name) not in self._kernels:
+            library = _call("cuLibraryLoadData", image, None, None, 0, None, None, 0)
+            self._kernels[image, name] = _call("cuLibraryGetKernel", library, name.encode())
+        return _call("cuKernelGetFunction", self._kernels[image, name])
+
+    def allocate(self, size: int, stream: int) -> Allocation:
+        if self._pool is None:
+            address, context = int(_call("cuMemAlloc", size)), _context_id()
+        else:
+            address, context = int(_call("cuMemAllocFromPoolAsync", size, self._pool, stream)), None
+        memory = Allocation(address)
+        memory.release = release = weakref.finalize(memory, self.release, address, stream, context)
+        release.atexit = False
+        return memory
+
+    def release(self, address: int, stream: int, context: int | None) -> None:
         """The collector may call this from any thread, and after a fork or a fault."""
         with suppress(DriverError), self.current():
-            if self.has_pools:
+            if context is None:
                 _call("cuMemFreeAsync", address, stream)
-            else:
-                _call("cuMemFree_v2", address)
+            elif context == _context_id():  # or else a reset has freed it
+                _call("cuMemFree", address)
 
 
 gpu = cache(Gpu)
+
+
+def _context_id() -> int:
+    return int(_call("cuCtxGetId", _call("cuCtxGetCurrent")))
 
 
 class Lender(Protocol):
     """An array library. Its allocator is ordered by the stream that a call runs on."""
 
     def allocate(self, size: int) -> tuple[int, Any]:
-        """An address, and the object that keeps the memory."""
+        """An address, and the object that keeps the memory. Raises MemoryError."""
 
     def matmul(self, out: Strided, left: Strided, right: Strided) -> None: ...
 
@@ -167,10 +159,6 @@ class Allocation:
         self.address = address
         self.owner = owner  # a Lender's object
         self.release: Callable[[], object] = lambda: None
-
-
-def _compile(kernel: KernelSource, capability: tuple[int, int]) -> bytes:
-    return toolchain.binary(kernel, capability).cubin
 
 
 class Stream:
@@ -192,24 +180,20 @@ class Stream:
         self._others = {other or CU_STREAM_LEGACY for other in others} - {self._handle}
         self._lender = lender
         self.capability = self._gpu.capability
-        self.cubin_of: Callable[[Any, tuple[int, int]], bytes] = cache(_compile)
+        self.image_of: Callable[[Any, tuple[int, int]], bytes] = cache(toolchain.image)
 
     def __enter__(self) -> Self:
-        _call("cuCtxPushCurrent_v2", self._gpu.context)
-        try:
+        with ExitStack() as entered:
+            entered.enter_context(self._gpu.current())
             for other in self._others:
                 _order(other, self._handle)
-        except BaseException:
-            _get(c_void_p, "cuCtxPopCurrent_v2")
-            raise
+            self._entered = entered.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
+        with self._entered:
             for other in self._others:
                 _order(self._handle, other)
-        finally:
-            _get(c_void_p, "cuCtxPopCurrent_v2")
 
     def allocate(self, size: int) -> Allocation:
         if size >= 2**63:
@@ -217,14 +201,7 @@ class Stream:
         size = max(size, 1)  # the driver refuses none
         if self._lender:
             return Allocation(*self._lender.allocate(size))
-        if self._gpu.has_pools:
-            memory = Allocation(_get(c_uint64, "cuMemAllocAsync", size, self._handle))
-        else:
-            memory = Allocation(_get(c_uint64, "cuMemAlloc_v2", size))
-        release = weakref.finalize(memory, self._gpu.release, memory.address, self._handle)
-        release.atexit = False
-        memory.release = release
-        return memory
+        return self._gpu.allocate(size, self._handle)
 
     def free(self, memory: Any) -> None:
         memory.owner = None
@@ -232,36 +209,32 @@ class Stream:
 
     def copy_to_device(self, address: int, source: np.ndarray[Any, Any]) -> None:
         if source.nbytes:
-            _call("cuMemcpyHtoDAsync_v2", address, source.ctypes.data, source.nbytes, self._handle)
+            _call("cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, self._handle)
             self.synchronize()  # a source in pinned memory may not have been read yet
 
     def copy_to_host(self, destination: np.ndarray[Any, Any], address: int) -> None:
         if size := destination.nbytes:
-            _call("cuMemcpyDtoHAsync_v2", destination.ctypes.data, address, size, self._handle)
+            _call("cuMemcpyDtoHAsync", destination.ctypes.data, address, size, self._handle)
         self.synchronize()
 
     def copy_within_device(self, destination: int, source: int, size: int) -> None:
-        _call("cuMemcpyDtoDAsync_v2", destination, source, size, self._handle)
+        _call("cuMemcpyDtoDAsync", destination, source, size, self._handle)
 
     def synchronize(self) -> None:
         _call("cuStreamSynchronize", self._handle)
 
-    def load(self, kernel: KernelSource) -> tuple[int, tuple[str, ...]]:
-        key = self.cubin_of(kernel, self.capability), kernel.name
-        if key not in self._gpu.functions:
-            module = _get(c_void_p, "cuModuleLoadData", key[0])
-            name = kernel.name.encode()
-            self._gpu.functions[key] = _get(c_void_p, "cuModuleGetFunction", module, name)
-        return self._gpu.functions[key], kernel.signature
+    def load(self, kernel: KernelSource) -> tuple[Any, tuple[str, ...]]:
+        image = self.image_of(kernel, self.capability)
+        return self._gpu.function(image, kernel.name), kernel.signature
 
     def launch(
         self, handle: Any, grid: int, block: int, shared_bytes: int, arguments: Sequence[Any]
     ) -> None:
         function, signature = handle
         values = [_ARGUMENTS[kind](x) for kind, x in zip(signature, arguments, strict=True)]
-        places = (c_void_p * len(values))(*map(ctypes.addressof, values))
-        shape = grid, 1, 1, block, 1, 1
-        _call("cuLaunchKernel", function, *shape, shared_bytes, self._handle, places, None)
+        places = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        shape = grid, 1, 1, block, 1, 1, shared_bytes
+        _call("cuLaunchKernel", function, *shape, self._handle, ctypes.addressof(places), 0)
 
     def can_matmul(self, dtype: np.dtype[Any]) -> bool:
         return self._lender is not None and dtype.kind in "fc"
@@ -273,9 +246,9 @@ class Stream:
 
 def _order(first: int, then: int) -> None:
     """Make one stream wait for what another has been given so far. The host does not wait."""
-    event = _get(c_void_p, "cuEventCreate", CU_EVENT_DISABLE_TIMING)
+    event = _call("cuEventCreate", _api().CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
     try:
         _call("cuEventRecord", event, first)
         _call("cuStreamWaitEvent", then, event, 0)
     finally:
-        _call("cuEventDestroy_v2", event)
+        _call("cuEventDestroy", event)

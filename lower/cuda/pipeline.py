@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from lower.context import Context, Machine, Options
+from lower.cuda.errors import NoCudaLowering
 from lower.cuda.plan import SHARED_BYTES, Kernel
 from lower.cuda.products import expand_products
 from lower.cuda.scans import chunk_scans
@@ -35,6 +36,8 @@ from tracer.ir.walk import statements_in
 
 # The source is the same for every GPU; only compiling it needs to know which.
 _TARGET = Target("nvptx64-nvidia-cuda", "", "", SHARED_BYTES, SHARED_BYTES)
+# Every GPU takes 4 KiB. Another variant may widen each to 8 bytes, and add one for its scratch.
+_MOST_PARAMETERS = 4096 // 8 - 1
 # None saves what it overwrites: the caller saves whole arrays.
 _PASSES = (
     limit_rebindings,
@@ -98,5 +101,7 @@ def lower_for_cuda(
     plan = split_program(lowered.loops)
     statements = list(statements_in(plan.body))
     kernels = tuple(s.usual for s in statements if isinstance(s, Launch))
+    if any(len(kernel.signature) > _MOST_PARAMETERS for kernel in kernels):
+        raise NoCudaLowering(f"a kernel would take more than {_MOST_PARAMETERS} arrays and numbers")
     dtypes = frozenset(s.outputs[0].func.dtype for s in statements if isinstance(s, Extern))
     return CudaProgram(program, context.options, lowered, plan, kernels, dtypes)

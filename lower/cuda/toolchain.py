@@ -6,8 +6,11 @@ numba-cuda is imported on first use, so a process that finds its cubins on disk 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from lower.cuda.device import POINTER, KernelSource
 from lower.locks import COMPILER
@@ -52,6 +55,36 @@ def binary(
     return assemble(ptx(kernel, capability, fastmath), kernel.name, capability)
 
 
+def image(kernel: KernelSource, capability: Capability, fastmath: bool = False) -> bytes:
+    """What the driver loads: a cubin, or for a GPU newer than the toolkit, PTX to compile."""
+    known = capabilities()
+    if capability in known:
+        return binary(kernel, capability, fastmath).cubin
+    if capability < min(known):
+        raise ValueError(
+            "CUDA {}.{} does not support this GPU, of compute capability {}.{}: try the extra "
+            "cuda12".format(*version(), *capability)
+        )
+    return ptx(kernel, max(c for c in known if c < capability), fastmath).encode() + b"\0"
+
+
+@cache
+def version() -> tuple[int, int]:
+    """The toolkit's."""
+    from cuda.bindings import nvjitlink
+
+    major, minor = nvjitlink.version()
+    return major, minor
+
+
+@cache
+def capabilities() -> frozenset[Capability]:
+    """Those that the toolkit compiles for. NVVM cannot be asked, but NVRTC is built on it."""
+    from cuda.bindings import nvrtc
+
+    return frozenset(divmod(number, 10) for number in nvrtc.nvrtcGetSupportedArchs()[1])
+
+
 def assemble(text: str, entry: str, capability: Capability) -> Binary:
     """Run ptxas, as nvJitLink has it. It contracts only what the PTX leaves open."""
     from cuda.bindings import nvjitlink
@@ -93,8 +126,20 @@ def _fetch(linker: int, size_of: Any, copy_out: Any) -> bytes:
     return bytes(buffer)
 
 
+def _import_numba() -> None:
+    """One module of numba-cuda's mentions `np.row_stack`, which NumPy 2.5 removed."""
+    if "row_stack" not in vars(np):
+        vars(np)["row_stack"] = np.vstack
+        try:
+            import_module("numba.cuda.np.arrayobj")
+        finally:
+            del vars(np)["row_stack"]
+
+
 @lru_cache(maxsize=256)
 def _llvm(source: str, name: str, signature: tuple[str, ...], threads: int) -> str:
+    with COMPILER:
+        _import_numba()
     from numba import types
     from numba.cuda.compiler import _compile_pyfunc_with_fixup  # private, hence the version pin
     from numba.cuda.core.compiler_lock import global_compiler_lock

@@ -1,24 +1,34 @@
-"""By default these tests run on the host. With ACCEL_TEST_GPU=1, those that can run on a GPU do."""
+"""By default these tests run on the host. With ACCEL_TEST_GPU=1, those that can run on a GPU do.
+
+ACCEL_TEST_GPU=stand-in runs those same tests through the stand-in for the driver.
+"""
+
+import os
 
 import pytest
 
 from accel import config
-from lower.cuda import driver, toolchain
+from lower.cuda import driver
 from tests.support.cuda import fake_driver
 from tests.support.cuda.on_host import HostDevice
 
-ON_A_GPU = config.is_set("ACCEL_TEST_GPU")
+THROUGH_A_DRIVER = config.is_set("ACCEL_TEST_GPU")
+ON_A_GPU = THROUGH_A_DRIVER and os.environ["ACCEL_TEST_GPU"] != "stand-in"
 
 
 def pytest_collection_modifyitems(config, items):
-    if ON_A_GPU:
-        items[:] = [item for item in items if {"device", "gpu"} & {*item.fixturenames}]
+    def can_use_a_gpu(fixtures):
+        return {"device", "gpu"} & fixtures and "libcuda" not in fixtures
+
+    if THROUGH_A_DRIVER:
+        items[:] = [item for item in items if can_use_a_gpu({*item.fixturenames})]
 
 
 @pytest.fixture
-def device():
+def device(request):
     """A Device."""
-    if ON_A_GPU:
+    if THROUGH_A_DRIVER:
+        request.getfixturevalue("gpu")
         with driver.Stream(0) as stream:
             yield stream
     else:
@@ -34,31 +44,7 @@ def gpu(request):
 
 @pytest.fixture
 def libcuda(monkeypatch):
-    """A FakeDriver in place of NVIDIA's. Kernels are really compiled, and run on the host."""
-    fake, compile_it = fake_driver.FakeDriver(), toolchain.binary
-
-    def binary(kernel, *options):
-        result = compile_it(kernel, *options)
-        fake_driver.KERNELS[result.cubin] = kernel
-        return result
-
-    def open_library():
-        return fake
-
-    def release_if_current(gpu, address, stream, release=driver.Gpu.release):
-        if driver._open_library is open_library:  # the collector may come after the test
-            release(gpu, address, stream)
-
-    def forget():
-        driver._functions.cache_clear()
-        driver.gpu.cache_clear()
-
-    monkeypatch.setattr(toolchain, "binary", binary)
-    monkeypatch.setattr(driver, "_open_library", open_library)
-    monkeypatch.setattr(driver.Gpu, "release", release_if_current)
-    forget()
-    yield fake
-    forget()
+    yield (fake := fake_driver.install(monkeypatch))
     if fake.failures:
         raise fake.failures[0]
     assert not fake.contexts, "a context was left current"

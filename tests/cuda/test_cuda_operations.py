@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-import scipy.special
 
 from lower.cuda import toolchain
 from lower.cuda.errors import NoCudaLowering
@@ -151,7 +150,6 @@ def test_the_math_modules_functions_are_libdevices(device):
 @pytest.mark.parametrize(
     ("f", "dtype", "reason"),
     [
-        (lambda x: scipy.special.erf(x), "f8", "erf of float64"),
         (lambda x: np.arcsin(x), "c16", "arcsin of complex128"),
         (lambda x: x**x, "c16", "complex_power of complex128"),
     ],
@@ -159,3 +157,9 @@ def test_the_math_modules_functions_are_libdevices(device):
 def test_an_op_that_a_gpu_lacks_is_refused_by_name(f, dtype, reason):
     with pytest.raises(NoCudaLowering, match=reason):
         OnCuda(f, np.ones(100, dtype))
+
+
+def test_a_ufunc_of_scipys_is_refused_by_name():
+    erf = pytest.importorskip("scipy.special").erf
+    with pytest.raises(NoCudaLowering, match="erf of float64"):
+        OnCuda(lambda x: erf(x), np.ones(100))

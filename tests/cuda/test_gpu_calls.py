@@ -1,5 +1,6 @@
 """Calls of kernels that end up on a GPU: through the dispatcher, the host plan and the driver."""
 
+import ctypes
 import gc
 import re
 import subprocess
@@ -16,10 +17,11 @@ import accel
 from accel import FallbackError, FallbackWarning, GpuUnavailableError, kernel
 from accel.measuring.copying import faithful_copy
 from accel.serving import gpu as gpu_calls
+from bench.gpu_check.array_cases import arrays_of
 from lower.cuda import driver, toolchain
 from lower.cuda.errors import NoCudaLowering
 from tests.cuda.conftest import ON_A_GPU
-from tests.support.cuda import mock_arrays
+from tests.support.cuda import fake_driver, mock_arrays
 from tests.support.cuda.mock_arrays import STREAM, cupy
 from tests.support.oracle import assert_same
 
@@ -107,8 +109,7 @@ def test_a_split_function_runs_its_regions_on_the_gpu(libcuda):
 
 
 def test_cpu_tensors_go_there_and_back_too(gpu):
-    import torch
-
+    torch = pytest.importorskip("torch")
     x = torch.arange(10)
     assert torch.equal(on_cuda(axpy)(0.5, x, x), axpy(0.5, x, x))
 
@@ -207,6 +208,52 @@ def test_what_cannot_be_compiled_runs_in_numpy(libcuda, monkeypatch, module, nam
         on_cuda(shift, cache=False)(x, X)
 
 
+def test_another_toolkit_compiles_again(libcuda, cache_dir, monkeypatch):
+    on_cuda(axpy)(2.0, X, X)
+    monkeypatch.setattr(toolchain, "version", lambda: (99, 0))
+    (fast := on_cuda(axpy))(2.0, X, X)
+    assert fast.cache_info().compiles == 1
+
+
+def test_a_gpu_newer_than_the_toolkit_gets_ptx(libcuda, monkeypatch):
+    libcuda.capability = 42, 0
+    monkeypatch.setattr(fake_driver, "KERNELS", {})
+    assert_same(3 * X, on_cuda(axpy, cache=False)(2.0, X, X))
+    (image,) = fake_driver.KERNELS
+    assert b".target sm_%d%d" % max(toolchain.capabilities()) in image
+    assert image.endswith(b"\0")
+
+
+def test_a_gpu_older_than_the_toolkit_is_named(libcuda):
+    libcuda.capability = 3, 5
+    with pytest.raises(FallbackError, match=r"does not support this GPU, of .* 3\.5"):
+        on_cuda(axpy)(2.0, X, X)
+
+
+def test_too_many_parameters_are_refused_before_anything_runs(libcuda, monkeypatch):
+    monkeypatch.setattr("lower.cuda.pipeline._MOST_PARAMETERS", 3)
+    with pytest.raises(FallbackError, match="more than 3 arrays and numbers"):
+        on_cuda(axpy)(2.0, X, X + 1)
+    assert not libcuda.log
+
+
+@pytest.mark.parametrize("has_pools", [True, False])
+def test_calls_go_on_after_the_context_is_reset(libcuda, has_pools):
+    libcuda.has_pools, fast = has_pools, on_cuda(axpy)
+    fast(2.0, X, X)
+    with driver.Stream(0) as stream:
+        survivor = stream.allocate(8)
+    libcuda.reset()
+    assert_same(3 * X, fast(2.0, X, X))
+    survivor.release()
+    assert (libcuda.memory, libcuda.retains) == ({}, 1)
+
+
+def test_the_pool_keeps_memory_between_calls(libcuda):
+    on_cuda(axpy)(2.0, X, X)
+    assert libcuda.kept_bytes == fake_driver.TOTAL_BYTES // 4
+
+
 def test_without_a_gpu_the_error_says_so(libcuda):
     libcuda.has_gpu = False
     fast = kernel(axpy, device="cuda")
@@ -216,10 +263,10 @@ def test_without_a_gpu_the_error_says_so(libcuda):
 
 
 def test_without_a_driver_the_error_says_what_to_install(libcuda, monkeypatch):
-    def missing():
-        raise OSError("libcuda.so.1: cannot open shared object file")
+    def missing(flags):
+        raise RuntimeError("libcuda.so.1: cannot open shared object file")
 
-    monkeypatch.setattr(driver, "_open_library", missing)
+    monkeypatch.setattr("cuda.bindings.driver.cuInit", missing)
     with pytest.raises(GpuUnavailableError, match=r"libcuda.*nvidia.com/drivers"):
         on_cuda(axpy)(2.0, X, X)
 
@@ -242,22 +289,17 @@ def test_the_cpu_path_imports_neither_numba_nor_torch():
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(accel.__file__).parents[1])
 
 
-def test_the_driver_module_agrees_with_cuda_h():
+def test_the_stand_in_agrees_with_cuda_h():
     found = (f for d in metadata.distributions() for f in d.files or () if f.name == "cuda.h")
     header = next(f for f in found if f.parts[0] == "nvidia").read_text()
-    kinds = {"size_t": driver.c_size_t, "CUdeviceptr": driver.c_uint64, "unsigned": driver.c_uint}
-    kinds |= dict.fromkeys(("CUcontext", "CUstream", "CUevent", "CUmodule"), driver.c_void_p)
-    kinds |= {"CUfunction": driver.c_void_p, "int": driver.c_int, "CUdevice": driver.c_int}
-    kinds |= dict.fromkeys(("CUresult", "CUdevice_attribute", "CUpointer_attribute"), driver.c_int)
-    for symbol, parameters in driver.PROTOTYPES.items():
-        name = symbol.removesuffix("_v2")
-        assert bool(re.search(rf"#define {name} .*\b{name}_v\d", header)) == (name != symbol), name
+    kinds = {"size_t": ctypes.c_size_t, "CUdeviceptr": ctypes.c_uint64, "unsigned": ctypes.c_uint}
+    kinds |= dict.fromkeys(("int", "CUdevice"), ctypes.c_int)
+    kinds |= {f"CU{x}_attribute": ctypes.c_int for x in ("device", "pointer", "memPool")}
+    for name, parameters in fake_driver.PROTOTYPES.items():
         declared = re.search(rf"^CUresult CUDAAPI {name}\((.*?)\);", header, re.M | re.S)[1]
-        wanted = [driver.c_void_p if "*" in p else kinds[p.split()[0]] for p in declared.split(",")]
-        assert [driver.c_void_p if p is driver.c_char_p else p for p in parameters] == wanted, name
-    for name, value in vars(driver).items():
-        if name.startswith(("CU_", "CUDA_")):
-            assert int(re.search(rf"\b{name} +(?:= |\(\(CUstream\))(\w+)", header)[1], 0) == value
+        types = ["*" if "*" in p else p.split()[0] for p in declared.split(",")]
+        wanted = [kinds.get(kind, ctypes.c_void_p) for kind in types]
+        assert [ctypes.c_void_p if p is ctypes.c_char_p else p for p in parameters] == wanted, name
 
 
 # Arrays that are on the GPU already
@@ -267,10 +309,7 @@ def test_the_driver_module_agrees_with_cuda_h():
 def library(request, gpu, monkeypatch):
     if not ON_A_GPU:
         return mock_arrays.MOCKS[request.param](monkeypatch)
-    module = pytest.importorskip(request.param)
-    if request.param == "torch" and not module.cuda.is_available():
-        pytest.skip("this PyTorch is built for the CPU")
-    return mock_arrays.real(request.param)
+    return arrays_of(request.param) or pytest.skip(f"no {request.param} for a GPU is installed")
 
 
 def test_results_are_of_the_inputs_library(library):
@@ -319,10 +358,29 @@ def test_streams_that_arrays_name_are_waited_for_and_then_wait(libcuda, monkeypa
     x.stream = 0x7000
     result = kernel(axpy)(2.0, x, y)
     assert libcuda.log == [("wait", LEGACY, 0x7000), ("launch", LEGACY), ("wait", 0x7000, LEGACY)]
+    assert result.__cuda_array_interface__["stream"] == LEGACY
+    assert not result.stream  # or numba's copies would not wait
     assert len(libcuda.memory) == 1
     del result
     gc.collect()
     assert not libcuda.memory
+
+
+def test_pytorchs_lack_of_memory_frees_spares_and_keeps_its_type(libcuda, monkeypatch):
+    import torch
+
+    x, attempts = mock_arrays.torch_tensors(monkeypatch).put(X), []
+    fast = kernel(axpy, strict=True)
+    fast(2.0, x, x)
+
+    def full(*args, **kwargs):
+        attempts.append(args)
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(torch, "empty", full)
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="CUDA out of memory"):
+        fast(2.0, x, x)
+    assert len(attempts) == 2
 
 
 def gather(x, *, at):

@@ -27,7 +27,7 @@ def no_toolchain(request, monkeypatch):
 def test_a_call_says_what_to_install(no_toolchain):
     fast = kernel(double, device="cuda")
     for _ in range(2):
-        with pytest.raises(GpuUnavailableError, match=r"pip install \"accel-kernel\[cuda\]\""):
+        with pytest.raises(GpuUnavailableError, match=r"pip install \"\.\[cuda13\]\" in a clone"):
             fast(np.ones(3))
     assert kernel(double, strict=True)(np.ones(3)).sum() == 6
 

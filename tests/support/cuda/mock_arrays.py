@@ -156,17 +156,3 @@ def cupy_arrays(monkeypatch):
 
 
 MOCKS = {"cupy": cupy_arrays, "torch": torch_tensors, "numba": numba_arrays}
-
-
-def real(name):
-    """The same, on a real GPU."""
-    library = __import__(name)
-    if name == "cupy":
-        return SimpleNamespace(put=library.asarray, get=library.asnumpy)
-    if name == "torch":
-        return SimpleNamespace(
-            put=lambda array: library.from_numpy(array).cuda(), get=lambda x: x.cpu().numpy()
-        )
-    from numba import cuda
-
-    return SimpleNamespace(put=cuda.to_device, get=lambda array: array.copy_to_host())
