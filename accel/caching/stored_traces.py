@@ -24,6 +24,7 @@ from accel.caching.compiler import Compiler
 from accel.caching.encoding import Decoder, Encoder, Mismatch
 from accel.caching.identities import Identities, NotStorable
 from tracer.traces import filters, replay
+from tracer.traces.effort import FREE_TRACING, Meter
 from tracer.traces.guards import Guards
 from tracer.traces.outlines import outline
 from tracer.traces.refusals import Unsupported, Why
@@ -45,9 +46,13 @@ class StoredTraces:
         self._lineage = ""  # a digest of the records that have made the History what it is
         self._accounted = history.copy()  # as those left it
         self._key: str | None = None  # of the call that is being traced
+        self._meter = Meter()  # likewise
 
-    def recall(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome | None:
-        self._key = None
+    def recall(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], meter: Meter
+    ) -> Outcome | None:
+        """The meter is left as tracing would leave it."""
+        self._key, self._meter = None, meter
         if not self._is_used or any(self._history.since(self._accounted)):
             return None
         try:
@@ -102,6 +107,7 @@ class StoredTraces:
         for guard in checks:
             encoder.guard(guard)
         record: dict[str, Any] = {"checks": encoder.value(checks)}
+        record["meter"] = self._meter.effort, self._meter.most_work, self._meter.calls
         record["outline"], record["numbers"] = outline(binding.arrays), _numbers(binding)
         if isinstance(outcome, Trace):
             if outcome.dialect:
@@ -123,7 +129,11 @@ class StoredTraces:
         guards = Guards(len(args), tuple(kwargs), decoder.value(record["checks"]))
         if outline(binding.arrays) != record["outline"]:
             raise Mismatch
-        if _numbers(binding) != record["numbers"]:
+        effort, work, calls = record["meter"]
+        is_same_call = _numbers(binding) == record["numbers"]
+        if effort > FREE_TRACING and not (is_same_call and calls == self._meter.calls):
+            raise Mismatch  # whether tracing would get to the end depends on those
+        if not is_same_call:
             _check_answers(decoder.value(record["answers"]), binding)
         parts, changes = decoder.value(record["outcome"])
         outcome: Outcome
@@ -136,6 +146,7 @@ class StoredTraces:
             outcome = Unsupported(*parts[:2])
             outcome.guards, outcome.frames = guards, _frames(self._function, parts[2])
         config.debug(f"{self._function.__qualname__}: its trace is from the disk cache")
+        self._meter.effort, self._meter.most_work = effort, work
         self._history.add(changes)
         self._account_for(text)
         return outcome
@@ -153,7 +164,8 @@ def _numbers(binding: replay.Binding) -> str:
 def _check_answers(answers: Answers | None, binding: replay.Binding) -> None:
     from tracer.building.knowledge import Knowledge
 
-    if answers is None or not Knowledge.agrees(binding.numbers, answers):
+    call = Knowledge.of_call(binding.numbers)
+    if answers is None or not all(call.hint(e) == answer for e, answer in answers):
         raise Mismatch
 
 

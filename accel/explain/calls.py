@@ -60,7 +60,7 @@ def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     function, known = kernel.__accel_function__, kernel._state.variants if kernel._state else ()
     serving = next((v for v in known if mismatch(function, v, args, kwargs) is None), None)
     if isinstance(serving, Delegated) and serving.failure:
-        return _not_compiled(kernel, serving.failure, Why.FAULT)
+        return _not_compiled(kernel, serving.failure, serving.why)
     try:
         plan, remarks = _plan(kernel, serving, args, kwargs)
         if interop.has_dask_arrays(plan.trace.guards):
@@ -102,8 +102,7 @@ def _plan(
     if serving and not isinstance(serving, Delegated):
         trace = serving.trace
     else:
-        seen = state.history if state else History()
-        history = History(dict(seen.seen), set(seen.varied))
+        history = state.history.copy() if state else History()
         trace = walker.trace(function, args, kwargs, history, interop.recognise)
         if kernel.options.schedule:
             trace = with_pins(trace, kernel.options.schedule)

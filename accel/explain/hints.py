@@ -5,6 +5,7 @@ from tracer.traces.refusals import Why
 HINTS = {
     Why.OTHER: "write it another way, or move it out of hot loops; see docs/supported.md",
     Why.LIMIT: "decorate smaller parts of the function, or turn unrolled steps into a loop",
+    Why.UNPAID: "loop over arrays and not over long lists; strict=True compiles at any cost",
     Why.KEEPS_CHANGING: "pass it as an array or a float, which need no code of their own",
     Why.CALL: "the code around it compiles, and so does a loop if it is under `step % 100 == 0`",
     Why.SUBCLASS: "convert it with np.asarray first, if you need nothing of the subclass",

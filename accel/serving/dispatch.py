@@ -26,8 +26,10 @@ from accel.calling.redirect import Redirect
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
 from accel.serving import native
+from accel.serving.budget import MOST_POSTPONED, Budget, Postponed, for_no_larger_calls
 from accel.serving.float_errors import Reporter, watched_flags
 from accel.serving.notices import warn_at
+from accel.serving.progress import progress
 from accel.serving.reruns import Reruns
 from accel.serving.variants import (
     MISSED,
@@ -48,8 +50,11 @@ from lower.errors import LayoutError, LimitError
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer.traces import replay
+from tracer.traces.changing import ChangeWatch
+from tracer.traces.effort import Meter
 from tracer.traces.guards import Guards
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Source
 from tracer.traces.trace import History, Trace
 
 if TYPE_CHECKING:
@@ -119,6 +124,7 @@ class Dispatcher:
         self.counts = array("q", [0, 0, 0])  # native code adds to them too
         self.history = History()
         self._stored = StoredTraces(function, self.history, self.compiler)
+        self._budget, self._changes = Budget(), ChangeWatch()
         self.regions: Regions | None = None
         self.variants: tuple[Variant, ...] = ()  # the compiled ones first
         self.last_resort: Function | None = None  # takes new kinds of call past MAX_VARIANTS
@@ -178,7 +184,7 @@ class Dispatcher:
             self.last_resort = self.regions.latest if self.regions else self._give_up(reason, args)
             return []
         try:
-            with _learning():
+            with _learning(), progress(self.function.__qualname__):
                 variant, raises = self._specialise(args, kwargs)
         except RecursionError:  # a call from higher up will try again
             self._has_overflowed = True
@@ -202,24 +208,31 @@ class Dispatcher:
     def _specialise(self, args: Arguments, kwargs: Keywords) -> tuple[Variant, bool]:
         """A variant for this call, and whether the call is expected to raise."""
         guards = similar_calls(args, kwargs)
+        meter = Meter(None if self.options.strict else self.counts[HITS] + self.counts[MISSES])
         try:
             if self.options.device != "cuda" and (obstacle := host.obstacle()):
                 self.last_resort = self._give_up(obstacle, args)
                 return Delegated(guards, self.last_resort), False
-            outcome = self._stored.recall(args, kwargs)
-            outcome = outcome or _trace(self.function, args, kwargs, self.history)
+            outcome = self._stored.recall(args, kwargs, meter)
+            outcome = outcome or _trace(self.function, args, kwargs, self.history, meter)
             guards = outcome.guards or guards
             if self.options.schedule:
                 outcome = self._with_pins(outcome)
             if isinstance(outcome, Unsupported):
                 if not interop.has_dask_arrays(guards):
                     self._stored.keep(outcome, args, kwargs, has_code=False)
+                if outcome.why is Why.UNPAID and not self._recurses(outcome):
+                    wait = self._budget.calls_to_trace_further(meter)
+                    return self._postpone(guards, args, kwargs, wait), False
                 return self._refuse(outcome, guards, args, kwargs), outcome.raises
             if interop.has_dask_arrays(guards):
                 return self._on_dask(outcome), False
             if self._advise and (instead := self._advise(outcome, args)):
                 self._stored.keep(outcome, args, kwargs, has_code=False)
                 return Delegated(guards, instead), False
+            if postponed := self._unless_it_pays(outcome, args, kwargs, meter):
+                self._stored.keep(outcome, args, kwargs, has_code=False)
+                return postponed, False
             if isinstance(variant := self._compile(outcome), Compiled):
                 self._stored.keep(variant.trace, args, kwargs, has_code=True)
             return variant, False
@@ -239,6 +252,51 @@ class Dispatcher:
             config.debug_exception()
             reason = compiler_failure(error)
             return Delegated(guards, self._give_up(reason, args), reason), False
+
+    def _unless_it_pays(
+        self, trace: Trace, args: Arguments, kwargs: Keywords, meter: Meter
+    ) -> Delegated | None:
+        """A schedule or a GPU is asked for, as `strict` is."""
+        if self.options.strict or self.options.schedule or runs_on_gpu(trace, self.options):
+            return None
+        changing = self._changes.unstable(trace.guards)
+        identify = self.compiler.identity
+        compiled = (v.trace.program for v in self.variants if isinstance(v, Compiled))
+        if any(identify(program) == identify(trace.program) for program in compiled):
+            return None
+        wait = self._budget.calls_to_wait(trace, meter, changing is not None)
+        return self._postpone(trace.guards, args, kwargs, wait, changing) if wait else None
+
+    def _postpone(
+        self,
+        guards: Guards,
+        args: Arguments,
+        kwargs: Keywords,
+        calls: int,
+        changing: Source | None = None,
+    ) -> Delegated:
+        from accel.serving.specialisation import Names
+
+        reason = "limit: compiling it would take far longer than its calls have so far"
+        if changing:
+            name = Names(self.function, guards).of(changing)
+            reason = f"{name} keeps changing, and its calls are too short to compile each kind"
+        self.warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
+        postponed = Postponed(self.plain, calls, self._reconsider)
+        if changing or sum(map(_is_postponed, self.variants)) >= MOST_POSTPONED:
+            self.last_resort = postponed
+        if binding := replay.bind(guards, args, kwargs):
+            guards = for_no_larger_calls(guards, binding)
+        return Delegated(guards, postponed, reason, Why.KEEPS_CHANGING if changing else Why.UNPAID)
+
+    def _reconsider(self, postponed: Postponed) -> None:
+        """The next such call is traced again."""
+        with COMPILER:
+            self.variants = tuple(
+                v for v in self.variants if getattr(v, "delegate", None) is not postponed
+            )
+            self.last_resort = None
+        self._native.consider(self, 0.0)
 
     def _with_pins(self, outcome: Trace | Unsupported) -> Trace | Unsupported:
         from accel.language import pinning
@@ -308,7 +366,10 @@ class Dispatcher:
             from accel.serving.regions import Regions
 
             self.regions = Regions(self.function, self._spawn, self._recursion)
-        return Delegated(guards, self.regions.split(refusal, args, kwargs))
+        run = self.regions.split(refusal, args, kwargs)
+        if self._changes.unstable(guards):  # to trace each call up to its break would be a waste
+            self.last_resort = self.regions.latest
+        return Delegated(guards, run)
 
     def _recurses(self, refusal: Unsupported) -> bool:
         """Whether the trace went round the cycle. The work of each level may still compile."""
@@ -370,16 +431,20 @@ def _learning() -> Iterator[None]:
 
 
 def _trace(
-    function: FunctionType, args: Arguments, kwargs: Keywords, history: History
+    function: FunctionType, args: Arguments, kwargs: Keywords, history: History, meter: Meter
 ) -> Trace | Unsupported:
     try:
         with config.timed(function.__qualname__, "trace"):
-            return walker.trace(function, args, kwargs, history, interop.recognise)
+            return walker.trace(function, args, kwargs, history, interop.recognise, meter)
     except Unsupported as refusal:
         if isinstance(refusal.__context__, RecursionError) and not stack.is_shallow():
             raise RecursionError from None
         refusal.__context__ = refusal.__cause__ = None  # their frames hold the arguments
         return refusal.with_traceback(None)
+
+
+def _is_postponed(variant: Variant) -> bool:
+    return isinstance(variant, Delegated) and isinstance(variant.delegate, Postponed)
 
 
 def _attempt(variants: Iterable[Variant], args: Arguments, kwargs: Keywords) -> Any:

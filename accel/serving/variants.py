@@ -14,6 +14,7 @@ from tracer.ir.program import MISS, RERUN
 from tracer.ir.records import record
 from tracer.traces import filters, replay
 from tracer.traces.guards import ArrayInput, Equals, Guard, Guards, HasType, ScalarInput
+from tracer.traces.refusals import Why
 from tracer.traces.sources import Argument, Attribute, Source
 from tracer.traces.trace import Trace
 
@@ -77,7 +78,9 @@ class Delegated:
 
     guards: Guards
     delegate: Callable[..., Any]
-    failure: str | None = None  # what went wrong in the compiler, if that is why
+    # Why a call that could be traced was not compiled, if so: the compiler failed, or did not pay.
+    failure: str | None = None
+    why: Why = Why.FAULT
 
 
 Variant: TypeAlias = Code | Delegated

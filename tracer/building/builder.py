@@ -442,8 +442,7 @@ class Builder(Knowledge):
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
         results = tuple(self._results[code] for code in codes)
-        example = tuple(map(self.hint, self.parameters))
-        return Trace(program, guards, results, example=example, silent=tuple(self.silent))
+        return Trace(program, guards, results, example=self.example, silent=tuple(self.silent))
 
     def _settle_exits(self, block: Block, dirty: bool, codes: dict[int, int]) -> tuple[Block, bool]:
         """Number the exits. `dirty` says that a visible write may have happened."""

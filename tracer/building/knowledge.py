@@ -70,9 +70,15 @@ class Knowledge:
 
     def hint(self, e: Expr) -> Any:
         """This call's value as a NumPy scalar; None unless the parameters determine it."""
+        if self.is_fixed(e):
+            self._asked[e] = None
+        return self.estimate(e)
+
+    def estimate(self, e: Expr) -> Any:
+        """Like `hint`, for a purpose that has no say in the program."""
         if not self.is_fixed(e):
             return None
-        hints, self._asked[e] = self._hints, None
+        hints = self._hints
         if e in hints:
             return hints[e]
         for node in postorder((e,), lambda node: node not in hints):
@@ -96,11 +102,12 @@ class Knowledge:
         return (*hinted, *((condition, True) for condition in self.requirements()))
 
     @classmethod
-    def agrees(cls, parameters: Mapping[Sym, Any], answers: Answers) -> bool:
-        """Whether a call with these parameters would give the same answers."""
+    def of_call(cls, parameters: Mapping[Sym, Any]) -> Knowledge:
+        """For hints alone."""
         knowledge = cls()
-        knowledge._hinted, knowledge._hints = {*parameters}, {**parameters}  # type: ignore[dict-item]
-        return all(knowledge.hint(e) == answer for e, answer in answers)
+        knowledge._hinted.update(parameters)
+        knowledge._hints.update(parameters.items())
+        return knowledge
 
     def simplify(self, e: Expr) -> Expr:
         return self.facts.simplify(self.resolve(e))

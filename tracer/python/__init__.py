@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from tracer.traces.dialect import Recogniser
+from tracer.traces.effort import Meter
 from tracer.traces.trace import History, Trace
 
 __all__ = ["trace"]
@@ -21,6 +22,7 @@ def trace(
     kwargs: Mapping[str, Any],
     history: History,
     recognise: Recogniser | None = None,
+    meter: Meter | None = None,
 ) -> Trace:
     """Trace one call, without running any of it. Raises Unsupported.
 
@@ -28,4 +30,8 @@ def trace(
     """
     from tracer.python.tracing import trace_call  # a cached call needs none of it
 
-    return trace_call(function, args, kwargs, history, recognise)
+    meter = meter or Meter()
+    try:
+        return trace_call(function, args, kwargs, history, recognise, meter)
+    finally:
+        meter.end()

@@ -24,6 +24,7 @@ from tracer.python.state.objects import Unread
 from tracer.python.state.scopes import Function
 from tracer.python.state.walker import Approach, PathEnded, Unroll, Walker
 from tracer.traces.dialect import Recogniser
+from tracer.traces.effort import Meter
 from tracer.traces.guards import Guard, Guards
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import Argument
@@ -50,7 +51,8 @@ def trace_call(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     history: History,
-    recognise: Recogniser | None = None,
+    recognise: Recogniser | None,
+    meter: Meter,
 ) -> Trace:
     approach = first = Approach()
     packed: set[object] = set()
@@ -58,7 +60,7 @@ def trace_call(
     chose_arrays: tuple[Guard, ...] = ()  # a refusal holds only for calls with such arrays too
     improvable: Trace | None = None  # it is right, but a later attempt should give better code
     while True:
-        w = _start(history, approach, recognise)
+        w = _start(history, approach, recognise, meter)
         try:
             result = _attempt(w, function, args, kwargs)
             if w.by_reference != approach.by_reference:
@@ -95,8 +97,10 @@ def trace_call(
             w.release()
 
 
-def _start(history: History, approach: Approach, recognise: Recogniser | None) -> Walker:
-    w = Interpreter(history, approach, recognise)
+def _start(
+    history: History, approach: Approach, recognise: Recogniser | None, meter: Meter
+) -> Walker:
+    w = Interpreter(history, approach, recognise, meter)
     if approach.has_memmaps:
         w.arrays, w.builder.has_memmaps = WithMemmaps(), True
     if approach.lazy:
@@ -111,6 +115,8 @@ def _start(history: History, approach: Approach, recognise: Recogniser | None) -
 def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
     """One that what the failed walk has learned suggests."""
     approach = w.approach
+    if error.why is Why.UNPAID:
+        return None
     if changes := adoption.stale_reads(w):
         return approach.changed(changes)
     if (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):

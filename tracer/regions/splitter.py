@@ -16,14 +16,15 @@ from tracer.ir.records import record
 from tracer.regions import assemble, borders, bytecode, calls, foreign, hoist, recursion, worth
 from tracer.regions.assemble import Placeholder
 from tracer.regions.divide import Divider, HelperCall, Region
-from tracer.regions.recompiles import RecompileWatch
 from tracer.regions.scope import Scope, can_split
 from tracer.syntax import surgery, trees
 from tracer.syntax.call_cycles import Cycle, is_kernel
 from tracer.syntax.flow import NO_NAMES, Context
 from tracer.syntax.names import last_name, mentions
 from tracer.syntax.surgery import Block
+from tracer.traces.changing import ChangeWatch, steps_to
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Argument, Source
 from tracer.traces.trace import Trace
 
 Function: TypeAlias = Callable[..., Any]
@@ -348,7 +349,7 @@ class _Refiner:
         self.plan, self.region, self.depth = plan, region, depth
         self.has_compiled = False
         self._substitutes: dict[object, Function] = {}
-        self._recompiles = RecompileWatch(borders.parameters(region))
+        self._changes = ChangeWatch()
         self._origins: dict[ast.AST, ast.AST] = {}
         scope = plan.scope
         # Even a binding that cannot be reached would make the name a local.
@@ -374,8 +375,8 @@ class _Refiner:
     def _traced(self, trace: Trace) -> Function | None:
         if not worth.pays(trace.program):
             return self.function if self.has_compiled else self._idle()
-        if (names := self._recompiles.unstable_names(trace.guards)) is not None:
-            return self._around_unstable(names)
+        if source := self._changes.unstable(trace.guards):
+            return self._around_unstable(source)
         if not self.has_compiled:
             self.has_compiled = True
             code, body = self.plan.scope.code, self.region.body
@@ -398,9 +399,11 @@ class _Refiner:
             return self.function
         return self._substitute(self._divided(pieces))
 
-    def _around_unstable(self, names: list[str]) -> Function:
+    def _around_unstable(self, source: Source) -> Function:
         """Leave the use of a value to Python, rather than compile for each of its states."""
         plan, body = self.plan, self.region.body
+        given = borders.parameters(self.region)
+        names = [given[s.position] if isinstance(s, Argument) else s for s in steps_to(source)]
         nodes = [node for statement in body for node in ast.walk(statement)]
         uses = (node for name in names for node in nodes if last_name(node) == name)
         block = body

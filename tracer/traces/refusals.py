@@ -16,6 +16,7 @@ class Why(Enum):
 
     OTHER = auto()
     LIMIT = auto()  # the function is too large, and splitting it would not help
+    UNPAID = auto()  # its calls have had too little work for the effort, so far
     KEEPS_CHANGING = auto()
     CALL = auto()
     SUBCLASS = auto()

@@ -132,6 +132,7 @@ def test_other_sizes_share_a_trace_unless_the_tracer_would_choose_otherwise(trac
         return bool(traced)
 
     assert is_traced(np.ones((300, 40)))
+    assert not is_traced(np.ones((500, 70)), 3.0)
     assert is_traced(np.ones((300, 80))[:, ::2])
     assert is_traced(np.ones((3000, 3)))
 

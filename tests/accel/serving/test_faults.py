@@ -166,7 +166,8 @@ LIMITS = {
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_past_a_limit_numpy_runs_with_one_warning(load, limit):
+def test_past_a_limit_numpy_runs_with_one_warning(load, limit, monkeypatch):
+    monkeypatch.setattr("tracer.traces.effort.FREE_TRACING", 10**6)  # it would stop sooner
     function = load(LIMITS[limit]).f
     with pytest.warns(accel.FallbackWarning, match=f"limit: .*{limit:,}") as caught:
         assert agrees(function, X).cache_info().fallbacks == 2

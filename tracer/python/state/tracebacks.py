@@ -27,14 +27,16 @@ class LocatingBuilder(Builder):
         history: History,
         places: Callable[[], tuple[Place, ...]],
         locate: Callable[[int], int],
+        on_emit: Callable[[Statement], None],
     ) -> None:
         super().__init__(history)
-        self._places, self._locate = places, locate
+        self._places, self._locate, self._on_emit = places, locate, on_emit
 
     def emit(self, statement: Statement) -> None:
         if type(statement.line) is int:  # not yet a Line
             object.__setattr__(statement, "line", self._locate(statement.line or self.line))
         super().emit(statement)
+        self._on_emit(statement)
 
     def fail(self, exit_value: ExitValue) -> None:
         super().fail(self._located(exit_value))

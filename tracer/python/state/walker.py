@@ -26,6 +26,7 @@ from tracer.python.state.scopes import Activation, Scope
 from tracer.python.state.tracebacks import LocatingBuilder, Place
 from tracer.python.state.variables import Mark, Trail, Variable
 from tracer.traces.dialect import Dialect, Lazy, Operations, Recogniser
+from tracer.traces.effort import Meter
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Source
 from tracer.traces.trace import History
@@ -97,13 +98,17 @@ class Approach:
 
 
 class Walker(ABC):
-    def __init__(self, history: History, approach: Approach, recognise: Recogniser | None) -> None:
+    def __init__(
+        self, history: History, approach: Approach, recognise: Recogniser | None, meter: Meter
+    ) -> None:
         self.approach = approach
         self.dialect = dialect = approach.dialect
         self.arrays: Operations = dialect or arrays
         self.scope: Scope = None  # type: ignore[assignment]
         self.site: ast.AST = _START  # the latest operation, which names any loop inside it
-        self.builder = LocatingBuilder(history, self._places, self._locate)
+        self.builder = LocatingBuilder(history, self._places, self._locate, self._emitted)
+        self.meter, builder = meter, self.builder
+        meter.begin_attempt(lambda work: work.total(builder.estimate, builder.example))
         self.changes = Changes(self)
         self.builder.has_changes_pending = self.changes.are_pending
         self.outside = Observer(self.builder, recognise, dialect, self.changes)
@@ -188,9 +193,14 @@ class Walker(ABC):
         return len({call.tree for call in self.calls}) < len(self.calls)
 
     def step(self) -> None:
+        self.meter.step()
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise Unsupported(f"limit: more than {MAX_STEPS:,} operations to trace", Why.LIMIT)
+
+    def _emitted(self, statement: Statement) -> None:
+        turns = self.builder.counters.values()
+        self.meter.emitted(statement, turns, whiles=max(len(self.loops) - len(turns), 0))
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
