@@ -7,12 +7,12 @@ unit is the walk of one operation, which takes some tens of microseconds.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from tracer.ir.expr import Expr, Func
-from tracer.ir.program import Block, Extern, For, Program, Realize, Statement, While
+from tracer.ir.program import Block, Extern, For, If, Program, Realize, Statement, While
 from tracer.ir.walk import blocks_of, statements_in
 from tracer.traces.refusals import Unsupported, Why
 
@@ -21,8 +21,8 @@ Evaluate: TypeAlias = Callable[[Expr], Any]  # in one call; None if it depends o
 FREE_TRACING = 12_000  # beyond this, tracing goes on only for a call that has the work to show
 _CALLS_FORESEEN = 30
 
-# Effort: of emitting a statement while tracing, and of compiling each kind.
-_EMITTED, _STATEMENT, _LOOP, _NEST, _UPDATE = 3, 10, 100, 50, 400
+_EMITTED, _FORK = 3, 15  # effort: of a statement and of a branch, while tracing
+_STATEMENT, _LOOP, _NEST, _UPDATE = 10, 100, 50, 400  # and of compiling each kind
 # Work: of a line of scalar code, of one call of NumPy's, and of an element in it.
 _LINE, _CALL, _ELEMENT = 1 / 750, 1 / 75, 1 / 75_000
 _MOST_CALLS_IN_LINE = 8  # a line may be walked many times for each time that it runs
@@ -60,13 +60,15 @@ class Work:
             values = map(evaluate, extents)
             return math.prod([guess if n is None else max(float(n), 0.0) for n in values])
 
-        total = 0.0
-        for (_, whiles, turns, shape), count in self._counts.items():
-            once = _LINE
-            if shape is not None:
-                once = min(count, _MOST_CALLS_IN_LINE) * (_CALL + _ELEMENT * product(shape))
-            total += once * product(turns) * _WHILE_TURNS ** min(whiles, 2)
-        return total
+        by_line: defaultdict[tuple[int, bool], list[float]] = defaultdict(list)
+        for (line, whiles, turns, shape), count in self._counts.items():
+            once = _LINE if shape is None else _CALL + _ELEMENT * product(shape)
+            work = once * product(turns) * _WHILE_TURNS ** min(whiles, 2)
+            by_line[line, shape is None] += [work] * min(count, _MOST_CALLS_IN_LINE)
+        return sum(
+            sum(sorted(works)[-1 if is_scalar else -_MOST_CALLS_IN_LINE :])
+            for (_, is_scalar), works in by_line.items()
+        )
 
 
 class Meter:
@@ -89,7 +91,7 @@ class Meter:
         self._work, self._total = Work(), lambda work: 0.0
 
     def emitted(self, s: Statement, turns: Iterable[Expr], whiles: int) -> None:
-        self.effort += _EMITTED
+        self.effort += _FORK if isinstance(s, If) else _EMITTED
         self._work.note(s, turns, whiles)
 
     def step(self) -> None:

@@ -200,7 +200,7 @@ class Walker(ABC):
 
     def _emitted(self, statement: Statement) -> None:
         turns = self.builder.counters.values()
-        self.meter.emitted(statement, turns, whiles=max(len(self.loops) - len(turns), 0))
+        self.meter.emitted(statement, turns, whiles=int(bool(self.loops and not turns)))
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
