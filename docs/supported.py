@@ -96,6 +96,7 @@ TITLES = {
     "algebra": "Products and norms",
     "solvers": "Linear systems, by LAPACK",
     "binning": "Binning and searching",
+    "searching": "Binning and searching",
     "signals": "Signals and polynomials",
     "frequencies": "Signals and polynomials",
     "power_series": "Signals and polynomials",

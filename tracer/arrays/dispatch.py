@@ -37,6 +37,7 @@ FAMILIES = (
     "linalg.matrices",
     "linalg.algebra",
     "linalg.einsum",
+    "searching",
     "binning",
     "comparisons",
     "nans",

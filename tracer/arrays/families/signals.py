@@ -23,12 +23,13 @@ from tracer.arrays.values.scalars import index_of, scalar, type_of
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
 from tracer.ir import index
-from tracer.ir.expr import TRUE, cast, const
+from tracer.ir.expr import TRUE, Expr, cast, const
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import OPS
 from tracer.traces.refusals import Unsupported
 
 MAX_UNROLLED_COEFFICIENTS = 32
+_STRETCH = 32  # points at the end of a wide convolution that share most of their terms
 
 
 def _slide(long: Array, short: Array, mode: Any) -> Array:
@@ -37,21 +38,41 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
     if mode not in ("valid", "same", "full") or dtype.char in "?e":
         raise Unsupported("a convolution with this mode or dtype")
     settle_if_short(width)
-    width = current().resolve(width)
+    builder = current()
+    width = builder.resolve(width)
     before = {"valid": ZERO, "same": index.quotient(width, 2), "full": index.sub(width, 1)}[mode]
     after = index.sub(width, index.add(before, 1)) if mode == "same" else before
     inside = index.add(index.sub(long.count, width), 1)
     result = define("convolution", [index.add(before, inside, after)], const(0, dtype))
-    parts = (ZERO, before), (before, inside), (index.add(before, inside), after)
-    for part, (start, length) in enumerate(parts):
-        position = index.add(AXES[0], start)
-        source = index.add(index.sub(position, before), AXES[1])
-        in_range = (index.at_least(source, 0), TRUE, index.less(source, long.count))[part]
-        factors = cast(long.at([source]), dtype), cast(short.at([AXES[1]]), dtype)
-        if length is not ZERO:
-            result.write(
-                [length, width], [position], element("multiply", *factors), OPS["add"], in_range
-            )
+
+    def add(start: Expr, length: Expr, first: Expr, end: Expr, is_clipped: bool = False) -> None:
+        """The terms from `first` to `end`, for a stretch of the result."""
+        position, k = index.add(AXES[0], start), index.add(AXES[1], first)
+        source = index.add(index.sub(position, before), k)
+        product = element("multiply", cast(long.at([source]), dtype), cast(short.at([k]), dtype))
+        in_range = index.within(source, 0, long.count) if is_clipped else TRUE
+        result.write([length, index.sub(end, first)], [position], product, OPS["add"], in_range)
+
+    add(before, inside, ZERO, width)
+    ends = (ZERO, before), (index.add(before, inside), after)
+    if mode == "valid":
+        return result
+    if not builder.decide(index.at_least(width, 4 * _STRETCH)):
+        for start, length in ends:
+            add(start, length, ZERO, width, is_clipped=True)
+        return result
+    for start, length in ends:
+        with builder.loop(index.ceil_quotient(length, _STRETCH)) as turn:
+            done = index.mul(turn, _STRETCH)
+            at, count = index.add(start, done), index.minimum(index.sub(length, done), _STRETCH)
+            if start is ZERO:  # the last point has the most terms, and the first has the fewest
+                least = index.sub(before, at)
+                add(at, count, least, width)
+                add(at, count, index.sub(least, index.sub(count, 1)), least, is_clipped=True)
+            else:
+                most = index.sub(index.sub(width, 1), done)
+                add(at, count, ZERO, index.sub(most, index.sub(count, 1)))
+                add(at, count, index.sub(most, index.sub(count, 1)), most, is_clipped=True)
     return result
 
 
