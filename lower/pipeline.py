@@ -20,6 +20,7 @@ from lower.schedule.fuse.fold_initial_values import fold_initial_values
 from lower.schedule.fuse.inline_producers import inline_producers
 from lower.schedule.fuse.name_versions import name_versions
 from lower.schedule.fuse.split_into_planes import split_into_planes
+from lower.schedule.loops.block_routines import block_routines
 from lower.schedule.loops.delay_checks import delay_checks
 from lower.schedule.loops.forward_stores import forward_stores
 from lower.schedule.loops.hoist_invariants import hoist_invariants
@@ -37,6 +38,7 @@ from lower.schedule.simplify.fold_tables import fold_tables
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.simplify.simplify import drop_unit_axes, simplify
+from lower.schedule.simplify.trim_sorts import trim_sorts
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
 from lower.schedule.storage.pack_operands import pack_operands
 from lower.schedule.storage.rotate_buffers import rotate_buffers
@@ -80,6 +82,7 @@ PASSES = (
     choose_storage_orders,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
+    trim_sorts,
     split_into_planes,
     delay_checks,
     save_before_writes,  # before threads are dealt out, since only one may use the journal
@@ -90,6 +93,7 @@ PASSES = (
     predicate_branches,
     forward_stores,  # after predication, which joins the stores of two arms
     zero_lazily,
+    block_routines,
     group_and_tile,
     follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,

@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 
 from tracer.ir import ops
-from tracer.ir.routines.table import Routine, named
+from tracer.ir.routines.table import Convention, Routine, named
 
 _PREFIX, _ROUTINE_PREFIX = "numpy_loop", "routine"
 
@@ -99,6 +99,10 @@ def _ufunc_named(name: str) -> np.ufunc:
 def _routine_record(routine: Routine, codes: list[str]) -> ctypes.Array[ctypes.c_void_p]:
     if routine.ufunc is not None:
         return _record(routine.ufunc, codes)
+    if routine.convention is Convention.OWN:
+        from lower.cpu import routines  # few kernels need them
+
+        return (ctypes.c_void_p * 2)(routines.address(routine.title))
     assert routine.locate is not None
     return (ctypes.c_void_p * 2)(routine.locate([np.dtype(code) for code in codes]))
 

@@ -173,6 +173,13 @@ class Extern(Statement):
         return self._windows(WRITTEN + UPDATED + RETURNED)
 
     @property
+    def stack(self) -> tuple[Expr, ...]:
+        if not (cores := self.routine.cores):
+            return ()
+        extents = self.windows[0].extents
+        return extents[: len(extents) - cores[0]]
+
+    @property
     def dtypes(self) -> tuple[DType, ...]:
         return tuple(x.func.dtype if isinstance(x, Operand) else x.dtype for x in self.arguments)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -227,7 +226,8 @@ class _Verifier:
             _require(isinstance(x, Expr) == (use == VALUE), f"{routine.title} takes other operands")
             if isinstance(x, Expr):
                 self._expr(x, x.dtype, f"an argument of {routine.title}")
-        ranks = _operand_ranks(ufunc) if ufunc else [len(x.extents) for x in s.windows]
+        depth = max(len(s.stack), int(ufunc is not None))
+        ranks = [depth + core for core in routine.cores or [len(x.extents) for x in s.windows]]
         for operand, rank in zip(s.windows, ranks, strict=True):
             self._in_scope((operand.func,))
             fits = len(operand.extents) == len(operand.strides) == rank
@@ -318,13 +318,6 @@ def _is_dense(extents: Sequence[Expr], strides: Sequence[Expr]) -> bool:
         rest.remove(innermost[0])
         size = index.mul(size, innermost[0][0])
     return not rest or index.ZERO in extents
-
-
-def _operand_ranks(ufunc: np.ufunc) -> list[int]:
-    if ufunc.signature is None:
-        return [1] * ufunc.nargs
-    cores = re.findall(r"\((.*?)\)", ufunc.signature)
-    return [1 + len(re.findall(r"\w+", core)) for core in cores]
 
 
 def _check_node(e: Expr) -> None:

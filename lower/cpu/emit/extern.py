@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from lower.analysis.calls import routine_work
 from lower.cpu import numpy_loops
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.storage import words
@@ -19,11 +20,15 @@ def extern(frame: Frame, s: Extern) -> None:
     b, symbol = frame.b, numpy_loops.routine_symbol(s.routine, s.dtypes)
     b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
     b.unit.imports[symbol] = None
-    work = frame.value(s.routine.cost([window.extents for window in s.windows]))
-    if (is_long := b.compare("sge", work, _LONG_WORK)).constant != 0:
-        with b.when(is_long):
-            b.runtime("accel_before_extern", CALL, work)
+    if s.routine.convention is not Convention.OWN:
+        work = frame.value(routine_work(s))
+        if (is_long := b.compare("sge", work, _LONG_WORK)).constant != 0:
+            with b.when(is_long):
+                b.runtime("accel_before_extern", CALL, work)
+    before = b.runtime("accel_get_flags") if s.routine.is_quiet else None
     _CALLERS[s.routine.convention](frame, s, Value("ptr", 1, f"@{symbol}"))
+    if before is not None:
+        b.runtime("accel_set_flags", before)
 
 
 def _address(frame: Frame, window: Operand) -> Value:
@@ -82,4 +87,11 @@ def _call_c(frame: Frame, s: Extern, record: Value) -> None:
         b.call("void", function, *passed)
 
 
-_CALLERS = {Convention.LOOP: _call_loop, Convention.C: _call_c}
+def _call_own(frame: Frame, s: Extern, record: Value) -> None:
+    b = frame.b
+    arguments = [_c_argument(frame, x) for x in s.arguments]
+    status = b.call("i64", b.load(record, "ptr").text, CALL, *arguments)
+    frame.fail_if(b.compare("ne", status, 0))
+
+
+_CALLERS = {Convention.LOOP: _call_loop, Convention.OWN: _call_own, Convention.C: _call_c}

@@ -56,10 +56,13 @@ def _numpy_api(name: str, index: int, signature: str) -> Symbol:
 
 PyArray_Type = variable("PyArray_Type", lambda: id(np.ndarray))
 PyArray_DescrFromType = _numpy_api("PyArray_DescrFromType", 45, "i>w")
+PyArray_CopyInto = _numpy_api("PyArray_CopyInto", 50, "ww>i")
 PyArray_Scalar = _numpy_api("PyArray_Scalar", 60, "www>w")
 PyArray_UpdateFlags = _numpy_api("PyArray_UpdateFlags", 92, "wi>")
 PyArray_NewFromDescr = _numpy_api("PyArray_NewFromDescr", 94, "wwiwwwiw>w")
 PyArray_Zeros = _numpy_api("PyArray_Zeros", 183, "iwwi>w")
+PyArray_Partition = _numpy_api("PyArray_Partition", 296, "wwii>i")
+PyArray_ArgPartition = _numpy_api("PyArray_ArgPartition", 297, "wwii>w")
 PyDataMem_SetHandler = _numpy_api("PyDataMem_SetHandler", 304, "w>w")
 PyDataMem_GetHandler = _numpy_api("PyDataMem_GetHandler", 305, ">w")
 PyDataMem_DefaultHandler: Word = _numpy_api("PyDataMem_DefaultHandler", 306, "")

@@ -17,15 +17,23 @@ _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "real
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 
 _symbols: dict[str, int] = {}
+_store: loader.Store = loader.no_store
 _threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
 _chosen_threads: int | None = None
 
 
-def symbols(store: loader.Store = loader.no_store) -> dict[str, int]:
+def store() -> loader.Store:
+    """Where the native code that is built later is kept: where the runtime was last asked to be."""
+    return _store
+
+
+def symbols(store: loader.Store | None = None) -> dict[str, int]:
     """The addresses of the runtime's functions. The first call loads it."""
+    global _store
     with COMPILER:
+        _store = store or _store
         if not _symbols:
-            library = loader.load(NAME, MODULES, EXPORTS, store, level=0)
+            library = loader.load(NAME, MODULES, EXPORTS, _store, level=0)
             _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)

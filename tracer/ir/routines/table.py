@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable, Sequence
 from enum import Enum
 from importlib import import_module
@@ -30,6 +31,9 @@ class Convention(Enum):
     LOOP = "loop"
     # A C function. A window is passed as the address of its first element.
     C = "c"
+    # One that the back end supplies. It is like a C function that first takes the runtime's state
+    # for the call, and gives a status.
+    OWN = "own"
 
 
 def per_element(units: int) -> Callable[[Shapes], Expr]:
@@ -48,7 +52,13 @@ class Routine:
     # The same in Python, on arrays and numbers. Without it the interpreter runs the native code.
     oracle: Callable[..., Any] | None = None
     cost: Callable[[Shapes], Expr] = per_element(1)  # in units of Op.cost on one element
+    # The rank of each window in one call, less a LOOP's dimension. Any axes before those are a
+    # stack, which is the same for all, and over which lowering repeats the call.
+    cores: tuple[int, ...] | None = None
+    batch: int = 1  # the items of a stack that one call should get, to repay its start
     is_reentrant: bool = False  # several of our threads may be in it at once
+    uses_blas: bool = False  # which has threads of its own
+    is_quiet: bool = False  # the floating-point errors that it raises are discarded
 
     @property
     def title(self) -> str:
@@ -65,9 +75,14 @@ def row(name: str, convention: Convention, uses: str, **columns: Any) -> Routine
     return _ROWS.setdefault(name, Routine(name, convention, uses, **columns))
 
 
+def core_ranks(ufunc: np.ufunc) -> tuple[int, ...]:
+    cores = re.findall(r"\((.*?)\)", ufunc.signature or "()" * ufunc.nargs)
+    return tuple(len(re.findall(r"\w+", core)) for core in cores)
+
+
 def loop_row(name: str, ufunc: np.ufunc, **columns: Any) -> Routine:
     uses = READ * ufunc.nin + WRITTEN * ufunc.nout
-    return row(name, Convention.LOOP, uses, ufunc=ufunc, **columns)
+    return row(name, Convention.LOOP, uses, ufunc=ufunc, cores=core_ranks(ufunc), **columns)
 
 
 def named(name: str) -> Routine:
@@ -82,6 +97,11 @@ def named(name: str) -> Routine:
 
 def evaluate(routine: Routine, arguments: Sequence[Any]) -> None:
     """Do what a call does, given an array for each window and a NumPy scalar for each VALUE."""
+    with np.errstate(all="ignore" if routine.is_quiet else None):
+        _evaluate(routine, arguments)
+
+
+def _evaluate(routine: Routine, arguments: Sequence[Any]) -> None:
     if routine.ufunc is not None and routine.oracle is None:
         routine.ufunc(*arguments, signature=tuple(x.dtype for x in arguments))
         return

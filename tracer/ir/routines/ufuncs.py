@@ -13,7 +13,7 @@ def _product_cost(shapes: Shapes) -> Expr:
     return index.mul(*shapes[0], shapes[1][-1])
 
 
-MATMUL = loop_row("ufuncs.matmul", np.matmul, cost=_product_cost)
+MATMUL = loop_row("ufuncs.matmul", np.matmul, cost=_product_cost, is_reentrant=True, uses_blas=True)
 ELEMENTWISE: dict[np.ufunc, Routine] = {
     op.ufunc: loop_row(f"ufuncs.{name}", op.ufunc, cost=per_element(op.cost), is_reentrant=True)
     for name, op in ops.OPS.items()
