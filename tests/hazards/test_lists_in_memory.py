@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.hazards.calls import compiled_for, right_for
-from tests.support.oracle import trace_call
-from tracer.traces.refusals import Unsupported
+from tests.support.walking import agrees
 
 X = np.random.default_rng(0).normal(size=40)
 INTS = np.random.default_rng(1).integers(0, 9, 40)
@@ -100,15 +99,14 @@ def test_a_row_is_written_after_its_table_grew(x):
         lambda table: table[1] is table[1],
     ],
 )
-def test_what_a_view_of_a_row_cannot_do_is_refused(use):
+def test_rows_become_lists_of_their_own_where_views_will_not_do(use):
     def f(x):
         table = [[0.0] * len(x) for _ in x]
         for i in range(len(x)):
             table[i][i // 2] = 1.0
         return use(table)
 
-    with pytest.raises(Unsupported, match="row|parts"):
-        trace_call(f, X)
+    agrees(f, (X,))
 
 
 @compiled_for(INTS, exact=True)

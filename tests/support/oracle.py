@@ -1,5 +1,6 @@
 """What many tests need: tracing into the interpreter, and comparing with NumPy."""
 
+from collections import deque
 from types import FunctionType, MethodType, ModuleType
 
 import numpy as np
@@ -62,12 +63,16 @@ def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
     """
     assert type(want) is type(got), f"{at}: {type(got).__name__}, expected {type(want).__name__}"
     options = {"exact": exact, "by_norm": by_norm}
-    if isinstance(want, tuple | list):
+    if isinstance(want, set | deque):
+        assert getattr(want, "maxlen", None) == getattr(got, "maxlen", None), f"{at}: maxlen"
+        assert_same(list(want), list(got), **options, at=at)
+    elif isinstance(want, tuple | list):
         assert len(want) == len(got), f"{at}: {len(got)} items, expected {len(want)}"
         for k, pair in enumerate(zip(want, got, strict=True)):
             assert_same(*pair, **options, at=f"{at}[{k}]")
     elif isinstance(want, dict):
         assert list(want) == list(got), f"{at}: keys {list(got)}, expected {list(want)}"
+        assert_same(list(want), list(got), exact=True, at=f"the keys of {at}")
         for key in want:
             assert_same(want[key], got[key], **options, at=f"{at}[{key!r}]")
     elif isinstance(want, np.ndarray | np.generic | float | complex):

@@ -22,11 +22,12 @@ from tracer.python.numbers import integers
 from tracer.python.operations import lookup, operators
 from tracer.python.state.objects import Unread
 from tracer.python.state.scopes import Function
-from tracer.python.state.walker import Approach, PathEnded, Unroll, Walker
+from tracer.python.state.walker import Approach, PathEnded, Restart, Unroll, Walker
 from tracer.traces.dialect import Recogniser
 from tracer.traces.effort import Meter
 from tracer.traces.guards import Guard, Guards
 from tracer.traces.refusals import Retry, Unsupported, Why
+from tracer.traces.schemas import Schema
 from tracer.traces.sources import Argument
 from tracer.traces.trace import History, Trace
 
@@ -54,7 +55,28 @@ def trace_call(
     recognise: Recogniser | None,
     meter: Meter,
 ) -> Trace:
-    approach = first = Approach()
+    schemas: dict[object, Schema] = {}
+    attempts = partial(_trace_from, function, args, kwargs, history, recognise, meter)
+    try:
+        return attempts(Approach(schemas=schemas))
+    except Unsupported as error:
+        if schemas and not error.raises:  # with loops unrolled, its containers may need no memory
+            error.answers = None
+            with contextlib.suppress(Unsupported):
+                return attempts(Approach())
+        raise
+
+
+def _trace_from(
+    function: FunctionType,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    recognise: Recogniser | None,
+    meter: Meter,
+    first: Approach,
+) -> Trace:
+    approach = first
     packed: set[object] = set()
     while_packed: Unsupported | None = None  # why tracing failed before all lists held references
     chose_arrays: tuple[Guard, ...] = ()  # a refusal holds only for calls with such arrays too
@@ -70,6 +92,8 @@ def trace_call(
             else:
                 return replace(result, answers=w.builder.answers() if approach is first else None)
             improvable = result
+        except Restart:
+            approach = replace(approach)
         except Retry as retry:
             approach = approach.changed(retry.changes)
             if retry.changes.keys() & _ABOUT_ARRAYS:

@@ -38,7 +38,7 @@ from tracer.ir.expansions.digits import UINT64
 from tracer.ir.expr import INDEX, TRUE, DType, Expr, cast
 from tracer.ir.index import AXES
 from tracer.ir.records import record
-from tracer.python.containers import mixed_lists
+from tracer.python.containers import codecs, mixed_lists, record_lists
 from tracer.python.control import branches, unions
 from tracer.python.control.joins import BlockBoundary
 from tracer.python.numbers import integers
@@ -64,11 +64,21 @@ _TOO_SHORT = "a list that has no item of its widest type"
 class Grows(Unsupported):
     """A plain list is appended to in a run-time loop, which must start again with an ArrayList."""
 
-    def __init__(self, w: Walker, target: List, item: Any, *, is_indexed: bool = False) -> None:
+    def __init__(
+        self,
+        w: Walker,
+        target: List,
+        item: Any,
+        *,
+        is_indexed: bool = False,
+        as_records: bool = False,
+    ) -> None:
         super().__init__(_NOT_ALIKE)
-        self.list, self.item, self.site = target, settled(w, item), w.site
+        self.list, self.given, self.site = target, item, w.site
+        self.as_records = as_records or record_lists.is_needed_for(w, item)
+        self.item = None if self.as_records else settled(w, item)
         self.is_indexed = is_indexed  # by data, so that unrolling the loop would not do
-        self.types = mixed_lists.types_in(w, item)
+        self.types = frozenset((object,)) if self.as_records else mixed_lists.types_in(w, item)
         self.width = mixed_lists.width_of(w, unions.single(w, item)) if self._is_row else None
 
     @property
@@ -88,7 +98,7 @@ def refuse(array_list: ArrayList, what: str) -> NoReturn:
 
 
 def _refuse_item(w: Walker, form: ItemType) -> NoReturn:
-    mixed_lists.ask_for_tags(w, form)
+    mixed_lists.ask_for_another_form(w, form)
     raise NotStatic(_NOT_ALIKE)
 
 
@@ -109,6 +119,9 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> N
     origin = loop, growth.site
     if origin in w.by_reference:
         w.trail.assign(growth.list, _start_references(w, held, sample, loop, origin))
+        return
+    if growth.as_records or codecs.is_in_memory(w, origin):
+        w.trail.assign(growth.list, as_records(w, held, loop, origin, growth.given))
         return
     if isinstance(sample, Array):
         w.packed.add(origin)
@@ -138,8 +151,8 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> N
     anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
     form = ItemType(loop, dtype, shape, ragged, real_type(items[0]), 0, origin, seen)
     form.fields = _fields(items[0])
-    if shape is None:
-        form = mixed_lists.reused(w, form, origin, *map(real_type, items))
+    if shape is None or form.fields:
+        form = mixed_lists.reused(w, form, origin, *map(real_type, items), form.fields)
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
     array_list, form.early = (
         ArrayList(form, buffer, 0, 0),
@@ -149,6 +162,14 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> N
         array_list = append(w, array_list, value)
     form.least = max(form.least, 0 if anchored else len(held) + 1)
     w.trail.assign(growth.list, array_list)
+
+
+def as_records(
+    w: Walker, items: tuple[Any, ...], loop: ast.AST, origin: object, *samples: Any
+) -> ArrayList:
+    """These items, in a list that has room for others like the samples."""
+    array_list = record_lists.new(w, loop, origin, index.of(len(items)), *items, *samples)
+    return functools.reduce(functools.partial(append, w), items, array_list)
 
 
 def _start_references(
@@ -193,7 +214,7 @@ def _retire(w: Walker, value: Any, loop: ast.AST) -> None:
     """The ArrayList has a copy of this list, which a later change would not reach."""
     value = unions.narrow(w, value)
     if is_row(value):
-        raise Unroll("a row of one list is put in another", loop)
+        mixed_lists.refuse(w, unions.single(w, value.value).form, "putting in another a row of")
     if type(value) in (tuple, List):
         parts = value if type(value) is tuple else unions.single(w, value.value)
         if isinstance(parts, ArrayList) and parts.form.references:
@@ -257,8 +278,11 @@ def _dtype(item: Any) -> DType:
 
 
 def filled(w: Walker, value: Any, count: Expr) -> ArrayList:
-    """`[value] * count`, for a number."""
-    element, count = expr_of(value), w.builder.simplify(index.maximum(count, 0))
+    """`[value] * count`."""
+    count = w.builder.simplify(index.maximum(count, 0))
+    if not is_number(value) or codecs.is_in_memory(w, w.site):
+        return record_lists.filled(w, w.site, value, count)
+    element = expr_of(value)
     if w.site in w.mixed_lists:
         array_list = mixed_lists.new(w, w.site, w.site, count)
         mixed_lists.write(w, array_list.form, array_list.buffer, value, AXES[0], count)
@@ -298,14 +322,14 @@ def _admitted(w: Walker, form: ItemType, value: Any) -> Any:
 
 
 def _use_types(w: Walker, form: ItemType, what: str) -> None:
-    if form.ragged or (form.type is None and not form.kinds):
+    if form.ragged or (form.type is None and not (form.kinds or form.codec)):
         mixed_lists.refuse(w, form, what)
     form.type_used = True
 
 
 def _use_in_place(w: Walker, form: ItemType, what: str) -> None:
     """For what cannot be done to copies of arrays."""
-    if form.shape is not None and not (form.fields or form.references):
+    if form.shape is not None and not (form.fields or form.references or form.codec):
         mixed_lists.refuse(w, form, what)
     _use_types(w, form, what)
 
@@ -319,7 +343,10 @@ def set_item(w: Walker, array_list: ArrayList, position: Any, value: Any) -> Non
     if not is_number(position):
         refuse(array_list, "slicing")
     rows, position = _rows(w, array_list), python_int(index_of(position))
-    if array_list.form.kinds:
+    if codec := array_list.form.codec:
+        record_lists.write(w, codec, rows, _position(rows, position), value)
+        codec.drop(w)
+    elif array_list.form.kinds:
         mixed_lists.write(w, array_list.form, rows, value, _position(rows, position))
     elif array_list.form.references:
         _refer(w, array_list.form, rows, _position(rows, position), value)
@@ -327,15 +354,24 @@ def set_item(w: Walker, array_list: ArrayList, position: Any, value: Any) -> Non
         arrays.set_item(rows, position, _admitted(w, array_list.form, value))
 
 
+def shortened(w: Walker, array_list: ArrayList, by: Expr = index.ONE) -> ArrayList:
+    """Without so many of its last items, which it must have."""
+    _use_in_place(w, array_list.form, "taking items from")
+    if array_list.form.is_row:
+        mixed_lists.refuse(w, array_list.form, "shortening a row of")
+    array_list.form.shrinks = True
+    array_list.form.least = max(array_list.form.least, array_list.form.dtype != np.float64)
+    if array_list.form.codec:
+        array_list.form.codec.drop(w, by)
+    rest = python_int(index.sub(index_of(array_list.count), by))
+    return ArrayList(array_list.form, array_list.buffer, rest, rest)
+
+
 def pop(w: Walker, array_list: ArrayList, *, from_front: bool) -> tuple[ArrayList, Any]:
     """The ArrayList without its last or first item, and that item."""
     _use_in_place(w, array_list.form, "taking items from")
-    if array_list.form.is_row:
-        refuse(array_list, "shortening a row of")
-    array_list.form.shrinks = True
-    array_list.form.least = max(array_list.form.least, array_list.form.dtype != np.float64)
     item = item_at(w, array_list, 0 if from_front else -1)
-    rest = python_int(index.sub(index_of(array_list.count), 1))
+    rest = shortened(w, array_list).count
     if from_front and array_list.form.references:
         w.insist(index.at_least(_LONGEST_QUEUE, index_of(rest)), "a long queue of arrays")
         array_list.form.references.drop_first(index_of(rest))
@@ -347,12 +383,14 @@ def pop(w: Walker, array_list: ArrayList, *, from_front: bool) -> tuple[ArrayLis
 def _append_row(w: Walker, array_list: ArrayList, value: Any) -> ArrayList:
     """For an item that takes one row of the buffer, with its tag or as a description."""
     if array_list.form.is_row:
-        refuse(array_list, "lengthening a row of")
+        mixed_lists.refuse(w, array_list.form, "lengthening a row of")
     if array_list.form.references:
         value = unions.single(w, value)
     buffer = _with_room(w, array_list, index.ONE, spare=True)
     if array_list.form.references:
         _refer(w, array_list.form, buffer, index_of(array_list.used), value)
+    elif codec := array_list.form.codec:
+        record_lists.write(w, codec, buffer, index_of(array_list.used), value)
     else:
         mixed_lists.write(w, array_list.form, buffer, value, index_of(array_list.used))
         _retire(w, value, array_list.form.loop)
@@ -363,7 +401,7 @@ def _append_row(w: Walker, array_list: ArrayList, value: Any) -> ArrayList:
 
 
 def append(w: Walker, array_list: ArrayList, value: Any) -> ArrayList:
-    if array_list.form.kinds or array_list.form.references:
+    if array_list.form.kinds or array_list.form.references or array_list.form.codec:
         return _append_row(w, array_list, value)
     form, item = array_list.form, _admitted(w, array_list.form, value)
     is_array = isinstance(item, Array)
@@ -446,6 +484,8 @@ def _rows(w: Walker, array_list: ArrayList) -> Array:
 def _has_enough(w: Walker, array_list: ArrayList, *, is_typed: bool = False) -> Expr:
     """Whether NumPy would give an array of these items the buffer's dtype and shape."""
     form = array_list.form
+    if form.codec:
+        return record_lists.has_widest(w, form.codec, _rows(w, array_list))
     if form.kinds:
         return mixed_lists.has_widest(w, form, _rows(w, array_list))
     if is_typed and form.shape is None and form.least <= 1:
@@ -482,6 +522,7 @@ def as_either_array(w: Walker, array_list: ArrayList, *, is_typed: bool) -> Unio
     if (
         not w.approach.allows_short
         or form.least > 1
+        or (form.codec and any(part.has_tag for part in form.codec.schema(w).parts()))
         or (form.references and form.references.is_ragged)
     ):
         return None
@@ -510,6 +551,8 @@ def _no_items() -> Array:
 
 
 def _usual_array(w: Walker, array_list: ArrayList, is_typed: bool) -> Array:
+    if codec := array_list.form.codec:
+        return record_lists.as_array(w, codec, _rows(w, array_list))
     if array_list.form.ragged:
         refuse(array_list, "stacking arrays of different lengths from")
     form, copy = array_list.form, _stacked(w, array_list)
@@ -536,6 +579,8 @@ def _as_numpy_types(w: Walker, form: ItemType, rows: Array) -> Array:
 def as_positions(w: Walker, array_list: ArrayList) -> Array | None:
     """A list of integers as a subscript, where NumPy takes an empty one for integers too."""
     form = array_list.form
+    if form.codec:
+        return record_lists.as_positions(w, form.codec, _rows(w, array_list))
     are_integers = form.dtype.kind in "iu" and {bool, np.bool_}.isdisjoint(
         {*form.kinds, *form.seen}
     )
@@ -553,6 +598,8 @@ def joined(w: Walker, function: Any, array_list: ArrayList, axis: Any = 0) -> An
     ndim = references.ndim if references else len(form.shape or ())
     if not isinstance(axis, int):
         refuse(array_list, "joining along a run-time axis")
+    if form.codec:
+        refuse(array_list, "joining the unlike items of")
     if _has_unsigned_ints(form):
         refuse(array_list, "joining the large ints of")
     w.builder.check(
@@ -592,6 +639,9 @@ def joined(w: Walker, function: Any, array_list: ArrayList, axis: Any = 0) -> An
 def item_at(w: Walker, array_list: ArrayList, position: Any) -> Any:
     form = array_list.form
     _use_types(w, form, "reading items of different kinds from")
+    if form.codec:
+        rows = _rows(w, array_list)
+        return record_lists.read(w, form.codec, rows, _position(rows, position))
     if form.kinds:
         rows = _rows(w, array_list)
         return mixed_lists.read(w, form, rows, _position(rows, position))
@@ -613,8 +663,10 @@ def item_at(w: Walker, array_list: ArrayList, position: Any) -> Any:
 def sliced(w: Walker, array_list: ArrayList, key: slice) -> ArrayList:
     _use_types(w, array_list.form, "slicing")
     if array_list.form.row:
-        refuse(array_list, "slicing the rows of")
+        mixed_lists.refuse(w, array_list.form, "slicing the rows of")
     rows = arrays.get_item(_rows(w, array_list), key).copy()
+    if array_list.form.codec:
+        return ArrayList(array_list.form, rows, rows.shape[0], rows.shape[0])
     least = int(rows.ndim > 1 or rows.dtype != np.float64)
     form = replace(array_list.form, least=least, is_row=False, is_stacked=False)
     form.early = None if form.early != 0 else 0
@@ -633,6 +685,8 @@ def as_list(w: Walker, array_list: ArrayList) -> tuple[Callable[..., Any], tuple
     form = array_list.form
     if form.references:
         return rebuild_views, (form.references, _rows(w, array_list))
+    if form.codec:
+        return record_lists.as_list(w, form.codec, array_list)
     if form.type is np.ndarray and form.origin not in w.by_reference:
         w.by_reference[form.origin] = frozenset()
         raise Unroll("returning a list of arrays", None)

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.python.containers import adoption, array_lists
+from tracer.python.containers import adoption, array_lists, codecs
 from tracer.python.control import branches, unions
 from tracer.python.state.objects import (
     ArrayList,
@@ -102,6 +102,21 @@ def append(w: Walker, target: Any, item: Any) -> None:
             w.trail.assign(target, (*held, item))
 
     branches.for_each_type(w, operation)
+
+
+def as_records(w: Walker, target: List, *samples: Any) -> ArrayList:
+    """The contents of a list, which are made those of a list of records if they are not yet."""
+    held = contents_of(w, target)
+    if isinstance(held, ArrayList):
+        if not held.form.codec:
+            codecs.move_to_memory(w, held.form.origin)
+            array_lists.refuse(held, "this use of")
+        return held
+    if w.loops and w.loops[-1].knows(target):
+        raise array_lists.Grows(w, target, (*held, *samples)[-1], is_indexed=True, as_records=True)
+    origin = codecs.origin_at(w, w.site, list)
+    w.trail.assign(target, records := array_lists.as_records(w, held, w.site, origin, *samples))
+    return records
 
 
 def is_array_list(w: Walker, sequence: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from tracer.arrays import Array
 from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import NotStatic, Scalar
 from tracer.ir import index
-from tracer.python.containers import array_lists, contents
+from tracer.python.containers import array_lists, contents, nested_lists
 from tracer.python.control import branches, unions
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
@@ -33,9 +34,11 @@ from tracer.python.state.objects import (
     Wide,
     describe,
     is_constant,
+    real_type,
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported, Why
 
@@ -76,9 +79,31 @@ def plain(w: Walker, value: Any) -> Any:
             raise NotStatic("a string that is known only at run time")
         case Indexed() if value.flat is not None and is_contiguous(value.flat):
             return w.arrays.call(np.ravel, (value.flat,), {})
-        case Outside() | Instance() | Generator() | Stream() | Indexed() | Members():
+        case Container() | Nested() if real_type(value) in (list, deque):
+            return plain(w, as_list(w, value))
+        case (
+            Container()
+            | Nested()
+            | Outside()
+            | Instance()
+            | Generator()
+            | Stream()
+            | Indexed()
+            | Members()
+        ):
             raise Unsupported(f"NumPy is given {describe(value)}")
     return value
+
+
+def as_list(w: Walker, value: Any) -> Any:
+    """A List to read in place of a nested list or a deque. Anything else stays as it is."""
+    if type(value) is Nested and real_type(value) is list:
+        return nested_lists.opened(w, value)
+    return (
+        w.call(list, (value,), {})
+        if isinstance(value, Stored) and real_type(value) is deque
+        else value
+    )
 
 
 def as_integers(w: Walker, value: Any) -> Any:

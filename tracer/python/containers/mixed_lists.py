@@ -18,6 +18,7 @@ from tracer.arrays.values.scalars import PYTHON_DTYPES, expr_of, index_of, pytho
 from tracer.ir import index
 from tracer.ir.expr import INDEX, DType, Expr, any_of, cast, const, where
 from tracer.ir.index import AXES
+from tracer.python.containers import codecs
 from tracer.python.control import unions
 from tracer.python.numbers import integers
 from tracer.python.state.objects import ArrayList, ItemType, List, Union, real_type
@@ -56,8 +57,16 @@ def ask_for_tags(w: Walker, form: ItemType) -> None:
         raise Unroll("a list that holds numbers of several types, or other lists", None)
 
 
-def refuse(w: Walker, form: ItemType, what: str) -> NoReturn:
+def ask_for_another_form(w: Walker, form: ItemType) -> None:
+    """With tags, or else as records. It returns if neither is new and can help."""
     ask_for_tags(w, form)
+    holds_arrays = form.references or form.origin in w.packed
+    if form.is_row or not (holds_arrays or form.seen.isdisjoint((list, object))):
+        codecs.move_to_memory(w, form.origin)
+
+
+def refuse(w: Walker, form: ItemType, what: str) -> NoReturn:
+    ask_for_another_form(w, form)
     raise Unroll(f"{what} a list that grows in a run-time loop", form.loop)
 
 

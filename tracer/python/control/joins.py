@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -45,6 +45,7 @@ from tracer.python.state.objects import (
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Container, Nested
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import Savepoint, Walker
 from tracer.traces.refusals import Retry, Unsupported
@@ -463,6 +464,10 @@ def _record(
         case Instance() | Outside() if value_objects.can_copy(boundary.w, value):
             kind, parts = real_type(value), value_objects.parts_to_copy(boundary.w, value)
             return (Instance, kind), (parts,), lambda v: value_objects.copy(kind, v)
+        case Nested():
+            return (Nested, value.kind), (value.handle,), partial(Nested, value.kind)
+        case Container() if not boundary.shows(value):
+            return (Container, value.kind), (value.value,), partial(Container, value.kind)
         case Instance() if not boundary.shows(value):
             return (Instance, value.type), (value.value,), lambda v: Instance(value.type, v)
         case List() | Dict() if not boundary.shows(value):
@@ -501,6 +506,8 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
         owners[value] = root
         if isinstance(value, Instance):
             return Instance(value.type, copy(value.value, root))
+        if isinstance(value, Container):
+            return Container(value.kind, copy(value.value, root))
         return type(value)(value.name, copy(value.value, root))
 
     copies = {root: copy(value, root) for root, value in values.items()}

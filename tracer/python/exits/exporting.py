@@ -10,7 +10,7 @@ from tracer.arrays import Array
 from tracer.arrays.values.scalars import is_number, scalar
 from tracer.building.exit_values import ExitValue, Exported, Outputs
 from tracer.ir.expansions import digits
-from tracer.python.containers import array_lists, contents
+from tracer.python.containers import array_lists, codecs, contents, mixed_lists, stored
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import formats, write_back
 from tracer.python.numbers import integers
@@ -22,6 +22,7 @@ from tracer.python.state.objects import (
     Instance,
     ItemType,
     List,
+    Members,
     Outside,
     Partial,
     Range,
@@ -33,6 +34,7 @@ from tracer.python.state.objects import (
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.traces.dialect import Size
@@ -78,7 +80,7 @@ def _frozen(w: Walker, value: Any) -> Any:
         return Dict(
             value.name, {k: _frozen(w, v) for k, v in contents.contents_of(w, value).items()}
         )
-    if isinstance(value, Instance) or (isinstance(value, Outside) and not w.is_raising):
+    if isinstance(value, Instance | Stored) or (isinstance(value, Outside) and not w.is_raising):
         raise Unsupported(f"formatting {describe(value)}")
     return value
 
@@ -112,7 +114,7 @@ class _Writer:
     def _claim(self, form: ItemType) -> None:
         """Copies of a table and its rows would not share what the lists do."""
         if form.is_row and form in self.tables:
-            raise Unsupported("returning several parts of one list of lists")
+            mixed_lists.refuse(self.w, form, "returning several parts of")
         self.tables.add(form)
 
     def _is_chosen_later(self, union: Union) -> bool:
@@ -164,6 +166,11 @@ class _Writer:
                 return self._call(dict, tuple(contents.contents_of(w, value).items()))
             case Instance():
                 return self._instance(value)
+            case Container() | Nested():
+                function, args = stored.exported(w, value)
+                return self._call(function, *args)
+            case Members():
+                codecs.move_to_memory(w, value.origin, value.items)
             case Range() | slice():
                 return self._call(real_type(value), value.start, value.stop, value.step)
             case Deferred():

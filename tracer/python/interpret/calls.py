@@ -63,6 +63,8 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         case Function():
             if w.arrays.implementation(callee.value):
                 return numpy_calls.call(w, callee.value, args, kwargs)
+            if builtins.implementation(callee.value) and callee.pinned:
+                return call(w, callee.value, args, kwargs)
             if "__accel_function__" in vars(callee.value):
                 return call(w, attributes.get(w, callee, "__accel_function__"), args, kwargs)
             return call_function(w, callee, args, kwargs)

@@ -14,10 +14,11 @@ from tracer.python.control import branches, unions
 from tracer.python.control.reading import load
 from tracer.python.exits import exporting
 from tracer.python.interpret import calls, statements
+from tracer.python.library import builtins
 from tracer.python.loops import iteration, waiting
 from tracer.python.numbers.integers import opposite
-from tracer.python.operations import attributes, membership, operators, subscripting
-from tracer.python.state.objects import Closure, Dict, Generator, List, Members, Unread
+from tracer.python.operations import attributes, membership, methods, operators, subscripting
+from tracer.python.state.objects import Closure, Generator, List, Unread, describe, real_type
 from tracer.python.state.walker import Walker
 from tracer.syntax.trees import Tree
 from tracer.traces.refusals import Unsupported
@@ -196,28 +197,41 @@ def _call(w: Walker, node: ast.Call) -> Any:
     return calls.call(w, callee, args, kwargs)
 
 
-def _dict(w: Walker, node: ast.Dict) -> Dict:
-    result = Dict("dict", {})
+def _dict(w: Walker, node: ast.Dict) -> Any:
+    result = methods.empty_dict(w, node, len(node.keys))
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            result.value = result.value | contents.entries_of(w, evaluate(w, value))
+            if not issubclass(real_type(source := evaluate(w, value)), dict):
+                raise Unsupported(f"a dict is expected, not {describe(source)}")
+            w.site = value
+            w.call(attributes.get(w, result, "update"), (source,), {})
         else:
             subscripting.set_item(w, result, evaluate(w, key), evaluate(w, value))
     return result
+
+
+def _set(w: Walker, node: ast.Set) -> Any:
+    # Python's compiler may have put the members of a longer display in a set already.
+    is_in_order = len(node.elts) == 1 and not isinstance(node.elts[0], ast.Starred)
+    return builtins.new_set(w, node, _spread(w, node.elts), is_in_order=is_in_order)
 
 
 def _slice(w: Walker, node: ast.Slice) -> slice:
     return slice(*(part and evaluate(w, part) for part in (node.lower, node.upper, node.step)))
 
 
-def _generator(w: Walker, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Any:
+def _generator(
+    w: Walker, node: ast.GeneratorExp | ast.ListComp | ast.DictComp | ast.SetComp
+) -> Any:
     generator = Generator(node, w.scope, evaluate(w, node.generators[0].iter))
     if isinstance(node, ast.GeneratorExp):
         return generator
     if isinstance(node, ast.ListComp):
         iteration.extend(w, result := List("list", ()), generator)
         return result
-    mapping = Dict("dict", {})
+    if isinstance(node, ast.SetComp):
+        return builtins.new_set(w, node, generator)
+    mapping = methods.empty_dict(w, node)
     iteration.each(w, generator, lambda pair: subscripting.set_item(w, mapping, *pair))
     return mapping
 
@@ -266,11 +280,12 @@ _EXPRESSIONS: dict[type, Callable[[Walker, Any], Any]] = {
     ast.Call: _call,
     ast.Tuple: lambda w, node: _spread(w, node.elts),
     ast.List: lambda w, node: List("list", _spread(w, node.elts)),
-    ast.Set: lambda w, node: Members(_spread(w, node.elts)),
+    ast.Set: _set,
     ast.Dict: _dict,
     ast.GeneratorExp: _generator,
     ast.ListComp: _generator,
     ast.DictComp: _generator,
+    ast.SetComp: _generator,
     ast.Lambda: closure,
     ast.NamedExpr: _named,
     ast.JoinedStr: _joined_string,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import ast
 import copy
 import dataclasses
 import enum
@@ -12,6 +13,7 @@ import math
 import operator
 import sys
 import types
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from functools import cache, partial
 from numbers import Number
@@ -22,7 +24,7 @@ import numpy as np
 from tracer.arrays import Array, memmaps
 from tracer.arrays.values.scalars import Traced, is_number, scalar
 from tracer.python import equivalents
-from tracer.python.containers import conversion
+from tracer.python.containers import codecs, contents, conversion
 from tracer.python.control import branches, reading, unions
 from tracer.python.exits import exporting
 from tracer.python.library import combinatorics, copying, maths, vectorize
@@ -35,6 +37,7 @@ from tracer.python.operations import (
     arithmetic,
     attributes,
     lookup,
+    membership,
     methods,
     numpy_calls,
     operators,
@@ -52,6 +55,7 @@ from tracer.python.state.objects import (
     real_type,
 )
 from tracer.python.state.outside import own_method
+from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Walker
 from tracer.syntax.surgery import parameters_of
 from tracer.traces.dialect import Size
@@ -222,6 +226,42 @@ def _sorted(w: Walker, iterable: Any, /, *, reverse: Any = False) -> Any:
     )
 
 
+def new_set(w: Walker, site: ast.AST, source: Any, *, is_in_order: bool = True) -> Any:
+    origin = codecs.origin_at(w, site, set)
+    is_static = contents.is_sequence(source) and type(getattr(source, "value", ())) in (tuple, list)
+    if w.approach.schemas is None or (is_static and not codecs.is_in_memory(w, origin)):
+        return Members(iteration.collect(w, source), origin)
+    from tracer.python.operations import sets  # few traces need it
+
+    return sets.new(w, origin, source, is_in_order=is_in_order)
+
+
+def _in_any_order(function: Implementation) -> Implementation:
+    """For one that, without a key, gives the same for any order of a set's members."""
+
+    def call(w: Walker, /, *args: Any, **named: Any) -> Any:
+        if len(args) == 1 and named.get("key") is None and isinstance(args[0], Stored | Members):
+            from tracer.python.operations import sets
+
+            args = (sets.in_any_order(w, args[0]),)
+        return function(w, *args, **named)
+
+    return call
+
+
+@cache
+def _of_collections() -> dict[Any, Implementation]:
+    from tracer.python.library import heaps
+    from tracer.python.operations import deques, dicts
+
+    classes: dict[Any, Implementation] = {
+        defaultdict: dicts.new_defaultdict,
+        Counter: dicts.new_counter,
+        deque: deques.new,
+    }
+    return heaps.IMPLEMENTATIONS | classes
+
+
 def _typed(operation: Implementation) -> Implementation:
     """For a function of the type of its first argument."""
     return lambda w, value, *rest: branches.for_each_type(
@@ -335,6 +375,9 @@ def _table() -> dict[Any, Implementation]:
         **{f: lambda w, a, b, f=f: operators.binary(w, f, a, b) for f in binary},
         **{f: lambda w, a, f=f: operators.unary(w, f, a) for f in unary},
         operator.getitem: subscripting.get_item,
+        operator.setitem: subscripting.set_item,
+        operator.delitem: methods.delete_item,
+        operator.contains: _typed(lambda w, a, b: scalar(membership.contains(w, a, b), bool)),
         operator.index: iteration.as_int,
         abs: lambda w, a: operators.unary(w, operator.abs, a),
         bool: lambda w, value=False: scalar(operators.truth(w, value), bool),
@@ -343,8 +386,8 @@ def _table() -> dict[Any, Implementation]:
         complex: make_complex,
         round: _round,
         pow: _pow,
-        min: partial(_extreme, operator.lt),
-        max: partial(_extreme, operator.gt),
+        min: _in_any_order(partial(_extreme, operator.lt)),
+        max: _in_any_order(partial(_extreme, operator.gt)),
         any: partial(_search, True),
         all: partial(_search, False),
         sum: _sum,
@@ -354,8 +397,9 @@ def _table() -> dict[Any, Implementation]:
         tuple: _typed(iteration.collect),
         list: _list,
         dict: methods.new_dict,
-        set: lambda w, iterable=(), /: Members(iteration.collect(w, iterable)),
-        sorted: _sorted,
+        dict.fromkeys: methods.from_keys,
+        set: lambda w, iterable=(), /: new_set(w, w.site, iterable),
+        sorted: _in_any_order(_sorted),
         slice: lambda w, *bounds: w.compute(slice, *bounds),
         range: iteration.new_range,
         enumerate: iterators.enumerated,
@@ -408,6 +452,8 @@ def implementation(function: Any) -> Implementation | None:
         return _table()[function]
     if getattr(function, "__module__", None) in ("math", "cmath"):
         return maths.implementation(function)
+    if getattr(function, "__module__", None) in ("collections", "heapq", "_heapq", "_bisect"):
+        return _of_collections().get(function)
     return None
 
 

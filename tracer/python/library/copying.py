@@ -30,6 +30,7 @@ from tracer.python.state.objects import (
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -40,7 +41,7 @@ def shallow(w: Walker, value: Any) -> Any:
     if isinstance(value, Array):
         subok = {"subok": True} if w.builder.has_memmaps else {}
         return numpy_calls.call(w, np.copy, (value,), subok)
-    if contents.is_list(value) or real_type(value) is dict:
+    if contents.is_list(value) or real_type(value) is dict or isinstance(value, Stored):
         return w.call(attributes.get(w, value, "copy"), (), {})
     if _is_atomic(value) or real_type(value) is tuple:
         return value

@@ -6,6 +6,7 @@ import ast
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -25,17 +26,19 @@ from tracer.arrays.values.scalars import (
 from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, where
-from tracer.python.containers import array_lists, contents, conversion
+from tracer.python.containers import array_lists, contents, conversion, stored
 from tracer.python.containers.contents import append, is_sequence, items_of
 from tracer.python.control import branches, reading, unions
 from tracer.python.loops import repeating
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
+    Dict,
     Generator,
     Indexed,
     Instance,
     List,
+    Members,
     Outside,
     Product,
     Range,
@@ -45,6 +48,7 @@ from tracer.python.state.objects import (
     real_type,
 )
 from tracer.python.state.scopes import Loop, Scope
+from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import MAX_UNROLL, Walker
 from tracer.syntax import liveness
@@ -144,17 +148,85 @@ def _iterable(w: Walker, value: Any) -> Any:
         (_, usual), (_, rare), *_ = either.options
         if isinstance(rare, Array) and rare.extents == (index.ZERO,):
             return usual
+    if _is_one_of_several(w, either):
+        return _over_any_of(w, either)
     return unwrapped(w, unions.single(w, value))
 
 
 def unwrapped(w: Walker, value: Any) -> Any:
     """What its `__iter__` gives, if that is written in Python."""
-    if not (own := w.special_method(value, "__iter__")):
+    if isinstance(value, Stored) or not (own := w.special_method(value, "__iter__")):
         return value
     iterator = unions.single(w, w.call(own, (), {}))
     if isinstance(iterator, Instance | Outside) or not hasattr(real_type(iterator), "__next__"):
         raise Unsupported(f"iterating over {describe(value)}")
     return iterator
+
+
+def _is_one_of_several(w: Walker, value: Any) -> bool:
+    """Whether it is a container, and which one or of what form depends on the path."""
+    if type(value) is Union:
+        containers = [v for _, v in value.options if isinstance(v, List | Dict | Stored | Members)]
+        return bool(containers) and not any(isinstance(v, Array) for _, v in value.options)
+    if type(value) is Container and value.kind.is_view:
+        return _is_one_of_several(w, unions.narrow(w, value.value[0]))
+    return isinstance(value, List | Dict) and type(unions.narrow(w, value.value)) is Union
+
+
+def _over_any_of(w: Walker, value: Any) -> Indexed:
+    """One loop serves them all, and each turn picks its item from the one that it has."""
+
+    def as_sequence() -> Any:
+        one = unions.single(w, value)
+        is_view = type(one) is Container and one.kind.is_view
+        if isinstance(shown := unions.single(w, one.value[0]) if is_view else one, Dict):
+            contents.contents_of(w, shown)  # which of its forms it has must be settled here
+        return one if isinstance(one, tuple) or real_type(one) is list else _listed(w, one)
+
+    def pick(position: Expr) -> Any:
+        one = unions.single(w, sequence)
+        if isinstance(one, List):
+            contents.contents_of(w, one)
+        items = indexed(w, one)
+        if not items.static:
+            return items.item(python_int(position))
+        if not (count := static_int(items.length)):
+            w.fail(IndexError, "list index out of range")  # no turn gets here
+        return choose(w, position, count, items.item)
+
+    def item(position: Any) -> Any:
+        check()
+        return branches.for_each_type(w, lambda: pick(index_of(position)))
+
+    sequence, check = branches.for_each_type(w, as_sequence), stored.unchanged(w, value)
+    return Indexed(index_of(w.call(len, (sequence,), {})), item, False, list)
+
+
+def choose(
+    w: Walker, position: Expr, count: int, action: Callable[[int], Any], first: int = 0
+) -> Any:
+    """`action(position)`, in a branch for each of its values."""
+    if first == count - 1:
+        return action(first)
+    rest = partial(choose, w, position, count, action, first + 1)
+    return branches.fork(w, index.at_least(first, position), partial(action, first), rest)
+
+
+def _listed(w: Walker, iterable: Any) -> List:
+    extend(w, items := List("list", ()), iterable)
+    return items
+
+
+def _over_stored(w: Walker, container: Stored, items: Any) -> Indexed:
+    """`items` are what its `__iter__` gave."""
+    check = stored.unchanged(w, container)
+    found = indexed(w, _listed(w, items) if isinstance(items, Stream) else items)
+
+    def item(position: Any) -> Any:
+        check()
+        return found.item(position)
+
+    return replace(found, item=item)
 
 
 def indexed(w: Walker, value: Any) -> Indexed:
@@ -165,6 +237,8 @@ def indexed(w: Walker, value: Any) -> Indexed:
         return value
     if isinstance(value, Range):
         return _over_range(w, value)
+    if isinstance(value, Stored):
+        return _over_stored(w, value, stored.invoke(w, value, "__iter__"))
     if isinstance(value, Stream) and value.as_expression:
         _spend(w, value.spent)
         value = value.as_expression()
@@ -240,7 +314,13 @@ def _spend(w: Walker, spent: Variable) -> None:
 
 def run(w: Walker, iterable: Any, loop: Loop) -> None:
     iterable = _iterable(w, iterable)
-    if isinstance(iterable, Generator):
+    if isinstance(iterable, Stored):
+        if isinstance(items := stored.invoke(w, iterable, "__iter__"), Stream):
+            return items.feed(loop)
+        check = stored.unchanged(w, iterable)
+        repeating.repeat(w, loop, _over_stored(w, iterable, items))
+        check()
+    elif isinstance(iterable, Generator):
         _spend(w, iterable.spent)
         comprehend(w, iterable, loop)
     elif isinstance(iterable, Stream):
@@ -306,6 +386,13 @@ def unpack(w: Walker, iterable: Any, count: int) -> tuple[Any, ...]:
                 index.equal(length, count), raising(ValueError, "wrong number of values to unpack")
             )
         return tuple(w.arrays.get_item(iterable, position) for position in range(count))
+    if type(iterable) is Nested and real_type(iterable) is list:
+        iterable = conversion.as_list(w, iterable)
+    if contents.is_array_list(w, iterable):
+        items_in_memory = indexed(w, iterable)
+        fits = index.equal(items_in_memory.length, count)
+        w.builder.check(fits, raising(ValueError, "wrong number of values to unpack"))
+        return tuple(map(items_in_memory.item, range(count)))
     items = collect(w, iterable)
     if len(items) != count:
         w.fail(ValueError, f"expected {count} values to unpack, got {len(items)}")
@@ -356,7 +443,9 @@ def collect(w: Walker, iterable: Any) -> tuple[Any, ...]:
 
 def extend(w: Walker, target: Any, iterable: Any) -> None:
     target = contents.end_of(w, target)
-    if is_sequence(iterable) and not isinstance(getattr(iterable, "value", None), ArrayList):
+    if is_sequence(iterable) and not isinstance(
+        getattr(iterable, "value", None), ArrayList | Union
+    ):
         iterable = items_of(w, iterable)
     each(w, iterable, lambda item: append(w, target, item))
 

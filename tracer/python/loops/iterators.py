@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -28,6 +29,7 @@ from tracer.python.state.objects import (
     describe,
     real_type,
 )
+from tracer.python.state.stored import Stored
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
@@ -36,7 +38,9 @@ from tracer.traces.refusals import Unsupported
 def _is_streamed(value: Any) -> bool:
     """Whether its items may have to be taken in turn, and not by position."""
     if not isinstance(value, Generator):
-        return isinstance(value, Stream)
+        return isinstance(value, Stream) or (
+            isinstance(value, Stored) and real_type(value) not in (list, deque)
+        )
     return not has_one_clause(value) or _is_streamed(value.first)
 
 
@@ -107,8 +111,10 @@ def backwards(w: Walker, iterable: Any) -> Any:
         w.fail(TypeError, f"{real_type(iterable).__name__!r} object is not reversible")
     if own := w.special_method(iterable, "__reversed__"):
         return w.call(own, (), {})
-    if w.special_method(iterable, "__iter__"):
+    if w.special_method(iterable, "__iter__") and not isinstance(iterable, Stored):
         raise Unsupported(f"reversing {describe(iterable)}")
+    if real_type(iterable) is set:
+        w.fail(TypeError, "'set' object is not reversible")
     items = indexed(w, iterable)
 
     def item(position: Any) -> Any:

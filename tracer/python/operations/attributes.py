@@ -16,7 +16,7 @@ from tracer.arrays.values.scalars import Traced, is_number, scalar
 from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
-from tracer.python.containers import contents, conversion
+from tracer.python.containers import codecs, contents, conversion, stored
 from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
@@ -37,6 +37,8 @@ from tracer.python.state.objects import (
     Deferred,
     Dict,
     Instance,
+    List,
+    Members,
     Outside,
     Range,
     Union,
@@ -48,6 +50,7 @@ from tracer.python.state.objects import (
     retuple,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.dialect import CONSTANT_TYPES, Size
 from tracer.traces.refusals import Unsupported
@@ -65,8 +68,13 @@ class Super:
 
 def get(w: Walker, value: Any, name: str) -> Any:
     if type(value) is Union:
-        kinds = [real_type(v) for _, v in value.options if isinstance(v, Traced)]
-        if len(kinds) == len(value.options) and all(callable(getattr(k, name, 0)) for k in kinds):
+        options = [v for _, v in unions.options(w, value)]
+        kinds = [
+            real_type(v) for v in options if isinstance(v, Traced | List | Dict | Stored | Members)
+        ]
+        if len(kinds) == len(options) and all(callable(getattr(k, name, 0)) for k in kinds):
+            if name in methods.VIEWS:
+                return method(methods.VIEWS[name], value)
             return method(functools.partial(_call_on_each, name), value)
         return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
 
@@ -116,6 +124,10 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return _of_numeric(w, value, name)
     if isinstance(value, type):
         return of_class(w, value, name)
+    if isinstance(value, Stored):
+        return stored.attribute(w, value, name)
+    if type(value) is Members:
+        codecs.move_to_memory(w, value.origin, value.items)
     if isinstance(value, Super):
         return bind_method(w, value.receiver, name, value.after)
     kind = real_type(value)

@@ -7,7 +7,7 @@ import functools
 import types
 from typing import Any
 
-from tracer.python.containers import conversion
+from tracer.python.containers import codecs, conversion, stored
 from tracer.python.state import classes
 from tracer.python.state.changes import Holder, Original, may_be_missing
 from tracer.python.state.objects import (
@@ -15,6 +15,7 @@ from tracer.python.state.objects import (
     MISSING,
     Builtin,
     Instance,
+    Members,
     Outside,
     Partial,
     Unread,
@@ -22,6 +23,7 @@ from tracer.python.state.objects import (
     real_type,
 )
 from tracer.python.state.outside import is_foreign
+from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Ambiguous, Walker
 from tracer.traces.guards import Equals, Is, Lacks, SameObject
 from tracer.traces.refusals import Unsupported, Why
@@ -246,6 +248,10 @@ def _with_receiver(w: Walker, found: Any, base: Outside) -> Any:
 
 def special_method(w: Walker, value: Any, name: str) -> Any:
     """A method such as `__call__`, if the value's class defines it in Python; else None."""
+    if isinstance(value, Stored):
+        return stored.method(value, name)
+    if type(value) is Members:
+        codecs.move_to_memory(w, value.origin, value.items)
     if not isinstance(value, Outside | Instance | tuple):
         return None
     w.outside.watch(real_type(value))

@@ -11,23 +11,23 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
-from tracer.arrays.attributes import to_python
-from tracer.arrays.values.scalars import expr_of, is_number, scalar
+from tracer.arrays.values.scalars import expr_of, scalar
 from tracer.ir.expr import BOOL, Expr, all_of, any_of, const
-from tracer.python.containers import contents, conversion
+from tracer.python.containers import contents, conversion, stored
 from tracer.python.containers.contents import is_array_list, is_sequence, items_of
-from tracer.python.control import branches, unions
+from tracer.python.control import branches
 from tracer.python.loops import iteration, iterators
-from tracer.python.operations import operators, subscripting
-from tracer.python.operations.operators import binary, equal, is_numpys, truth
-from tracer.python.state.objects import Members, Outside, Range, describe, is_constant, real_type
+from tracer.python.operations import keys, operators, subscripting
+from tracer.python.operations.operators import binary, truth
+from tracer.python.state.objects import Members, Outside, Range, is_constant, real_type
+from tracer.python.state.stored import Stored
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Walker
-from tracer.traces.refusals import Unsupported
 
 
 def index_in(w: Walker, sequence: Any, value: Any) -> Any:
-    if not is_array_list(w, sequence) and is_constant((items := items_of(w, sequence), value)):
+    is_static = is_sequence(sequence) and not is_array_list(w, sequence)
+    if is_static and is_constant((items := items_of(w, sequence), value)):
         return w.compute(items.index, value)
 
     absent = partial(w.fail, ValueError, "the value is not in the sequence")
@@ -68,25 +68,18 @@ def count_in(w: Walker, sequence: Any, value: Any) -> Any:
 
 
 def _in_set(w: Walker, container: Any, value: Any) -> Expr:
-    """A set matches by hash, so numbers must be equal exactly, and not after NumPy's promotion."""
-
-    def exact(item: Any) -> Any:
-        item = unions.single(w, item)
-        if isinstance(item, tuple):
-            return tuple(map(exact, item))
-        if not (is_number(item) or is_constant(item)):
-            raise Unsupported(f"{describe(item)} in a set")
-        return to_python(item) if is_numpys(item) else item
-
     if isinstance(container, Outside):
         container = w.outside.members(container)
     items = container.items if isinstance(container, Members) else sorted(container, key=repr)
-    return any_of(*(equal(w, exact(item), exact(value)) for item in items))
+    return any_of(*(keys.same(w, item, value) for item in items))
 
 
 def contains(w: Walker, container: Any, value: Any) -> Expr:
     if contents.is_mapping(container):
-        return const(subscripting.has_key(w, container, value), BOOL)
+        return expr_of(subscripting.with_key(w, container, value, lambda _: True, lambda: False))
+    if isinstance(container, Stored):
+        test = stored.method(container, "__contains__")
+        return truth(w, w.call(test, (value,), {})) if test else holds(w, container, value)
     if isinstance(container, Array):
         return arrays.truth(w.arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
     if type(container) in (str, bytes):

@@ -2,26 +2,48 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tracer.arrays.values.scalars import index_of
 from tracer.ir import index
-from tracer.python.containers import array_lists, conversion
+from tracer.python.containers import (
+    array_lists,
+    codecs,
+    contents,
+    conversion,
+    mixed_lists,
+    splicing,
+    stored,
+)
 from tracer.python.containers.contents import (
     append,
     check_is_own,
     contents_of,
     entries_of,
+    is_list,
     is_mapping,
     items_of,
     keys_of,
 )
+from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
-from tracer.python.loops.iteration import collect, extend
+from tracer.python.loops.iteration import extend
+from tracer.python.operations import keys
 from tracer.python.operations.membership import count_in, index_in
-from tracer.python.operations.subscripting import get_item, has_key, set_item
-from tracer.python.state.objects import ArrayList, Dict, Indexed, is_constant
+from tracer.python.operations.subscripting import get_item, set_item, with_key
+from tracer.python.state.objects import (
+    ArrayList,
+    Dict,
+    Indexed,
+    Union,
+    describe,
+    is_constant,
+    real_type,
+)
+from tracer.python.state.stored import Container, Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -29,7 +51,46 @@ _KEYS, _VALUES, _ITEMS = (type(getattr({}, name)()) for name in ("keys", "values
 
 
 def delete_item(w: Walker, base: Any, key: Any) -> None:
-    _edit(lambda held, key: held.__delitem__(key))(w, base, key)
+    def delete() -> None:
+        if isinstance(target := unions.single(w, base), Stored):
+            stored.invoke(w, target, "__delitem__", key)
+        elif is_list(target) and type(key) is not slice:
+            _pop(w, target, key)
+        else:
+            _edit(lambda held, key: held.__delitem__(key))(w, target, key)
+
+    branches.for_each_type(w, delete)
+
+
+def _for_each_form(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """For a method of a container whose form, or whose key's type, may depend on the path."""
+    return lambda w, *args: branches.for_each_type(w, lambda: operation(w, *args))
+
+
+def _is_changed_in_a_loop(w: Walker, target: Any) -> bool:
+    return bool(w.loops) and w.loops[-1].knows(target)
+
+
+def _insert(w: Walker, target: Any, position: Any, item: Any) -> None:
+    check_is_own(target)
+    held, position = contents_of(w, target), iteration.as_int(w, position)
+    if isinstance(held, ArrayList):
+        return w.trail.assign(target, splicing.insert(w, held, index_of(position), item))
+    if _is_changed_in_a_loop(w, target) and codecs.is_storable(w, item):
+        raise array_lists.Grows(w, target, item, is_indexed=True)
+    if keys.varies(w, position):
+        contents.as_records(w, target, item)
+        return _insert(w, target, position, item)
+    _edit(list.insert)(w, target, position, item)
+
+
+def _clear(w: Walker, target: Any) -> None:
+    check_is_own(target)
+    held = contents_of(w, target)
+    is_kept = isinstance(held, ArrayList) and (
+        held.form.shape is None or held.form.fields or held.form.codec
+    )
+    w.trail.assign(target, array_lists.shortened(w, held, index_of(held.count)) if is_kept else ())
 
 
 def _pop(w: Walker, target: Any, *position: Any) -> Any:
@@ -41,15 +102,24 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
         rest, item = array_lists.pop(w, held, from_front=from_front)
         w.trail.assign(target, rest)
         return item
-    if held and at_an_end and w.loops and w.loops[-1].knows(target):
-        raise array_lists.Grows(w, target, held[-1])
+    if isinstance(held, ArrayList):
+        rest, item = splicing.pop(w, held, iteration.as_int(w, *position))
+        w.trail.assign(target, rest)
+        return item
+    if held and _is_changed_in_a_loop(w, target):
+        raise array_lists.Grows(w, target, held[-1], is_indexed=keys.varies(w, position))
+    if keys.varies(w, position):
+        if not held:
+            w.fail(IndexError, "pop from empty list")
+        contents.as_records(w, target)
+        return _pop(w, target, *position)
     return _edit(list.pop)(w, target, *position)
 
 
 def _reverse(w: Walker, target: Any) -> None:
     check_is_own(target)
     if array_lists.is_row(target):
-        raise Unsupported("reversing a row of a table in place")
+        mixed_lists.refuse(w, contents_of(w, target).form, "reversing a row of")
     w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
 
 
@@ -58,6 +128,8 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
 
     def edit(w: Walker, target: Any, *args: Any) -> Any:
         check_is_own(target)
+        if args:
+            keys.before_change(w, target, *args[: 2 if change is dict.setdefault else 1])
         held: Any = (
             dict(contents_of(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
         )
@@ -70,36 +142,68 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
 
 
 def _get(w: Walker, mapping: Any, key: Any, default: Any = None) -> Any:
-    return get_item(w, mapping, key) if has_key(w, mapping, key) else default
+    return with_key(w, mapping, key, partial(get_item, w, mapping), lambda: default)
 
 
 def _update(w: Walker, target: Any, source: Any = (), /, **named: Any) -> None:
     check_is_own(target)
-    pairs = entries_of(w, source).items() if is_mapping(source) else collect(w, source)
-    for pair in (*pairs, *named.items()):
-        set_item(w, target, *iteration.unpack(w, pair, 2))
+    if isinstance(source, Stored):
+        keys.move_to_memory(w, target)
+    pairs = (*entries_of(w, source).items(),) if is_mapping(source) else source
+    if hasattr(real_type(pairs), "keys"):
+        raise Unsupported(f"a dict that is made from {describe(source)}")
+    for some in pairs, (*named.items(),):
+        iteration.each(w, some, lambda pair: set_item(w, target, *iteration.unpack(w, pair, 2)))
 
 
-def new_dict(w: Walker, source: Any = (), /, **named: Any) -> Dict:
-    _update(w, result := Dict("dict", {}), source, **named)
+def empty_dict(w: Walker, site: ast.AST, room: int = 0) -> Dict | Container:
+    """A hash table, if an earlier walk found that the dict which is made here needs to be one."""
+    origin = codecs.origin_at(w, site, dict)
+    if not codecs.is_in_memory(w, origin):
+        return Dict("dict", {}, origin)
+    from tracer.python.operations import dicts  # few traces need it
+
+    return dicts.new(w, dicts.DICTS, origin, room=room)
+
+
+def new_dict(w: Walker, source: Any = (), /, **named: Any) -> Dict | Container:
+    result = empty_dict(w, w.site)
+    w.call(w.call(getattr, (result, "update"), {}), (source,), named)
     return result
 
 
-def _view(kind: type, w: Walker, mapping: Any) -> Indexed:
+def from_keys(w: Walker, iterable: Any, value: Any = None, /) -> Dict | Container:
+    result = empty_dict(w, w.site)
+    iteration.each(w, iterable, lambda key: set_item(w, result, key, value))
+    return result
+
+
+def _view_of_any(part: str, w: Walker, mapping: Any) -> Any:
+    """For a dict whose identity or keys depend on the path."""
+    from tracer.python.operations import dicts
+
+    return dicts.view(part, w, mapping)
+
+
+def _view(kind: type, w: Walker, mapping: Any) -> Any:
     """`keys()`, `values()` or `items()`, which show the dict as it is when they are read."""
-    keys = keys_of(w, mapping)
+    if type(mapping) is Dict and type(unions.narrow(w, mapping.value)) is Union:
+        keys.move_to_memory(w, mapping)
+        return _view_of_any(kind.__name__.removeprefix("dict_"), w, mapping)
+    known = keys_of(w, mapping)
 
     def item(position: int) -> Any:
-        if isinstance(mapping, Dict) and keys_of(w, mapping) != keys:
+        if isinstance(mapping, Dict) and keys_of(w, mapping) != known:
             raise Unsupported("a dict changes its keys while a view of it is in use")
         if kind is _KEYS:
-            return keys[position]
-        value = get_item(w, mapping, keys[position])
-        return value if kind is _VALUES else (keys[position], value)
+            return known[position]
+        value = get_item(w, mapping, known[position])
+        return value if kind is _VALUES else (known[position], value)
 
-    return Indexed(index.of(len(keys)), item, True, kind)
+    return Indexed(index.of(len(known)), item, True, kind)
 
 
+VIEWS = {part: partial(_view_of_any, part) for part in ("keys", "values", "items")}
 SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {"index": index_in, "count": count_in}
 
 
@@ -107,21 +211,24 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
     "index": index_in,
     "count": count_in,
     "append": append,
-    "pop": _pop,
+    "pop": _for_each_form(_pop),
+    "remove": _for_each_form(
+        lambda w, target, item: delete_item(w, target, index_in(w, target, item))
+    ),
     "extend": extend,
     "copy": lambda w, target: get_item(w, target, slice(None)),
     "reverse": _reverse,
-    "insert": _edit(list.insert),
-    "clear": _edit(list.clear),
+    "insert": _for_each_form(_insert),
+    "clear": _for_each_form(_clear),
 }
 
 
 DICT_METHODS: dict[str, Callable[..., Any]] = {
-    "get": _get,
+    "get": _for_each_form(_get),
     "update": _update,
-    "copy": lambda w, mapping: Dict("dict", dict(entries_of(w, mapping))),
+    "copy": _for_each_form(new_dict),
     "keys": partial(_view, _KEYS),
     "values": partial(_view, _VALUES),
     "items": partial(_view, _ITEMS),
-    **{name: _edit(getattr(dict, name)) for name in ("pop", "setdefault", "clear")},
+    **{name: _for_each_form(_edit(getattr(dict, name))) for name in ("pop", "setdefault", "clear")},
 }

@@ -10,10 +10,11 @@ import numpy as np
 
 from tracer.arrays.values.array import Form
 from tracer.python.containers import array_lists
-from tracer.python.containers.conversion import adopt, as_integers, as_items, plain
+from tracer.python.containers.conversion import adopt, as_integers, as_items, as_list, plain
 from tracer.python.control import branches, unions
 from tracer.python.operations import arithmetic
 from tracer.python.state.objects import ArrayList, Indexed, List, Union
+from tracer.python.state.stored import Nested
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -52,6 +53,7 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
     if args and isinstance(args[0], Indexed) and _is_among(function, _COPIERS):
         raise Unsupported(f"{function.__name__} of an iterator")  # a `.flat` may not be copied
 
+    args = [as_list(w, arg) if type(arg) is Nested else arg for arg in args]
     if (either := _as_either_array(w, function, args, kwargs)) is not None:
         if _is_among(function, _COPIERS) and not (args[1:] or kwargs) and w.builder.frame.certain:
             options = [(when, adopt(array)) for when, array in either.options]

@@ -27,7 +27,7 @@ from tracer.arrays.values.scalars import (
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, all_of, any_of, const
 from tracer.python import equivalents
-from tracer.python.containers import array_lists, contents, conversion
+from tracer.python.containers import array_lists, contents, conversion, mixed_lists
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exporting
 from tracer.python.loops import iteration
@@ -41,6 +41,7 @@ from tracer.python.state.objects import (
     Deferred,
     Instance,
     List,
+    Members,
     Outside,
     Range,
     Union,
@@ -50,6 +51,7 @@ from tracer.python.state.objects import (
     real_type,
 )
 from tracer.python.state.scopes import Function
+from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.guards import Is, SameObject
 from tracer.traces.refusals import Unsupported, Why
@@ -92,6 +94,11 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if _overloads(a, function, pure) or _overloads(b, pure, reflected=True):
         if is_numpys(a):
             raise Unsupported(f"{pure.__name__} on {describe(a)} and {describe(b)}")
+        return _by_special_method(w, function, a, b)
+    is_extended = function is operator.iadd and contents.is_list(a)
+    if any(isinstance(x, Stored | Members) for x in (a, b)) and not (
+        is_numpys(a) or is_numpys(b) or is_extended
+    ):
         return _by_special_method(w, function, a, b)
     if contents.is_sequence(a) or contents.is_sequence(b):
         if (result := _on_sequences(w, function, a, b)) is not NotImplemented:
@@ -347,8 +354,14 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
     if is_number(a) or isinstance(a, Wide | Deferred | str) or issubclass(kind, tuple):
         raise Unsupported(f"`is` on values of type {kind.__name__}")
     if array_lists.is_row(a) and array_lists.is_row(b):
-        raise Unsupported("`is` on rows of a table")
-    if isinstance(a, List | Instance) or isinstance(b, List | Instance) or is_constant((a, b)):
+        mixed_lists.refuse(w, contents.contents_of(w, a).form, "`is` on rows of")
+    if type(a) is type(b) is Nested and a.kind == b.kind:
+        return equal(w, a.handle, b.handle)
+    if (
+        isinstance(a, List | Instance | Container)
+        or isinstance(b, List | Instance | Container)
+        or is_constant((a, b))
+    ):
         return FALSE
     raise Unsupported(f"`is` on {describe(a)}")
 

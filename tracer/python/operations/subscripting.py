@@ -25,7 +25,7 @@ from tracer.arrays.values.scalars import (
 )
 from tracer.ir import index
 from tracer.ir.expr import Expr
-from tracer.python.containers import array_lists, conversion
+from tracer.python.containers import array_lists, codecs, conversion
 from tracer.python.containers.contents import (
     check_is_own,
     contents_of,
@@ -34,6 +34,7 @@ from tracer.python.containers.contents import (
     is_mapping,
     is_sequence,
     items_of,
+    keys_of,
     like,
     replace_items,
 )
@@ -41,12 +42,13 @@ from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
 from tracer.python.loops.iteration import collect, extend
 from tracer.python.numbers import integers
-from tracer.python.operations import arithmetic, lookup, numpy_calls, storing
+from tracer.python.operations import arithmetic, keys, lookup, numpy_calls, storing
 from tracer.python.state.objects import (
     ArrayList,
     Dict,
     Indexed,
     List,
+    Members,
     Outside,
     Range,
     Union,
@@ -54,6 +56,7 @@ from tracer.python.state.objects import (
     is_constant,
     real_type,
 )
+from tracer.python.state.stored import Container
 from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, Unroll, Walker
 from tracer.traces.dialect import Size
 from tracer.traces.refusals import Unsupported, Why
@@ -66,14 +69,11 @@ _SHORT_LIST = 8  # a longer `[0] * n` is kept in memory, so that `n` and positio
 
 def repeated(w: Walker, sequence: Any, count: Any) -> Any:
     items, count = items_of(w, sequence), integers.settled(w, count)
-    if (
-        is_list(sequence)
-        and len(items) == 1
-        and is_number(items[0])
-        and w.site not in w.approach.unrolled
-    ):
+    if is_list(sequence) and len(items) == 1 and w.site not in w.approach.unrolled:
         known = w.builder.hint(index_of(count))
-        if known is None or known > _SHORT_LIST:
+        is_record = not is_number(items[0])
+        can_be = not is_record or (w.approach.schemas is not None and codecs.is_storable(w, items))
+        if can_be and (known is None or known > (MAX_STATIC_TURNS if is_record else _SHORT_LIST)):
             return List("list", array_lists.filled(w, items[0], index_of(count)))
     count = static_int(count)
     if len(items) * count > MAX_UNROLL:
@@ -125,7 +125,20 @@ def has_key(w: Walker, mapping: Any, key: Any) -> bool:
     )
 
 
+def with_key(
+    w: Walker, mapping: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]
+) -> Any:
+    """Look for a key. `found` is given it as a constant."""
+    if keys.varies(w, key):
+        if len(known := keys_of(w, mapping)) > keys.FEW:
+            keys.move_to_memory(w, mapping)
+        return keys.search(w, known, key, found, absent)
+    key = conversion.constant(w, key)
+    return found(key) if has_key(w, mapping, key) else absent()
+
+
 def _subscript(w: Walker, key: Any) -> Any:
+    key = conversion.as_list(w, key)
     if type(key) is tuple:
         return tuple([_subscript(w, part) for part in key])
     if (
@@ -150,6 +163,10 @@ def _get_item(w: Walker, base: Any, key: Any) -> Any:
     if isinstance(base, Traced | arrays.Flags | np.generic):
         return w.arrays.get_item(base, _subscript(w, key))
     if is_mapping(base):
+        if keys.varies(w, key):
+            return with_key(
+                w, base, key, partial(_get_item, w, base), partial(keys.raise_key_error, w, key)
+            )
         key = conversion.constant(w, key)
         if key not in (base.value if isinstance(base, Outside) else contents_of(w, base)):
             has_key(w, base, key)
@@ -221,15 +238,7 @@ def _is_a_choice(w: Walker, sequence: Any, key: Any) -> bool:
 
 def _for_each_position(w: Walker, key: Any, count: int, action: Callable[[int], Any]) -> Any:
     position = to_position(python_int(index_of(key)), index.of(count), 0)
-
-    def onwards(k: int) -> Any:
-        if k == count - 1:
-            return action(k)
-        return branches.fork(
-            w, index.at_least(k, position), partial(action, k), partial(onwards, k + 1)
-        )
-
-    return onwards(0)
+    return iteration.choose(w, position, count, action)
 
 
 def _static_slice(key: slice) -> slice:
@@ -287,6 +296,7 @@ def set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     w.step()
     if type(value) is Wide and value.rounded and not isinstance(base, Array):
         value = integers.settled(w, value)
+    keys.before_change(w, base, key, value)
     branches.for_each_type(w, lambda: _set_item(w, unions.single(w, base), key, value))
 
 
@@ -302,8 +312,9 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     elif isinstance(base, Indexed) and base.flat is not None:
         flats.set_item(base.flat, _subscript(w, key), conversion.plain(w, value))
     elif isinstance(base, Dict):
+        keys.before_change(w, base, key, value)
         has_key(w, base, key)
-        w.trail.assign(base, contents_of(w, base) | {conversion.constant(w, key): value})
+        w.trail.assign(base, contents_of(w, base) | {keys.constant(w, key): value})
     elif isinstance(base, List) and isinstance(array_list := contents_of(w, base), ArrayList):
         array_lists.set_item(w, array_list, _subscript(w, key), value)
     elif isinstance(base, List):
@@ -332,10 +343,20 @@ def _has_entry(w: Walker, mapping: Outside, key: Any) -> bool:
 
 
 def _move_to_memory(w: Walker, target: List, position: Expr) -> None:
-    """Have a list of numbers made an ArrayList, if a loop indexes it at positions that vary."""
+    """Have a list made an ArrayList, if a loop indexes it at positions that vary."""
     items, varies = items_of(w, target), not w.builder.is_fixed(w.builder.simplify(position))
-    if varies and items and all(map(is_number, items)) and w.loops and w.loops[-1].knows(target):
+    if not (varies and items and w.loops and w.loops[-1].knows(target)):
+        return
+    if all(map(is_number, items)):
         raise array_lists.Grows(w, target, items[-1], is_indexed=True)
+    # A few labels, tuples or rows are better picked by branches. Empty lists are there to grow.
+    is_constant_size = all(
+        type(v) not in (Dict, Members, Container) and (type(v) is not List or v.value)
+        for v in items
+    )
+    is_few = len(items) <= _SHORT_LIST and is_constant_size
+    if not is_few and w.approach.schemas is not None and codecs.is_storable(w, items):
+        raise array_lists.Grows(w, target, items[-1], is_indexed=True, as_records=True)
 
 
 def holds_itself(container: Any, item: Any) -> bool:

@@ -23,7 +23,8 @@ from tracer.building.builder import current
 from tracer.ir.expr import DType, Expr
 from tracer.ir.records import record
 from tracer.python.state.scopes import Function
-from tracer.python.state.variables import Variable, now
+from tracer.python.state.stored import Stored
+from tracer.python.state.variables import UNBOUND, Variable, now
 from tracer.syntax.trees import Tree
 from tracer.traces.dialect import CONSTANT_TYPES, Size
 from tracer.traces.sources import Source
@@ -93,7 +94,11 @@ class List(Variable):
 class Dict(Variable):
     """A dict that the walked code made, with constant keys."""
 
-    __slots__ = ()
+    __slots__ = ("origin",)
+
+    def __init__(self, name: str, entries: Any = UNBOUND, origin: object = None) -> None:
+        super().__init__(name, entries)
+        self.origin = origin  # by which a later walk can be told to make a hash table of it
 
 
 class Instance(Variable):
@@ -123,6 +128,7 @@ class ItemType:
     type_used: bool = False  # some code counts on `type`
     shrinks: bool = False
     references: References | None = None  # for arrays that are not copied: the buffer is its table
+    codec: Any = None  # a Codec, if it holds the items as words; see `record_lists`
     is_stacked: bool = False  # its items are made one array
     is_reserved: bool = False  # its room was made ahead of its loop
     early: int | None = 0  # how many arrays it had before its loop; None if they may be anywhere
@@ -190,7 +196,7 @@ class Product:
 class Generator:
     """A generator expression. It runs when it is consumed."""
 
-    node: ast.GeneratorExp | ast.ListComp | ast.DictComp
+    node: ast.GeneratorExp | ast.ListComp | ast.DictComp | ast.SetComp
     scope: Scope
     first: Any  # the outermost iterable, which Python evaluates at once
     spent: Variable = field(default_factory=lambda: Variable("generator", False))
@@ -208,9 +214,10 @@ class Stream:
 
 @record(eq=False, repr=False)
 class Members:
-    """A set that the walked code made. It can only be asked what it holds."""
+    """A set that the walked code made. Any use but `in` has it made a hash table."""
 
     items: tuple[Any, ...]
+    origin: object = None
 
 
 @record(eq=False, repr=False)
@@ -304,6 +311,8 @@ def real_type(value: Any) -> type:
         return (value.type is np.ndarray and current().array_type) or value.type
     if isinstance(value, Outside):
         return type(value.value)
+    if isinstance(value, Stored):
+        return value.kind.family.type
     return _TYPES.get(type(value), type(value))
 
 

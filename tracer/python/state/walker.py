@@ -28,6 +28,7 @@ from tracer.python.state.variables import Mark, Trail, Variable
 from tracer.traces.dialect import Dialect, Lazy, Operations, Recogniser
 from tracer.traces.effort import Meter
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.schemas import Schema
 from tracer.traces.sources import Source
 from tracer.traces.trace import History
 
@@ -41,6 +42,10 @@ MAX_STATIC_TURNS = 32  # turns of any other loop that cannot run natively
 
 class PathEnded(BaseException):
     """Control does not continue from here: the path has left, returned or raised."""
+
+
+class Restart(BaseException):
+    """What is known of the containers has changed, so the walk must start again; see `codecs`."""
 
 
 class Ambiguous(NotStatic):
@@ -96,6 +101,9 @@ class Approach:
         more = {k: getattr(self, k) | v for k, v in changes.items() if type(v) is frozenset}
         return replace(self, **{**changes, **more})
 
+    # What each container in memory holds. All walks add to one dict. None allows no such container.
+    schemas: dict[object, Schema] | None = None
+
 
 class Walker(ABC):
     def __init__(
@@ -131,6 +139,9 @@ class Walker(ABC):
         self.collected: dict[Statement, Collected] = {}  # by where that happened
         self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, ItemType] = {}  # of lists of numbers, by how they began
+        self.made_for: object = None  # the defaultdict whose factory is being walked
+        self.versions: dict[object, Variable] = {}  # of nested containers; see `pools`
+        self.needs_order: dict[object, bool] = {}  # of sets; False once it cannot be known
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self.caught: Any = None  # the exception that is being handled
         self.is_raising = False  # what is built now leaves the program at once

@@ -1,0 +1,340 @@
+"""Traced values to words and back.
+
+What a container holds is learned. Each place that makes one has a Schema in the walk's Approach,
+and a value that does not fit it widens that Schema and starts the walk again.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tracer.arrays.values.elements import complex_parts
+from tracer.arrays.values.scalars import (
+    NotStatic,
+    check_type_is_known,
+    expr_of,
+    index_of,
+    is_number,
+    python_int,
+    scalar,
+)
+from tracer.ir import index, ops
+from tracer.ir.expr import INDEX, TRUE, DType, Expr, any_of, apply, cast, const, where
+from tracer.ir.records import record
+from tracer.python.containers import rows
+from tracer.python.containers.pools import Pool
+from tracer.python.control import unions
+from tracer.python.numbers import integers
+from tracer.python.numbers.integers import holds, opposite
+from tracer.python.state.objects import (
+    ArrayList,
+    Conflict,
+    Dict,
+    List,
+    Members,
+    Outside,
+    Wide,
+    describe,
+    is_named_tuple,
+    real_type,
+)
+from tracer.python.state.stored import Container, Family, Kind, Nested
+from tracer.python.state.walker import Restart, Walker
+from tracer.traces.refusals import Unsupported
+from tracer.traces.schemas import EXACT_IN_A_FLOAT, FLOAT, PYTHON_NUMBERS, UNSIGNED, Schema, merged
+
+NOTHING = Schema()
+LISTS = Family(list, {})  # those in a Pool; `nested_lists` has their methods
+MAX_LABELS, _MAX_KINDS_OF_TUPLE, _MAX_WIDTH, _MAX_DEPTH = 64, 3, 64, 4
+_COMPLEX = np.dtype(np.complex128)
+
+
+class Unstorable(NotStatic):
+    """No Schema has room for this value."""
+
+
+def origin_at(w: Walker, site: ast.AST, kind: type) -> object:
+    """What identifies the containers that are made here."""
+    return kind, w.made_for or (site, *(call.called_from for call in w.calls))
+
+
+def is_in_memory(w: Walker, origin: object) -> bool:
+    """Whether an earlier walk found that what is made there has to be."""
+    return origin in (w.approach.schemas or ())
+
+
+def move_to_memory(
+    w: Walker, origin: object, keys: Sequence[Any] = (), values: Sequence[Any] = ()
+) -> None:
+    """Start the walk again, if that can put what is made there in memory, with these in it."""
+    schemas = w.approach.schemas
+    if origin is None or schemas is None or origin in schemas or w.dialect:
+        return
+    if is_storable(w, (*keys, *values)):
+        schemas[origin] = NOTHING
+        Codec(("keys", origin)).learn(w, *keys)
+        Codec(origin).learn(w, *values)
+        raise Restart
+
+
+def is_label(value: Any) -> bool:
+    is_plain_member = isinstance(value, enum.Enum) and not isinstance(value, int | float | str)
+    return value is None or type(value) in (str, bytes) or is_plain_member
+
+
+def _options(w: Walker, value: Any) -> list[tuple[Expr, Any]]:
+    found = []
+    for when, option in unions.options(w, value):
+        option = w.outside.look(option)
+        kind = real_type(option)
+        if type(option) is Outside and (kind is tuple or is_named_tuple(kind)):
+            option = tuple.__new__(kind, w.outside.items(option))
+        found.append((when, option))
+    return found
+
+
+def is_storable(w: Walker, value: Any) -> bool:
+    def fits(option: Any) -> bool:
+        if isinstance(option, tuple):
+            return all(is_storable(w, item) for item in option)
+        if type(option) is List:
+            return all(_has_storable_items(w, held) for _, held in unions.options(w, option.value))
+        is_container = isinstance(option, Container | Nested | Dict | Members)
+        return is_number(option) or type(option) is Wide or is_label(option) or is_container
+
+    return all(fits(option) for _, option in _options(w, value))
+
+
+def _has_storable_items(w: Walker, held: Any) -> bool:
+    if isinstance(held, ArrayList):
+        return held.form.type is not np.ndarray
+    return type(held) is tuple and is_storable(w, held)
+
+
+@record(frozen=True, repr=False)
+class Codec:
+    """For the items, the keys or the values of one Kind of container."""
+
+    origin: object
+    pool: Pool | None = None
+
+    def schema(self, w: Walker) -> Schema:
+        return (w.approach.schemas or {}).get(self.origin, NOTHING)
+
+    def learn(self, w: Walker, *values: Any) -> bool:
+        """Make room for these values. True if what was emitted for the old Schema is wrong."""
+        return self.widen(w, *(self.schema_of(w, value) for value in values))
+
+    def widen(self, w: Walker, *others: Schema) -> bool:
+        old = self.schema(w)
+        new = reduce(merged, others, old)
+        if w.approach.schemas is None or new.width > _MAX_WIDTH:
+            raise Unstorable("a container of values that take too many forms")
+        for part in new.parts():
+            if len(part.labels) > MAX_LABELS or len(part.tuples) > _MAX_KINDS_OF_TUPLE:
+                raise Unstorable("a container of values that take too many forms")
+        w.approach.schemas[self.origin] = new
+        return new != old
+
+    def schema_of(self, w: Walker, value: Any) -> Schema:
+        return reduce(merged, (self._schema_of(w, option) for _, option in _options(w, value)))
+
+    def _schema_of(self, w: Walker, value: Any) -> Schema:
+        if is_number(value) or type(value) is Wide:
+            return Schema(numbers=(real_type(value),))
+        if is_label(value):
+            return Schema(labels=(value,))
+        if type(value) is tuple or (isinstance(value, tuple) and is_named_tuple(type(value))):
+            return Schema(tuples=((type(value), tuple(self.schema_of(w, v) for v in value)),))
+        return Schema(nested=(self._inner(w, value),))
+
+    def _inner(self, w: Walker, value: Any) -> Kind:
+        if type(value) is List and is_storable(w, value) and _depth(self.origin) < _MAX_DEPTH:
+            return Kind(LISTS, (LISTS, self.origin))
+        if isinstance(value, Dict | Members):
+            move_to_memory(w, value.origin)
+        kind = value.kind if isinstance(value, Container | Nested) else None
+        if kind and not kind.is_view and isinstance(kind.setting, type | None):
+            return replace(kind, pool=None)
+        raise Unstorable(f"{describe(value)} in a container that is filled at run time")
+
+    def encode(self, w: Walker, value: Any) -> list[Expr]:
+        """A list or other container that is new becomes part of ours, and loses its old name."""
+        if self.learn(w, value):
+            raise Restart
+        return self.words(w, self.schema(w), value)
+
+    def words(self, w: Walker, schema: Schema, value: Any, given: Expr = TRUE) -> list[Expr]:
+        """The value, which the Schema must have room for. `given`: only then does it matter."""
+        result: list[Expr] = []
+        for when, option in _options(w, value):
+            mine = self._words(w, schema, option, given if when is TRUE else when)
+            pairs = zip(mine, result, strict=False)
+            result = [where(when, new, old) for new, old in pairs] if result else mine
+        return result
+
+    def _words(self, w: Walker, schema: Schema, value: Any, given: Expr) -> list[Expr]:
+        words = [index.ZERO] * schema.width
+        if is_number(value) or type(value) is Wide:
+            kind = real_type(value)  # a key that is only looked for may be of another type
+            tag = schema.tag_of(
+                "numbers", schema.numbers.index(kind) if kind in schema.numbers else 0
+            )
+            words[schema.has_tag : schema.handle_at] = _number_words(w, schema, value, given)
+        elif is_label(value):
+            tag = schema.labels.index(value)
+        elif isinstance(value, tuple):
+            shapes = [(kind, len(fields)) for kind, fields in schema.tuples]
+            which = shapes.index((type(value), len(value)))
+            tag = schema.tag_of("tuples", which)
+            for item, (part, span) in zip(value, schema.fields_of(which), strict=True):
+                words[span] = self.words(w, part, item, given)
+        else:
+            inner = self._inner(w, value)
+            tag = schema.tag_of("nested", schema.nested.index(inner))
+            words[schema.handle_at] = self._handle(w, inner, value)
+        return [index.of(tag), *words[1:]] if schema.has_tag else words
+
+    def _handle(self, w: Walker, inner: Kind, value: Any) -> Expr:
+        if not self.pool:
+            raise Restart  # it was made before anything was known to be nested in it
+        if type(value) is Nested:
+            assert value.kind.pool
+            self.pool.share(w, value.kind.pool)
+            return index_of(value.handle)
+        pool = self.pool.in_use()
+        if type(value) is List:
+            state = _copy_of_list(w, Codec(inner.origin, pool), value)
+        elif value.kind.pool and value.kind.pool.is_used:
+            _refuse("a container that holds others is put in a third")
+        else:
+            state = unions.single(w, value.value)
+        w.trail.assign(value, Conflict("a list, dict or set is used after it was put in another"))
+        return pool.add(w, state)
+
+    def decode(self, w: Walker, words: Sequence[Expr], schema: Schema | None = None) -> Any:
+        schema = self.schema(w) if schema is None else schema
+        last = schema.options - 1
+        tests = [holds("equal", words[0], tag) for tag in range(last)]
+        tests.append(opposite(any_of(*tests)))
+        options = list(schema.labels)
+        for which, (kind, _) in enumerate(schema.tuples):
+            fields = [self.decode(w, words[span], part) for part, span in schema.fields_of(which)]
+            options.append(tuple.__new__(kind, fields))
+        for inner in schema.nested:
+            assert self.pool
+            handle = python_int(words[schema.handle_at])
+            options.append(Nested(replace(inner, pool=self.pool.in_use()), handle))
+        common_value = None
+        for kind in schema.numbers:
+            options.append(_number(schema, kind, words[schema.has_tag :], tests[len(options)]))
+            is_widest = np.dtype(kind) == (_COMPLEX if schema.is_complex else schema.dtype)
+            if is_widest and common_value is None and len(schema.numbers) > last:
+                common_value = options[-1]
+        return unions.union(list(zip(tests, options, strict=True)), common_value)
+
+    def has_nested(self, w: Walker) -> bool:
+        return any(part.nested for part in self.schema(w).parts())
+
+    def drop(self, w: Walker, count: Expr = index.ONE) -> None:
+        """Call it when so many values are overwritten or removed."""
+        if self.pool and self.has_nested(w):
+            self.pool.in_use().drop(w, count)
+
+
+def _depth(origin: object) -> int:
+    """Of lists within lists."""
+    return 1 + _depth(origin[1]) if type(origin) is tuple and origin[0] is LISTS else 0
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise Unstorable(reason)
+
+
+def for_new(w: Walker, origin: object) -> Codec:
+    """With a Pool of its own, if it needs one."""
+    codec = Codec(origin)
+    return Codec(origin, Pool(w)) if codec.has_nested(w) else codec
+
+
+def keys_of(kind: Kind) -> Codec:
+    return Codec(("keys", kind.origin))
+
+
+def values_of(kind: Kind) -> Codec:
+    return Codec(kind.origin, kind.pool)
+
+
+def described(w: Walker, root: Kind) -> tuple[Any, ...]:
+    """The Descriptions of a Kind and of all that are inside it."""
+    kinds, found = [replace(root, pool=None)], []
+
+    def numbered(schema: Schema) -> Schema:
+        for number in set(schema.numbers) - {*PYTHON_NUMBERS}:
+            check_type_is_known(np.dtype(number))
+        kinds.extend(inner for inner in schema.nested if inner not in kinds)
+        tuples = tuple((kind, tuple(map(numbered, fields))) for kind, fields in schema.tuples)
+        return schema._replace(tuples=tuples, nested=tuple(map(kinds.index, schema.nested)))
+
+    for kind in kinds:
+        if kind.family.type is set:
+            note_order(w, kind, is_needed=True)
+        schemas = (numbered(codec(kind).schema(w)) for codec in (keys_of, values_of))
+        found.append((kind.family.type, kind.setting, *schemas))
+    return tuple(found)
+
+
+def note_order(w: Walker, kind: Kind, *, is_needed: bool) -> None:
+    """Python's order of a set is known only while items are added one by one, and none removed."""
+    if w.needs_order.setdefault(kind.origin, is_needed) != is_needed:
+        raise Unsupported("the order of a set that was copied, combined or had items removed")
+
+
+def _copy_of_list(w: Walker, codec: Codec, items: List) -> tuple[Any, ...]:
+    held = unions.narrow(w, items.value)
+    if type(held) is tuple:
+        encoded = [codec.encode(w, item) for item in held]
+        buffer = rows.new("items", max(len(held), 4), codec.schema(w).width)
+        for position, words in enumerate(encoded):
+            rows.put(buffer, position, words)
+        return buffer, len(held)
+    if isinstance(held, ArrayList) and held.form.is_row:
+        _refuse("a row of one list is put in another")
+    count = w.call(len, (items,), {})
+    buffer = rows.new("items", index.maximum(index_of(count), 0), codec.schema(w).width)
+    with w.builder.loop(index_of(count)) as k:
+        rows.put(buffer, k, codec.encode(w, w.call(operator.getitem, (items, python_int(k)), {})))
+    return buffer, count
+
+
+def bits(e: Expr, dtype: DType = INDEX) -> Expr:
+    return e if e.dtype == dtype else apply(ops.BITCAST, (e,), dtype)
+
+
+def _number_words(w: Walker, schema: Schema, number: Any, given: Expr) -> list[Expr]:
+    e = integers.exactly(w, number, INDEX) if real_type(number) is int else expr_of(number)
+    fits: Expr = TRUE
+    if schema.dtype == FLOAT and e.dtype.kind in "iu" and e.dtype.itemsize == 8:
+        fits = holds("less", integers.compute("absolute", cast(e, FLOAT)), float(EXACT_IN_A_FLOAT))
+    elif e.dtype == UNSIGNED != schema.dtype:
+        fits = holds("less", e, 2**63)
+    w.insist(any_of(opposite(given), fits), "a huge int among other numbers", protects=False)
+    parts = complex_parts(cast(e, _COMPLEX)) if schema.is_complex else (cast(e, schema.dtype),)
+    return [bits(part) for part in parts]
+
+
+def _number(schema: Schema, kind: type, words: Sequence[Expr], when: Expr) -> Any:
+    dtype, value = np.dtype(kind), bits(words[0], schema.dtype)
+    if dtype.kind == "c":
+        value = apply(ops.COMPLEX, (value, bits(words[1], FLOAT)), _COMPLEX)
+    if dtype != value.dtype and schema.dtype == FLOAT:  # another type's value might warn
+        value = where(when, value, const(0, value.dtype))
+    return scalar(cast(value, dtype), kind)

@@ -1,0 +1,131 @@
+"""Making the real containers from their rows of words, when a call ends."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice, repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tracer.traces.schemas import PYTHON_NUMBERS, Schema
+
+Rows: TypeAlias = np.ndarray[Any, Any]
+# A container's type, its default factory, and the Schemas of its keys and of its values.
+# In those, a nested container is a position among the call's Descriptions.
+Description: TypeAlias = tuple[type, Any, Schema, Schema]
+
+# A hash table's row begins with the first entry of a bucket, and the next entry in its own bucket.
+HEAD, NEXT, LINKS = 0, 1, 2
+END, DEAD = -1, -2  # what NEXT may be besides
+
+# A nested container's header has its buffer's rows, their start in the storage, and its counts.
+CAPACITY, START, COUNTS, HEADER_WIDTH = 0, 1, 2, 5
+
+
+class OpenPool:
+    """The buffers of nested containers, by handle, and the objects that were made of them."""
+
+    def __init__(self, buffers: list[Rows]) -> None:
+        self.buffers = buffers
+        self.made: dict[int, Any] = {0: None}  # that handle is of an option that was not taken
+
+
+def container(
+    descriptions: Sequence[Description], pool: OpenPool | None, buffer: Rows, *counts: int
+) -> Any:
+    """The one that the first Description is of."""
+    reader, result = _Reader(descriptions, pool), _empty(descriptions[0], counts)
+    reader.pending[0].append((result, buffer, counts))
+    reader.finish()
+    return result
+
+
+def nested_container(descriptions: Sequence[Description], pool: OpenPool, handle: int) -> Any:
+    reader = _Reader(descriptions, pool)
+    (result,) = reader.nested(0, np.array([handle]))
+    reader.finish()
+    return result
+
+
+def _empty(description: Description, counts: Sequence[int]) -> Any:
+    kind, factory, *_ = description
+    if kind is deque:
+        return deque(maxlen=None if counts[2] < 0 else counts[2])
+    return defaultdict(factory) if kind is defaultdict else kind()
+
+
+def _in_use(kind: type, buffer: Rows, counts: Sequence[int]) -> Rows:
+    if kind is deque:
+        return buffer.take(np.arange(counts[1], counts[1] + counts[0]), 0, mode="wrap")
+    return buffer[: counts[0]]
+
+
+class _Reader:
+    """Containers are made empty, and filled later with all others of their kind."""
+
+    def __init__(self, descriptions: Sequence[Description], pool: OpenPool | None) -> None:
+        self.descriptions, self.pool = descriptions, pool
+        self.pending: defaultdict[int, list[tuple[Any, Rows, Sequence[int]]]] = defaultdict(list)
+
+    def finish(self) -> None:
+        while self.pending:
+            position, batch = self.pending.popitem()
+            kind, _, keys, values = self.descriptions[position]
+            rows = np.concatenate([_in_use(kind, buffer, counts) for _, buffer, counts in batch])
+            if kind in (list, deque):
+                items = iter(self.values(values, rows))
+                for target, _, counts in batch:
+                    target.extend(islice(items, counts[0]))
+                continue
+            rows = rows[rows[:, NEXT] != DEAD, LINKS:]
+            items = iter(self.values(keys, rows))
+            if kind is not set:
+                items = zip(items, self.values(values, rows[:, keys.width :]), strict=True)
+            update: Any = set.update if kind is set else dict.update
+            for target, _, counts in batch:
+                update(target, islice(items, counts[0] - counts[1]))
+
+    def nested(self, position: int, handles: Rows) -> list[Any]:
+        assert self.pool
+        buffers, made = self.pool.buffers, self.pool.made
+        for handle, header in zip(handles.tolist(), buffers[0][handles].tolist(), strict=True):
+            if handle not in made:
+                buffer, counts = buffers[handle], header[COUNTS:]
+                if header[START]:
+                    buffer = buffer[header[START] // buffer.shape[1] :]
+                made[handle] = _empty(self.descriptions[position], counts)
+                self.pending[position].append((made[handle], buffer, counts))
+        return list(map(made.__getitem__, handles.tolist()))
+
+    def values(self, schema: Schema, rows: Rows) -> Iterable[Any]:
+        if not len(rows):
+            return ()
+        if not schema.has_tag:
+            return self._option(schema, 0, rows)
+        tags = rows[:, 0]
+        options = [iter(self._option(schema, k, rows[tags == k])) for k in range(schema.options)]
+        return map(next, map(options.__getitem__, tags.tolist()))
+
+    def _option(self, schema: Schema, tag: int, rows: Rows) -> Iterable[Any]:
+        if (which := tag - schema.tag_of("numbers", 0)) >= 0:
+            return _numbers(schema, schema.numbers[which], rows[:, schema.has_tag :])
+        if (which := tag - schema.tag_of("nested", 0)) >= 0:
+            return self.nested(schema.nested[which], rows[:, schema.handle_at]) if len(rows) else ()
+        if (which := tag - schema.tag_of("tuples", 0)) < 0:
+            return repeat(schema.labels[tag], len(rows))
+        columns = [self.values(part, rows[:, span]) for part, span in schema.fields_of(which)]
+        tuples = zip(*columns, strict=True) if columns else repeat((), len(rows))
+        kind = schema.tuples[which][0]
+        return tuples if kind is tuple else map(partial(tuple.__new__, kind), tuples)
+
+
+def _numbers(schema: Schema, kind: type, rows: Rows) -> Iterable[Any]:
+    if np.dtype(kind).kind == "c":
+        numbers = rows[:, :2].copy().view(np.complex128)[:, 0]
+    else:
+        numbers = rows[:, 0].view(schema.dtype)
+    numbers = numbers.astype(kind, copy=False)
+    return numbers.tolist() if kind in PYTHON_NUMBERS else numbers
