@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.workloads import applications, fused, general, mixed, programs, textbook
+from bench.workloads import applications, fused, general, mixed, nests, programs, textbook
 
 SETS = {
     "fused": fused,
     "programs": programs,
+    "nests": nests,
     "mixed": mixed,
     "textbook": textbook,
     "general": general,

@@ -22,10 +22,14 @@ from lower.schedule.fuse.name_versions import name_versions
 from lower.schedule.fuse.split_into_planes import split_into_planes
 from lower.schedule.loops.block_routines import block_routines
 from lower.schedule.loops.delay_checks import delay_checks
+from lower.schedule.loops.distribute_loops import distribute_loops
+from lower.schedule.loops.feed_serial_nests import feed_serial_nests
+from lower.schedule.loops.finish_tiles import finish_tiles
 from lower.schedule.loops.forward_stores import forward_stores
 from lower.schedule.loops.hoist_invariants import hoist_invariants
 from lower.schedule.loops.parallelize_loops import parallelize_loops
 from lower.schedule.loops.predicate_branches import predicate_branches
+from lower.schedule.loops.skew_loops import skew_loops
 from lower.schedule.loops.tile_recurrences import (
     CONTIGUOUS_POINTS,
     STRIDED_POINTS,
@@ -41,6 +45,7 @@ from lower.schedule.simplify.simplify import drop_unit_axes, simplify
 from lower.schedule.simplify.trim_sorts import trim_sorts
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
 from lower.schedule.storage.pack_operands import pack_operands
+from lower.schedule.storage.pack_panels import pack_panels
 from lower.schedule.storage.rotate_buffers import rotate_buffers
 from lower.schedule.storage.save_before_writes import save_before_writes
 from lower.schedule.storage.separate_overlaps import separate_overlaps
@@ -68,6 +73,11 @@ def loops_as_array_code(program: Program, context: Context) -> Program:
     return program if widened is program else _run(FUSION, widened, context)
 
 
+def recurrences_alone(program: Program, context: Context) -> Program:
+    distributed = distribute_loops(program, context)
+    return program if distributed is program else loops_as_array_code(distributed, context)
+
+
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
 PASSES = (
     limit_rebindings,
@@ -76,6 +86,7 @@ PASSES = (
     hoist_invariants,
     carry_by_value,
     loops_as_array_code,  # once fusion has rid their bodies of temporaries
+    recurrences_alone,
     pack_operands,
     reduce_strength,
     share_equal_funcs,
@@ -87,14 +98,18 @@ PASSES = (
     delay_checks,
     save_before_writes,  # before threads are dealt out, since only one may use the journal
     parallelize_loops,
+    finish_tiles,
     tile_recurrences,
-    rotate_buffers,  # after those two, which it would hinder
+    rotate_buffers,  # after those three, which it would hinder
     tile_time,
     predicate_branches,
+    skew_loops,
     forward_stores,  # after predication, which joins the stores of two arms
     zero_lazily,
     block_routines,
+    feed_serial_nests,
     group_and_tile,
+    pack_panels,  # within each tile
     follow_schedules,  # last, so that no pass rearranges the user's loops
     drop_dead_code,
 )

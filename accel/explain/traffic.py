@@ -24,6 +24,7 @@ from tracer.ir.program import (
     Exit,
     Extern,
     For,
+    Hold,
     If,
     Leave,
     Let,
@@ -32,6 +33,7 @@ from tracer.ir.program import (
     Realize,
     Scope,
     Statement,
+    Take,
     While,
 )
 from tracer.ir.records import record
@@ -115,6 +117,8 @@ def _only_fails(block: Block) -> bool:
 def is_scalar_sweep(loop: Loop) -> bool:
     """A loop over elements, as against one that repeats whole sweeps or array statements."""
     inner = list(statements_in(loop.body))
+    if all(isinstance(s, Hold | Take) for s in inner):
+        return False
     for s in inner:
         if isinstance(s, Parallel | Extern) or (isinstance(s, Realize) and large_axes(s)):
             return False

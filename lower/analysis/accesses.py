@@ -15,6 +15,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Choose, Expr, Func, Sym, is_op, union
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.rewrite import postorder, reads_in, substituter
+from tracer.ir.walk import map_operands
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
 SHORT = 16  # up to this, a reduction is written out and parts are not merged into one Definition
@@ -62,6 +63,16 @@ def accesses(s: Realize) -> list[Access]:
 
 def variables(s: Realize) -> list[Sym]:
     return [r.var for r in s.domain]
+
+
+def extent_of(s: Realize, var: Sym) -> Expr:
+    return next(r.extent for r in s.domain if r.var is var)
+
+
+def window(s: Realize, var: Sym, start: Expr, length: Expr) -> Realize:
+    """The part of a loop nest that has `length` points along an axis, from `start` on."""
+    moved = map_operands(replace(s, domain=()), substituter({var: index.add(var, start)}))
+    return replace(moved, domain=tuple(Range(var, length) if r.var is var else r for r in s.domain))
 
 
 def is_small(extent: Expr) -> bool:

@@ -18,6 +18,7 @@ from lower.analysis.accesses import (
     typical,
 )
 from lower.analysis.cost import arithmetic
+from lower.analysis.products import BLOCK_ROWS, BLOCK_VECTORS, product_of
 from lower.layout.register import RegisterLayout, lanes_along, local
 from lower.layout.searches import sought
 from lower.layout.state import Layouts
@@ -154,8 +155,10 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
             if 0 < size <= SMALL and cost * size <= 4 * _UNROLLED_COST and var in nest.spreadable:
                 shape[var], cost = size, cost * size
         shape[axis] *= _unrolling(nest, axis, lanes, cost)
-        if prod(shape.values()) == 4 * lanes and (row := _sharing_axis(nest, axis, layouts)):
-            shape[row], shape[axis] = 4, 2 * lanes
+        is_light = prod(shape.values()) == 4 * lanes or product_of(nest.statement)
+        if is_light and (row := _sharing_axis(nest, axis, layouts)):
+            fills = (index.static(nest.extents[axis]) or MAX_LANES + 1) > lanes
+            shape[row], shape[axis] = BLOCK_ROWS, BLOCK_VECTORS * lanes if fills else lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
 
 

@@ -23,7 +23,7 @@ from lower.loops.tuning.streams import Streams, bypassing, find_streams
 from lower.schedule.storage.twins import TwinSlot
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, negation
+from tracer.ir.expr import TRUE, Expr, Func, Role, negation
 from tracer.ir.program import (
     MISS,
     Allocate,
@@ -169,7 +169,8 @@ class _Builder:
         total = None if isinstance(loop, While) else index.static(index.mul(loop.extent, amount))
         if total is not None and total < _SLIGHT_WORK:
             return ()
-        if isinstance(loop, Parallel) and not any(isinstance(s, For | While) for s in loop.body):
+        has_loops = any(isinstance(s, For | While) for s in loop.body)
+        if isinstance(loop, Parallel) and loop.var.role is Role.TILE_NUMBER and not has_loops:
             amount = index.quotient(loop.work, loop.extent)  # a tile's lengths are not yet known
         for first in loop.body[:1]:
             if isinstance(first, Take) and first.slot in self.homes:

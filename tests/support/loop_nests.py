@@ -1,6 +1,7 @@
 """Random nests of element loops, dense in the dependences that decide what may be reordered."""
 
 import linecache
+import math
 import random
 
 import numpy as np
@@ -87,20 +88,25 @@ class _Writer:
         return None
 
 
+def defined(source, name):
+    """The function `f` of some source, which the tracer can find under this file name."""
+    namespace = {"np": np, "math": math}
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), namespace)
+    return namespace["f"]
+
+
 def loop_nest(seed):
     """A function, its source, and arguments for it."""
     writer = _Writer(seed)
     writer.block(1, writer.rng.choice([1, 1, 2]))
     source = "\n".join([*writer.lines, "    return s, c", ""])
-    name, namespace = f"<loop nest {seed}>", {}
-    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    exec(compile(source, name, "exec"), namespace)
     rng = np.random.default_rng(seed)
     a, b = rng.uniform(-1, 1, (2, SIZE, SIZE))
     x, y = rng.uniform(-1, 1, (2, SIZE))
     b = [b.copy(), b.copy(order="F"), a][rng.choice([0, 0, 0, 1, 1, 2])]
     return (
-        namespace["f"],
+        defined(source, f"<loop nest {seed}>"),
         source,
         (a.copy() if b is not a else b, b, x.copy(), y.copy(), rng.integers(0, 4, SIZE), 4, 5),
     )

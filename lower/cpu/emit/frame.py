@@ -10,7 +10,7 @@ from typing import TypeAlias
 from lower.cpu.emit import indices, library
 from lower.cpu.emit.builder import Builder, Unit
 from lower.cpu.emit.indices import Sum
-from lower.cpu.emit.operations import operate
+from lower.cpu.emit.operations import operate, pick_by_order
 from lower.cpu.emit.values import (
     Number,
     Pair,
@@ -214,6 +214,11 @@ class Frame:
         if e.op in _SIN_AND_COS and (both := self._sin_and_cos(e.args[0])):
             return both[_SIN_AND_COS.index(e.op)]
         numbers = [self._as_number(x) for x in operands]
+        if _picks_by_order(e) and all(isinstance(x, Value) and x.lanes == 1 for x in numbers):
+            test = e.args[0]
+            assert isinstance(test, Apply)
+            x, y = map(self.value, test.args)
+            return pick_by_order(self.b, test.op, x, y, e.args[1] is test.args[0], e.dtype)
         return operate(self.b, e.op, numbers, [arg.dtype for arg in e.args], e.dtype)
 
     def _sin_and_cos(self, angle: Expr) -> list[Value] | None:
@@ -224,3 +229,12 @@ class Frame:
             if wanted and b.target.has_routine(_SIN_AND_COS[0], angle.dtype):
                 b.remember(key, library.sin_and_cos(b, self.value(angle), angle.dtype))
         return b.known.get(key)
+
+
+def _picks_by_order(e: Apply) -> bool:
+    """Whether it is Python's `min` or `max` of two floats that both vary."""
+    if e.op is not ops.WHERE or e.dtype.char not in "fd":
+        return False
+    test, *arms = e.args
+    is_order = isinstance(test, Apply) and test.op.name in ("less", "greater")
+    return is_order and {*test.args} == {*arms} and not any(isinstance(a, Const) for a in arms)

@@ -24,7 +24,7 @@ from lower.cpu.emit.values import (
 )
 from tracer.ir import ops
 from tracer.ir.expansions import by_kind, expand, operand_kind
-from tracer.ir.expr import Apply, DType
+from tracer.ir.expr import BOOL, Apply, DType
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import postorder
 
@@ -129,6 +129,18 @@ def operate(
         operands = [map_parts(lambda part: b.splat(part, lanes), x) for x in operands]
     with b.under(b.mask if lanes > 1 else None):
         return _operate(b, op, operands, dtypes, dtype)
+
+
+def pick_by_order(b: Builder, order: Op, x: Value, y: Value, picks_x: bool, dtype: DType) -> Value:
+    """One of two scalar floats: `x` if `order(x, y)` is `picks_x`, and otherwise `y`.
+
+    It is done in a vector, since a scalar select would be a branch on data.
+    """
+    pair = [b.splat(number, 16 // dtype.itemsize) for number in (x, y)]
+    with b.under(None):
+        holds = _operate(b, order, pair, (dtype, dtype), BOOL)
+    assert isinstance(holds, Value)
+    return b.extract(b.select(holds, *(pair if picks_x else pair[::-1])), 0)
 
 
 def _operate(

@@ -15,10 +15,11 @@ from lower.context import Context
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Expr, Func, Read, all_of, choose, const, read, where
+from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, all_of, choose, const, read, where
 from tracer.ir.program import (
     Allocate,
     Block,
+    Definition,
     For,
     Parallel,
     Program,
@@ -31,7 +32,7 @@ from tracer.ir.program import (
 from tracer.ir.rewrite import rewriter, substitute
 from tracer.ir.walk import map_all_operands, statements_in
 
-_MOST_STATEMENTS = 64  # a longer turn has other work to do meanwhile, and no register to spare
+_MOST_STATEMENTS = 96  # a longer turn has other work to do meanwhile, and no register to spare
 
 
 def forward_stores(program: Program, context: Context) -> Program:
@@ -83,10 +84,23 @@ def _stored_a_turn_ago(loop: For, s: Statement, aliases: Aliases, facts: Facts) 
         return None
     if not is_harmless(d.index, facts):  # it will be evaluated for the turn before the first
         return None
-    others = (own_effects(t) for t in statements_in(loop.body) if t is not s)
+    inner = statements_in(loop.body)
+    others = (own_effects(t) for t in inner if t is not s and not _in_other_row(t, d, loop.var))
     if any(aliases.of(d.func) & (t.writes | t.exposes) for t in others):
         return None
     return cast(Read, substitute(read(d.func, d.index), {loop.var: index.sub(loop.var, 1)}))
+
+
+def _in_other_row(s: Statement, d: Definition, counter: Sym) -> bool:
+    """Whether it stores to the same Func, but in no turn to an element that `d` does in any."""
+    return isinstance(s, Realize) and all(
+        other.func is d.func
+        and any(
+            counter not in a.free and index.static(index.sub(a, b))
+            for a, b in zip(d.index, other.index, strict=True)
+        )
+        for other in s.definitions
+    )
 
 
 def _through_cell(body: Block, position: int, previous: Expr, cell: Func) -> Block | None:

@@ -15,7 +15,7 @@ from lower.notes import Remark
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import BOOL, FALSE, TRUE, Role, Sym, negation, read
+from tracer.ir.expr import BOOL, FALSE, TRUE, Role, Sym, negation, read, where
 from tracer.ir.program import (
     RERUN,
     Allocate,
@@ -40,6 +40,7 @@ from tracer.ir.program import (
 from tracer.ir.walk import escapes, map_blocks, statements_in
 
 _MIN_TURNS = 16
+_MOST_TURN_WORK = 1 << 20  # about that of factorising a matrix of 100 rows
 
 
 def parallelize_loops(program: Program, context: Context) -> Program:
@@ -67,15 +68,19 @@ def _pays(loop: For) -> bool:
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
     regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
     nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
-    return (turns is None or turns >= _MIN_TURNS) and (nested or not regular)
+    return (turns is None or turns >= _MIN_TURNS) and (nested or _calls(loop) or not regular)
+
+
+def _calls(loop: For) -> list[Extern]:
+    return [s for s in statements_in(loop.body) if isinstance(s, Extern)]
 
 
 def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
-    if escapes(loop):
+    if escapes(loop) or not all(s.routine.is_reentrant for s in _calls(loop)):
         return False
     for s in statements_in(loop.body):
         s = s.failure if isinstance(s, Check) else s
-        if isinstance(s, Extern | Save) or (isinstance(s, Exit) and s.code != RERUN):
+        if isinstance(s, Save) or (isinstance(s, Exit) and s.code != RERUN):
             return False
     return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
 
@@ -83,6 +88,8 @@ def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
 def _in_parallel(loop: For) -> Block:
     """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
     work = index.mul(loop.extent, turn_work(loop))
+    if _calls(loop):  # a large call has threads of the library's own, and large temporaries
+        work = where(index.less(turn_work(loop), _MOST_TURN_WORK), work, index.ZERO)
     if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
         return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
     failed, turn = index.dense_func("failed", BOOL), Label("turn")

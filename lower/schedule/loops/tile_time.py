@@ -1,119 +1,278 @@
-"""Taking several turns of a sweep at once, when its arrays outgrow the caches.
+"""Taking several turns of a time loop in one pass over its arrays.
 
-The states in between become temporaries, so grouping fuses the turns into one pass over memory.
+The rows are cut into bands. A thread takes its band through all those turns, in place, leaving out
+more rows at either edge in each turn; then the wedges between the bands are filled in. So threads
+meet twice a pass, however many statements and turns it has, and nothing is computed twice.
+
+    turn 2   . . . # # # # . . . . . . # # # # . . .
+    turn 1   . . # # # # # # . . . . # # # # # # . .
+    turn 0   . # # # # # # # # . . # # # # # # # # .
+
+Within a band a front moves down the rows, and each statement follows it by as many as its
+dependences need. The rows behind the front are still in the cache.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from itertools import product
 
-from lower.analysis.accesses import accesses, exprs_in, large_axes, pure_axes, stride_order
-from lower.analysis.cost import arithmetic
-from lower.analysis.effects import effects
-from lower.analysis.pins import has_user_schedule
-from lower.analysis.traversal import Place, allocates, inside_out, map_statements
+from lower.analysis.accesses import as_regular, extent_of, is_scatter, window
+from lower.analysis.cost import turn_work
+from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.storage.twins import TwinSlot
+from lower.schedule.loops.sweeps import Buffers, NoSweep, Sweep, as_sweep
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Func, Sym, choose, read, union, where
-from tracer.ir.program import Allocate, Block, For, Hold, If, Let, Program, Realize, Statement, Take
-from tracer.ir.redirect import renamed
+from tracer.ir.expr import INDEX, Expr, Sym, negation, read, where
+from tracer.ir.program import (
+    RERUN,
+    Allocate,
+    Block,
+    Check,
+    Definition,
+    For,
+    Hold,
+    If,
+    Label,
+    Leave,
+    Let,
+    Parallel,
+    Program,
+    Range,
+    Realize,
+    Scope,
+    Slot,
+    Statement,
+    Take,
+    scalar_store,
+)
+from tracer.ir.records import record
 from tracer.ir.rewrite import substituter
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import copied, map_all_operands, map_blocks, statements_in
 
-_TURNS = 3  # odd, so that two buffers which swap end up as they would have
-_MOST_ARITHMETIC = 32  # with more, memory is not what it waits for
-_MOST_REACH = 2
+_LEAST_TURNS = 3
+_MOST_TURNS = 32  # in a pass
+_BANDS = 16  # at least, where there are rows enough
+_BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge grows by in a turn
+_BAND_WORK = 1 << 15  # in one turn
 
 
 def tile_time(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, Take) for s in statements_in(program.body)):
+    if not any(map(_is_time_loop, statements_in(program.body))):
         return program
     aliases = find_aliases(program)
 
     def change(s: Statement, facts: Facts) -> Block:
-        if not isinstance(s, For) or not (found := _lone_sweep(s, aliases)):
-            return (s,)
-        sweep, old = found
-        size = index.mul(2 * old.dtype.itemsize, *old.extents)
-        is_large = TRUE if context.options.tile else index.at_least(size, context.target.l3_bytes)
-        # The last turn runs alone, since the caller may look at the state before it too.
-        count = index.maximum(index.quotient(index.sub(s.extent, 1), _TURNS), 0)
-        groups, first = Sym("groups"), Sym(s.var.name)
-        text = f"the loop takes {_TURNS} turns in each pass if its arrays outgrow the caches"
-        context.notes.append(Remark(s.line, text, inside=first))
-        together = For(first, groups, _several_turns(s, first, sweep, old), line=s.line)
-        done = index.mul(groups, _TURNS)
-        shifted = substituter({s.var: index.add(s.var, done)})
-        rest = tuple(map_operands(t, shifted) for t in s.body)
-        return (
-            Let(groups, where(is_large, count, index.ZERO), line=s.line),
-            If(index.at_least(groups, 1), (together,), line=s.line),
-            replace(s, extent=index.sub(s.extent, done), body=rest),
-        )
+        if isinstance(s, For) and _is_time_loop(s):
+            with suppress(NoSweep):
+                return _tiled(s, as_sweep(s, facts, aliases), facts, context)
+        return (s,)
 
-    def visit(block: Block, place: Place) -> Block:
-        return block if place.in_parallel else map_statements(block, place.facts, change)
-
-    return inside_out(program, visit)
+    return map_serial(program, change)
 
 
-def _lone_sweep(loop: For, aliases: Aliases) -> tuple[Realize, Func] | None:
-    """The loop's one statement, if it makes all of the next state from the Func of the last."""
-    nests = [s for s in loop.body if not isinstance(s, Allocate | Hold | Take)]
-    if len(nests) != 1 or not isinstance(sweep := nests[0], Realize):
-        return None
-    d = sweep.definitions[0]
-    twins = all(isinstance(s.slot, TwinSlot) for s in loop.body if isinstance(s, Hold | Take))
-    if not pure_axes(replace(sweep, definitions=(replace(d, where=TRUE),)) if twins else sweep):
-        return None
-    is_light = arithmetic(exprs_in([d])) <= _MOST_ARITHMETIC
-    if has_user_schedule(d) or not is_light or len(large_axes(sweep)) not in (1, 2):
-        return None
-    shape = union(e.free for e in (*d.func.extents, *d.func.strides))
-    if loop.var in shape or not (old := _previous_state(loop.body, d.func)):
-        return None
-    others = effects(sweep).reads - {old}
-    if not others.isdisjoint(aliases.of(old) | aliases.of(d.func)) or old in aliases.of(d.func):
-        return None
-    steps = [
-        index.static(index.sub(*pair))
-        for a in accesses(sweep)
-        if a.func is old
-        for pair in zip(a.index, d.index, strict=True)
+def _is_time_loop(s: Statement) -> bool:
+    if not isinstance(s, For) or (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
+        return False
+    nests = [t for t in s.body if isinstance(t, Realize) and t.domain]
+    return bool(nests) and not any(s.var in r.extent.free for t in nests for r in t.domain)
+
+
+@record(frozen=True)
+class _Lags:
+    """How many rows each statement keeps back from an edge, so that all it needs is done."""
+
+    first_turn: dict[Realize, int]
+    per_turn: int
+
+    def of(self, s: Realize, turn: Expr) -> Expr:
+        return index.add(self.first_turn[s], index.mul(turn, self.per_turn))
+
+
+def _lags(sweep: Sweep, direction: int) -> _Lags:
+    """For the lower edge if `direction` is 1, and for the upper if it is -1."""
+    nests, lags, per_turn = list(sweep.rows), dict.fromkeys(sweep.rows, 0), 0
+    carried = []
+    for (n, sink), (m, source) in product(enumerate(nests), repeat=2):
+        for (a, here), (b, there) in product(sweep.rows[source].offsets, sweep.rows[sink].offsets):
+            later, rows = sweep.buffers.later(a.func), direction * (there - here)
+            if (a.writes or b.writes) and b.func in later:
+                carried.append((source, sink, rows, later.index(b.func) + 1))
+                if m < n and a.func is b.func:
+                    lags[sink] = max(lags[sink], lags[source] + rows)
+    for source, sink, rows, turns in carried:
+        per_turn = max(per_turn, -((lags[sink] - lags[source] - rows) // turns))
+    return _Lags(lags, per_turn)
+
+
+def _tiled(loop: For, sweep: Sweep, facts: Facts, context: Context) -> Block:
+    buffers, line = sweep.buffers, loop.line
+    checks = [s for s in sweep.body if isinstance(s, Check)]
+    ahead, turns = _checked_turns(loop, sweep.body) if checks else ((), loop.extent)
+    # Until then, some Slot still refers to an array that has been replaced by a copy.
+    least = max(len(buffers.later(f)) - 1 for f in buffers.replaced) if buffers.replaced else 1
+    least += any(func in buffers.replaced for func in buffers.left_in.values())
+    passes = _in_passes(loop, turns, sweep, facts, context)
+    enough = index.at_least(turns, least)
+    tiled = (*ahead, If(enough, (*_set_up(buffers, line), *passes), line=line))
+    if least == 1 and all(s.failure.code == RERUN for s in checks):
+        return tiled
+    done = Sym("done")
+    shifted = substituter({loop.var: index.add(loop.var, done)})
+    rest = copied(tuple(map_all_operands(s, shifted) for s in loop.body))
+    return (
+        *tiled,
+        Let(done, where(enough, turns, index.ZERO), line=line),
+        replace(loop, extent=index.sub(loop.extent, done), body=rest),
+    )
+
+
+def _checked_turns(loop: For, body: Block) -> tuple[Block, Expr]:
+    """Code that counts the turns before the first that raises an error."""
+    count, turns, label = index.dense_func("turns", INDEX), Sym("turns"), Label("checked")
+    tests = [
+        If(negation(s.condition), (Leave(label),), line=s.line)
+        if isinstance(s, Check) and s.failure.code != RERUN
+        else replace(s)
+        for s in body
+        if isinstance(s, Let | Check)
     ]
-    is_stencil = all(step is not None and abs(step) <= _MOST_REACH for step in steps)
-    return (sweep, old) if steps and is_stencil else None
+    counting = replace(loop, body=(*tests, scalar_store(count, (), index.add(loop.var, 1))))
+    start = scalar_store(count, (), index.ZERO)
+    return (Allocate(count), start, Scope(label, (counting,)), Let(turns, read(count))), turns
 
 
-def _previous_state(body: Block, new: Func) -> Func | None:
-    """What `new` replaces in its Slot, if it is freshly allocated or the two swap their Slots."""
-    takes = {s.slot: s.func for s in body if isinstance(s, Take)}
-    holds = {s.func: s.slot for s in body if isinstance(s, Hold) and s.offset is index.ZERO}
-    kinds = [type(s) for s in body if isinstance(s, Hold | Take)]
-    if (old := takes.get(holds[new]) if new in holds else None) is None or old is new:
-        return None
-    if not old.is_like(new):
-        return None
-    is_fresh = kinds == [Take, Hold] and allocates(body, new)
-    swaps = kinds == [Take, Take, Hold, Hold] and old in holds and takes.get(holds[old]) is new
-    return old if is_fresh or swaps else None
+def _set_up(buffers: Buffers, line: int) -> Block:
+    result: list[Statement] = []
+    for func in (*buffers.replaced, *buffers.fresh):
+        own, given = replace(func), replace(func)
+        result.append(Allocate(own, line=line))
+        if func in buffers.replaced:
+            point = index.AXES[: func.ndim]
+            copy = Definition(own, point, read(given, point))
+            result.append(Take(given, buffers.slots[func], line=line))
+            result.append(Realize(tuple(map(Range, point, func.extents)), (copy,), line=line))
+        result.append(Hold(buffers.slots[func], own, index.ZERO, line=line))
+    return tuple(result)
 
 
-def _several_turns(loop: For, counter: Sym, sweep: Realize, old: Func) -> Block:
-    new, state = sweep.definitions[0].func, old
-    chain: list[Statement] = []
-    for k in range(_TURNS):
-        turn = substituter({loop.var: index.add(index.mul(counter, _TURNS), k)})
-        step = map_operands(renamed(sweep, {old: state}), turn)
-        (d,) = step.definitions
-        if k + 1 < _TURNS:
-            value = choose(d.where, d.value, read(state, d.index))
-            state = index.dense_func(new.name, new.dtype, new.extents, stride_order(new))
-            d = replace(d, func=state, value=value, where=TRUE)
-            chain.append(Allocate(state, line=sweep.line))
-        chain.append(replace(step, definitions=(d,)))
-    return tuple(t for s in loop.body for t in (chain if s is sweep else (replace(s),)))
+@record(frozen=True)
+class _Plan:
+    down: _Lags
+    up: _Lags
+    rows: Sym
+    bands: Sym
+    turns: Sym  # in a pass
+    stride: Sym  # of the front
+    wedge: Sym  # more rows than one has
+
+
+def _plan(loop: For, turns: Expr, sweep: Sweep, context: Context) -> tuple[Block, _Plan]:
+    down, up = _lags(sweep, 1), _lags(sweep, -1)
+    plan = _Plan(down, up, *map(Sym, ("rows", "bands", "turns", "stride", "wedge")))
+    offsets = [offset for rows in sweep.rows.values() for _, offset in rows.offsets]
+    span = max(down.per_turn + up.per_turn, 1)
+    slack = (
+        max(down.first_turn.values()) + max(up.first_turn.values()) + max(offsets) - min(offsets)
+    )
+    sizes = (index.mul(f.dtype.itemsize, *f.extents) for f in sweep.dims)
+    row_bytes = index.maximum(index.quotient(index.add(*sizes), plan.rows), 1)
+    height, most, cache = Sym("height"), Sym("most"), context.target.l2_bytes
+
+    low, high = (slack + n * span for n in _BAND_SPANS)
+    by_rows = index.clamp(index.quotient(plan.rows, _BANDS), low, high)
+    by_work = index.quotient(index.mul(plan.rows, _BAND_WORK), turn_work(loop))
+    fitting = index.quotient(2 * cache, index.mul(row_bytes, max(down.per_turn, 1)))
+    allowed = index.add(index.quotient(index.sub(height, slack), 2 * span), 1)
+    choices = (
+        index.maximum(by_rows, by_work),
+        index.minimum(allowed, index.clamp(fitting, 2, _MOST_TURNS)),
+        index.add(index.quotient(cache // 4, row_bytes), 1),
+    )
+    if forced := context.options.tile:
+        choices = index.of(slack + forced * span), index.of(forced), index.of((forced + 1) // 2)
+    count = index.maximum(index.quotient(plan.rows, height), 1)
+    # An odd band would keep one thread busy while the others wait.
+    even = index.maximum(index.mul(index.quotient(count, 4), 4), index.minimum(count, 2))
+    extents = [func.extents[dim] for func, dim in sweep.dims.items()]
+    values = {
+        plan.rows: reduce(index.maximum, extents, index.ONE),
+        height: choices[0],
+        most: choices[1],
+        plan.stride: choices[2],
+        plan.bands: even,
+        plan.turns: index.ceil_quotient(turns, index.ceil_quotient(turns, most)),
+        plan.wedge: index.add(index.mul(plan.turns, span), slack),
+    }
+    return tuple(Let(sym, value, line=loop.line) for sym, value in values.items()), plan
+
+
+def _in_passes(loop: For, turns: Expr, sweep: Sweep, facts: Facts, context: Context) -> Block:
+    sizes, plan = _plan(loop, turns, sweep, context)
+    buffers, line = sweep.buffers, loop.line
+    names = ("pass", "turns", "phase", "band", "top", "bottom", "front", loop.var.name)
+    number, count, phase, band, top, bottom, front, turn = map(Sym, names)
+    is_wedge, done = index.at_least(phase, 1), index.mul(number, plan.turns)
+    reached = index.add(top, index.mul(front, plan.stride))
+
+    def in_band(s: Statement) -> Block:
+        if not isinstance(s, Realize):
+            inner = map_blocks(s, lambda block: tuple(u for t in block for u in in_band(t)))
+            return () if isinstance(s, Check) else (inner,)
+        below, above = plan.down.of(s, turn), plan.up.of(s, turn)
+        first = where(index.at_least(band, 1), index.add(top, above), index.ZERO)
+        last = where(index.less(bottom, plan.rows), index.sub(bottom, below), plan.rows)
+        start = where(is_wedge, index.sub(top, below), first)
+        stop = where(is_wedge, index.add(top, above), last)
+        start = index.maximum(start, index.sub(reached, below))
+        stop = index.minimum(stop, index.sub(index.add(reached, plan.stride), below))
+        return _between(s, sweep, start, stop, facts)
+
+    own = {func: Slot(slot.name) for func, slot in buffers.slots.items()}
+    shared = {func: replace(func) for func in own}
+    at_turn = substituter({loop.var: index.add(done, turn)})
+    work = copied(tuple(map_all_operands(t, at_turn) for s in sweep.body for t in in_band(s)))
+    one_front = (
+        *(Hold(own[func], shared[func], index.ZERO) for func in own),
+        For(turn, count, (*buffers.takes(own), *work, *buffers.holds(own)), line=line),
+    )
+    height = index.add(where(is_wedge, index.ZERO, index.sub(bottom, top)), plan.wedge)
+    one_band = (
+        Let(top, index.quotient(index.mul(index.add(band, phase), plan.rows), plan.bands)),
+        Let(bottom, index.quotient(index.mul(index.add(band, 1), plan.rows), plan.bands)),
+        For(front, index.ceil_quotient(height, plan.stride), one_front, line=line),
+    )
+    total = index.mul(count, turn_work(loop))
+    bands = Parallel(band, index.sub(plan.bands, phase), one_band, total, line=line)
+    leaving = (Hold(slot, func, index.ZERO) for slot, func in buffers.left_in.items())
+    moves = (*buffers.takes(buffers.slots), *buffers.holds(buffers.slots), *leaving)
+    one_pass = (
+        *(Take(shared[func], slot, line=line) for func, slot in buffers.slots.items()),
+        Let(count, index.minimum(index.sub(turns, done), plan.turns), line=line),
+        For(phase, index.of(2), (bands,), line=line),
+        *([For(Sym("moves"), count, moves, line=line)] if moves else []),
+    )
+    text = "the loop takes several turns in each pass over its arrays"
+    context.notes.append(Remark(line, text, inside=number))
+    return *sizes, For(number, index.ceil_quotient(turns, plan.turns), one_pass, line=line)
+
+
+def _between(s: Realize, sweep: Sweep, start: Expr, stop: Expr, facts: Facts) -> Block:
+    """The part of a statement whose position is from `start` up to `stop`."""
+    position, axis, _ = sweep.rows[s]
+    if axis is None:
+        return (If(index.within(position, start, stop), (s,), line=s.line),)
+    step, origin = index.split(position, axis)
+    low, high = (index.ceil_quotient(index.sub(end, origin), step) for end in (start, stop))
+    first, length = Sym("first"), Sym("length")
+    whole = s if is_scatter(s, s.definitions[0], facts) else as_regular(s)
+    return (
+        Let(first, index.maximum(low, 0), line=s.line),
+        Let(length, index.sub(index.minimum(high, extent_of(s, axis)), first), line=s.line),
+        If(index.at_least(length, 1), (window(whole, axis, first, length),), line=s.line),
+    )

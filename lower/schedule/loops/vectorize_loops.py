@@ -11,11 +11,13 @@ from lower.analysis.accesses import accesses, is_small
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.pins import has_fixed_loops
+from lower.analysis.products import product_of
 from lower.analysis.traversal import inside_out, map_statements
-from lower.analysis.widenings import Widenings, in_strips
+from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.fuse.straighten import NotStraight, both, straighten
+from lower.schedule.loops.triangles import squared_off
 from tracer.ir import index, ops
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
@@ -56,6 +58,7 @@ from tracer.ir.program import (
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import copied, map_blocks, map_operands, statements_in
 
+_RAGGED = "its inner extents change from turn to turn"
 _MAX_ERRORS = 3  # each keeps a copy of the loop
 
 
@@ -65,14 +68,15 @@ def vectorize_loops(program: Program, context: Context) -> Program:
     aliases = find_aliases(program)
 
     def widen(loop: For, facts: Facts) -> Block:
-        return _as_axis(loop, facts, aliases, context.widenings)
+        return _as_axis(loop, facts, aliases, context)
 
     def change(s: Statement, facts: Facts) -> Block:
         try:
             if isinstance(s, For) and s.var in context.widenings.in_strips:
-                sizes = [index.mul(f.dtype.itemsize, *f.extents) for f in _large_temporaries(s)]
+                largest = _large_temporaries(squared_off(s, facts) or s)
+                sizes = [index.mul(f.dtype.itemsize, *f.extents) for f in largest]
                 room = index.quotient(context.options.large_bytes, index.add(1, *sizes))
-                widen(s, facts)  # which shows that those sizes are the same in every turn
+                widen(s, facts)  # which shows that those sizes serve for every turn
                 return in_strips(s, room, facts, widen)
             return widen(s, facts) if isinstance(s, For) else (s,)
         except NotStraight as reason:
@@ -87,18 +91,22 @@ def _large_temporaries(loop: For) -> list[Func]:
     return [func for func in funcs if not all(map(is_small, func.extents))]
 
 
-def _as_axis(original: For, facts: Facts, aliases: Aliases, widenings: Widenings) -> Block:
+def _as_axis(original: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
     if has_fixed_loops(original):
         raise NotStraight("the loops inside it are scheduled by hand")
     loop = replace(original, body=straighten(original.body, aliases))
+    square = None if context.machine.lanes_are_threads else squared_off(loop, facts)
+    loop = square or loop
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
     _require_bounded_growth(loop)
     length = facts.simplify(index.maximum(loop.extent, 0))
     widener = _Widener(Range(loop.var, length))
     widened = _with_errors_from(original, widener.block(loop.body))
+    if square and not any(isinstance(s, Realize) and product_of(s) for s in widened):
+        raise NotStraight(_RAGGED)  # only a product gains more than the masks cost
     for func in _large_temporaries(loop):
-        widenings.note(loop.var, func, widener.funcs[func])
+        context.widenings.note(loop.var, func, widener.funcs[func])
     return widened
 
 
@@ -186,7 +194,7 @@ def _require_bounded_growth(loop: For) -> None:
     shapes += [r.extent for s in nests for r in s.domain]
     shapes += [s.extent for s in statements if isinstance(s, For)]
     if any(loop.var in e.free or e.free & inner for e in shapes):
-        raise NotStraight("its inner extents change from turn to turn")
+        raise NotStraight(_RAGGED)
     spanned = [
         {r.extent for r in s.domain if r.var in a.free}
         for s in nests

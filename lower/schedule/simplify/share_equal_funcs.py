@@ -6,6 +6,7 @@ Inlined values need no such pass: equal expressions are one object.
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from lower.analysis.accesses import covering_axes, reduced_axes
 from lower.analysis.effects import effects
@@ -13,10 +14,11 @@ from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place, outside_in
 from lower.context import Context
 from tracer.ir.analysis.aliases import find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, Sym, read
-from tracer.ir.program import Block, Program, Realize
+from tracer.ir.expr import INDEX, TRUE, Expr, Func, Sym, read
+from tracer.ir.program import Block, Let, Program, Realize
 from tracer.ir.redirect import Point, ReplaceReads
-from tracer.ir.rewrite import substitute
+from tracer.ir.rewrite import substitute, substituter
+from tracer.ir.walk import map_operands
 
 
 def share_equal_funcs(program: Program, context: Context) -> Program:
@@ -30,14 +32,23 @@ def share_equal_funcs(program: Program, context: Context) -> Program:
         # For a duplicate: its axes by dimension, and the first Func's element in terms of those.
         same: dict[Func, tuple[dict[Sym, int], Expr]] = {}
 
+        scalars: dict[object, Sym] = {}  # the first Let of each version of a reduction's result
+        repeated: dict[Sym, Expr] = {}
+
         def value_at(func: Func, point: Point) -> Expr:
             dims, element = same[func]
             return substitute(element, {var: point[dim] for var, dim in dims.items()})
 
         result, share = [], ReplaceReads(same, value_at)
         for s in block:
+            if isinstance(s, Realize) and not repeated.keys().isdisjoint(effects(s).syms):
+                s = replace(s, definitions=map_operands(s, substituter(repeated)).definitions)
             s = s if same.keys().isdisjoint(effects(s).reads) else share(s)
-            if isinstance(s, Realize) and (dims := _defined_whole(s)) is not None:
+            if isinstance(s, Let) and s.value.funcs and not any(f.ndim for f in s.value.funcs):
+                seen = frozenset((f, versions[f]) for f in s.value.funcs)
+                if (earlier := scalars.setdefault((s.value, seen), s.sym)) is not s.sym:
+                    repeated[s.sym] = earlier
+            elif isinstance(s, Realize) and (dims := _defined_whole(s)) is not None:
                 d = s.definitions[0]
                 if writers[d.func] == 1 and not aliases.of(d.func) - {d.func}:
                     seen = frozenset((f, versions[f]) for f in effects(s).reads)
@@ -67,4 +78,5 @@ def _defined_whole(s: Realize) -> dict[Sym, int] | None:
     d = s.definitions[0]
     settles = d.initial is not None if d.combine else d.where is TRUE and not reduced_axes(s, d)
     settles = settles and not has_user_schedule(d)
-    return covering_axes(s.domain, d) if settles and d.value.funcs and s.domain else None
+    is_data = d.value.funcs or any(sym.dtype != INDEX for sym in d.value.free)
+    return covering_axes(s.domain, d) if settles and is_data and s.domain else None

@@ -12,6 +12,7 @@ from lower.analysis.accesses import (
     reduced_axes,
     stride_along,
 )
+from lower.analysis.products import product_of
 from lower.analysis.traversal import map_realizes
 from lower.context import Context
 from lower.schedule.storage.separate_overlaps import with_copied_operands
@@ -34,7 +35,9 @@ def pack_operands(program: Program, context: Context) -> Program:
 
 def _may_pack(s: Realize) -> bool:
     """One that the user has scheduled may read producers that exist only inside its loops."""
-    return len(large_axes(s)) > 1 and not s.definitions[0].loops and not is_conditional(s)
+    if len(large_axes(s)) < 2 or s.definitions[0].loops:
+        return False
+    return not is_conditional(s) and not product_of(s)
 
 
 def _worth_packing(s: Realize) -> list[Access]:

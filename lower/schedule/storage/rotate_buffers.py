@@ -30,6 +30,7 @@ from tracer.ir.program import (
     Exit,
     For,
     Hold,
+    If,
     Program,
     Realize,
     Scope,
@@ -126,7 +127,7 @@ def _rotated(func: Func, s: Statement, facts: Facts, aliases: Aliases) -> _Rotat
             others = [t for t in _writes_to(func, loop) if t is not loop.body[position]]
             others = [] if whole.definitions[0].where is TRUE else others
             if all(has_fixed_footprint(t, s, aliases) for t in (whole, *others)):
-                return _swapping(s, position, source, whole, Flags.of(others))
+                return _swapping(s, position, source, whole, others)
     return None
 
 
@@ -136,16 +137,18 @@ def _writes_to(func: Func, loop: For | While) -> list[Realize]:
 
 
 def _swapping(
-    s: Statement, position: int, source: Realize, whole: Realize, others: Flags | None
+    s: Statement, position: int, source: Realize, whole: Realize, writes: list[Realize] | None
 ) -> _Rotation:
-    """`whole` is the update, over all of the Func. Only a Func that is visible has `others`."""
+    """`whole` is the update, over all of the Func. Only a visible Func has other `writes`."""
     loop, (d,) = _loop_of(s), whole.definitions
     assert loop is not None
-    func, line, slot = d.func, loop.line, Slot if others is None else TwinSlot
+    func, line, slot = d.func, loop.line, Slot if writes is None else TwinSlot
     now, other = slot(func.name), slot("spare")
     old, new, spare, last = (replace(func) for _ in range(4))
-    source, others = renamed(source, {func: old}), others or Flags({})
+    source = renamed(source, {func: old})
     # A counted loop that nothing leaves needs no flag, which would keep it from time tiles.
+    sure = [t for t in writes or () if isinstance(s, For) and t in loop.body]
+    others = Flags.of([t for t in writes or () if t not in sure])
     own = Flags.of([whole] if slot is TwinSlot and not isinstance(s, For) else [])
 
     def in_turn(block: Block, state: Func) -> Block:
@@ -160,6 +163,7 @@ def _swapping(
         Hold(now, new, index.ZERO, line=line),
         Hold(other, old, index.ZERO, line=line),
         *others.copies(new, old),
+        *(_if_done(t, loop, position, copy_footprint(t, new, old)) for t in sure),
         replace(whole, definitions=(replace(update, func=new),)),
         *own.raised(whole)[1:],
         *in_turn(loop.body[position + 1 :], new),
@@ -177,8 +181,15 @@ def _swapping(
     )
     back = own.copies(func, last) or (replace(copy_footprint(whole, func, last), line=line),)
     if slot is TwinSlot and isinstance(s, For):
-        back = if_any_turn(s, back, Facts())
+        back = if_any_turn(s, (*back, *(copy_footprint(t, func, last) for t in sure)), Facts())
     return before, turned, (Take(last, now, line=line), *back, *others.copies(func, last))
+
+
+def _if_done(write: Realize, loop: For | While, position: int, then: Statement) -> Statement:
+    """`then`, for a place in the body, unless that is ahead of the write in the first turn."""
+    assert isinstance(loop, For)
+    is_earlier = loop.body.index(write) < position
+    return then if is_earlier else If(index.at_least(loop.var, 1), (then,), line=write.line)
 
 
 def _border(whole: Realize, spare: Func) -> Block:

@@ -7,6 +7,7 @@ from math import prod
 
 from lower.analysis.accesses import accesses, crossed_axes, reduced_axes, variables
 from lower.analysis.cost import point_cost
+from lower.analysis.products import register_block
 from lower.context import Context, TilePlan
 from lower.schedule.tiles.halos import Group
 from lower.schedule.tiles.nests import GroupNest
@@ -20,6 +21,9 @@ _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 32
 _TRANSPOSED_ROWS = 128
+# The register blocks of a product, down and across. A panel is packed once for all the rows.
+_BLOCKS_PER_TILE = (32, 4)
+_BLOCKS_PER_STRIP = (8, 2)  # where one of the two axes stays whole
 _ROUNDING = 16  # so that whole vectors fill a tile
 
 
@@ -46,9 +50,16 @@ def _box_sizes(
     name: Callable[[Expr], Expr],
 ) -> dict[Sym, Expr]:
     axes = list(extents)
+    block: dict[Sym, int] = {}
     least = {var: _least_size(nests, var) for var in axes}
+    for nest in nests:
+        block |= (own := register_block(nest.statement, context.target))
+        blocks = _BLOCKS_PER_TILE if own.keys() <= least.keys() else _BLOCKS_PER_STRIP
+        for (var, points), count in zip(own.items(), blocks, strict=False):
+            if var in least:
+                least[var] = max(least[var], points * count)
     room = name(_volume(nests, axes, context))
-    if len(axes) == 1 and len(nests) == 1 and index.static(room):
+    if len(axes) == 1 and len(nests) == 1 and index.static(room) and not block:
         return {axes[0]: _rounded(room)}
     sizes: dict[Sym, Expr] = {}
     while axes:
@@ -59,7 +70,10 @@ def _box_sizes(
             # Equal parts, since a sliver at the end of each row would be mostly halo and tail.
             parts = name(index.ceil_quotient(extents[var], size))
             size = index.add(index.ceil_quotient(extents[var], parts), _ROUNDING - 1)
-        sizes[var] = name(index.clamp(_rounded(name(size)), 1, extents[var]))
+        size = _rounded(name(size))
+        if var in block:
+            size = index.mul(index.ceil_quotient(size, block[var]), block[var])
+        sizes[var] = name(index.clamp(size, 1, extents[var]))
         room = index.quotient(room, sizes[var])
     return sizes
 

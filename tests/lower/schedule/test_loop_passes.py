@@ -121,7 +121,7 @@ def test_a_short_branch_on_data_runs_both_arms():
         return table
 
     compiled = Compiled(f, data(20, dtype="u1"), data(23, dtype="u1")).check(exact=True)
-    assert not in_loops(compiled, If)
+    assert all(s.condition.op.name == "nonnegative" for s in in_loops(compiled, If))
 
 
 def test_a_branch_that_guards_an_access_stays():

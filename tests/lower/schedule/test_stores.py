@@ -172,7 +172,7 @@ def test_rotating_buffers_leaves_the_border_alone(f):
 
 def test_time_tiles_leave_the_border_alone():
     compiled = check(relax, 8, shape=(PAGES, -1), later=[(4,), (7,), (12,)], tile=5)
-    assert "takes 3 turns in each pass" in compiled.report
+    assert "several turns in each pass" in compiled.report
 
 
 def test_rotating_buffers_under_a_mask():

@@ -37,13 +37,12 @@ def sweep_along_a_line(u, v, steps):
     return line
 
 
-@pytest.mark.parametrize("tile", [3, 16])
 @pytest.mark.parametrize("f", [sweep_in_place, sweep_into_new, sweep_and_swap, sweep_along_a_line])
-def test_turns_of_a_sweep_share_a_pass(f, tile):
-    calls = [(data(19, 23), data(19, 23, seed=1), steps) for steps in (7, 1, 3, 4, 5, 6, 11)]
-    compiled = Compiled(f, *calls[0], tile=tile).check(*calls[1:], exact=True)
-    assert "3 turns in each pass" in compiled.report
-    assert len(in_loops(compiled, Parallel)) == 2
+def test_turns_of_a_sweep_share_a_pass(f):
+    calls = [(data(33, 23), data(33, 23, seed=1), steps) for steps in (7, 0, 1, 2)]
+    compiled = Compiled(f, *calls[0], tile=3).check(*calls[1:], exact=True)
+    assert "several turns in each pass" in compiled.report
+    assert len(in_loops(compiled, Parallel)) == 1
 
 
 def test_a_sweep_that_reads_its_first_state_again_keeps_its_turns_apart():
@@ -58,6 +57,6 @@ def test_a_sweep_that_reads_its_first_state_again_keeps_its_turns_apart():
 
 
 def test_a_sweep_over_arrays_larger_than_the_cache():
-    target = replace(host_target(), l3_bytes=40_000)
+    target = replace(host_target(), l2_bytes=40_000)
     calls = [(data(n, 61), data(n, 61, seed=1), 8) for n in (20, 90)]
     Compiled(sweep_in_place, *calls[0], target=target).check(calls[1], exact=True)

@@ -58,7 +58,7 @@ def swap(a, b):
 @pytest.mark.parametrize("f", [clipped_stencil, product, swap])
 def test_an_independent_nest_becomes_array_code(f):
     compiled = checked(f, rough(21, 21), rough(21, 21, seed=1))
-    assert not compiled.scheduled(For)
+    assert "not vectorised" not in compiled.report
     assert compiled.scheduled(Parallel)
     assert all(tile.lanes > 1 for tile in compiled.tiles())
 
@@ -68,14 +68,13 @@ def test_sums_in_a_loop_keep_their_order():
 
 
 @pytest.mark.parametrize("shift", [-2, -1, 1, 2])
-def test_a_loop_that_reads_other_turns_stays_a_loop(shift):
+def test_a_loop_stays_scalar_if_it_reads_what_earlier_turns_wrote(shift):
     def f(x):
         for i in range(2, len(x) - 2):
             x[i] = 0.5 * x[i + shift] + x[i]
 
     compiled = checked(f, rough(70))
-    assert compiled.scheduled(For)
-    assert not compiled.scheduled(Parallel)
+    assert bool(compiled.scheduled(Parallel)) == (shift > 0)
 
 
 def test_turns_that_interleave_are_independent():

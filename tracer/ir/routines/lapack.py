@@ -16,4 +16,4 @@ def _cubic(shapes: Shapes) -> Expr:
 
 
 for _name in ("solve", "solve1", "inv", "det", "slogdet", "cholesky_lo", "cholesky_up"):
-    loop_row(f"lapack.{_name}", getattr(_LOOPS, _name), cost=_cubic)
+    loop_row(f"lapack.{_name}", getattr(_LOOPS, _name), cost=_cubic, is_reentrant=True)

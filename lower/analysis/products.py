@@ -1,0 +1,102 @@
+"""Recognising a product: a reduction in which each of two operands is reused along an axis.
+
+Matrix products, distances between all pairs and min-plus products are all of this kind. Their
+register block is chosen here, and both the cache tile and the layout follow it.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import NamedTuple
+
+from lower.analysis.accesses import (
+    Access,
+    accesses,
+    is_scatter,
+    large_axes,
+    reduced_axes,
+    stride_along,
+)
+from lower.analysis.cost import arithmetic
+from lower.analysis.pins import has_user_schedule
+from lower.target import Target
+from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import Choose, Expr, Sym, conjuncts, is_op
+from tracer.ir.program import Realize
+from tracer.ir.rewrite import postorder
+
+BLOCK_ROWS, BLOCK_VECTORS = 4, 2  # eight accumulators hide the latency of an addition
+_LEAST_COLUMNS = 16  # a shorter axis would be unrolled, not given lanes
+_MOST_ARITHMETIC = 12  # with more, the loads are not what it waits for
+
+
+class Product(NamedTuple):
+    rows: Sym
+    columns: Sym  # the lanes go along these
+    depth: Sym  # the reduced axis
+    # Each is at least 0 where there is a term. All bound the same one of `rows` and `depth`.
+    limits: tuple[Expr, ...]
+
+
+def product_of(s: Realize) -> Product | None:
+    if len(s.domain) < 3 or len(large_axes(s)) < len(s.domain) or not _is_light_reduction(s):
+        return None
+    first = s.definitions[0]
+    (depth,) = reduced_axes(s, first)
+    conditions = conjuncts(first.where)
+    if not all(is_op(c, "nonnegative") and not c.funcs for c in conditions):
+        return None
+    limits = tuple(c.args[0] for c in conditions)
+    operands = [a.free for a in accesses(s) if not a.writes and depth in a.free]
+    result = Access(first.func, first.index).address
+    kept = [r.var for r in s.domain if r.var is not depth]
+    kept.sort(key=lambda var: stride_along(result, var) or 0)
+    for near, far in combinations(kept, 2):
+        uses = {(near in free, far in free) for free in operands}
+        if {(True, False), (False, True)} <= uses and (True, True) not in uses:
+            for rows, columns in (far, near), (near, far):
+                if _bound_only(limits, rows, depth, columns) or _bound_only(
+                    limits, depth, rows, columns
+                ):
+                    return Product(rows, columns, depth, limits)
+    return None
+
+
+def panel_width(s: Realize, target: Target) -> int:
+    """The columns that a product works on at a time."""
+    lanes = target.vector_bits // 8 // s.definitions[0].func.dtype.itemsize
+    return max(BLOCK_VECTORS * lanes, _LEAST_COLUMNS)
+
+
+def register_block(s: Realize, target: Target) -> dict[Sym, int]:
+    """What a tile of the nest should hold a whole number of, along each axis."""
+    product = product_of(s)
+    return {product.rows: BLOCK_ROWS, product.columns: panel_width(s, target)} if product else {}
+
+
+def _is_light_reduction(s: Realize) -> bool:
+    first = s.definitions[0]
+    reduced, values = reduced_axes(s, first), [d.value for d in s.definitions]
+    alike = all(
+        d.combine and d.where is first.where and reduced_axes(s, d) == reduced
+        for d in s.definitions
+    )
+    if not alike or len(reduced) != 1 or arithmetic(values) > _MOST_ARITHMETIC:
+        return False
+    if any(has_user_schedule(d) or is_scatter(s, d, Facts()) for d in s.definitions):
+        return False
+    # A float16 is summed in wider registers, so it may not be stored between blocks of terms.
+    plain = not any(a.is_indirect or a.func.dtype.char == "e" for a in accesses(s))
+    return plain and not any(isinstance(e, Choose) for e in postorder(values))
+
+
+def _bound_only(limits: tuple[Expr, ...], axis: Sym, other: Sym, columns: Sym) -> bool:
+    def step(limit: Expr, var: Sym) -> int | None:
+        slope = index.slope(limit, var)
+        return None if slope is None else index.static(slope)
+
+    return all(
+        step(e, axis) in (1, -1) and other not in e.free and step(e, columns) is not None
+        for e in limits
+    )

@@ -1,0 +1,132 @@
+"""Taking out of a scalar loop the work that is on no cycle of its dependences.
+
+What stays is the recurrence alone. The rest is in loops of its own, which can be vectorised.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+
+from lower.analysis.cost import arithmetic
+from lower.analysis.dependences import may_reorder
+from lower.analysis.traversal import inside_out, map_statements
+from lower.analysis.widenings import in_strips
+from lower.context import Context
+from lower.notes import Remark
+from lower.schedule.loops.fission import Needs, dependence_graph, split_loop
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import TRUE, Apply, Choose, Expr, Sym
+from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement
+from tracer.ir.rewrite import postorder, rebuild
+from tracer.ir.walk import exprs_of, map_operands, statements_in
+
+_STRIP = 1 << 14  # turns: enough to share among threads, while their values stay in the cache
+_LEAST_TURNS = 16
+_MOST_STATEMENTS = 80  # the graph has an edge for each pair
+_COSTLY = 8  # an operation that gets a statement of its own
+_WORTH_A_LOOP = 20
+
+
+def distribute_loops(program: Program, context: Context) -> Program:
+    if not any(map(_is_candidate, statements_in(program.body))):
+        return program
+    aliases, changed = find_aliases(program), []
+
+    def change(s: Statement, facts: Facts) -> Block:
+        if not isinstance(s, For) or not _is_candidate(s):
+            return (s,)
+        loop = replace(s, body=_with_costly_steps_apart(s.body))
+        if len(loop.body) > _MOST_STATEMENTS or len(parts := _parts(loop, facts, aliases)) < 2:
+            return (s,)
+
+        def split(strip: For, facts: Facts) -> Block:
+            return split_loop(strip, [[strip.body[n] for n in p] for p in parts], facts, aliases)
+
+        changed.append(s)
+        context.notes.append(Remark(s.line, "the loop is cut into several, by its dependences"))
+        return in_strips(loop, index.of(context.options.tile or _STRIP), facts, split)
+
+    result = inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+    return result if changed else program
+
+
+def _is_candidate(s: Statement) -> bool:
+    if not isinstance(s, For) or (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
+        return False
+    for count, t in enumerate(statements_in(s.body)):
+        is_array = (isinstance(t, Realize) and t.domain) or (
+            isinstance(t, Allocate) and t.func.ndim
+        )
+        if is_array or isinstance(t, For) or count > _MOST_STATEMENTS:
+            return False
+    return may_reorder(s)
+
+
+def _with_costly_steps_apart(body: Block) -> Block:
+    """A Let for each costly operation and for its operands, unless only a branch evaluates it."""
+    result: list[Statement] = []
+    named: dict[Expr, Expr] = {}
+
+    def name(e: Expr, line: int) -> Expr:
+        if e.args and e not in named:
+            named[e] = sym = Sym("step", e.dtype)
+            result.append(Let(sym, e, line=line))
+        return named.get(e, e)
+
+    def apart(root: Expr, line: int) -> Expr:
+        done: dict[Expr, Expr] = {}
+        for e in postorder([root], lambda e: not isinstance(e, Choose)):
+            args = [done.get(a, a) for a in e.args]
+            is_costly = isinstance(e, Apply) and e.op.cost >= _COSTLY and e.dtype.kind in "fc"
+            if is_costly and not e.funcs:
+                done[e] = name(rebuild(e, [name(a, line) for a in args]), line)
+            else:
+                done[e] = rebuild(e, args)
+        return done.get(root, root)
+
+    for s in body:
+        if isinstance(s, Let) or (isinstance(s, Realize) and s.definitions[0].where is TRUE):
+            s = map_operands(s, lambda e, line=s.line: apart(e, line))  # type: ignore[misc]
+        result.append(s)
+    return tuple(result)
+
+
+def _parts(loop: For, facts: Facts, aliases: Aliases) -> list[list[int]]:
+    """The positions in the body of each new loop's statements."""
+    levels = _levels(dependence_graph(loop, facts, aliases))
+    by_level = {n: [s for s in levels if levels[s] == n] for n in sorted(set(levels.values()))}
+    has_recurrence = any(n % 2 for n in by_level)
+
+    def stands_alone(level: int) -> int | None:
+        inside = statements_in(tuple(by_level[level]))
+        pays = arithmetic(e for s in inside for e in exprs_of(s)) >= _WORTH_A_LOOP
+        return level if level % 2 == 0 and (pays or not has_recurrence) else None
+
+    runs = (run for _, run in groupby(by_level, stands_alone))
+    return [sorted(loop.body.index(s) for n in run for s in by_level[n]) for run in runs]
+
+
+def _levels(needs: Needs) -> dict[Statement, int]:
+    """The earliest loop that each statement can be in. Those with recurrences have odd numbers."""
+    above = {s: set(direct) for s, direct in needs.items()}
+    for middle in needs:
+        for found in above.values():
+            if middle in found:
+                found |= above[middle]
+    levels: dict[Statement, int] = {}
+    for s in sorted(needs, key=lambda s: len(above[s] | {s})):
+        cycle = [t for t in above[s] if s in above[t]]
+        level = max(
+            (
+                levels[earlier] + carried * (1 - levels[earlier] % 2)
+                for t in cycle or [s]
+                for earlier, carried in needs[t].items()
+                if earlier not in cycle
+            ),
+            default=0,
+        )
+        levels[s] = level + (level % 2 != bool(cycle))
+    return levels

@@ -1,0 +1,102 @@
+"""Cutting a loop into several, each with some of its statements."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from lower.analysis.cost import arithmetic
+from lower.analysis.dependences import Touch, TwoTurns, touches
+from lower.analysis.effects import bound_in, effects
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import Func, Sym, read
+from tracer.ir.program import Allocate, Block, For, Let, Statement, scalar_store
+from tracer.ir.redirect import Redirect
+from tracer.ir.walk import copied
+
+# For each statement, those that it must follow, and whether some of that is in an earlier turn.
+Needs: TypeAlias = dict[Statement, dict[Statement, bool]]
+
+_RELOADED = 2  # the cost up to which a value is computed again, not kept for a later loop
+
+
+def dependence_graph(loop: For, facts: Facts, aliases: Aliases) -> Needs:
+    """Of the statements of a loop that `may_reorder`, less those that allocate scalars."""
+    nodes = [s for s in loop.body if not _is_cell(s)]
+    turns, inner = TwoTurns(loop, facts), bound_in(loop.body)
+    written = aliases.of_all(effects(loop).writes)
+    found = {s: [t for t in touches((s,)) if t.access.func in written] for s in nodes}
+
+    def conflicts(first: Statement, second: Statement) -> list[tuple[Touch, Touch]]:
+        return [
+            (a, b)
+            for a in found[first]
+            for b in found[second]
+            if (a.access.writes or b.access.writes) and b.access.func in aliases.of(a.access.func)
+        ]
+
+    def is_carried(a: Touch, b: Touch) -> bool:
+        func = a.access.func
+        return func is not b.access.func or (func not in inner and turns.may_follow(a, b))
+
+    needs: Needs = {s: {} for s in nodes}
+    for m, first in enumerate(nodes):
+        for n, second in enumerate(nodes):
+            pairs, before, after = conflicts(first, second), effects(first), effects(second)
+            uses = not before.binds.isdisjoint(after.syms | after.funcs)
+            if any(is_carried(a, b) for a, b in pairs):
+                needs[second][first] = True
+            elif m < n and (pairs or uses or before.diverts):
+                needs[second][first] = False
+    return needs
+
+
+def split_loop(
+    loop: For, parts: Sequence[Sequence[Statement]], facts: Facts, aliases: Aliases
+) -> Block:
+    """A loop for each part. A scalar that passes between them gets an element for each turn."""
+    length, turn, line = facts.simplify(index.maximum(loop.extent, 0)), (loop.var,), loop.line
+    written = aliases.of_all(effects(loop).writes)
+    lets = {s.sym: s for s in loop.body if isinstance(s, Let)}
+    kept: dict[Sym, Func] = {}
+
+    def fetch(syms: frozenset[Sym], bound: set[Sym]) -> list[Statement]:
+        result: list[Statement] = []
+        for sym in (sym for sym in lets if sym in syms and sym not in bound):
+            bound.add(sym)
+            value = lets[sym].value
+            if not written.isdisjoint(value.funcs) or arithmetic([value]) > _RELOADED:
+                func = kept.setdefault(sym, index.dense_func(sym.name, sym.dtype, [length]))
+                value = read(func, turn)
+            result += *fetch(value.free, bound), replace(lets[sym], value=value)
+        return result
+
+    bodies: list[list[Statement]] = []
+    for part in parts:
+        bound = {s.sym for s in part if isinstance(s, Let)}
+        bodies.append([t for s in part for t in (*fetch(effects(s).syms, bound), s)])
+
+    cells = [s.func for s in loop.body if isinstance(s, Allocate) and _is_cell(s)]
+    users = Counter(f for part in parts for f in {f for s in part for f in effects(s).funcs})
+    spread = {f: index.dense_func(f.name, f.dtype, [length]) for f in cells if users[f] > 1}
+    redirect = Redirect(spread, lambda func, _: (spread[func], turn))
+
+    def finished(body: list[Statement]) -> For:
+        own = [f for f in cells if f not in spread and any(f in effects(s).funcs for s in body)]
+        result: list[Statement] = [*map(Allocate, own)]
+        for s in body:
+            result.append(redirect(s))
+            if isinstance(s, Let) and s.sym in kept and s is lets[s.sym]:
+                result.append(scalar_store(kept[s.sym], turn, s.sym, s.line))
+        return replace(loop, body=copied(tuple(result)))
+
+    arrays = [Allocate(func, line=line) for func in (*kept.values(), *spread.values())]
+    return *arrays, *[finished(body) for body in bodies if body]
+
+
+def _is_cell(s: Statement) -> bool:
+    return isinstance(s, Allocate) and not s.func.ndim

@@ -1,0 +1,232 @@
+"""A time loop in the form that `tile_time` needs: statements that each work on a few rows.
+
+The arrays that a turn takes from Slots or allocates become a fixed set of buffers, which change
+their roles from one turn to the next.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lower.analysis.accesses import (
+    Access,
+    accesses,
+    is_conditional,
+    is_scatter,
+    is_small,
+    stride_order,
+)
+from lower.analysis.effects import bound_in, effects, mentions, own_effects
+from lower.analysis.lifetimes import MOST_KEPT
+from lower.analysis.pins import has_user_schedule
+from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    For,
+    Hold,
+    If,
+    Let,
+    Realize,
+    Slot,
+    Statement,
+    Take,
+)
+from tracer.ir.records import record
+from tracer.ir.redirect import renamed
+from tracer.ir.rewrite import reads_in, substituter
+from tracer.ir.walk import map_blocks, map_operands, statements_in
+
+_MOST_REACH = 8  # rows
+_MOST_STATEMENTS = 96
+_LEAST_ROWS = 32
+
+
+class NoSweep(Exception):
+    """The loop does not have that form."""
+
+
+@record(frozen=True)
+class Buffers:
+    """Each is known by the Func that stands for it in a turn."""
+
+    slots: dict[Func, Slot]  # that holds it as a turn starts
+    successors: dict[Func, Func]  # what it is in the next turn
+    fresh: list[Func]  # which the loop allocated in every turn
+    replaced: list[Func]  # whose first storage the loop never wrote to, so they start as copies
+    left_in: dict[Slot, Func]  # for the code after the loop
+
+    def takes(self, slots: dict[Func, Slot]) -> Block:
+        return tuple(Take(func, slot) for func, slot in slots.items())
+
+    def holds(self, slots: dict[Func, Slot]) -> Block:
+        moved = ((f, g) for f, g in self.successors.items() if f is not g)
+        return tuple(Hold(slots[g], f, index.ZERO) for f, g in moved)
+
+    def later(self, func: Func) -> list[Func]:
+        """What a Func's storage is called in each following turn, until it has that name again."""
+        names = [self.successors.get(func, func)]
+        while names[-1] is not func:
+            names.append(self.successors[names[-1]])
+        return names
+
+
+class Rows(NamedTuple):
+    """Where a statement works. Without an axis, that is one row."""
+
+    position: Expr
+    axis: Sym | None
+    offsets: list[tuple[Access, int]]  # from the position, of each access to an array that changes
+
+
+@record(frozen=True)
+class Sweep:
+    body: Block  # Realizes, and the Lets, Ifs and Checks that read nothing which changes
+    buffers: Buffers
+    rows: dict[Realize, Rows]
+    dims: dict[Func, int]  # along which the rows of each array that changes are counted
+
+
+def as_sweep(loop: For, facts: Facts, aliases: Aliases) -> Sweep:
+    _require_plain(loop)
+    body, buffers = _with_buffers(loop, facts, aliases)
+    written = {f for s in body for f in effects(s).writes}
+    changing = written | {g for f in written for g in buffers.later(f)}
+    body = _with_reads_inlined(body, changing)
+    _require_no_waiting(body, loop.var)
+    nests = [s for s in statements_in(body) if isinstance(s, Realize)]
+    uses = mentions(tuple(nests))
+    records = (s.definitions[0].func for s in nests if _is_record(s, loop.var, facts))
+    changing -= {f for f in records if uses[f] == 1 and f not in buffers.slots}
+    dims = {func: _row_dimension(func) for func in sorted(changing, key=lambda f: f.name)}
+    rows = {s: _rows(s, dims) for s in nests}
+    if not any(r.axis for r in rows.values()):
+        raise NoSweep
+    return Sweep(body, buffers, rows, dims)
+
+
+def _require_plain(loop: For) -> None:
+    for count, s in enumerate(statements_in(loop.body)):
+        if isinstance(s, Realize):
+            is_plain = not has_user_schedule(s.definitions[0])
+        else:
+            is_plain = type(s) in (Let, If) or (
+                type(s) in (Allocate, Take, Hold, Check) and s in loop.body
+            )
+        if not is_plain or count > _MOST_STATEMENTS:
+            raise NoSweep
+
+
+def _with_buffers(loop: For, facts: Facts, aliases: Aliases) -> tuple[Block, Buffers]:
+    """The body without its Takes, Holds and Allocates, and with one name for each buffer."""
+    slots: dict[Func, Slot] = {}
+    held: dict[Slot, Func] = {}
+    names: dict[Func, Func] = {}
+    for s in loop.body:
+        if isinstance(s, Take | Allocate):
+            if isinstance(s, Take) and s.slot not in held:
+                slots[s.func], held[s.slot] = s.slot, s.func
+            names[s.func] = held[s.slot] if isinstance(s, Take) else s.func
+        elif isinstance(s, Hold):
+            if s.func not in names or s.offset is not index.ZERO:
+                raise NoSweep
+            held[s.slot] = names[s.func]
+    successors = {held[slot]: func for func, slot in slots.items()}
+    if len(successors) < len(slots):
+        raise NoSweep  # two Slots come to share an array
+    fresh, replaced = [s.func for s in loop.body if isinstance(s, Allocate)], []
+    for func in fresh:  # it takes the place of the array that the turn lets go of
+        last = func
+        while last in successors:
+            replaced.append(last := successors[last])
+        successors[last] = func
+    used, inner = effects(loop), bound_in((loop,))
+    written = {names.get(f, f) for f in used.writes}
+    alike = all(f.is_like(g) for f, g in (*names.items(), *successors.items()))
+    steady = all(inner.isdisjoint(e.free) for f in names for e in (*f.extents, *f.strides))
+    if not (alike and steady and written.isdisjoint(replaced)) or len(fresh) > MOST_KEPT:
+        raise NoSweep
+    if not facts.maybe_unallocated.isdisjoint(replaced):
+        raise NoSweep
+    for func in used.writes.difference(fresh):
+        if len({names.get(f, f) for f in aliases.of(func) & used.funcs}) > 1:
+            raise NoSweep
+    left_in = {slot: func for slot, func in held.items() if slot not in slots.values()}
+    slots |= {func: Slot(func.name) for func in fresh}
+    rest = (s for s in loop.body if not isinstance(s, Take | Hold | Allocate))
+    body = tuple(renamed(s, {f: g for f, g in names.items() if f is not g}) for s in rest)
+    return body, Buffers(slots, successors, fresh, replaced, left_in)
+
+
+def _with_reads_inlined(body: Block, changing: set[Func]) -> Block:
+    """An element that changes is read by the statement that uses it, since that has a row."""
+    values: dict[Sym, Expr] = {}
+    stale: set[Sym] = set()
+
+    def inlined(block: Block) -> Block:
+        result: list[Statement] = []
+        for s in block:
+            if not stale.isdisjoint(own_effects(s).syms):
+                raise NoSweep
+            s = map_operands(s, substituter(values))
+            reads_state = not changing.isdisjoint(own_effects(s).funcs)
+            if isinstance(s, Realize):
+                stale.update(sym for sym, e in values.items() if e.funcs & effects(s).writes)
+            elif isinstance(s, Let) and reads_state:
+                values[s.sym] = s.value
+                continue
+            elif reads_state:
+                raise NoSweep
+            result.append(map_blocks(s, inlined))
+        return tuple(result)
+
+    return inlined(body)
+
+
+def _require_no_waiting(body: Block, counter: Sym) -> None:
+    """Checks are made ahead of their turns, which would miss a flag that another thread sets."""
+    flags: set[Sym] = set()
+    for s in body:
+        if isinstance(s, Let | Check):
+            e = s.value if isinstance(s, Let) else s.condition
+            if flags & e.free or any(counter not in r.free for r in reads_in([e])):
+                if isinstance(s, Check):
+                    raise NoSweep
+                flags.add(s.sym)
+
+
+def _is_record(s: Realize, counter: Sym, facts: Facts) -> bool:
+    """Whether each point of each turn writes an element of its own, as in `history[t] = u[2]`."""
+    (d,) = s.definitions
+    if d.combine or is_conditional(s) or d.func in d.value.funcs or is_scatter(s, d, facts):
+        return False
+    return any(index.static(index.sub(e, counter)) is not None for e in d.index)
+
+
+def _row_dimension(func: Func) -> int:
+    dim = next((dim for dim in stride_order(func) if not is_small(func.extents[dim])), None)
+    if dim is None or (index.static(func.extents[dim]) or _LEAST_ROWS) < _LEAST_ROWS:
+        raise NoSweep
+    return dim
+
+
+def _rows(s: Realize, dims: dict[Func, int]) -> Rows:
+    found = [a for a in reversed(accesses(s)) if a.func in dims]  # the write comes first
+    position = found[0].index[dims[found[0].func]] if found else index.ZERO
+    offsets = []
+    for a in found:
+        offset = index.static(index.sub(a.index[dims[a.func]], position))
+        if offset is None or abs(offset) > _MOST_REACH:
+            raise NoSweep
+        offsets.append((a, offset))
+    axes = [r.var for r in s.domain if r.var in position.free]
+    steps = [index.slope(position, var) for var in axes]
+    if position.funcs or axes[1:] or not all(e and (index.static(e) or 0) > 0 for e in steps):
+        raise NoSweep
+    if any(r.extent.funcs for r in s.domain):
+        raise NoSweep
+    return Rows(position, axes[0] if axes else None, offsets)

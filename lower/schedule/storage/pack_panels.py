@@ -1,0 +1,144 @@
+"""Running a product panel by panel, from a copy of its operand that lies as the lanes read it.
+
+A panel is a few vectors wide, whatever the operand's strides. The last one is filled up with
+copies of its last column, so no block needs a mask and none can raise a new floating-point error.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lower.analysis.accesses import accesses, extent_of, window
+from lower.analysis.products import BLOCK_ROWS, Product, panel_width, product_of
+from lower.analysis.traversal import map_realizes
+from lower.context import Context
+from lower.notes import Remark
+from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import TRUE, Expr, Func, Sym, all_of, read, where
+from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Program, Range, Realize
+from tracer.ir.rewrite import rewriter, substituter
+from tracer.ir.walk import statements_in, with_axes_fixed
+
+_DEPTH = 256  # of a panel that stays in the first-level cache
+_MOST_BLOCKS = 64  # along the depth; their sums are added one by one, so the error grows with them
+
+
+def pack_panels(program: Program, context: Context) -> Program:
+    if not any(isinstance(s, Realize) and product_of(s) for s in statements_in(program.body)):
+        return program
+
+    def change(s: Realize, facts: Facts) -> Block:
+        if not (product := product_of(s)):
+            return (s,)
+        context.notes.append(Remark(s.line, "the product runs in register blocks, panel by panel"))
+        return _by_panels(s, product, panel_width(s, context.target))
+
+    return map_realizes(program, change)
+
+
+def _by_panels(s: Realize, product: Product, width: int) -> Block:
+    for r in s.domain:
+        if r.var not in (product.rows, product.columns, product.depth):  # a stack of products
+            counter = Sym("matrix")
+            one = with_axes_fixed(s, {r.var: counter})
+            limits = tuple(map(substituter({r.var: counter}), product.limits))
+            body = _by_panels(one, product._replace(limits=limits), width)
+            return (For(counter, r.extent, body, line=s.line),)
+
+    kept = tuple(r for r in s.domain if r.var is not product.depth)
+    starts = [Definition(d.func, d.index, d.initial) for d in s.definitions if d.initial]
+    fills = [Realize(kept, (d,), line=s.line) for d in starts]
+    s = replace(s, definitions=tuple(replace(d, initial=None) for d in s.definitions))
+    panel, used, total = Sym("panel"), Sym("columns"), extent_of(s, product.columns)
+    start = index.mul(panel, width)
+    limits = tuple(
+        map(substituter({product.columns: index.add(product.columns, start)}), product.limits)
+    )
+    part = window(s, product.columns, start, used)
+    body = (
+        Let(used, index.minimum(index.sub(total, start), width), line=s.line),
+        *_by_segments(part, product._replace(limits=limits), width),
+    )
+    return *fills, For(panel, index.ceil_quotient(total, width), body, line=s.line)
+
+
+def _by_segments(s: Realize, product: Product, width: int) -> Block:
+    """One panel. Where the edge of a triangle crosses it, the nest runs as it was, masked."""
+    if not product.limits:
+        return _packed(s, product, width)
+    axis = product.rows if product.rows in product.limits[0].free else product.depth
+    extent, last = extent_of(s, axis), index.sub(extent_of(s, product.columns), 1)
+    # From `first` to `end` some column has a term, and from `low` to `high` all do.
+    first, low, high, end = index.ZERO, index.ZERO, extent, extent
+    for limit in product.limits:
+        slope, rest = index.split(limit, axis)
+        ends = [substituter({product.columns: column})(rest) for column in (index.ZERO, last)]
+        least, most = index.minimum(*ends), index.maximum(*ends)
+        if slope is index.ONE:
+            first, low = (
+                index.maximum(a, index.sub(0, b)) for a, b in ((first, most), (low, least))
+            )
+        else:
+            high, end = (index.minimum(a, index.add(b, 1)) for a, b in ((high, least), (end, most)))
+    start, length, side, origin, count = map(Sym, ("start", "length", "side", "origin", "length"))
+    whole = index.quotient(index.maximum(index.sub(high, start), 0), BLOCK_ROWS)
+    unmasked = replace(s, definitions=tuple(replace(d, where=TRUE) for d in s.definitions))
+    is_before, stop = index.less(side, 1), index.add(start, length)
+    sides = (
+        Let(origin, where(is_before, first, stop)),
+        Let(count, index.sub(where(is_before, index.minimum(start, end), end), origin)),
+        window(s, axis, origin, count),
+        If(is_before, _packed(window(unmasked, axis, start, length), product, width)),
+    )
+    return (
+        Let(start, low),
+        Let(length, index.mul(whole, BLOCK_ROWS)),
+        For(side, index.of(2), sides, line=s.line),
+    )
+
+
+def _packed(s: Realize, product: Product, width: int) -> Block:
+    i, j, k, line = product.rows, product.columns, product.depth, s.line
+    height, used, terms = (extent_of(s, var) for var in (i, j, k))
+    step, block, depth = Sym("panel_depth"), Sym("block"), Sym("depth")
+    rows, across = Range(i, height), Range(j, index.of(width))
+
+    def copied_in(scratch: Func, outer: Range, value: Expr) -> Block:
+        spare = Range(j, index.sub(width, used))
+        last = read(scratch, (outer.var, index.sub(used, 1)))
+        padding = Definition(scratch, (outer.var, index.add(j, used)), last)
+        copy = Definition(scratch, (outer.var, j), value)
+        return (
+            Realize((outer, Range(j, used)), (copy,), line=line),
+            If(index.less(used, width), (Realize((outer, spare), (padding,), line=line),)),
+        )
+
+    part = window(s, k, index.mul(block, step), depth)
+    operands = [read(a.func, a.index) for a in accesses(part) if {j, k} <= a.free and not a.writes]
+    panels = {e: index.dense_func("panel", e.dtype, (step, across.extent)) for e in operands}
+    sums = {
+        d: index.dense_func(d.func.name, d.func.dtype, (height, across.extent))
+        for d in part.definitions
+    }
+    clamp = substituter({j: index.minimum(j, index.sub(used, 1))})
+    swaps = {clamp(e): read(panel, (k, j)) for e, panel in panels.items()}
+    from_panels = rewriter(lambda e: swaps.get(e, e))
+    updates = tuple(
+        replace(d, func=total, index=(i, j), value=from_panels(clamp(d.value)), regular=True)
+        for d, total in sums.items()
+    )
+    one_block = (
+        Let(depth, index.minimum(index.sub(terms, index.mul(block, step)), step), line=line),
+        *(t for e, panel in panels.items() for t in copied_in(panel, Range(k, depth), e)),
+        Realize((rows, Range(k, depth), across), updates, line=line),
+    )
+    results = tuple(Definition(d.func, d.index, read(sums[d], (i, j)), regular=True) for d in sums)
+    body = (
+        Let(step, index.maximum(index.quotient(terms, _MOST_BLOCKS), _DEPTH), line=line),
+        *(Allocate(func, line=line) for func in (*panels.values(), *sums.values())),
+        *(t for d, total in sums.items() for t in copied_in(total, rows, read(d.func, d.index))),
+        For(block, index.ceil_quotient(terms, step), one_block, line=line),
+        Realize((rows, Range(j, used)), results, line=line),
+    )
+    return (If(all_of(index.at_least(height, 1), index.at_least(terms, 1)), body, line=line),)
