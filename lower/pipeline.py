@@ -27,6 +27,7 @@ from lower.schedule.loops.feed_serial_nests import feed_serial_nests
 from lower.schedule.loops.finish_tiles import finish_tiles
 from lower.schedule.loops.forward_stores import forward_stores
 from lower.schedule.loops.hoist_invariants import hoist_invariants
+from lower.schedule.loops.mask_index_sets import mask_index_sets
 from lower.schedule.loops.parallelize_loops import parallelize_loops
 from lower.schedule.loops.predicate_branches import predicate_branches
 from lower.schedule.loops.skew_loops import skew_loops
@@ -73,9 +74,15 @@ def loops_as_array_code(program: Program, context: Context) -> Program:
     return program if widened is program else _run(FUSION, widened, context)
 
 
+def index_sets_as_masks(program: Program, context: Context) -> Program:
+    masked = mask_index_sets(program, context)
+    return program if masked is program else _run(FUSION, masked, context)
+
+
 def recurrences_alone(program: Program, context: Context) -> Program:
     distributed = distribute_loops(program, context)
-    return program if distributed is program else loops_as_array_code(distributed, context)
+    unnoted = replace(context, notes=[])  # that the recurrences stay scalar is no news
+    return program if distributed is program else loops_as_array_code(distributed, unnoted)
 
 
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
@@ -83,6 +90,7 @@ PASSES = (
     limit_rebindings,
     *FUSION,
     limit_loops,
+    index_sets_as_masks,
     hoist_invariants,
     carry_by_value,
     loops_as_array_code,  # once fusion has rid their bodies of temporaries

@@ -71,7 +71,8 @@ def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     """Two registers side by side hide a routine's latency; NumPy's own loops want longer blocks."""
     costly = [e for e in nodes if isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST]
     calls = [e for e in costly if e.dtype.kind == "f" and not e.op.divides]
-    if not calls or target.vector_bits < 256 or len(nodes) > _MAX_INTERLEAVED:
+    has_few_registers = target.triple.startswith("x86") and target.vector_bits < 256
+    if not calls or has_few_registers or len(nodes) > _MAX_INTERLEAVED:
         return 1
     inline = all(target.has_routine(e.op, e.args[0].dtype) for e in calls)
     return 8 if target.has_masks and not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
-from lower.analysis.cost import arithmetic
+from lower.analysis.cost import node_cost
 from lower.analysis.dependences import may_reorder
 from lower.analysis.traversal import inside_out, map_statements
 from lower.analysis.widenings import in_strips
@@ -19,7 +19,7 @@ from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Apply, Choose, Expr, Sym
-from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, Check, For, Let, Program, Realize, Statement
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import exprs_of, map_operands, statements_in
 
@@ -27,7 +27,7 @@ _STRIP = 1 << 14  # turns: enough to share among threads, while their values sta
 _LEAST_TURNS = 16
 _MOST_STATEMENTS = 80  # the graph has an edge for each pair
 _COSTLY = 8  # an operation that gets a statement of its own
-_WORTH_A_LOOP = 20
+_WORTH_A_LOOP = 20  # a cheaper one is done while the recurrence waits
 
 
 def distribute_loops(program: Program, context: Context) -> Program:
@@ -102,7 +102,8 @@ def _parts(loop: For, facts: Facts, aliases: Aliases) -> list[list[int]]:
 
     def stands_alone(level: int) -> int | None:
         inside = statements_in(tuple(by_level[level]))
-        pays = arithmetic(e for s in inside for e in exprs_of(s)) >= _WORTH_A_LOOP
+        nodes = postorder(e for s in inside if not isinstance(s, Check) for e in exprs_of(s))
+        pays = any(node_cost(e) >= _WORTH_A_LOOP for e in nodes)
         return level if level % 2 == 0 and (pays or not has_recurrence) else None
 
     runs = (run for _, run in groupby(by_level, stands_alone))

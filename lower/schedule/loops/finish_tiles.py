@@ -69,14 +69,19 @@ def finish_tiles(program: Program, context: Context) -> Program:
     aliases = find_aliases(program)
 
     def change(s: Statement, facts: Facts) -> Block:
-        found = _iteration(s)
-        if not (found and _is_pointwise(found, aliases) and _rests_when_done(found)):
+        if not can_finish_by_tiles(s, aliases):
             return (s,)
-        assert isinstance(s, Scope)
+        found = _iteration(s)
+        assert isinstance(s, Scope) and found
         context.notes.append(Remark(found.loop.line, "each tile leaves the loop when it is done"))
         return *s.body[:-1], *_tiled(replace(s, body=(found.loop,)), found, facts, context)
 
     return map_serial(program, change)
+
+
+def can_finish_by_tiles(s: Statement, aliases: Aliases) -> bool:
+    found = _iteration(s)
+    return found is not None and _is_pointwise(found, aliases) and _rests_when_done(found)
 
 
 def _iteration(s: Statement) -> _Iteration | None:

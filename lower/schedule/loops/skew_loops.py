@@ -81,11 +81,13 @@ def _inner_loop(s: Statement) -> For | None:
     if not isinstance(s, For) or len(loops) != 1 or len(s.body) > _MOST_STATEMENTS:
         return None
     (inner,) = loops
+    data = {t.sym for t in statements_in(inner.body) if isinstance(t, Let) and t.value.funcs}
     for count, t in enumerate(statements_in(inner.body)):
         is_array = (isinstance(t, Realize) and t.domain) or (
             isinstance(t, Allocate) and t.func.ndim
         )
-        if is_array or isinstance(t, For) or count >= _MOST_STATEMENTS:
+        branches = isinstance(t, If) and not t.condition.free.isdisjoint(data)  # unpredictably
+        if is_array or branches or isinstance(t, For) or count >= _MOST_STATEMENTS:
             return None
     is_long = all((index.static(t.extent) or _LEAST_TURNS) >= _LEAST_TURNS for t in (s, inner))
     is_even = inner.extent.free.isdisjoint(bound_in((s,)))

@@ -59,7 +59,7 @@ _LEAST_TURNS = 3
 _MOST_TURNS = 32  # in a pass
 _BANDS = 16  # at least, where there are rows enough
 _BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge grows by in a turn
-_BAND_WORK = 1 << 15  # in one turn
+_BAND_WORK = 1 << 15  # the least in one turn; up to eight times that while two bands remain
 
 
 def tile_time(program: Program, context: Context) -> Program:
@@ -190,7 +190,9 @@ def _plan(loop: For, turns: Expr, sweep: Sweep, context: Context) -> tuple[Block
     fitting = index.quotient(2 * cache, index.mul(row_bytes, max(down.per_turn, 1)))
     allowed = index.add(index.quotient(index.sub(height, slack), 2 * span), 1)
     choices = (
-        index.maximum(by_rows, by_work),
+        index.maximum(
+            by_rows, index.clamp(index.quotient(plan.rows, 2), by_work, index.mul(by_work, 8))
+        ),
         index.minimum(allowed, index.clamp(fitting, 2, _MOST_TURNS)),
         index.add(index.quotient(cache // 4, row_bytes), 1),
     )
