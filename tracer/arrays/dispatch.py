@@ -50,7 +50,6 @@ FAMILIES = (
 
 # Families that import a package of their own. They wait for a function from that package.
 _BY_PACKAGE = {
-    "array_api_compat": "compat",
     "numpy.fft": "frequencies",
     "numpy.polynomial": "power_series",
 }
@@ -60,6 +59,11 @@ def load_all() -> None:
     """Complete the registry."""
     for family in (*FAMILIES, *_BY_PACKAGE.values()):
         import_module(f"tracer.arrays.families.{family}")
+    _enter_compat(_COMPAT)
+
+
+def _enter_compat(package: str) -> None:
+    import_module("tracer.arrays.families.compat").enter(package)
 
 
 def look_up(table: dict[Any, Callable[..., Any]], key: Any) -> Callable[..., Any] | None:
@@ -105,13 +109,18 @@ def implementation(function: Any) -> Callable[..., Any] | None:
     if function in FUNCTIONS:
         return FUNCTIONS[function]
     home = getattr(function, "__module__", None) or "numpy"
+    outer, is_compat, _ = home.partition(_COMPAT)
+    if is_compat:  # SciPy and scikit-learn each bundle a copy
+        _enter_compat(outer + _COMPAT)
+        return FUNCTIONS.get(function)
     for package, family in _BY_PACKAGE.items():
         if home.startswith(package):
             import_module(f"tracer.arrays.families.{family}")
     return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
 
 
-_HOMES = ("numpy", "scipy", "array_api_compat")
+_HOMES = ("numpy", "scipy")
+_COMPAT = "array_api_compat"
 
 
 def _unbound(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:

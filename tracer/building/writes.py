@@ -71,6 +71,9 @@ class Writes:
         """Note that a Slot may hold this Func. In a loop, that bears on earlier statements too."""
         self._held.add(func)
 
+    def is_in_a_slot(self, func: Func) -> bool:
+        return func in self._held or func in self.taken
+
     def misjudged_since(self, clock: int) -> list[Func]:
         """The held Funcs that `may_alias` took, after that time, to be in no Slot."""
         return [f for f, at in self._thought_private.items() if at > clock and f in self._held]

@@ -27,6 +27,8 @@ def rebuild_view(
     if 0 in shape:
         start = 0
     flags = owner.flags
+    if writeable and flags.num >= 0 and flags.forc:  # as most are; it takes after its owner
+        return np.ndarray(shape, dtype, owner, start, strides)
     if flags.forc and not warns_of_writes(owner):
         view: NDArray[Any] = np.ndarray(shape, dtype, owner, start, strides)
     else:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-import array_api_compat
-import array_api_compat.numpy as xp
 import numpy as np
 
 from tracer.arrays.computing.reductions import is_set
@@ -25,6 +27,7 @@ from tracer.arrays.values.arguments import (
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import ask_numpy
 from tracer.arrays.values.scalars import is_number, is_python_number, type_of
+from tracer.building.builder import current
 from tracer.traces.refusals import Unsupported
 
 # These mean what NumPy's function of the same name does.
@@ -32,21 +35,39 @@ _ALIKE = """arange empty empty_like eye full full_like linspace ones ones_like z
     permute_dims reshape nonzero matmul matrix_transpose tensordot asarray ceil floor trunc"""
 
 
-def _wraps(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Which names are wrappers, and which are NumPy's own, depends on the versions of both."""
-    found = ((getattr(xp, name, None), getattr(np, name, None)) for name in names)
-    return implements(*(wrapper for wrapper, plain in found if wrapper is not plain))
+_QUESTIONS = """array_namespace device is_array_api_obj is_numpy_array is_torch_array is_cupy_array
+    is_jax_array is_dask_array is_lazy_array is_pydata_sparse_array is_writeable_array
+    is_numpy_namespace is_torch_namespace is_cupy_namespace is_jax_namespace is_dask_namespace
+    is_array_api_strict_namespace is_pydata_sparse_namespace is_ndonnx_namespace"""
+
+
+@cache
+def enter(package: str) -> None:
+    """Add to the registry the functions of one copy of array_api_compat."""
+    compat, xp = import_module(package), import_module(f"{package}.numpy")
+    wrappers = {
+        **{name: _forward(getattr(np, name)) for name in _ALIKE.split()},
+        **{f.__name__: f for f in (astype, count_nonzero, take_along_axis, sign, clip)},
+        "unstack": stacking.unstack,
+        "cumulative_sum": differences.cumulative_sum,
+        "cumulative_prod": differences.cumulative_prod,
+        "std": _spread(statistics.std),
+        "var": _spread(statistics.var),
+        "finfo": _asks_about_arrays(xp.finfo),
+        "iinfo": _asks_about_arrays(xp.iinfo),
+    }
+    for name, implementation in wrappers.items():
+        # Which names are wrappers, and which are NumPy's own, depends on the versions of both.
+        if (wrapper := getattr(xp, name, None)) is not getattr(np, name, None):
+            implements(wrapper)(implementation)
+    for question in filter(None, (getattr(compat, name, None) for name in _QUESTIONS.split())):
+        implements(question, inspect.unwrap(question))(_asks_about_arrays(question))
+    implements(compat.size)(size)
+    implements(compat.to_device)(to_device)
 
 
 def _forward(function: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: call(function, args, kwargs)
-
-
-for _name in _ALIKE.split():
-    _wraps(_name)(_forward(getattr(np, _name)))
-_wraps("unstack")(stacking.unstack)
-_wraps("cumulative_sum")(differences.cumulative_sum)
-_wraps("cumulative_prod")(differences.cumulative_prod)
 
 
 def _asks_about_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,22 +76,20 @@ def _asks_about_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
             if not (
                 value is None
                 or is_number(value)
-                or isinstance(value, Array | str | type | np.dtype)
+                or isinstance(value, Array | str | type | np.dtype | ModuleType)
             ):
                 raise Unsupported(f"{function.__name__} of {type_of(value).__name__}")
+        if function.__name__ == "is_writeable_array" and not all(map(_is_new, args)):
+            raise Unsupported("whether an array from outside is writeable")
         return ask_numpy(function, *map(sample_of, args), **kwargs)
 
     return ask
 
 
-_QUESTIONS = """array_namespace device is_array_api_obj is_numpy_array is_torch_array is_cupy_array
-    is_jax_array is_dask_array is_lazy_array"""
-for _question in (
-    *(getattr(xp, name) for name in ("finfo", "iinfo")),
-    *(getattr(array_api_compat, n, None) for n in _QUESTIONS.split()),
-):
-    if _question not in (None, np.finfo, np.iinfo):
-        implements(_question)(_asks_about_arrays(_question))
+def _is_new(x: Any) -> bool:
+    effects = current().effects
+    is_own = isinstance(x, Array) and x.func not in effects.inputs and x.func not in effects.taken
+    return is_number(x) or bool(is_own and x.writeable)
 
 
 def _array(x: Any) -> Any:
@@ -79,18 +98,15 @@ def _array(x: Any) -> Any:
     return x
 
 
-@implements(array_api_compat.size)
 def size(x: Any) -> Any:
     return call(np.size, (_array(x),), {})
 
 
-@implements(array_api_compat.to_device)
 def to_device(x: Any, device: Any, /) -> Any:
     check_device(device or "")
     return _array(x)
 
 
-@_wraps("astype")
 def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
     check_device(device)
     return creation.astype(_array(x), dtype, copy=copy)
@@ -103,29 +119,21 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Any]:
     return spread
 
 
-_wraps("std")(_spread(statistics.std))
-_wraps("var")(_spread(statistics.var))
-
-
-@_wraps("count_nonzero")
 def count_nonzero(x: Any, axis: Any = None, keepdims: Any = False) -> Array:
     result = statistics.count_nonzero(x, axis, keepdims=keepdims)
     return as_array(result) if axis is None and not is_set(keepdims) else result
 
 
-@_wraps("take_along_axis")
 def take_along_axis(x: Any, indices: Any, /, *, axis: Any = -1) -> Any:
     return picking.take_along_axis(x, indices, axis)
 
 
-@_wraps("sign")
 def sign(x: Any, /) -> Any:
     if dtype_of(_array(x)).kind != "c":
         return apply_ufunc(np.sign, x)
     return pointwise.where(x == 0, 0, x / abs(x))[()]
 
 
-@_wraps("clip")
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """Unlike NumPy's, it keeps the dtype of `x`."""
     dtype = dtype_of(_array(x))

@@ -8,6 +8,7 @@ import numpy as np
 
 from tracer.arrays.computing.mapping import elementwise, elementwise_into, unchanged
 from tracer.arrays.computing.reductions import check_all, fold
+from tracer.arrays.dispatch import call
 from tracer.arrays.families.creation import asarray, copied, copyto
 from tracer.arrays.registry import implements
 from tracer.arrays.selecting.indexing import get_item, set_item
@@ -18,11 +19,11 @@ from tracer.arrays.values.arguments import as_array, items_of, to_axis, to_exten
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import ask_numpy, convert
 from tracer.arrays.values.layout import is_contiguous
-from tracer.arrays.values.scalars import is_number
+from tracer.arrays.values.scalars import index_of, is_number
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
 from tracer.ir import index
-from tracer.ir.expr import BOOL, INDEX, Expr, all_of, cast, where
+from tracer.ir.expr import BOOL, INDEX, Expr, all_of, any_of, cast, where
 from tracer.ir.index import AXES
 from tracer.ir.ops import OPS
 from tracer.traces.refusals import Unsupported
@@ -98,6 +99,25 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         copyto(a, values, "safe", flags)
     else:
         raise Unsupported("putmask with values that repeat")
+
+
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    if not isinstance(arr, Array):
+        current().raises("argument 1 must be numpy.ndarray")
+    flags = _flags_for(mask, arr.extents)
+    if is_number(vals):
+        return putmask(arr, flags, vals)
+    if isinstance(vals, Array) and not np.can_cast(vals.dtype, arr.dtype):
+        current().raises("the values cannot be cast safely")
+    values = flattened(asarray(vals, arr.dtype))
+    if any(current().effects.may_alias(given.func, arr.func) for given in (values, flags)):
+        raise Unsupported("place with values or a mask that may be part of the array")
+    count, last = index_of(call(np.count_nonzero, (flags,), {})), values.extents[0]
+    has_values = any_of(index.at_least(0, count), index.at_least(last, 1))
+    current().check(has_values, raising(ValueError, "Cannot insert from an empty array!"))
+    in_turn = values.at([index.remainder(AXES[0], index.maximum(last, 1))])
+    return set_item(arr, flags, define("placed", [index.maximum(count, 0)], in_turn))
 
 
 def _integers(value: Any) -> Array:

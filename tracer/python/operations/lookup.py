@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import threading
 import types
 from typing import Any
 
@@ -49,6 +50,8 @@ def is_kernel(value: Any) -> bool:
 
 
 def own_attributes(value: Any) -> Any:
+    if type(value) is threading.local:
+        return vars(value)
     try:
         return object.__getattribute__(value, "__dict__")
     except AttributeError:
@@ -177,6 +180,9 @@ def of_outside(w: Walker, base: Outside, name: str) -> Any:
     if type(lookup) is not types.WrapperDescriptorType:
         raise Unsupported(f"{kind.__name__} has its own way to look up attributes")
     found = class_attribute(kind, name)
+    is_sparse_shape = name == "shape" and kind.__module__.startswith("scipy.sparse._c")
+    if is_sparse_shape and "_shape" in own_attributes(base.value):
+        return of_outside(w, base, "_shape")
     if type(found) is property and not is_foreign(found.fget):
         return bind_method(w, base, name)
     if is_computed(found) and users_descriptor(w, kind, name, "__get__"):

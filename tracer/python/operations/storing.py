@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import operator
+import threading
 import types
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from tracer.arrays import Array
+from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import Traced
+from tracer.ir.expr import FALSE
+from tracer.ir.index import AXES
+from tracer.ir.program import Allocate
 from tracer.python.containers import conversion
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.operations import lookup
@@ -37,8 +45,20 @@ from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute
 
 # Their `__setattr__` does nothing but the usual.
-_PLAIN = (object, BaseException, types.SimpleNamespace, types.FunctionType, types.ModuleType)
-_NAMESPACES = ("types", "argparse", "builtins")  # the libraries whose objects are only their fields
+_PLAIN = (
+    object,
+    BaseException,
+    types.SimpleNamespace,
+    types.FunctionType,
+    types.ModuleType,
+    threading.local,
+)
+_NAMESPACES = (
+    "types",
+    "argparse",
+    "_thread",
+    "builtins",
+)  # the libraries whose objects are only their fields
 _ONLY_WHILE_WALKING = Builtin | Closure | Generator | Indexed | Product | Stream
 
 
@@ -47,7 +67,9 @@ def set_attribute(w: Walker, target: Any, name: str, value: Any) -> None:
 
     def operation() -> None:
         owner = unions.single(w, target)
-        if isinstance(owner, Traced):
+        if type(owner) is Array and name == "shape":
+            _reshape_in_place(w, owner, conversion.plain(w, value))
+        elif isinstance(owner, Traced):
             w.arrays.set_attribute(owner, name, conversion.plain(w, value))
         elif isinstance(owner, type):
             _in_class(w, owner, name, value)
@@ -59,6 +81,27 @@ def set_attribute(w: Walker, target: Any, name: str, value: Any) -> None:
             lookup.call_special(w, owner, "__setattr__", name, value)
 
     branches.for_each_type(w, operation)
+
+
+def _reshape_in_place(w: Walker, array: Array, shape: Any) -> None:
+    """Every name for the array has this one Array, provided that no other path can know of it."""
+    builder, effects = w.builder, w.builder.effects
+    is_given = array.func in effects.inputs and array.whole is not FALSE
+    is_here = builder.frame.certain or any(
+        isinstance(s, Allocate) and s.func is array.func for s in builder.frame.statements
+    )
+    is_kept = effects.is_in_a_slot(array.func) or any(
+        e.array is array for e in w.collected.values()
+    )
+    is_deprecated = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+    is_ndarray = not (w.dialect or w.outside.lazy or builder.has_memmaps)
+    if is_given or is_kept or is_deprecated or w.arrivals or not (is_here and is_ndarray):
+        raise Unsupported("setting the shape of an array that others may refer to")
+    if not is_contiguous(array):
+        raise Unsupported("setting the shape of an array that is not contiguous")
+    view = w.arrays.call(np.reshape, (array.remap(array.extents, AXES[: array.ndim]), shape), {})
+    vars(array).clear()
+    vars(array).update(vars(view))
 
 
 def _is_plain(hook: Any) -> bool:
@@ -78,7 +121,8 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
     is_slot = type(found) is types.MemberDescriptorType and classes.can_change(found.__objclass__)
     if not is_slot and class_attribute(type(found), "__set__") is not MISSING:
         return _through_descriptor(w, owner, name, found, value)
-    if not (is_slot or kind.__dictoffset__) or hasattr(type(found), "__delete__") != is_slot:
+    has_room = is_slot or kind.__dictoffset__ or kind is threading.local
+    if not has_room or hasattr(type(found), "__delete__") != is_slot:
         raise Unsupported(f"setting {kind.__name__}.{name}")
     value_objects.check_can_change(w, owner)
     if isinstance(owner, Instance):

@@ -87,6 +87,7 @@ class Changes:
         self.holders: defaultdict[Any, dict[Source, Holder]] = defaultdict(dict)
         self.objects: defaultdict[type, dict[Source, Any]] = defaultdict(dict)
         self.read_whole: dict[Source, Holder] = {}  # as when an object is copied
+        self.reads = 0  # of fields that may have changed
         self._was_read: set[tuple[int, Any]] = set()
 
     def admit(self, outside: Outside) -> Any:
@@ -94,6 +95,7 @@ class Changes:
         w, key = self._w, id(outside.value)
         self.objects[type(outside.value)][outside.source] = outside.value
         if key in w.approach.adopted:
+            self.reads += 1
             return w.adopt(outside)
         if key in w.approach.appended_to:
             self.tail(outside)
@@ -117,6 +119,7 @@ class Changes:
         if may_be_missing(value) and not field.is_read:
             raise Retry("a field that may still be as it was", read_first=frozenset([key]))
         w.outside.looks += 1
+        self.reads += 1
         return value
 
     def write(self, holder: Holder, key: Any, value: Any, original: Original, store: Store) -> None:

@@ -56,6 +56,8 @@ from tracer.traces.trace import Id
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
+# What SciPy offers to code that is written for the array API.
+_WORTH_WALKING = ("scipy._lib._array_api", "scipy._lib.array_api_extra", "scipy._lib._sparse")
 _FLAG_TYPES = (int, float, str, bytes, enum.Enum, np.generic)
 _LIBRARY_CALLABLES = (
     types.BuiltinFunctionType,
@@ -383,8 +385,10 @@ def is_foreign(function: Any) -> bool:
     names = getattr(function, "__globals__", None)
     module = names.get("__name__") if isinstance(names, dict) else function.__module__
     package = str(module).partition(".")[0]
-    if package in ("numpy", "scipy", "array_api_compat"):
+    if "array_api_compat" in str(module).split("."):  # other packages bundle it
         return True
+    if package in ("numpy", "pandas", "scipy"):
+        return not str(module).startswith(_WORTH_WALKING)
     if package not in sys.stdlib_module_names:
         return False
     path = getattr(sys.modules.get(package), "__file__", None)  # the user's may have the same name
@@ -393,9 +397,8 @@ def is_foreign(function: Any) -> bool:
 
 def _is_library(function: types.FunctionType) -> bool:
     module = str(function.__globals__.get("__name__"))
-    return module.startswith(("numpy", "array_api_compat", "copy", "dataclasses")) and is_foreign(
-        function
-    )
+    is_known = module.startswith(("numpy", "copy", "dataclasses")) or "array_api_compat" in module
+    return is_known and is_foreign(function)
 
 
 def _is_numpy_number(kind: type) -> bool:
