@@ -91,9 +91,10 @@ def cases(
             continue
         probes = [[argument(x, n, dtype, order, density) for x in form] for n in (100, 400)]
         try:
-            small, large = (getattr(plain(*args), "size", 1) for args in probes)
+            results = [plain(*args) for args in probes]
         except Exception:
             continue
+        small, large = (r.size if isinstance(r, np.ndarray) else 1 for r in results)
         power = 2 if large > 5 * small else 1
         for size, following in itertools.pairwise([*sizes, sizes[-1]]):
             args = [argument(x, round(size ** (1 / power)), dtype, order, density) for x in form]

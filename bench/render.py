@@ -32,10 +32,10 @@ def merged(parts: Iterable[Results]) -> Results:
 
 def markdown(results: Results, cold_peers: bool = False) -> str:
     rows = results["workloads"]
-    aims = [(t.aim, t.found, t.verdict) for t in targets.check(results)]
     sections = [
+        "# Figures",
+        "<!-- Written by `python -m bench.render`; performance.md has the method. -->",
         report.about(results),
-        _table("Targets", "", ("Aim", "Measured", "Verdict"), aims, align="---"),
         *(_speeds(group, members) for group, members in figures.by_set(results).items()),
         _roofline(rows),
         _threads(rows),
@@ -54,7 +54,7 @@ def _table(
         return ""
     lines = [head, ["---", *[align] * (len(head) - 1)], *rows]
     table = "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in lines)
-    return "\n\n".join(filter(None, (f"### {title}", note, table)))
+    return "\n\n".join(filter(None, (f"## {title}", note, table)))
 
 
 def _peers_in(rows: dict[str, Row]) -> list[str]:

@@ -29,6 +29,7 @@ from tracer.ir.ops import OPS
 from tracer.traces.refusals import Unsupported
 
 MAX_UNROLLED_COEFFICIENTS = 32
+_FEW = 4
 _STRETCH = 32  # points at the end of a wide convolution that share most of their terms
 
 
@@ -53,11 +54,13 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
         in_range = index.within(source, 0, long.count) if is_clipped else TRUE
         result.write([length, index.sub(end, first)], [position], product, OPS["add"], in_range)
 
-    add(before, inside, ZERO, width)
+    is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
+    is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
+    add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
     ends = (ZERO, before), (index.add(before, inside), after)
     if mode == "valid":
         return result
-    if not builder.decide(index.at_least(width, 4 * _STRETCH)):
+    if not is_wide:
         for start, length in ends:
             add(start, length, ZERO, width, is_clipped=True)
         return result
