@@ -68,7 +68,7 @@ class Identities:
     def _facts(self, value: Any, kind: type) -> Iterator[object]:
         if kind is types.CodeType:
             try:
-                yield blake2b(marshal.dumps(value, _MARSHAL_VERSION)).hexdigest()
+                yield blake2b(marshal.dumps(_without_slices(value), _MARSHAL_VERSION)).hexdigest()
             except ValueError:
                 raise NotStorable("code with constants that no source gives") from None
         elif kind is types.FunctionType:
@@ -127,6 +127,17 @@ class Identities:
                     has_factory = f.default_factory is not dataclasses.MISSING
                     yield f.name, f.init, repr(f._field_type)
                     yield has_factory and self._describe(f.default_factory)
+
+
+def _without_slices(constant: Any) -> Any:
+    """Python 3.14 has them as constants, which our version of `marshal` cannot write."""
+    if type(constant) is slice:
+        return [constant.start, constant.stop, constant.step]  # no constant is a list
+    if type(constant) is tuple:
+        return tuple(map(_without_slices, constant))
+    if type(constant) is types.CodeType and sys.version_info >= (3, 14):
+        return constant.replace(co_consts=_without_slices(constant.co_consts))
+    return constant
 
 
 def namespace_of(proxy: types.MappingProxyType[str, Any]) -> object:

@@ -20,7 +20,7 @@ if HOST.triple.startswith("x86_64"):
         TARGETS["avx2"] = Target(HOST.triple, "haswell", "+avx,+avx2,+fma,+f16c,+sse4.1,+bmi,+bmi2")
 ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 
-DTYPES = [np.dtype(code) for code in (*"?bBhHiI", "i8", "u8", *"efdFD")]
+DTYPES = [np.dtype(code) for code in (*"?bBhH", "i4", "u4", "i8", "u8", *"efdFD")]
 
 
 def target_named(name):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
 from lower.cpu.math.exponential import exp2_of_product, exp_limits, exp_of_sum
 from lower.cpu.math.floats import (
+    beyond,
     bias,
     by_precision,
     by_size,
@@ -96,8 +95,8 @@ def hypot(x: Value, y: Value) -> Value:
     result = norm(zero_where(unusual, larger), zero_where(unusual, smaller))
     return_unless(unusual, result)
 
-    # An infinity beside a NaN overrides it.
-    stays = is_nan(larger) & smaller.differs(math.inf)
+    # An infinity beside a NaN overrides it, and on Windows a large number beside one overflows.
+    stays = is_nan(larger) & ~beyond(smaller, by_precision(x, 2.0**500, 2.0**60))
     defer(unusual & ~stays)
     return where(stays, larger, result)
 

@@ -179,7 +179,7 @@ def _bounds(span: Any) -> tuple[Any, Any, Any]:
         span.stop,
         1 if span.step is None else span.step,
     )
-    if not all(is_number(x) and dtype_of(x).char in "lqdD" for x in bounds):
+    if not all(is_number(x) and dtype_of(x).str[1:] in ("i8", "f8", "c16") for x in bounds):
         raise Unsupported("a grid whose bounds are not int64 or float64")
     if result_type(*bounds[:2]).kind == "c":
         raise Unsupported("a grid with complex bounds")
