@@ -53,6 +53,7 @@ from lower.schedule.storage.separate_overlaps import separate_overlaps
 from lower.schedule.storage.zero_lazily import zero_lazily
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
+from lower.schedule.tiles.stream_draws import stream_draws
 from lower.target import CACHE_LINE, Target
 from tracer.ir.program import Program
 from tracer.ir.records import record
@@ -119,6 +120,7 @@ PASSES = (
     group_and_tile,
     pack_panels,  # within each tile
     follow_schedules,  # last, so that no pass rearranges the user's loops
+    stream_draws,
     drop_dead_code,
 )
 CPU = Machine(

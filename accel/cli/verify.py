@@ -18,7 +18,7 @@ from accel.measuring.timing import Run
 from accel.serving.variants import MISSED, NEEDS_PYTHON, Code, Delegated
 from tracer.traces import replay
 from tracer.traces.guards import ArrayInput
-from tracer.traces.sources import Viewed
+from tracer.traces.sources import KeptObject, Viewed
 
 
 class Check(NamedTuple):
@@ -75,6 +75,8 @@ def _require_private_writes(variant: Code, real: replay.Binding, copied: replay.
     written = [real.value(guard.source) for guard in inputs if guard.writeable]
     for guard in inputs:
         source = guard.source.base if isinstance(guard.source, Viewed) else guard.source
+        if guard.writeable and isinstance(source, Viewed) and isinstance(source.base, KeptObject):
+            raise _CannotCheck("it draws from a generator that has no seed")
         is_shared = real.value(source) is copied.value(source)
         if is_shared and any(np.may_share_memory(real.value(guard.source), a) for a in written):
             raise _CannotCheck(f"it writes to {guard.func.name}, which is not an argument")

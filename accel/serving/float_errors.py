@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property, partial
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -22,10 +23,11 @@ from lower.cpu.abi import FLAG_BITS
 from tracer.ir.expr import Const, Expr, Func, const
 from tracer.ir.program import Allocate, Exit, For, Realize, Statement, While
 from tracer.ir.rewrite import substituter
+from tracer.ir.routines.words import Words
 from tracer.ir.walk import exprs_of, operands_of, statements_in
 from tracer.traces import filters, replay
 from tracer.traces.guards import ArrayInput, Holds, SameObject
-from tracer.traces.sources import Argument
+from tracer.traces.sources import Argument, Attribute, Source, Viewed
 from tracer.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -89,10 +91,11 @@ class Reporter:
         twins = {
             s for g in checks if isinstance(g, SameObject) and g.same for s in (g.first, g.second)
         }
+        paths = [_path_to(g.source) for g in self._written]
         self._places = [
-            g.source.position
-            for g in self._written
-            if isinstance(g.source, Argument) and g.source not in twins
+            path[-1].position
+            for path in paths
+            if isinstance(path[-1], Argument) and twins.isdisjoint(path)
         ]
         self._can_witness = len(self._places) == len(self._written) and not trace.program.overlaps
         self._can_witness &= not trace.changed
@@ -230,9 +233,11 @@ class Reporter:
     ) -> Copies | None:
         """Of the arguments that the call writes, as they are now."""
         given = (*args, *kwargs.values())
-        if sum(given[k].nbytes for k in self._places) > most:
+        arrays = {k: given[k] for k in self._places if isinstance(given[k], np.ndarray)}
+        if sum(array.nbytes for array in arrays.values()) > most:
             return None
-        return {k: given[k].copy("K") for k in self._places}
+        generators = {k: given[k] for k in self._places if k not in arrays}
+        return {k: array.copy("K") for k, array in arrays.items()} | deepcopy(generators)
 
     @cached_property
     def _own_words(self) -> list[str]:
@@ -249,6 +254,16 @@ class Reporter:
     def _reads_what_it_writes(self) -> bool:
         written = {guard.func for guard in self._written}
         return any(not written.isdisjoint(_read_by(s)) for s in self._statements)
+
+
+def _path_to(source: Source) -> list[Source]:
+    """The source, and if it is the state of a random generator, the objects that hold that."""
+    if not (isinstance(source, Viewed) and isinstance(source.view, Words)):
+        return [source]
+    owner = source.base
+    if isinstance(owner, Attribute) and owner.name == "_bit_generator":
+        return [source, owner, owner.base]
+    return [source, owner]
 
 
 def _read_by(statement: Statement) -> list[Func]:

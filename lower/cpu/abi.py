@@ -63,6 +63,14 @@ RUNTIME = {
     "accel_poll_at": ("i32", "ptr, i64"),
     # (call, work): a long call of NumPy's own loop follows, so park the workers and drop the GIL.
     "accel_before_extern": ("void", "ptr, i64"),
+    # (call, generators' states as ndarrays, how many) -> status. Their locks are held until the
+    # call ends, but for a moment at some polls. It comes first, while the GIL is held.
+    "accel_hold_locks": ("i32", "ptr, ptr, i64"),
+    # (call): between these two, no other thread of the call draws, and those locks stay held.
+    "accel_begin_drawing": ("void", "ptr"),
+    "accel_end_drawing": ("void", "ptr"),
+    # (call): take the GIL, and keep it through the polls of one switch interval. Not in a task.
+    "accel_keep_gil": ("void", "ptr"),
     # () -> this thread's floating-point flags, as FLAG_BITS
     "accel_get_flags": ("i32", ""),
     # (flags): make them exactly these

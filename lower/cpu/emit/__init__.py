@@ -2,7 +2,8 @@
 
 From the top down:
 
-- `statements`, with `storage`, `extern` and `idle`; `frame` says what names and expressions mean.
+- `statements`, with `storage`, `extern`, `draws` and `idle`; `frame` says what
+  names and expressions mean.
 - `memory`, `indices` and `shuffles`: addresses, and moving data between lanes.
 - `operations` is the table of primitive ops. Its rows are in `integers`, `floats`, `halves` and
   `casts`. `library` takes the ops that have neither a row nor an expansion.
@@ -11,6 +12,7 @@ From the top down:
 
 from __future__ import annotations
 
+from lower.analysis.draws import is_draw
 from lower.cpu import abi
 from lower.cpu.emit import statements
 from lower.cpu.emit.builder import Unit
@@ -20,6 +22,7 @@ from lower.cpu.emit.memory import Access
 from lower.cpu.emit.values import Value
 from lower.target import Target
 from tracer.ir.program import Program
+from tracer.ir.walk import statements_in
 
 __all__ = ["emit"]
 
@@ -31,6 +34,10 @@ def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
     unit = Unit(target, fastmath)
     frame = Frame(unit, Survey(loops))
     _bind_arguments(frame, loops)
+    if draws := [s for s in statements_in(loops.body) if is_draw(s)]:
+        from lower.cpu.emit.draws import hold_locks  # it imports numpy.random
+
+        hold_locks(frame, draws)
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
     kernel = statements.finish(frame, signature)

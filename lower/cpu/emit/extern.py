@@ -17,6 +17,10 @@ _LONG_WORK = 1 << 14  # less than this ends before the runtime could help
 
 
 def extern(frame: Frame, s: Extern) -> None:
+    if s.routine.convention is Convention.DRAW:
+        from lower.cpu.emit.draws import draw  # it imports numpy.random
+
+        return draw(frame, s)
     b, symbol = frame.b, numpy_loops.routine_symbol(s.routine, s.dtypes)
     b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
     b.unit.imports[symbol] = None

@@ -10,10 +10,10 @@ from typing import Any
 from lower.cpu.entry import enter, self_test, steps
 from lower.cpu.entry.plan import Writer
 from lower.cpu.native import loader
-from lower.cpu.runtime import journal, run, state, storage
+from lower.cpu.runtime import journal, locks, run, state, storage
 
 # It has its own optimised copy of the start and end of a call; the runtime is compiled in haste.
-MODULES = (state, storage, journal, run, steps, enter)
+MODULES = (locks, state, storage, journal, run, steps, enter)
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 
 _new_function = ctypes.PYFUNCTYPE(

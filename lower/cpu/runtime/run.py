@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from lower.cpu.native.capi import PyErr_NoMemory, PyErr_Occurred
+from lower.cpu.native.capi import Py_DecRef, PyErr_NoMemory, PyErr_Occurred
 from lower.cpu.native.words import Word, address_of, invoke, stack
 from lower.cpu.runtime.journal import close_journal, roll_back
+from lower.cpu.runtime.locks import release_locks
 from lower.cpu.runtime.state import Call, accel_get_flags, accel_set_flags, begin, take_gil
 from lower.cpu.runtime.storage import give_back_blocks, trim
 from tracer.ir.program import RAISED, RERUN, UNDO
@@ -33,6 +34,9 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
     if call.free_blocks:
         give_back_blocks(call)
     take_gil(call)
+    if call.held_locks:
+        release_locks(call.held_locks)
+        Py_DecRef(call.held_locks)
     trim(address_of(call.spare_arrays), 0, 0)
     if code == RAISED and not PyErr_Occurred():
         PyErr_NoMemory()

@@ -31,6 +31,8 @@ class Convention(Enum):
     LOOP = "loop"
     # A C function. A window is passed as the address of its first element.
     C = "c"
+    # Code that the back end writes for a bit generator: see `draws`.
+    DRAW = "draw"
     # One that the back end supplies. It is like a C function that first takes the runtime's state
     # for the call, and gives a status.
     OWN = "own"

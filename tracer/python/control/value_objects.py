@@ -11,6 +11,7 @@ import operator
 import types
 from typing import Any, NoReturn
 
+from tracer.python import draws
 from tracer.python.control import unions
 from tracer.python.state.objects import Instance, Outside, real_type
 from tracer.python.state.walker import Walker
@@ -57,6 +58,8 @@ def check_can_change(w: Walker, owner: Any) -> None:
 def can_copy(w: Walker, value: Any) -> bool:
     if type(value) is not Outside or not is_one(w, value):
         return is_one(w, value)
+    if draws.is_random(type(value.value)):  # its state is in no attribute
+        return False
     members = (found for base in type(value.value).__mro__ for found in vars(base).values())
     return types.MemberDescriptorType not in map(type, members) or (
         type(value.value) is types.SimpleNamespace

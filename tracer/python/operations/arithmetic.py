@@ -25,6 +25,7 @@ from tracer.ir.expr import (
     negation,
     where,
 )
+from tracer.python import draws
 from tracer.python.control import branches
 from tracer.python.numbers import integers, rounding
 from tracer.python.numbers.integers import COMPARISONS, FLOAT, compute, holds, settled
@@ -133,7 +134,7 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
     elif type(b) in (int, float) and b == 2:
         power = compute("multiply", x, x)
     else:
-        power = compute("power", x, y)
+        power = apply(exact_op(w, "pow", ops.OPS["power"]), (x, y), x.dtype)
     is_whole = real_type(b) in (bool, int) or (type(b) is float and b.is_integer())
     if x.dtype == FLOAT and (is_whole or (type(a) in _RANKS and a >= 0)):
         if w.builder.handlers:
@@ -143,6 +144,16 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
     else:
         w.insist(stays_finite(power, x, y), "a power that is complex or not finite", protects=False)
     return power
+
+
+def exact_op(w: Walker, name: str, op: ops.Op) -> ops.Op:
+    """A random draw must have Python's very bits, which only the C library's function gives."""
+    if not draws.is_walked(w.scope.call.home.value):
+        return op
+    from tracer.python.numbers import libm  # slow to import
+
+    assert op.ufunc is not None
+    return ops.op_for(libm.ufunc(name, op.ufunc.nin))
 
 
 def _complex_power(z: Expr, exponent: int) -> Expr:

@@ -53,12 +53,8 @@ _PLAIN = (
     types.ModuleType,
     threading.local,
 )
-_NAMESPACES = (
-    "types",
-    "argparse",
-    "_thread",
-    "builtins",
-)  # the libraries whose objects are only their fields
+# The libraries whose objects are only their fields. `random.gauss` keeps its second number in one.
+_NAMESPACES = ("types", "argparse", "_thread", "builtins", "random")
 _ONLY_WHILE_WALKING = Builtin | Closure | Generator | Indexed | Product | Stream
 
 
