@@ -8,8 +8,6 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from accel.kernel import Kernel, kernel, undecorated
 
 if TYPE_CHECKING:
@@ -136,6 +134,8 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
             kernel_peak = peak(fast)
     finally:
         rewind()
+    import numpy as np  # `import accel` leaves it alone
+
     problems, errors = zip(*checks, strict=True)
     return Comparison(
         name=fast.__qualname__,
@@ -161,6 +161,8 @@ def _unbound(
         is_same = inner is function.__wrapped__
         plain = inner.__wrapped__ if isinstance(inner, Kernel) else inner
         return function if is_same else Kernel(plain, function.options), args, kwargs
+    import numpy as np
+
     if isinstance(function, MethodType):
         return _unbound(function.__func__, (function.__self__, *args), kwargs)
     if isinstance(function, partial):

@@ -8,7 +8,7 @@ import operator
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from lower.locks import COMPILER
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from tracer.ir.schedule import Pin
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+
+# For `accel run`.
+before_serving: list[Callable[[], None]] = []  # each is called once, before a kernel's first call
+warns_of_fallbacks = True
 
 
 class Options(NamedTuple):

@@ -126,6 +126,8 @@ class Kernel(Redirect, Generic[_P, _R]):
             if self._state is None:
                 from accel.serving.dispatch import Dispatcher
 
+                while config.before_serving:
+                    config.before_serving.pop()()
                 front = Redirect() if Dispatcher.observer else self
                 self._state = Dispatcher(
                     self.__accel_function__, self.options, front, recursion=self._recursion

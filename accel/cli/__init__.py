@@ -12,7 +12,8 @@ USAGE_ERROR = 2
 
 _RUN = """\
 Run a script as `python script.py` would. Then report on each kernel that it
-called, to stderr: calls, time, compiles, and what was left to NumPy, with lines."""
+called, to stderr: calls, time, compiles, and what was left to NumPy, with lines
+and shares of the time. If it called none, name the functions worth decorating."""
 _RUN_STATUS = """\
 exit status:
   the script's own, or 2 if it cannot be read, or 3 if it succeeded and
@@ -25,22 +26,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+class _Version(argparse.Action):
+    """Looking it up takes longer than all else that precedes a script."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"accel {config.version_of('accel-kernel') or '(not installed)'}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="accel", description="Tools for programs that use @kernel on NumPy functions."
     )
-    version = config.version_of("accel-kernel") or "(not installed)"
-    parser.add_argument("--version", action="version", version=f"accel {version}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     run = commands.add_parser(
         "run",
         help="run a script, then report on its kernels",
-        usage="accel run [-h] [--verify] script [argument ...]",
+        usage="accel run [-h] [--auto] [--verify] (script | -m module) [argument ...]",
         description=_RUN,
         epilog=_RUN_STATUS,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    about = "compile the script's own functions once they are hot, with no decorator"
+    run.add_argument("--auto", action="store_true", help=about)
+    about = "run a module, as `python -m` does"
+    run.add_argument("-m", action="store_true", dest="is_module", help=about)
     run.add_argument(
         "--verify",
         action="store_true",
@@ -73,12 +85,14 @@ def _run(options: argparse.Namespace) -> int:
     argv = options.script[1:] if options.script[:1] == ["--"] else options.script
     if not argv:
         return _fail("run needs a script, as in: accel run script.py", USAGE_ERROR)
+    if options.is_module:
+        return run(None, argv, verify=options.verify, auto=options.auto)
     try:
         with open(argv[0], "rb") as file:
             source = file.read()
     except OSError as error:
         return _fail(f"cannot read {argv[0]}: {error.strerror}", USAGE_ERROR)
-    return run(source, argv, verify=options.verify)
+    return run(source, argv, verify=options.verify, auto=options.auto)
 
 
 def _info(options: argparse.Namespace) -> int:

@@ -6,19 +6,16 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from accel.calling.frames import uncounted
 from accel.cli.verify import Check, verify
 from accel.kernel import Kernel
 from accel.serving.dispatch import FALLBACKS, Dispatcher
 from accel.serving.float_errors import watched_flags
+from accel.serving.regions import Regions
 from accel.serving.variants import Delegated, Variant
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
+from tracer.regions.breaks import Place, Tally
 
 
 @dataclass
@@ -33,8 +30,21 @@ class Profile:
     compiles: int = 0
     disk_hits: int = 0
     fallbacks: int = 0
-    reasons: dict[tuple[Place, str], None] = field(default_factory=dict)
+    # Why calls ran a part in NumPy: each cause has its counts in every kernel that met it.
+    reasons: dict[tuple[Place, str], set[Tally]] = field(default_factory=dict)
+    in_numpy: Tally = field(
+        default_factory=Tally
+    )  # whole calls, for a function that cannot be split
+    regions: set[Regions] = field(default_factory=set)
     checks: list[Check] = field(default_factory=list)
+
+    def causes(self) -> dict[tuple[Place, str], set[Tally]]:
+        found = dict(self.reasons)
+        for regions in self.regions:
+            for b, tally in regions.tallied():
+                tallies = found.setdefault((Place(b.file, b.line), b.reason), set())
+                tallies.update([tally] if tally else [self.in_numpy] * regions.cannot_split)
+        return found
 
 
 class _ThreadState(threading.local):
@@ -45,12 +55,16 @@ class _ThreadState(threading.local):
 
 
 class Profiler:
-    """The dispatcher's `Observer`."""
+    """The dispatcher's `Observer`, from when it is made."""
 
     def __init__(self, verifies: bool) -> None:
         self._verifies = verifies
         self._profiles: dict[tuple[str, Place], Profile] = {}
         self._thread = _ThreadState()
+        Dispatcher.observer, Tally.clock = self, self._clock
+
+    def _clock(self) -> float:
+        return perf_counter() - self._thread.verifying_seconds - Dispatcher.seconds_learning
 
     def profiles(self) -> list[Profile]:
         """The costliest first."""
@@ -69,6 +83,7 @@ class Profiler:
                 return dispatcher.function(*args, **kwargs)
             outer, thread.profile, raised = thread.profile, profile, True
             known, start = thread.specialisations, perf_counter() - thread.verifying_seconds
+            learning = Dispatcher.seconds_learning
             try:
                 result = front(*args, **kwargs)
                 raised = False
@@ -86,7 +101,8 @@ class Profiler:
                 counted[:] = compiler.compiles, compiler.disk_hits, counted[2] + fell_back
                 thread.profile = outer
                 if fell_back:
-                    profile.reasons.update(dict.fromkeys(_reasons(dispatcher, key[1], raised)))
+                    running = seconds - (Dispatcher.seconds_learning - learning)
+                    _note_fallback(profile, dispatcher, raised, running)
 
         return observed
 
@@ -108,15 +124,27 @@ class Profiler:
                 thread.verifying_seconds += perf_counter() - start
 
 
-def _reasons(dispatcher: Dispatcher, home: Place, raised: bool) -> list[tuple[Place, str]]:
+def _note_fallback(profile: Profile, dispatcher: Dispatcher, raised: bool, seconds: float) -> None:
     """Why the call that has just ended ran a part in NumPy."""
+    home, regions = profile.place, dispatcher.regions
+    reasons = [(home, message) for message in dispatcher.warned]
     if watched_flags() is None:
-        return [(home, "np.errstate asks for more than warnings, which only NumPy can give")]
-    breaks = dispatcher.regions.breaks if dispatcher.regions else []
-    reasons = [(Place(b.file, b.line), b.reason) for b in breaks]
-    reasons += [(home, message) for message in dispatcher.warned]
-    if dispatcher.latest_refusal and not reasons:
-        reason, file, line = dispatcher.latest_refusal
-        reasons.append((Place(file, line), reason))
+        reasons = [(home, "np.errstate asks for more than warnings, which only NumPy can give")]
+    elif regions:
+        profile.regions.add(regions)
+        for reason in reasons:  # these are about single regions, whose time is not known
+            profile.reasons.setdefault(reason, set())
+        profile.in_numpy.runs += 1
+        profile.in_numpy.seconds += seconds
+        return
+    elif dispatcher.latest_refusal and not reasons:
+        text, file, line = dispatcher.latest_refusal
+        reasons = [(Place(file, line), text)]
     unforeseen = "compiled code handed the call back to NumPy; explain() may say why"
-    return reasons or [(home, "the call raised an exception" if raised else unforeseen)]
+    reasons = reasons or [(home, "the call raised an exception" if raised else unforeseen)]
+    tallies = profile.reasons.setdefault(reasons[-1], set())
+    if not tallies:
+        tallies.add(Tally())
+    for tally in tallies:
+        tally.runs += 1
+        tally.seconds += seconds

@@ -4,27 +4,50 @@ from __future__ import annotations
 
 import linecache
 import os
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from accel import config
-from accel.cli.profile import Profile
+from accel.cli.auto.watching import Finding
 from accel.measuring.tables import Table
 from accel.measuring.timing import format_seconds
 
+if TYPE_CHECKING:
+    from accel.cli.profile import Profile
+
 _HEADER = ("kernel", "calls", "time", "warm-up", "compiles", "loaded", "fallbacks")
+_BREAKS = ("kernel", "line", "count", "time", "share", "code", "why")
 
 
-def report(profiles: list[Profile], verified: bool, file: IO[str]) -> None:
-    if not profiles:
-        is_off = config.is_set("ACCEL_DISABLE")
-        print("accel:", "ACCEL_DISABLE is set" if is_off else "no kernel was called", file=file)
-        return
+def advise(findings: list[Finding], file: IO[str]) -> None:
+    """For a script that called no kernel."""
+    is_off = config.is_set("ACCEL_DISABLE")
+    print("accel:", "ACCEL_DISABLE is set" if is_off else "no kernel was called", file=file)
+    rows = [
+        (f"{f.name} ({_place(f.file, f.line)})", f"no: {f.obstacle}" if f.obstacle else "yes")
+        for f in findings
+    ]
+    if rows:
+        print(file=file)
+        Table("Worth decorating", ("function", "compiles whole"), rows).show(file)
+        print("\nPut @kernel on them, or try: accel run --auto", file=file)
+
+
+def report(profiles: list[Profile], verified: bool, seconds: float, file: IO[str]) -> None:
+    """`seconds` is how long the script took."""
     header = (*_HEADER, "verified") if verified else _HEADER
     rows = [_row(profile)[: len(header)] for profile in profiles]
-    reasons = [
-        (p.name, _place(*place), linecache.getline(*place).strip(), reason)
+    causes = [
+        (sum(t.seconds for t in tallies), sum(t.runs for t in tallies), p.name, *cause)
         for p in profiles
-        for place, reason in p.reasons
+        for cause, tallies in p.causes().items()
+    ]
+    reasons = [
+        (
+            *(name, _place(*place), f"{runs:,}" if runs else "-"),
+            *((format_seconds(spent), f"{spent / seconds:.0%}") if spent else "--"),
+            *(linecache.getline(*place).strip(), reason),
+        )
+        for spent, runs, name, place, reason in sorted(causes, key=lambda c: (-c[0], -c[1]))
     ]
     problems = [
         (p.name, _place(c.file, c.line), "DIFFERS" if c.differs else "not checked", c.problem)
@@ -34,7 +57,7 @@ def report(profiles: list[Profile], verified: bool, file: IO[str]) -> None:
     ]
     for table in (
         Table("Kernels", header, rows, range(1, len(header))),
-        Table("Left to NumPy", ("kernel", "line", "code", "why"), reasons),
+        Table("Left to NumPy", _BREAKS, reasons, (2, 3, 4)),
         Table("Not verified", ("kernel", "line", "verdict", "why"), problems),
     ):
         if table.rows:

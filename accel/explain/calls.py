@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -159,7 +160,11 @@ def _explain_refusal(
     elif on_dask:
         verdict = _LEFT_TO_DASK
     elif regions:
-        stays = [*subclasses, *_stays(first, regions.breaks)]
+        tallied = regions.tallied()
+        runs = {Spot(b.file, b.line): tally.runs for b, tally in tallied if tally}
+        stays = _stays(first, [b for b, _ in tallied])
+        stays = [replace(s, runs=runs.get(s.spot or Spot("", 0), 0)) for s in stays]
+        stays = [*subclasses, *sorted(stays, key=lambda stay: -stay.runs)]
         return _explain_regions(kernel, regions, stays, refusal.reason)
     else:
         stays = [*subclasses, *_stays(first, _evident_breaks(function, refusal, args, kwargs))]
@@ -201,13 +206,29 @@ def _explain_regions(
     report = Report(
         f"{name} is split into {parts}" if plans else f"{name} runs in NumPy",
         source,
-        [] if plans else ["Nothing between its breaks gains from being compiled."],
+        _remarks_on_regions(kernel, regions, stays, bool(plans)),
         stays,
         schedules,
         list(map(_region_conditions, plans, schedules)),
         is_split=True,
     )
     return Explanation(report, plans, reason)
+
+
+def _remarks_on_regions(
+    kernel: Decorated, regions: Regions, stays: list[Stay], has_code: bool
+) -> list[str]:
+    if kernel._state and kernel._state.warned:
+        return [f"A part of {message}" for message in dict.fromkeys(kernel._state.warned)]
+    if has_code:
+        return []
+    if regions.cannot_split:
+        return ["It cannot be split, since it yields, has no source or looks at its own frame."]
+    if any(stay.why in (Why.SUBCLASS, Why.DTYPE) for stay in stays):
+        return ["All that is computed from such an array stays in NumPy."]
+    return [
+        "What has run between its breaks is single operations, which have nothing to fuse with."
+    ]
 
 
 def _stay_of(refusal: Unsupported) -> Stay:
@@ -224,7 +245,7 @@ def _evident_breaks(
     """Those that the syntax gives away, to a splitter whose work is never run."""
     splitter = Splitter(lambda region, advise: region, lambda error: None)
     splitter.split(function, refusal, args, kwargs)
-    return splitter.breaks
+    return splitter.breaks.found
 
 
 def _stays(first: Stay, breaks: Iterable[Break]) -> list[Stay]:

@@ -27,6 +27,7 @@ class Stay:
     why: Why | None  # None if there is nothing to advise
     spot: Spot | None = None
     callers: Sequence[Spot] = ()
+    runs: int = 0  # so far, if they were counted
 
     @property
     def hint(self) -> str:
@@ -80,7 +81,8 @@ class Report:
         return ": ".join(filter(None, [self.lines_of(group), work]))
 
     def cause(self, stay: Stay) -> str:
-        return ": ".join(filter(None, [self.place_of(stay), stay.reason]))
+        often = f" ({stay.runs:,} times so far)" * (stay.runs > 1)
+        return ": ".join(filter(None, [self.place_of(stay), stay.reason])) + often
 
     def place_of(self, stay: Stay) -> str:
         if stay.spot is None:

@@ -99,6 +99,7 @@ class Dispatcher:
     observer: ClassVar[Observer | None] = None
     # Under COMPILER. A signal handler, a finaliser or the tracer may call a kernel meanwhile.
     is_learning = False
+    seconds_learning = 0.0  # in all, for reports
     _can_serve = staticmethod(functools.partial(stack.has_room, stack.TO_SERVE))
 
     def __init__(
@@ -366,10 +367,10 @@ class Dispatcher:
             from accel.serving.regions import Regions
 
             self.regions = Regions(self.function, self._spawn, self._recursion)
-        run = self.regions.split(refusal, args, kwargs)
+        split = self.regions.split(refusal, args, kwargs)
         if self._changes.unstable(guards):  # to trace each call up to its break would be a waste
             self.last_resort = self.regions.latest
-        return Delegated(guards, run)
+        return Delegated(guards, split)
 
     def _recurses(self, refusal: Unsupported) -> bool:
         """Whether the trace went round the cycle. The work of each level may still compile."""
@@ -420,12 +421,13 @@ def _learning() -> Iterator[None]:
     """
     was_collecting = gc.isenabled()
     gc.disable()
-    Dispatcher.is_learning = True
+    Dispatcher.is_learning, start = True, time.perf_counter()
     try:
         yield
     finally:
         gc.collect(0)
         Dispatcher.is_learning = False
+        Dispatcher.seconds_learning += time.perf_counter() - start
         if was_collecting:
             gc.enable()
 

@@ -6,6 +6,8 @@ from dataclasses import field
 from types import FunctionType
 from typing import Any
 
+from accel import config
+from accel.errors import FallbackWarning
 from lower.cpu.abi import FLAG_BITS
 from tracer.ir.records import record
 from tracer.traces import filters
@@ -33,5 +35,7 @@ class Notice:
 
 
 def warn_at(function: FunctionType, message: str, category: type[Warning]) -> None:
+    if category is FallbackWarning and not config.warns_of_fallbacks:
+        return
     code = function.__code__
     Notice(message, code.co_filename, code.co_firstlineno, function.__globals__).give(category)

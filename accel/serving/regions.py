@@ -11,7 +11,7 @@ from accel.calling.frames import uncounted
 from accel.calling.recursion import Recursion
 from accel.errors import FallbackWarning
 from accel.serving.notices import warn_at
-from tracer.regions import Break, Part, Spawn, Splitter
+from tracer.regions import Break, Part, Spawn, Splitter, Tally
 from tracer.traces.refusals import Unsupported
 
 
@@ -44,7 +44,18 @@ class Regions:
     @property
     def breaks(self) -> list[Break]:
         """What calls so far had to leave to Python."""
-        return list(self._splitter.breaks)
+        return list(self._splitter.breaks.found)
+
+    def tallied(self) -> list[tuple[Break, Tally | None]]:
+        """The breaks that have run, the most frequent first. Not all can be counted."""
+        found = [(b, self._splitter.breaks.tally(b)) for b in self.breaks]
+        is_counting = bool(self._splitter.parts or Tally.clock)  # or the plain function runs
+        ran = [(b, tally) for b, tally in found if tally or not (b.is_foreseen and is_counting)]
+        return sorted(ran, key=lambda pair: -pair[1].runs if pair[1] else 0)
+
+    @property
+    def cannot_split(self) -> bool:
+        return self._splitter.cannot_split
 
     def parts(self) -> list[Part]:
         """The regions that calls so far have compiled."""

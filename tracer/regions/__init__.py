@@ -10,6 +10,7 @@ is rebuilt to call the pieces. Syntax trees are shared between all of these and 
 `splitter` runs that cycle.
 """
 
-from tracer.regions.splitter import Advise, Break, Part, Spawn, Splitter
+from tracer.regions.breaks import Break, Tally
+from tracer.regions.splitter import Advise, Part, Spawn, Splitter
 
-__all__ = ["Advise", "Break", "Part", "Spawn", "Splitter"]
+__all__ = ["Advise", "Break", "Part", "Spawn", "Splitter", "Tally"]

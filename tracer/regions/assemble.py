@@ -4,7 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -18,18 +18,28 @@ from tracer.syntax.surgery import Block
 Placeholder: TypeAlias = Region | HelperCall
 
 
-def expand(block: Block, divider: Divider, used: list[Placeholder]) -> Block:
-    """Write out the placeholders as they stand now. `used` gets those that are still called."""
+def expand(
+    block: Block, divider: Divider, used: list[Placeholder], counted: Callable[[ast.stmt], Block]
+) -> Block:
+    """Write out the placeholders as they stand now. `used` gets those that are still called.
+
+    `counted` is applied to each statement that has been left to Python for a reason.
+    """
+    breaking: set[ast.stmt] = set()
     merged: list[tuple[ast.stmt, Names]] = []
     for statement in _flattened(block):
         spent = divider.spent.get(statement, NO_NAMES)
+        is_break = isinstance(statement, HelperCall) or statement in divider.in_python.statements
         if isinstance(statement, HelperCall):
             statement = _helper_call(statement, used)
         # Between two statements that Python runs, a temporary only costs time and memory.
         while merged and (whole := hoist.put_back(merged[-1][0], statement)):
             definition, more = merged.pop()
             statement, spent = whole, (spent | more) - divider.scope.flow.of(definition).binds
+            is_break |= definition in breaking
         merged.append((statement, spent))
+        if is_break or isinstance(statement, surgery.COMPOUND):
+            breaking.add(statement)
 
     result: Block = []
     for statement, spent in merged:
@@ -37,7 +47,8 @@ def expand(block: Block, divider: Divider, used: list[Placeholder]) -> Block:
             used.append(statement)
             result += borders.call_site(statement)
         else:
-            result.append(surgery.map_blocks(statement, lambda inner: expand(inner, divider, used)))
+            whole = surgery.map_blocks(statement, lambda b: expand(b, divider, used, counted))
+            result += counted(whole) if statement in breaking else [whole]
             result += surgery.all_located(surgery.forget(spent), statement)
     return result
 

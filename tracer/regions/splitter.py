@@ -15,6 +15,7 @@ import numpy as np
 from tracer.ir.records import record
 from tracer.regions import assemble, borders, bytecode, calls, foreign, hoist, recursion, worth
 from tracer.regions.assemble import Placeholder
+from tracer.regions.breaks import Break, Breaks, Tally, is_installed
 from tracer.regions.divide import Divider, HelperCall, Region
 from tracer.regions.scope import Scope, can_split
 from tracer.syntax import surgery, trees
@@ -39,7 +40,6 @@ MOST_VARIANTS = 8  # drivers per function, for different kinds of arguments
 # The call that finds the breaks nests deeper for each. From this depth, regions are also halved.
 _DEEP = 24
 
-_INSTALLED = "site-packages", "dist-packages"
 _OMITTED = object()
 _DIRECT = 1  # the slot of `Splitter.direct`
 _lock = threading.RLock()  # never held while a kernel or the user's code runs
@@ -52,17 +52,6 @@ def _renew_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
-
-
-@record(frozen=True)
-class Break:
-    """Something that Python runs, and why."""
-
-    reason: str
-    why: Why
-    function: str
-    file: str
-    line: int
 
 
 @record(frozen=True)
@@ -87,7 +76,8 @@ class Splitter:
     ) -> None:
         self.spawn = spawn
         self.cycle = cycle or Cycle({}, {})
-        self.breaks: dict[Break, None] = {}
+        self.breaks = Breaks()
+        self.cannot_split = False  # the kernel's own function
         self.parts: list[Part] = []
         self.sites: list[_Site] = []
         self.has_recursed = False  # a trace has failed on its way round the cycle
@@ -108,6 +98,7 @@ class Splitter:
             plan = self.plan_of(function)
             if plan is None or not error.frames:
                 self.note(error, function.__code__)
+                self.cannot_split = plan is None
                 return function
             return plan.outermost(function, error, args, kwargs)
 
@@ -171,13 +162,8 @@ class Splitter:
         return self._plans[key][1]
 
     def note(self, error: Unsupported, code: CodeType) -> None:
-        """Record a break where it is, which may be inside a helper."""
         self.has_recursed |= recursion.went_round(error)
-        line = code.co_firstlineno
-        if error.frames:
-            function, node = error.frames[-1]
-            code, line = function.__code__, getattr(node, "lineno", line)
-        self.breaks[Break(error.reason, error.why, code.co_qualname, code.co_filename, line)] = None
+        self.breaks.note(error, code)
 
     def drop_idle_sites(self) -> None:
         """Stop looking up callees in which nothing is left to compile."""
@@ -202,6 +188,7 @@ class _Plan:
         self.refinements = 0
         self._variants: dict[object, Function] = {}
         self._as_helper: _Driver | None = None
+        self._tallies: dict[Tally, int] = {}  # with their slots
 
     def outermost(
         self,
@@ -228,7 +215,8 @@ class _Plan:
             driver.function = substitute = self.instance(driver.code, function)
             substitute.__defaults__ = (_OMITTED,) * shape[0]
             substitute.__kwdefaults__ = dict.fromkeys(shape[1], _OMITTED)
-            self._variants[key] = substitute if driver.used or self.ways_back else function
+            is_needed = driver.used or self.ways_back or driver.is_timed
+            self._variants[key] = substitute if is_needed else function
         return self._variants[key]
 
     def _defaults(self, function: FunctionType, count: int, keywords: tuple[str, ...]) -> Block:
@@ -263,6 +251,11 @@ class _Plan:
         self.slots.append(value)
         return len(self.slots) - 1
 
+    def slot_of(self, tally: Tally) -> int:
+        if tally not in self._tallies:
+            self._tallies[tally] = self.new_slot(tally)
+        return self._tallies[tally]
+
     def divide(self, block: Block, context: Context, depth: int, halve: bool = False) -> Block:
         """Divide a block, and give its placeholders something to call."""
         if self.splitter.spawn is None:
@@ -280,11 +273,9 @@ class _Plan:
                 self.splitter.sites.append(site)
                 statement.slot = self.new_slot(site.enter)
         code = self.scope.code
-        known = {(b.file, b.line) for b in self.splitter.breaks}
         for line, reason, why in self.divider.breaks:
-            if (code.co_filename, line) not in known:
-                found = Break(reason, why, code.co_qualname, code.co_filename, line)
-                self.splitter.breaks[found] = None
+            place = code.co_qualname, code.co_filename, line
+            self.splitter.breaks.add(Break(reason, why, *place, is_foreseen=True))
         self.divider.breaks.clear()
         return block
 
@@ -305,6 +296,7 @@ class _Driver:
     def __init__(self, plan: _Plan, block: Block, region: Region | None) -> None:
         self.plan, self.block, self.region = plan, block, region
         self.function: FunctionType | None = None
+        self.is_timed = False
         self._build()
         if region is not None:
             self.function = FunctionType(self.code, plan.scope.globals, closure=(plan.cell,))
@@ -312,7 +304,7 @@ class _Driver:
     def _build(self) -> None:
         plan, scope = self.plan, self.plan.scope
         used: list[Placeholder] = []
-        body = assemble.expand(self.block, plan.divider, used)
+        body = assemble.expand(self.block, plan.divider, used, self._counted)
         body = recursion.with_direct_calls(body, plan.ways_back, scope, _DIRECT)
         if self.region is None:
             code = assemble.driver_code(scope, assemble.own_signature(scope), body, scope.free)
@@ -326,6 +318,12 @@ class _Driver:
             plan.users.setdefault(placeholder, {})[self] = None
         if self.function is not None:
             self.function.__code__ = code
+
+    def _counted(self, statement: ast.stmt) -> Block:
+        plan = self.plan
+        block = plan.splitter.breaks.counted(statement, plan.scope.code.co_filename, plan.slot_of)
+        self.is_timed |= len(block) > 1 and Tally.clock is not None
+        return block
 
     def outdate(self) -> None:
         """Frames that are running go on with the old code, which stays right."""
@@ -408,7 +406,9 @@ class _Refiner:
         uses = (node for name in names for node in nodes if last_name(node) == name)
         block = body
         if use := next((n for n in uses if isinstance(getattr(n, "ctx", None), ast.Load)), None):
-            error = Unsupported(f"{last_name(use)} keeps changing", Why.KEEPS_CHANGING)
+            name = last_name(use)
+            name = "a list or an option here" if name.startswith(surgery.PREFIX) else name
+            error = Unsupported(f"{name} keeps changing", Why.KEEPS_CHANGING)
             error.frames = [(self.function, use)]
             plan.splitter.note(error, plan.scope.code)
             path = surgery.path_to(use, body)[:-1]
@@ -514,6 +514,8 @@ class _Site:
     def leads_to_region(self, seen: set[_Site]) -> bool:
         seen.add(self)
         for driver in self._drivers.values():
+            if driver.is_timed:
+                return True
             for placeholder in driver.used:
                 if isinstance(placeholder, Region):
                     return True
@@ -544,8 +546,7 @@ def _is_users(function: FunctionType, caller: Scope) -> bool:
     )
     if package in calls.LIBRARIES:
         return False
-    is_installed = any(folder in function.__code__.co_filename for folder in _INSTALLED)
-    return not is_installed or package == own or own == "accel"
+    return not is_installed(function.__code__) or package == own or own == "accel"
 
 
 def _makes_code(statement: ast.stmt) -> bool:

@@ -20,6 +20,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from tracer.syntax.shipped_source import received_for
+from tracer.syntax.stand_ins import original_of
 
 Tree: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -51,7 +52,7 @@ def tree_of(function: FunctionType) -> Tree | None:
     if id(code) not in _trees:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the user saw the SyntaxWarnings on import
-            register(code, _search(function))
+            register(code, _search(original_of(function)))
     return _trees[id(code)][1]
 
 

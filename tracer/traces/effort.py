@@ -80,7 +80,8 @@ class Meter:
         self.effort = 0
         self.most_work = 0.0  # that any attempt has come across, by the latest look
         self._limit = math.inf if calls is None else FREE_TRACING
-        self._work, self._total = Work(), lambda work: 0.0
+        self._work = Work()
+        self._total: Callable[[Work], float] = lambda work: 0.0
 
     def begin_attempt(self, total: Callable[[Work], float]) -> None:
         self._look()

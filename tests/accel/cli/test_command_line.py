@@ -33,6 +33,8 @@ def command(monkeypatch, capsys, cache_dir):
         monkeypatch.setattr(owner, name, list(getattr(owner, name)))
     monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
     monkeypatch.setattr(Dispatcher, "observer", None)
+    monkeypatch.setattr("tracer.regions.breaks.Tally.clock", None)
+    monkeypatch.setattr("accel.config.before_serving", [])
 
     def run(*argv):
         try:
@@ -105,7 +107,7 @@ def test_the_report_counts_calls_and_names_fallbacks(command, script):
     assert [row(lines, "whole")[c] for c in columns] == ["whole (job.py:5)", "32", "2", "0", "1"]
     assert [row(lines, "split")[c] for c in ("calls", "fallbacks")] == ["30", "30"]
     assert re.fullmatch(r"[\d.]+ m?s", row(lines, "split")["time"])
-    reasons = {tuple(line[:3]): line[3] for line in lines if len(line) == 4}
+    reasons = {(*line[:2], line[5]): line[6] for line in lines if len(line) == 7}
     assert "rfft" in reasons["split", "job.py:11", "y = np.fft.rfft(x * 2 + 1)"]
     assert "np.errstate" in reasons["whole", "job.py:5", "@kernel"]
     assert not any("unused" in line[0] for line in lines)
@@ -217,7 +219,7 @@ def test_dask_arrays_stay_lazy_and_their_fallbacks_have_lines(command, script):
         fused(never), loud(never)
     """)
     status, _, lines = command("run", "--verify", path)
-    assert status == 0 and ["loud", "job.py:13", "print(x.shape)"] in [line[:3] for line in lines]
+    assert status == 0 and ["loud", "job.py:13", "1"] in [line[:3] for line in lines]
     assert ["fused", "job.py:7", "not checked", "that would compute its Dask arrays"] in lines
 
 

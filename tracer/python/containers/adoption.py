@@ -36,7 +36,7 @@ KINDS: dict[type, Kind] = {
 
 
 def ask_for(container: Any) -> NoReturn:
-    reason = f"a change to {describe(container)} from outside the function"
+    reason = f"a change to {describe(container)} that Python holds"
     if type(container) is Outside and type(container.value) in KINDS:
         raise Retry(reason, adopted=frozenset([id(container.value)]))
     raise Unsupported(reason, Why.OUTSIDE_WRITE)

@@ -350,6 +350,14 @@ def method(function: Callable[..., Any], receiver: Any) -> Partial:
     return Partial(Builtin(function), (receiver,), {}, types.BuiltinFunctionType)
 
 
+def _full_name(value: Any) -> str:
+    """SciPy has namesakes of much in NumPy, which do compile."""
+    package, *parts = str(getattr(value, "__module__", None)).split(".")
+    if package != "scipy":
+        return str(value.__name__)
+    return ".".join([package, *(p for p in parts[:1] if not p.startswith("_")), value.__name__])
+
+
 def describe(value: Any) -> str:
     """For reasons that the user reads."""
     if isinstance(value, Function | Outside):
@@ -359,7 +367,7 @@ def describe(value: Any) -> str:
     if isinstance(value, Union):
         return "a value whose type varies"
     if isinstance(value, type | np.ufunc | types.FunctionType | types.BuiltinFunctionType):
-        return value.__name__
+        return _full_name(value)
     if (type(value).__module__ or "").startswith(("numpy", "_cython")) and callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
     return f"an object of type {real_type(value).__name__}"

@@ -1,0 +1,109 @@
+"""What Python has to run of a split function: where, why, how often and for how long."""
+
+from __future__ import annotations
+
+import ast
+import threading
+from collections.abc import Callable
+from dataclasses import field
+from types import CodeType
+from typing import ClassVar, NamedTuple
+
+from tracer.ir.records import record
+from tracer.regions import borders
+from tracer.syntax import surgery
+from tracer.syntax.surgery import Block
+from tracer.traces.refusals import Unsupported, Why
+
+_INSTALLED = "site-packages", "dist-packages"
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+@record(frozen=True)
+class Break:
+    """Something that Python runs, and why."""
+
+    reason: str
+    why: Why
+    function: str
+    file: str
+    line: int
+    callers: tuple[Place, ...] = field(default=(), compare=False)  # the innermost first
+    is_foreseen: bool = field(default=False, compare=False)  # from the syntax: it may never run
+
+
+class Tally:
+    """Drivers keep it up to date, for one line."""
+
+    clock: ClassVar[Callable[[], float] | None] = None  # without one they only count
+
+    def __init__(self) -> None:
+        self.runs = 0
+        self.seconds = 0.0
+        self._starts: dict[int, list[float]] = {}  # by thread
+
+    def __enter__(self) -> None:
+        assert Tally.clock
+        self._starts.setdefault(threading.get_ident(), []).append(Tally.clock())
+
+    def __exit__(self, *_: object) -> None:
+        assert Tally.clock
+        starts = self._starts[threading.get_ident()]
+        start = starts.pop()
+        if not starts:  # or a recursion would count twice
+            self.seconds += Tally.clock() - start
+
+
+class Breaks:
+    """Those of one kernel."""
+
+    def __init__(self) -> None:
+        self.found: dict[Break, None] = {}
+        self._tallies: dict[Place, Tally] = {}
+
+    def note(self, error: Unsupported, code: CodeType) -> None:
+        """Record a break where it is, which may be inside a helper, but not inside a library."""
+        frames = [(f.__code__, getattr(n, "lineno", None)) for f, n in error.frames]
+        first, *inner = frames or [(code, None)]
+        own = [first, *(frame for frame in inner if _is_users(frame[0], code))]
+        *callers, last = [Place(c.co_filename, line or c.co_firstlineno) for c, line in own]
+        self.add(Break(error.reason, error.why, own[-1][0].co_qualname, *last, (*callers[::-1],)))
+
+    def add(self, found: Break) -> None:
+        place = Place(found.file, found.line)
+        if not (found.is_foreseen and any((b.file, b.line) == place for b in self.found)):
+            self.found[found] = None
+            for line in (place, *found.callers):
+                self._tallies.setdefault(line, Tally())
+
+    def tally(self, found: Break) -> Tally | None:
+        """A helper that is not split goes by the line that calls it. None if nobody counted."""
+        tallies = (self._tallies[line] for line in (Place(found.file, found.line), *found.callers))
+        return next((tally for tally in tallies if tally.runs), None)
+
+    def counted(self, s: ast.stmt, file: str, slot_of: Callable[[Tally], int]) -> Block:
+        """A statement that Python runs, with what counts it if it holds a break."""
+        is_simple = not isinstance(s, surgery.COMPOUND)
+        ends = [getattr(part, "end_lineno", None) or s.lineno for part in surgery.header_of(s)]
+        lines = range(s.lineno, max(ends, default=s.lineno) + 1)
+        tally = next(filter(None, (self._tallies.get(Place(file, n)) for n in lines)), None)
+        if tally is None:
+            return [s]
+        slot = slot_of(tally)
+        runs = ast.Attribute(borders.slot(slot), "runs", ast.Store())
+        block: Block = [ast.AugAssign(runs, ast.Add(), ast.Constant(1)), s]
+        if Tally.clock and is_simple:  # the time of any other is mostly that of its regions
+            block[1] = ast.With([ast.withitem(borders.slot(slot))], [s])
+        return surgery.all_located(block, s)
+
+
+def is_installed(code: CodeType) -> bool:
+    return any(folder in code.co_filename for folder in _INSTALLED)
+
+
+def _is_users(code: CodeType, outermost: CodeType) -> bool:
+    return not is_installed(code) or code.co_filename == outermost.co_filename
