@@ -9,14 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from lower.analysis.effects import effects
+from lower.analysis.packings import is_plain, packing_in, stored_by
 from lower.analysis.traversal import Place, inside_out
 from lower.context import Context
 from lower.notes import Remark
 from tracer.ir import index, ops
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import find_aliases
 from tracer.ir.expr import (
-    BOOL,
     INDEX,
     TRUE,
     Apply,
@@ -26,8 +25,8 @@ from tracer.ir.expr import (
     all_of,
     any_of,
     apply,
+    cast,
     const,
-    is_op,
     read,
 )
 from tracer.ir.ops import OPS, Op
@@ -62,7 +61,7 @@ def chunk_scans(program: Program, context: Context) -> Program:
             if (
                 isinstance(s, For)
                 and not place.in_parallel
-                and _is_plain(s, aliases)
+                and is_plain(s, aliases, _SHORT)
                 and (chunked := _as_scan(s, _LEVELS) or _as_packing(s))
             ):
                 context.notes.append(Remark(s.line, "a long scan runs in chunks"))
@@ -77,21 +76,6 @@ def _if_long(loop: For, chunked: Block) -> Statement:
     return If(index.at_least(loop.extent, _SHORT), chunked, (loop,), line=loop.line)
 
 
-def _is_plain(loop: For, aliases: Aliases) -> bool:
-    """Only Lets and stores of single elements, to Funcs that overlap nothing."""
-    used, turns = effects(loop), index.static(loop.extent)
-    apart = all(aliases.of(func) & used.funcs == {func} for func in used.writes)
-    simple = all(isinstance(s, Let) or _stored_by(s) for s in loop.body)
-    return apart and simple and (turns is None or turns >= _SHORT)
-
-
-def _stored_by(s: Statement) -> Definition | None:
-    if isinstance(s, Realize) and not s.domain and len(s.definitions) == 1:
-        (d,) = s.definitions
-        return None if d.combine else d
-    return None
-
-
 def _store(element: Expr, value: Expr) -> Realize:
     assert isinstance(element, Read)
     return scalar_store(element.func, element.args, value)
@@ -99,7 +83,7 @@ def _store(element: Expr, value: Expr) -> Realize:
 
 def _as_scan(loop: For, levels: int) -> Block:
     """For `out[k + 1] = op(out[k], term)`."""
-    d = _stored_by(loop.body[0]) if len(loop.body) == 1 else None
+    d = stored_by(loop.body[0]) if len(loop.body) == 1 else None
     if (
         not d
         or d.where is not TRUE
@@ -125,32 +109,16 @@ def _as_scan(loop: For, levels: int) -> Block:
 
 
 def _as_packing(loop: For) -> Block:
-    """For `out[filled, ...] = value` where `filled < limit`, followed by `filled += chosen`."""
-    if len(loop.body) < 3 or not isinstance(first := loop.body[0], Let):
+    if not (found := packing_in(loop)):
         return ()
-    counter, filled = first.value, first.sym
-    *stores, last = [d for s in loop.body[1:] if (d := _stored_by(s))]
-    if len(stores) != len(loop.body) - 2 or counter is not read(last.func) or filled.dtype != INDEX:
-        return ()
-    step = index.sub(last.value, filled)
-    if last.where is not TRUE or not (is_op(step, "cast") and step.args[0].dtype == BOOL):
-        return ()
-    chosen, has_room = step.args[0], stores[0].where
-    rest = [index.add(filled, *has_room.args[:1]), *(e for d in stores for e in d.index[1:])]
-    operands = [chosen, *(d.value for d in stores)]
-    if (
-        not is_op(has_room, "nonnegative")
-        or any(d.index[:1] != (filled,) or d.where is not has_room for d in stores)
-        or any(e.funcs or not e.free.isdisjoint((filled, loop.var)) for e in rest)
-        or any(filled in e.free or not e.funcs.isdisjoint(effects(loop).writes) for e in operands)
-    ):
-        return ()
+    filled, counter, chosen, stores = found
+    step, has_room = cast(chosen, INDEX), stores[0].where
     # Of the turns that write one row, only the last has to.
     lasts = all_of(has_room, any_of(chosen, index.at_least(loop.var, index.sub(loop.extent, 1))))
 
     def turn(carried: Expr) -> Block:
         writes = [Realize((), (replace(d, where=lasts),)) for d in stores]
-        return Let(filled, carried), *writes, _store(carried, last.value)
+        return Let(filled, carried), *writes, _store(carried, index.add(filled, step))
 
     block, total = _chunked(loop, OPS["add"], counter, step, turn, _LEVELS)
     return *block, _store(counter, total)

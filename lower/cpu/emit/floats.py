@@ -162,7 +162,16 @@ def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
             return by_register(b, compare, x, y)
         wide = by_register(b, lambda *pair: b.convert("sext", compare(*pair), f"i{x.bits}"), x, y)
         return b.mask_from(b.opaque(wide))
-    # SSE and NEON have no quiet comparison of vectors, so compare integers of the same order.
+    # NEON and SSE can ask quietly only whether vectors are equal. NEON's maximum passes a NaN on.
+    if not b.unit.is_x86:
+        larger, smaller = (x, y) if relation[0] == "g" else (y, x)
+        holds = b.compare("oeq", b.intrinsic("maximum", x, y), larger)
+        return (
+            holds
+            if relation[1] == "e"
+            else b.binary("and", holds, b.compare("une", larger, smaller))
+        )
+    # Otherwise compare integers of the same order.
     keys = [b.select(signbit(b, v), b.negate(magnitude(b, v)), magnitude(b, v)) for v in (x, y)]
     numbers = b.invert(b.binary("or", isnan(b, x), isnan(b, y)))
     return b.binary("and", b.compare(f"s{relation}", *keys), numbers)
