@@ -21,8 +21,8 @@ These calls compile for arrays of `bool`, integers, `float16` to `float64`, `com
 `complex128`. Any other call runs in NumPy, and the code [around it](regions.md) still compiles. So
 does a listed call with a keyword or a form that we do not handle: `f.explain(*args)` says which.
 
-Sorting, set functions, medians and quantiles, the FFT itself, and the factorisations of `linalg`
-other than `cholesky` always run in NumPy.
+Sorts and partitions leave ties as NumPy does on the same machine. A heapsort, `np.unique_values`,
+weighted quantiles and `linalg.eig` always run in NumPy.
 
 ## Operators and indexing
 
@@ -55,6 +55,19 @@ From `scipy.special`, through SciPy's own loops:
 `np.fromfunction`, `np.piecewise`, `np.ndindex`, `np.ndenumerate`, `np.apply_along_axis`,
 `np.vectorize` and the scalar types, such as `np.float32(x)`, compile too.
 
+`sorted` and `list.sort` compile for keys that are real numbers or tuples of them. `as_strided`
+compiles if the view stays within its array, and is only read if its elements overlap.
+
+## SciPy
+
+`scipy.fft` has the same transforms, less `hfft` and `ihfft`. A backend that you set is not asked.
+Fewer than 16 lines of more than 512 points run in SciPy, which keeps its plans.
+
+A `csr_matrix`, `csc_matrix`, `csr_array` or `csc_array` may be passed in, or made from
+`(data, indices, indptr)` and a `shape` and then kept inside the function. Its products with dense
+vectors and matrices compile, on either side. So do `T`, `diagonal`, `shape`, `nnz`, `dtype` and
+those three parts.
+
 ## Arrays
 
 Attributes:
@@ -68,7 +81,7 @@ Methods:
 ## The array API
 
 `x.__array_namespace__()` and `array_api_compat.array_namespace(x)` compile. So does every function
-in the main namespace of the 2024.12 standard, under either, except `sort`, `argsort`, `unique_*`
+in the main namespace of the 2024.12 standard, under either, except NumPy's own `unique_values`
 and `__array_namespace_info__`.
 """
 
@@ -79,6 +92,7 @@ TITLES = {
     "attributes": "Questions about shapes and dtypes",
     "views": "Views",
     "reshaping": "Views",
+    "strides": "Views",
     "joining": "Joining and splitting",
     "stacking": "Joining and splitting",
     "padding": "Padding and repeating",
@@ -94,12 +108,18 @@ TITLES = {
     "products": "Products and norms",
     "einsum": "Products and norms",
     "algebra": "Products and norms",
-    "solvers": "Linear systems, by LAPACK",
+    "solvers": "Linear systems and factorisations",
+    "factorisations": "Linear systems and factorisations",
+    "sorting": "Order",
+    "quantiles": "Order",
+    "sets": "Sets",
     "binning": "Binning and searching",
     "searching": "Binning and searching",
+    "histograms": "Binning and searching",
     "signals": "Signals and polynomials",
-    "frequencies": "Signals and polynomials",
     "power_series": "Signals and polynomials",
+    "transforms": "Fourier transforms",
+    "frequencies": "Fourier transforms",
 }
 # Listed whatever the version of NumPy, so that the page is the same for all of them.
 SINCE_NUMPY_2_0 = {

@@ -21,6 +21,7 @@ from bench.gpu_check.array_cases import arrays_of
 from lower.cuda import driver, toolchain
 from lower.cuda.errors import NoCudaLowering
 from tests.cuda.conftest import ON_A_GPU
+from tests.support.breaks import untraced_sort
 from tests.support.cuda import fake_driver, mock_arrays
 from tests.support.cuda.mock_arrays import STREAM, cupy
 from tests.support.oracle import assert_same
@@ -101,7 +102,7 @@ def test_a_product_needs_no_library(gpu):
 
 def test_a_split_function_runs_its_regions_on_the_gpu(libcuda):
     def smooth_spectrum(x):
-        y = np.fft.rfft(x * 2 + 1).real
+        y = untraced_sort(x * 2 + 1).real
         return (y[1:] + y[:-1]) / 2
 
     assert_same(smooth_spectrum(X), kernel(smooth_spectrum, device="cuda")(X))

@@ -400,7 +400,7 @@ def _library(g, depth):
 def _untraceable(g, depth):
     """This splits the function into regions."""
     e, axis = _operand(g, depth)
-    return g.expression(f"np.sort({{0}}, axis={axis}, kind='stable')", e)
+    return g.expression(f"np.roll(opaque({{0}}), 1, axis={axis})", e)
 
 
 def _created(g, depth):

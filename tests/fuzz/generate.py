@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.fuzz.breaks import with_breaks
 from tests.fuzz.case import Case
-from tests.fuzz.families import arrays, detours, integers, lists, memory, stores, warning
+from tests.fuzz.families import arrays, detours, integers, lists, memory, routines, stores, warning
 from tests.fuzz.scope import Scope
 
 
@@ -25,6 +25,7 @@ FAMILIES = {
     "detours": Family(detours.make, 11, breaks=0.15),
     "warnings": Family(warning.make, 10, breaks=0.1),
     "stores": Family(stores.make, 8),
+    "routines": Family(routines.make, 6, breaks=0.1),
     "memory": Family(memory.make, 1),
 }
 

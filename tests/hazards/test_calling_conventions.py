@@ -6,6 +6,7 @@ import inspect
 
 import numpy as np
 
+from tests.support.breaks import untraced_sort
 from tests.support.hazards.cases import may_fall_back, must_compile
 from tests.support.hazards.data import GRID, N, attempt, booleans, eighths, positives, seeded
 
@@ -76,7 +77,7 @@ def test_library_calls_between_fused_parts(wrap):
     """Sorting, matrix products and concatenation mix with elementwise work."""
 
     def f(a):
-        b = np.sort(a * 2) @ (a.T + 1)
+        b = untraced_sort(a * 2) @ (a.T + 1)
         return np.concatenate((b[0] - 1, np.roll(a[0], 3))) * 0.5
 
     f = wrap(f)

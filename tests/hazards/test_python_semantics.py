@@ -8,6 +8,7 @@ from math import inf, nan
 
 import numpy as np
 
+from tests.support.breaks import untraced_sort
 from tests.support.hazards.calls import compiled_for, right_for
 from tests.support.hazards.data import booleans, integers, positives, tiled
 
@@ -261,7 +262,7 @@ def test_region_log_holds_views(x, log):
 def test_region_error_order(x, log):
     for i in range(12):
         log.append(i)
-        x[i] = x[i] * 2 + np.sort(x * 2 + 1)[0]
+        x[i] = x[i] * 2 + untraced_sort(x * 2 + 1)[0]
         log.append(x.sum() * 2)
 
 
@@ -284,14 +285,14 @@ def test_region_argument_order(x, d):
         d[len(d)] = x.sum()
         return 2
 
-    return ((x * 2 + 1) * g() + x * 3, x + g(), np.sort(x * g() + x))
+    return ((x * 2 + 1) * g() + x * 3, x + g(), untraced_sort(x * g() + x))
 
 
 @right_for(positives(0, 9))
 def test_region_short_circuit(x):
     out = []
     for k in (1, 20):
-        out.append(k < 9 and np.median(x[k] * x + 1) > 1 and x[k] * x + 2)
+        out.append(k < 9 and untraced_sort(x[k] * x + 1)[0] > 1 and x[k] * x + 2)
     return out
 
 
@@ -305,7 +306,7 @@ def test_region_finally_return(x):
 
 @right_for(positives(0, 9))
 def test_region_del(x):
-    y = np.sort(x * 2 + 1)
+    y = untraced_sort(x * 2 + 1)
     del y
     return y * 2 + 1
 
@@ -320,9 +321,9 @@ def test_region_setflags(x):
 @right_for(positives(0, (4, 4)))
 def test_region_errstate(x):
     with np.errstate(all="ignore"):
-        y = np.sort(1 / (x - x) + 1)
+        y = untraced_sort(1 / (x - x) + 1)
         z = y - y + 1
-    return np.fft.fft(x).real * 2 + z
+    return untraced_sort(x).real * 2 + z
 
 
 @right_for((positives(0, 4), 0), (positives(0, 4), 3))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from types import BuiltinMethodType, MethodDescriptorType
 from typing import Any
 
@@ -39,25 +40,32 @@ FAMILIES = (
     "linalg.einsum",
     "searching",
     "binning",
+    "order.sorting",
     "comparisons",
     "nans",
     "moments",
     "picking",
     "signals",
     "linalg.solvers",
+    "order.quantiles",
+    "order.sets",
+    "histograms",
+    "linalg.factorisations",
+    "strides",
 )
 
 
 # Families that import a package of their own. They wait for a function from that package.
 _BY_PACKAGE = {
-    "numpy.fft": "frequencies",
-    "numpy.polynomial": "power_series",
+    "numpy.fft": ("frequencies", "transforms"),
+    "numpy.polynomial": ("power_series",),
+    "scipy.fft": ("scipy_transforms",),
 }
 
 
 def load_all() -> None:
     """Complete the registry."""
-    for family in (*FAMILIES, *_BY_PACKAGE.values()):
+    for family in (*FAMILIES, *chain(*_BY_PACKAGE.values())):
         import_module(f"tracer.arrays.families.{family}")
     _enter_compat(_COMPAT)
 
@@ -88,7 +96,7 @@ class Method:
 def _is_numpys(function: Any) -> bool:
     """Asked before hashing, since hashing a user's object could run the user's code."""
     kind = type(function)
-    return kind in _PLAIN_CALLABLES or kind.__module__.partition(".")[0] == "numpy"
+    return kind in _PLAIN_CALLABLES or kind.__module__.partition(".")[0] in ("numpy", "uarray")
 
 
 _PLAIN_CALLABLES = (type, BuiltinMethodType, type(_is_numpys))
@@ -113,8 +121,8 @@ def implementation(function: Any) -> Callable[..., Any] | None:
     if is_compat:  # SciPy and scikit-learn each bundle a copy
         _enter_compat(outer + _COMPAT)
         return FUNCTIONS.get(function)
-    for package, family in _BY_PACKAGE.items():
-        if home.startswith(package):
+    for package, families in _BY_PACKAGE.items():
+        for family in families if home.startswith(package) else ():
             import_module(f"tracer.arrays.families.{family}")
     return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
 
@@ -132,7 +140,8 @@ def _unbound(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
 # NumPy does not look at the floating-point flags after these, or after steps that we add to them.
 _SILENT = frozenset(
     ("einsum", "vdot", "convolve", "correlate", "bincount", "interp", "histogram", "isclose",
-     "allclose", "solve", "inv", "cholesky")
+     "allclose", "solve", "inv", "cholesky", "det", "histogram2d", "histogramdd", "median",
+     "percentile", "quantile")
 )  # fmt: skip
 
 

@@ -21,6 +21,10 @@ def map_(function: Callable[..., Any], iterable: Iterable[Any]) -> Iterator[Any]
         yield function(item)
 
 
+def keys_of(key: Callable[..., Any], items: list[Any]) -> list[Any]:
+    return [key(item) for item in items]
+
+
 def filter_(function: Any, iterable: Iterable[Any], /) -> Iterator[Any]:
     for item in iterable:
         if item if function is None else function(item):

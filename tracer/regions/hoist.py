@@ -1,8 +1,8 @@
 """Take a statement apart around a break, keeping the order of evaluation.
 
-y = a * b + np.sort(c * d) / 2      t0 = a * b
+y = a * b + np.roots(c * d) / 2     t0 = a * b
                                     t1 = c * d
-                                    t2 = np.sort(t1)    # statements: Python runs this
+                                    t2 = np.roots(t1)   # statements: Python runs this
                                     y = t0 + t2 / 2
 """
 

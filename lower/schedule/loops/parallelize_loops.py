@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.analysis.accesses import large_axes
+from lower.analysis.calls import keeps_to_one_thread
 from lower.analysis.cost import turn_work
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
@@ -15,7 +16,7 @@ from lower.notes import Remark
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import BOOL, FALSE, TRUE, Role, Sym, negation, read, where
+from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Role, Sym, all_of, negation, read, where
 from tracer.ir.program import (
     RERUN,
     Allocate,
@@ -40,7 +41,8 @@ from tracer.ir.program import (
 from tracer.ir.walk import escapes, map_blocks, statements_in
 
 _MIN_TURNS = 16
-_MOST_TURN_WORK = 1 << 20  # about that of factorising a matrix of 100 rows
+_MOST_TURN_WORK = 1 << 20  # of a turn that calls a routine; it bounds the temporaries too
+_MOST_LONE_TURN_WORK = 1 << 26  # if no call in it could use more than one thread
 
 
 def parallelize_loops(program: Program, context: Context) -> Program:
@@ -68,11 +70,20 @@ def _pays(loop: For) -> bool:
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
     regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
     nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
-    return (turns is None or turns >= _MIN_TURNS) and (nested or _calls(loop) or not regular)
+    return (turns is None or turns >= _MIN_TURNS) and bool(nested or _calls(loop) or not regular)
 
 
 def _calls(loop: For) -> list[Extern]:
     return [s for s in statements_in(loop.body) if isinstance(s, Extern)]
+
+
+def _most_turn_work(loop: For) -> Expr:
+    calls, usual = _calls(loop), index.of(_MOST_TURN_WORK)
+    are_serial = all_of(*map(keeps_to_one_thread, calls))
+    has_stack = any(extent is not index.ONE for s in calls for extent in s.stack)
+    if has_stack or not bound_in((loop,)).isdisjoint(are_serial.free) or are_serial.funcs:
+        return usual
+    return where(are_serial, index.of(_MOST_LONE_TURN_WORK), usual)
 
 
 def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
@@ -89,7 +100,7 @@ def _in_parallel(loop: For) -> Block:
     """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
     work = index.mul(loop.extent, turn_work(loop))
     if _calls(loop):  # a large call has threads of the library's own, and large temporaries
-        work = where(index.less(turn_work(loop), _MOST_TURN_WORK), work, index.ZERO)
+        work = where(index.less(turn_work(loop), _most_turn_work(loop)), work, index.ZERO)
     if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
         return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
     failed, turn = index.dense_func("failed", BOOL), Label("turn")

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import accel
 from accel import kernel
+from tests.support.breaks import untraced_sort
 
 X = np.arange(9.0)
 
@@ -136,5 +137,5 @@ def test_disabling(monkeypatch):
 
 def test_debugging_says_why(monkeypatch, capsys):
     monkeypatch.setenv("ACCEL_DEBUG", "1")
-    kernel(lambda x: np.fft.fft(x))(X)
-    assert "fft" in capsys.readouterr().err
+    kernel(lambda x: untraced_sort(x))(X)
+    assert "untraced_sort" in capsys.readouterr().err

@@ -89,7 +89,7 @@ def test_the_report_counts_calls_and_names_fallbacks(command, script):
 
         @kernel
         def split(x):
-            y = np.fft.rfft(x * 2 + 1)
+            y = np.trim_zeros(x * 2 + 1)
             return (y.real * 3 + 1).sum()
 
         @kernel
@@ -108,7 +108,7 @@ def test_the_report_counts_calls_and_names_fallbacks(command, script):
     assert [row(lines, "split")[c] for c in ("calls", "fallbacks")] == ["30", "30"]
     assert re.fullmatch(r"[\d.]+ m?s", row(lines, "split")["time"])
     reasons = {(*line[:2], line[5]): line[6] for line in lines if len(line) == 7}
-    assert "rfft" in reasons["split", "job.py:11", "y = np.fft.rfft(x * 2 + 1)"]
+    assert "trim_zeros" in reasons["split", "job.py:11", "y = np.trim_zeros(x * 2 + 1)"]
     assert "np.errstate" in reasons["whole", "job.py:5", "@kernel"]
     assert not any("unused" in line[0] for line in lines)
     assert [row(command("run", path)[2], "whole")[c] for c in columns[2:4]] == ["0", "2"]

@@ -9,6 +9,7 @@ import pytest
 
 from accel import CacheInfo, kernel, local, spatial
 from bench.suite import WORKLOADS
+from tests.support.breaks import untraced_sort
 
 x = np.linspace(0, 1, 60_000).reshape(600, 100)
 
@@ -21,7 +22,7 @@ def normalise(a, gain, axis=1):
 def spectrum(a):
     centred = np.sqrt(a * a + 1) - a.mean()
     print("transforming")
-    return np.abs(np.fft.rfft(centred)) * 2 + 1
+    return np.abs(untraced_sort(centred)) * 2 + 1
 
 
 def scale_to_peak(a, b):
@@ -239,7 +240,7 @@ def test_a_fallback_has_its_reason_its_line_and_a_hint():
 
 def test_breaks_that_the_syntax_shows_are_listed_before_any_call():
     def chatty(a):
-        b = np.fft.fft(a)
+        b = untraced_sort(a)
         print(b[0])
 
     assert margins(kernel(chatty).explain(x)) == {line(chatty, 1): ["py"], line(chatty, 2): ["py"]}
@@ -253,7 +254,9 @@ def test_a_split_function_lists_its_breaks_and_regions():
     assert "py" not in marks[line(spectrum, 1)]
     assert marks[line(spectrum, 2)] == ["py"]
     assert marks[line(spectrum, 3)][1:] == ["py"]
-    assert f"line {line(spectrum, 3)}: rfft cannot be traced" in section(report, "Left to Python")
+    assert f"line {line(spectrum, 3)}: untraced_sort cannot be traced" in section(
+        report, "Left to Python"
+    )
     assert sum("print" in text for text in section(report, "Left to Python")) == 1
     assert "_region_" not in report.full()
     assert "sqrt" in report.code("ir")

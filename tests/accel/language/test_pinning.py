@@ -10,6 +10,7 @@ import pytest
 
 from accel import LayoutError, RegisterLayout, SharedLayout, kernel, local, spatial
 from lower.loops.ir import Lanes
+from tests.support.breaks import untraced_sort
 from tests.support.compiled import data
 from tests.support.func_runs import assert_identical, check, lowered, statements, x, xi, xo, y
 from tests.support.pipelines import blur, product
@@ -65,7 +66,7 @@ def sweeps(a):
 
 def around_a_sort(a):
     scaled = np.sqrt(a * 2 + 1) * a
-    ordered = np.sort(scaled)
+    ordered = untraced_sort(scaled)
     return np.sqrt(ordered * 3 + 1) * a
 
 

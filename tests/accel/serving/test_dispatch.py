@@ -15,6 +15,7 @@ import accel
 from accel import CacheInfo, FallbackError, FallbackWarning, kernel
 from accel.serving import dispatch
 from lower.cpu import jit
+from tests.support.breaks import untraced_sort
 from tracer.traces.refusals import Unsupported
 
 pytestmark = pytest.mark.usefixtures("either_entry")
@@ -27,7 +28,7 @@ def axpy(a, x, y):
 
 def spectrum(x):
     y = x * 2
-    return np.fft.fft(y)
+    return untraced_sort(y)
 
 
 def logarithm(x):
@@ -75,7 +76,7 @@ def test_a_fallback_is_remembered():
 
 
 def test_strict_names_the_reason_and_the_line():
-    with pytest.raises(FallbackError, match="fft") as caught:
+    with pytest.raises(FallbackError, match="untraced_sort") as caught:
         kernel(spectrum, strict=True)(X)
     assert f"{__file__}:{spectrum.__code__.co_firstlineno + 2}" in str(caught.value)
 

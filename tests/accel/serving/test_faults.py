@@ -138,7 +138,7 @@ measuring = coverage.Coverage(data_file=None, include=[__file__], branch=True)
 measuring.start()
 {LOOP.format(2)}
 def g(x):
-    return np.sort(x * 2 + 1)[::-1] * x + 1
+    return untraced_sort(x * 2 + 1)[::-1] * x + 1
 print(kernel(f, strict=True)(np.ones(9)), kernel(g)(np.arange(3.0))[1], sys.gettrace() is not None)
 measuring.stop()
 """

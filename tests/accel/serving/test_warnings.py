@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from accel import kernel
 from accel.serving import float_errors, witness
+from tests.support.breaks import untraced_sort
 
 pytestmark = pytest.mark.usefixtures("either_entry")
 X = np.arange(1.0, 40.0)
@@ -306,7 +307,9 @@ def test_a_warning_that_the_function_raises_itself_leaves_one_write():
     assert_array_equal(x, 1)
 
 
-@pytest.mark.parametrize("work", [np.sort, np.negative, None], ids=["split", "small", "plain"])
+@pytest.mark.parametrize(
+    "work", [untraced_sort, np.negative, None], ids=["split", "small", "plain"]
+)
 def test_stacklevel_points_at_the_caller(work):
     def old(x):
         warnings.warn("going away", FutureWarning, stacklevel=2)

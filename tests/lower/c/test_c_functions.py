@@ -11,6 +11,7 @@ import scipy.special
 from accel import kernel
 from lower.c import emit
 from lower.loops.ir import Acquire, Combine, Lanes, Load, Memory, Store
+from tests.support.breaks import untraced_sort
 from tests.support.c_builds import FLAGS, InC, build, load, run_program
 from tests.support.compiled import Compiled, data
 from tests.support.machines import HOST, array, assert_identical, conversion, program
@@ -221,7 +222,7 @@ def test_fast_math_is_refused_by_the_source():
     [
         (lambda x: x @ x, r"line \d+: 'matmul' runs in NumPy's own loop"),
         (lambda x: scipy.special.j0(x), "'j0' on float64 runs in NumPy's own loop"),
-        (lambda x: np.sort(x) + 1, "compiles whole.*sort"),
+        (lambda x: untraced_sort(x) + 1, "compiles whole.*sort"),
     ],
 )
 def test_what_needs_numpy_is_refused(function, message):

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from accel import kernel
+from tests.support.breaks import untraced_sort
 from tests.support.oracle import assert_same
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def compiled_lines(fast, f=None):
 def test_work_on_both_sides_of_a_break_is_compiled():
     def f(x, y):
         a = x * y + 1
-        b = np.sort(a * a - x) / y + a
+        b = untraced_sort(a * a - x) / y + a
         return np.exp(-b) * 2
 
     fast = check(f, data(0), data(1))
@@ -58,7 +59,7 @@ def test_work_on_both_sides_of_a_break_is_compiled():
 
 def test_a_lone_operation_stays_in_numpy():
     def f(x):
-        return np.sort(x * 2).sum()
+        return untraced_sort(x * 2).sum()
 
     assert compiled_lines(check(f, data())) == []
 
@@ -125,11 +126,11 @@ def test_an_unbound_name_fails_where_it_is_read():
     def f(x, flag):
         if flag:
             y = x * 2 + 1
-        x.sort()
+        x.sort(kind="heapsort")
         x *= x + 1
         return y + x
 
-    fast, x, want = kernel(f), data(), np.sort(data())
+    fast, x, want = kernel(f), data(), untraced_sort(data())
     with pytest.raises(UnboundLocalError):
         fast(x, False)
     assert_same(want * (want + 1), x)
@@ -140,7 +141,7 @@ def test_identity_and_aliasing_cross_borders():
     def f(x):
         y = x * 2 + 1
         same, view, given = y, y[::2], x
-        y.sort()
+        y.sort(kind="heapsort")
         view *= view + 1
         return y, same, view, given
 
@@ -181,7 +182,7 @@ def test_a_context_manager_may_swallow_an_error():
 def test_errstate_covers_the_regions_inside_it():
     def f(x):
         with np.errstate(divide="ignore"):
-            return np.sort(1 / (x - x) + 1) * 2 - np.log(x - x)
+            return untraced_sort(1 / (x - x) + 1) * 2 - np.log(x - x)
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -191,7 +192,7 @@ def test_errstate_covers_the_regions_inside_it():
 def test_a_closure_sees_later_bindings():
     def f(x):
         def peek():
-            return np.sort(y)
+            return untraced_sort(y)
 
         y = x * 2 + 1
         first = peek()
@@ -207,10 +208,10 @@ def test_a_closure_sees_later_bindings():
 
 def test_fresh_closures_share_their_regions():
     def f(u, k):
-        u = np.sort(u)
+        u = untraced_sort(u)
 
         def rate(v):
-            return np.fft.ifft(np.fft.fft(v * v + 1) * k).real * k - v
+            return untraced_sort(untraced_sort(v * v + 1) * k) * k - v
 
         for _ in range(3):
             u = u + 0.01 * rate(u)
@@ -224,7 +225,7 @@ def test_fresh_closures_share_their_regions():
 
 
 def ranked(x, scale=1.0):
-    return np.sort(x * x + 1) * scale + x
+    return untraced_sort(x * x + 1) * scale + x
 
 
 def test_a_helper_is_split_and_stays_fresh(monkeypatch):
@@ -235,7 +236,9 @@ def test_a_helper_is_split_and_stays_fresh(monkeypatch):
     assert compiled_lines(fast, ranked) == [(1, 1), (1, 1)]
     monkeypatch.setattr(ranked, "__defaults__", (5.0,))
     assert_same(f(x), fast(x))
-    monkeypatch.setattr(ranked, "__code__", (lambda x, scale: np.sort(x) * scale - 1).__code__)
+    monkeypatch.setattr(
+        ranked, "__code__", (lambda x, scale: untraced_sort(x) * scale - 1).__code__
+    )
     assert_same(f(x), fast(x))
     monkeypatch.setitem(globals(), "ranked", functools.partial(original, scale=7.0))
     assert_same(f(x), fast(x))
@@ -243,13 +246,13 @@ def test_a_helper_is_split_and_stays_fresh(monkeypatch):
 
 def test_the_function_itself_stays_fresh(monkeypatch):
     def f(x, shift=1.0, *, scale=2.0):
-        return np.sort(x) * scale * GAIN + shift
+        return untraced_sort(x) * scale * GAIN + shift
 
     fast, x = check(f, data()), data()
     f.__defaults__, f.__kwdefaults__["scale"] = (4.0,), 9.0
     monkeypatch.setitem(globals(), "GAIN", 3.0)
     assert_same(f(x), fast(x))
-    f.__code__ = (lambda x, shift, *, scale: np.sort(x) - shift).__code__
+    f.__code__ = (lambda x, shift, *, scale: untraced_sort(x) - shift).__code__
     assert_same(f(x), fast(x))
 
 
@@ -294,8 +297,8 @@ def test_methods_keep_private_names_and_super():
 def test_comprehensions_and_conditional_expressions_hold_regions():
     def f(rows, w, flag):
         row = "kept"
-        spectra = [np.fft.rfft(row * w + 1) for row in rows if row[0] > 0.6]
-        return spectra, row, np.sort(w * w + 1) if flag else w
+        spectra = [untraced_sort(row * w + 1) for row in rows if row[0] > 0.6]
+        return spectra, row, untraced_sort(w * w + 1) if flag else w
 
     assert compiled_lines(check(f, data(0, (5, 16)), data(1, 16), True)) == [(2, 2), (3, 3)]
 
@@ -303,7 +306,7 @@ def test_comprehensions_and_conditional_expressions_hold_regions():
 def test_logging_and_tracebacks_name_the_users_lines(caplog):
     def f(x):
         log.warning("%s", (x * x + 1).max())
-        y = np.sort(x) * 2 + 1
+        y = untraced_sort(x) * 2 + 1
         return np.linalg.eig(y * y + 1)
 
     fast, start = kernel(f), f.__code__.co_firstlineno
@@ -337,7 +340,7 @@ def test_a_local_that_is_never_read_again_stays_alive():
         pass
 
     def f(x):
-        x = np.sort(x)
+        x = untraced_sort(x)
         resource = Resource()
         reference = weakref.ref(resource)
         x = x * 2 + 1
@@ -353,9 +356,9 @@ def test_a_local_that_is_never_read_again_stays_alive():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: (np.sort(x * 2 + 1), sorted(locals())),
-        lambda x: (np.sort(x * 2 + 1), eval("x * 2")),
-        lambda x: (np.sort(x * 2 + 1), sorted(sys._getframe().f_locals)),
+        lambda x: (untraced_sort(x * 2 + 1), sorted(locals())),
+        lambda x: (untraced_sort(x * 2 + 1), eval("x * 2")),
+        lambda x: (untraced_sort(x * 2 + 1), sorted(sys._getframe().f_locals)),
     ],
 )
 def test_functions_that_look_at_their_frame_are_left_alone(f):
@@ -364,7 +367,7 @@ def test_functions_that_look_at_their_frame_are_left_alone(f):
 
 def test_a_subclass_does_not_spoil_the_split_for_plain_arrays():
     def f(x):
-        x.sort()
+        x.sort(kind="heapsort")
         y = x * 2 + 1
         return y * y - x
 
@@ -388,7 +391,7 @@ def test_what_is_taken_out_of_a_subclass_is_compiled():
 def test_threads_find_breaks_together():
     def f(x):
         for _ in range(3):
-            x = ranked(np.sort(x * 0.5 + 1)[::-1] * 0.1) / 3 + np.median(x * x - 1)
+            x = ranked(untraced_sort(x * 0.5 + 1)[::-1] * 0.1) / 3 + untraced_sort(x * x - 1)[0]
         return x
 
     fast, barrier, results = kernel(f), threading.Barrier(4), {}
@@ -410,7 +413,7 @@ def test_a_growing_list_does_not_compile_again_and_again():
     def f(x, history):
         for _ in range(40):
             x = np.sqrt(x * x + history[-1]) / len(history)
-            history.append(float(np.median(x)))
+            history.append(float(untraced_sort(x)[0]))
         return x
 
     info = check(f, data(), [1.0]).cache_info()
@@ -421,7 +424,7 @@ def test_a_branch_that_is_skipped_at_first_is_still_compiled():
     def f(x):
         previous = change = None
         for _ in range(3):
-            x = np.sort(x)[::-1]
+            x = untraced_sort(x)[::-1]
             if previous is not None:
                 change = np.abs(x * x - previous).max()
             previous = x

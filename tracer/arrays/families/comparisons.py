@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.computing.mapping import elementwise
-from tracer.arrays.computing.reductions import all_, any_, check_all, is_set, warns_unless_all
+from tracer.arrays.computing.reductions import all_, check_all, is_set, warns_unless_all
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import asarray
 from tracer.arrays.registry import implements
-from tracer.arrays.selecting.views import expand_dims, imag
+from tracer.arrays.selecting.views import imag
 from tracer.arrays.values.arguments import as_array, dtype_of, operand, result_type, unwrapped
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import FLOAT, convert, element
@@ -22,8 +22,6 @@ from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, const, where
 from tracer.traces.refusals import Unsupported, Why
-
-_MAX_MEMBERS = 32  # of the set in `isin`; each is compared with every element
 
 
 def _both_nan(a: Any, b: Any) -> Any:
@@ -97,18 +95,6 @@ def iscomplex(x: Any) -> Any:
     if array.dtype.kind == "c":
         return imag(array) != 0
     return elementwise("iscomplex", lambda _: const(False, BOOL), array, order=range(array.ndim))
-
-
-@implements(np.isin)
-def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
-    array, members = as_array(element), as_array(test_elements)
-    if not current().ensure(index.at_least(_MAX_MEMBERS, members.count)):
-        raise Unsupported(f"isin of more than {_MAX_MEMBERS} members, which calls for sorting")
-    if {array.dtype.kind, members.dtype.kind} == {"i", "u"}:
-        raise Unsupported("isin of signed and unsigned integers")
-    pairs = expand_dims(members, range(members.ndim, members.ndim + array.ndim)) == array
-    found = any_(pairs, tuple(range(members.ndim))) if members.ndim else pairs
-    return asarray(~found if is_set(invert) else found, order="C")
 
 
 def _new_in_c_order(name: str, compute: Any, operands: list[Any]) -> Array:

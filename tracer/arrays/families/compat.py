@@ -23,6 +23,7 @@ from tracer.arrays.values.arguments import (
     operand,
     result_type,
     sample_of,
+    to_axis,
 )
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import ask_numpy
@@ -34,7 +35,7 @@ from tracer.traces.refusals import Unsupported
 _ALIKE = """arange empty empty_like eye full full_like linspace ones ones_like zeros zeros_like
     permute_dims reshape nonzero matmul matrix_transpose tensordot asarray ceil floor trunc"""
 
-
+_UNIQUES = ("unique_all", "unique_counts", "unique_inverse")
 _QUESTIONS = """array_namespace device is_array_api_obj is_numpy_array is_torch_array is_cupy_array
     is_jax_array is_dask_array is_lazy_array is_pydata_sparse_array is_writeable_array
     is_numpy_namespace is_torch_namespace is_cupy_namespace is_jax_namespace is_dask_namespace
@@ -48,6 +49,10 @@ def enter(package: str) -> None:
     wrappers = {
         **{name: _forward(getattr(np, name)) for name in _ALIKE.split()},
         **{f.__name__: f for f in (astype, count_nonzero, take_along_axis, sign, clip)},
+        "sort": sort,
+        "argsort": argsort,
+        "unique_values": lambda x, /: call(np.unique, (_array(x),), {"equal_nan": False}),
+        **{name: _retupled(getattr(np, name), getattr(xp, name)) for name in _UNIQUES},
         "unstack": stacking.unstack,
         "cumulative_sum": differences.cumulative_sum,
         "cumulative_prod": differences.cumulative_prod,
@@ -68,6 +73,11 @@ def enter(package: str) -> None:
 
 def _forward(function: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: call(function, args, kwargs)
+
+
+def _retupled(function: Any, wrapper: Any) -> Callable[..., Any]:
+    """The wrapper has a named tuple of its own."""
+    return lambda x, /: tuple.__new__(type(wrapper(np.ones(1))), call(function, (_array(x),), {}))
 
 
 def _asks_about_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,3 +158,15 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
         if isinstance(result, Array) and result.ndim
         else as_array(result)[()]
     )
+
+
+def sort(x: Any, /, *, axis: Any = -1, descending: Any = False, stable: Any = True) -> Any:
+    result = call(np.sort, (_array(x), axis, "stable" if is_set(stable) else None), {})
+    return call(np.flip, (result, axis), {}) if is_set(descending) else result
+
+
+def argsort(x: Any, /, *, axis: Any = -1, descending: Any = False, stable: Any = True) -> Any:
+    if is_set(descending):
+        reversed_order = argsort(call(np.flip, (x, axis), {}), axis=axis, stable=stable)
+        return x.shape[to_axis(axis, x.ndim)] - 1 - call(np.flip, (reversed_order, axis), {})
+    return call(np.argsort, (_array(x), axis, "stable" if is_set(stable) else None), {})

@@ -87,7 +87,7 @@ def _passes(table: Array, position: Expr, key: Expr, right: bool) -> Expr:
     return negation(_sorts_before(key, entry)) if right else _sorts_before(entry, key)
 
 
-def _insertion_point(table: Array, key: Expr, right: bool) -> Expr:
+def insertion_point(table: Array, key: Expr, right: bool) -> Expr:
     return count_leading(table.count, lambda position: _passes(table, position, key, right))
 
 
@@ -135,7 +135,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if not keys.ndim and current().ensure(index.at_least(table.count, 1)) and _numpy_bisects():
         return scalar(_bisect(table, current().let(key_of(keys, table)), side == "right"))
     _check_sorted(table, keys)
-    point = _insertion_point(table, key_of(keys, table), side == "right")
+    point = insertion_point(table, key_of(keys, table), side == "right")
     return unwrapped(define("searchsorted", keys.extents, point))
 
 
@@ -146,7 +146,7 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     current().check(expr_of(rising | falling), raising(ValueError, "bins must be monotonic"))
     is_rising, axis = expr_of(rising), AXES[:1]
     table = define("bins", edges.extents, where(is_rising, edges.at(axis), flip(edges).at(axis)))
-    point = _insertion_point(table, key_of(keys, table), not is_set(right))
+    point = insertion_point(table, key_of(keys, table), not is_set(right))
     point = where(is_rising, point, index.sub(edges.count, point))
     return unwrapped(define("digitize", keys.extents, point))
 

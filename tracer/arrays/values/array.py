@@ -18,10 +18,12 @@ from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import Op
 from tracer.ir.rewrite import substituter
 from tracer.traces.guards import is_writeable
-from tracer.traces.refusals import Unsupported
+from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import Call, Passed, ResultExpr
 from tracer.traces.sources import Viewed
 from tracer.traces.views import as_memmap, one_view, rebuild_view
+
+OVERLAPPING = "overlapping"  # of a view that is writeable, but whose elements may share memory
 
 
 class Form(enum.Enum):
@@ -47,7 +49,8 @@ class Array(Traced):
     ranks: tuple[int, ...]  # orders the axes by the size of their step; 0 where it is 0
     dtype: DType
     lens: Op | None = None  # REAL, IMAG or BITCAST, if the elements are not the Func's own
-    writeable: bool | None = True  # False for a read-only view; None if NumPy warns of a write
+    # False for a read-only view, None if NumPy warns of a write, or OVERLAPPING.
+    writeable: bool | str | None = True
     whole: Expr = TRUE  # whether this is the very ndarray that owns the Func's storage
     origin: Expr = ZERO  # of the Func within that ndarray; not zero only out of a Slot
     identity: Expr | None = None  # of a view that is or was in a Slot: numbers where it was made
@@ -159,6 +162,8 @@ class Array(Traced):
 
     def check_writeable(self) -> None:
         given = current().effects.inputs.get(self.func)
+        if self.writeable == OVERLAPPING:
+            raise Unsupported("a write to a view whose elements may share memory", Why.OVERLAP)
         if not self.writeable or (given and not is_writeable(given.array)):
             current().raises("assignment destination is read-only")
 

@@ -660,7 +660,7 @@ def item_at(w: Walker, array_list: ArrayList, position: Any) -> Any:
     return item
 
 
-def sliced(w: Walker, array_list: ArrayList, key: slice) -> ArrayList:
+def sliced(w: Walker, array_list: ArrayList, key: slice | Array) -> ArrayList:
     _use_types(w, array_list.form, "slicing")
     if array_list.form.row:
         mixed_lists.refuse(w, array_list.form, "slicing the rows of")

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
 from tracer.python.library import builtins, vectorize
 from tracer.python.loops import waiting
-from tracer.python.operations import attributes, lookup, numpy_calls, storing
+from tracer.python.operations import attributes, lookup, numpy_calls, sparse, storing
 from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
@@ -91,6 +92,8 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return numpy_calls.call(w, callee, args, kwargs)
     if builtins.is_pure(callee):
         return on_constants(w, callee, args, kwargs)
+    if sparse.is_class(callee):
+        return _call_builtin(w, partial(sparse.construct, callee), args, kwargs)
     if isinstance(callee, type):
         return _construct(w, callee, args, kwargs)
     raise Unsupported(f"{describe(callee)} cannot be traced", Why.CALL)

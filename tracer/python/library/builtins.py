@@ -220,10 +220,9 @@ def _list(w: Walker, iterable: Any = (), /) -> List:
     return result
 
 
-def _sorted(w: Walker, iterable: Any, /, *, reverse: Any = False) -> Any:
-    return conversion.on_constants(
-        w, sorted, (iteration.collect(w, iterable),), {"reverse": reverse}
-    )
+def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
+    methods.sort(w, result := _list(w, iterable), key=key, reverse=reverse)
+    return result
 
 
 def new_set(w: Walker, site: ast.AST, source: Any, *, is_in_order: bool = True) -> Any:

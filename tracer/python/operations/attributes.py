@@ -21,7 +21,7 @@ from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
 from tracer.python.numbers import integers
-from tracer.python.operations import methods, storing
+from tracer.python.operations import methods, sparse, storing
 from tracer.python.operations.lookup import (
     bind_method,
     class_attribute,
@@ -130,6 +130,8 @@ def find(w: Walker, value: Any, name: str) -> Any:
         codecs.move_to_memory(w, value.origin, value.items)
     if isinstance(value, Super):
         return bind_method(w, value.receiver, name, value.after)
+    if sparse.is_matrix(value):
+        return sparse.attribute(w, value, name)
     kind = real_type(value)
     if isinstance(value, Deferred) and issubclass(kind, BaseException):
         return exceptions.attribute(value, name)

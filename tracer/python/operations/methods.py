@@ -123,6 +123,12 @@ def _reverse(w: Walker, target: Any) -> None:
     w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
 
 
+def sort(w: Walker, target: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+    from tracer.python.operations import sorting  # slow to import
+
+    branches.for_each_type(w, lambda: sorting.sort(w, target, key=key, reverse=reverse))
+
+
 def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
     """A method that runs on a copy of the real list or dict. Its first arguments are constants."""
 
@@ -218,6 +224,7 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
     "extend": extend,
     "copy": lambda w, target: get_item(w, target, slice(None)),
     "reverse": _reverse,
+    "sort": sort,
     "insert": _for_each_form(_insert),
     "clear": _for_each_form(_clear),
 }

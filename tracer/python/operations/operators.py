@@ -32,7 +32,7 @@ from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exporting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import COMPARISONS, holds, opposite
-from tracer.python.operations import arithmetic, lookup, subscripting
+from tracer.python.operations import arithmetic, lookup, sparse, subscripting
 from tracer.python.operations.arithmetic import is_python_number
 from tracer.python.state import classes
 from tracer.python.state.objects import (
@@ -88,6 +88,8 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
         return arithmetic.binary(w, pure, a, b)
     if (a is None or b is None) and function not in (operator.eq, operator.ne):
         w.fail(TypeError, f"unsupported operand type for {pure.__name__}: 'NoneType'")
+    if sparse.is_matrix(a) or sparse.is_matrix(b):
+        return sparse.binary(w, function, a, b)
     makes_text = pure is operator.mod or (pure is operator.add and real_type(b) is str)
     if makes_text and real_type(a) is str:
         return exporting.defer(w, pure, a, b)

@@ -15,7 +15,7 @@ from tracer.python.state.objects import Union, real_type
 from tracer.python.state.walker import Walker
 
 
-def _exact(w: Walker, value: Any) -> Expr | None:
+def exact(w: Walker, value: Any) -> Expr | None:
     """A real number, if no comparison can round it."""
     if type(value := unions.narrow(w, value)) is Union:
         is_narrow = any(real_type(v) in (np.float16, np.float32) for _, v in value.options)
@@ -26,7 +26,7 @@ def _exact(w: Walker, value: Any) -> Expr | None:
 def less(w: Walker, a: Any, b: Any) -> Expr:
     are_tuples = type(a) is type(b) is tuple and len(a) == len(b)
     columns = zip(a, b, strict=True) if are_tuples else [(a, b)]
-    pairs = [(_exact(w, x), _exact(w, y)) for x, y in columns]
+    pairs = [(exact(w, x), exact(w, y)) for x, y in columns]
     result: Expr = FALSE
     alike = [(x, y) for x, y in pairs if x and y and x.dtype == y.dtype]
     if len(alike) < len(pairs):

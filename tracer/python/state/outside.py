@@ -410,6 +410,8 @@ def _is_numpy_number(kind: type) -> bool:
 def _stands_for_itself(value: Any) -> bool:
     if type(value) is types.BuiltinFunctionType:
         return isinstance(value.__self__, types.ModuleType | np.ufunc | type | None)
+    if type(value).__module__ == "uarray":  # the transforms of `scipy.fft`
+        return type(value).__name__ == "_Function"
     if issubclass(type(value), tuple | slice | np.generic):
         return isinstance(value, enum.Enum)
     return is_constant(value) or type(value) in (*_LIBRARY_CALLABLES, types.FunctionType)

@@ -8,13 +8,14 @@ import accel
 from tests.support.oracle import assert_same, interpret
 from tests.support.snippets import DATA, function_of, relations
 
-# Left to NumPy: argsort, sort, the four unique_* functions, and __array_namespace_info__.
+# Left to NumPy: NumPy's own unique_values, and __array_namespace_info__.
 ARGUMENTS = {
     """abs acos acosh asin asinh atan atanh ceil cos cosh exp expm1 floor isfinite isinf isnan log
     log1p log2 log10 negative positive reciprocal round sign signbit sin sinh square sqrt tan tanh
     trunc asarray from_dlpack ones_like zeros_like flip matrix_transpose tril triu nonzero unstack
     all any argmax argmin count_nonzero max mean min prod std sum var diff""": "A",
     "abs conj imag real sign": "z",
+    "sort argsort unique_all unique_counts unique_inverse": "A",
     """add atan2 copysign divide equal floor_divide greater greater_equal hypot less less_equal
     logaddexp maximum minimum multiply nextafter not_equal pow remainder subtract tensordot vecdot
     broadcast_arrays result_type""": "A, B",
@@ -78,9 +79,9 @@ def test_the_table_covers_the_standard():
         for name in strict.__all__
         if type(getattr(strict, name)).__name__ == "function" and "array_api_strict" not in name
     }
-    newer, left_to_numpy = {"isin", "broadcast_shapes"}, {"argsort", "sort"}
+    newer, left_to_numpy = {"isin", "broadcast_shapes"}, {"unique_values"}
     missing = functions - {name for name, _ in CALLS} - newer - left_to_numpy
-    assert {name for name in missing if not name.startswith(("unique_", "__"))} == set()
+    assert {name for name in missing if not name.startswith("__")} == set()
 
 
 def _softmax_by_compat(x):

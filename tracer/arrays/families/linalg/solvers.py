@@ -1,167 +1,252 @@
-"""Linear systems, determinants and Cholesky factors, through NumPy's own LAPACK loops."""
+"""Linear systems, determinants and Cholesky factors: by LAPACK, or in registers if small."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tracer.arrays.computing.externs import in_memory, is_ndarray_call
 from tracer.arrays.computing.mapping import elementwise
 from tracer.arrays.computing.reductions import any_, check_all, is_set
 from tracer.arrays.computing.ufuncs import apply_ufunc
+from tracer.arrays.families.linalg import small
+from tracer.arrays.families.linalg.stacks import (
+    Extents,
+    as_matrices,
+    check_operand,
+    dtypes_for,
+    named_like,
+    narrowed,
+    run,
+)
 from tracer.arrays.registry import implements
+from tracer.arrays.selecting.views import plane
 from tracer.arrays.values.arguments import as_array, same_extents, unwrapped
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.broadcasting import broadcast
 from tracer.arrays.values.elements import FLOAT, element, real_dtype
 from tracer.arrays.values.scalars import expr_of
+from tracer.arrays.values.short_axes import are_many, short_length
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
 from tracer.ir import index
-from tracer.ir.expr import DType, Expr, cast
+from tracer.ir.expansions.terms import Term
+from tracer.ir.expr import DType, Expr, cast, negation
 from tracer.ir.index import AXES, ZERO
-from tracer.ir.program import ERROR_KINDS, Extern, If, Operand, Quiet
-from tracer.ir.routines.table import named
+from tracer.ir.program import ERROR_KINDS, If, Quiet
 from tracer.traces.refusals import Unsupported
 
-_Extents = Sequence[Expr]
+_LARGEST_IN_STACKS, _LARGEST_IN_LOOPS = 8, 4
+_MOST_WRITTEN_OUT = 16  # elements of a solution; beyond that, its columns are an axis
 
 
-def _dtypes(*arrays: Array) -> tuple[DType, DType]:
-    """Of the computation, which is always in double precision, and of the result."""
-    if any(x.dtype == np.float16 for x in arrays):
-        current().raises("array type float16 is unsupported in linalg")
-    result = np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT for x in arrays))
-    return np.result_type(result, FLOAT), result
+def _has(name: str, test: Callable[[Expr], Expr], array: Array) -> Expr:
+    return expr_of(any_(elementwise(name, test, array, keep_array=True)))
 
 
-def _square(a: Any) -> Array:
-    array = as_array(a)
-    if array.ndim < 2:
-        current().raises("the array must be at least two-dimensional")
-    message = "Last 2 dimensions of the array must be square"
-    same_extents(array.extents[-1:], array.extents[-2:-1], message, np.linalg.LinAlgError)
-    _check_not_empty(array)
-    return array
-
-
-def _check_not_empty(array: Array) -> None:
-    for extent in array.extents:
-        current().check(index.at_least(extent, 1), "linear algebra on an array that may be empty")
-
-
-def _dense(array: Array, extents: _Extents, dtype: DType) -> Array:
-    return define("operand", extents, cast(array.spread(len(extents)), dtype))
-
-
-def _run(
-    name: str, stack: _Extents, inputs: Sequence[Array], *outputs: tuple[_Extents, DType]
-) -> list[Array]:
-    """Call a loop on dense operands. Each output is given by its core extents and its dtype."""
-
-    def operand(array: Array) -> Operand:
-        core = array.extents[len(stack) :]
-        extents = (index.mul(*stack), *core)
-        return Operand(array.func, ZERO, extents, tuple(index.dense_strides(extents)))
-
-    results = [empty(name, dtype, [*stack, *core]) for core, dtype in outputs]
-    current().emit(Extern(named(f"lapack.{name}"), tuple(map(operand, (*inputs, *results)))))
-    return results
-
-
-def _run_quietly(
-    name: str, stack: _Extents, inputs: Sequence[Array], *outputs: tuple[_Extents, DType]
-) -> list[Array]:
-    """NumPy turns the loop's `invalid` flag into a LinAlgError, and ignores the others."""
-    results = _run(name, stack, inputs, *outputs)
-    statements = current().frame.statements
-    statements[-1] = Quiet(ERROR_KINDS, (statements[-1],), line=statements[-1].line)
-    return results
+def _is_not_finite(e: Expr) -> Expr:
+    return negation(element("isfinite", e))
 
 
 def _check_regular(matrices: Array, result: Array) -> None:
     """A singular matrix gives NaNs, but so does one that holds a NaN. Its sign tells them apart."""
     builder, stack = current(), matrices.extents[:-2]
-    has_nan = expr_of(any_(elementwise("isnan", lambda e: element("isnan", e), result)))
+    has_nan = _has("isnan", partial(element, "isnan"), result)
     with builder.block() as body:
-        sign, _ = _run_quietly("slogdet", stack, [matrices], ((), matrices.dtype), ((), FLOAT))
+        with builder.block(certain=True) as call:
+            sign, _ = run("slogdet", stack, [matrices], ((), matrices.dtype), ((), FLOAT))
+        builder.emit(Quiet(ERROR_KINDS, tuple(call)))
         is_regular = apply_ufunc(np.not_equal, sign, 0)
         check_all(is_regular, raising(np.linalg.LinAlgError, "Singular matrix"))
     builder.emit(If(has_nan, tuple(body)))
 
 
-def _as(array: Array, dtype: DType) -> Array:
-    if array.dtype == dtype:
-        return array
-    return define("astype", array.extents, cast(array.at(AXES[: array.ndim]), dtype))
+def _small_order(matrices: Array) -> int | None:
+    """The order of the matrices, if they are worth code of their own."""
+    if matrices.dtype != FLOAT or not is_ndarray_call():
+        return None
+    is_stack = are_many(matrices.extents[:-2])
+    if not (is_stack or current().in_loop):
+        return None
+    return short_length(matrices.extents[-1], _LARGEST_IN_STACKS if is_stack else _LARGEST_IN_LOOPS)
 
 
-def _refuse_stack_orders(*arrays: Array) -> None:
-    """NumPy lays out a result's stacking axes in the order of its operands'."""
-    for array in arrays:
-        ranks = [rank for rank in array.ranks[:-2] if rank]
-        if ranks != sorted(ranks, reverse=True):
-            raise Unsupported("linear algebra on a stack that is not in C order")
+def _terms(matrices: Array, rows: int, columns: int) -> small.Matrix:
+    """The matrix at `AXES`."""
+    item = AXES[: matrices.ndim - 2]
+    return [
+        [Term(matrices.at([*item, index.of(i), index.of(j)])) for j in range(columns)]
+        for i in range(rows)
+    ]
+
+
+def _from_terms(name: str, stack: Extents, terms: small.Matrix) -> Array:
+    result = empty(name, FLOAT, [*stack, index.of(len(terms)), index.of(len(terms[0]))])
+    for i, row in enumerate(terms):
+        for j, term in enumerate(row):
+            result.write(stack, [*AXES[: len(stack)], index.of(i), index.of(j)], term.expr)
+    return result
+
+
+def _mended(result: Array, by_lapack: Callable[..., Array], *operands: Array) -> Array:
+    """Compute anew, one at a time, those items of a stack that came out in doubt."""
+    builder, stack = current(), operands[0].extents[:-2]
+    is_in_doubt = _has("doubt", _is_not_finite, result)
+    with builder.block() as body, ExitStack() as loops:
+        arrays = [result, *operands]
+        for extent in stack:
+            turn = loops.enter_context(builder.loop(extent))
+            arrays = [plane(array, 0, turn) for array in arrays]
+        goal, *items = arrays
+        needs_it = _has("doubt", _is_not_finite, goal) if stack else is_in_doubt
+        with builder.block() as again:
+            copies = [define("item", x.extents, x.at(AXES[: x.ndim])) for x in items]
+            point = AXES[: goal.ndim]
+            goal.write(goal.extents, point, by_lapack(*copies).at(point))
+        builder.emit(If(needs_it, tuple(again)))
+    builder.emit(If(is_in_doubt, tuple(body)))
+    return result
+
+
+def _small_solution(
+    matrices: Array, order: int, width: Expr, right: Callable[[Expr, Expr], Expr]
+) -> Array:
+    """`right(row, column)` is an element of the right-hand side at `AXES`."""
+    stack, matrix = matrices.extents[:-2], _terms(matrices, order, order)
+    count = index.static(current().resolve(width))
+    is_written_out = count is not None and count * order <= _MOST_WRITTEN_OUT
+    columns = [*map(index.of, range(count or 0))] if is_written_out else [AXES[len(stack)]]
+    sides = [[Term(right(index.of(i), j)) for j in columns] for i in range(order)]
+    found = small.solution(matrix, sides)
+    if is_written_out:
+        return _from_terms("solution", stack, found)
+    result = empty("solution", FLOAT, [*stack, index.of(order), width])
+    for i, (term,) in enumerate(found):
+        plane(result, len(stack), i).write([*stack, width], AXES[: len(stack) + 1], term.expr)
+    return result
+
+
+def _spread(array: Array, stack: Extents, core: Extents, dtype: DType) -> Array:
+    extents = [*stack, *core]
+    if not stack:
+        return in_memory(array, dtype)
+    return define("operand", extents, cast(array.spread(len(extents)), dtype))
+
+
+def _solve_by_lapack(matrices: Array, right: Array) -> Array:
+    stack = matrices.extents[:-2]
+    core = right.extents[len(stack) :]
+    (result,) = run(
+        "solve" if core[1:] else "solve1", stack, [matrices, right], (core, right.dtype)
+    )
+    _check_regular(matrices, result)
+    return result
 
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Array:
-    left, right = _square(a), as_array(b)
+    left, right = as_matrices(a, square=True), as_array(b)
     if not right.ndim:
         raise Unsupported("a right-hand side that is a number")
-    _check_not_empty(right)
-    _refuse_stack_orders(left, right)
-    work, dtype = _dtypes(left, right)
+    check_operand(right)
+    work, dtype = dtypes_for(left, right)
     core = right.extents[-2:]
     same_extents(left.extents[-1:], core[:1], "solve: the operands' dimensions do not match")
     stack = broadcast([left.extents[:-2], right.extents[:-2]])
-    matrices = _dense(left, [*stack, *left.extents[-2:]], work)
-    operands = matrices, _dense(right, [*stack, *core], work)
-    (result,) = _run_quietly("solve" if len(core) > 1 else "solve1", stack, operands, (core, work))
+    matrices, right = (
+        _spread(left, stack, left.extents[-2:], work),
+        _spread(right, stack, core, work),
+    )
+    is_narrow = not core[1:] or current().ensure(index.at_least(_LARGEST_IN_STACKS, core[1]))
+    if not (is_narrow and (order := _small_order(matrices))):
+        return narrowed(_solve_by_lapack(matrices, right), dtype)
+    item, width = AXES[: len(stack)], index.mul(*core[1:])
+    if current().hint(width) == 1:
+        current().specialise(width)
+    found = _small_solution(
+        matrices, order, width, lambda i, j: right.at([*item, i, j][: right.ndim])
+    )
+    if not core[1:]:
+        found = define("solution", right.extents, found.at([*AXES[: right.ndim], ZERO]))
+    return narrowed(_mended(found, _solve_by_lapack, matrices, right), dtype)
+
+
+def _prepared(a: Any) -> tuple[Array, DType]:
+    """The matrices as the loops take them, and the result's dtype."""
+    array = as_matrices(a, square=True)
+    work, dtype = dtypes_for(array)
+    return in_memory(array, work), dtype
+
+
+def _inverse_by_lapack(matrices: Array) -> Array:
+    stack, core = matrices.extents[:-2], matrices.extents[-2:]
+    (result,) = run("inv", stack, [matrices], (core, matrices.dtype))
     _check_regular(matrices, result)
-    return _as(result, dtype)
-
-
-def _prepared(a: Any) -> tuple[Array, _Extents, DType]:
-    """The matrices as the loops take them, the extents of their stack, and the result's dtype."""
-    array = _square(a)
-    _refuse_stack_orders(array)
-    work, dtype = _dtypes(array)
-    return _dense(array, array.extents, work), array.extents[:-2], dtype
+    return result
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Array:
-    matrices, stack, dtype = _prepared(a)
-    (result,) = _run_quietly("inv", stack, [matrices], (matrices.extents[-2:], matrices.dtype))
-    _check_regular(matrices, result)
-    return _as(result, dtype)
+    matrices, dtype = _prepared(a)
+    if not (order := _small_order(matrices)):
+        return narrowed(_inverse_by_lapack(matrices), dtype)
+    found = _small_solution(
+        matrices, order, index.of(order), lambda i, j: cast(index.equal(i, j), FLOAT)
+    )
+    return narrowed(_mended(found, _inverse_by_lapack, matrices), dtype)
+
+
+def _determinant_by_lapack(matrices: Array) -> Array:
+    return run("det", matrices.extents[:-2], [matrices], ((), matrices.dtype))[0]
 
 
 @implements(np.linalg.det)
 def det(a: Any) -> Any:
-    matrices, stack, dtype = _prepared(a)
-    (result,) = _run("det", stack, [matrices], ((), matrices.dtype))
-    return unwrapped(_as(result, dtype))
+    matrices, dtype = _prepared(a)
+    if not (order := _small_order(matrices)):
+        return unwrapped(narrowed(_determinant_by_lapack(matrices), dtype))
+    value = small.determinant(_terms(matrices, order, order))
+    found = define("det", matrices.extents[:-2], value.expr)
+    return unwrapped(narrowed(_mended(found, _determinant_by_lapack, matrices), dtype))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    matrices, stack, dtype = _prepared(a)
-    sign, size = _run("slogdet", stack, [matrices], ((), matrices.dtype), ((), FLOAT))
-    parts = unwrapped(_as(sign, dtype)), unwrapped(_as(size, real_dtype(dtype)))
-    return tuple.__new__(type(np.linalg.slogdet(np.ones((1, 1)))), parts)
+    matrices, dtype = _prepared(a)
+    sign, size = run(
+        "slogdet", matrices.extents[:-2], [matrices], ((), matrices.dtype), ((), FLOAT)
+    )
+    parts = narrowed(sign, dtype), narrowed(size, real_dtype(dtype))
+    return named_like(np.linalg.slogdet, *map(unwrapped, parts))
+
+
+def _factor_by_lapack(upper: bool, matrices: Array) -> Array:
+    name, corner = ("cholesky_up", (1, 0)) if upper else ("cholesky_lo", (0, 1))
+    stack, core = matrices.extents[:-2], matrices.extents[-2:]
+    (result,) = run(name, stack, [matrices], (core, matrices.dtype))
+    # A failure fills the whole matrix with NaN, even the triangle that is otherwise zero.
+    failure = raising(np.linalg.LinAlgError, "Matrix is not positive definite")
+    check_all(result[(..., *corner)] == 0, failure)
+    return result
+
+
+def _transposed(matrix: small.Matrix) -> small.Matrix:
+    return [list(column) for column in zip(*matrix, strict=True)]
 
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: Any = False) -> Array:
-    matrices, stack, dtype = _prepared(a)
+    matrices, dtype = _prepared(a)
     if not current().ensure(index.at_least(matrices.extents[-1], 2)):
         raise Unsupported("the Cholesky factor of a single number")
-    name, corner = ("cholesky_up", (1, 0)) if is_set(upper) else ("cholesky_lo", (0, 1))
-    (result,) = _run_quietly(name, stack, [matrices], (matrices.extents[-2:], matrices.dtype))
-    # A failure fills the whole matrix with NaN, even the triangle that is otherwise zero.
-    failure = raising(np.linalg.LinAlgError, "Matrix is not positive definite")
-    check_all(result[(..., *corner)] == 0, failure)
-    return _as(result, dtype)
+    by_lapack = partial(_factor_by_lapack, upper := is_set(upper))
+    if not (order := _small_order(matrices)):
+        return narrowed(by_lapack(matrices), dtype)
+    turned: Callable[[small.Matrix], small.Matrix] = _transposed if upper else list
+    factor = turned(small.lower_factor(turned(_terms(matrices, order, order))))
+    found = _from_terms("cholesky", matrices.extents[:-2], factor)
+    return narrowed(_mended(found, by_lapack, matrices), dtype)

@@ -1,0 +1,1 @@
+"""Functions that put values in order, or that rest on doing so."""
