@@ -30,6 +30,11 @@ def test_arithmetic_stays_in_vectors_and_only_our_own_code_is_called(name):
     assert not re.search(r"\b[wx]18\b", text)  # Apple's own
 
 
+def test_tests_for_nan_are_quiet():
+    text = assembly(lambda x, y: np.isnan(x) | np.isnan(y), np.ones(999), np.ones(999))
+    assert not re.search(r"\tfcm(ge|gt)\t", text)
+
+
 def test_a_comparison_is_quiet_and_short():
     text = assembly(lambda x, y: np.where(x >= y, x, 0.0), np.ones(999), np.ones(999))
     assert "\tfmax\tv" in text
