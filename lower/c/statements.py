@@ -23,6 +23,7 @@ from tracer.ir.expr import DType, Expr, Func, Sym, negation
 from tracer.ir.program import (
     RAISED,
     Block,
+    BorrowItem,
     Exit,
     Extern,
     For,
@@ -258,6 +259,10 @@ def _refuse(function: Function, s: Extern) -> None:
     raise NoCForm(f"{place}{s.routine.title!a} runs in NumPy's own loop, and has no C form")
 
 
+def _refuse_list(function: object, s: BorrowItem) -> None:
+    raise NoCForm("a list of arrays from outside, of any length")
+
+
 _WRITERS: dict[type, Callable[[Function, Any], None]] = {
     Let: lambda f, s: f.bind(s.sym, f.code(s.value)),
     Load: lambda f, s: f.bind(s.sym, f.load(s.func, f.element(s.func, s.address))),
@@ -281,5 +286,6 @@ _WRITERS: dict[type, Callable[[Function, Any], None]] = {
     Hold: lambda f, s: f.storage.hold(s),
     Take: lambda f, s: f.storage.take(s),
     HoldItem: lambda f, s: f.storage.hold(s),
+    BorrowItem: _refuse_list,
     TakeItem: lambda f, s: f.storage.take(s),
 }

@@ -47,6 +47,7 @@ RUNTIME = {
     # each a storage and a data pointer.
     # (call, references, position, storage, data) -> status. It may replace an item or add one.
     "accel_hold_item": ("i32", "ptr, ptr, i64, ptr, ptr"),
+    "accel_borrow_item": ("i32", "ptr, ptr, i64, i64"),
     # (call, references)
     "accel_release_items": ("void", "ptr, ptr"),
     # (call, references) -> a new Python list of the items' ndarrays

@@ -25,6 +25,7 @@ class Input:
     source: Source
     array: np.ndarray[Any, Any]  # this call's
     distinct: Expr  # the condition under which no two of its elements share memory
+    stands_for_many: bool = False  # for the arrays of a list, which may overlap any other input
     is_apart: bool = False  # it lies inside an object, where no other input can reach
 
     def admit_writes(self, knowledge: Knowledge) -> None:
@@ -82,6 +83,8 @@ class Writes:
         if a is b:
             return True
         if a in self.inputs and b in self.inputs:
+            if self.inputs[a].stands_for_many or self.inputs[b].stands_for_many:
+                return True
             return np.may_share_memory(self.inputs[a].array, self.inputs[b].array)
         if a not in self.taken and b not in self.taken:
             return False

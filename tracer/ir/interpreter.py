@@ -6,6 +6,7 @@ poisoned, and the turns of a Parallel run backwards, so that a wrong program sho
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from tracer.ir.program import (
     UNDO,
     Allocate,
     Block,
+    BorrowItem,
     Check,
     Definition,
     Exit,
@@ -77,7 +79,7 @@ def run(program: Program, inputs: Sequence[Array], parameters: Sequence[Any]) ->
         raise InvalidProgram("the program ended without an Exit")
     if jump[0] != UNDO:
         return jump
-    for array, contents in kept:
+    for array, contents in (*kept, *machine.borrowed):
         array[...] = contents
     return RERUN, ()
 
@@ -160,6 +162,7 @@ class _Write:
 
 class _Machine:
     def __init__(self) -> None:
+        self.borrowed: list[tuple[Array, Array]] = []  # each with what it held at first
         self.values: dict[Sym, Any] = {}
         self.funcs: dict[Func, _Bound] = {}
         self.slots: dict[Slot, _Pointer] = {}
@@ -247,6 +250,12 @@ class _Machine:
         items, position = self.items[s.slot], self.scalar(s.position)
         _check_range(position, len(items) + 1, f"a position in {s.slot.name}")
         items[position : position + 1] = [self._held(s)]
+
+    def borrow_item(self, s: BorrowItem) -> None:
+        array = ctypes.cast(int(self.scalar(s.offset)), ctypes.py_object).value
+        self.borrowed += [(array, array.copy())] * array.flags.writeable
+        position = self.scalar(s.position)
+        self.items[s.slot][position : position + 1] = [_pointer_to(array)]
 
     def take_item(self, s: TakeItem) -> None:
         items, position = self.items[s.slot], self.scalar(s.position)
@@ -380,6 +389,7 @@ _STATEMENTS: dict[type, Callable[[_Machine, Any], _Jump]] = {
     Hold: _Machine.hold,
     Take: _Machine.take,
     HoldItem: _Machine.hold_item,
+    BorrowItem: _Machine.borrow_item,
     TakeItem: _Machine.take_item,
     Extern: _Machine.extern,
     Save: _Machine.save,

@@ -36,6 +36,7 @@ from tracer.ir.program import (
     UNDO,
     Allocate,
     Block,
+    BorrowItem,
     Check,
     Definition,
     Exit,
@@ -302,6 +303,9 @@ class _Printer:
         item = f"[{self.expr(s.position)}]" if isinstance(s, HoldItem | TakeItem) else ""
         return self.name(s.slot) + item
 
+    def borrow(self, s: BorrowItem) -> None:
+        self.say(f"borrow {self._slot(s)} like {self.name(s.func)}, at {self.expr(s.offset)}")
+
     def hold(self, s: Hold) -> None:
         offset = "" if s.offset is index.ZERO else f" + {self.expr(s.offset)}"
         self.say(f"hold {self._slot(s)} -> {self.name(s.func)}{offset}")
@@ -355,6 +359,7 @@ _STATEMENTS: dict[type, Callable[[_Printer, Any], None]] = {
     Hold: _Printer.hold,
     Take: _Printer.take,
     HoldItem: _Printer.hold,
+    BorrowItem: _Printer.borrow,
     TakeItem: _Printer.take,
     Extern: _Printer.extern,
     For: _Printer.counted_loop,

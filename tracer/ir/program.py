@@ -130,6 +130,15 @@ class HoldItem(Hold):
 
 
 @record(frozen=True, eq=False)
+class BorrowItem(HoldItem):
+    """Set an item to an ndarray of the caller's, whose `id` is the `offset`.
+
+    The Func is an input of its dtype that stands for it: what is true of that one's storage, such
+    as that the caller sees it, is true of the item's.
+    """
+
+
+@record(frozen=True, eq=False)
 class TakeItem(Take):
     """Bind a Func to an item that a HoldItem has set."""
 

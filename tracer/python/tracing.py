@@ -14,14 +14,15 @@ from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building.view_or_copy import check_view_or_copy
 from tracer.python import equivalents
-from tracer.python.containers import adoption, conversion
+from tracer.python.containers import adoption, conversion, outside_items
 from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
 from tracer.python.interpret import calls, expressions, statements
 from tracer.python.numbers import integers
 from tracer.python.operations import lookup, operators
-from tracer.python.state.objects import Unread
+from tracer.python.state.objects import Outside, Unread
 from tracer.python.state.scopes import Function
+from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Approach, PathEnded, Restart, Unroll, Walker
 from tracer.traces.dialect import Recogniser
 from tracer.traces.effort import Meter
@@ -42,9 +43,17 @@ class Interpreter(Walker):
     operate = operators.binary
     truth = operators.truth
     plain = conversion.plain
+
+    def adopt(self, outside: Outside) -> Variable:
+        is_new = id(outside.value) not in self.changes.containers
+        if is_new and type(outside.value) is not list and outside_items.is_packed(self, outside):
+            from tracer.python.operations import outside_containers  # few traces need it
+
+            return outside_containers.adopt(self, outside)
+        return adoption.adopt(self, outside)
+
     special_method = lookup.special_method
     usable = reading.usable
-    adopt = adoption.adopt
 
 
 def trace_call(
@@ -157,6 +166,7 @@ def _attempt(
 ) -> Trace:
     w.builder.python_operator = partial(_python_operator, w)
     with w.builder:
+        w.prologue = w.builder.reserve()
         if w.dialect:
             w.builder.array_type = w.dialect.array_type
             w.builder.guards += w.dialect.guards()
@@ -174,6 +184,7 @@ def _attempt(
         if changes := adoption.stale_reads(w):
             raise Retry("a container is both read and changed", **changes)
         write_back.guard_identities(w)
+        outside_items.guard_inner_lists(w)
         if w.builder.effects.view_or_copy:
             kept = {entry.array.func for entry in w.collected.values()}
             check_view_or_copy(tuple(w.builder.frame.statements), w.builder.effects, kept)

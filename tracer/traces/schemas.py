@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 WORD, UNSIGNED, FLOAT = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
 PYTHON_NUMBERS = (bool, int, float, complex)
 EXACT_IN_A_FLOAT = 2**53
+MAX_LABELS = 64
 
 
 class Schema(NamedTuple):
@@ -85,3 +87,8 @@ def merged(a: Schema, b: Schema) -> Schema:
         tuple(dict.fromkeys(a.nested + b.nested)),
         tuple(sorted({*a.numbers, *b.numbers}, key=lambda k: (k in PYTHON_NUMBERS, k.__name__))),
     )
+
+
+def is_label(value: Any) -> bool:
+    is_plain_member = isinstance(value, enum.Enum) and not isinstance(value, int | float | str)
+    return value is None or type(value) in (str, bytes) or is_plain_member

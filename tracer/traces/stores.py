@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Sized
 from typing import Any
 
@@ -21,7 +22,12 @@ def replace_entries(target: dict[Any, Any], entries: dict[Any, Any]) -> None:
     """Unless keys have gone or moved, the dict is never seen without them."""
     if list(target) != list(entries)[: len(target)]:
         target.clear()
-    target.update(entries)
+    dict.update(target, entries)
+
+
+def replace_queue(target: deque[Any], items: deque[Any]) -> None:
+    target.clear()
+    target.extend(items)
 
 
 def length_before(appended_to: Sized) -> int:

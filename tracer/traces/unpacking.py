@@ -28,9 +28,10 @@ CAPACITY, START, COUNTS, HEADER_WIDTH = 0, 1, 2, 5
 class OpenPool:
     """The buffers of nested containers, by handle, and the objects that were made of them."""
 
-    def __init__(self, buffers: list[Rows]) -> None:
+    def __init__(self, buffers: list[Rows], given: Sequence[Any]) -> None:
         self.buffers = buffers
-        self.made: dict[int, Any] = {0: None}  # that handle is of an option that was not taken
+        # The handle 0 is that of an option which was not taken.
+        self.made: dict[int, Any] = dict(enumerate((None, *given)))
 
 
 def container(

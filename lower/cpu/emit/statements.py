@@ -34,6 +34,7 @@ from tracer.ir.expr import Expr, Func
 from tracer.ir.ops import IMAG
 from tracer.ir.program import (
     Block,
+    BorrowItem,
     Exit,
     Extern,
     For,
@@ -356,5 +357,6 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Hold: storage.hold,
     Take: storage.take,
     HoldItem: storage.hold_item,
+    BorrowItem: storage.borrow_item,
     TakeItem: storage.take_item,
 }

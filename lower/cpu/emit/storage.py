@@ -15,7 +15,7 @@ from lower.cpu.emit.values import NULL, Value, constant, i32, i64
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
-from tracer.ir.program import Hold, HoldItem, Slot, Take, TakeItem
+from tracer.ir.program import BorrowItem, Hold, HoldItem, Slot, Take, TakeItem
 
 _SMALL_BYTES = 512  # a heap block up to this size goes on the stack instead
 _IMPOSSIBLE_BYTES = 1 << 62
@@ -212,6 +212,12 @@ def hold_item(frame: Frame, s: HoldItem) -> None:
     item = frame.value(s.position), _storage_of(frame, s.func), data
     status = b.runtime("accel_hold_item", CALL, _references(frame, s.slot), *item)
     frame.fail_if(b.compare("ne", status, 0))
+
+
+def borrow_item(frame: Frame, s: BorrowItem) -> None:
+    item = frame.value(s.position), frame.value(s.offset)
+    status = frame.b.runtime("accel_borrow_item", CALL, _references(frame, s.slot), *item)
+    frame.fail_if(frame.b.compare("ne", status, 0))
 
 
 def take_item(frame: Frame, s: TakeItem) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lower.cpu.native.capi import Py_IncRef, PyList_New, PyList_SetItem
+from lower.cpu.native.capi import Array, Py_IncRef, PyList_New, PyList_SetItem
 from lower.cpu.native.libc import free, malloc, memcpy
 from lower.cpu.native.words import WORD, Record, Word
 from lower.cpu.runtime.state import Call, fail, take_gil
-from lower.cpu.runtime.storage import Storage, accel_release, accel_retain
+from lower.cpu.runtime.storage import BORROWED, Storage, accel_release, accel_retain, new_handle
 
 
 class References(Record):
@@ -37,6 +37,15 @@ def accel_hold_item(call: Call, held: References, at: Word, storage: Storage, da
     held.held_items[2 * at] = storage
     held.held_items[2 * at + 1] = data
     return 0
+
+
+def accel_borrow_item(call: Call, held: References, at: Word, array: Array) -> Word:
+    storage = new_handle(call, array.array_data, array, BORROWED)
+    if not storage:
+        return 1
+    status = accel_hold_item(call, held, at, storage, array.array_data)
+    accel_release(call, storage)
+    return status
 
 
 def accel_release_items(call: Call, held: References) -> None:

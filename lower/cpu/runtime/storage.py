@@ -31,7 +31,6 @@ from lower.cpu.native.words import (
     Word,
     address_of,
     atomic_add,
-    atomic_load,
     atomic_swap,
 )
 from lower.cpu.runtime.shared import CACHE, MISSED_SIZES, REMEMBERED_MISSES, RESULT_HANDLER
@@ -44,6 +43,7 @@ RECYCLED_FROM_BYTES = 256 << 10
 EVICTS_FROM_BYTES = 1 << 20
 CACHE_BYTES = 256 << 20
 CACHE_BLOCKS = 64
+MOST_IDLE_BLOCKS = 32
 HUGE_FROM_BYTES = 4 << 20
 PAGE = 4096
 SPARE_ARRAYS = 16
@@ -53,7 +53,7 @@ BORROWED = -1
 
 class Storage(Record):
     data: Word
-    users: Word
+    users: Word  # all on one thread, since a task holds no count of storage from outside it
     capacity: Word  # in bytes, or BORROWED
     array: Array  # null for scratch
     next: Word
@@ -116,6 +116,8 @@ def make_room(call: Call, size: Word) -> Word:
     one is that of an array that grows or shrinks, which must not leave its old blocks behind.
     """
     block = take_cached(size)
+    if size < CACHED_FROM_BYTES and count_blocks(call.free_blocks) > MOST_IDLE_BLOCKS:
+        give_back_blocks(call)  # many lists have outgrown theirs, and each search would pass them
     if block or size < CACHED_FROM_BYTES:
         return block
     recurs = size < EVICTS_FROM_BYTES or was_missed_before(size)
@@ -125,6 +127,14 @@ def make_room(call: Call, size: Word) -> Word:
         trim(address_of(CACHE.cached_blocks), CACHE_BLOCKS, cached_bytes() - 2 * size)
         atomic_swap(CACHE.cache_busy, 0)
     return block
+
+
+def count_blocks(block: Storage) -> Word:
+    count = 0
+    while block:
+        count += 1
+        block = block.next
+    return count
 
 
 def was_missed_before(size: Word) -> Word:
@@ -342,11 +352,14 @@ def accel_borrow(call: Call, cell: Word) -> Word:
 
 
 def accel_retain(storage: Storage) -> None:
-    atomic_add(storage.users, 1)
+    storage.users = storage.users + 1
 
 
 def accel_release(call: Call, storage: Storage) -> None:
-    if not storage or (atomic_load(storage.users) > 1 and atomic_add(storage.users, -1) > 1):
+    if not storage:
+        return
+    if storage.users > 1:
+        storage.users = storage.users - 1
         return
     if storage.capacity == BORROWED:
         free(storage)

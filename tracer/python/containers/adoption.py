@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
+from tracer.python.containers import outside_items
 from tracer.python.state.changes import Changed, Store, from_the_start
 from tracer.python.state.objects import Dict, List, Outside, describe
 from tracer.python.state.outside import lasting_key
@@ -28,7 +29,7 @@ class Kind(NamedTuple):
 
 
 KINDS: dict[type, Kind] = {
-    list: Kind(lambda: List("list"), lambda w, given: w.outside.items(given), stores.replace_items),
+    list: Kind(lambda: List("list"), outside_items.of_list, stores.replace_items),
     dict: Kind(
         lambda: Dict("dict"), lambda w, given: w.outside.entries(given), stores.replace_entries
     ),
@@ -55,7 +56,8 @@ def adopt(w: Walker, outside: Outside) -> Variable:
                 _limit_sizes(w, outside)
         finally:
             del changed[key]
-        changed[key] = Changed(outside, variable, variable.value, store)
+        start = None if outside_items.is_written(w, outside) else variable.value
+        changed[key] = Changed(outside, variable, start, store)
     return changed[key].variable
 
 

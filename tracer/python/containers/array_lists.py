@@ -192,7 +192,7 @@ def _refer(w: Walker, form: ItemType, table: Array, position: Expr, value: Any) 
     if not isinstance(array, Array) or kind_of(array) != references.kind:
         raise NotStatic(_NOT_ALIKE)
     if surprises := references.surprises(array):
-        w.by_reference[form.origin] |= surprises
+        w.by_reference[form.origin] = w.by_reference.get(form.origin, frozenset()) | surprises
         raise Unroll("the arrays in a list differ in their shapes or strides", None)
     _note(w, Collected(array, form))
     references.store(table, position, array)

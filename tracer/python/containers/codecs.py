@@ -7,7 +7,6 @@ and a value that does not fit it widens that Schema and starts the walk again.
 from __future__ import annotations
 
 import ast
-import enum
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,11 +48,20 @@ from tracer.python.state.objects import (
 from tracer.python.state.stored import Container, Family, Kind, Nested
 from tracer.python.state.walker import Restart, Walker
 from tracer.traces.refusals import Unsupported
-from tracer.traces.schemas import EXACT_IN_A_FLOAT, FLOAT, PYTHON_NUMBERS, UNSIGNED, Schema, merged
+from tracer.traces.schemas import (
+    EXACT_IN_A_FLOAT,
+    FLOAT,
+    MAX_LABELS,
+    PYTHON_NUMBERS,
+    UNSIGNED,
+    Schema,
+    is_label,
+    merged,
+)
 
 NOTHING = Schema()
 LISTS = Family(list, {})  # those in a Pool; `nested_lists` has their methods
-MAX_LABELS, _MAX_KINDS_OF_TUPLE, _MAX_WIDTH, _MAX_DEPTH = 64, 3, 64, 4
+_MAX_KINDS_OF_TUPLE, _MAX_WIDTH, _MAX_DEPTH = 3, 64, 4
 _COMPLEX = np.dtype(np.complex128)
 
 
@@ -83,11 +91,6 @@ def move_to_memory(
         Codec(("keys", origin)).learn(w, *keys)
         Codec(origin).learn(w, *values)
         raise Restart
-
-
-def is_label(value: Any) -> bool:
-    is_plain_member = isinstance(value, enum.Enum) and not isinstance(value, int | float | str)
-    return value is None or type(value) in (str, bytes) or is_plain_member
 
 
 def _options(w: Walker, value: Any) -> list[tuple[Expr, Any]]:
@@ -273,19 +276,19 @@ def values_of(kind: Kind) -> Codec:
     return Codec(kind.origin, kind.pool)
 
 
-def described(w: Walker, root: Kind) -> tuple[Any, ...]:
+def described(w: Walker, root: Kind, *, for_reading: bool = False) -> tuple[Any, ...]:
     """The Descriptions of a Kind and of all that are inside it."""
     kinds, found = [replace(root, pool=None)], []
 
     def numbered(schema: Schema) -> Schema:
-        for number in set(schema.numbers) - {*PYTHON_NUMBERS}:
+        for number in () if for_reading else set(schema.numbers) - {*PYTHON_NUMBERS}:
             check_type_is_known(np.dtype(number))
         kinds.extend(inner for inner in schema.nested if inner not in kinds)
         tuples = tuple((kind, tuple(map(numbered, fields))) for kind, fields in schema.tuples)
         return schema._replace(tuples=tuples, nested=tuple(map(kinds.index, schema.nested)))
 
     for kind in kinds:
-        if kind.family.type is set:
+        if kind.family.type is set and not for_reading:
             note_order(w, kind, is_needed=True)
         schemas = (numbered(codec(kind).schema(w)) for codec in (keys_of, values_of))
         found.append((kind.family.type, kind.setting, *schemas))

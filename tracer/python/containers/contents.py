@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.python.containers import adoption, array_lists, codecs
+from tracer.python.containers import adoption, array_lists, codecs, outside_items
 from tracer.python.control import branches, unions
 from tracer.python.state.objects import (
     ArrayList,
@@ -48,6 +48,7 @@ def contents_of(w: Walker, container: List | Dict) -> Any:
 
 def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
     if isinstance(sequence, Outside):
+        outside_items.before_reading(w, sequence)
         return w.outside.items(sequence)
     items = contents_of(w, sequence) if isinstance(sequence, List) else sequence
     if isinstance(items, ArrayList):
@@ -58,10 +59,14 @@ def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
 def entries_of(w: Walker, mapping: Any) -> dict[Any, Any]:
     if not is_mapping(mapping):
         raise Unsupported(f"a dict is expected, not {describe(mapping)}")
+    if isinstance(mapping, Outside):
+        outside_items.before_reading(w, mapping)
     return w.outside.entries(mapping) if isinstance(mapping, Outside) else contents_of(w, mapping)
 
 
 def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
+    if isinstance(mapping, Outside):
+        outside_items.before_reading(w, mapping)
     return w.outside.keys(mapping) if isinstance(mapping, Outside) else (*contents_of(w, mapping),)
 
 

@@ -39,12 +39,9 @@ def _no_entries(w: Walker, capacity: Expr, width: int) -> Array:
     return buffer
 
 
-def capacity_for(count: int) -> int:
-    return max(_LEAST_CAPACITY, 1 << (count - 1).bit_length())
-
-
-def new(w: Walker, kind: Kind, room: int = 0) -> Container:
-    return Container(kind, (_no_entries(w, index.of(capacity_for(room)), _width(w, kind)), 0, 0, 0))
+def new(w: Walker, kind: Kind, capacity: Expr) -> Container:
+    """The capacity is a power of two."""
+    return Container(kind, (_no_entries(w, capacity, _width(w, kind)), 0, 0, 0))
 
 
 def _identity(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:

@@ -26,6 +26,8 @@ def opened(w: Walker, nested: Nested) -> List:
 
 
 def changing(w: Walker, nested: Nested, operation: Callable[[List], Any]) -> Any:
+    if nested.kind.pool.given:
+        raise Unsupported("a change to a list inside a long container from outside")
     items = opened(w, nested)
     before, result = items.value, operation(items)
 
@@ -44,12 +46,17 @@ def changing(w: Walker, nested: Nested, operation: Callable[[List], Any]) -> Any
 def _function(function: Any, w: Walker, nested: Nested, *args: Any) -> Any:
     if function in _ON_TWO_LISTS and type(args[0]) is Nested:
         args = (opened(w, args[0]),) if args[0].kind.family.type is list else args
-    return changing(w, nested, lambda items: w.call(function, (items, *args), {}))
+    if function in (operator.setitem, operator.delitem, operator.iadd):
+        return changing(w, nested, lambda items: w.call(function, (items, *args), {}))
+    return w.call(function, (opened(w, nested), *args), {})
 
 
 def _method(name: str, w: Walker, nested: Nested, /, *args: Any, **kwargs: Any) -> Any:
-    return changing(
-        w, nested, lambda items: w.call(w.call(getattr, (items, name), {}), args, kwargs)
+    def call(items: List) -> Any:
+        return w.call(w.call(getattr, (items, name), {}), args, kwargs)
+
+    return (
+        call(opened(w, nested)) if name in ("index", "count", "copy") else changing(w, nested, call)
     )
 
 

@@ -20,7 +20,8 @@ from tracer.python.state.stored import Nested
 from tracer.python.state.variables import Variable, now
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
-from tracer.traces.results import Call, ResultExpr
+from tracer.traces.results import Call, Constant, Passed, ResultExpr
+from tracer.traces.sources import Source
 from tracer.traces.unpacking import COUNTS, HEADER_WIDTH, OpenPool
 
 _COUNT, _ROOM, _DROPPED = range(3)  # in the table's first row, which is about the pool itself
@@ -39,6 +40,7 @@ class Pool(Exported):
     def __init__(self, w: Walker) -> None:
         self.slot, self.born, self.is_used = Slot("nested"), now(), False
         self.instead: Pool | None = None  # another container's, whose items this one was given
+        self.given: Source | None = None  # the lists from outside that have its first handles
         self.forms: dict[object, Any] = {}  # of the lists
         self._begin(w)
 
@@ -126,4 +128,5 @@ class Pool(Exported):
         w.insist(is_modest, "many lists, dicts or sets are dropped from another", protects=False)
 
     def export(self, outputs: Outputs) -> ResultExpr:
-        return Call(OpenPool, (outputs.output(self.slot, list),))
+        given = Passed(self.given) if self.given else Constant(())
+        return Call(OpenPool, (outputs.output(self.slot, list), given))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -44,7 +45,8 @@ def _stores(w: Walker, export: Callable[[Any], ResultExpr]) -> Iterator[Call]:
             yield Call(stores.store_if, (export(is_set), Constant(field.store.function), *args))
     for changed in w.changes.containers.values():
         if changed.variable.value is not changed.start:
-            own = type(changed.variable)(changed.variable.name, changed.variable.value)
+            w.changes.stored[id(changed.outside.value)] = changed.outside
+            own = copy.copy(changed.variable)  # which stands for no container from outside
             yield Call(changed.store.function, (Passed(changed.store.target), export(own)))
 
 
@@ -57,7 +59,7 @@ def _if_set(w: Walker, field: Field) -> Any:
 
 def targets(w: Walker) -> tuple[Source, ...]:
     found = [field.store for field in w.changes.fields.values()]
-    found += [changed.store for changed in w.changes.containers.values()]
+    found += [w.changes.containers[key].store for key in w.changes.stored]
     return tuple(dict.fromkeys(store.target for store in found))
 
 

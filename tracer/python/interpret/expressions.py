@@ -197,6 +197,18 @@ def _call(w: Walker, node: ast.Call) -> Any:
     return calls.call(w, callee, args, kwargs)
 
 
+def _list(w: Walker, node: ast.List) -> List:
+    if not any(isinstance(item, ast.Starred) for item in node.elts):
+        return List("list", _spread(w, node.elts))
+    result = List("list", ())
+    for item in node.elts:
+        is_starred = isinstance(item, ast.Starred)
+        value = evaluate(w, item.value if isinstance(item, ast.Starred) else item)
+        w.site = item
+        (iteration.extend if is_starred else contents.append)(w, result, value)
+    return result
+
+
 def _dict(w: Walker, node: ast.Dict) -> Any:
     result = methods.empty_dict(w, node, len(node.keys))
     for key, value in zip(node.keys, node.values, strict=True):
@@ -279,7 +291,7 @@ _EXPRESSIONS: dict[type, Callable[[Walker, Any], Any]] = {
     ast.IfExp: _conditional,
     ast.Call: _call,
     ast.Tuple: lambda w, node: _spread(w, node.elts),
-    ast.List: lambda w, node: List("list", _spread(w, node.elts)),
+    ast.List: _list,
     ast.Set: _set,
     ast.Dict: _dict,
     ast.GeneratorExp: _generator,

@@ -13,7 +13,7 @@ from tracer.arrays.values.scalars import index_of
 from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, cast
-from tracer.python.containers import array_lists, contents, nested_lists, rows
+from tracer.python.containers import array_lists, contents, nested_lists, outside_items, rows
 from tracer.python.control import branches, emitting, unions
 from tracer.python.numbers.integers import compute, opposite
 from tracer.python.operations import ordering
@@ -33,21 +33,24 @@ class _Heap:
         return rows.get(self.buffer, at, self.width)
 
     def less(self, a: list[Expr], b: list[Expr]) -> Expr:
-        return ordering.less(self.w, *(self.codec.decode(self.w, words) for words in (a, b)))
+        first, second = (self.codec.decode(self.w, words) for words in (a, b))
+        if self.w.builder.handlers and not ordering.is_plain(self.w, first, second):
+            raise Unsupported("a heap whose items may not compare, inside a `try`")
+        return ordering.less(self.w, first, second)
 
     def rise(self, item: list[Expr], place: emitting.Cell, top: Expr) -> None:
-        """Move the item that is at this place towards the top, past all that are greater."""
+        """Put the item at this place, or nearer the top, past all that are greater."""
         with emitting.until(self.w) as stop_if:
             stop_if(index.at_least(top, at := place.get()))
             above = self.w.builder.let(compute("right_shift", index.sub(at, 1), 1), always=True)
             stop_if(opposite(self.less(item, parent := self.words(above))))
-            self._swap(at, parent, above, item)
+            rows.put(self.buffer, at, parent)
             place.set(above)
+        rows.put(self.buffer, place.get(), item)
 
     def sink(self, item: list[Expr], top: Expr) -> None:
         """Put the item at the top. It goes to a leaf by the lesser children, and rises again."""
         w, place = self.w, emitting.Cell(self.w, "place", top)
-        rows.put(self.buffer, top, item)
         with emitting.until(w) as stop_if:
             left = index.add(index.mul(at := place.get(), 2), 1)
             stop_if(index.at_least(left, self.count))
@@ -55,12 +58,8 @@ class _Heap:
             with emitting.when(w, index.less(right := index.add(left, 1), self.count)):
                 is_left = self.less(self.words(left), self.words(right))
                 place.set(index.sub(right, w.builder.let(cast(is_left, INDEX), always=True)))
-            self._swap(at, self.words(child := place.get()), child, item)
+            rows.put(self.buffer, at, self.words(place.get()))
         self.rise(item, place, top)
-
-    def _swap(self, at: Expr, words: list[Expr], other: Expr, others: list[Expr]) -> None:
-        rows.put(self.buffer, at, words)
-        rows.put(self.buffer, other, others)
 
 
 def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any) -> Any:
@@ -71,6 +70,7 @@ def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any)
         if type(target) is Nested:
             return nested_lists.changing(w, target, lambda items: operation(w, items, *args))
         contents.check_is_own(target)
+        outside_items.before_overwriting(w, target)
         return operation(w, target, *args)
 
     return branches.for_each_type(w, attempt)

@@ -16,7 +16,7 @@ from tracer.arrays.values.scalars import Traced, is_number, scalar
 from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
-from tracer.python.containers import codecs, contents, conversion, stored
+from tracer.python.containers import codecs, contents, conversion, outside_items, stored
 from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
@@ -124,6 +124,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return _of_numeric(w, value, name)
     if isinstance(value, type):
         return of_class(w, value, name)
+    outside_items.before_using(w, value, name)
     if isinstance(value, Stored):
         return stored.attribute(w, value, name)
     if type(value) is Members:

@@ -21,7 +21,7 @@ from tracer.python.state.objects import Indexed
 from tracer.python.state.stored import Container, Family, Stored
 from tracer.python.state.walker import Walker
 
-_FIRST_CAPACITY, _NO_LIMIT = 16, -1
+_FIRST_CAPACITY, NO_LIMIT = 16, -1
 
 
 class _Ring:
@@ -71,7 +71,7 @@ class _Ring:
 def new(w: Walker, iterable: Any = (), maxlen: Any = None) -> Container:
     def limit_of(given: Any) -> Any:
         if given is None:
-            return _NO_LIMIT
+            return NO_LIMIT
         if w.call(isinstance, (given, int), {}) is not True:
             w.fail(TypeError, "an integer is required")
         is_natural = index.at_least(index_of(limit := iteration.as_int(w, given)), 0)
@@ -130,6 +130,7 @@ def _set_item(w: Walker, container: Stored, key: Any, item: Any) -> None:
     row = ring.row(ring.position(key))
     rows.put(ring.buffer, row, ring.codec.encode(w, item))
     ring.codec.drop(w)
+    stored.update(w, container, ring.state, is_new=False)
 
 
 def _rotate(w: Walker, container: Stored, n: Any = 1) -> None:

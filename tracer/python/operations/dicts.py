@@ -21,6 +21,7 @@ from tracer.python.state.objects import MISSING, Builtin, Indexed, Stream, descr
 from tracer.python.state.scopes import Loop
 from tracer.python.state.stored import Container, Family, Kind, Stored
 from tracer.python.state.walker import Restart, Walker
+from tracer.traces.packing import room_for
 from tracer.traces.refusals import Unsupported
 
 
@@ -28,7 +29,9 @@ def new(
     w: Walker, family: Family, origin: object = None, setting: Any = None, room: int = 0
 ) -> Container:
     origin = origin or codecs.origin_at(w, w.site, family.type)
-    return hash_tables.new(w, stored.new_kind(w, family, origin, setting), room)
+    return hash_tables.new(
+        w, stored.new_kind(w, family, origin, setting), index.of(room_for(range(room)))
+    )
 
 
 def _encoded(table: Table, key: Any, value: Any) -> tuple[list[Expr], list[Expr]]:

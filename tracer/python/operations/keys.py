@@ -11,12 +11,13 @@ import numpy as np
 from tracer.arrays.attributes import to_python
 from tracer.arrays.values.scalars import Scalar, is_number
 from tracer.ir.expr import FALSE, Expr, all_of
-from tracer.python.containers import codecs, contents, conversion
+from tracer.python.containers import codecs, contents, conversion, outside_items
 from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions
 from tracer.python.numbers.integers import holds, opposite
 from tracer.python.state.objects import (
     Dict,
+    Outside,
     Union,
     Wide,
     describe,
@@ -84,7 +85,10 @@ def search(
 
 def move_to_memory(w: Walker, mapping: Any, keys: Sequence[Any] = (), *values: Any) -> None:
     """Have a Dict made a hash table from its start, if it can be one. It is about to get these."""
-    if type(mapping) is Dict:
+    if outside := mapping if type(mapping) is Outside else w.changes.outside_of(mapping):
+        if w.loops and type(outside.value) is dict:
+            outside_items.pack_if_possible(w, outside)
+    elif type(mapping) is Dict:
         held = [option for _, option in unions.options(w, mapping.value) if type(option) is dict]
         keys = (*(key for entries in held for key in entries), *keys)
         values = (*(value for entries in held for value in entries.values()), *values)
@@ -93,6 +97,8 @@ def move_to_memory(w: Walker, mapping: Any, keys: Sequence[Any] = (), *values: A
 
 def before_change(w: Walker, mapping: Any, key: Any, *values: Any) -> None:
     """The same, if which keys the dict has may come to depend on the data."""
+    if type(mapping) is Outside and varies(w, key):
+        move_to_memory(w, mapping)
     if type(mapping) is not Dict:
         return
     forms = unions.options(w, mapping.value)

@@ -8,7 +8,7 @@ import threading
 import types
 from typing import Any
 
-from tracer.python.containers import codecs, conversion, stored
+from tracer.python.containers import codecs, conversion, outside_items, stored
 from tracer.python.state import classes
 from tracer.python.state.changes import Holder, Original, may_be_missing
 from tracer.python.state.objects import (
@@ -254,6 +254,7 @@ def _with_receiver(w: Walker, found: Any, base: Outside) -> Any:
 
 def special_method(w: Walker, value: Any, name: str) -> Any:
     """A method such as `__call__`, if the value's class defines it in Python; else None."""
+    outside_items.before_using(w, value, name)
     if isinstance(value, Stored):
         return stored.method(value, name)
     if type(value) is Members:

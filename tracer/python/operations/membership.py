@@ -13,7 +13,7 @@ from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import expr_of, scalar
 from tracer.ir.expr import BOOL, Expr, all_of, any_of, const
-from tracer.python.containers import contents, conversion, stored
+from tracer.python.containers import contents, conversion, outside_items, stored
 from tracer.python.containers.contents import is_array_list, is_sequence, items_of
 from tracer.python.control import branches
 from tracer.python.loops import iteration, iterators
@@ -69,6 +69,10 @@ def count_in(w: Walker, sequence: Any, value: Any) -> Any:
 
 def _in_set(w: Walker, container: Any, value: Any) -> Expr:
     if isinstance(container, Outside):
+        if w.loops and (
+            len(container.value) > keys.FEW or outside_items.is_long_or_varies(w, container)
+        ):
+            outside_items.before_using(w, container, "__contains__")
         container = w.outside.members(container)
     items = container.items if isinstance(container, Members) else sorted(container, key=repr)
     return any_of(*(keys.same(w, item, value) for item in items))
@@ -80,6 +84,8 @@ def contains(w: Walker, container: Any, value: Any) -> Expr:
     if isinstance(container, Stored):
         test = stored.method(container, "__contains__")
         return truth(w, w.call(test, (value,), {})) if test else holds(w, container, value)
+    if real_type(container) is not set:
+        outside_items.before_using(w, container, "__contains__")
     if isinstance(container, Array):
         return arrays.truth(w.arrays.call(np.any, (binary(w, operator.eq, container, value),), {}))
     if type(container) in (str, bytes):

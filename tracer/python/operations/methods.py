@@ -133,9 +133,9 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
     """A method that runs on a copy of the real list or dict. Its first arguments are constants."""
 
     def edit(w: Walker, target: Any, *args: Any) -> Any:
-        check_is_own(target)
         if args:
             keys.before_change(w, target, *args[: 2 if change is dict.setdefault else 1])
+        check_is_own(target)
         held: Any = (
             dict(contents_of(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
         )

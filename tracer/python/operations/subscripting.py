@@ -25,7 +25,7 @@ from tracer.arrays.values.scalars import (
 )
 from tracer.ir import index
 from tracer.ir.expr import Expr
-from tracer.python.containers import array_lists, codecs, conversion
+from tracer.python.containers import array_lists, codecs, conversion, outside_items
 from tracer.python.containers.contents import (
     check_is_own,
     contents_of,
@@ -98,6 +98,8 @@ def length(w: Walker, value: Any) -> Any:
         w.builder.require(index.within(before.expr, 0, _MAX_LENGTH))
         return python_int(index.add(before.expr, index_of(length(w, tail))))
     if isinstance(value, Outside) and (is_sequence(value) or is_mapping(value)):
+        if is_list(value) and outside_items.is_long_or_varies(w, value):
+            return outside_items.length(w, value)
         return w.outside.length(value)
     if isinstance(value, List | Dict):
         held = contents_of(w, value)
@@ -130,8 +132,12 @@ def with_key(
 ) -> Any:
     """Look for a key. `found` is given it as a constant."""
     if keys.varies(w, key):
-        if len(known := keys_of(w, mapping)) > keys.FEW:
+        is_given = type(mapping) is Outside
+        if len(mapping.value if is_given else keys_of(w, mapping)) > keys.FEW or (
+            is_given and outside_items.is_long_or_varies(w, mapping)
+        ):
             keys.move_to_memory(w, mapping)
+        known = w.outside.keys(mapping) if is_given else keys_of(w, mapping)
         return keys.search(w, known, key, found, absent)
     key = conversion.constant(w, key)
     return found(key) if has_key(w, mapping, key) else absent()
@@ -223,7 +229,8 @@ def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
     position = static_int(key)
     if not isinstance(sequence, Outside):
         return w.compute(operator.getitem, items_of(w, sequence), position)
-    if not 0 <= position < len(sequence.value):
+    is_counted = is_list(sequence) and outside_items.is_long_or_varies(w, sequence)
+    if not -len(sequence.value) * is_counted <= position < len(sequence.value):
         position = w.compute(operator.getitem, range(w.outside.length(sequence)), position)
     return w.outside.item(sequence, position)
 
@@ -250,7 +257,8 @@ def _pick(w: Walker, sequence: Any, key: Any) -> Any:
     position = w.builder.simplify(expr_of(key))
     if w.builder.is_fixed(position) and not _has_varied(w, position):
         return None
-    items = items_of(w, sequence)
+    is_one_look = type(sequence) is Outside and not w.loops  # not worth packing all the items
+    items = w.outside.items(sequence) if is_one_look else items_of(w, sequence)
     is_table = all(map(is_number, items)) and len({real_type(item) for item in items}) == 1
     _unroll_counters(w, position, must=not is_table)
     if not is_table:
@@ -316,6 +324,7 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
         has_key(w, base, key)
         w.trail.assign(base, contents_of(w, base) | {keys.constant(w, key): value})
     elif isinstance(base, List) and isinstance(array_list := contents_of(w, base), ArrayList):
+        outside_items.before_overwriting(w, base)
         array_lists.set_item(w, array_list, _subscript(w, key), value)
     elif isinstance(base, List):
         items, key = list(items_of(w, base)), _subscript(w, key)

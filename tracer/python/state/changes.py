@@ -82,6 +82,8 @@ class Changes:
         self._w = w
         self.fields: dict[tuple[int, Any], Field] = {}  # in the order of their first writes
         self.containers: dict[int, Changed] = {}
+        self.stored: dict[int, Outside] = {}  # those of them that some exit stores back
+        self.inside: dict[Source, list[Any]] = {}  # the lists in those that were packed
         self.class_keys: set[str] = set()  # of the fields that classes hold
         # All that might be one of those in a later call: the holders by key, the rest by type.
         self.holders: defaultdict[Any, dict[Source, Holder]] = defaultdict(dict)
@@ -177,10 +179,15 @@ class Changes:
         is_appended_to = type(value) is Outside and id(value.value) in self.containers
         return self.tail(value) if is_appended_to else None
 
+    def outside_of(self, variable: Any) -> Outside | None:
+        """The container from outside that this variable stands for, if any."""
+        own = (c for c in self.containers.values() if c.variable is variable and not c.is_tail)
+        return next((changed.outside for changed in own), None)
+
     def source_of(self, variable: Any) -> Source | None:
         """Where to find the container that this variable stands for, if it is one from outside."""
-        own = (c for c in self.containers.values() if c.variable is variable and not c.is_tail)
-        return next((changed.outside.source for changed in own), None)
+        outside = self.outside_of(variable)
+        return outside.source if outside else None
 
     def check_allowed(self) -> None:
         if self._w.dialect or self._w.outside.lazy:

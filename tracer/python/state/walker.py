@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from tracer import arrays
 from tracer.arrays.values.scalars import NotStatic
-from tracer.building.builder import Checkpoint
+from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
@@ -139,6 +139,7 @@ class Walker(ABC):
         self.collected: dict[Statement, Collected] = {}  # by where that happened
         self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, ItemType] = {}  # of lists of numbers, by how they began
+        self.prologue = Reserved()  # a place ahead of all other statements
         self.made_for: object = None  # the defaultdict whose factory is being walked
         self.versions: dict[object, Variable] = {}  # of nested containers; see `pools`
         self.needs_order: dict[object, bool] = {}  # of sets; False once it cannot be known

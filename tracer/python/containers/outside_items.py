@@ -1,0 +1,293 @@
+"""The items of a container from outside, as run-time values. Its length is a parameter.
+
+A short one is read item by item instead, with a guard for each, until its length has varied.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tracer import arrays
+from tracer.arrays import Array
+from tracer.arrays.references import References
+from tracer.arrays.values.array import define
+from tracer.arrays.values.inputs import is_supported
+from tracer.arrays.values.scalars import input_scalar, is_twin, python_int
+from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import INDEX, Expr
+from tracer.ir.index import AXES
+from tracer.ir.program import BorrowItem
+from tracer.python.containers import codecs, record_lists, rows
+from tracer.python.containers.codecs import Codec, Unstorable
+from tracer.python.state.objects import ArrayList, ItemType, List, Outside, is_named_tuple
+from tracer.python.state.outside import lasting_key
+from tracer.python.state.stored import Kind
+from tracer.python.state.walker import Walker
+from tracer.traces import packing
+from tracer.traces.dialect import Remote
+from tracer.traces.guards import Holds
+from tracer.traces.refusals import Retry, Unsupported
+from tracer.traces.schemas import Schema
+from tracer.traces.sources import Item, Viewed
+
+SHORT = 32
+_WHOLE = ("__iter__", "keys", "values", "items", "most_common")
+_MAX_LENGTH = 2**48
+_NO_LOOP: Any = None
+
+
+def origin_of(outside: Outside) -> object:
+    return "outside", id(outside.value)
+
+
+def can_be_packed(w: Walker) -> bool:
+    is_remote = any(type(given.array) is Remote for given in w.builder.effects.inputs.values())
+    return not (w.approach.schemas is None or w.dialect or w.outside.lazy or is_remote)
+
+
+def is_long_or_varies(w: Walker, outside: Outside) -> bool:
+    size = len(outside.value)
+    varies = w.builder.history.varies(("length", lasting_key(outside.source)), size)
+    return can_be_packed(w) and (varies or size > SHORT)
+
+
+def is_packed(w: Walker, outside: Outside) -> bool:
+    return codecs.is_in_memory(w, ("packed", origin_of(outside)))
+
+
+def pack_if_possible(w: Walker, outside: Outside, *, is_adopted: bool = False) -> None:
+    """Have the container treated as one of the walked code's own, in memory, if it can be."""
+    if not can_be_packed(w) or not _fits(outside.value):
+        return
+    assert w.approach.schemas is not None
+    w.approach.schemas["packed", origin_of(outside)] = codecs.NOTHING
+    if not is_adopted:
+        raise Retry(
+            "a container from outside is read whole", adopted=frozenset([id(outside.value)])
+        )
+
+
+def before_reading(w: Walker, outside: Outside) -> None:
+    """Call it before all the items of a list or dict are read."""
+    if type(outside.value) in (list, dict) and is_long_or_varies(w, outside):
+        is_of_names = type(outside.value) is dict and all(type(k) is str for k in outside.value)
+        if outside.value and not is_of_names:
+            pack_if_possible(w, outside)
+
+
+def before_using(w: Walker, value: Any, name: str) -> None:
+    """Call it before a method is looked up. Packing pays only for a loop."""
+    is_collection = type(value) is Outside and type(value.value) in (
+        defaultdict,
+        Counter,
+        deque,
+        set,
+    )
+    if is_collection and (w.loops or name in _WHOLE):
+        pack_if_possible(w, value)
+
+
+def length(w: Walker, outside: Outside) -> Any:
+    count = w.outside.read(len(outside.value), Viewed(outside.source, len), True, "len")
+    w.builder.require(index.within(count.expr, 0, _MAX_LENGTH))
+    return count
+
+
+def _schemas(container: Any) -> tuple[Schema, Schema]:
+    keys = container if isinstance(container, dict | set) else ()
+    values = () if isinstance(container, set) else container
+    values = dict.values(container) if isinstance(container, dict) else values
+    return packing.schema_of(keys), packing.schema_of(values)
+
+
+def _fits(container: Any) -> bool:
+    if type(container) is list and container and (packer := packing.Arrays.like(container)):
+        return is_supported(packer.dtype) and not is_twin(packer.dtype)
+    try:
+        pending = [*_schemas(container)]
+    except packing.Misfit:
+        return False
+    for schema in pending:
+        for part in schema.parts():
+            pending += part.nested
+            if not all(kind is tuple or is_named_tuple(kind) for kind, _ in part.tuples):
+                return False
+    return True
+
+
+@contextmanager
+def at_the_start(w: Walker) -> Iterator[None]:
+    """Emit ahead of all else, where nothing is known yet."""
+    with w.builder.filling(w.prologue):
+        w.builder.facts = Facts()
+        yield
+
+
+class Packed:
+    """What a packer gives, as inputs of the program."""
+
+    def __init__(self, w: Walker, outside: Outside, packer: Any) -> None:
+        self.w, self.source = w, Viewed(outside.source, packer)
+        if (parts := packer(outside.value)) is None:
+            raise Unstorable("a container from outside with an int that is too large, or in itself")
+        self.parts = parts
+        self.count = self.number(0)
+
+    def number(self, position: int) -> Expr:
+        found = input_scalar(Item(self.source, position), self.parts[position], "count").expr
+        self.w.builder.require(index.within(found, 0, _MAX_LENGTH))
+        return found
+
+    def array(self, position: int, name: str = "items") -> Array:
+        return arrays.input_array(Item(self.source, position), self.parts[position], name)
+
+    def rows(self, position: int, count: Expr, width: int) -> Array:
+        width = max(width, 1)
+        at = index.add(index.mul(AXES[0], width), AXES[1])
+        return self.array(position).remap((count, index.of(width)), (at,))
+
+
+def _learn(w: Walker, codec: Codec, found: Schema) -> None:
+    """Widen the Codec, and those of the lists inside it, to what the container has."""
+    inner = Kind(codecs.LISTS, (codecs.LISTS, codec.origin))
+
+    def with_kinds(schema: Schema) -> Schema:
+        for items in schema.nested:
+            _learn(w, Codec(inner.origin), items)
+        for kind, _ in schema.tuples:
+            w.outside.watch(kind)
+        tuples = tuple((kind, tuple(map(with_kinds, fields))) for kind, fields in schema.tuples)
+        return schema._replace(tuples=tuples, nested=(inner,) if schema.nested else ())
+
+    codec.widen(w, with_kinds(found))
+
+
+def load(
+    w: Walker, outside: Outside, family: Any, setting: Any = None
+) -> tuple[Kind, Packed, Array]:
+    """The container's Kind and its rows, which have the words of a key and then of a value."""
+    kind = Kind(family, origin_of(outside), setting)
+    for codec, found in zip(
+        (codecs.keys_of, codecs.values_of), _schemas(outside.value), strict=True
+    ):
+        _learn(w, codec(kind), found)
+    (_, _, keys, values), *inner = codecs.described(w, kind, for_reading=True)
+    if any(description[0] is not list for description in inner):
+        raise Unstorable("a dict or set is put in a container from outside")
+    packer = packing.Rows(
+        *map(_for_packing, (keys, values)), tuple(_for_packing(d[3]) for d in inner)
+    )
+    packed = Packed(w, outside, packer)
+    with at_the_start(w):
+        kind = replace(kind, pool=codecs.for_new(w, kind.origin).pool)
+    for position, schema in enumerate(packer.inner):
+        _load_lists(w, kind, packed, 3 + 3 * position, schema.width)
+    if kind.pool:
+        kind.pool.born, kind.pool.is_used = -1, True
+        if packed.parts[2]:
+            kind.pool.given = Item(packed.source, 2)
+            w.changes.inside[kind.pool.given] = packed.parts[2]
+        else:  # then all its lists are the walked code's own, and may change
+            w.outside.guard(Holds, (Item(packed.source, 2),), operator.not_)
+    return kind, packed, packed.rows(1, packed.count, keys.width + values.width)
+
+
+def _for_packing(schema: Schema) -> Schema:
+    """A Description counts the container itself among the nested ones, and a packer does not."""
+    tuples = tuple((kind, tuple(map(_for_packing, fields))) for kind, fields in schema.tuples)
+    return schema._replace(tuples=tuples, nested=tuple(k - 1 for k in schema.nested))
+
+
+def _load_lists(w: Walker, kind: Kind, packed: Packed, position: int, width: int) -> None:
+    count, starts, words = (
+        packed.number(position),
+        packed.array(position + 1),
+        packed.array(position + 2),
+    )
+    width = max(width, 1)
+    with at_the_start(w):
+        own = define("items", words.extents, words.at(AXES[:1]))
+        with w.builder.loop(count) as k:
+            first, stop = (w.builder.let(starts.at((at,))) for at in (k, index.add(k, 1)))
+            size = index.sub(stop, first)
+            at = index.add(index.mul(index.add(first, AXES[0]), width), AXES[1])
+            kind.pool.add(w, (own.remap((size, index.of(width)), (at,)), python_int(size)))
+
+
+def of_list(w: Walker, outside: Outside) -> Any:
+    """The contents of the List that stands for one from outside."""
+    if outside.value and is_long_or_varies(w, outside):
+        pack_if_possible(w, outside, is_adopted=True)
+    if not is_packed(w, outside):
+        return w.outside.items(outside)
+    origin, kinds = origin_of(outside), set(map(type, outside.value))
+    if kinds == {np.ndarray}:
+        return _of_arrays(w, outside)
+    needs_records = codecs.is_in_memory(w, origin) or origin in w.mixed_lists
+    if (
+        len(kinds) == 1
+        and not needs_records
+        and (numbers := packing.schema_of(outside.value[:1]).numbers)
+    ):
+        packed = Packed(w, outside, packing.Numbers(*numbers))
+        buffer = packed.array(1).remap((packed.count,), AXES[:1])
+        least = int(buffer.dtype != np.float64)
+        form = ItemType(
+            _NO_LOOP, buffer.dtype, None, False, numbers[0], least, origin, frozenset(numbers)
+        )
+    else:
+        kind, packed, buffer = load(w, outside, codecs.LISTS)
+        form = record_lists.form_of(w, _NO_LOOP, codecs.values_of(kind))
+    if is_written(w, outside):
+        with at_the_start(w):
+            buffer = define("items", buffer.extents, buffer.at(AXES[: buffer.ndim]))
+    return ArrayList(form, buffer, python_int(packed.count), python_int(packed.count))
+
+
+def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
+    packer, origin = packing.Arrays.like(outside.value), origin_of(outside)
+    assert packer
+    packed, rank = Packed(w, outside, packer), len(packer.is_common)
+    given, model = packed.rows(1, packed.count, 1 + rank), packed.array(2, "item")
+    inputs = w.builder.effects.inputs
+    inputs[model.func] = replace(inputs[model.func], stands_for_many=True)
+    model.writeable = packer.writeable
+    varying = {k for k in range(rank) if not packer.is_common[k]} | {*range(rank, 2 * rank)}
+    references = References([model], varying | w.by_reference.get(origin, frozenset()))
+    shape = (index.of(references.width),)
+    form = ItemType(_NO_LOOP, INDEX, shape, False, np.ndarray, 1, origin, frozenset((object,)))
+    form.references = references
+    with at_the_start(w):
+        table = rows.new("descriptions", packed.count, references.width)
+        with w.builder.loop(packed.count) as k:
+            address, *extents = rows.get(given, k, 1 + rank)
+            w.builder.emit(BorrowItem(references.slot, model.func, address, k))
+            rows.put(table, k, (*extents, *index.dense_strides(extents), 0, 1))
+    return ArrayList(form, table, python_int(packed.count), python_int(packed.count))
+
+
+def is_written(w: Walker, outside: Outside) -> bool:
+    """Whether items are replaced in a list's buffer, which its variable does not show."""
+    return codecs.is_in_memory(w, ("written", origin_of(outside)))
+
+
+def before_overwriting(w: Walker, target: List) -> None:
+    if outside := w.changes.outside_of(target):
+        codecs.move_to_memory(w, ("written", origin_of(outside)))
+
+
+def guard_inner_lists(w: Walker) -> None:
+    """Nested lists from outside are only read, so none of them may be changed by another name."""
+    lists = [outside for outside in w.changes.stored.values() if type(outside.value) is list]
+    for source, inner in w.changes.inside.items() if lists else ():
+        if not packing.lacks(inner, *(outside.value for outside in lists)):
+            raise Unsupported("a list from outside is changed, and is also in another container")
+        w.outside.guard(Holds, (source, *(outside.source for outside in lists)), packing.lacks)
