@@ -180,9 +180,6 @@ def of_outside(w: Walker, base: Outside, name: str) -> Any:
     if type(lookup) is not types.WrapperDescriptorType:
         raise Unsupported(f"{kind.__name__} has its own way to look up attributes")
     found = class_attribute(kind, name)
-    is_sparse_shape = name == "shape" and kind.__module__.startswith("scipy.sparse._c")
-    if is_sparse_shape and "_shape" in own_attributes(base.value):
-        return of_outside(w, base, "_shape")
     if type(found) is property and not is_foreign(found.fget):
         return bind_method(w, base, name)
     if is_computed(found) and users_descriptor(w, kind, name, "__get__"):
