@@ -16,6 +16,8 @@ HELPERS = {
     # Small whole numbers, in float32 at least: their sums and products are exact in any order.
     "whole": "def whole(x):\n    return np.where(np.abs(x) < 50.3, np.rint(x), np.float32(3))\n",
     "opaque": "def opaque(x):\n    sys._getframe()\n    return x\n",  # always a break
+    "Pair": "class Pair:\n    def __init__(self, x, y):\n        self.x, self.y = x, y\n\n"
+    "    def __add__(self, other):\n        return Pair(self.x + other.x, self.y + other.y)\n",
     "KEYS": "KEYS = [2**63 + 5, 3, 2**64 - 1, 2**53 + 1, 2**63 - 1, 2**63, 0, 2**62 + 1]\n",
     "SIGNED": "SIGNED = (-(2**63), 2**63 - 1, -1, 2**53 + 1, -(2**53) - 1, 6)\n",
 }

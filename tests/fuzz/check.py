@@ -187,27 +187,29 @@ def _problem(case, stage, want, got):
 
 
 def _objects(values, path=""):
-    """The arrays and lists among the values, by place. A long list gives those at its ends."""
+    """The arrays, lists and objects among the values, by place. Of a long list, the ends."""
     for k, value in enumerate(values):
-        if path and 3 <= k < len(values) - 3:
+        if path and type(values) is list and 3 <= k < len(values) - 3:
             continue
-        if isinstance(value, np.ndarray | list):
+        if has_fields := hasattr(value, "__dict__") and not isinstance(value, np.ndarray):
+            yield from _objects(vars(value).values(), f"{path}[{k}]") if len(path) < 9 else ()
+        if has_fields or isinstance(value, np.ndarray | list):
             yield f"{path}[{k}]", value
         if isinstance(value, list | tuple):
             yield from _objects(value, f"{path}[{k}]")
 
 
 def _sharing(outcome):
-    """For each array or list in the result: whether it can be written, what it is or overlaps."""
-    found = list(_objects(outcome.result))
-    others = found + [(f"argument{at}", b) for at, b in _objects(outcome.arguments.values())]
+    """For each of those in the call: whether it can be written, what it is or overlaps."""
+    given = [(f"argument{at}", b) for at, b in _objects(outcome.arguments.values())]
+    others = [*_objects(outcome.result), *given]
     return [
         (
             at,
-            isinstance(a, list) or a.flags.writeable,
+            not isinstance(a, np.ndarray) or a.flags.writeable,
             [("is" if a is b else "overlaps", to) for to, b in others[k + 1 :] if _share(a, b)],
         )
-        for k, (at, a) in enumerate(found)
+        for k, (at, a) in enumerate(others)
     ]
 
 

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from tests.fuzz.breaks import with_breaks
 from tests.fuzz.case import Case
-from tests.fuzz.families import arrays, detours, integers, lists, memory, routines, stores, warning
+from tests.fuzz.families import (
+    arrays,
+    detours,
+    integers,
+    lists,
+    memory,
+    objects,
+    routines,
+    stores,
+    warning,
+)
 from tests.fuzz.scope import Scope
 
 
@@ -26,6 +36,7 @@ FAMILIES = {
     "warnings": Family(warning.make, 10, breaks=0.1),
     "stores": Family(stores.make, 8),
     "routines": Family(routines.make, 6, breaks=0.1),
+    "objects": Family(objects.make, 8, breaks=0.15),
     "memory": Family(memory.make, 1),
 }
 
