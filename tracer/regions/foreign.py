@@ -6,12 +6,14 @@ Every operation on one would be a break of its own, so all that they reach is st
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import TypeAlias
 
 import numpy as np
 
+from tracer.regions import calls, hoist
 from tracer.regions.python_statements import PythonStatements
+from tracer.regions.scope import Scope
 from tracer.syntax import surgery
 from tracer.syntax.names import last_name, mentions
 from tracer.syntax.surgery import Block
@@ -44,9 +46,18 @@ def among(values: Mapping[str, object]) -> Found:
     )
 
 
-def leave_users_to_python(block: Block, given: Found, in_python: PythonStatements) -> Block:
+def leave_users_to_python(
+    block: Block, given: Found, scope: Scope, in_python: PythonStatements
+) -> Block:
     """Python runs the statements that read these arrays, or others that are computed from them."""
     reached = dict(given)
+
+    def visit_all(statements: Block) -> Block:
+        result: Block = []
+        for statement in statements:
+            pieces = _with_plain_work_apart(statement, reached.keys(), scope)
+            result += visit_all(pieces) if len(pieces) > 1 else [visit(statement)]
+        return result
 
     def visit(statement: ast.stmt) -> ast.stmt:
         found = mentions(surgery.header_of(statement))
@@ -57,13 +68,46 @@ def leave_users_to_python(block: Block, given: Found, in_python: PythonStatement
                 reached[name] = True
             elif not isinstance(statement, ast.AugAssign):
                 reached.pop(name, None)
-        new = surgery.map_blocks(statement, lambda inner: [*map(visit, inner)])
+        new = surgery.map_blocks(statement, visit_all)
         holds_user = any(
             s in in_python.statements for inner in surgery.blocks_of(new) for s in inner
         )
         return in_python.add(new) if is_user or holds_user else statement
 
-    return [*map(visit, block)]
+    return visit_all(block)
+
+
+def _with_plain_work_apart(statement: ast.stmt, foreign: Set[str], scope: Scope) -> Block:
+    """One step from `f["b"] = helper(f["a"].to_numpy())` to a statement for the helper alone."""
+
+    def uses(node: ast.AST) -> Iterator[ast.AST]:
+        """The names of foreign arrays, or the conversions that hold them."""
+        if _is_conversion(node) or isinstance(node, ast.Name):
+            yield from () if foreign.isdisjoint(mentions([node]).reads) else (node,)
+        else:
+            yield from (use for part in ast.iter_child_nodes(node) for use in uses(part))
+
+    def parts(node: ast.AST) -> Iterator[ast.AST]:
+        for part in ast.iter_child_nodes(node):
+            found = list(uses(part))
+            if not all(map(_is_conversion, found)):
+                yield from parts(part)
+            elif found != [part] and calls.work_in([part], scope) >= calls.WORTH_TRACING:
+                yield found[0] if found else part
+
+    if not isinstance(statement, surgery.COMPOUND) and any(uses(statement)):
+        for part in parts(statement):
+            path = surgery.path_to(part, [statement])
+            pieces = hoist.isolate([statement], path, scope, PythonStatements())
+            if len(pieces) > 1 and not any(isinstance(s, surgery.COMPOUND) for s in pieces):
+                return pieces
+    return [statement]
+
+
+def _is_conversion(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return last_name(node.func) in _CONVERSIONS
+    return isinstance(node, ast.Attribute) and node.attr == "values"
 
 
 def _converts(statement: ast.stmt) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from tracer.ir.records import record
 from tracer.regions import assemble, borders, bytecode, calls, foreign, hoist, recursion, worth
 from tracer.regions.assemble import Placeholder
-from tracer.regions.breaks import Break, Breaks, Tally, is_installed
+from tracer.regions.breaks import Break, Breaks, Tally
 from tracer.regions.divide import Divider, HelperCall, Region
 from tracer.regions.scope import Scope, can_split
 from tracer.syntax import surgery, trees
@@ -40,6 +40,10 @@ MOST_VARIANTS = 8  # drivers per function, for different kinds of arguments
 # The call that finds the breaks nests deeper for each. From this depth, regions are also halved.
 _DEEP = 24
 
+_GLUE = frozenset(
+    """PIL _pytest cupy cv2 dask h5py jax joblib llvmlite netCDF4 numba polars pyarrow rich sympy
+    tensorflow torch tqdm xarray zarr""".split()  # noqa: SIM905
+)
 _OMITTED = object()
 _DIRECT = 1  # the slot of `Splitter.direct`
 _lock = threading.RLock()  # never held while a kernel or the user's code runs
@@ -281,7 +285,9 @@ class _Plan:
 
     def without_foreign(self, block: Block, names: foreign.Found) -> Block | None:
         pieces = (
-            foreign.leave_users_to_python(block, names, self.divider.in_python) if names else block
+            foreign.leave_users_to_python(block, names, self.scope, self.divider.in_python)
+            if names
+            else block
         )
         return None if pieces == block else pieces
 
@@ -481,16 +487,16 @@ class _Site:
         self.plan, self.node = plan, node
         self._has_run = False
         self._drivers: dict[int, _Driver] = {}  # by the identity of the callee's code
+        self._kept: dict[FunctionType, tuple[CodeType, _Driver | None, FunctionType]] = {}
 
     def enter(self, callee: Any) -> Any:
         kind = type(callee)
-        if kind is FunctionType:
-            driver = self._drivers.get(id(callee.__code__))
-            if driver is None or driver.plan.scope.globals is not callee.__globals__:
-                driver = self.plan.splitter.carefully(partial(self._meet, callee), None)
-            return callee if driver is None else driver.plan.instance(driver.code, callee)
         if kind is MethodType:
-            return MethodType(self.enter(callee.__func__), callee.__self__)
+            inner = callee.__func__
+            split = self._split_form if type(inner) is FunctionType else self.enter
+            return MethodType(split(inner), callee.__self__)
+        if kind is FunctionType:
+            return self._split_form(callee)
         if kind is partial:
             return partial(self.enter(callee.func), *callee.args, **callee.keywords)
         if id(callee) in self.plan.splitter.cycle.members and is_kernel(callee):
@@ -500,6 +506,24 @@ class _Site:
         if not self._has_run:
             self.plan.splitter.carefully(partial(self._meet, None), None)
         return callee
+
+    def _split_form(self, function: FunctionType) -> FunctionType:
+        if kept := self._kept.get(function):
+            code, driver, twin = kept
+            if (
+                function.__code__ is code
+                and (driver is None or twin.__code__ is driver.code)
+                and twin.__defaults__ is function.__defaults__
+                and twin.__kwdefaults__ is function.__kwdefaults__
+            ):
+                return twin
+        driver = self._drivers.get(id(function.__code__))
+        if driver is None or driver.plan.scope.globals is not function.__globals__:
+            driver = self.plan.splitter.carefully(partial(self._meet, function), None)
+        twin = function if driver is None else driver.plan.instance(driver.code, function)
+        if "<" not in function.__code__.co_qualname:  # closures come and go, and hold arrays
+            self._kept[function] = function.__code__, driver, twin
+        return twin
 
     def _meet(self, function: FunctionType | None) -> _Driver | None:
         splitter, driver = self.plan.splitter, None
@@ -540,13 +564,11 @@ def _call_method(callee: object) -> FunctionType | None:
 
 
 def _is_users(function: FunctionType, caller: Scope) -> bool:
-    """Splitting the insides of someone else's installed package would take long and gain little."""
+    """Wherever it is installed, unless it belongs to a library whose Python is only glue."""
     package, own = (
         str(g.get("__name__")).partition(".")[0] for g in (function.__globals__, caller.globals)
     )
-    if package in calls.LIBRARIES:
-        return False
-    return not is_installed(function.__code__) or package == own or own == "accel"
+    return package not in calls.LIBRARIES and (package not in _GLUE or own in (package, "accel"))
 
 
 def _makes_code(statement: ast.stmt) -> bool:
