@@ -306,6 +306,18 @@ class Builder:
             # LLVM would make this an ordering, which signals on NaN.
             bits = [self.convert("bitcast", v, f"i{v.bits}") for v in (x, y)]
             return self.compare(predicate[1:], *bits)
+        if (
+            predicate in ("oeq", "une")
+            and x.text == y.text
+            and x.lanes > 1
+            and not self.unit.is_x86
+        ):
+            # LLVM would join two tests for NaN into one, which NEON makes of orderings.
+            size, infinity = (
+                self.convert("bitcast", v, f"i{x.bits}")
+                for v in (self.intrinsic("fabs", x), x.like(math.inf))
+            )
+            return self.compare("sgt" if predicate == "une" else "sle", size, infinity)
         name = "icmp" if x.kind[0] == "i" else "fcmp"
         result = self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
         result.compared_bits = x.bits

@@ -146,9 +146,6 @@ def infinity_bits(x: Value) -> int:
 def isnan(b: Builder, x: Value) -> Value:
     if x.constant is not None:
         return constant("i1", math.isnan(x.constant), x.lanes)
-    if x.lanes > 1 and not b.unit.is_x86:
-        # LLVM would join two of these into one test, which NEON makes of orderings that signal.
-        return b.compare("sgt", magnitude(b, x), infinity_bits(x))
     return b.compare("une", x, x)
 
 
