@@ -9,6 +9,7 @@ from tests.fuzz.case import Case
 from tests.fuzz.families import (
     arrays,
     detours,
+    draws,
     integers,
     lists,
     memory,
@@ -34,6 +35,7 @@ FAMILIES = {
     "integers": Family(integers.make, 21, breaks=0.1),
     "detours": Family(detours.make, 11, breaks=0.15),
     "warnings": Family(warning.make, 10, breaks=0.1),
+    "draws": Family(draws.make, 8, breaks=0.15),
     "stores": Family(stores.make, 8),
     "routines": Family(routines.make, 6, breaks=0.1),
     "objects": Family(objects.make, 8, breaks=0.15),

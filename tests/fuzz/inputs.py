@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import random
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ def make_arguments(inputs, sizes, seed, guard=None):
     for spec in inputs:
         rng = np.random.default_rng([seed, *spec.name.encode()])
         if spec.alias:
-            made[spec.name] = eval(spec.alias, {}, made)
+            made[spec.name] = eval(spec.alias, {"np": np, "random": random, "seed": seed}, made)
         elif spec.dtype == "int" and spec.values == "edges":
             made[spec.name] = _EDGES[rng.integers(len(_EDGES))]
         elif spec.shape is None:

@@ -1,5 +1,6 @@
 """What many tests need: tracing into the interpreter, and comparing with NumPy."""
 
+import random
 from collections import deque
 from types import FunctionType, MethodType, ModuleType
 
@@ -15,6 +16,12 @@ from tracer.traces.trace import History
 RTOL = {2: 4e-3, 4: 1e-5, 8: 1e-12}  # relative to each element
 NORM_TOL = {2: 4e-3, 4: 1e-4, 8: 1e-9}  # relative to the array's largest element
 _SHARED = (type, FunctionType, MethodType, ModuleType)
+
+_STATES = {
+    np.random.Generator: lambda rng: rng.bit_generator.state,
+    np.random.RandomState: lambda rng: rng.get_state(legacy=False),
+    random.Random: lambda rng: (np.array(rng.getstate()[1]), rng.gauss_next),
+}
 
 
 class Rerun(AssertionError):
@@ -77,8 +84,8 @@ def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
             assert_same(want[key], got[key], **options, at=f"{at}[{key!r}]")
     elif isinstance(want, np.ndarray | np.generic | float | complex):
         _assert_same_array(np.asarray(want), np.asarray(got), exact, by_norm, at)
-    elif isinstance(want, np.random.Generator):
-        assert want.bit_generator.state == got.bit_generator.state, f"{at}: random state differs"
+    elif type(want) in _STATES:
+        assert_same(_STATES[type(want)](want), _STATES[type(want)](got), at=f"the state of {at}")
     elif hasattr(want, "__dict__") and not isinstance(want, _SHARED):
         assert_same(vars(want), vars(got), **options, at=at)
     else:

@@ -47,6 +47,15 @@ def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
         start = start + step
 
 
+def repeat(object: Any, times: Any = None) -> Iterator[Any]:
+    if times is None:
+        while True:
+            yield object
+    else:
+        for _ in range(times):
+            yield object
+
+
 def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
     total, combine = initial, operator.add if func is None else func
     if total is not None:
@@ -174,6 +183,7 @@ EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     filter: filter_,
     itertools.chain: chain,
     itertools.count: count,
+    itertools.repeat: repeat,
     itertools.starmap: starmap,
     itertools.accumulate: accumulate,
     np.apply_along_axis: apply_along_axis,

@@ -18,7 +18,7 @@ from tracer.traces.refusals import Why
 LIBRARIES = sys.stdlib_module_names | {"accel", "matplotlib", "numpy", "pandas", "scipy"}
 
 _NUMERIC = frozenset(("numpy", "scipy", "math", "cmath"))
-_NEVER_TRACED = ("builtins.print", "logging.", "numpy.random.", "time.", "warnings.warn")
+_NEVER_TRACED = ("builtins.print", "logging.", "time.", "warnings.warn")
 _ARRAY_BUILTINS = frozenset(("abs", "divmod", "max", "min", "pow", "sum"))
 _SCALAR_BUILTINS = frozenset(
     ("bool", "complex", "float", "int", "isinstance", "len", "range", "round", "slice", "str")

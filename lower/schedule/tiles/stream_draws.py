@@ -212,7 +212,8 @@ def _shared(block: Block, s: Statement, draw: Extern) -> Block:
     ahead, own = _forked(_into(draw, run), first, total)
     loop = Parallel(turn, index.ceil_quotient(total, _TILE), own, _cost(draw), line=s.line)
     position = block.index(s)
-    return (*block[:position], *ahead, loop, *block[position + 1 :])
+    *copied, advanced = ahead  # the generator stays as it is if there is no memory for the draw
+    return (*block[:position], *copied, loop, advanced, *block[position + 1 :])
 
 
 def _forked(fill: Extern, first: Expr, total: Expr) -> tuple[Block, Block]:

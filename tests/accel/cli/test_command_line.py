@@ -137,7 +137,7 @@ def test_verify_repeats_no_side_effect(command, script):
         def step(x, rng):
             x += inner(x) * 2
             print("step")
-            seen.append(rng.random())
+            seen.append(rng.bytes(1))
             return (x * x + 1).sum()
 
         @kernel

@@ -204,7 +204,7 @@ def _trying(x, log):
 
 
 def _random(x, log):
-    return np.random.random()
+    return np.random.bytes(8)
 
 
 def _strict_errors(x, log):

@@ -67,7 +67,7 @@ def test_a_lone_operation_stays_in_numpy():
 def test_loop_bodies_are_regions():
     def f(rng, x, steps):
         for step in range(steps):
-            x = x * 0.5 + np.sqrt(x) * rng.random(len(x))
+            x = x * 0.5 + np.sqrt(x) * rng.permuted(np.linspace(0, 1, len(x)))
             if (x * x).max() > 2.9:
                 continue
             x = np.abs(x - 0.1) + step

@@ -115,6 +115,7 @@ def _sampler(
         locate=partial(_address, symbol) if symbol else None,
         oracle=partial(_fill, front, draw),
         cost=partial(_cost, units),
+        is_reentrant=True,
     )
     SAMPLERS[routine] = Sampler(routine, cache(is_sound), symbol, keeps, raises_flags)
     return SAMPLERS[routine]
@@ -323,7 +324,7 @@ def _claim(number: int, state: _Array, counter: _Array, turn: _Array) -> None:
 
 
 def _chore(name: str, uses: str, oracle: Callable[..., None]) -> Routine:
-    return row(f"draws.{name}", Convention.DRAW, uses, oracle=oracle)
+    return row(f"draws.{name}", Convention.DRAW, uses, oracle=oracle, is_reentrant=True)
 
 
 # From 128 bits of entropy, by way of a SeedSequence.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 import types
 from collections.abc import Callable
 from functools import cache, partial
@@ -158,10 +159,10 @@ METHODS: dict[type, dict[str, _Implementation]] = {
 
 
 def _on_global(name: str, w: Walker, /, *args: Any, **kwargs: Any) -> Any:
-    names = vars(_MTRAND)
-    if "_rand" not in names:
+    if not hasattr(_MTRAND, "_rand"):
         raise Unsupported("this NumPy's global generator", Why.CALL)
-    generator = w.outside.read(names["_rand"], Item(w.outside.keep(names), "_rand"))
+    module = Item(w.outside.keep(sys.modules), _MTRAND.__name__)
+    generator = w.outside.read(_MTRAND._rand, Attribute(module, "_rand"))
     return w.call(attribute(w, generator, name), args, kwargs)
 
 

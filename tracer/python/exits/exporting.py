@@ -10,6 +10,7 @@ from tracer.arrays import Array
 from tracer.arrays.values.scalars import is_number, scalar
 from tracer.building.exit_values import ExitValue, Exported, Outputs
 from tracer.ir.expansions import digits
+from tracer.python import draws
 from tracer.python.containers import array_lists, codecs, contents, mixed_lists, stored
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import formats, write_back
@@ -124,7 +125,13 @@ class _Writer:
 
     def _instance(self, value: Instance) -> ResultExpr:
         w = self.w
-        made = self._call(_instance, value.type, (*value_objects.attributes_of(w, value).items(),))
+        fields = (*value_objects.attributes_of(w, value).items(),)
+        if draws.is_random(value.type):
+            from tracer.traces import generators  # it imports numpy.random
+
+            made = self._call(generators.rebuilt, value.type, fields)
+        else:
+            made = self._call(_instance, value.type, fields)
         if not (value.is_copied and value_objects.is_one(w, value)):
             return made
         if self._by_number is None:  # other names may be for the very same object

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tracer.python import draws
 from tracer.python.containers.conversion import on_constants
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exceptions
@@ -60,6 +61,10 @@ class Signature(NamedTuple):
 
 def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     w.step()
+    if draws.may_draw(callee):
+        from tracer.python.draws.methods import in_place_of  # it imports numpy.random
+
+        callee = in_place_of(w, callee) or callee
     match callee:
         case Function():
             if w.arrays.implementation(callee.value):
@@ -114,7 +119,8 @@ def call_function(
     w: Walker, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     real = function.value
-    if w.calls and is_foreign(real) and not _is_derived_order(real):
+    is_library = bool(w.calls) and is_foreign(real)
+    if is_library and not (_is_derived_order(real) or draws.is_walked(real)):
         raise Unsupported(f"{real.__name__} cannot be traced", Why.CALL)
     yields = bool(real.__code__.co_flags & inspect.CO_GENERATOR)
     if real.__code__.co_flags & _AWAITS or (yields and not (w.calls and tree_of(real))):
@@ -130,7 +136,7 @@ def call_function(
         )
 
         return run_without_source(w, function, values)
-    return _enter(w, Activation(tree, function, True, w.builder.line), None, values)
+    return _enter(w, Activation(tree, function, not is_library, w.builder.line), None, values)
 
 
 def _is_derived_order(function: types.FunctionType) -> bool:

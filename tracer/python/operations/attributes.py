@@ -16,6 +16,7 @@ from tracer.arrays.values.scalars import Traced, is_number, scalar
 from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
+from tracer.python import draws
 from tracer.python.containers import codecs, contents, conversion, outside_items, stored
 from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
@@ -136,6 +137,11 @@ def find(w: Walker, value: Any, name: str) -> Any:
     kind = real_type(value)
     if isinstance(value, Deferred) and issubclass(kind, BaseException):
         return exceptions.attribute(value, name)
+    if isinstance(value, Outside | Instance) and draws.is_random(kind):
+        from tracer.python.draws.methods import attribute  # it imports numpy.random
+
+        if found := attribute(w, value, name):
+            return found
     if kind in (list, tuple) or contents.is_mapping(value):
         table = methods.LIST_METHODS if kind is list else methods.SEQUENCE_METHODS
         table = methods.DICT_METHODS if contents.is_mapping(value) else table
