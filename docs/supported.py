@@ -1,5 +1,6 @@
 """Writes supported.md from the tracer's registry and the op table: `python -m docs.supported`."""
 
+import random
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from tracer.arrays import dispatch, registry
 from tracer.arrays.computing.ufuncs import SCIPY_UFUNCS
 from tracer.ir.ops import COMBINERS, OPS
+from tracer.python.draws.methods import METHODS
 
 PAGE = Path(__file__).with_suffix(".md")
 
@@ -57,6 +59,14 @@ From `scipy.special`, through SciPy's own loops:
 
 `sorted` and `list.sort` compile for keys that are real numbers or tuples of them. `as_strided`
 compiles if the view stays within its array, and is only read if its elements overlap.
+
+## Random draws
+
+With [NumPy's and Python's own streams](random.md):
+
+{draws}
+
+`default_rng` compiles too, as do the constructors of these classes and of the bit generators.
 
 ## SciPy
 
@@ -158,6 +168,15 @@ def functions_by_title():
     return {title: found[title] for title in TITLES.values()}
 
 
+def draws_by_generator():
+    of_python = {*random.__all__} - {"Random", "SystemRandom", "getstate", "setstate", "randbytes"}
+    return {
+        "`Generator`": METHODS[np.random.Generator],
+        "`RandomState` and `np.random`": METHODS[np.random.RandomState],
+        "`random` and `random.Random`": of_python - {"binomialvariate"},  # not in every Python
+    }
+
+
 def page():
     dispatch.load_all()
     functions = (listed(names, f"- **{title}:** ") for title, names in functions_by_title().items())
@@ -168,6 +187,7 @@ def page():
         combiners=listed(op.name for op in COMBINERS),
         scipy=listed(SCIPY_UFUNCS.split()),
         functions="\n".join(functions),
+        draws="\n".join(listed(v, f"- **{k}:** ") for k, v in draws_by_generator().items()),
         attributes=listed(registry.PROPERTIES),
         methods=listed(registry.METHODS),
     )

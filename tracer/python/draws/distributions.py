@@ -106,12 +106,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {  # that a Generator takes after the size
 def has(front: type, name: str) -> bool:
     if front is np.random.Generator:
         return name in REAL or name in DISCRETE
-    return _STANDARD.get(name, name) in draws.LEGACY and (name in REAL or LONG == INDEX)
+    return _STANDARD.get(name, name) in draws.LEGACY
 
 
 def draw(name: str, w: Walker, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The arguments are plain."""
     is_modern, parameters = real_type(generator) is np.random.Generator, (REAL | DISCRETE)[name]
+    if name in DISCRETE and not is_modern and LONG != INDEX:
+        raise Unsupported(f"{name} of a RandomState, where a C long has 32 bits", Why.CALL)
     defaults = {p.name: p.default for p in parameters} | {"size": None}
     given = _bound(defaults | (_OPTIONS.get(name, {}) if is_modern else {}), args, kwargs)
     dtype, out = to_dtype(given.get("dtype"), FLOAT if name in REAL else INDEX), given.get("out")
