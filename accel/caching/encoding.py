@@ -37,6 +37,7 @@ Row: TypeAlias = list[Any]
 _LITERALS = frozenset((type(None), bool, str))
 _AXIS_NUMBERS: dict[Expr, int] = {axis: k for k, axis in enumerate(index.AXES)}
 _LIGHT = ("tracer.ir.", "tracer.traces.")  # packages that load none of the tracer
+_BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _SINGLETONS = {"ellipsis": ..., "NoneType": type(None), "function": types.FunctionType}
 
 
@@ -161,11 +162,12 @@ class Encoder:
             return self._of("slice", value.start, value.stop, value.step)
         if kind is partial:
             return self._of("partial", value.func, value.args, *value.keywords.items())
-        if kind is operator.itemgetter:
-            return self._of("itemgetter", *value.__reduce__()[1])
+        if kind is operator.itemgetter or kind is operator.methodcaller:
+            make, args = value.__reduce__()
+            return self._of(kind.__name__, *args) if make is kind else None
         if kind is dict and all(type(item) in _LITERALS for item in value.values()):
             return self._of("dict", *value.items())
-        if kind is types.BuiltinMethodType and type(value.__self__) in (str, np.ufunc):
+        if kind in _BOUND_METHODS and type(value.__self__) in (str, frozenset, np.ufunc):
             return self._of("method", value.__self__, value.__name__)
         return None
 
@@ -305,6 +307,7 @@ _FROM_VALUES: dict[str, Callable[..., Any]] = {
     "method": getattr,
     "partial": lambda function, args, *named: partial(function, *args, **dict(named)),
     "itemgetter": operator.itemgetter,
+    "methodcaller": operator.methodcaller,
     "record": _record,
     "line": _line,
     "ufunc op": _ufunc_op,

@@ -116,7 +116,7 @@ class Identities:
             inner = inner.fget if type(inner) is property else inner
             home = inner.__globals__.get("__name__") if type(inner) is types.FunctionType else None
             yield name, _name_of_class(type(found)), home
-            if name == "_fields" or (name == "__new__" and home):
+            if name in ("_fields", "__match_args__") or (name == "__new__" and home):
                 yield self._describe(found)
             elif name == "_member_map_" and type(found) is dict:
                 yield self._describe([*found.items()])

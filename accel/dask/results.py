@@ -13,7 +13,7 @@ from accel.dask import NotChunkable
 from tracer.arrays.lazy import computed
 from tracer.arrays.values.scalars import PYTHON_DTYPES
 from tracer.traces import replay
-from tracer.traces.results import Call, Constant, Output, Passed, ResultExpr, TupleOf
+from tracer.traces.results import Call, Constant, Output, Passed, ResultExpr, TupleOf, new_instance
 from tracer.traces.sources import Viewed
 from tracer.traces.views import rebuild_view
 
@@ -106,7 +106,7 @@ def _build(result_expr: ResultExpr, values: Sequence[Any], binding: replay.Bindi
 
 
 def _only_holds(function: Callable[..., Any]) -> bool:
-    return function in (list, dict, tuple.__new__) or function.__name__ == "_instance"
+    return function in (list, dict, tuple.__new__, new_instance)
 
 
 def _has_dask(value: Any) -> bool:

@@ -170,6 +170,8 @@ class _PlanWriter(Writer):
                 self.add(Do.DISJOINT, self.source(first), operand=self.source(second), detail=test)
             case g.Holds(_, filters.Raises(category=category, expected=False)):
                 self.no_error_filter(category)
+            case g.Holds(_, g.IsSubclass(expected=True)):
+                pass
             case g.Holds(sources, test):
                 verdict = self.call(bool, self.call(test, *map(self.source, sources)))
                 self.add(Do.IS, verdict, operand=self.reference(True))

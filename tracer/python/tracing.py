@@ -72,7 +72,7 @@ def trace_call(
         if schemas and not error.raises:  # with loops unrolled, its containers may need no memory
             error.answers = None
             with contextlib.suppress(Unsupported):
-                return attempts(Approach())
+                return replace(attempts(Approach()), answers=None)
         raise
 
 

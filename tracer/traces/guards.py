@@ -106,6 +106,22 @@ class Holds:
     test: Callable[..., bool]
 
 
+@record(frozen=True)
+class IsSubclass:
+    """A test for Holds. `register` can make it true, and only another process false again."""
+
+    kind: Any
+    bases: Any
+    expected: bool
+
+    def __call__(self) -> bool:
+        return issubclass(self.kind, self.bases) == self.expected
+
+
+def lacks_attribute(name: str, owner: object) -> bool:
+    return not hasattr(owner, name)
+
+
 Guard: TypeAlias = (
     Is
     | HasType

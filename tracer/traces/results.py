@@ -6,6 +6,7 @@ Each expression is evaluated once per call, so one that appears twice gives the 
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from tracer.ir.records import record
@@ -44,3 +45,14 @@ class Call:
 
 
 ResultExpr: TypeAlias = Output | Passed | Constant | TupleOf | Call
+
+
+def chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
+    return options[flags.index(True)]
+
+
+def new_instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
+    instance: Any = kind() if kind is SimpleNamespace else object.__new__(kind)
+    for name, value in attributes:
+        object.__setattr__(instance, name, value)
+    return instance

@@ -130,3 +130,10 @@ def _numbers(schema: Schema, kind: type, rows: Rows) -> Iterable[Any]:
         numbers = rows[:, 0].view(schema.dtype)
     numbers = numbers.astype(kind, copy=False)
     return numbers.tolist() if kind in PYTHON_NUMBERS else numbers
+
+
+def as_lists(rows: np.ndarray[Any, Any], kinds: tuple[type, ...]) -> list[Any]:
+    """Of numbers that each have the position of their type beside them."""
+    if rows.ndim > 2:
+        return [as_lists(row, kinds) for row in rows]
+    return [kinds[int(tag.real)](value) for value, tag in rows.tolist()]

@@ -122,6 +122,22 @@ def test_helpers_that_no_longer_share_their_globals_or_cells(load, traced):
     assert len(traced) == 3
 
 
+def test_a_registration_that_is_gone_is_seen(load, traced):
+    source = """
+    import abc
+    class Scaled(abc.ABC): pass
+    class Thing: pass
+    def f(x, thing): return x * (2 if isinstance(thing, Scaled) else 3)
+    """
+    for is_registered in True, False, True, False:
+        module = load("main", source)
+        if is_registered:
+            module.Scaled.register(module.Thing)
+        given = X, module.Thing()
+        assert_same(module.f(*given), kernel(module.f, strict=True)(*given), exact=True)
+    assert len(traced) == 2
+
+
 def test_other_sizes_share_a_trace_unless_the_tracer_would_choose_otherwise(traced):
     def f(a, scale):
         return (a * scale).sum(axis=1)

@@ -53,6 +53,7 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.walker import Unroll, Walker
 from tracer.traces.refusals import Unsupported
+from tracer.traces.unpacking import as_lists
 from tracer.traces.views import rebuild_views
 
 _FIRST_CAPACITY = 16
@@ -691,7 +692,7 @@ def as_list(w: Walker, array_list: ArrayList) -> tuple[Callable[..., Any], tuple
         w.by_reference[form.origin] = frozenset()
         raise Unroll("returning a list of arrays", None)
     if form.kinds:
-        return mixed_lists.as_lists, (_rows(w, array_list), form.kinds)
+        return as_lists, (_rows(w, array_list), form.kinds)
     _use_in_place(w, form, "returning")
     if array_list.form.fields:
         return _as_tuples, (_rows(w, array_list), array_list.form.fields)

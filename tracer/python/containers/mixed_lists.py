@@ -206,9 +206,3 @@ def has_widest(w: Walker, form: ItemType, rows: Array) -> Expr:
     if form.dtype == np.float64 and not form.row:
         is_alike = any_of(is_alike, index.at_least(0, rows.count))
     return is_alike
-
-
-def as_lists(rows: np.ndarray[Any, Any], kinds: tuple[type, ...]) -> list[Any]:
-    if rows.ndim > 2:
-        return [as_lists(row, kinds) for row in rows]
-    return [kinds[int(tag.real)](value) for value, tag in rows.tolist()]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from tracer.arrays import Array
@@ -40,7 +39,7 @@ from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Unroll, Walker
 from tracer.traces.dialect import Size
 from tracer.traces.refusals import Unsupported
-from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
+from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf, chosen, new_instance
 
 
 def leave_with(w: Walker, value: Any) -> NoReturn:
@@ -131,7 +130,7 @@ class _Writer:
 
             made = self._call(generators.rebuilt, value.type, fields)
         else:
-            made = self._call(_instance, value.type, fields)
+            made = self._call(new_instance, value.type, fields)
         if not (value.is_copied and value_objects.is_one(w, value)):
             return made
         if self._by_number is None:  # other names may be for the very same object
@@ -184,7 +183,7 @@ class _Writer:
                 return self._call(value.function, *value.args)
             case Union() if self._is_chosen_later(value):
                 flags = TupleOf(tuple(self.outputs.output(c, bool) for c, _ in value.options))
-                return Call(_chosen, (flags, self.result_expr(tuple(v for _, v in value.options))))
+                return Call(chosen, (flags, self.result_expr(tuple(v for _, v in value.options))))
             case Union():
                 raise Ambiguous(given)
             case Conflict():
@@ -196,14 +195,3 @@ class _Writer:
 
 def _has_size(value: Any) -> bool:
     return type(value) is Size or (isinstance(value, tuple) and any(map(_has_size, value)))
-
-
-def _chosen(flags: tuple[bool, ...], options: tuple[Any, ...]) -> Any:
-    return options[flags.index(True)]
-
-
-def _instance(kind: type, attributes: tuple[tuple[str, Any], ...]) -> Any:
-    instance: Any = kind() if kind is SimpleNamespace else object.__new__(kind)
-    for name, value in attributes:
-        object.__setattr__(instance, name, value)
-    return instance

@@ -32,9 +32,15 @@ def of_constants(w: Walker, function: Callable[..., Any], args: tuple[Any, ...])
         if name := _users_way_to_show(part):
             raise Unsupported(f"formatting by a {name} of the user's")
     text = w.compute(function, *args)
-    if any(isinstance(x, np.generic) or (type(x) is type and classes.can_change(x)) for x in parts):
+    if any(map(_may_show_otherwise, parts)):
         w.builder.guards.append(Holds((), lambda: function(*args) == text))
     return text
+
+
+def _may_show_otherwise(value: Any) -> bool:
+    if type(value) is frozenset:  # in another process, which hashes strings in its own way
+        return True
+    return isinstance(value, np.generic) or (type(value) is type and classes.can_change(value))
 
 
 def check(w: Walker, text: Deferred) -> None:

@@ -121,7 +121,7 @@ def call_function(
     real = function.value
     is_library = bool(w.calls) and is_foreign(real)
     if is_library and not (_is_derived_order(real) or draws.is_walked(real)):
-        raise Unsupported(f"{real.__name__} cannot be traced", Why.CALL)
+        raise Unsupported(f"{describe(real)} cannot be traced", Why.CALL)
     yields = bool(real.__code__.co_flags & inspect.CO_GENERATOR)
     if real.__code__.co_flags & _AWAITS or (yields and not (w.calls and tree_of(real))):
         raise Unsupported(f"{real.__name__} is a generator or a coroutine", Why.GENERATOR)

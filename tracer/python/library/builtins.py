@@ -59,7 +59,7 @@ from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Walker
 from tracer.syntax.surgery import parameters_of
 from tracer.traces.dialect import Size
-from tracer.traces.guards import Holds
+from tracer.traces.guards import Holds, IsSubclass
 from tracer.traces.refusals import Unsupported
 
 Implementation = Callable[..., Any]
@@ -298,8 +298,8 @@ def _issubclass(w: Walker, kind: Any, kinds: Any) -> bool:
     answer = bool(w.compute(issubclass, kind, kinds))
     if isinstance(kind, type):
         w.outside.watch(kind)
-    if is_abstract and not answer:  # `register` may yet change that
-        w.builder.guards.append(Holds((), lambda: not issubclass(kind, kinds)))
+    if is_abstract:
+        w.builder.guards.append(Holds((), IsSubclass(kind, kinds, answer)))
     return answer
 
 

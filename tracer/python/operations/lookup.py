@@ -26,7 +26,7 @@ from tracer.python.state.objects import (
 from tracer.python.state.outside import is_foreign
 from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Ambiguous, Walker
-from tracer.traces.guards import Equals, Is, Lacks, SameObject
+from tracer.traces.guards import Equals, Is, Lacks, SameObject, lacks_attribute
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute, Item, Source
 
@@ -39,8 +39,10 @@ _NAMES = ("__name__", "__qualname__", "__module__")
 
 def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
     """What the class or its bases define, before any descriptor has had its say."""
-    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
-    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+    for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
+        if name in (names := vars(base)):
+            return names[name]
+    return MISSING
 
 
 def is_kernel(value: Any) -> bool:
@@ -230,7 +232,7 @@ def original_attribute(w: Walker, base: Outside, name: str, will_vary: bool) -> 
         return MISSING
     if found is MISSING and not is_own:
         if class_attribute(kind, "__getattr__") is MISSING:
-            w.outside.holds(base.source, lambda other: not hasattr(other, name))
+            w.outside.holds(base.source, functools.partial(lacks_attribute, name))
             return MISSING
     elif found is MISSING or is_inert(found) or (kind is types.FunctionType and name == "__name__"):
         is_data = is_own or type(found) in (types.MemberDescriptorType, FIELD)
