@@ -1,6 +1,9 @@
 """A program as a tree of source templates, and a case: a program with the calls to make."""
 
+import bisect
+import collections
 import contextlib
+import heapq
 import itertools
 import linecache
 import math
@@ -88,5 +91,6 @@ def load(source):
     filename = f"<fuzz-{next(_serials)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
     names = {"np": np, "contextlib": contextlib, "math": math, "sys": sys, "__name__": "fuzzed"}
+    names |= {module.__name__: module for module in (bisect, collections, heapq)}
     exec(compile(source, filename, "exec"), names)
     return names

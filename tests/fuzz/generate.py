@@ -8,6 +8,7 @@ from tests.fuzz.breaks import with_breaks
 from tests.fuzz.case import Case
 from tests.fuzz.families import (
     arrays,
+    containers,
     detours,
     draws,
     integers,
@@ -39,6 +40,7 @@ FAMILIES = {
     "stores": Family(stores.make, 8),
     "routines": Family(routines.make, 6, breaks=0.1),
     "objects": Family(objects.make, 8, breaks=0.15),
+    "containers": Family(containers.make, 8, breaks=0.1),
     "memory": Family(memory.make, 1),
 }
 

@@ -12,6 +12,7 @@ from lower.cpu.emit import integers
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.values import NULL, Value, constant, i32, i64
+from lower.cpu.native.words import FIELDS
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
@@ -33,13 +34,26 @@ def _replace(b: Builder, handle: Value, storage: Value) -> None:
     old = b.load(handle, "ptr")
     b.store(handle, storage)
     with b.when(b.invert(b.is_null(old))):
-        b.runtime("accel_release", CALL, old)
+        if not b.depth:
+            b.runtime("accel_release", CALL, old)
+            return
+        # A scalar loop that carries a list passes it from Slot to Slot many times in each turn.
+        users = b.load(count := _users(b, old), "i64")
+        b.either(
+            b.compare("eq", users, 1),
+            lambda: b.runtime("accel_release", CALL, old),
+            lambda: b.store(count, b.binary("sub", users, 1)),
+        )
+
+
+def _users(b: Builder, storage: Value) -> Value:
+    return b.offset(storage, 1, FIELDS["users"][0])
 
 
 def _share(frame: Frame, owner: Func | Slot, storage: Value) -> None:
     b = frame.b
     with b.when(b.invert(b.is_null(storage))):
-        b.runtime("accel_retain", storage)
+        b.store(count := _users(b, storage), b.binary("add", b.load(count, "i64"), 1))
     _replace(b, _handle(frame, owner), storage)
 
 

@@ -467,11 +467,11 @@ def _record(
         case Nested():
             return (Nested, value.kind), (value.handle,), partial(Nested, value.kind)
         case Container() if not boundary.shows(value):
-            return (Container, value.kind), (value.value,), partial(Container, value.kind)
+            return (Container, value.kind), (value.value,), value.holding
         case Instance() if not boundary.shows(value):
             return (Instance, value.type), (value.value,), lambda v: Instance(value.type, v)
         case List() | Dict() if not boundary.shows(value):
-            return type(value), (value.value,), lambda v: type(value)(value.name, v)
+            return type(value), (value.value,), value.holding
     return None
 
 
@@ -506,9 +506,7 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
         owners[value] = root
         if isinstance(value, Instance):
             return Instance(value.type, copy(value.value, root))
-        if isinstance(value, Container):
-            return Container(value.kind, copy(value.value, root))
-        return type(value)(value.name, copy(value.value, root))
+        return value.holding(copy(value.value, root))
 
     copies = {root: copy(value, root) for root, value in values.items()}
     if retry := next(filter(None, retries), None):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -46,7 +45,7 @@ def _stores(w: Walker, export: Callable[[Any], ResultExpr]) -> Iterator[Call]:
     for changed in w.changes.containers.values():
         if changed.variable.value is not changed.start:
             w.changes.stored[id(changed.outside.value)] = changed.outside
-            own = copy.copy(changed.variable)  # which stands for no container from outside
+            own = changed.variable.holding(changed.variable.value)
             yield Call(changed.store.function, (Passed(changed.store.target), export(own)))
 
 

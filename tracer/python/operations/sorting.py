@@ -11,7 +11,7 @@ from tracer.arrays.selecting.views import flip
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.scalars import index_of, python_int, static_bool
 from tracer.ir import index
-from tracer.ir.expr import Expr
+from tracer.ir.expr import Expr, where
 from tracer.ir.index import AXES
 from tracer.python import equivalents
 from tracer.python.containers import array_lists, contents, conversion, mixed_lists
@@ -69,10 +69,22 @@ def _numbers(w: Walker, key: Any) -> Iterator[Expr]:
     if type(key) is tuple and key:
         for part in key:
             yield from _numbers(w, part)
+    elif all(type(label) is str for _, label in unions.options(w, key)):
+        yield _rank(w, key)
     elif (number := ordering.exact(w, key)) is not None:
         yield number
     else:
-        raise Unsupported("a sort by keys that are not real numbers, or tuples of them")
+        raise Unsupported("a sort by keys that are not real numbers or strings, or tuples of them")
+
+
+def _rank(w: Walker, text: Any) -> Expr:
+    """Of a string, among the few that it may be."""
+    (_, first), *rest = options = unions.options(w, text)
+    labels = sorted({label for _, label in options})
+    rank = index.of(labels.index(first))
+    for when, label in rest:
+        rank = where(when, index.of(labels.index(label)), rank)
+    return rank
 
 
 def _by_exchanges(w: Walker, pairs: list[tuple[Any, Any]], descends: bool) -> tuple[Any, ...]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from typing import Any
+from typing import Any, Self
 
 from tracer.ir.records import record
 
@@ -27,6 +28,12 @@ class Variable:
         self.value = value  # never changed in place, and assigned only through the Trail
         self.owner = owner  # the Scope whose local it is
         self.born = now()
+
+    def holding(self, value: Any) -> Self:
+        """A new one like this."""
+        other = copy.copy(self)
+        other.value, other.born = value, now()
+        return other
 
 
 @record(eq=False, repr=False)
