@@ -8,7 +8,7 @@ from types import FunctionType
 from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
 from tracer.ir import ops
-from tracer.ir.expr import Apply, DType, Expr
+from tracer.ir.expr import BOOL, Apply, DType, Expr, is_op
 from tracer.ir.lines import Line
 from tracer.ir.program import Extern, Program, Quiet, Realize, Statement
 from tracer.ir.rewrite import postorder
@@ -61,7 +61,8 @@ def _suspects(
         yield 0, statement.routine.ufunc.__name__
     for d in statement.definitions if isinstance(statement, Realize) else ():
         if d.combine and _rank(d.combine, d.func.dtype, kind) is not None:
-            yield from ((0, name) for name in ("reduce", "matmul", "dot"))
+            is_scatter = any(position.funcs for position in d.index)
+            yield from ((0, n) for n in (("at",) if is_scatter else ("reduce", "matmul", "dot")))
     on_arrays = isinstance(statement, Realize) and bool(statement.domain)
     for e in postorder(exprs_of(statement)):
         if not isinstance(e, Apply) or e in silent:
@@ -72,6 +73,8 @@ def _suspects(
         elif (rank := _rank(e.op, e.args[0].dtype, kind)) is not None:
             name = e.op.ufunc.__name__ if e.op.ufunc else e.op.name.removesuffix("_overflows")
             is_scalar = name in _OPERATORS and not (on_arrays and (e.funcs or e.op.ufunc is None))
+            # NumPy's booleans have no arithmetic of their own, and call the ufunc.
+            is_scalar &= not all(is_op(a, "cast") and a.args[0].dtype == BOOL for a in e.args)
             yield rank, f"scalar {name}" if is_scalar else name
 
 
