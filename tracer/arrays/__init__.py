@@ -15,6 +15,7 @@ of those. Everything raises `Unsupported` for what it cannot trace or NumPy woul
     item(value)                         the only element of an Array as a NumPy number
     convert(number, dtype)              an Expr of that dtype, as NumPy converts on assignment
     Flags                               `array.flags`, which `attribute` and `get_item` read
+    Encoded                             an array or a scalar of dates, durations or records
     ArrayVariable                       arrays carried round loops and out of branches
 
 `dispatch` looks a callable up in the `registry`, most of which the `families` fill.
@@ -23,12 +24,20 @@ of those. Everything raises `Unsupported` for what it cannot trace or NumPy woul
 import sys
 
 from tracer.arrays.attributes import Flags
-from tracer.arrays.dispatch import Method, attribute, call, get_item, implementation, set_attribute
+from tracer.arrays.dispatch import (
+    Method,
+    attribute,
+    call,
+    get_item,
+    implementation,
+    set_attribute,
+    set_item,
+)
 from tracer.arrays.operators import operate
-from tracer.arrays.selecting.indexing import set_item
 from tracer.arrays.values.arguments import item, truth
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import convert, element
+from tracer.arrays.values.encoded import Encoded
 from tracer.arrays.values.inputs import input_array
 from tracer.arrays.values.scalars import Traced
 from tracer.arrays.values.variables import ArrayVariable
@@ -38,6 +47,7 @@ Traced.operations = sys.modules[__name__]
 __all__ = [
     "Array",
     "ArrayVariable",
+    "Encoded",
     "Flags",
     "Method",
     "attribute",

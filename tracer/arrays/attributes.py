@@ -66,7 +66,7 @@ def strides(a: Any) -> tuple[Any, ...]:
     # NumPy's strides for axes without a second element depend on how the array came about.
     if not (is_given or all(current().ensure(index.at_least(n, 2)) for n in a.extents)):
         raise Unsupported("the strides of an array with an axis of less than two elements")
-    return tuple(python_int(index.mul(step, a.func.dtype.itemsize)) for step in a.steps)
+    return tuple(python_int(index.mul(step, a.func.unit)) for step in a.steps)
 
 
 PROPERTIES.update(
@@ -145,7 +145,11 @@ def _to_device(a: Any, device: Any, /) -> Any:
 def _asks_about_types(function: Callable[..., Any]) -> Callable[..., Any]:
     def ask(*args: Any, **kwargs: Any) -> Any:
         for value in (*args, *kwargs.values()):
-            if not (is_number(value) or isinstance(value, Array | str | type | np.dtype | tuple)):
+            if isinstance(value, list) and function is not np.dtype:
+                raise Unsupported(f"{function.__name__} of a list")
+            if not (
+                is_number(value) or isinstance(value, Array | str | type | np.dtype | tuple | list)
+            ):
                 raise Unsupported(f"{function.__name__} of {type_of(value).__name__}")
         return ask_numpy(function, *map(sample_of, args), **kwargs)
 

@@ -16,6 +16,7 @@ from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
 from tracer.arrays.selecting import indexing
 from tracer.arrays.values.array import Array
+from tracer.arrays.values.encoded import Encoded, NeedsEncoding, encoded_in
 from tracer.arrays.values.scalars import is_python_number, type_of
 from tracer.building.builder import current
 from tracer.ir.expr import Sym
@@ -116,6 +117,8 @@ def implementation(function: Any) -> Callable[..., Any] | None:
         return None
     if function in FUNCTIONS:
         return FUNCTIONS[function]
+    if function is np.datetime64 or function is np.timedelta64:
+        return partial(_encodings().times.make_scalar, function)
     home = getattr(function, "__module__", None) or "numpy"
     outer, is_compat, _ = home.partition(_COMPAT)
     if is_compat:  # SciPy and scikit-learn each bundle a copy
@@ -125,6 +128,10 @@ def implementation(function: Any) -> Callable[..., Any] | None:
         for family in families if home.startswith(package) else ():
             import_module(f"tracer.arrays.families.{family}")
     return look_up(FUNCTIONS, function) if home.partition(".")[0] in _HOMES else None
+
+
+def _encodings() -> Any:
+    return import_module("tracer.arrays.encodings")
 
 
 _HOMES = ("numpy", "scipy")
@@ -152,8 +159,17 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise Unsupported(f"{name} cannot be traced", Why.CALL)
     if name in _SILENT:
         current().silent[Sym(name)] = None
+    if isinstance(function, Method):
+        function, given = getattr(np.ndarray, name, function), (function.owner, *args)
+    else:
+        given = args
     try:
+        if current().has_encoded:
+            for found in encoded_in([given, [*kwargs.values()]]):
+                return found.call(function, given, kwargs)
         return traced(*args, **kwargs)
+    except NeedsEncoding as need:
+        return _encodings().create(need.dtype, function, given, kwargs)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:  # they did not even bind
             raise Unsupported(f"{name} with these arguments") from None
@@ -163,6 +179,8 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 def attribute(value: Any, name: str) -> Any:
     if isinstance(value, Flags):
         return value.get(name)
+    if isinstance(value, Encoded):
+        return value.attribute(name, lambda: look_up(METHODS, name) and Method(name, value))
     if not hasattr(type_of(value), name):
         current().raises(f"{type_of(value).__name__!r} object has no attribute {name!r}")
     if is_python_number(value) and name not in ("real", "imag"):
@@ -176,10 +194,22 @@ def attribute(value: Any, name: str) -> Any:
 
 
 def set_attribute(array: Any, name: str, value: Any) -> None:
+    if isinstance(array, Encoded) and array.has_field(name):
+        array.set_item(name, value)
+        return
     if not (isinstance(array, Array) and array.dtype.kind == "c" and name in ("real", "imag")):
         raise Unsupported(f"setting {type_of(array).__name__}.{name}")
     indexing.set_item(attribute(array, name), ..., value)
 
 
 def get_item(value: Any, key: Any) -> Any:
+    if isinstance(value, Encoded):
+        return value.get_item(key)
     return value.get(key) if isinstance(value, Flags) else indexing.get_item(value, key)
+
+
+def set_item(array: Any, key: Any, value: Any) -> None:
+    if isinstance(array, Encoded):
+        array.set_item(key, value)
+    else:
+        indexing.set_item(array, key, value)

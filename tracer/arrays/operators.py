@@ -15,6 +15,7 @@ from tracer.arrays.dispatch import call
 from tracer.arrays.values.arguments import sample_of
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import FLOAT, complex_product, convert, element
+from tracer.arrays.values.encoded import Encoded
 from tracer.arrays.values.scalars import (
     NOT_IN_PLACE,
     Scalar,
@@ -62,13 +63,15 @@ _MAX_SPECIALISED_EXPONENT = 16
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)` for one of Python's operators."""
     left = operands[0]
-    out = left if function in NOT_IN_PLACE and isinstance(left, Array) else None
+    out = left if function in NOT_IN_PLACE and type_of(left) is np.ndarray else None
     if function in NOT_IN_PLACE and type(left) is list:
         raise Unsupported("an in-place operator on a list and an array")
     function = NOT_IN_PLACE.get(function, function)
     if function not in UFUNCS:
         raise Unsupported(f"{function.__name__} of an array")
     ufunc = UFUNCS[function]
+    if any(isinstance(x, Encoded) for x in operands):
+        return call(ufunc, operands, {} if out is None else {"out": out})
     if not any(isinstance(x, Array) for x in operands):
         return _on_numbers(function, ufunc, operands)
     if ufunc is np.power:

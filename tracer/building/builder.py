@@ -10,6 +10,7 @@ Questions about conditions (`prove`, `ensure`, `decide`, `specialise`) are in `K
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -112,6 +113,7 @@ class Builder(Knowledge):
         self.history = history
         self.python_operator = python_operator
         self.has_memmaps = False  # see `tracer.arrays.memmaps`
+        self.has_encoded = False  # dates or records; see `tracer.arrays.encodings`
         self.array_type: type | None = None  # what an Array stands for, unless it is an ndarray
         self.line = 0  # stamped on each statement; the walker keeps it current
         self.guards: list[Guard] = []  # in order; the walker adds its own
@@ -123,7 +125,9 @@ class Builder(Knowledge):
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
         # Whether objects have changes that only an exit would store. Python then has to raise.
         self.has_changes_pending: Callable[[], bool] = lambda: False
-        self.frame = Frame([], True, -1)
+        self.prologue = Reserved()  # for what is needed once in a call, however deep its use lies
+        self.frame = Frame([self.prologue], True, -1)
+        self.has_recursion = False
         self.handlers: tuple[Handler, ...] = ()  # innermost first
         self.checkpoints = 0  # how many have been taken
         # A run-time length is normally taken to match what it is combined with. It may instead be 1
@@ -354,11 +358,15 @@ class Builder(Knowledge):
     def fail(self, exit_value: ExitValue) -> None:
         """End with an error. Python reruns the call, unless a visible write may have happened."""
         if self._may_miss_handler(exit_value):
-            self.emit(_Failure(UNDO))
+            self.undo()
         elif handler := self.handler_for(exit_value.error):
             handler.catch(exit_value)
         else:
             self.emit(self._failure(exit_value))
+
+    def undo(self) -> None:
+        """End by undoing the call's writes, so that Python can run it."""
+        self.emit(_Failure(UNDO))
 
     def _failure(self, exit_value: ExitValue) -> _Failure:
         if self.has_changes_pending():
@@ -414,7 +422,10 @@ class Builder(Knowledge):
 
     def finish(self, positional: int, keywords: tuple[str, ...]) -> Trace:
         """The trace of a call with this many positional arguments and these keywords."""
-        body = hoist_invariants(_spliced(self.frame.statements), self.effects)
+        body = _spliced(self.frame.statements)
+        body = hoist_invariants(
+            self._with_stacks(body) if self.has_recursion else body, self.effects
+        )
         written = self.effects.written_inputs(body)
         for func in written:
             self.effects.inputs[func].admit_writes(self)
@@ -443,6 +454,18 @@ class Builder(Knowledge):
         guards = Guards(positional, keywords, (*checks, *disjoint))
         results = tuple(self._results[code] for code in codes)
         return Trace(program, guards, results, example=self.example, silent=tuple(self.silent))
+
+    def _with_stacks(self, body: Block) -> Block:
+        from tracer.building.suspensions import with_stacks  # few traces need it
+
+        body, copies = with_stacks(body)
+        self.silent = {copy: None for e in self.silent for copy in copies.of(e)}
+        self.effects.presumed_apart = [
+            (*pair, line)
+            for a, b, line in self.effects.presumed_apart
+            for pair in itertools.product(copies.of(a), copies.of(b))
+        ]
+        return body
 
     def _settle_exits(self, block: Block, dirty: bool, codes: dict[int, int]) -> tuple[Block, bool]:
         """Number the exits. `dirty` says that a visible write may have happened."""

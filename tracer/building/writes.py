@@ -11,9 +11,20 @@ import numpy as np
 from tracer.building.knowledge import Knowledge
 from tracer.ir.analysis.aliases import SlotGraph, find_aliases
 from tracer.ir.expr import Expr, Func
-from tracer.ir.program import Block, Extern, For, Hold, Program, Realize, Statement, Take, While
+from tracer.ir.program import (
+    Block,
+    Extern,
+    FieldSlot,
+    For,
+    Hold,
+    Program,
+    Realize,
+    Statement,
+    Take,
+    While,
+)
 from tracer.ir.records import record
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import operands_of, statements_in
 from tracer.traces.guards import Disjoint, is_writeable
 from tracer.traces.mappings import meet_in_a_file
 from tracer.traces.refusals import Retry, Unsupported, Why
@@ -54,6 +65,7 @@ class Writes:
         self.presumed_apart: list[tuple[Func, Func, int]] = []  # by a statement of that line
         self.may_overlap_lines: Collection[int] = ()  # where that was wrong in an earlier attempt
         self._visible: set[Func] = set()
+        self.fields: dict[Func, tuple[Func, FieldSlot]] = {}  # each with the Func of its records
 
     def tick(self) -> int:
         self.clock += 1
@@ -63,6 +75,11 @@ class Writes:
         for func in targets_of(statement):
             self._written_at.pop(func, None)  # which keeps the latest last
             self._written_at[func] = self.tick()
+        exposed = (
+            operands_of(statement) if self.fields and isinstance(statement, Hold | Extern) else ()
+        )
+        if any(isinstance(x, Func) and x.packing for x in exposed):
+            raise Unsupported("this use of a field of packed records", Why.DTYPE)
         if isinstance(statement, Hold):
             self.hold(statement.func)
         elif isinstance(statement, Take):
@@ -79,7 +96,14 @@ class Writes:
         """The held Funcs that `may_alias` took, after that time, to be in no Slot."""
         return [f for f, at in self._thought_private.items() if at > clock and f in self._held]
 
+    def whole(self, func: Func) -> Func:
+        """The records, if this is a field of some."""
+        return self.fields[func][0] if func in self.fields else func
+
     def may_alias(self, a: Func, b: Func) -> bool:
+        if a in self.fields and b in self.fields and self.fields[a][1].is_beside(self.fields[b][1]):
+            return False
+        a, b = self.whole(a), self.whole(b)
         if a is b:
             return True
         if a in self.inputs and b in self.inputs:

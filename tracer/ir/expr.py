@@ -162,6 +162,14 @@ class Func:
     extents: tuple[Expr, ...]
     strides: tuple[Expr, ...]  # in elements
     role: Role | None = None
+    # Of a field of packed records: the bytes that its strides count, which are fewer than an
+    # element has. Only Reads and Definitions may use such a Func.
+    packing: int | None = None
+
+    @property
+    def unit(self) -> int:
+        """The bytes from one address to the next."""
+        return self.packing or self.dtype.itemsize
 
     @property
     def ndim(self) -> int:
@@ -169,11 +177,8 @@ class Func:
 
     def is_like(self, other: Func) -> bool:
         """Whether either could stand in the other's storage."""
-        return (self.dtype, self.extents, self.strides) == (
-            other.dtype,
-            other.extents,
-            other.strides,
-        )
+        is_shaped = (self.extents, self.strides) == (other.extents, other.strides)
+        return is_shaped and (self.dtype, self.packing) == (other.dtype, other.packing)
 
     def __repr__(self) -> str:
         return self.name

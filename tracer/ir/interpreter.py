@@ -113,12 +113,13 @@ def _pointer_to(array: Array) -> _Pointer:
     return _Pointer(array, as_strided(ascending, (high - low + 1,), (array.itemsize,)), -low)
 
 
-def _reinterpreted(pointer: _Pointer, dtype: DType) -> _Pointer:
-    if pointer.memory.dtype == dtype:
+def _reinterpreted(pointer: _Pointer, func: Func) -> _Pointer:
+    if pointer.memory.dtype == func.dtype and not func.packing:
         return pointer
-    offset, skipped = divmod(pointer.offset * pointer.memory.itemsize, dtype.itemsize)
+    offset, skipped = divmod(pointer.offset * pointer.memory.itemsize, func.unit)
     raw = pointer.memory.view(np.uint8)[skipped:]
-    return _Pointer(pointer.owner, raw[: raw.size - raw.size % dtype.itemsize].view(dtype), offset)
+    count = max((raw.size - func.dtype.itemsize) // func.unit + 1, 0)
+    return _Pointer(pointer.owner, np.ndarray((count,), func.dtype, raw, 0, (func.unit,)), offset)
 
 
 def _poison(dtype: DType) -> Any:
@@ -221,7 +222,7 @@ class _Machine:
 
     def bind(self, func: Func, pointer: _Pointer) -> None:
         shape = self.integers(func.extents), self.integers(func.strides)
-        self.funcs[func] = _Bound(_reinterpreted(pointer, func.dtype), *shape)
+        self.funcs[func] = _Bound(_reinterpreted(pointer, func), *shape)
 
     def allocate(self, s: Allocate) -> None:
         func = s.func
@@ -286,7 +287,7 @@ class _Machine:
         start = pointer.offset + int(self.scalar(operand.offset))
         ends = start + np.array(_reach(extents, strides))
         _check_range(ends, pointer.memory.size, f"an address in {operand.func.name}")
-        in_bytes = [stride * pointer.memory.itemsize for stride in strides]
+        in_bytes = [stride * operand.func.unit for stride in strides]
         return as_strided(pointer.memory[start:], extents, in_bytes)
 
     # Definitions

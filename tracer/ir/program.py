@@ -103,6 +103,20 @@ class Slot:
 
 
 @record(frozen=True, eq=False)
+class FieldSlot(Slot):
+    """What is taken from it reaches only these bytes of each of the records in another Slot."""
+
+    records: Slot
+    start: int
+    stop: int
+
+    def is_beside(self, other: FieldSlot) -> bool:
+        return self.records is other.records and (
+            self.stop <= other.start or other.stop <= self.start
+        )
+
+
+@record(frozen=True, eq=False)
 class Hold(Statement):
     """Point a Slot at the storage of a Func, `offset` elements from the Func's first."""
 

@@ -197,7 +197,7 @@ class Renamer:
         if old not in self._funcs:
             shape = tuple(map(self.expr, old.extents)), tuple(map(self.expr, old.strides))
             same = shape == (old.extents, old.strides)
-            self._funcs[old] = old if same else Func(old.name, old.dtype, *shape)
+            self._funcs[old] = old if same else Func(old.name, old.dtype, *shape, None, old.packing)
         return self._funcs[old]
 
     def block(self, block: Block) -> Block:

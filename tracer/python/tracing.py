@@ -90,6 +90,7 @@ def _trace_from(
     while_packed: Unsupported | None = None  # why tracing failed before all lists held references
     chose_arrays: tuple[Guard, ...] = ()  # a refusal holds only for calls with such arrays too
     improvable: Trace | None = None  # it is right, but a later attempt should give better code
+    while_looping: Unsupported | None = None  # why it failed before recursion was walked in line
     while True:
         w = _start(history, approach, recognise, meter)
         try:
@@ -115,15 +116,21 @@ def _trace_from(
                 return improvable
             error.guards = Guards(len(args), tuple(kwargs), (*chose_arrays, *w.builder.guards))
             error.answers = w.builder.answers() if approach is first else None
+            if approach.recursive and error.why is not Why.CALL:
+                while_looping = error
+                approach = replace(approach, recursive={}, inlines_recursion=True)
+                continue
             if not isinstance(error, Unroll | NotStatic):
-                raise
+                raise while_looping or error  # noqa: B904
             if while_packed or packed | w.packed <= approach.by_reference.keys():
-                raise while_packed or error from None
+                raise while_looping or while_packed or error from None
             # References allow more than packing does, but unrolling gives faster code than either.
             while_packed = error
             references = dict.fromkeys(packed | w.packed, frozenset[int]()) | w.by_reference
             approach = replace(approach, by_reference=references, unrolled=frozenset())
         except RecursionError:
+            if while_looping:
+                raise while_looping from None
             raise Unsupported("limit: the code nests too deeply", Why.LIMIT) from None
         finally:
             packed |= w.packed

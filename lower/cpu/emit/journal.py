@@ -13,12 +13,12 @@ from tracer.ir.program import Save
 
 def save(frame: Frame, s: Save) -> None:
     b, size = frame.b, s.func.dtype.itemsize
-    first = b.offset(frame.data(s.func), size, frame.value(s.offset))
+    first = b.offset(frame.data(s.func), s.func.unit, frame.value(s.offset))
     is_input = s.func in frame.inputs
 
     def call_runtime() -> None:
         storage = NULL if is_input else b.load(frame.handles[s.func], "ptr")
-        run = frame.value(s.count), b.binary("mul", frame.value(s.stride), size), i64(size)
+        run = frame.value(s.count), b.binary("mul", frame.value(s.stride), s.func.unit), i64(size)
         frame.fail_if(b.compare("ne", b.runtime("accel_save", CALL, storage, first, *run), 0))
 
     if s.count is not index.ONE or not is_input:

@@ -36,7 +36,10 @@ _BYPASS_BYTES = 32
 class Access:
     """The elements at one address in each lane."""
 
-    def __init__(self, b: Builder, data: Value, dtype: DType, address: Sum) -> None:
+    def __init__(
+        self, b: Builder, data: Value, dtype: DType, address: Sum, packing: int | None = None
+    ) -> None:
+        """With a `packing`, as a Func has it, each lane is loaded and stored by itself."""
         self.b = b
         self.dtype = dtype
         self.address = address
@@ -44,7 +47,8 @@ class Access:
         self.kind = stored_kind(dtype)
         self.part_bytes = BITS[self.kind] // 8
         self.parts = part_count(dtype)
-        self.first = indices.address_in(b, data, dtype.itemsize, address)
+        self.is_packed, self.unit = bool(packing), packing or dtype.itemsize
+        self.first = indices.address_in(b, data, self.unit, address)
 
     def load(self, last: Callable[[], Value | None] = lambda: None) -> Number:
         """`last` gives an address up to which, from 0, all can be read; or None."""
@@ -56,7 +60,7 @@ class Access:
             parts = self._load_compact()
         elif b.mask is None:
             parts = self._load_unrolled()
-        elif b.target.has_masks and self.part_bytes >= 4:
+        elif b.target.has_masks and self.part_bytes >= 4 and not self.is_packed:
             parts = self._gather()
         elif self._is_compact() and (limit := last()):
             parts = self._load_whole_if_inside(limit)
@@ -131,11 +135,18 @@ class Access:
 
     def _load_parts(self, pointer: Value) -> list[Value]:
         b = self.b
-        return [b.load(b.offset(pointer, self.part_bytes, k), self.kind) for k in range(self.parts)]
+        pointers = (b.offset(pointer, self.part_bytes, k) for k in range(self.parts))
+        if self.is_packed:
+            return [b.here(self.kind, 1, f"load {self.kind}, {p}, align 1") for p in pointers]
+        return [b.load(p, self.kind) for p in pointers]
 
     def _store_parts(self, pointer: Value, parts: Sequence[Value]) -> None:
         for k, part in enumerate(parts):
-            self.b.store(self.b.offset(pointer, self.part_bytes, k), part)
+            place = self.b.offset(pointer, self.part_bytes, k)
+            if self.is_packed:
+                self.b.do(f"store {part}, {place}, align 1")
+            else:
+                self.b.store(place, part)
 
     def _store_or_discard(self, pointer: Value, parts: Sequence[Value], is_wanted: Value) -> None:
         """Unless the stores are volatile, LLVM brings the branch back."""
@@ -164,7 +175,7 @@ class Access:
     # Whole vectors, shuffled
 
     def _is_compact(self) -> bool:
-        step = abs(self.address.step or 0)
+        step = 0 if self.is_packed else abs(self.address.step or 0)
         return step == 1 or 0 < step * self.parts <= min(_LONGEST_SHUFFLED_STEP, self.lanes // 2)
 
     def _can_mask(self) -> bool:
@@ -280,11 +291,11 @@ class Access:
     # Lane by lane
 
     def _pointer(self, lane: Value | int, scattered: Value | None) -> Value:
-        b, itemsize = self.b, self.dtype.itemsize
-        pointer = b.offset(self.first, itemsize, scattered or 0)
+        b = self.b
+        pointer = b.offset(self.first, self.unit, scattered or 0)
         if lane == 0 or self.address.stride.constant == 0:
             return pointer
-        return b.offset(pointer, itemsize, b.binary("mul", self.address.stride, lane))
+        return b.offset(pointer, self.unit, b.binary("mul", self.address.stride, lane))
 
     def _unrolled_pointers(self) -> Iterator[Value]:
         scattered = self.address.scattered
@@ -303,7 +314,7 @@ class Access:
         active = b.intrinsic("cttz", b.packed(mask), flag="i1 false")
         spread = b.select(mask, spread, b.extract(spread, active))
         offsets = [b.extract(spread, lane) for lane in range(self.lanes)]
-        elements = [self._load_parts(b.offset(self.first, self.dtype.itemsize, k)) for k in offsets]
+        elements = [self._load_parts(b.offset(self.first, self.unit, k)) for k in offsets]
         return [b.select(mask, b.vector(part), 0) for part in zip(*elements, strict=True)]
 
     def _gather(self) -> list[Value]:

@@ -90,7 +90,7 @@ def _let(frame: Frame, s: Let) -> None:
 
 
 def _access(frame: Frame, func: Func, address: Expr) -> Access:
-    return Access(frame.b, frame.data(func), func.dtype, frame.index(address))
+    return Access(frame.b, frame.data(func), func.dtype, frame.index(address), func.packing)
 
 
 def _load(frame: Frame, s: Load) -> None:
@@ -107,8 +107,12 @@ def _operands(frame: Frame, s: Store) -> tuple[Access, Number]:
         value = frame.number(s.value)
         return _access(frame, s.func, s.address), value
     value = parts_of(frame.number(s.value))[s.part is IMAG]
+    dtype = np.finfo(s.func.dtype).dtype
+    if s.func.packing:
+        data = frame.b.offset(frame.data(s.func), dtype.itemsize, int(s.part is IMAG))
+        return Access(frame.b, data, dtype, frame.index(s.address), s.func.packing), value
     address = frame.index(index.add(index.mul(s.address, 2), int(s.part is IMAG)))
-    return Access(frame.b, frame.data(s.func), np.finfo(s.func.dtype).dtype, address), value
+    return Access(frame.b, frame.data(s.func), dtype, address), value
 
 
 def _store(frame: Frame, s: Store) -> None:

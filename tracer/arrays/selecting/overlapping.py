@@ -71,7 +71,8 @@ def check_mask_is_apart(target: Array, mask: Any) -> None:
 
 def _are_two_arguments(a: Array, b: Array) -> bool:
     """Where one lies in the other is then not known."""
-    return a.func is not b.func and all(x.func in current().effects.inputs for x in (a, b))
+    effects = current().effects
+    return a.func is not b.func and all(effects.whole(x.func) in effects.inputs for x in (a, b))
 
 
 def _gap(a: Array, b: Array) -> Expr:

@@ -204,7 +204,7 @@ def _part(value: Any, lens: Op) -> Any:
         return scalar(
             apply(lens, (e,), real_dtype(e.dtype)), float if is_python_number(value) else None
         )
-    if value.lens:
+    if value.lens and value.dtype != value.func.dtype:
         raise Unsupported("a part of an array that is viewed as complex")
     view = alias(value)
     view.lens, view.dtype = lens, real_dtype(value.dtype)
@@ -270,5 +270,6 @@ def view(a: Any, dtype: Any = np.ndarray) -> Any:
     if a.lens not in (None, ops.BITCAST):
         raise Unsupported("a view of the parts of a complex array")
     result = alias(a)
-    result.dtype, result.lens = wanted, None if wanted == a.func.dtype else ops.BITCAST
+    is_plain = wanted == a.func.dtype and not a.func.packing
+    result.dtype, result.lens = wanted, None if is_plain else ops.BITCAST
     return result

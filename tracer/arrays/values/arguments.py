@@ -10,6 +10,7 @@ import numpy as np
 
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import ask_numpy, cast_element, convert
+from tracer.arrays.values.encoded import Encoded, NeedsEncoding, is_encoded
 from tracer.arrays.values.inputs import MAX_RANK, is_supported
 from tracer.arrays.values.scalars import (
     Scalar,
@@ -37,9 +38,11 @@ def to_dtype(spec: Any, default: DType | None = None) -> DType:
     """What a `dtype` argument means; None means `default`, or else float64."""
     if spec is None and default is not None:
         return default
-    if not (spec is None or isinstance(spec, str | type | np.dtype)):
+    if not (spec is None or isinstance(spec, str | type | np.dtype | list | dict)):
         raise Unsupported(f"a dtype given as {type_of(spec).__name__}")
     dtype: DType = ask_numpy(np.dtype, spec)
+    if is_encoded(dtype):
+        raise NeedsEncoding(dtype)
     if not is_supported(dtype):
         raise Unsupported(f"the dtype {dtype}", Why.DTYPE)
     if is_twin(dtype):
@@ -220,6 +223,8 @@ def item(value: Any) -> Any:
 
 
 def truth(value: Any) -> Expr:
+    if isinstance(value, Encoded):
+        return value.truth()
     if isinstance(value, Array) and current().ensure(index.at_least(0, value.count)):
         raise Unsupported("the truth of an empty array")
     return cast(expr_of(item(value)), BOOL)

@@ -95,7 +95,11 @@ class Array(Traced):
     def at(self, at: Sequence[Expr]) -> Expr:
         """The element at these coordinates, which must be in range. It reads memory."""
         element = read(self.func, self.locate(at))
-        return apply(self.lens, (element,), self.dtype) if self.lens else element
+        return apply(self.lens, (element,), self.dtype) if self._converts and self.lens else element
+
+    @property
+    def _converts(self) -> bool:
+        return self.dtype != self.func.dtype
 
     def spread(self, ndim: int) -> Expr:
         """The element that broadcasting puts at `AXES[:ndim]`."""
@@ -152,7 +156,7 @@ class Array(Traced):
         if self.lens and self.func.dtype.kind == "b":
             raise Unsupported("writing booleans through a view of another dtype")
         if self.lens is ops.BITCAST:
-            value = apply(ops.BITCAST, (value,), self.func.dtype)
+            value = apply(ops.BITCAST, (value,), self.func.dtype) if self._converts else value
         elif self.lens:
             other = ops.IMAG if self.lens is ops.REAL else ops.REAL
             kept = apply(other, (read(self.func, target),), self.dtype)
@@ -186,9 +190,9 @@ class Array(Traced):
             owner = outputs.result_expr(memmap)
         if self.whole is TRUE:
             return owner
-        size = self.func.dtype.itemsize
+        size = self.func.unit
         start = index.mul(index.add(self.origin, self.offset), size)
-        start = index.add(start, size // 2 if self.lens is ops.IMAG else 0)
+        start = index.add(start, self.dtype.itemsize if self.lens is ops.IMAG else 0)
         strides = tuple(index.mul(step, size) for step in self.steps)
         layout = (self.whole, self.dtype, start, self.extents, strides, self.writeable)
         view: ResultExpr = Call(rebuild_view, (owner, *map(outputs.result_expr, layout)))

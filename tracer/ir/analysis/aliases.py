@@ -12,6 +12,7 @@ from tracer.ir.program import (
     Allocate,
     Block,
     Exit,
+    FieldSlot,
     For,
     Hold,
     HoldItem,
@@ -84,8 +85,12 @@ class SlotGraph:
 
 def find_aliases(program: Program) -> Aliases:
     flow = _Flow(program.overlaps)
-    if any(isinstance(s, Take) for s in statements_in(program.body)):
+    if takes := [s for s in statements_in(program.body) if isinstance(s, Take)]:
         flow.through(program.body, flow.seen)
+    fields = {s.func: s.slot for s in takes if isinstance(s.slot, FieldSlot)}
+    for func, slot in fields.items():
+        beside = flow.mask(other for other in fields if slot.is_beside(fields[other]))
+        flow.seen[func] = flow.seen.get(func, 0) & ~beside
     funcs = flow.mask(holder for holder in flow.seen if isinstance(holder, Func))
     others: dict[Any, Any] = {
         holder: frozenset((holder, *flow.members(bits & funcs)))

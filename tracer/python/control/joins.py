@@ -7,16 +7,18 @@ Components, which are plain scalars, and ArrayVariables. Values of different typ
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from tracer.arrays import Array, ArrayVariable
+from tracer.arrays import Array, ArrayVariable, Encoded
 from tracer.arrays.values.array import empty
 from tracer.arrays.values.layout import memory_order
 from tracer.arrays.values.scalars import PYTHON_DTYPES, Scalar, expr_of, is_number, scalar
+from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expansions.digits import UINT64
 from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, cast, const, where
@@ -100,6 +102,8 @@ class BlockBoundary:
             case Array():
                 parts = (*value.extents, *value.steps, value.offset, value.origin, value.whole)
                 return self.knows(value.func) and all(map(self.sees, parts))
+            case Encoded():
+                return self.shows(value.plain)
             case Variable():
                 return self.start.variables.knows(value)
             case Closure():
@@ -414,7 +418,10 @@ def store_arrays(parts: Sequence[Any], flat: Flat) -> None:
         if isinstance(part, _Held) and part in flat:
             part.variable.store(flat[part])
         elif isinstance(part, _Held):
-            part.variable.store(empty("nothing", part.variable.dtype, [index.ZERO] * part.ndim))
+            builder = current()  # in a recursion, every call has such a path
+            with builder.filling(builder.prologue) if builder.has_recursion else nullcontext():
+                nothing = empty("nothing", part.variable.dtype, [index.ZERO] * part.ndim)
+            part.variable.store(nothing)
 
 
 class _RecordCase:
@@ -458,6 +465,8 @@ def _record(
             return (dict, keys), [*value.values()], lambda *v: dict(zip(keys, v, strict=True))
         case slice() | Range():
             return type(value), (value.start, value.stop, value.step), type(value)
+        case Encoded():
+            return value.form, (value.plain,), value.like
         case ArrayList():
             fields = (value.buffer, value.count, value.used)
             return value.form, fields, lambda *parts: ArrayList(value.form, *parts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tracer.arrays import Array
+from tracer.arrays import Array, Encoded
 from tracer.arrays.values.scalars import is_number, scalar
 from tracer.building.exit_values import ExitValue, Exported, Outputs
 from tracer.ir.expansions import digits
@@ -68,6 +68,8 @@ def defer(w: Walker, function: Callable[..., Any], *args: Any) -> Any:
 def _frozen(w: Walker, value: Any) -> Any:
     if isinstance(value, Array):
         return value.copy()
+    if isinstance(value, Encoded):
+        return value.like(_frozen(w, value.plain))
     if isinstance(value, tuple):
         return retuple(value, [_frozen(w, item) for item in value])
     if isinstance(value, Outside) and type(value.value) in (list, tuple):

@@ -36,7 +36,7 @@ from tracer.python.state.objects import (
     is_named_tuple,
 )
 from tracer.python.state.outside import is_foreign, own_method
-from tracer.python.state.scopes import Activation, Function, Scope
+from tracer.python.state.scopes import Activation, Function, JumpTarget, Scope
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import MAX_DEPTH, Walker
 from tracer.syntax import liveness
@@ -158,7 +158,12 @@ def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict
 
 
 def _enter(w: Walker, activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Any:
-    if not liveness.usage_of(activation.tree).suspends:
+    tree, activation.parent, activation.arguments = activation.tree, parent, values
+    if not liveness.usage_of(tree).suspends:
+        if tree in w.approach.recursive or any(outer.tree is tree for outer in w.calls):
+            from tracer.python.interpret import recursion  # few traces need it
+
+            return recursion.call(w, activation, partial(_inline, w, activation, parent))
         return _inline(w, activation, parent, values)
 
     def as_expression() -> Generator:
@@ -214,7 +219,7 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
         raise Unsupported(f"limit: calls nest more than {MAX_DEPTH} deep", Why.LIMIT)
     tree = activation.tree
 
-    def body(returns: branches.Junction | None) -> Any:
+    def body(returns: JumpTarget | None) -> Any:
         activation.returns = returns
         scope = _new_scope(activation, parent, values)
         w.calls.append(activation)
@@ -230,7 +235,9 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
             w.calls.pop()
             w.builder.line = activation.called_from or w.builder.line
 
-    return branches.converge(w, body) if w.calls else body(None)
+    if activation.recursion or not w.calls:
+        return body(activation.recursion)
+    return branches.converge(w, body)
 
 
 def _signature_of_code(code: types.CodeType) -> Signature:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays import Array
+from tracer.arrays import Array, Encoded
 from tracer.arrays.selecting.subscripts import to_span_either_way, wrapped
 from tracer.arrays.values.scalars import (
     NotStatic,
@@ -246,6 +246,8 @@ def indexed(w: Walker, value: Any) -> Indexed:
         return _over_generator(w, value)
     if isinstance(value, Array) and value.ndim:
         return Indexed(value.extents[0], lambda position: w.arrays.get_item(value, position), False)
+    if isinstance(value, Encoded) and (count := value.length()):
+        return Indexed(count, value.get_item, not value.ndim)
     if isinstance(value, List):
         return _over_list(w, value)
     if isinstance(value, Outside) and contents.is_sequence(value):

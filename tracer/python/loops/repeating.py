@@ -10,6 +10,7 @@ from typing import Any
 
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import NotStatic, is_number, python_int
+from tracer.building.builder import Reserved
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import For, If, Let, Realize, Statement, While
@@ -21,7 +22,7 @@ from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mi
 from tracer.python.loops import waiting
 from tracer.python.state.changes import Field
 from tracer.python.state.objects import ArrayList, Conflict, Indexed
-from tracer.python.state.scopes import Loop
+from tracer.python.state.scopes import Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, PathEnded, Unroll, Walker
 from tracer.traces.refusals import Retry, Unsupported, Why
@@ -59,7 +60,7 @@ def repeat(w: Walker, loop: Loop, items: Indexed | None) -> None:
 
 
 def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
-    point, run_time = w.save(), _RunTimeLoop(w, loop, items, first)
+    point, run_time = w.save(), RunTimeLoop(w, loop, items, first)
     try:
         return run_time.run()
     except array_lists.Grows:
@@ -164,9 +165,11 @@ class _Walk:
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
     flags: Sequence[ast.expr] = ()  # from outside, that it waits for
+    # Each place at which the turn takes up the carried values, with a Sym for each Component.
+    beginnings: list[tuple[Reserved, dict[Component, Sym]]] = field(default_factory=list)
 
 
-class _RunTimeLoop:
+class RunTimeLoop:
     """One attempt to make a For or While of a loop."""
 
     def __init__(self, w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
@@ -180,6 +183,7 @@ class _RunTimeLoop:
             Variable, tuple[Expr, Expr]
         ] = {}  # items and rows that an ArrayList gains
         self.unsteady: set[Variable] = set()
+        self.may_peel, self._walk = first < _MAX_PEELS, _Walk()
         self.lesson = (loop.node, first, *(call.called_from for call in w.calls))
 
     def first_turn_differs(self) -> bool:
@@ -256,7 +260,8 @@ class _RunTimeLoop:
 
     def _attempt(self) -> bool:
         """Walk the body once, and finish the loop if that taught nothing new."""
-        w, builder, walk = self.w, self.w.builder, _Walk()
+        w, builder = self.w, self.w.builder
+        walk = self._walk = _Walk()
         for variable, (_, rows) in self.steady.items():
             assert self.extent is not None
             array_lists.reserve(w, variable, index.mul(rows, index.maximum(self.extent, 0)))
@@ -267,14 +272,14 @@ class _RunTimeLoop:
             starts = self._flatten(self.carried, {})
         if self.extent is None:
             with builder.block(repeats=True) as body:
-                top, bottom = self._turn(walk, None, starts)
+                bottom = self._turn(walk, None, starts)
             builder.emit(While(tuple(body), line=line))
             counter = None
         else:
             with builder.loop(self.extent) as counter:
                 w.ranges.note(counter, index.ZERO, self.extent)
                 w.counted_by[counter] = self.loop.node
-                top, bottom = self._turn(walk, counter, starts)
+                bottom = self._turn(walk, counter, starts)
         if counter is not None and _is_best_unrolled(builder.frame.statements[-1]):
             raise _BestUnrolled
         if counter is not None and not self.loop.is_middle:
@@ -292,7 +297,7 @@ class _RunTimeLoop:
             return False
         if walk.flags:
             raise Unsupported(f"a loop that waits for `{ast.unparse(walk.flags[0])}` to change")
-        self._finish(walk, starts, ends, counter, (before, top, bottom))
+        self._finish(walk, starts, ends, counter, (before, bottom))
         return True
 
     def _look_for_special_ends(self, counter: Sym, loop: Statement) -> None:
@@ -315,8 +320,9 @@ class _RunTimeLoop:
         if (first or last) and builder.ensure(index.at_least(loop.extent, 3)):
             raise _SpecialEnds(first, last)
 
-    def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> tuple[Any, Any]:
-        w, top = self.w, self.w.builder.reserve()
+    def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> Reserved:
+        w = self.w
+        walk.beginnings.append((w.builder.reserve(), walk.heads))
         for variable, join in self.carried.items():
             for part in joins.scalar_parts(join.parts()):
                 walk.heads[part] = head = Sym(part.name, part.dtype)
@@ -337,7 +343,20 @@ class _RunTimeLoop:
             changed = filter(self.boundary.start.variables.knows, w.trail.changes(mark))
             ends = {v: v.value for v in (*self.carried, *filter(self.loop.is_live, changed))}
             walk.ends = joins.snapshot(self.boundary, ends)
-        return top, w.builder.reserve()
+        return w.builder.reserve()
+
+    def begin_again(self, wanted: Liveness) -> None:
+        """Give these variables their values as a later turn begins, which runs what follows."""
+        w, walk = self.w, self._walk
+        heads = {part: Sym(part.name, part.dtype) for part in walk.heads}
+        walk.beginnings.append((w.builder.reserve(), heads))
+        for part, head in heads.items():
+            if w.ranges.is_noted_small_counter(walk.heads[part]):
+                w.ranges.note_small_counter(head)
+        for variable in filter(wanted, self.carried):
+            w.trail.assign(variable, self.carried[variable].rebuild(heads.__getitem__))
+        for variable in filter(wanted, self.lost):
+            w.trail.assign(variable, self.lost[variable])
 
     def _learn(self, walk: _Walk) -> bool:
         """Take in the values at the end of a turn. True if the body must be walked again."""
@@ -362,7 +381,7 @@ class _RunTimeLoop:
             proposals = (value_objects.proposal(self.w, k) for k in join.classes_in_several_forms())
             if retry := next(filter(None, proposals), None):
                 raise retry
-            if join.is_awkward and self.first < _MAX_PEELS:
+            if join.is_awkward and self.may_peel:
                 raise _Unsettled(f"{variable.name!r} changes its type in a loop")
             if again and (key := _across_walks(variable)):
                 self.w.learned[self.lesson, key] = join.samples()
@@ -417,7 +436,7 @@ class _RunTimeLoop:
         self, walk: _Walk, starts: Flat, ends: Flat, counter: Sym | None, places: tuple[Any, ...]
     ) -> None:
         w, builder = self.w, self.w.builder
-        before, top, bottom = places
+        before, bottom = places
         parts, exported = self._parts(self.carried), self._parts(self.exported)
         finals: dict[Component, Expr] = {}
         cells: dict[Component, Func] = {}
@@ -435,10 +454,9 @@ class _RunTimeLoop:
                     builder.store(cells[part], start)
                 else:
                     finals[part] = known[1]
-                if head is not None:
-                    top.body.append(
-                        Let(head, known[0] if known else read(cells[part]), line=top.line)
-                    )
+                for top, heads in walk.beginnings if head is not None else ():
+                    value = known[0] if known else read(cells[part])
+                    top.body.append(Let(heads[part], value, line=top.line))
         if walk.ends is not None:
             with builder.filling(bottom):
                 joins.store_arrays(parts + exported, ends)

@@ -190,7 +190,7 @@ def _or_cached(w: Walker, owner: Any, name: str, found: Any) -> Any:
 def _of_numeric(w: Walker, value: Any, name: str) -> Any:
     memmaps.check_attribute(value, name)
     kind = real_type(value)
-    if not hasattr(kind, name):
+    if not (hasattr(kind, name) or (isinstance(value, arrays.Encoded) and value.has_field(name))):
         return MISSING
     if kind in (bool, int, float, complex) and is_constant(value):
         return _of_immutable(value, name)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays import Array
+from tracer.arrays import Array, Encoded
 from tracer.arrays.selecting import flats
 from tracer.arrays.selecting.subscripts import to_position
 from tracer.arrays.values.scalars import (
@@ -106,6 +106,8 @@ def length(w: Walker, value: Any) -> Any:
         return held.count if isinstance(held, ArrayList) else len(held)
     if isinstance(value, Array) and value.ndim and hasattr(real_type(value), "__len__"):
         return value.shape[0]
+    if isinstance(value, Encoded) and (count := value.length()):
+        return python_int(count)
     if real_type(value) in (range, np.flatiter) and isinstance(value, Indexed):
         return python_int(w.builder.simplify(index.maximum(value.length, 0)))
     if isinstance(value, Range):
@@ -317,6 +319,8 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
         ):
             value = common_value
         w.arrays.set_item(base, _subscript(w, key), conversion.as_items(w, value))
+    elif isinstance(base, Encoded):
+        w.arrays.set_item(base, _subscript(w, key), conversion.plain(w, value))
     elif isinstance(base, Indexed) and base.flat is not None:
         flats.set_item(base.flat, _subscript(w, key), conversion.plain(w, value))
     elif isinstance(base, Dict):

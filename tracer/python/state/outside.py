@@ -15,6 +15,7 @@ from tracer import arrays
 from tracer.arrays import memmaps
 from tracer.arrays.lazy import WithLazyArrays
 from tracer.arrays.values.array import Form
+from tracer.arrays.values.encoded import is_encoded
 from tracer.arrays.values.inputs import is_supported
 from tracer.arrays.values.scalars import input_scalar
 from tracer.building.builder import Builder
@@ -56,6 +57,7 @@ from tracer.traces.trace import Id
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
+_MAY_BE_ENCODED = (np.ndarray, np.recarray, np.datetime64, np.timedelta64)
 # What SciPy offers to code that is written for the array API.
 _WORTH_WALKING = ("scipy._lib._array_api", "scipy._lib.array_api_extra", "scipy._lib._sparse")
 _FLAG_TYPES = (int, float, str, bytes, enum.Enum, np.generic)
@@ -133,6 +135,8 @@ class Observer:
             self.guard(HasType, source, kind)
             owner = type.__getattribute__(kind, "__name__")
             raise Unsupported(f"{owner} has operators of its own, such as {hook}")
+        if kind in _MAY_BE_ENCODED and is_encoded(value.dtype):
+            return self._encoded(value, source, name)
         if kind is np.ndarray or kind is np.memmap:
             if self._dialect:
                 self.guard(HasType, source, kind)
@@ -194,6 +198,20 @@ class Observer:
         array.form = Form.NDARRAY if self._builder.has_memmaps else None
         self._arrays[id(value)] = source, array
         return array
+
+    def _encoded(self, value: Any, source: Source, name: str) -> Any:
+        from tracer.arrays import encodings  # few calls need it
+
+        if id(value) in self._arrays:
+            return self._array(value, source, name)
+        self.guard(HasType, source, type(value))
+        self.guard(Equals, Attribute(source, "dtype"), value.dtype)
+        if self.lazy:
+            raise Unsupported(f"the dtype {value.dtype} beside lazy arrays", Why.DTYPE)
+        encoded = encodings.input_of(source, value, name)
+        if isinstance(value, np.ndarray):
+            self._arrays[id(value)] = source, encoded
+        return encoded
 
     def _memmap(self, value: Any, source: Source, name: str) -> Any:
         self.guard(HasType, source, np.memmap)

@@ -59,6 +59,15 @@ class Activation:
     called_from: int  # a line
     returns: JumpTarget | None = None  # None for the outermost call, which exits instead
     consumer: Loop | None = None  # of a generator's items
+    parent: Scope | None = None  # in which a closure was defined
+    arguments: dict[str, Any] = field(default_factory=dict)
+    recursion: Any = None  # if it stands for all levels of one; see `interpret.recursion`
+    inlined: int = 0  # how many of its recursive calls have been walked in line
+
+    def runs_like(self, other: Activation) -> bool:
+        """Whether both are calls of one function object."""
+        same_home = self.home.value is other.home.value
+        return self.tree is other.tree and self.parent is other.parent and same_home
 
 
 @record(eq=False, repr=False)

@@ -95,6 +95,9 @@ class Approach:
     adopted: frozenset[int] = frozenset()
     value_classes: frozenset[type] = frozenset()  # see `value_objects`
     changing_classes: frozenset[type] = frozenset()  # those of them that proved not to be
+    # Functions whose recursion is a loop, with the parameters that are known to change.
+    recursive: Mapping[ast.AST, frozenset[str]] = field(default_factory=dict)
+    inlines_recursion: bool = False  # however long, since a loop has failed
 
     def changed(self, changes: Mapping[str, Any]) -> Approach:
         """Frozen sets are added to those that it has."""
@@ -150,7 +153,7 @@ class Walker(ABC):
         self.numbered: list[Source] = []  # their objects from outside that joins have copied
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
-        self._entered: set[Scope] = set()
+        self.entered: set[Scope] = set()
 
     # Callbacks into `interpret` and `operations`, for the folders that those are built on.
 
@@ -194,7 +197,7 @@ class Walker(ABC):
 
     def release(self) -> None:
         """Let go of the call's arguments, which reference cycles would keep until a collection."""
-        for scope in self._entered:
+        for scope in self.entered:
             for variable in scope.variables.values():
                 variable.value = None
         self.builder.effects.inputs.clear()
@@ -217,7 +220,7 @@ class Walker(ABC):
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
         outer, self.scope = self.scope, scope
-        self._entered.add(scope)
+        self.entered.add(scope)
         try:
             yield
         finally:
