@@ -11,10 +11,12 @@ from tests.fuzz.families import (
     containers,
     detours,
     draws,
+    handlers,
     integers,
     lists,
     memory,
     objects,
+    records,
     routines,
     stores,
     warning,
@@ -24,7 +26,7 @@ from tests.fuzz.scope import Scope
 
 class Family(NamedTuple):
     make: Callable[[Scope], Case]
-    share: int  # of a hundred programs in a long run
+    share: int  # its weight in a long run
     breaks: float = 0  # the chance that a program is given some
 
 
@@ -41,6 +43,8 @@ FAMILIES = {
     "routines": Family(routines.make, 6, breaks=0.1),
     "objects": Family(objects.make, 8, breaks=0.15),
     "containers": Family(containers.make, 8, breaks=0.1),
+    "handlers": Family(handlers.make, 6, breaks=0.15),
+    "records": Family(records.make, 4, breaks=0.1),
     "memory": Family(memory.make, 1),
 }
 

@@ -76,6 +76,6 @@ def _runs(case):
         warnings.simplefilter("ignore")
         try:
             function(*arguments.values())
-        except (ArithmeticError, LookupError, TypeError, ValueError):
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
             return False
     return True

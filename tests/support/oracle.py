@@ -106,6 +106,11 @@ def _assert_same_array(want, got, exact, by_norm, at):
 
 
 def _agreement(want, got, exact, by_norm):
+    if want.dtype.names:
+        fields = (_agreement(want[name], got[name], exact, by_norm) for name in want.dtype.names)
+        return np.all([np.all(f, axis=tuple(range(want.ndim, f.ndim))) for f in fields], axis=0)
+    if want.dtype.kind in "mM":
+        return want.view(np.int64) == got.view(np.int64)
     if want.dtype.kind not in "fc":
         return want == got
     if want.dtype.kind == "c" and (exact or not np.isfinite(want).all()):

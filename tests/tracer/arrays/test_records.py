@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from accel import kernel
+from tests.support.oracle import assert_same
 from tests.support.walking import Walked
 
 FIELDS = [
@@ -23,16 +24,6 @@ def table(dtype, n=21):
         column[...] = rng.integers(-9, 9, column.shape)
     rows["when"] = rng.integers(0, 10**9, n)
     return rows
-
-
-def same(want, got):
-    assert type(want) is type(got)
-    if isinstance(want, tuple | list):
-        assert len(want) == len(got)
-        for pair in zip(want, got, strict=True):
-            same(*pair)
-    else:
-        np.testing.assert_array_equal(got, want, strict=True)
 
 
 def columns(rows):
@@ -90,8 +81,8 @@ def by_attribute(rows):
 def agree(function, runner, rows):
     theirs, ours = rows.copy(), rows.copy()
     for view in (lambda a: a, lambda a: a[::-2]):
-        same(function(view(theirs)), runner(view(ours)))
-        same(theirs, ours)
+        assert_same(function(view(theirs)), runner(view(ours)))
+        assert_same(theirs, ours)
 
 
 @pytest.mark.parametrize("layout", DTYPES)
@@ -106,7 +97,7 @@ def test_compiled(function):
     compiled, rows = kernel(function, strict=True), table(DTYPES["packed"], 70)
     theirs = rows.copy()
     for _ in range(2):
-        same((function(theirs), theirs), (compiled(rows), rows))
+        assert_same((function(theirs), theirs), (compiled(rows), rows))
 
 
 def test_a_recarray():
@@ -128,7 +119,7 @@ def test_a_field_that_is_also_an_argument():
         return mass.sum()
 
     theirs, ours = table(DTYPES["aligned"]), table(DTYPES["aligned"])
-    same((shift(theirs, theirs["mass"]), theirs), (Walked(shift)(ours, ours["mass"]), ours))
+    assert_same((shift(theirs, theirs["mass"]), theirs), (Walked(shift)(ours, ours["mass"]), ours))
 
 
 def test_writes_to_packed_fields_are_undone():
@@ -140,4 +131,4 @@ def test_writes_to_packed_fields_are_undone():
 
     theirs, ours = table(DTYPES["packed"], 70), table(DTYPES["packed"], 70)
     assert grow(theirs, 3) == kernel(grow, strict=True)(ours, 3)
-    same(theirs, ours)
+    assert_same(theirs, ours)

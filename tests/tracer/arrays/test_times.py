@@ -5,6 +5,7 @@ import pytest
 
 from accel import kernel
 from tests.fuzz.case import load
+from tests.support.oracle import assert_same
 from tests.support.walking import Walked
 from tracer.traces.refusals import Unsupported
 
@@ -40,21 +41,10 @@ EXPRESSIONS = """
 """
 
 
-def same(want, got):
-    assert type(want) is type(got)
-    if isinstance(want, tuple | list):
-        for pair in zip(want, got, strict=True):
-            same(*pair)
-    elif isinstance(want, np.ndarray | np.generic):
-        np.testing.assert_array_equal(got, want, strict=True)
-    else:
-        assert want == got
-
-
 @pytest.mark.parametrize("text", [line.strip() for line in EXPRESSIONS.strip().splitlines()])
 def test_agrees_with_numpy(text):
     function = load(f"def f(t, d, k):\n    return {text}\n")["f"]
-    same(function(T, D, K), (walked := Walked(function))(T, D, K))
+    assert_same(function(T, D, K), (walked := Walked(function))(T, D, K))
     assert not walked.reruns
 
 
@@ -64,7 +54,7 @@ def test_the_calendar():
         return months, months.astype("M8[D]"), days.astype("M8[Y]")
 
     days = np.arange(-900_000, 200_000, 7).astype("M8[D]")
-    same(there_and_back(days), Walked(there_and_back)(days))
+    assert_same(there_and_back(days), Walked(there_and_back)(days))
 
 
 def sessions(t, gap):
@@ -85,7 +75,7 @@ def test_compiled_for_each_unit():
         ours = np.cumsum(np.arange(40) % 7 * 1500).astype(f"M8[{unit}]")
         theirs, gap = ours.copy(), np.timedelta64(6, "s")
         got = compiled(ours, gap)
-        same((*sessions(theirs, gap), theirs), (*got, ours))
+        assert_same((*sessions(theirs, gap), theirs), (*got, ours))
         assert got[-1] is ours
 
 
