@@ -9,7 +9,7 @@ HINTS = {
     Why.KEEPS_CHANGING: "pass it as an array or a float, which need no code of their own",
     Why.CALL: "the code around it compiles, and so does a loop if it is under `step % 100 == 0`",
     Why.SUBCLASS: "convert it with np.asarray first, if you need nothing of the subclass",
-    Why.DTYPE: "bool, integers, float16 to float64 and complex numbers compile",
+    Why.DTYPE: "docs/supported.md lists the dtypes that compile, and what works on each",
     Why.MANY_ITEMS: "pass the items as one NumPy array",
     Why.OUTSIDE_WRITE: "work on a local variable or list, and store it once at the end",
     Why.HANDLER: "move the work inside this `try` to a function of its own",

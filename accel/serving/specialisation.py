@@ -8,6 +8,7 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MappingProxyType
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from tracer.ir import index
 from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym, conjuncts, is_op
 from tracer.ir.printer import format_expr
 from tracer.ir.rewrite import postorder, substitute
+from tracer.traces.call_depth import levels_left
+from tracer.traces.encodings import as_ticks, as_words
 from tracer.traces.guards import (
     ArrayInput,
     Disjoint,
@@ -45,22 +48,45 @@ _MOST_VALUES = 8
 def describe(function: FunctionType, trace: Trace) -> list[str]:
     """What a user could change between calls. Modules and helpers are guarded too."""
     names, checks = Names(function, trace.guards), trace.guards.checks
-    values = list(dict.fromkeys(text for guard in checks if (text := _value(guard, names))))
+    encoded = _encoded_dtypes(checks)
+    others = (g for g in checks if _base(getattr(g, "source", None)) not in encoded)
+    values = list(dict.fromkeys(text for guard in others if (text := _value(guard, names))))
     if len(values) > _MOST_VALUES + 1:
         values[_MOST_VALUES:] = [f"and {len(values) - _MOST_VALUES} more values"]
     conditions = dict.fromkeys([*_conditions(trace, names), *_aliasing(checks, names)])
     fixed = {text.partition(" == ")[0] for text in conditions}
     letters = _extent_names(trace)
     arrays = _by_kind(
-        (names.of(g.source), _array_kind(g, letters)) for g in checks if isinstance(g, ArrayInput)
+        (names.of(g.source), _array_kind(g, encoded.get(_base(g.source)), letters))
+        for g in checks
+        if isinstance(g, ArrayInput)
     )
     numbers = _by_kind(
-        (names.of(g.source), f"any {g.type.__name__}")
+        (names.of(g.source), f"any {encoded.get(_base(g.source), g.type.__name__)}")
         for g in checks
-        if isinstance(g, ScalarInput) and names.of(g.source) not in fixed
+        if _is_users_number(g) and names.of(g.source) not in fixed
     )
     lines = [*arrays, "; ".join(numbers), ", ".join([*conditions, *values])]
     return [line for line in lines if line]
+
+
+def _encoded_dtypes(checks: tuple[Guard, ...]) -> dict[object, Any]:
+    """Of the dates and records, which the program takes as integers."""
+    sources = (g.source for g in checks if isinstance(g, ArrayInput | ScalarInput))
+    viewed = {s.base for s in sources if isinstance(s, Viewed) and s.view in (as_ticks, as_words)}
+    tests = (g for g in checks if isinstance(g, Equals) and isinstance(g.value, np.dtype))
+    return {_base(g.source): g.value for g in tests if _base(g.source) in viewed}
+
+
+def _base(source: Source | None) -> object:
+    match source:
+        case Viewed(base) | Attribute(base, "dtype"):
+            return base
+    return source
+
+
+def _is_users_number(guard: Guard) -> TypeGuard[ScalarInput]:
+    return isinstance(guard, ScalarInput) and getattr(guard.source, "view", None) is not levels_left
 
 
 def _by_kind(named: Iterable[tuple[str, str]]) -> list[str]:
@@ -154,11 +180,14 @@ def _extent_names(trace: Trace) -> dict[Sym, Expr]:
     return {sym: Sym(letter) for sym, letter in zip(free, letters, strict=False)}
 
 
-def _array_kind(guard: ArrayInput, letters: dict[Sym, Expr]) -> str:
-    shape = ", ".join(format_expr(substitute(extent, letters)) for extent in guard.func.extents)
+def _array_kind(guard: ArrayInput, encoded: Any, letters: dict[Sym, Expr]) -> str:
+    extents, dtype = guard.func.extents, guard.dtype if encoded is None else encoded
+    if dtype.names:
+        extents, dtype = extents[:-1], f"records({', '.join(dtype.names)})"
+    shape = ", ".join(format_expr(substitute(extent, letters)) for extent in extents)
     order = memory_order(guard.func)
-    order = "" if order == "in C order" and guard.func.ndim < 2 else f" {order}"
-    return f"{guard.dtype}[{shape}]{order}{', written' * guard.writeable}"
+    order = "" if order == "in C order" and len(extents) < 2 else f" {order}"
+    return f"{dtype}[{shape}]{order}{', written' * guard.writeable}"
 
 
 def _value(guard: Guard, names: Names) -> str:
@@ -198,7 +227,7 @@ def _aliasing(checks: tuple[Guard, ...], names: Names) -> Iterator[str]:
 
 def _conditions(trace: Trace, names: Names) -> Iterator[str]:
     """Those on numbers. The shapes show the rest, but for extents being large enough."""
-    numbers = {g.sym for g in trace.guards.checks if isinstance(g, ScalarInput)}
+    numbers = {g.sym for g in trace.guards.checks if _is_users_number(g)}
     shown: set[Expr] = set()
     for condition in (c for required in trace.program.requires for c in conjuncts(required)):
         on_numbers = not numbers.isdisjoint(condition.free)

@@ -13,7 +13,7 @@ from lower.c.prepare import prepare
 from lower.c.source import Source, identifier
 from lower.c.statements import Function
 from lower.target import Target
-from tracer.ir.analysis.aliases import returns_lists
+from tracer.ir.analysis.aliases import has_fields, returns_lists
 from tracer.ir.program import Program
 
 __all__ = ["NoCForm", "emit"]
@@ -23,6 +23,8 @@ def emit(loops: Program, target: Target, name: str = "kernel") -> str:
     """A C11 translation unit that defines `accel_<name>`. Raises NoCForm if it would need NumPy."""
     if returns_lists(loops):
         raise NoCForm("returning a list of arrays has no C form")
+    if has_fields(loops):
+        raise NoCForm("the fields of a structured array have no C form")
     name = f"accel_{identifier(name.rpartition('.')[2])}"  # without its class or outer function
     library = helpers.Library(target.has_fma)
     source = Source()

@@ -29,6 +29,7 @@ from lower.schedule.storage.rotate_buffers import rotate_buffers
 from lower.schedule.storage.separate_overlaps import separate_overlaps
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.target import Target
+from tracer.ir.analysis.aliases import has_fields
 from tracer.ir.expr import DType
 from tracer.ir.program import BorrowItem, Extern, Program
 from tracer.ir.records import record
@@ -98,6 +99,8 @@ def lower_for_cuda(
     """Raises NoCudaLowering. Without `library`, matrix products too become kernels of our own."""
     if any(isinstance(s, BorrowItem) for s in statements_in(program.body)):
         raise NoCudaLowering("a list of arrays from outside, of any length, has no GPU version")
+    if has_fields(program):
+        raise NoCudaLowering("it uses the fields of a structured array")
     context = Context(_GPU, _TARGET, options or Options())
     lowered = lower_with(expand_products(program, library), context)
     plan = split_program(lowered.loops)

@@ -132,3 +132,11 @@ def test_writes_to_packed_fields_are_undone():
     theirs, ours = table(DTYPES["packed"], 70), table(DTYPES["packed"], 70)
     assert grow(theirs, 3) == kernel(grow, strict=True)(ours, 3)
     assert_same(theirs, ours)
+
+
+def test_explain_names_the_fields_and_other_back_ends_refuse_them():
+    report = kernel(lambda rows: rows["mass"].sum()).explain(table(DTYPES["packed"]))
+    assert "rows: records(flag, mass, count, " in str(report)
+    assert "structured array" in report.code("cuda")
+    with pytest.raises(ValueError, match="structured array"):
+        report.code("c")

@@ -241,7 +241,7 @@ def test_frames_lead_to_the_innermost_node():
 
 @pytest.mark.parametrize(
     "array",
-    [np.ma.masked_array(X), X.astype(object), X.astype("M8[s]"), X.astype(X.dtype.newbyteorder())],
+    [np.ma.masked_array(X), X.astype(object), X.astype("S3"), X.astype(X.dtype.newbyteorder())],
 )
 def test_foreign_arrays_are_refused_under_guards_that_plain_ones_fail(array):
     from tracer.traces.replay import bind

@@ -106,6 +106,12 @@ def returns_lists(loops: Program) -> bool:
     return any(isinstance(value, Slot) for s in exits for value in s.values)
 
 
+def has_fields(program: Program) -> bool:
+    """Whether it works on structured arrays, whose storage it reads under several dtypes."""
+    takes = (s for s in statements_in(program.body) if isinstance(s, Take))
+    return any(isinstance(s.slot, FieldSlot) for s in takes)
+
+
 def _either(a: Pairs, b: Pairs) -> Pairs:
     return a | {holder: bits | a.get(holder, 0) for holder, bits in b.items()}
 
