@@ -125,7 +125,7 @@ class Identities:
             elif name == "__dataclass_fields__":
                 for f in found.values():
                     has_factory = f.default_factory is not dataclasses.MISSING
-                    yield f.name, f.init, repr(f._field_type)
+                    yield f.name, f.init, f.compare, repr(f._field_type)
                     yield has_factory and self._describe(f.default_factory)
 
 

@@ -11,7 +11,7 @@ HINTS = {
     Why.SUBCLASS: "convert it with np.asarray first, if you need nothing of the subclass",
     Why.DTYPE: "docs/supported.md lists the dtypes that compile, and what works on each",
     Why.MANY_ITEMS: "pass the items as one NumPy array",
-    Why.OUTSIDE_WRITE: "work on a local variable or list, and store it once at the end",
+    Why.OUTSIDE_WRITE: "make this change outside the loop; see docs/objects.md",
     Why.HANDLER: "move the work inside this `try` to a function of its own",
     Why.GENERATOR: "decorate the function that does each step instead",
     Why.NO_SOURCE: "define the function in a file or a notebook cell",

@@ -19,7 +19,7 @@ from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
 from tracer.python.interpret import calls, expressions, statements
 from tracer.python.numbers import integers
-from tracer.python.operations import lookup, operators
+from tracer.python.operations import crowds, lookup, operators
 from tracer.python.state.objects import Outside, Unread
 from tracer.python.state.scopes import Function
 from tracer.python.state.variables import Variable
@@ -46,6 +46,8 @@ class Interpreter(Walker):
 
     def adopt(self, outside: Outside) -> Variable:
         is_new = id(outside.value) not in self.changes.containers
+        if is_new and id(outside.value) in self.approach.crowded:
+            return crowds.adopt(self, outside)
         if is_new and type(outside.value) is not list and outside_items.is_packed(self, outside):
             from tracer.python.operations import outside_containers  # few traces need it
 
@@ -165,6 +167,8 @@ def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
         return replace(approach, allows_short=False)
     if isinstance(error, Unroll) and error.loop and error.loop not in approach.unrolled:
         return replace(approach, unrolled=approach.unrolled | {error.loop})
+    if approach.crowded and not error.raises:
+        return replace(approach, crowded=frozenset(), allows_crowds=False)
     return None
 
 
@@ -191,6 +195,8 @@ def _attempt(
         if changes := adoption.stale_reads(w):
             raise Retry("a container is both read and changed", **changes)
         write_back.guard_identities(w)
+        if w.crowds:
+            crowds.finish(w)
         outside_items.guard_inner_lists(w)
         if w.builder.effects.view_or_copy:
             kept = {entry.array.func for entry in w.collected.values()}

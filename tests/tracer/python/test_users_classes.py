@@ -305,6 +305,15 @@ def test_objects_within_an_object_from_outside():
     agrees(f, *[(Body(Vec(0.0, 1.0), Vec(1.0, 0.0)), x) for x in (X, Y, X[:0])])
 
 
+def test_one_object_that_is_chosen_and_also_returned():
+    def f(x):
+        a, b = Vec(1, 2), Vec(3, 4)
+        return a if x[0] > 0 else b, a
+
+    chosen, first = Walked(f)(X)
+    assert chosen is first
+
+
 def test_a_cached_property_is_stored():
     agrees(lambda grid: grid.total + grid.total, (Grid(X),), (Grid(Y),))
 

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from tracer.python.state.objects import (
     Conflict,
     Dict,
     List,
+    Member,
     Members,
     Outside,
     Wide,
@@ -93,6 +94,11 @@ def move_to_memory(
         raise Restart
 
 
+class _MemberAt(NamedTuple):
+    crowd: str
+    position: Any
+
+
 def _options(w: Walker, value: Any) -> list[tuple[Expr, Any]]:
     found = []
     for when, option in unions.options(w, value):
@@ -100,6 +106,8 @@ def _options(w: Walker, value: Any) -> list[tuple[Expr, Any]]:
         kind = real_type(option)
         if type(option) is Outside and (kind is tuple or is_named_tuple(kind)):
             option = tuple.__new__(kind, w.outside.items(option))
+        elif type(option) is Member:
+            option = _MemberAt(option.crowd.label, option.position)
         found.append((when, option))
     return found
 
@@ -231,7 +239,9 @@ class Codec:
         options = list(schema.labels)
         for which, (kind, _) in enumerate(schema.tuples):
             fields = [self.decode(w, words[span], part) for part, span in schema.fields_of(which)]
-            options.append(tuple.__new__(kind, fields))
+            options.append(
+                _member(w, *fields) if kind is _MemberAt else tuple.__new__(kind, fields)
+            )
         for inner in schema.nested:
             assert self.pool
             handle = python_int(words[schema.handle_at])
@@ -251,6 +261,12 @@ class Codec:
         """Call it when so many values are overwritten or removed."""
         if self.pool and self.has_nested(w):
             self.pool.in_use().drop(w, count)
+
+
+def _member(w: Walker, crowd: Any, position: Any) -> Member:
+    if type(crowd) is not str or crowd not in w.crowds:
+        _refuse("a container of objects from several lists")
+    return Member(w.crowds[crowd], position)
 
 
 def _depth(origin: object) -> int:
@@ -281,6 +297,8 @@ def described(w: Walker, root: Kind, *, for_reading: bool = False) -> tuple[Any,
     kinds, found = [replace(root, pool=None)], []
 
     def numbered(schema: Schema) -> Schema:
+        if any(kind is _MemberAt for kind, _ in schema.tuples):
+            _refuse("a container of objects from a long list leaves the function")
         for number in () if for_reading else set(schema.numbers) - {*PYTHON_NUMBERS}:
             check_type_is_known(np.dtype(number))
         kinds.extend(inner for inner in schema.nested if inner not in kinds)

@@ -25,6 +25,7 @@ from tracer.python.state.objects import (
     Indexed,
     Instance,
     List,
+    Member,
     Members,
     Outside,
     Partial,
@@ -89,6 +90,7 @@ def plain(w: Walker, value: Any) -> Any:
             | Generator()
             | Stream()
             | Indexed()
+            | Member()
             | Members()
         ):
             raise Unsupported(f"NumPy is given {describe(value)}")

@@ -5,11 +5,13 @@ A short one is read item by item instead, with a guard for each, until its lengt
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,11 +29,12 @@ from tracer.ir.index import AXES
 from tracer.ir.program import BorrowItem
 from tracer.python.containers import codecs, record_lists, rows
 from tracer.python.containers.codecs import Codec, Unstorable
+from tracer.python.state import classes
 from tracer.python.state.objects import ArrayList, ItemType, List, Outside, is_named_tuple
-from tracer.python.state.outside import lasting_key
+from tracer.python.state.outside import is_foreign, lasting_key, own_method
 from tracer.python.state.stored import Kind
 from tracer.python.state.walker import Walker
-from tracer.traces import packing
+from tracer.traces import crowds, packing
 from tracer.traces.dialect import Remote
 from tracer.traces.guards import Holds
 from tracer.traces.refusals import Retry, Unsupported
@@ -39,6 +42,7 @@ from tracer.traces.schemas import Schema
 from tracer.traces.sources import Item, Viewed
 
 SHORT = 32
+_FEW_OBJECTS = 4
 _WHOLE = ("__iter__", "keys", "values", "items", "most_common")
 _MAX_LENGTH = 2**48
 _NO_LOOP: Any = None
@@ -77,10 +81,30 @@ def pack_if_possible(w: Walker, outside: Outside, *, is_adopted: bool = False) -
 
 def before_reading(w: Walker, outside: Outside) -> None:
     """Call it before all the items of a list or dict are read."""
+    items = outside.value
+    may_be_crowd = w.approach.allows_crowds and type(items) is list and len(items) > _FEW_OBJECTS
+    if may_be_crowd and can_be_packed(w) and is_crowd(items):
+        raise Retry("a list of like objects", crowded=frozenset([id(items)]))
     if type(outside.value) in (list, dict) and is_long_or_varies(w, outside):
         is_of_names = type(outside.value) is dict and all(type(k) is str for k in outside.value)
         if outside.value and not is_of_names:
             pack_if_possible(w, outside)
+
+
+def is_crowd(items: list[Any]) -> bool:
+    """Whether they are objects of one plain class of the user's, whose arrays are alike."""
+    kind = type(items[0])
+    is_users = all(map(classes.can_change, kind.__mro__[:-1])) and not is_foreign(kind)
+    if not ((is_users or kind is SimpleNamespace) and crowds.are_all(kind, items)):
+        return False
+    hooks = "__getattribute__", "__getattr__", "__class__", "__array__", "__array_ufunc__"
+    if issubclass(kind, enum.Enum) or own_method(kind, hooks.__contains__):
+        return False
+    shapes = (
+        {name: value.shape for name, value in vars(item).items() if type(value) is np.ndarray}
+        for item in (items[:SHORT] if kind.__dictoffset__ else ())
+    )
+    return len(set(map(repr, shapes))) <= 1
 
 
 def before_using(w: Walker, value: Any, name: str) -> None:

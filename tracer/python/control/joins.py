@@ -35,6 +35,7 @@ from tracer.python.state.objects import (
     Dict,
     Instance,
     List,
+    Member,
     Outside,
     Partial,
     Range,
@@ -473,6 +474,8 @@ def _record(
         case Instance() | Outside() if value_objects.can_copy(boundary.w, value):
             kind, parts = real_type(value), value_objects.parts_to_copy(boundary.w, value)
             return (Instance, kind), (parts,), lambda v: value_objects.copy(kind, v)
+        case Member():
+            return value.crowd, (value.position,), partial(Member, value.crowd)
         case Nested():
             return (Nested, value.kind), (value.handle,), partial(Nested, value.kind)
         case Container() if not boundary.shows(value):

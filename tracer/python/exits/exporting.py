@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from tracer.python.state.objects import (
     Instance,
     ItemType,
     List,
+    Member,
     Members,
     Outside,
     Partial,
@@ -82,7 +84,9 @@ def _frozen(w: Walker, value: Any) -> Any:
         return Dict(
             value.name, {k: _frozen(w, v) for k, v in contents.contents_of(w, value).items()}
         )
-    if isinstance(value, Instance | Stored) or (isinstance(value, Outside) and not w.is_raising):
+    if isinstance(value, Instance | Member | Stored) or (
+        isinstance(value, Outside) and not w.is_raising
+    ):
         raise Unsupported(f"formatting {describe(value)}")
     return value
 
@@ -103,6 +107,8 @@ class _Writer:
         return self.outputs.exit_value(write_back.with_stores(self.w, result, self.result_expr))
 
     def result_expr(self, value: Any) -> ResultExpr:
+        if type(option := unions.narrow(self.w, value)) is not Union:
+            value = option  # which may leave under other names too
         if id(value) not in self.done:
             self.done[id(value)] = value, None
             self.done[id(value)] = value, self._new(value)
@@ -172,6 +178,8 @@ class _Writer:
                 return self._call(list, contents.items_of(w, value))
             case Dict():
                 return self._call(dict, tuple(contents.contents_of(w, value).items()))
+            case Member():
+                return self._call(operator.getitem, value.crowd.given, value.position)
             case Instance():
                 return self._instance(value)
             case Container() | Nested():

@@ -17,7 +17,7 @@ from tracer.python.containers.conversion import on_constants
 from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
-from tracer.python.library import builtins, vectorize
+from tracer.python.library import builtins, caches, vectorize
 from tracer.python.loops import waiting
 from tracer.python.operations import attributes, lookup, numpy_calls, sparse, storing
 from tracer.python.state import classes
@@ -28,6 +28,7 @@ from tracer.python.state.objects import (
     Dict,
     Generator,
     Instance,
+    Member,
     Outside,
     Partial,
     Stream,
@@ -84,9 +85,11 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
             )
         case Outside() if lookup.is_kernel(callee.value):
             return call(w, w.outside.attribute(callee, "__accel_function__"), args, kwargs)
+        case Outside() if type(callee.value) is caches.CACHED:
+            return caches.call(w, callee, args, kwargs)
         case Outside() if type(callee.value) is np.vectorize:
             return call(w, vectorize.from_outside(w, callee), args, kwargs)
-        case Outside() | Instance():
+        case Outside() | Instance() | Member():
             if found := lookup.special_method(w, callee, "__call__"):
                 return call(w, found, args, kwargs)
             raise Unsupported(f"{describe(callee)} cannot be traced", Why.CALL)

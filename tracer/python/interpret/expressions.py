@@ -17,7 +17,14 @@ from tracer.python.interpret import calls, statements
 from tracer.python.library import builtins
 from tracer.python.loops import iteration, waiting
 from tracer.python.numbers.integers import opposite
-from tracer.python.operations import attributes, membership, methods, operators, subscripting
+from tracer.python.operations import (
+    attributes,
+    crowds,
+    membership,
+    methods,
+    operators,
+    subscripting,
+)
 from tracer.python.state.objects import Closure, Generator, List, Unread, describe, real_type
 from tracer.python.state.walker import Walker
 from tracer.syntax.trees import Tree
@@ -190,8 +197,17 @@ def arguments(w: Walker, node: ast.Call) -> tuple[tuple[Any, ...], dict[str, Any
     return args, kwargs
 
 
+def _callee(w: Walker, node: ast.expr) -> Any:
+    match node:
+        case ast.Attribute(ast.Attribute(base, name), "append") if w.crowds:
+            owner = evaluate(w, base)
+            found = crowds.appender(w, owner, name)
+            return found or attributes.get(w, attributes.get(w, owner, name), "append")
+    return evaluate(w, node)
+
+
 def _call(w: Walker, node: ast.Call) -> Any:
-    callee = evaluate(w, node.func)
+    callee = _callee(w, node.func)
     args, kwargs = arguments(w, node)
     w.site, w.builder.line = node, node.lineno
     return calls.call(w, callee, args, kwargs)

@@ -331,6 +331,16 @@ def _isscalar(w: Walker, value: Any) -> bool:
     return issubclass(real_type(value), np.generic | Number | str | bytes)
 
 
+def _iterable(w: Walker, value: Any) -> bool:
+    if isinstance(value, Array):
+        return value.ndim > 0
+    if value is None or is_number(value):
+        return False
+    if real_type(value) in (list, tuple, dict, str, range):
+        return True
+    raise Unsupported(f"whether {describe(value)} is iterable")
+
+
 def _super(w: Walker, *args: Any) -> attributes.Super:
     if not args:
         receiver = parameters_of(w.scope.call.tree.args)[0]
@@ -418,6 +428,7 @@ def _table() -> dict[Any, Implementation]:
         callable: _typed(
             lambda w, v: lookup.class_attribute(real_type(v), "__call__") is not MISSING
         ),
+        np.iterable: _typed(_iterable),
         np.isscalar: _typed(_isscalar),
         getattr: _typed(_getattr),
         hasattr: _typed(_hasattr),

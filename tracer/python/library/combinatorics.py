@@ -47,9 +47,12 @@ def ndindex(w: Walker, *shape: Any) -> Product:
 
 
 def combinations(w: Walker, iterable: Any, r: Any) -> Any:
-    """Many pairs or triples from a range or a vector are a nest of loops."""
+    """Many pairs or triples from a range, a vector or a long list are a nest of loops."""
     loops_for, r = {2: equivalents.pairs, 3: equivalents.triples}, static_int(r)
     is_vector = isinstance(iterable, Array) and iterable.ndim == 1 and not w.dialect
+    if r in loops_for and contents.is_array_list(w, iterable):
+        pool = subscripting.get_item(w, iterable, slice(None))
+        return like_library(w, itertools.combinations, loops_for[r], pool)
     if r in loops_for and (is_vector or isinstance(iterable, Range)):
         length = w.builder.hint(index_of(subscripting.length(w, iterable)))
         if length is None or math.comb(length, r) > _FEW_COMBINATIONS:

@@ -22,7 +22,7 @@ from tracer.python.control import branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
 from tracer.python.numbers import integers
-from tracer.python.operations import methods, sparse, storing
+from tracer.python.operations import crowds, methods, sparse, storing
 from tracer.python.operations.lookup import (
     bind_method,
     class_attribute,
@@ -39,6 +39,7 @@ from tracer.python.state.objects import (
     Dict,
     Instance,
     List,
+    Member,
     Members,
     Outside,
     Range,
@@ -151,6 +152,8 @@ def find(w: Walker, value: Any, name: str) -> Any:
         return method(_NAMED_TUPLE_METHODS[name], value)
     elif isinstance(value, Outside):
         return _or_cached(w, value, name, of_outside(w, value, name))
+    elif isinstance(value, Member):
+        return crowds.attribute(w, value, name)
     elif isinstance(value, Instance):
         own = unions.single(w, value.value)
         is_own = name in own and not is_computed(class_attribute(kind, name))

@@ -15,8 +15,8 @@ from tracer.python.state.objects import (
     FIELD,
     MISSING,
     Builtin,
-    Instance,
     Members,
+    Object,
     Outside,
     Partial,
     Unread,
@@ -258,7 +258,7 @@ def special_method(w: Walker, value: Any, name: str) -> Any:
         return stored.method(value, name)
     if type(value) is Members:
         codecs.move_to_memory(w, value.origin, value.items)
-    if not isinstance(value, Outside | Instance | tuple):
+    if not isinstance(value, Object | tuple):
         return None
     w.outside.watch(real_type(value))
     found = class_attribute(real_type(value), name)

@@ -32,7 +32,7 @@ from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exporting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import COMPARISONS, holds, opposite
-from tracer.python.operations import arithmetic, lookup, sparse, subscripting
+from tracer.python.operations import arithmetic, crowds, lookup, sparse, subscripting
 from tracer.python.operations.arithmetic import is_python_number
 from tracer.python.state import classes
 from tracer.python.state.objects import (
@@ -41,7 +41,9 @@ from tracer.python.state.objects import (
     Deferred,
     Instance,
     List,
+    Member,
     Members,
+    Object,
     Outside,
     Range,
     Union,
@@ -105,9 +107,9 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if contents.is_sequence(a) or contents.is_sequence(b):
         if (result := _on_sequences(w, function, a, b)) is not NotImplemented:
             return result
-    elif any(isinstance(x, Outside | Instance) for x in (a, b)) and not is_numpys(a):
+    elif any(isinstance(x, Object) for x in (a, b)) and not is_numpys(a):
         return _by_special_method(w, function, a, b)
-    elif isinstance(b, Outside | Instance) and not w.dialect:
+    elif isinstance(b, Object) and not w.dialect:
         return _after_numpys(w, function, a, b)
     if is_numpys(a) or is_numpys(b):
         a, b = _beside(w, pure, a, b), _beside(w, pure, b, a)
@@ -229,7 +231,7 @@ def equal(w: Walker, a: Any, b: Any) -> Expr:
         return TRUE
     if type(a) is Union or type(b) is Union:
         return branches.truth_of(w, lambda: equal(w, unions.single(w, a), unions.single(w, b)))
-    if isinstance(a, Instance | Outside) and not contents.is_sequence(a):
+    if isinstance(a, Object) and not contents.is_sequence(a):
         return expr_of(
             branches.fork(
                 w,
@@ -260,7 +262,7 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     for receiver, other, method in attempts:
         found = _of_dataclass(w, receiver, method) or lookup.special_method(w, receiver, method)
         is_objects = lookup.class_attribute(real_type(receiver), method) is vars(object).get(method)
-        if not (found or is_objects) and compares and isinstance(receiver, tuple | Outside):
+        if not (found or is_objects) and compares and isinstance(receiver, tuple | Object):
             break  # a comparison that is not written in Python has its turn first
         if found:
             result = w.call(found, (other,), {})
@@ -321,7 +323,7 @@ def truth(w: Walker, value: Any) -> Expr:
     if is_constant(value):
         return const(bool(value), BOOL)
     if _is_always_true(real_type(value)):
-        if isinstance(value, Outside | Instance) and real_type(value).__module__ != "builtins":
+        if isinstance(value, Object) and real_type(value).__module__ != "builtins":
             w.outside.holds(w.outside.keep(real_type(value)), _is_always_true)
         return TRUE
     for name in ("__bool__", "__len__"):
@@ -349,6 +351,8 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
     if isinstance(a, Outside | Function) and isinstance(b, Outside | Function):
         w.outside.guard(SameObject, a.source, b.source, a.value is b.value)
         return const(a.value is b.value, BOOL)
+    if Member in (type(a), type(b)):
+        return crowds.are_one(w, a, b)
     if value_objects.is_one(w, a):
         return expr_of(value_objects.are_one(w, a, b))
     if isinstance(a, Array):

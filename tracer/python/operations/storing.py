@@ -19,7 +19,7 @@ from tracer.ir.index import AXES
 from tracer.ir.program import Allocate
 from tracer.python.containers import conversion
 from tracer.python.control import branches, unions, value_objects
-from tracer.python.operations import lookup
+from tracer.python.operations import crowds, lookup
 from tracer.python.operations.lookup import class_attribute, is_inert, own_attributes
 from tracer.python.state import classes
 from tracer.python.state.changes import Holder, Store
@@ -30,6 +30,7 @@ from tracer.python.state.objects import (
     Generator,
     Indexed,
     Instance,
+    Member,
     Outside,
     Partial,
     Product,
@@ -121,6 +122,8 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
     if not has_room or hasattr(type(found), "__delete__") != is_slot:
         raise Unsupported(f"setting {kind.__name__}.{name}")
     value_objects.check_can_change(w, owner)
+    if isinstance(owner, Member):
+        return crowds.assign(w, owner, name, value)
     if isinstance(owner, Instance):
         return w.trail.assign(owner, unions.single(w, owner.value) | {name: value})
     _check_can_leave(value)

@@ -96,7 +96,7 @@ class Changes:
         """What stands for an object from outside, given what earlier walks found out about it."""
         w, key = self._w, id(outside.value)
         self.objects[type(outside.value)][outside.source] = outside.value
-        if key in w.approach.adopted:
+        if key in w.approach.adopted or key in w.approach.crowded:
             self.reads += 1
             return w.adopt(outside)
         if key in w.approach.appended_to:

@@ -113,6 +113,34 @@ class Instance(Variable):
 
 
 @record(eq=False, repr=False)
+class Crowd:
+    """A list of like objects from outside; see `crowds`."""
+
+    label: str
+    given: Outside
+    type: type
+    columns: dict[str, Any] = field(default_factory=dict)
+    shared: set[str] = field(default_factory=set)  # the columns that are one object for all
+    appended: dict[str, tuple[Outside, List, List]] = field(default_factory=dict)  # see `appender`
+    tested: set[object] = field(default_factory=set)
+    must_be_distinct: bool = False  # its members are changed, or told apart
+    is_busy: bool = False  # a loop within a loop uses them
+
+
+@record(eq=False, repr=False)
+class Member:
+    crowd: Crowd
+    position: Any  # an int
+
+    @property
+    def type(self) -> type:
+        return self.crowd.type
+
+
+Object = Outside | Instance | Member  # what may be of a class of the user's
+
+
+@record(eq=False, repr=False)
 class ItemType:
     """What all the items of an ArrayList have in common."""
 
@@ -307,7 +335,7 @@ _CONSTANT_BASES = (
 
 def real_type(value: Any) -> type:
     """What `type(value)` gives in the plain function. Not for a Union."""
-    if isinstance(value, Traced | Partial | Instance | Indexed | Stream | Deferred):
+    if isinstance(value, Traced | Partial | Instance | Member | Indexed | Stream | Deferred):
         return (value.type is np.ndarray and current().array_type) or value.type
     if isinstance(value, Outside):
         return type(value.value)

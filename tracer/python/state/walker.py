@@ -19,7 +19,7 @@ from tracer.ir.lines import Line
 from tracer.ir.program import Let, Statement
 from tracer.ir.records import record
 from tracer.python.state.changes import Changes, from_the_start
-from tracer.python.state.objects import Collected, ItemType, Outside, Union
+from tracer.python.state.objects import Collected, Crowd, ItemType, Outside, Union
 from tracer.python.state.outside import Observer
 from tracer.python.state.ranges import Ranges
 from tracer.python.state.scopes import Activation, Scope
@@ -93,6 +93,9 @@ class Approach:
     # The `id`s of containers from outside that are changed; see `adoption`.
     appended_to: frozenset[int] = frozenset()
     adopted: frozenset[int] = frozenset()
+    crowded: frozenset[int] = frozenset()  # likewise the lists of like objects; see `crowds`
+    allows_crowds: bool = True
+    columns: dict[object, list[Any]] = field(default_factory=dict)  # theirs, kept for their `id`s
     value_classes: frozenset[type] = frozenset()  # see `value_objects`
     changing_classes: frozenset[type] = frozenset()  # those of them that proved not to be
     # Functions whose recursion is a loop, with the parameters that are known to change.
@@ -151,6 +154,8 @@ class Walker(ABC):
         self.is_raising = False  # what is built now leaves the program at once
         self.objects_made: Variable = from_the_start(Variable("objects", 0))  # of value classes
         self.numbered: list[Source] = []  # their objects from outside that joins have copied
+        self.cached_calls: dict[object, Source] = {}  # by function and arguments; see `caches`
+        self.crowds: dict[str, Crowd] = {}  # by label
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self.entered: set[Scope] = set()
