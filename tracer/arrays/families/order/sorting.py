@@ -100,7 +100,8 @@ def _by_network(lines: Array, length: int, is_stable: bool) -> list[Expr]:
         _sort_into(spare, lines, is_stable)
     builder.emit(If(has_ties, tuple(body)))
     pairs = zip(networks.elements_of(spare, length), ordered, strict=True)
-    return [choose(has_ties, numpys, ours) for numpys, ours in pairs]
+    # Ours stay outside the branch, where the places can share their comparisons.
+    return [where(has_ties, choose(has_ties, numpys, nan), ours) for numpys, ours in pairs]
 
 
 def sorted_along(array: Array, axis: int, is_stable: bool) -> Array:
