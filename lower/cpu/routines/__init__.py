@@ -10,10 +10,10 @@ from functools import cache
 from lower.cpu import jit, runtime
 from lower.cpu.native import loader
 from lower.cpu.routines import keys, partitioning, sorting
-from lower.cpu.runtime import state
+from lower.cpu.runtime import state, storage
 from lower.locks import COMPILER
 
-_MODULES = (state, keys, sorting, partitioning)
+_MODULES = (state, storage, keys, sorting, partitioning)
 _EXPORTS = ("accel_sort", "accel_argsort", "accel_select", "accel_partition", "accel_argpartition")
 
 

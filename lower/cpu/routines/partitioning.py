@@ -15,6 +15,7 @@ from lower.cpu.native.capi import (
 from lower.cpu.native.words import NULL, WORD, Word, stack
 from lower.cpu.routines.keys import INT64
 from lower.cpu.runtime.state import Call, take_gil
+from lower.cpu.runtime.storage import start_recycling, stop_recycling
 
 INTROSELECT = 0
 
@@ -62,7 +63,9 @@ def accel_argpartition(
     take_gil(call)
     array = as_array(values, type_number, 3, outer, count, inner)
     kth = as_array(ranks, INT64, 1, wanted, 0, 0) if array else NULL
+    previous = start_recycling(outer * count * inner * WORD)  # which pays for the copy
     found = PyArray_ArgPartition(array, kth, 1, INTROSELECT) if kth else NULL
+    stop_recycling(previous)
     goal = as_array(order, INT64, 3, outer, count, inner) if found else NULL
     failed = not goal or PyArray_CopyInto(goal, found)
     Py_DecRef(goal)

@@ -277,21 +277,30 @@ def handle_of(call: Call, array: Array, size: Word) -> Word:
 
 
 def new_array(number: Word, rank: Word, extents: Word, strides: Word, size: Word) -> Word:
-    """A large result takes its memory from the cache, unless the user has set an allocator."""
+    previous = start_recycling(size)
+    if size >= RECYCLED_FROM_BYTES and PyErr_Occurred():
+        return NULL
+    dtype = PyArray_DescrFromType(number)
+    array = PyArray_NewFromDescr(PyArray_Type, dtype, rank, extents, strides, NULL, 0, NULL)
+    stop_recycling(previous)
+    return array
+
+
+def start_recycling(size: Word) -> Word:
+    """A large array takes its memory from the cache, unless the user has set an allocator."""
     previous = NULL
     if size >= RECYCLED_FROM_BYTES:
         current = PyDataMem_GetHandler()
         if current == PyDataMem_DefaultHandler[0]:
             previous = PyDataMem_SetHandler(RESULT_HANDLER[0])
         Py_DecRef(current)
-        if PyErr_Occurred():
-            return NULL
-    dtype = PyArray_DescrFromType(number)
-    array = PyArray_NewFromDescr(PyArray_Type, dtype, rank, extents, strides, NULL, 0, NULL)
+    return previous
+
+
+def stop_recycling(previous: Word) -> None:
     if previous:
         Py_DecRef(PyDataMem_SetHandler(previous))
         Py_DecRef(previous)
-    return array
 
 
 # NumPy's allocator interface (NEP 49). The word before a result's data points at its block.

@@ -141,6 +141,8 @@ def _matrix_groups(
             settle_if_short(sizes[label])
     narrow = at_most(groups.rows, _SHORT) or at_most(groups.columns, _SHORT)
     short = at_most(groups.inner, _SHORT if narrow else _OUTER_LIKE)
+    if groups.batch:  # BLAS has the better of a stack of the largest that would be unrolled
+        short &= any(at_most(g, _SHORT - 1) for g in (groups.rows, groups.inner, groups.columns))
     return groups if groups.rows and groups.columns and not short else None
 
 
