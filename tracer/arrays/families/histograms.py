@@ -240,6 +240,7 @@ def histogram2d(
     else:
         is_one_table = isinstance(bins, tuple | list) and len(bins) > 2
     if is_one_table:
-        bins = [as_array(bins)] * 2
-    counts, edges = _histogram_of_sides(_of_one_dtype((x, y)), bins, range, density, weights)
-    return counts, edges[0], edges[1]
+        _, *edges = np.histogram2d([0], [0], [0, 1, 2])  # older versions make one array of a list
+        bins = [as_array(bins) if edges[0] is edges[1] else bins] * 2
+    counts, sides = _histogram_of_sides(_of_one_dtype((x, y)), bins, range, density, weights)
+    return counts, sides[0], sides[1]

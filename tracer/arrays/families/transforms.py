@@ -51,7 +51,10 @@ def scale_of(kind: str, norm: Any, points: Expr, dtype: DType) -> Expr | None:
     if norm in (None, "backward"):
         return None
     size = cast(points, dtype)
-    return element("reciprocal", element("sqrt", size) if norm == "ortho" else size)
+    root = element("sqrt", size) if norm == "ortho" else size
+    scale = element("reciprocal", root)
+    current().silent |= dict.fromkeys((root, scale))  # no warning is to be laid at their door
+    return scale
 
 
 def length_of(kind: str, array: Array, axis: int, n: Any) -> Expr:
