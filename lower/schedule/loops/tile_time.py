@@ -271,7 +271,7 @@ def _between(s: Realize, sweep: Sweep, start: Expr, stop: Expr, facts: Facts) ->
         return (If(index.within(position, start, stop), (s,), line=s.line),)
     step, origin = index.split(position, axis)
     low, high = (index.ceil_quotient(index.sub(end, origin), step) for end in (start, stop))
-    first, length = Sym("first"), Sym("length")
+    first, length = Sym("first", guess=0), Sym("length")  # so that the middle row is guessed
     whole = s if is_scatter(s, s.definitions[0], facts) else as_regular(s)
     return (
         Let(first, index.maximum(low, 0), line=s.line),
