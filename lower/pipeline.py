@@ -50,6 +50,7 @@ from lower.schedule.storage.pack_panels import pack_panels
 from lower.schedule.storage.rotate_buffers import rotate_buffers
 from lower.schedule.storage.save_before_writes import save_before_writes
 from lower.schedule.storage.separate_overlaps import separate_overlaps
+from lower.schedule.storage.store_by_planes import store_by_planes
 from lower.schedule.storage.zero_lazily import zero_lazily
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
@@ -96,6 +97,7 @@ PASSES = (
     carry_by_value,
     loops_as_array_code,  # once fusion has rid their bodies of temporaries
     recurrences_alone,
+    store_by_planes,
     pack_operands,
     reduce_strength,
     share_equal_funcs,

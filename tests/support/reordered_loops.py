@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 
 import numpy as np
 
@@ -42,7 +43,14 @@ def _sweep(rng):
         lambda: f"{field()}[2:-2, 1:] = 0.3 * ({shifted()} + {shifted()}) + t",
         lambda: f"{field()}[{rng.choice(['1:-1:2', '2:-1:2'])}] *= 0.9",
         lambda: rng.choice(["a[0] = a[1]", "b[-1] = c[-2]", "a[:, 0] = b[:, -1]", "c[0] *= 0.5"]),
-        lambda: rng.choice(["a[5, 3] += math.sqrt(n - t)", "x[t] = a[7, 2]", "b[t, 1] = y[t]"]),
+        lambda: rng.choice(
+            [
+                "a[5, 3] += math.sqrt(n - t)",
+                "x[t] = a[7, 2]",
+                "x[t // 2] = c[9, 1]",
+                "b[t, 1] = y[t]",
+            ]
+        ),
         lambda: rng.choice(["a[0] = a[-2]", "if t % 2:\n    b[1:] += a[:-1]", "a[b > 0] = 0.25"]),
     ]
     last = rng.choice([[], [], ["a, b = b, a"], ["a, b, c = b, c, a"], [renewed()]])
@@ -215,3 +223,9 @@ def outcome(f, args):
         return f(*args), args
     except ValueError as error:
         return type(error).__name__, args
+
+
+if __name__ == "__main__":
+    for kind in KINDS:
+        seeds = range(int(sys.argv[1]) if sys.argv[1:] else 100)
+        print(f"{kind}: {sum(check_reordered(kind, seed) for seed in seeds)} were reordered")

@@ -12,22 +12,11 @@ from lower.analysis.accesses import SHORT
 from lower.analysis.effects import effects, own_effects
 from lower.analysis.traversal import allocates, if_any_turn, inside_out, map_statements, sure_to_run
 from lower.context import Context
+from lower.schedule.storage.twins import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import Func, read
-from tracer.ir.program import (
-    Allocate,
-    Block,
-    Definition,
-    For,
-    Hold,
-    Program,
-    Range,
-    Realize,
-    Statement,
-    Take,
-)
+from tracer.ir.program import Allocate, Block, For, Hold, Program, Statement, Take
 from tracer.ir.walk import escapes, statements_in
 
 
@@ -44,11 +33,11 @@ def carry_by_value(program: Program, context: Context) -> Program:
         for take in _leading_takes(s):
             if take.func not in facts.maybe_unallocated and (hold := _plain_hold(s, take, aliases)):
                 cell, first, last = (replace(hold.func) for _ in range(3))
-                before += Take(first, take.slot), Allocate(cell), _copy(cell, first, s.line)
-                after += Allocate(last), _copy(last, cell, s.line), replace(hold, func=last)
+                before += Take(first, take.slot), Allocate(cell), copy_whole(cell, first, s.line)
+                after += Allocate(last), copy_whole(last, cell, s.line), replace(hold, func=last)
                 new: dict[Statement, Block] = {
-                    take: (Allocate(take.func), _copy(take.func, cell, s.line)),
-                    hold: (_copy(cell, hold.func, s.line),),
+                    take: (Allocate(take.func), copy_whole(take.func, cell, s.line)),
+                    hold: (copy_whole(cell, hold.func, s.line),),
                 }
                 s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
         if not before:
@@ -83,10 +72,3 @@ def _plain_hold(loop: For, take: Take, aliases: Aliases) -> Hold | None:
     if shown or changed or any(new in effects(s).writes for s in later):
         return None
     return hold if allocates(loop.body, new) and new.is_like(old) else None
-
-
-def _copy(goal: Func, source: Func, line: int) -> Realize:
-    domain = tuple(r for r in map(Range, index.AXES, goal.extents) if r.extent is not index.ONE)
-    pairs = zip(index.AXES, goal.extents, strict=False)
-    point = tuple(index.ZERO if extent is index.ONE else var for var, extent in pairs)
-    return Realize(domain, (Definition(goal, point, read(source, point)),), line=line)

@@ -100,7 +100,7 @@ def as_sweep(loop: For, facts: Facts, aliases: Aliases) -> Sweep:
     _require_no_waiting(body, loop.var)
     nests = [s for s in statements_in(body) if isinstance(s, Realize)]
     uses = mentions(tuple(nests))
-    records = (s.definitions[0].func for s in nests if _is_record(s, loop.var, facts))
+    records = (s.definitions[0].func for s in nests if _is_record(s, loop, facts))
     changing -= {f for f in records if uses[f] == 1 and f not in buffers.slots}
     dims = {func: _row_dimension(func) for func in sorted(changing, key=lambda f: f.name)}
     rows = {s: _rows(s, dims) for s in nests}
@@ -199,12 +199,13 @@ def _require_no_waiting(body: Block, counter: Sym) -> None:
                 flags.add(s.sym)
 
 
-def _is_record(s: Realize, counter: Sym, facts: Facts) -> bool:
-    """Whether each point of each turn writes an element of its own, as in `history[t] = u[2]`."""
-    (d,) = s.definitions
+def _is_record(s: Realize, loop: For, facts: Facts) -> bool:
+    """Whether its writes keep their order without a row, as those of `history[t] = u[2]` do."""
+    (d,), varying = s.definitions, bound_in((loop,))
     if d.combine or is_conditional(s) or d.func in d.value.funcs or is_scatter(s, d, facts):
         return False
-    return any(index.static(index.sub(e, counter)) is not None for e in d.index)
+    stays = not s.domain and all(a.writes or varying.isdisjoint(a.free) for a in accesses(s))
+    return stays or any(index.static(index.sub(e, loop.var)) is not None for e in d.index)
 
 
 def _row_dimension(func: Func) -> int:

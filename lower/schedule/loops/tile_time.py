@@ -25,6 +25,7 @@ from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.loops.sweeps import Buffers, NoSweep, Sweep, as_sweep
+from lower.schedule.storage.twins import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
 from tracer.ir.analysis.facts import Facts
@@ -34,7 +35,6 @@ from tracer.ir.program import (
     Allocate,
     Block,
     Check,
-    Definition,
     For,
     Hold,
     If,
@@ -43,7 +43,6 @@ from tracer.ir.program import (
     Let,
     Parallel,
     Program,
-    Range,
     Realize,
     Scope,
     Slot,
@@ -153,10 +152,7 @@ def _set_up(buffers: Buffers, line: int) -> Block:
         own, given = replace(func), replace(func)
         result.append(Allocate(own, line=line))
         if func in buffers.replaced:
-            point = index.AXES[: func.ndim]
-            copy = Definition(own, point, read(given, point))
-            result.append(Take(given, buffers.slots[func], line=line))
-            result.append(Realize(tuple(map(Range, point, func.extents)), (copy,), line=line))
+            result += Take(given, buffers.slots[func], line=line), copy_whole(own, given, line)
         result.append(Hold(buffers.slots[func], own, index.ZERO, line=line))
     return tuple(result)
 

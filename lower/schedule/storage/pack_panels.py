@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.analysis.accesses import accesses, extent_of, window
+from lower.analysis.accesses import accesses, extent_of, stride_along, window
 from lower.analysis.products import BLOCK_ROWS, Product, panel_width, product_of
 from lower.analysis.traversal import map_realizes
 from lower.context import Context
@@ -123,6 +123,13 @@ def _packed(s: Realize, product: Product, width: int) -> Block:
     }
     clamp = substituter({j: index.minimum(j, index.sub(used, 1))})
     swaps = {clamp(e): read(panel, (k, j)) for e, panel in panels.items()}
+    # An operand that is walked across its rows would take a cache line for each term.
+    crosswise = {
+        read(a.func, a.index): index.dense_func("rows", a.func.dtype, (height, step))
+        for a in accesses(part)
+        if {i, k} <= a.free and stride_along(a.address, k) != 1
+    }
+    swaps |= {e: read(copy, (i, k)) for e, copy in crosswise.items()}
     from_panels = rewriter(lambda e: swaps.get(e, e))
     updates = tuple(
         replace(d, func=total, index=(i, j), value=from_panels(clamp(d.value)), regular=True)
@@ -131,12 +138,19 @@ def _packed(s: Realize, product: Product, width: int) -> Block:
     one_block = (
         Let(depth, index.minimum(index.sub(terms, index.mul(block, step)), step), line=line),
         *(t for e, panel in panels.items() for t in copied_in(panel, Range(k, depth), e)),
+        *(
+            Realize((rows, Range(k, depth)), (Definition(copy, (i, k), e),), line=line)
+            for e, copy in crosswise.items()
+        ),
         Realize((rows, Range(k, depth), across), updates, line=line),
     )
     results = tuple(Definition(d.func, d.index, read(sums[d], (i, j)), regular=True) for d in sums)
     body = (
         Let(step, index.maximum(index.quotient(terms, _MOST_BLOCKS), _DEPTH), line=line),
-        *(Allocate(func, line=line) for func in (*panels.values(), *sums.values())),
+        *(
+            Allocate(func, line=line)
+            for func in (*panels.values(), *crosswise.values(), *sums.values())
+        ),
         *(t for d, total in sums.items() for t in copied_in(total, rows, read(d.func, d.index))),
         For(block, index.ceil_quotient(terms, step), one_block, line=line),
         Realize((rows, Range(j, used)), results, line=line),

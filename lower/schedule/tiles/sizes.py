@@ -19,7 +19,7 @@ _TILE_WORK = 1 << 15  # enough to hide the cost of starting a tile, yet fine eno
 _MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there are enough to share
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
-_ROWS_PER_PARTIAL = 32
+_ROWS_PER_PARTIAL = 16
 _TRANSPOSED_ROWS = 128
 # The register blocks of a product, down and across. A panel is packed once for all the rows.
 _BLOCKS_PER_TILE = (32, 4)

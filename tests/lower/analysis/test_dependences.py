@@ -1,11 +1,12 @@
 """Accesses that are said never to meet touch different elements, whatever the lengths."""
 
 import random
+from itertools import product
 
 import numpy as np
 
 from lower.analysis.accesses import Access, never_meet
-from lower.analysis.dependences import carried_funcs
+from lower.analysis.dependences import carried_funcs, distance
 from tests.support.indices import every_point, only, random_index, value
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
@@ -91,3 +92,33 @@ def test_a_func_whose_alias_is_read_is_carried():
     loop, both = For(TURN, N, (Realize((), (store,)),)), frozenset((FUNC, other))
     assert carried_funcs(loop, FACTS, Aliases({}, both)) == set()
     assert carried_funcs(loop, FACTS, Aliases(dict.fromkeys(both, both), both)) == {FUNC}
+
+
+def test_a_distance_holds_for_every_two_turns_that_meet():
+    turns, exact = np.array(list(product(range(5), repeat=2))), 0
+    for seed in range(1500):
+        rng = random.Random(seed)
+        steps = np.array([[rng.choice([0, 0, 1, 1, -1, 2]) for _ in range(2)] for _ in range(2)])
+        others = steps if rng.random() < 0.8 else steps[::-1]
+        shifts = np.array([[rng.randint(-2, 2) for _ in range(2)] for _ in range(2)])
+        sides = list(zip((steps, others), shifts, strict=True))
+        first, second = (
+            Access(
+                FUNC,
+                tuple(
+                    index.add(index.mul(TURN, p), index.mul(INNER, q), c)
+                    for (p, q), c in zip(m.tolist(), shift.tolist(), strict=True)
+                ),
+            )
+            for m, shift in sides
+        )
+        here, there = (turns @ m.T + shift for m, shift in sides)
+        sources, sinks = np.nonzero((here[:, None] == there).all(axis=2))
+        found = distance(first, second, [TURN, INNER], ())
+        if found is None:
+            assert not len(sources), seed
+            continue
+        for apart, claimed in zip((turns[sinks] - turns[sources]).T, found, strict=True):
+            assert claimed is None or (apart == claimed).all(), seed
+        exact += None not in found and len(sources) > 0
+    assert exact > 200

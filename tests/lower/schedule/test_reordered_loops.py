@@ -1,0 +1,139 @@
+"""Loops whose turns are reordered: the answers stay, and the work divides among threads."""
+
+import numpy as np
+import pytest
+
+from lower.analysis.products import BLOCK_ROWS, panel_width, product_of
+from lower.notes import Tiled
+from tests.support.compiled import Compiled, data
+from tests.support.oracle import assert_same, run_trace
+from tests.support.reordered_loops import KINDS, check_reordered, outcome, reordered_loop
+from tests.support.schedules import Schedule
+from tracer.ir.program import Realize
+
+# Seeds whose loops are reordered.
+SEEDS = {
+    "sweep": (1,),
+    "table": (0, 2),
+    "recurrence": (0, 1, 2, 4),
+    "product": (1, 2),
+    "iteration": (1, 5),
+    "index set": (3, 8),
+    "histograms": (0, 1, 2),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_loops_in_the_interpreter(kind):
+    """`python -m tests.support.reordered_loops` runs more of them."""
+    assert any([check_reordered(kind, seed) for seed in SEEDS[kind]])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_random_loop_in_machine_code(kind):
+    f, _, args = reordered_loop(kind, SEEDS[kind][0])
+    compiled = Compiled(f, *args, tile=3)
+    assert KINDS[kind][1] in compiled.report
+    assert_same(outcome(f, args), outcome(compiled.run, args), by_norm=True)
+
+
+def product_by_loops(a, b):
+    c = np.zeros((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+    return c
+
+
+def min_plus(a, b):
+    return (a[:, :, None] + b).min(axis=1)
+
+
+@pytest.mark.parametrize(("f", "oracle"), [(product_by_loops, np.matmul), (min_plus, min_plus)])
+def test_the_tile_of_a_product_holds_whole_register_blocks(f, oracle):
+    compiled = Compiled(f, data(150, 600), data(600, 70))
+    assert_same(oracle(*compiled.args), compiled.run(*compiled.args), exact=True)
+    (nest,) = (s for s in compiled.scheduled(Realize) if product_of(s))
+    assert any(tile.shape.count(BLOCK_ROWS) and tile.slots == 8 for tile in compiled.tiles())
+    tiling = next(note for note in compiled.lowered.notes if isinstance(note, Tiled))
+    schedule = Schedule(compiled, np.zeros((500, 500)), np.zeros((500, 500)))
+    rows, columns = map(schedule.value, tiling.sizes)
+    assert rows % BLOCK_ROWS == columns % panel_width(nest, compiled.target) == 0
+
+
+def test_a_triangle_raises_no_error_for_terms_outside_it():
+    def f(a, b):
+        c = np.zeros((len(a), len(a)))
+        for i in range(len(a)):
+            c[i, : i + 1] = b[: i + 1] @ a[i]
+        return c
+
+    a, b = data(45, 19), data(45, 19, seed=1)
+    a[17], b[18:] = 1e200, 1e200
+    compiled = Compiled(f, a, b)
+    assert "panel by panel" in compiled.report
+    flags = []
+
+    def run(_, *given):
+        code, values, raised = compiled._native(*given)
+        flags.append(raised)
+        return code, values
+
+    assert_same(f(a, b), run_trace(compiled.trace, (a, b), run=run), by_norm=True)
+    assert flags == [0]
+
+
+def acoustics(p, vx, vy, steps):
+    for step in range(steps):
+        vx[:, 1:] -= 0.4 * (p[:, 1:] - p[:, :-1])
+        vy[1:] -= 0.4 * (p[1:] - p[:-1])
+        p[:-1, :-1] -= 0.4 * (vx[:-1, 1:] - vx[:-1, :-1] + vy[1:, :-1] - vy[:-1, :-1])
+        p[0] *= 0.9
+        p[1, 1] += step
+
+
+def test_a_time_loop_has_few_barriers_and_work_for_many_threads():
+    compiled = Compiled(acoustics, data(40, 50), data(40, 50), data(40, 50), 3)
+    fields = [np.empty((4500, 2000)) for _ in range(3)]
+    schedule = Schedule(compiled, *fields, 60)
+    # Nothing in a schedule depends on the number of threads, so neither do these counts.
+    assert len(schedule.regions) <= 60 // 2
+    assert min(schedule.regions) >= 63
+    assert schedule.serial_nests == 0
+
+
+def relax(a):
+    for i in range(1, a.shape[0] - 1):
+        for j in range(1, a.shape[1] - 1):
+            a[i, j] = 0.25 * (a[i - 1, j] + a[i, j - 1] + a[i + 1, j] + a[i, j + 1])
+
+
+def test_the_diagonals_of_a_wide_table_go_to_threads():
+    compiled = Compiled(relax, data(20, 30))
+    schedule = Schedule(compiled, np.empty((3000, 4500)))
+    assert sum(schedule.regions) / len(schedule.regions) > 7
+    wide = data(70, 900)
+    assert_same(outcome(relax, (wide,)), outcome(compiled.run, (wide,)), exact=True)
+
+
+def test_independent_solves_go_to_threads():
+    def f(a, b, shifts):
+        peaks = np.empty(len(shifts))
+        for k, shift in enumerate(shifts):
+            peaks[k] = np.linalg.solve(a + shift * np.eye(len(a)), b).max()
+        return peaks
+
+    compiled = Compiled(f, data(20, 20), data(20), 100 + data(50))
+    assert "run in parallel" in compiled.report
+    assert_same(f(*compiled.args), compiled.run(*compiled.args))
+
+
+def test_an_array_with_short_rows_is_kept_as_planes_during_a_loop():
+    def f(u, steps):
+        for _ in range(steps):
+            u[:, :, 2] = u[:, ::-1, 5]
+            u *= np.array([1, 2, 1, 0.5, 1, 2, 1])
+
+    compiled = Compiled(f, data(18, 19, 7), 3).check((data(18, 19, 7), 0), by_norm=True)
+    assert "plane by plane" in compiled.report
