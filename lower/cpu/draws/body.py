@@ -50,12 +50,15 @@ class Body(Code):
     # Memory
 
     def stack(self, size: int) -> Value:
+        return self._allocate(f"[{size} x i8]")
+
+    def _allocate(self, type_: str) -> Value:
         name = f"%s{len(self.lines)}"
-        self.lines.insert(1, f"  {name} = alloca [{size} x i8], align 16")
+        self.lines.insert(1, f"  {name} = alloca {type_}, align 16")
         return Value(self, "ptr", name)
 
     def variable(self, kind: str, first: Operand | None = None) -> Place:
-        place = Place(self.stack(8), kind)
+        place = Place(self._allocate(kind), kind)
         if first is not None:
             place.set(first)
         return place
@@ -108,14 +111,16 @@ class Body(Code):
         """Only the chosen arm runs."""
         *labels, end = self._labels("yes", "no", "chosen")
         self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
-        result = self.stack(8)
+        result = None
         for label, arm in zip(labels, (then, otherwise), strict=True):
             self.start(label)
             value = arm()
-            Place(result, value.kind).set(value)
+            result = result or self.variable(value.kind)
+            result.set(value)
             self.do(f"br label %{end}")
         self.start(end)
-        return Place(result, value.kind).get()
+        assert result is not None
+        return result.get()
 
     @contextmanager
     def loop(self) -> Iterator[Loop]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from tracer.python.numbers import libm
+from tracer.python.library import libm
 
 _exp, _log, _sin, _cos = map(libm.ufunc, ("exp", "log", "sin", "cos"))
 _pow = libm.ufunc("pow", 2)

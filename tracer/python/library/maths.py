@@ -73,8 +73,7 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
     if op.ufunc is None or op.ufunc.nin != len(args):
         raise Unsupported(f"math.{name} with these arguments")
     operands = [arithmetic.as_inexact(w, value) for value in values]
-    is_rounded = name not in ("sqrt", "fabs")
-    result = apply(arithmetic.exact_op(w, name, op) if is_rounded else op, operands, FLOAT)
+    result = arithmetic.rounded_as_needed(w, name, op, *operands)
     if name in _DOMAINS:
         error = OverflowError if _DOMAINS[name] is _does_not_overflow else ValueError
         w.expect(_DOMAINS[name](*operands), function, *values, error=error)
@@ -89,7 +88,7 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
 
 def _from_libm(function: Any, w: Walker, x: Any) -> Any:
     """With the very bits that Python gets, one element at a time."""
-    from tracer.python.numbers import libm  # slow to import
+    from tracer.python.library import libm  # slow to import
 
     name, (number,) = function.__name__, _reals(w, (x,))
     value = arithmetic.as_inexact(w, number)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer.arrays.values.elements import complex_parts, complex_product
 from tracer.arrays.values.scalars import PYTHON_DTYPES, Scalar, expr_of, scalar
-from tracer.ir import ops
+from tracer.ir import index, ops
 from tracer.ir.expansions.digits import UINT64
 from tracer.ir.expr import (
     BOOL,
@@ -25,6 +25,7 @@ from tracer.ir.expr import (
     negation,
     where,
 )
+from tracer.ir.program import Extern, Operand
 from tracer.python import draws
 from tracer.python.control import branches
 from tracer.python.numbers import integers, rounding
@@ -134,7 +135,7 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
     elif type(b) in (int, float) and b == 2:
         power = compute("multiply", x, x)
     else:
-        power = apply(exact_op(w, "pow", ops.OPS["power"]), (x, y), x.dtype)
+        power = rounded_as_needed(w, "pow", ops.OPS["power"], x, y)
     is_whole = real_type(b) in (bool, int) or (type(b) is float and b.is_integer())
     if x.dtype == FLOAT and (is_whole or (type(a) in _RANKS and a >= 0)):
         if w.builder.handlers:
@@ -146,14 +147,17 @@ def _power(w: Walker, a: Any, b: Any, x: Expr, y: Expr) -> Expr:
     return power
 
 
-def exact_op(w: Walker, name: str, op: ops.Op) -> ops.Op:
-    """A random draw must have Python's very bits, which only the C library's function gives."""
-    if not draws.is_walked(w.scope.call.home.value):
-        return op
-    from tracer.python.numbers import libm  # slow to import
+def rounded_as_needed(w: Walker, name: str, op: ops.Op, *operands: Expr) -> Expr:
+    """A function of `math`. In a random draw it must have Python's very bits."""
+    if not draws.is_walked(w.scope.call.home.value) or name in ("sqrt", "fabs"):
+        return apply(op, operands, operands[0].dtype)
+    from tracer.ir.routines.libm import ROWS
 
-    assert op.ufunc is not None
-    return ops.op_for(libm.ufunc(name, op.ufunc.nin))
+    if name not in ROWS or operands[0].dtype != FLOAT:
+        raise Unsupported(f"{name} in a random draw")
+    value = w.builder.allocate(name, FLOAT)
+    w.builder.emit(Extern(ROWS[name], (Operand(value, index.ZERO, (), ()), *operands)))
+    return w.builder.load(value)
 
 
 def _complex_power(z: Expr, exponent: int) -> Expr:

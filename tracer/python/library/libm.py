@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import math
-import sys
 from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from tracer.arrays.registry import OWN_UFUNCS
+from tracer.ir.routines.libm import address
 from tracer.traces.refusals import Unsupported
 
 # Positions in NumPy's table of C functions for ufuncs, which its ABI fixes.
 _NEW_UFUNC, _LOOP_BY_OPERANDS = 1, {1: 5, 2: 15}
 _NO_IDENTITY = -1
 _POINTER, _INT = ctypes.c_void_p, ctypes.c_int
-
-# Where `math` finds them. On Windows a library does not lead to those that it uses.
-_LIBRARY = "ucrtbase" if sys.platform == "win32" else getattr(math, "__file__", None)
 
 _kept: list[object] = []  # a ufunc points at these without owning them
 
@@ -28,8 +24,8 @@ _kept: list[object] = []  # a ufunc points at these without owning them
 def ufunc(name: str, operands: int = 1) -> np.ufunc:
     """For a function from doubles to a double."""
     try:
-        function = getattr(ctypes.CDLL(_LIBRARY), name)
-    except (AttributeError, OSError):
+        function = address(name)
+    except LookupError:
         raise Unsupported(f"the C library's {name} was not found") from None
     open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_POINTER), ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -39,7 +35,7 @@ def ufunc(name: str, operands: int = 1) -> np.ufunc:
         ctypes.py_object, *[_POINTER] * 3, *[_INT] * 4, *[_POINTER] * 2, _INT
     )
     loops = (_POINTER * 1)(table[_LOOP_BY_OPERANDS[operands]])
-    data = (_POINTER * 1)(ctypes.cast(function, _POINTER))
+    data = (_POINTER * 1)(function)
     types, label = bytes([np.dtype(float).num] * (operands + 1)), f"libm_{name}".encode()
     _kept.append((loops, data, types, label))
     new = signature(table[_NEW_UFUNC])
