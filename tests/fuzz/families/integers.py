@@ -32,7 +32,7 @@ _RULES = {
         *("$atom", "$atom", "$atom", "$bounded", "($bounded >> $shift)", "($atom $mask)"),
         *("($int $operator $small)", "($atom $operator $atom)", "($atom $operator $large)"),
         *("(-$atom)", "abs($atom)", "min($atom, $atom)", "max($atom, $large)", "int(float($atom))"),
-        *("($atom if $test else $atom)", "divmod($atom, $large)[$bit]", "$atom.bit_length()"),
+        *("($atom if $test else $atom)", "divmod($atom, $large)[$bit]", "($atom).bit_length()"),
     ],
     "bit": ["0", "1"],
     "operator": ["+", "-", "-", "*", "//", "%", "&", "|", "^"],
