@@ -17,7 +17,7 @@ from lower.c import floats, integers
 from lower.c.numbers import DOUBLE, part_of, suffix, value_type
 from tracer.ir.expr import DType
 
-_DTYPES = {suffix(np.dtype(char)): np.dtype(char) for char in "?bBhHiIlLefdFD"}
+_DTYPES = {suffix(np.dtype(c)): np.dtype(c) for c in (*"?bBhHiI", "i8", "u8", *"efdFD")}
 _CALL = re.compile(r"\b(\w+)_([biufc]\d+)\(")
 
 

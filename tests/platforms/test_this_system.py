@@ -49,7 +49,7 @@ def test_threads_warnings_and_the_disk_cache(cache_dir):
 
 def test_calls_into_numpy_and_the_c_library():
     def f(a, x):
-        return np.linalg.solve(a, np.arcsinh(a[0])), np.exp(a[1]), math.sin(x), x % 0.3
+        return np.linalg.solve(a, np.arcsinh(a[0])), np.exp(a[1]), math.sin(x), np.int64(x % 0.3)
 
     a = np.random.default_rng(0).random((5, 5)) + np.eye(5)
     assert_same(f(a, 0.7), kernel(f, strict=True)(a, 0.7))

@@ -20,6 +20,7 @@ from tracer.ir.walk import statements_in
 
 KINDS = [getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "SFC64", "Philox", "MT19937")]
 UNFUSED = pytest.mark.skipif(not draws.rounds_each_step(), reason="these are breaks here")
+WIDE_LONG = pytest.mark.skipif(np.dtype("l").itemsize < 8, reason="RandomState draws C longs")
 
 
 def check(f, *args, calls=3):
@@ -43,7 +44,9 @@ def test_each_engine(kind):
     check(f, np.random.Generator(kind(1)), 2**40 + 3, 3001)
 
 
-@pytest.mark.parametrize("front", [np.random.Generator, np.random.RandomState])
+@pytest.mark.parametrize(
+    "front", [np.random.Generator, pytest.param(np.random.RandomState, marks=WIDE_LONG)]
+)
 def test_integers_of_every_range(front):
     def f(g, ends, n):
         draw = g.integers if front is np.random.Generator else g.randint
@@ -70,6 +73,7 @@ def test_numpys_own_distributions():
 
 
 @UNFUSED
+@WIDE_LONG
 def test_the_distributions_of_a_random_state():
     def f(g, shapes, n):
         drawn = []
@@ -88,6 +92,7 @@ def test_the_distributions_of_a_random_state():
 
 
 @UNFUSED
+@WIDE_LONG
 def test_the_binomial_of_a_random_state():
     def f(g, trials, p):
         return g.binomial(trials, p, (len(trials), 4000))

@@ -261,7 +261,9 @@ def _scalar_type(dtype: DType, value: Any = 0, /) -> Any:
     return unwrapped(asarray(value, dtype))
 
 
-FUNCTIONS.update({np.dtype(c).type: partial(_scalar_type, np.dtype(c)) for c in "?bBhHiIlLefdFD"})
+# By size, since a C long has 32 bits on Windows.
+_NUMBERS = map(np.dtype, (*"?bBhH", "i4", "u4", "i8", "u8", *"efdFD"))
+FUNCTIONS.update({dtype.type: partial(_scalar_type, dtype) for dtype in _NUMBERS})
 
 
 @implements(np.arange)
