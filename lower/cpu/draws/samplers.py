@@ -126,7 +126,7 @@ def _bounded(attempt: _Attempt, f: Filling, span: Value) -> None:
     c, g, bits = f.c, f.g, min(WIDTHS[f.kind], 32)
     is_wide = span.above(2**32 - 1)
     with c.when(span.differs(0) & ~is_wide):
-        f.run(lambda: attempt(f, _piece(f, bits), bits, span))
+        f.run(lambda: _piece(f, 1) if bits == 1 else attempt(f, _piece(f, bits), bits, span))
     with c.when(span.equals(0), rarely=True):
         f.run(lambda: span)
     if f.kind == "i64":

@@ -75,20 +75,19 @@ def test_numpys_own_distributions():
 @UNFUSED
 @WIDE_LONG
 def test_the_distributions_of_a_random_state():
-    def f(g, shapes, n):
-        drawn = []
-        for a in shapes:
-            drawn += [g.gamma(a - 0.001, 2, n), g.beta(a, a, n), g.beta(a, 2, n), g.f(a, 3, n) > 1]
-            drawn += [g.standard_t(a + 1, n), g.chisquare(a, n), g.wald(a, 2, n)]
-            drawn += [g.pareto(a, n), g.weibull(a - 0.001, n), g.power(a, n), g.rayleigh(a, n)]
-            drawn += [g.geometric(a / 4, n), g.negative_binomial(a, 0.3, n), g.lognormal(1, a, n)]
-            drawn += [g.randn(n), g.standard_cauchy(n), g.exponential(a, n), g.randn(1200)]
-        return [x * 1.0 for x in drawn]
+    def f(g, a, n):
+        return (
+            (g.gamma(a - 0.001, 2, n), g.beta(a, a, n), g.beta(a, 2, n), g.f(a, 3, n)),
+            (g.standard_t(a + 1, n), g.chisquare(a, n), g.wald(a, 2, n), g.lognormal(1, a, n)),
+            (g.pareto(a, n), g.weibull(a - 0.001, n), g.power(a, n), g.rayleigh(a, n)),
+            (g.geometric(a / 4, n), g.negative_binomial(a, 0.3, n), g.exponential(a, n)),
+            (g.randn(n), g.standard_cauchy(n), g.randn(1200)),
+        )
 
-    fast = kernel(lambda g, a, n: f(g, (a,), n), strict=True)
+    fast = kernel(f, strict=True)
     ours, theirs = np.random.RandomState(1), np.random.RandomState(1)
     for a in 0.001, 0.6, 1.0, 1.001, 3.5:
-        assert_same((f(theirs, (a,), 301), theirs), (fast(ours, a, 301), ours), exact=True)
+        assert_same((f(theirs, a, 301), theirs), (fast(ours, a, 301), ours), exact=True)
 
 
 @UNFUSED

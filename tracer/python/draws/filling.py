@@ -64,7 +64,7 @@ def fill(
 
 @contextmanager
 def _quietly(w: Walker, is_needed: bool) -> Iterator[None]:
-    if not is_needed:
+    if not is_needed or w.builder.quiet == ERROR_KINDS:
         yield
         return
     with w.builder.block(certain=True) as body:

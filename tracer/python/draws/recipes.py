@@ -210,17 +210,22 @@ def multinomial(rng: Any, n: Any, pvals: Any, size: Any = None) -> Any:
     insist(n >= 0 and len(chances) > 0 and ((chances >= 0) & (chances <= 1)).all())
     insist(_total(chances[:-1]) <= 1.0 + 1e-12)
     counts = np.zeros((*_leading(size), len(chances)), np.int64)
-    for row in counts.reshape(-1, len(chances)):
-        left, share = np.int64(n), np.float64(1)
-        for k in range(len(chances) - 1):
-            insist(share > 0)
-            if chances[k] > 0 and left > 0:
-                row[k] = rng.binomial(left, np.minimum(chances[k] / share, 1.0))
-            left, share = left - row[k], share - chances[k]
-            if left == 0:
-                break
-        row[-1] = left
+    with np.errstate(all="ignore"):  # once for all the draws, which would each see to it
+        for row in counts.reshape(-1, len(chances)):
+            _deal(rng, np.int64(n), chances, row)
     return counts
+
+
+def _deal(rng: Any, left: Any, chances: Any, counts: Any) -> None:
+    share = np.float64(1)
+    for k in range(len(chances) - 1):
+        if left == 0:
+            break
+        insist(share > 0)
+        if chances[k] > 0:
+            counts[k] = rng.binomial(left, np.minimum(chances[k] / share, 1.0))
+        left, share = left - counts[k], share - chances[k]
+    counts[-1] = left
 
 
 def _leading(size: Any) -> tuple[Any, ...]:
