@@ -9,6 +9,7 @@ import numpy as np
 
 from tracer.arrays import dispatch, registry
 from tracer.arrays.computing.ufuncs import SCIPY_UFUNCS
+from tracer.arrays.encodings import times
 from tracer.ir.ops import COMBINERS, OPS
 from tracer.python.draws.methods import METHODS
 
@@ -30,6 +31,31 @@ weighted quantiles and `linalg.eig` always run in NumPy.
 
 All of Python's operators, in place too. Integers, slices, `...`, `None`, masks and integer arrays
 as subscripts, for reading and for writing. `a.flat` can be looped over, indexed and sliced.
+
+## Handlers, patterns and recursion
+
+`try` with `except`, `else` and `finally` compiles, around your own `raise` and around the errors of
+compiled code, such as `IndexError`, `KeyError`, `ZeroDivisionError` and `LinAlgError`. A handler
+for `KeyboardInterrupt`, `TimeoutError`, `MemoryError` or a warning is a break, and so is a `try`
+around a `yield`. `match` and `:=` compile.
+
+Functions may call themselves and each other, and raise `RecursionError` as in Python. A level may
+not change a list that another level made, or recurse inside `np.errstate`.
+
+## Structured arrays
+
+Packed or aligned, with fields that are numbers, dates, arrays or records. A field is a column that
+works as any array does, and a record can be read and written in a loop. Whole records can be
+indexed, assigned, copied, joined, and made by `np.zeros` and `np.empty`. Sorting or comparing them,
+and fields of strings or objects, are breaks. So is a record or a date as a key, or in a list that a
+loop fills.
+
+## Dates and durations
+
+`datetime64` and `timedelta64` of any unit, with NaT. Indexing, arithmetic, comparisons and
+`np.isnat` compile, and so do:
+
+{times}
 
 ## Ufuncs
 
@@ -181,6 +207,7 @@ def page():
     dispatch.load_all()
     functions = (listed(names, f"- **{title}:** ") for title, names in functions_by_title().items())
     return TEMPLATE.format(
+        times=listed(times.FUNCTIONS),
         ufuncs=listed(OPS),
         routines=listed(op.name for op in OPS.values() if op.routine or op.complex_routine),
         ufunc_methods=listed(registry.UFUNC_METHODS),

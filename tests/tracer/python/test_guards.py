@@ -196,13 +196,6 @@ def _global(x, log):
     GAIN = 3.0
 
 
-def _trying(x, log):
-    try:
-        return x + 1
-    finally:
-        pass
-
-
 def _random(x, log):
     return np.random.bytes(8)
 
@@ -214,7 +207,7 @@ def _strict_errors(x, log):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x, log: _printing(x), _appending, _setting, _global, _trying, _random, _strict_errors],
+    [lambda x, log: _printing(x), _appending, _setting, _global, _random, _strict_errors],
 )
 def test_side_effects_are_refused_and_never_run(function, capsys):
     log, state = [], np.random.get_state()[2]

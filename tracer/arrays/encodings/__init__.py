@@ -20,9 +20,14 @@ from tracer.traces.sources import Source
 
 def input_of(source: Source, value: Any, name: str) -> Encoded:
     """For a value from outside whose type and dtype are guarded."""
-    return (records if value.dtype.names else times).input_of(source, value, name)
+    if value.dtype.names:
+        return records.input_of(source, value, name)
+    return times.input_of(source, value, name)
 
 
 def create(dtype: DType, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Encoded:
     """A call of NumPy's that asks for this dtype, with no such value among its arguments."""
-    return (records if dtype.names else times).create(dtype, function, args, kwargs)
+    if dtype.names:
+        return records.create(dtype, function, args, kwargs)
+    made: Encoded = times.create(dtype, function, args, kwargs)
+    return made

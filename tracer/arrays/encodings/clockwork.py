@@ -27,7 +27,8 @@ def _propagating(name: str, a: Term, b: Term) -> Term:
 
 def _comparison(name: str, a: Term, b: Term) -> Term:
     """NaT is the least count, so only the lesser operand needs a test."""
-    holds, lesser = getattr(op, name)(a, b), b if name.startswith("greater") else a
+    holds: Term = getattr(op, name)(a, b)
+    lesser = b if name.startswith("greater") else a
     return holds | (a == NAT) if name == "not_equal" else holds & (lesser != NAT)
 
 

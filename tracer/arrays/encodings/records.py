@@ -130,9 +130,9 @@ class Records(Encoded):
 
     def field(self, name: str) -> Any:
         """As an array, even of one record."""
-        if name not in self._names:
+        if self.dtype.fields is None or name not in self._names:
             raise self.refusal(f"the missing field {name!r}")
-        dtype, start = (self.dtype.fields or {})[name][:2]
+        dtype, start = self.dtype.fields[name][:2]
         start += self._start or 0
         if dtype.names and self.type is not np.recarray and is_encoded(dtype):
             return Records(self.plain, dtype, np.ndarray, self._storage, start)
@@ -201,7 +201,8 @@ class Records(Encoded):
     def set_item(self, key: Any, value: Any) -> None:
         self.plain.check_writeable()
         if type(key := self._name_of(key)) is str:
-            return Traced.operations.set_item(self.field(key), ..., value)
+            Traced.operations.set_item(self.field(key), ..., value)
+            return
         parts = key if type(key) is tuple else (key,)
         if any(type(p) is list and p and type(p[0]) is str for p in parts):
             raise self.refusal("assigning several fields")
@@ -250,7 +251,8 @@ class Records(Encoded):
         if not (is_method or is_plain) or name not in _MOVERS or kwargs.keys() - {"axis"}:
             raise self.refusal(name)
         count, has_axis = _MOVERS[name]
-        many = given if name == "concatenate" and isinstance(given, list | tuple) else [given]
+        is_joined = name == "concatenate" and isinstance(given, list | tuple)
+        many: Any = given if is_joined else [given]
         is_alike = all(isinstance(x, Records) and x.dtype == self.dtype for x in many)
         if name == "concatenate" and is_alike:  # NumPy drops any padding
             is_alike = all(map(self._has_words_of, many))

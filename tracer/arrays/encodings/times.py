@@ -59,8 +59,8 @@ class Times(Encoded):
             return make_scalar(function, *args, **kwargs)
         elif function in (getattr(np, name, None), getattr(np.ndarray, name, None)):
             is_plain = len(args) <= 3 and not kwargs.keys() & {"out", "initial", "where"}
-            if is_plain and name in _FUNCTIONS:
-                return _fitting(_FUNCTIONS[name], function, *args, **kwargs)
+            if is_plain and name in FUNCTIONS:
+                return _fitting(FUNCTIONS[name], function, *args, **kwargs)
         raise self.refusal(name)
 
 
@@ -193,7 +193,7 @@ def _full(function: Any, shape: Any, fill_value: Any, dtype: Any = None) -> Time
     if function is np.full_like and dtype is None and not isinstance(shape, Times):
         raise _refuse("full_like of numbers")
     like = shape if function is np.full_like else fill_value
-    fill = _array(np.array, fill_value, like.dtype if dtype is None else dtype)
+    fill: Times = _array(np.array, fill_value, like.dtype if dtype is None else dtype)
     return fill.like(_numpy(function, _plain(shape), fill.plain, INDEX))
 
 
@@ -222,11 +222,13 @@ def _ufunc(ufunc: np.ufunc, *args: Any, out: Any = None) -> Any:
     given = [x.dtype if isinstance(x, Times) else dtype_of(x) for x in operands]
     if not any(isinstance(x, Times) for x in operands) or not isinstance(out, Times | None):
         raise _refuse(f"{ufunc.__name__} into another dtype")
+    if ufunc.nout != 1:
+        raise _refuse(ufunc.__name__)
     try:
-        *loop, result = ufunc.resolve_dtypes((*given, None)) if ufunc.nout == 1 else (None, None)
+        *loop, result = ufunc.resolve_dtypes((*given, None))
     except (TypeError, ValueError, OverflowError):  # `==` has an answer even then
         raise _refuse(f"{ufunc.__name__} of these dtypes") from None
-    kinds = "".join("t" if dtype.kind in "mM" else dtype.kind for dtype in loop if dtype)
+    kinds = "".join("t" if dtype.kind in "mM" else dtype.kind for dtype in loop)
     if (ufunc.__name__, kinds) not in LOOPS:
         raise _refuse(ufunc.__name__)
     plain = [
@@ -388,14 +390,19 @@ def _arange(_: Any, start: Any, stop: Any, step: Any = 1) -> Times:
 _MAKERS: dict[str, Callable[..., Any]] = {
     "astype": _astype,
     "view": _view,
-    **dict.fromkeys(("array", "asarray"), _array),
-    **dict.fromkeys(("full", "full_like"), _full),
-    **dict.fromkeys(("zeros", "empty", "zeros_like", "empty_like"), _blank),
+    "array": _array,
+    "asarray": _array,
+    "full": _full,
+    "full_like": _full,
+    "zeros": _blank,
+    "zeros_like": _blank,
+    "empty": _blank,
+    "empty_like": _blank,
 }
 # NaT is the least count, which is just what `min` needs.
 _MOVERS = """copy reshape ravel flatten transpose swapaxes squeeze expand_dims broadcast_to flip
     roll repeat tile take min amin"""
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_MAKERS,
     **dict.fromkeys(_MOVERS.split(), _moved),
     **dict.fromkeys(("shape", "ndim", "size", "argmin"), _on_counts),
