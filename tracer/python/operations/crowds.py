@@ -20,7 +20,7 @@ from tracer.ir.expr import FALSE, Expr
 from tracer.ir.index import AXES
 from tracer.ir.program import For, Let
 from tracer.ir.walk import statements_in
-from tracer.python.containers import array_lists, codecs, contents, outside_items, record_lists
+from tracer.python.containers import array_lists, contents, outside_items, record_lists
 from tracer.python.operations import lookup
 from tracer.python.operations.lookup import class_attribute
 from tracer.python.state.changes import Changed, Store, from_the_start
@@ -38,6 +38,7 @@ from tracer.python.state.walker import Walker
 from tracer.traces import crowds, stores
 from tracer.traces.guards import HasType, Holds
 from tracer.traces.refusals import Unsupported
+from tracer.traces.schemas import is_label
 from tracer.traces.sources import Source, Viewed
 
 _POSITIONS = ast.Pass()
@@ -184,7 +185,7 @@ def _new_column(w: Walker, crowd: Crowd, name: str) -> Any:
 
 
 def _is_a_value(value: Any) -> bool:
-    return isinstance(value, int | float | complex | np.generic | tuple) or codecs.is_label(value)
+    return isinstance(value, int | float | complex | np.generic | tuple) or is_label(value)
 
 
 def are_one(w: Walker, a: Any, b: Any) -> Expr:
