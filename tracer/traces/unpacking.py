@@ -28,10 +28,24 @@ CAPACITY, START, COUNTS, HEADER_WIDTH = 0, 1, 2, 5
 class OpenPool:
     """The buffers of nested containers, by handle, and the objects that were made of them."""
 
-    def __init__(self, buffers: list[Rows], given: Sequence[Any]) -> None:
-        self.buffers = buffers
+    def __init__(
+        self,
+        buffers: list[Rows],
+        arrays: list[Rows],
+        given: Sequence[Any],
+        descriptions: Sequence[Description] = (),
+        *counts: int,
+    ) -> None:
+        """`given` are lists from outside. If they have changed, so many are of each Description."""
+        self.buffers, self.arrays = buffers, arrays
         # The handle 0 is that of an option which was not taken.
         self.made: dict[int, Any] = dict(enumerate((None, *given)))
+        reader, handles = _Reader(descriptions, self), iter(range(1, len(given) + 1))
+        for position, count in enumerate(counts, 1):
+            for handle in islice(handles, count):
+                self.made[handle].clear()
+                reader.fill_later(position, handle, buffers[0][handle].tolist())
+        reader.finish()
 
 
 def container(
@@ -92,14 +106,23 @@ class _Reader:
     def nested(self, position: int, handles: Rows) -> list[Any]:
         assert self.pool
         buffers, made = self.pool.buffers, self.pool.made
+        if self.descriptions[position][0] is np.ndarray:
+            return list(map(self.pool.arrays.__getitem__, handles.tolist()))
         for handle, header in zip(handles.tolist(), buffers[0][handles].tolist(), strict=True):
             if handle not in made:
-                buffer, counts = buffers[handle], header[COUNTS:]
-                if header[START]:
-                    buffer = buffer[header[START] // buffer.shape[1] :]
-                made[handle] = _empty(self.descriptions[position], counts)
-                self.pending[position].append((made[handle], buffer, counts))
+                made[handle] = _empty(self.descriptions[position], header[COUNTS:])
+                self.fill_later(position, handle, header)
         return list(map(made.__getitem__, handles.tolist()))
+
+    def fill_later(self, position: int, handle: int, header: list[int]) -> None:
+        assert self.pool
+        buffer = self.pool.buffers[handle]
+        if header[START] or buffer.ndim == 1:
+            width = max(self.descriptions[position][3].width, 1)  # only a list lies so
+            buffer = buffer.reshape(-1)[header[START] :][: header[CAPACITY] * width].reshape(
+                -1, width
+            )
+        self.pending[position].append((self.pool.made[handle], buffer, header[COUNTS:]))
 
     def values(self, schema: Schema, rows: Rows) -> Iterable[Any]:
         if not len(rows):

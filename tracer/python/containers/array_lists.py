@@ -51,8 +51,8 @@ from tracer.python.state.objects import (
     Union,
     real_type,
 )
-from tracer.python.state.walker import Unroll, Walker
-from tracer.traces.refusals import Unsupported
+from tracer.python.state.walker import Ambiguous, Unroll, Walker
+from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.unpacking import as_lists
 from tracer.traces.views import rebuild_views
 
@@ -77,7 +77,16 @@ class Grows(Unsupported):
         super().__init__(_NOT_ALIKE)
         self.list, self.given, self.site = target, item, w.site
         self.as_records = as_records or record_lists.is_needed_for(w, item)
-        self.item = None if self.as_records else settled(w, item)
+        try:
+            self.item = None if self.as_records else settled(w, item)
+        except Unsupported as error:  # it does not stack
+            if (
+                isinstance(error, Ambiguous | Retry)
+                or w.approach.schemas is None
+                or not codecs.is_storable(w, item)
+            ):
+                raise
+            self.as_records, self.item = True, None
         self.is_indexed = is_indexed  # by data, so that unrolling the loop would not do
         self.types = frozenset((object,)) if self.as_records else mixed_lists.types_in(w, item)
         self.width = mixed_lists.width_of(w, unions.single(w, item)) if self._is_row else None
@@ -345,8 +354,8 @@ def set_item(w: Walker, array_list: ArrayList, position: Any, value: Any) -> Non
         refuse(array_list, "slicing")
     rows, position = _rows(w, array_list), python_int(index_of(position))
     if codec := array_list.form.codec:
-        record_lists.write(w, codec, rows, _position(rows, position), value)
-        codec.drop(w)
+        at, words = _position(rows, position), codec.encode(w, value)
+        record_lists.replace(w, codec, rows, at, words)
     elif array_list.form.kinds:
         mixed_lists.write(w, array_list.form, rows, value, _position(rows, position))
     elif array_list.form.references:
@@ -362,8 +371,6 @@ def shortened(w: Walker, array_list: ArrayList, by: Expr = index.ONE) -> ArrayLi
         mixed_lists.refuse(w, array_list.form, "shortening a row of")
     array_list.form.shrinks = True
     array_list.form.least = max(array_list.form.least, array_list.form.dtype != np.float64)
-    if array_list.form.codec:
-        array_list.form.codec.drop(w, by)
     rest = python_int(index.sub(index_of(array_list.count), by))
     return ArrayList(array_list.form, array_list.buffer, rest, rest)
 
@@ -373,6 +380,8 @@ def pop(w: Walker, array_list: ArrayList, *, from_front: bool) -> tuple[ArrayLis
     _use_in_place(w, array_list.form, "taking items from")
     item = item_at(w, array_list, 0 if from_front else -1)
     rest = shortened(w, array_list).count
+    if codec := array_list.form.codec:
+        codec.drop(w, array_list.buffer, index.ZERO if from_front else index_of(rest))
     if from_front and array_list.form.references:
         w.insist(index.at_least(_LONGEST_QUEUE, index_of(rest)), "a long queue of arrays")
         array_list.form.references.drop_first(index_of(rest))
@@ -523,7 +532,9 @@ def as_either_array(w: Walker, array_list: ArrayList, *, is_typed: bool) -> Unio
     if (
         not w.approach.allows_short
         or form.least > 1
-        or (form.codec and any(part.has_tag for part in form.codec.schema(w).parts()))
+        or (
+            form.codec and any(part.has_tag or part.nested for part in form.codec.schema(w).parts())
+        )
         or (form.references and form.references.is_ragged)
     ):
         return None
@@ -667,6 +678,7 @@ def sliced(w: Walker, array_list: ArrayList, key: slice | Array) -> ArrayList:
         mixed_lists.refuse(w, array_list.form, "slicing the rows of")
     rows = arrays.get_item(_rows(w, array_list), key).copy()
     if array_list.form.codec:
+        array_list.form.codec.check_no_arrays(w, "slicing or sorting")
         return ArrayList(array_list.form, rows, rows.shape[0], rows.shape[0])
     least = int(rows.ndim > 1 or rows.dtype != np.float64)
     form = replace(array_list.form, least=least, is_row=False, is_stacked=False)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from tracer.arrays import Array
 from tracer.arrays.values.elements import complex_parts
 from tracer.arrays.values.scalars import (
     NotStatic,
@@ -26,11 +27,11 @@ from tracer.arrays.values.scalars import (
     scalar,
 )
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, TRUE, DType, Expr, any_of, apply, cast, const, where
+from tracer.ir.expr import INDEX, TRUE, DType, Expr, all_of, any_of, apply, cast, const, where
 from tracer.ir.records import record
-from tracer.python.containers import rows
+from tracer.python.containers import array_pools, rows
 from tracer.python.containers.pools import Pool
-from tracer.python.control import unions
+from tracer.python.control import emitting, unions
 from tracer.python.numbers import integers
 from tracer.python.numbers.integers import holds, opposite
 from tracer.python.state.objects import (
@@ -118,10 +119,21 @@ def is_storable(w: Walker, value: Any) -> bool:
             return all(is_storable(w, item) for item in option)
         if type(option) is List:
             return all(_has_storable_items(w, held) for _, held in unions.options(w, option.value))
+        if isinstance(option, Array):
+            return not w.builder.has_memmaps and array_pools.kind_of(option) is not None
         is_container = isinstance(option, Container | Nested | Dict | Members)
         return is_number(option) or type(option) is Wide or is_label(option) or is_container
 
     return all(fits(option) for _, option in _options(w, value))
+
+
+def has_array(w: Walker, value: Any) -> bool:
+    return any(
+        any(has_array(w, item) for item in option)
+        if isinstance(option, tuple)
+        else isinstance(option, Array)
+        for _, option in _options(w, value)
+    )
 
 
 def _has_storable_items(w: Walker, held: Any) -> bool:
@@ -170,6 +182,8 @@ class Codec:
     def _inner(self, w: Walker, value: Any) -> Kind:
         if type(value) is List and is_storable(w, value) and _depth(self.origin) < _MAX_DEPTH:
             return Kind(LISTS, (LISTS, self.origin))
+        if isinstance(value, Array) and is_storable(w, value):
+            return array_pools.kind_of(value)  # type: ignore[return-value]
         if isinstance(value, Dict | Members):
             move_to_memory(w, value.origin)
         kind = value.kind if isinstance(value, Container | Nested) else None
@@ -211,10 +225,10 @@ class Codec:
         else:
             inner = self._inner(w, value)
             tag = schema.tag_of("nested", schema.nested.index(inner))
-            words[schema.handle_at] = self._handle(w, inner, value)
+            words[schema.handle_at] = self._handle(w, inner, value, given)
         return [index.of(tag), *words[1:]] if schema.has_tag else words
 
-    def _handle(self, w: Walker, inner: Kind, value: Any) -> Expr:
+    def _handle(self, w: Walker, inner: Kind, value: Any, given: Expr) -> Expr:
         if not self.pool:
             raise Restart  # it was made before anything was known to be nested in it
         if type(value) is Nested:
@@ -222,14 +236,23 @@ class Codec:
             self.pool.share(w, value.kind.pool)
             return index_of(value.handle)
         pool = self.pool.in_use()
+        if isinstance(value, Array):
+            if not pool.arrays:
+                _refuse("an array in a container that shares the lists of another")
+            return array_pools.add(w, pool, self.origin, value)
         if type(value) is List:
             state = _copy_of_list(w, Codec(inner.origin, pool), value)
         elif value.kind.pool and value.kind.pool.is_used:
             _refuse("a container that holds others is put in a third")
         else:
             state = unions.single(w, value.value)
+        if w.changes.outside_of(value):
+            _refuse("a container from outside is put in one that is filled at run time")
+        handle = pool.add(w, state)
         w.trail.assign(value, Conflict("a list, dict or set is used after it was put in another"))
-        return pool.add(w, state)
+        if given is TRUE:
+            _rename(w, value, Nested(replace(inner, pool=pool), python_int(handle)))
+        return handle
 
     def decode(self, w: Walker, words: Sequence[Expr], schema: Schema | None = None) -> Any:
         schema = self.schema(w) if schema is None else schema
@@ -244,8 +267,12 @@ class Codec:
             )
         for inner in schema.nested:
             assert self.pool
-            handle = python_int(words[schema.handle_at])
-            options.append(Nested(replace(inner, pool=self.pool.in_use()), handle))
+            pool, handle = self.pool.in_use(), words[schema.handle_at]
+            if inner.family is array_pools.ARRAYS:
+                own = where(tests[len(options)], handle, index.ZERO) if last else handle
+                options.append(array_pools.load(w, pool, self.origin, inner, own))
+            else:
+                options.append(Nested(replace(inner, pool=pool), python_int(handle)))
         common_value = None
         for kind in schema.numbers:
             options.append(_number(schema, kind, words[schema.has_tag :], tests[len(options)]))
@@ -257,10 +284,55 @@ class Codec:
     def has_nested(self, w: Walker) -> bool:
         return any(part.nested for part in self.schema(w).parts())
 
-    def drop(self, w: Walker, count: Expr = index.ONE) -> None:
-        """Call it when so many values are overwritten or removed."""
+    def has_arrays(self, w: Walker) -> bool:
+        return any(
+            inner.family is array_pools.ARRAYS
+            for part in self.schema(w).parts()
+            for inner in part.nested
+        )
+
+    def drop(self, w: Walker, buffer: Array, at: Expr, first: int = 0) -> None:
+        """Call it before the value in this row, from this column on, is overwritten or removed."""
+        if self.pool and self.has_nested(w):
+            self._drop(
+                w,
+                self.pool.in_use(),
+                self.schema(w),
+                rows.get(buffer, at, self.schema(w).width, first),
+            )
+
+    def _drop(self, w: Walker, pool: Pool, schema: Schema, words: Sequence[Expr]) -> None:
+        for which, inner in enumerate(schema.nested):
+            is_there = index.at_least(words[schema.handle_at], 1)
+            if schema.has_tag:
+                is_there = all_of(
+                    is_there, holds("equal", words[0], schema.tag_of("nested", which))
+                )
+            with emitting.when(w, is_there):
+                if inner.family is array_pools.ARRAYS:
+                    array_pools.release(w, pool, words[schema.handle_at])
+                else:
+                    pool.drop(w, index.ONE)
+        for which in range(len(schema.tuples)):
+            for part, span in schema.fields_of(which):
+                self._drop(w, pool, part, words[span])
+
+    def drop_all(self, w: Walker, count: Expr) -> None:
+        self.check_no_arrays(w, "emptying")
         if self.pool and self.has_nested(w):
             self.pool.in_use().drop(w, count)
+
+    def check_no_arrays(self, w: Walker, what: str) -> None:
+        """An array's handle is in one row alone, and is let go with that row."""
+        if self.has_arrays(w):
+            _refuse(f"{what} a container of arrays that is filled at run time")
+
+
+def _rename(w: Walker, old: Any, new: Nested) -> None:
+    """So that `row = table[key] = []` works. A name in another scope is left with a Conflict."""
+    for variable in w.scope.variables.values():
+        if variable.value is old:
+            w.trail.assign(variable, new)
 
 
 def _member(w: Walker, crowd: Any, position: Any) -> Member:
@@ -281,7 +353,13 @@ def _refuse(reason: str) -> NoReturn:
 def for_new(w: Walker, origin: object) -> Codec:
     """With a Pool of its own, if it needs one."""
     codec = Codec(origin)
-    return Codec(origin, Pool(w)) if codec.has_nested(w) else codec
+    if not codec.has_nested(w):
+        return codec
+    origins = [origin]
+    for one in origins:
+        inside = {inner.origin for part in Codec(one).schema(w).parts() for inner in part.nested}
+        origins += inside.difference(origins)
+    return Codec(origin, Pool(w, has_arrays=any(Codec(one).has_arrays(w) for one in origins)))
 
 
 def keys_of(kind: Kind) -> Codec:
@@ -306,6 +384,10 @@ def described(w: Walker, root: Kind, *, for_reading: bool = False) -> tuple[Any,
         return schema._replace(tuples=tuples, nested=tuple(map(kinds.index, schema.nested)))
 
     for kind in kinds:
+        if array_pools.has_views(w, kind.origin):
+            _refuse("returning views of arrays in a container that is filled at run time")
+        if kind.family is array_pools.ARRAYS:
+            check_type_is_known(kind.origin[1])
         if kind.family.type is set and not for_reading:
             note_order(w, kind, is_needed=True)
         schemas = (numbered(codec(kind).schema(w)) for codec in (keys_of, values_of))

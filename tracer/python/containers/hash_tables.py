@@ -177,7 +177,7 @@ class Table:
         return holds("not_equal", rows.word(self.buffer, at, NEXT), DEAD)
 
     def overwrite(self, at: Expr, value: Sequence[Expr]) -> None:
-        self.values.drop(self.w)
+        self.values.drop(self.w, self.buffer, at, LINKS + self.schema.width)
         rows.put(self.buffer, at, value, LINKS + self.schema.width)
         stored.update(self.w, self.container, self.state, is_new=False)
 
@@ -226,7 +226,7 @@ class Table:
             column.set(index.of(NEXT))
         buffer.write((), (row.get(), column.get()), rows.word(buffer, at, NEXT))
         rows.put(buffer, at, (DEAD,), NEXT)
-        self.values.drop(w)
+        self.values.drop(w, buffer, at, LINKS + self.schema.width)
         self._update(buffer, self.used, index.add(self.dead, 1), index.add(self.removals, 1))
 
     def remove_last(self) -> tuple[Any, Any]:
@@ -244,6 +244,6 @@ class Table:
         return item
 
     def clear(self) -> None:
-        self.values.drop(self.w, self.count)
+        self.values.drop_all(self.w, self.count)
         buffer = _no_entries(self.w, index.of(_LEAST_CAPACITY), self.width)
         self._update(buffer, index.ZERO, index.ZERO, index.add(self.removals, 1))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tracer.arrays.values.scalars import index_of
-from tracer.python.containers import array_lists, record_lists
+from tracer.python.containers import array_lists, codecs, record_lists
 from tracer.python.containers.codecs import values_of
 from tracer.python.control import branches, unions
 from tracer.python.state.objects import ArrayList, Indexed, List
@@ -27,7 +27,8 @@ def opened(w: Walker, nested: Nested) -> List:
 
 def changing(w: Walker, nested: Nested, operation: Callable[[List], Any]) -> Any:
     if nested.kind.pool.given:
-        raise Unsupported("a change to a list inside a long container from outside")
+        codecs.move_to_memory(w, ("written", nested.kind.pool.origin))
+        codecs.move_to_memory(w, ("written inside", nested.kind.pool.origin))
     items = opened(w, nested)
     before, result = items.value, operation(items)
 

@@ -38,6 +38,7 @@ from tracer.traces import crowds, packing
 from tracer.traces.dialect import Remote
 from tracer.traces.guards import Holds
 from tracer.traces.refusals import Retry, Unsupported
+from tracer.traces.results import Constant, Passed
 from tracer.traces.schemas import Schema
 from tracer.traces.sources import Item, Viewed
 
@@ -203,7 +204,9 @@ def load(
         (codecs.keys_of, codecs.values_of), _schemas(outside.value), strict=True
     ):
         _learn(w, codec(kind), found)
-    (_, _, keys, values), *inner = codecs.described(w, kind, for_reading=True)
+    changes_inside = _is_written_inside(w, kind.origin)
+    descriptions = codecs.described(w, kind, for_reading=not changes_inside)
+    (_, _, keys, values), *inner = descriptions
     if any(description[0] is not list for description in inner):
         raise Unstorable("a dict or set is put in a container from outside")
     packer = packing.Rows(
@@ -217,8 +220,11 @@ def load(
     if kind.pool:
         kind.pool.born, kind.pool.is_used = -1, True
         if packed.parts[2]:
-            kind.pool.given = Item(packed.source, 2)
-            w.changes.inside[kind.pool.given] = packed.parts[2]
+            kind.pool.given, kind.pool.origin = Item(packed.source, 2), kind.origin
+            w.changes.inside[kind.pool.given] = packed.parts[2], changes_inside
+            if changes_inside:
+                counts = (Passed(Item(packed.source, k)) for k in range(3, len(packed.parts), 3))
+                kind.pool.refills = Constant(((list, None, keys, values), *inner)), *counts
         else:  # then all its lists are the walked code's own, and may change
             w.outside.guard(Holds, (Item(packed.source, 2),), operator.not_)
     return kind, packed, packed.rows(1, packed.count, keys.width + values.width)
@@ -303,15 +309,23 @@ def is_written(w: Walker, outside: Outside) -> bool:
     return codecs.is_in_memory(w, ("written", origin_of(outside)))
 
 
+def _is_written_inside(w: Walker, origin: object) -> bool:
+    return codecs.is_in_memory(w, ("written inside", origin))
+
+
 def before_overwriting(w: Walker, target: List) -> None:
     if outside := w.changes.outside_of(target):
         codecs.move_to_memory(w, ("written", origin_of(outside)))
 
 
 def guard_inner_lists(w: Walker) -> None:
-    """Nested lists from outside are only read, so none of them may be changed by another name."""
-    lists = [outside for outside in w.changes.stored.values() if type(outside.value) is list]
-    for source, inner in w.changes.inside.items() if lists else ():
-        if not packing.lacks(inner, *(outside.value for outside in lists)):
-            raise Unsupported("a list from outside is changed, and is also in another container")
-        w.outside.guard(Holds, (source, *(outside.source for outside in lists)), packing.lacks)
+    """A list inside a packed container has no other name, if it is changed by either."""
+    changes = w.changes
+    stored = {o.source: o.value for o in changes.stored.values() if type(o.value) is list}
+    for source, (inner, is_changed) in changes.inside.items():
+        if is_changed and len(changes.inside) > 1:
+            raise Unsupported("a change to a list inside one of several containers from outside")
+        if others := changes.objects[list] if is_changed else stored:
+            if not packing.lacks(inner, *others.values()):
+                raise Unsupported("a list from outside is changed, and is also in another")
+            w.outside.guard(Holds, (source, *others), packing.lacks)

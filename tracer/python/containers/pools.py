@@ -24,7 +24,7 @@ from tracer.traces.results import Call, Constant, Passed, ResultExpr
 from tracer.traces.sources import Source
 from tracer.traces.unpacking import COUNTS, HEADER_WIDTH, OpenPool
 
-_COUNT, _ROOM, _DROPPED = range(3)  # in the table's first row, which is about the pool itself
+_COUNT, _ROOM, _DROPPED, FREE = range(4)  # in the table's first row, which is about the pool itself
 _FIRST_ROOM = 16
 _MOST_DROPPED = 2**16  # more than are in use; their memory is kept until the pool is made anew
 
@@ -37,10 +37,15 @@ def version_of(w: Walker, nested: Nested) -> Variable:
 
 
 class Pool(Exported):
-    def __init__(self, w: Walker) -> None:
+    def __init__(self, w: Walker, *, has_arrays: bool) -> None:
+        self.arrays: Any = Slot("arrays") if has_arrays else None  # by the same handles
         self.slot, self.born, self.is_used = Slot("nested"), now(), False
         self.instead: Pool | None = None  # another container's, whose items this one was given
         self.given: Source | None = None  # the lists from outside that have its first handles
+        self.origin: object = None  # of the container that has those
+        self.refills: tuple[
+            ResultExpr, ...
+        ] = ()  # if they change: how to read them, and their counts
         self.forms: dict[object, Any] = {}  # of the lists
         self._begin(w)
 
@@ -48,6 +53,14 @@ class Pool(Exported):
         headers = rows.new("headers", _FIRST_ROOM, HEADER_WIDTH)
         rows.put(headers, 0, (1, _FIRST_ROOM, *[0] * (HEADER_WIDTH - 2)))
         self._hold(w, index.ZERO, headers)
+        self._skip(w, index.ZERO)
+
+    def _skip(self, w: Walker, handle: Expr) -> None:
+        """A Slot's items leave no gaps."""
+        if self.arrays:
+            w.builder.emit(
+                HoldItem(self.arrays, rows.new("nothing", 0, 1).func, index.ZERO, handle)
+            )
 
     def in_use(self) -> Pool:
         self.is_used = True
@@ -70,20 +83,21 @@ class Pool(Exported):
         w.builder.emit(TakeItem(func, self.slot, handle))
         return Array(func)
 
-    def _headers(self, w: Walker, last: Expr) -> Array:
+    def headers(self, w: Walker, last: Expr) -> Array:
         return self._take(w, index.ZERO, index.add(index.maximum(last, 0), 1), HEADER_WIDTH)
 
     def add(self, w: Walker, state: tuple[Any, ...]) -> Expr:
         """The handle of a new container, with this buffer and these counts."""
-        handle, room = rows.get(self._headers(w, index.ZERO), 0, 2)
+        handle, room = rows.get(self.headers(w, index.ZERO), 0, 2)
         with emitting.when(w, index.at_least(handle, room)):
             room = index.maximum(index.mul(room, 2), 1)
-            old, new = self._headers(w, handle), rows.new("headers", room, HEADER_WIDTH)
+            old, new = self.headers(w, handle), rows.new("headers", room, HEADER_WIDTH)
             with w.builder.loop(handle) as k:
                 rows.put(new, k, rows.get(old, k, HEADER_WIDTH))
             rows.put(new, 0, (room,), _ROOM)
             self._hold(w, index.ZERO, new)
         rows.put(self._write(w, handle, state), 0, (index.add(handle, 1),), _COUNT)
+        self._skip(w, handle)
         return handle
 
     def _write(self, w: Walker, handle: Expr, state: tuple[Any, ...]) -> Array:
@@ -91,7 +105,7 @@ class Pool(Exported):
         self._hold(w, handle, buffer)
         place = buffer.extents[0], index.add(buffer.origin, buffer.offset)
         padding = [0] * (HEADER_WIDTH - COUNTS - len(counts))
-        headers = self._headers(w, handle)
+        headers = self.headers(w, handle)
         rows.put(headers, handle, (*place, *map(index_of, counts), *padding))
         return headers
 
@@ -101,7 +115,7 @@ class Pool(Exported):
         known = w.builder.memo.get((self, handle))
         if known and known[0] is version and known[1].is_open:
             return known[2]  # type: ignore[no-any-return]
-        capacity, start, *counts = rows.get(self._headers(w, handle), handle, HEADER_WIDTH)
+        capacity, start, *counts = rows.get(self.headers(w, handle), handle, HEADER_WIDTH)
         buffer = self._take(w, handle, index.maximum(capacity, 0), width)
         buffer.origin = start
         for count in counts:
@@ -120,7 +134,7 @@ class Pool(Exported):
 
     def drop(self, w: Walker, count: Expr) -> None:
         """Note that so many containers may have lost their last name."""
-        headers = self._headers(w, index.ZERO)
+        headers = self.headers(w, index.ZERO)
         made, dropped = rows.word(headers, 0, _COUNT), rows.word(headers, 0, _DROPPED)
         rows.put(headers, 0, (dropped := index.add(dropped, count),), _DROPPED)
         waste = index.minimum(dropped, made)
@@ -129,4 +143,5 @@ class Pool(Exported):
 
     def export(self, outputs: Outputs) -> ResultExpr:
         given = Passed(self.given) if self.given else Constant(())
-        return Call(OpenPool, (outputs.output(self.slot, list), given))
+        arrays = outputs.output(self.arrays, list) if self.arrays else Constant(())
+        return Call(OpenPool, (outputs.output(self.slot, list), arrays, given, *self.refills))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from functools import reduce
 from typing import Any
 
@@ -11,16 +12,16 @@ import numpy as np
 from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.values.array import define, empty
-from tracer.arrays.values.scalars import expr_of, is_number, python_int
+from tracer.arrays.values.scalars import expr_of, index_of, is_number, python_int
 from tracer.ir import index, ops
-from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, any_of, apply, cast
+from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, any_of, apply, cast
 from tracer.ir.index import AXES
 from tracer.python.containers import codecs, rows
 from tracer.python.containers.codecs import Codec, Unstorable, bits
 from tracer.python.control import unions
 from tracer.python.numbers.integers import holds
 from tracer.python.state.objects import ArrayList, ItemType, List, Wide
-from tracer.python.state.stored import Kind
+from tracer.python.state.stored import Kind, Nested
 from tracer.python.state.walker import Walker
 from tracer.traces import unpacking
 from tracer.traces.schemas import FLOAT, PYTHON_NUMBERS, Schema
@@ -34,8 +35,8 @@ def is_needed_for(w: Walker, item: Any) -> bool:
             return type(value) is tuple and all(map(is_numeric, value))
         options = [option for _, option in unions.options(w, value)]
         if len(options) > 1:
-            return all(is_number(option) or type(option) is Wide for option in options)
-        return is_number(options[0]) or type(options[0]) in (Wide, List)
+            return all(is_number(option) or isinstance(option, Wide | Array) for option in options)
+        return is_number(options[0]) or isinstance(options[0], Wide | List | Array)
 
     return w.approach.schemas is not None and not is_numeric(item) and codecs.is_storable(w, item)
 
@@ -74,6 +75,11 @@ def write(w: Walker, codec: Codec, buffer: Array, at: Expr, item: Any) -> None:
     rows.put(buffer, at, codec.encode(w, item))
 
 
+def replace(w: Walker, codec: Codec, buffer: Array, at: Expr, words: list[Expr]) -> None:
+    codec.drop(w, buffer, at)
+    rows.put(buffer, at, words)
+
+
 def as_list(w: Walker, codec: Codec, items: ArrayList) -> tuple[Any, tuple[Any, ...]]:
     descriptions = codecs.described(w, Kind(codecs.LISTS, codec.origin))
     return unpacking.container, (
@@ -102,6 +108,8 @@ def _dtype_of(schema: Schema) -> np.dtype[Any]:
 def has_widest(w: Walker, codec: Codec, items: Array) -> Expr:
     """Whether NumPy would give an array of the items the dtype that `as_array` does."""
     schema = codec.schema(w)
+    if _inner(codec, schema):
+        return index.at_least(items.extents[0], 1)
     found: Expr = FALSE
     dtype, some = _dtype_of(schema), index.at_least(items.extents[0], 1)
     if not schema.options:
@@ -131,8 +139,45 @@ def as_positions(w: Walker, codec: Codec, items: Array) -> Array | None:
     return define("positions", items.extents[:1], column) if are_integers else None
 
 
+def _inner(codec: Codec, schema: Schema) -> Kind | None:
+    """If all the items are lists: their Kind."""
+    if len(schema.nested) == schema.options == 1 and schema.nested[0].family is codecs.LISTS:
+        return dataclasses.replace(schema.nested[0], pool=codec.pool and codec.pool.in_use())
+    return None
+
+
+def _as_table(w: Walker, inner: Kind, items: Array) -> Array:
+    """For a list of lists, of which there is one at least."""
+    codec = codecs.values_of(inner)
+
+    def row(at: Expr) -> Array:
+        nested = Nested(inner, python_int(rows.word(items, at, 0)))
+        buffer, count, *_ = inner.pool.load(w, nested, codec.schema(w).width)
+        return buffer.remap((index.maximum(index_of(count), 0), buffer.extents[1]), AXES[:2])  # type: ignore[no-any-return]
+
+    model = as_array(w, codec, row(index.ZERO))
+    result, axes = (
+        empty("items", model.dtype, (items.extents[0], *model.extents)),
+        AXES[: model.ndim],
+    )
+    with w.builder.loop(items.extents[0]) as k:
+        w.insist(has_widest(w, codec, words := row(k)), "an array of lists of unlike numbers")
+        numbers = as_array(w, codec, words)
+        w.insist(
+            all_of(*map(index.equal, numbers.extents, model.extents)),
+            "an array of lists of unlike lengths",
+        )
+        result.write(model.extents, (k, *axes), numbers.at(axes))
+    result.listed = model.listed
+    return result
+
+
 def as_array(w: Walker, codec: Codec, items: Array) -> Array:
     schema, count = codec.schema(w), items.extents[0]
+    if inner := _inner(codec, schema):
+        if _inner(codec, codecs.values_of(inner).schema(w)):
+            raise Unstorable("an array of lists of lists of lists")
+        return _as_table(w, inner, items)
     columns, dtype = _columns(schema), _dtype_of(schema)
     result = empty("items", dtype, (count, index.of(len(columns))) if schema.tuples else (count,))
     for k, (part, start) in enumerate(columns):

@@ -47,5 +47,7 @@ def pop(w: Walker, items: ArrayList, position: Any) -> tuple[ArrayList, Any]:
     count = w.builder.simplify(index.maximum(index_of(items.count), 0))
     at = to_position(position, count, 0)
     item, shorter = array_lists.item_at(w, items, python_int(at)), array_lists.shortened(w, items)
+    if items.form.codec:
+        items.form.codec.drop(w, items.buffer, at)
     _move(items.buffer, index.add(at, 1), at, index.sub(index_of(shorter.count), at))
     return shorter, item

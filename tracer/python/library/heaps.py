@@ -105,17 +105,19 @@ def _opened(w: Walker, heap: List, *samples: Any) -> _Heap:
 def _pop(w: Walker, heap: List) -> Any:
     before = _opened(w, heap)
     least, last = before.words(index.ZERO), before.words(index.sub(before.count, 1))
+    item = before.codec.decode(w, least)
+    before.codec.drop(w, before.buffer, index.ZERO)
     w.trail.assign(heap, rest := array_lists.shortened(w, contents.contents_of(w, heap)))
     _Heap(w, rest).sink(last, index.ZERO)
-    return before.codec.decode(w, least)
+    return item
 
 
 def _replace(w: Walker, heap: List, item: Any) -> Any:
     held = _opened(w, heap, item)
-    least = held.words(index.ZERO)
-    held.codec.drop(w)
-    held.sink(held.codec.encode(w, item), index.ZERO)
-    return held.codec.decode(w, least)
+    words, least = held.codec.encode(w, item), held.codec.decode(w, held.words(index.ZERO))
+    held.codec.drop(w, held.buffer, index.ZERO)
+    held.sink(words, index.ZERO)
+    return least
 
 
 def _push_and_pop(w: Walker, heap: List, item: Any) -> Any:

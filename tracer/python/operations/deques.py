@@ -13,7 +13,7 @@ from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import FALSE, Expr, all_of, where
 from tracer.python.containers import codecs, rows, stored
-from tracer.python.control import branches, unions
+from tracer.python.control import branches, emitting, unions
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import compute
 from tracer.python.operations import membership
@@ -93,7 +93,10 @@ def _append(w: Walker, container: Stored, item: Any, *, at_front: bool = False) 
     rows.put(ring.buffer, row, words)
     is_full = all_of(index.at_least(ring.limit, 0), index.at_least(ring.count, ring.limit))
     if is_full is not FALSE:
-        ring.codec.drop(w, where(is_full, index.ONE, index.ZERO))
+        with emitting.when(w, is_full):
+            ring.codec.drop(
+                w, ring.buffer, ring.row(index.sub(ring.count, 1) if at_front else index.ZERO)
+            )
     ring.first = (
         row
         if at_front
@@ -110,8 +113,8 @@ def _pop(w: Walker, container: Stored, *, at_front: bool = False) -> Any:
     w.builder.check(index.at_least(ring.count, 1), raising(IndexError, "pop from an empty deque"))
     ring.count = index.sub(ring.count, 1)
     item = ring.read(index.ZERO if at_front else ring.count)
+    ring.codec.drop(w, ring.buffer, ring.row(index.ZERO if at_front else ring.count))
     ring.first = ring.row(index.ONE) if at_front else ring.first
-    ring.codec.drop(w)
     ring.save()
     return item
 
@@ -128,8 +131,9 @@ def _get_item(w: Walker, container: Stored, key: Any) -> Any:
 def _set_item(w: Walker, container: Stored, key: Any, item: Any) -> None:
     ring = _Ring(w, container)
     row = ring.row(ring.position(key))
-    rows.put(ring.buffer, row, ring.codec.encode(w, item))
-    ring.codec.drop(w)
+    words = ring.codec.encode(w, item)
+    ring.codec.drop(w, ring.buffer, row)
+    rows.put(ring.buffer, row, words)
     stored.update(w, container, ring.state, is_new=False)
 
 
@@ -151,7 +155,7 @@ def _rotate(w: Walker, container: Stored, n: Any = 1) -> None:
 
 def _clear(w: Walker, container: Stored) -> None:
     ring = _Ring(w, container)
-    ring.codec.drop(w, ring.count)
+    ring.codec.drop_all(w, ring.count)
     ring.count = index.ZERO
     ring.save()
 

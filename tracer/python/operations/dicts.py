@@ -209,6 +209,13 @@ def _copy(w: Walker, mapping: Stored) -> Container:
     return result
 
 
+def _merged(w: Walker, mapping: Stored, other: Any) -> Container:
+    if real_type(other) is not dict or real_type(mapping) is Counter:
+        raise Unsupported(f"or_ on {describe(mapping)} and {describe(other)}")
+    update(w, result := _copy(w, mapping), other)
+    return result
+
+
 def new_defaultdict(w: Walker, factory: Any = None, /, *args: Any, **named: Any) -> Container:
     if factory is not None and w.call(callable, (factory,), {}) is not True:
         w.fail(TypeError, "first argument must be callable or None")
@@ -301,6 +308,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "popitem": _pop_item,
     "update": update,
     "copy": _copy,
+    "__or__": _merged,
     "clear": lambda w, mapping: Table(w, mapping).clear(),
     **{part: partial(view, part) for part in _VIEWS},
 }

@@ -76,7 +76,11 @@ def _insert(w: Walker, target: Any, position: Any, item: Any) -> None:
     held, position = contents_of(w, target), iteration.as_int(w, position)
     if isinstance(held, ArrayList):
         return w.trail.assign(target, splicing.insert(w, held, index_of(position), item))
-    if _is_changed_in_a_loop(w, target) and codecs.is_storable(w, item):
+    if (
+        _is_changed_in_a_loop(w, target)
+        and codecs.is_storable(w, item)
+        and not codecs.has_array(w, item)
+    ):
         raise array_lists.Grows(w, target, item, is_indexed=True)
     if keys.varies(w, position):
         contents.as_records(w, target, item)
@@ -90,6 +94,8 @@ def _clear(w: Walker, target: Any) -> None:
     is_kept = isinstance(held, ArrayList) and (
         held.form.shape is None or held.form.fields or held.form.codec
     )
+    if is_kept and held.form.codec:
+        held.form.codec.drop_all(w, index_of(held.count))
     w.trail.assign(target, array_lists.shortened(w, held, index_of(held.count)) if is_kept else ())
 
 

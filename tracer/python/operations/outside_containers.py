@@ -68,7 +68,9 @@ def adopt(w: Walker, outside: Outside) -> Container:
             state = table.buffer, python_int(packed.count), 0, 0
     container: Container = from_the_start(Container(made, state))
     store = Store(stores.replace_queue if kind is deque else stores.replace_entries, outside.source)
-    w.changes.containers[id(outside.value)] = Changed(outside, container, state, store)
+    w.changes.containers[id(outside.value)] = Changed(
+        outside, container, None if outside_items.is_written(w, outside) else state, store
+    )
     return container
 
 

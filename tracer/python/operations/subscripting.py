@@ -73,7 +73,11 @@ def repeated(w: Walker, sequence: Any, count: Any) -> Any:
         known = w.builder.hint(index_of(count))
         is_record = not is_number(items[0])
         can_be = not is_record or (w.approach.schemas is not None and codecs.is_storable(w, items))
-        if can_be and (known is None or known > (MAX_STATIC_TURNS if is_record else _SHORT_LIST)):
+        if (
+            can_be
+            and not codecs.has_array(w, items)
+            and (known is None or known > (MAX_STATIC_TURNS if is_record else _SHORT_LIST))
+        ):
             return List("list", array_lists.filled(w, items[0], index_of(count)))
     count = static_int(count)
     if len(items) * count > MAX_UNROLL:

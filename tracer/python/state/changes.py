@@ -83,7 +83,8 @@ class Changes:
         self.fields: dict[tuple[int, Any], Field] = {}  # in the order of their first writes
         self.containers: dict[int, Changed] = {}
         self.stored: dict[int, Outside] = {}  # those of them that some exit stores back
-        self.inside: dict[Source, list[Any]] = {}  # the lists in those that were packed
+        # The lists in those that were packed, and whether any is changed.
+        self.inside: dict[Source, tuple[list[Any], bool]] = {}
         self.class_keys: set[str] = set()  # of the fields that classes hold
         # All that might be one of those in a later call: the holders by key, the rest by type.
         self.holders: defaultdict[Any, dict[Source, Holder]] = defaultdict(dict)

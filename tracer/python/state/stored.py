@@ -24,7 +24,7 @@ class Kind:
     """What the containers that are made at one place have in common."""
 
     family: Family
-    origin: object  # what identifies that place in the next trace of the call
+    origin: Any  # what identifies that place in the next trace of the call
     setting: Any = None  # such as a default factory
     pool: Any = None  # the Pool of the containers inside it, and its own if it is nested
 

@@ -148,6 +148,7 @@ class Walker(ABC):
         self.prologue = Reserved()  # a place ahead of all other statements
         self.made_for: object = None  # the defaultdict whose factory is being walked
         self.versions: dict[object, Variable] = {}  # of nested containers; see `pools`
+        self.shapes: dict[object, tuple[Expr, ...]] = {}  # of the arrays in containers, if alike
         self.needs_order: dict[object, bool] = {}  # of sets; False once it cannot be known
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
         self.caught: Any = None  # the exception that is being handled
