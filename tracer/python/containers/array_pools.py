@@ -80,6 +80,7 @@ def load(w: Walker, pool: Pool, origin: object, kind: Kind, handle: Expr) -> Arr
     shape = w.shapes.get((origin, ndim)) or [index.maximum(extent, 0) for extent in extents]
     array = Array(index.dense_func("item", dtype, shape))
     if has_views(w, origin):
+        identity = where(index.at_least(handle, 1), identity, index.ZERO)  # 0 is no array's
         array.origin, array.whole, array.identity = start, index.less(identity, 1), identity
     w.builder.emit(TakeItem(array.func, pool.arrays, handle))
     return array

@@ -31,6 +31,7 @@ def attribute(w: Walker, container: Stored, name: str) -> Any:
 def state_of(w: Walker, container: Stored, width: int) -> tuple[Any, ...]:
     """Its buffer, whose rows are of this width, and its counts."""
     if isinstance(container, Container):
+        w.outside.looks += w.changes.outside_of(container) is not None  # see `waiting`
         return unions.single(w, container.value)  # type: ignore[no-any-return]
     assert container.kind.pool
     return container.kind.pool.load(w, container, width)

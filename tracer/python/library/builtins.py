@@ -46,6 +46,7 @@ from tracer.python.operations import (
 )
 from tracer.python.state.objects import (
     MISSING,
+    Builtin,
     List,
     Members,
     Partial,
@@ -225,6 +226,14 @@ def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = Fals
     return result
 
 
+def _item_getter(w: Walker, key: Any, /, *more: Any) -> Partial:
+    def get(w: Walker, keys: tuple[Any, ...], base: Any, /) -> Any:
+        items = tuple([subscripting.get_item(w, base, key) for key in keys])
+        return items if more else items[0]
+
+    return Partial(Builtin(get), ((key, *more),), {}, operator.itemgetter)
+
+
 def new_set(w: Walker, site: ast.AST, source: Any, *, is_in_order: bool = True) -> Any:
     origin = codecs.origin_at(w, site, set)
     is_static = contents.is_sequence(source) and type(getattr(source, "value", ())) in (tuple, list)
@@ -385,6 +394,7 @@ def _table() -> dict[Any, Implementation]:
         **{f: lambda w, a, f=f: operators.unary(w, f, a) for f in unary},
         operator.getitem: subscripting.get_item,
         operator.setitem: subscripting.set_item,
+        operator.itemgetter: _item_getter,
         operator.delitem: methods.delete_item,
         operator.contains: _typed(lambda w, a, b: scalar(membership.contains(w, a, b), bool)),
         operator.index: iteration.as_int,

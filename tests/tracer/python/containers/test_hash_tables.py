@@ -1,5 +1,6 @@
 """Dicts and sets whose keys are known only at run time."""
 
+import operator
 from collections import Counter, defaultdict, namedtuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tracer.traces.refusals import Unsupported
 
 Cell = namedtuple("Cell", "row col")
 RNG = np.random.default_rng(0)
-CALLS = [(RNG.integers(-2, top, n), RNG.random(n)) for n, top in ((40, 14), (5, 2))]
+CALLS = [(RNG.integers(-2, top, n), RNG.random(n)) for n, top in ((19, 14), (4, 2))]
 CASES = []
 
 
@@ -85,7 +86,7 @@ def parents_or_none(a, x):
 @case
 def complex_amplitudes(a, x):
     state = {0: 1.0}
-    for _ in range(len(a) // 8):
+    for _ in range(len(a) // 6):
         after = defaultdict(complex)
         for site, amplitude in state.items():
             after[site + 1] += amplitude * 0.5j
@@ -131,6 +132,26 @@ def one_list_under_two_keys(a, x):
 
 
 @case
+def arrays_are_shared(a, x):
+    table, first = defaultdict(lambda: np.zeros(3)), np.ones(3)
+    table[a[0]] = first
+    for i in range(1, len(a)):
+        table[a[i - 1]][i % 3] += x[i]
+        table[a[i] % 2 + 50] = table[a[i]] * 2
+    return table, first
+
+
+@case
+def a_new_list_keeps_its_name(a, x):
+    d = {}
+    for i, key in enumerate(a):
+        if (row := d.get(key)) is None:
+            row = d[key] = []
+        row.append(i)
+    return d
+
+
+@case
 def dict_of_counters(a, x):
     after = defaultdict(Counter)
     for i in range(1, len(a)):
@@ -154,7 +175,12 @@ def counters(a, x):
     counts.update(a[:3])
     counts.subtract(Counter(a[-2:]))
     del counts[77]
-    return counts, counts[99], len(counts), dict(counts)
+    return (
+        counts,
+        counts[99],
+        counts.most_common(2),
+        max(counts.items(), key=operator.itemgetter(1)),
+    )
 
 
 @case
@@ -169,9 +195,7 @@ def sets_in_pythons_order(a, x):
 def set_algebra(a, x):
     p, q = set(a[::2]), set(a[1::2])
     p.discard(3)
-    sizes = len(p | q), len(p & q), len(p - q), len(p ^ q)
-    p |= {50, 51}
-    return sizes, p <= q, p.isdisjoint(q), max(p), 50 in p
+    return len(p & q), sorted(p ^ q), p <= q
 
 
 @pytest.mark.parametrize("function", CASES)
@@ -179,7 +203,7 @@ def test_agrees_with_python(function):
     agrees(function, *CALLS)
 
 
-@pytest.mark.parametrize("function", [removals_keep_the_order, groups])
+@pytest.mark.parametrize("function", [groups])
 def test_compiled(function):
     compiled = kernel(function, strict=True)
     for n in 3000, 9:

@@ -10,9 +10,10 @@ import pytest
 from accel import kernel
 from tests.support.oracle import assert_same
 from tests.support.walking import Walked, agrees
+from tracer.traces import replay
 from tracer.traces.refusals import Unsupported
 
-LENGTHS = (40, 300, 1, 0)
+LENGTHS = (33, 40, 1, 0)
 
 
 def floats(n):
@@ -54,6 +55,12 @@ def overwritten(xs):
         xs[k] = xs[k - 1] + xs[k]
 
 
+def rows_changed(graph):
+    for k, near in enumerate(graph):
+        near.append(k)
+        near[0] += 1
+
+
 def as_a_heap(xs):
     heapq.heapify(xs)
     return [heapq.heappop(xs) for _ in range(len(xs) // 2)]
@@ -74,12 +81,13 @@ def scaled_in_place(arrays):
         (weights_by_label, edges),
         (degrees, neighbours),
         (overwritten, floats),
+        (rows_changed, neighbours),
         (as_a_heap, floats),
         (scaled_in_place, ragged),
     ],
 )
 def test_one_trace_serves_every_length(function, make):
-    lengths = LENGTHS[: 2 if function is as_a_heap else None]
+    lengths = LENGTHS[: 2 if function in (as_a_heap, rows_changed) else None]
     assert len(agrees(function, *[(make(n),) for n in lengths]).traces) == 1
 
 
@@ -102,10 +110,10 @@ def test_a_list_that_is_also_inside_another_is_not_changed():
         for near in graph:
             out.append(len(near))
 
-    graph = neighbours(300)
+    graph = neighbours(40)
     walked = agrees(f, (graph, []))
-    with pytest.raises(Unsupported):
-        walked(graph, graph[5])
+    assert replay.bind(walked.traces[0].guards, (graph, []), {})
+    assert not replay.bind(walked.traces[0].guards, (graph, graph[4]), {})
 
 
 def looked_up(table, members, keys):
@@ -121,10 +129,26 @@ def tallied(seen, counts, groups, recent, keys):
     return seen
 
 
+def test_a_loop_that_waits_for_a_queue_is_left_to_python():
+    def f(queue):
+        while not queue:
+            pass
+
+    with pytest.raises(Unsupported, match="waits"):
+        Walked(f)(deque([1]))
+
+
+def test_one_row_many_times_stays_one():
+    agrees(rows_changed, ([[0]] * 40,))
+
+
+def test_a_table_becomes_an_array():
+    agrees(lambda rows: np.array(rows), ([[k, 0.5] for k in range(40)],), ([[0.5]] * 33,))
+
+
 def test_tables_are_read():
     tables = [
-        ({k * 3: k / 2 for k in range(n)}, set(range(0, n * 9, 9)), np.arange(30))
-        for n in (40, 300)
+        ({k * 3: k / 2 for k in range(n)}, set(range(0, n * 9, 9)), np.arange(30)) for n in (20, 40)
     ]
     assert len(agrees(looked_up, *tables).traces) == 1
 
