@@ -47,7 +47,11 @@ class References(Exported):
 
     def __init__(self, samples: Sequence[Array], varying: Collection[int]) -> None:
         builder, first = current(), samples[0]
-        self.slot, self.kind, self.order = Slot("items"), kind_of(first), memory_order(first)
+        self.slot, self.kind, self.order = (
+            builder.item_slot("items"),
+            kind_of(first),
+            memory_order(first),
+        )
         self.dtype, self.ndim = first.dtype, first.ndim
         self._storage, self._lens, self._writeable = first.func.dtype, first.lens, first.writeable
         self._known = {
@@ -111,7 +115,7 @@ class References(Exported):
     def select(self, positions: Array) -> References:
         """Those of another list, which has the arrays at these positions in this one."""
         builder, other = current(), copy(self)
-        other.slot = Slot("items")
+        other.slot = builder.item_slot("items")
         with builder.loop(positions.extents[0]) as k:
             self._move(builder.let(positions.at((k,))), other.slot, k)
         return other

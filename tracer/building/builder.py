@@ -43,6 +43,7 @@ from tracer.ir.program import (
     Program,
     Range,
     Realize,
+    Slot,
     Statement,
 )
 from tracer.ir.records import record
@@ -136,6 +137,7 @@ class Builder(Knowledge):
         self.should_broadcast_at_run_time = False
         self._diverted = False  # some path has left early
         self._is_displaced = False  # what is emitted will run elsewhere, so it cannot jump
+        self._item_slots: dict[Sym, Slot] = {}  # by the name that is bound where each starts
         self._results: list[ResultExpr] = []
         self._named_at: dict[Func, float] = {}  # of what is allocated: see `name`
 
@@ -212,6 +214,12 @@ class Builder(Knowledge):
         self.emit(Allocate(func))
         self._named_at[func] = math.inf
         return func
+
+    def item_slot(self, name: str) -> Slot:
+        """A Slot of several items, which starts afresh each time that this point is reached."""
+        self.emit(Let(start := Sym(name), index.ZERO))
+        self._item_slots[start] = slot = Slot(name)
+        return slot
 
     def name(self, func: Func, name: str, depth: float) -> None:
         """Call new storage after a variable: the first that holds it in the outermost call."""
@@ -458,7 +466,7 @@ class Builder(Knowledge):
     def _with_stacks(self, body: Block) -> Block:
         from tracer.building.suspensions import with_stacks  # few traces need it
 
-        body, copies = with_stacks(body)
+        body, copies = with_stacks(body, self._item_slots)
         self.silent = {copy: None for e in self.silent for copy in copies.of(e)}
         self.effects.presumed_apart = [
             (*pair, line)

@@ -8,7 +8,7 @@ back from the stack the values that it needs. No pass or back end has to know of
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +37,7 @@ from tracer.ir.program import (
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import blocks_of, exprs_of, map_blocks, map_operands, operands_of, statements_in
+from tracer.traces.refusals import Unsupported
 
 ENTERING, FINISHED = 0, -1  # the other sites are the calls, from 1 on
 
@@ -69,12 +70,15 @@ class Copies(defaultdict[Any, list[Any]]):
         return [*found]
 
 
-def with_stacks(block: Block) -> tuple[Block, Copies]:
+def with_stacks(block: Block, item_slots: Mapping[Sym, Slot]) -> tuple[Block, Copies]:
     """The block without Resumables, and the copies that were made of each Func and expression."""
     ahead: list[Statement] = []
     copies = Copies(list)
 
     def expand(block: Block) -> Block:
+        for s in block:
+            if isinstance(s, Resumable):
+                _check_items(s, item_slots)
         inner_first = (map_blocks(s, expand) for s in block)
         return tuple(
             t
@@ -84,6 +88,21 @@ def with_stacks(block: Block) -> tuple[Block, Copies]:
 
     body = expand(block)
     return (*ahead, *body), copies
+
+
+def _check_items(whole: Resumable, item_slots: Mapping[Sym, Slot]) -> None:
+    """There is one of each Slot for all levels, so a deeper call would replace a caller's items."""
+
+    def started_by(s: Statement) -> Slot | None:
+        return item_slots.get(s.sym) if isinstance(s, Let) else None
+
+    own = set(map(started_by, statements_in(whole.body))) - {None}
+    for _, rest in _continuations(whole.body, whole.level) if own else ():
+        stale = set(own)
+        for s in statements_in(rest):
+            stale.discard(started_by(s))
+            if isinstance(s, HoldItem | TakeItem) and s.slot in stale:
+                raise Unsupported("a container of lists or arrays is kept across a recursive call")
 
 
 def _continuations(block: Block, level: Func) -> Iterator[tuple[Suspension, Block]]:

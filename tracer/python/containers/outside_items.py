@@ -210,7 +210,7 @@ def load(
     if any(description[0] is not list for description in inner):
         raise Unstorable("a dict or set is put in a container from outside")
     packer = packing.Rows(
-        *map(_for_packing, (keys, values)), tuple(_for_packing(d[3]) for d in inner)
+        _for_packing(keys), _for_packing(values), tuple(_for_packing(d[3]) for d in inner)
     )
     packed = Packed(w, outside, packer)
     with at_the_start(w):
@@ -291,7 +291,8 @@ def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
     inputs[model.func] = replace(inputs[model.func], stands_for_many=True)
     model.writeable = packer.writeable
     varying = {k for k in range(rank) if not packer.is_common[k]} | {*range(rank, 2 * rank)}
-    references = References([model], varying | w.by_reference.get(origin, frozenset()))
+    with at_the_start(w):
+        references = References([model], varying | w.by_reference.get(origin, frozenset()))
     shape = (index.of(references.width),)
     form = ItemType(_NO_LOOP, INDEX, shape, False, np.ndarray, 1, origin, frozenset((object,)))
     form.references = references

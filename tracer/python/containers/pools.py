@@ -13,7 +13,7 @@ from tracer.arrays.values.scalars import index_of, python_int
 from tracer.building.exit_values import Exported, Outputs
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr
-from tracer.ir.program import HoldItem, Slot, TakeItem
+from tracer.ir.program import HoldItem, TakeItem
 from tracer.python.containers import rows
 from tracer.python.control import emitting
 from tracer.python.state.stored import Nested
@@ -38,8 +38,10 @@ def version_of(w: Walker, nested: Nested) -> Variable:
 
 class Pool(Exported):
     def __init__(self, w: Walker, *, has_arrays: bool) -> None:
-        self.arrays: Any = Slot("arrays") if has_arrays else None  # by the same handles
-        self.slot, self.born, self.is_used = Slot("nested"), now(), False
+        self.arrays: Any = (
+            w.builder.item_slot("arrays") if has_arrays else None
+        )  # by the same handles
+        self.slot, self.born, self.is_used = w.builder.item_slot("nested"), now(), False
         self.instead: Pool | None = None  # another container's, whose items this one was given
         self.given: Source | None = None  # the lists from outside that have its first handles
         self.origin: object = None  # of the container that has those

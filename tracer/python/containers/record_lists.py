@@ -142,7 +142,8 @@ def as_positions(w: Walker, codec: Codec, items: Array) -> Array | None:
 def _inner(codec: Codec, schema: Schema) -> Kind | None:
     """If all the items are lists: their Kind."""
     if len(schema.nested) == schema.options == 1 and schema.nested[0].family is codecs.LISTS:
-        return dataclasses.replace(schema.nested[0], pool=codec.pool and codec.pool.in_use())
+        kind: Kind = schema.nested[0]
+        return dataclasses.replace(kind, pool=codec.pool and codec.pool.in_use())
     return None
 
 

@@ -34,7 +34,7 @@ def state_of(w: Walker, container: Stored, width: int) -> tuple[Any, ...]:
         w.outside.looks += w.changes.outside_of(container) is not None  # see `waiting`
         return unions.single(w, container.value)  # type: ignore[no-any-return]
     assert container.kind.pool
-    return container.kind.pool.load(w, container, width)
+    return container.kind.pool.load(w, container, width)  # type: ignore[no-any-return]
 
 
 def update(w: Walker, container: Stored, state: tuple[Any, ...], *, is_new: bool = True) -> None:

@@ -42,7 +42,10 @@ def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> 
         value = evaluate(w, test)
     finally:
         w.flags_found = outer
-    is_steady = w.builder.is_fixed(value.expr) if isinstance(value, Scalar) else is_constant(value)
+    tested = w.call(len, (value,), {}) if w.changes.outside_of(value) else value
+    is_steady = (
+        w.builder.is_fixed(tested.expr) if isinstance(tested, Scalar) else is_constant(tested)
+    )
     if isinstance(value, Outside) or (is_steady and w.outside.looks > looks):
         flags.append(test)
     elif _is_shared_flag(w, value):

@@ -35,7 +35,7 @@ _GIVEN_SETS = Family(
         "__iter__": dicts.DICTS.methods["__iter__"],  # it was packed in its order
     },
 )
-_FAMILIES = {
+_FAMILIES: dict[type, Family] = {
     dict: dicts.DICTS,
     defaultdict: dicts.DEFAULT_DICTS,
     Counter: dicts.COUNTERS,

@@ -27,6 +27,7 @@ from tracer.ir import index
 from tracer.ir.expr import Expr
 from tracer.python.containers import array_lists, codecs, conversion, outside_items
 from tracer.python.containers.contents import (
+    as_records,
     check_is_own,
     contents_of,
     is_array_list,
@@ -71,13 +72,10 @@ def repeated(w: Walker, sequence: Any, count: Any) -> Any:
     items, count = items_of(w, sequence), integers.settled(w, count)
     if is_list(sequence) and len(items) == 1 and w.site not in w.approach.unrolled:
         known = w.builder.hint(index_of(count))
-        is_record = not is_number(items[0])
-        can_be = not is_record or (w.approach.schemas is not None and codecs.is_storable(w, items))
-        if (
-            can_be
-            and not codecs.has_array(w, items)
-            and (known is None or known > (MAX_STATIC_TURNS if is_record else _SHORT_LIST))
-        ):
+        can_be = is_number(items[0]) or (
+            w.approach.schemas is not None and codecs.is_storable(w, items)
+        )
+        if can_be and not codecs.has_array(w, items) and (known is None or known > _SHORT_LIST):
             return List("list", array_lists.filled(w, items[0], index_of(count)))
     count = static_int(count)
     if len(items) * count > MAX_UNROLL:
@@ -106,6 +104,7 @@ def length(w: Walker, value: Any) -> Any:
             return outside_items.length(w, value)
         return w.outside.length(value)
     if isinstance(value, List | Dict):
+        w.outside.looks += w.changes.outside_of(value) is not None  # see `waiting`
         held = contents_of(w, value)
         return held.count if isinstance(held, ArrayList) else len(held)
     if isinstance(value, Array) and value.ndim and hasattr(real_type(value), "__len__"):
@@ -229,6 +228,8 @@ def _sequence_item(w: Walker, sequence: Any, key: Any) -> Any:
     varies = isinstance(key, Traced) and issubclass(key.type, conversion.INTEGERS)
     if varies and (picked := _pick(w, sequence, key)) is not None:
         return picked
+    if is_array_list(w, sequence):  # that has made it one
+        return _sequence_item(w, sequence, key)
     if _is_a_choice(w, sequence, key):
         items = items_of(w, sequence)
         return _for_each_position(w, key, len(items), items.__getitem__)
@@ -342,6 +343,8 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             if isinstance(key, Traced) and not isinstance(key, Array):
                 _unroll_counters(w, expr_of(key), must=True)
                 _move_to_memory(w, base, index_of(key))
+                if is_array_list(w, base):
+                    return _set_item(w, base, key, value)
             if _is_a_choice(w, base, key):
                 _for_each_position(w, key, len(items), lambda k: _set_item(w, base, k, value))
                 return
@@ -360,11 +363,11 @@ def _has_entry(w: Walker, mapping: Outside, key: Any) -> bool:
 
 
 def _move_to_memory(w: Walker, target: List, position: Expr) -> None:
-    """Have a list made an ArrayList, if a loop indexes it at positions that vary."""
+    """Have a list made an ArrayList, if it is indexed at positions that vary."""
     items, varies = items_of(w, target), not w.builder.is_fixed(w.builder.simplify(position))
-    if not (varies and items and w.loops and w.loops[-1].knows(target)):
+    if not (varies and items):
         return
-    if all(map(is_number, items)):
+    if w.loops and w.loops[-1].knows(target) and all(map(is_number, items)):
         raise array_lists.Grows(w, target, items[-1], is_indexed=True)
     # A few labels, tuples or rows are better picked by branches. Empty lists are there to grow.
     is_constant_size = all(
@@ -373,7 +376,7 @@ def _move_to_memory(w: Walker, target: List, position: Expr) -> None:
     )
     is_few = len(items) <= _SHORT_LIST and is_constant_size
     if not is_few and w.approach.schemas is not None and codecs.is_storable(w, items):
-        raise array_lists.Grows(w, target, items[-1], is_indexed=True, as_records=True)
+        as_records(w, target)
 
 
 def holds_itself(container: Any, item: Any) -> bool:

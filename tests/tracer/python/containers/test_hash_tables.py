@@ -138,7 +138,7 @@ def arrays_are_shared(a, x):
     for i in range(1, len(a)):
         table[a[i - 1]][i % 3] += x[i]
         table[a[i] % 2 + 50] = table[a[i]] * 2
-    return table, first
+    return dict(table), first
 
 
 @case
@@ -223,6 +223,31 @@ def test_a_missing_key_raises_after_the_writes_before_it():
 def test_identity_of_nested_lists_survives():
     members, _, first, values = Walked(groups)(*CALLS[0])
     assert first is values[0] is members[CALLS[0][0][0]]
+
+
+def test_recursion_shares_the_containers_around_it_but_cannot_keep_nested_ones():
+    def visited(a):
+        near, order = defaultdict(list), {}
+        for i in range(1, len(a)):
+            near[int(a[i])].append(int(a[i - 1]))
+
+        def visit(node):
+            order[node] = len(order)
+            for other in near[node]:
+                if other not in order:
+                    visit(other)
+
+        visit(int(a[-1]))
+        return order
+
+    def kept(depth):
+        own = defaultdict(list)
+        own[depth % 2].append(depth)
+        return (kept(depth - 1) if depth > 0 else 0) + len(own[0])
+
+    agrees(visited, CALLS[0][:1])
+    with pytest.raises(Unsupported, match="across a recursive call"):
+        Walked(lambda a: kept(int(a[0])))(np.array([5]))
 
 
 def nan_keys(x):
