@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
+# Our own. A wheel's build rewrites the modules' names, since there the other two lie in `accel`.
+PACKAGES = tuple(sorted({m.partition(".")[0] for m in (__name__, "lower.locks", "tracer.ir")}))
+_TOP = os.path.dirname(os.path.dirname(__file__))
+FOLDERS = tuple(os.path.join(_TOP, name, "") for name in PACKAGES)
+
 # For `accel run`.
 before_serving: list[Callable[[], None]] = []  # each is called once, before a kernel's first call
 warns_of_fallbacks = True

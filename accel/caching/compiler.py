@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from accel import config
 from accel.caching import disk_cache
 from accel.config import Options
 from lower.cpu import host, jit, runtime
-from lower.cpu.pieces import RUNTIME_WORK, LoadedPieces, Pieces, compile_pieces
+from lower.cpu.pieces import LoadedPieces, Pieces, compile_pieces
 from lower.cpu.portable import Executable
 from tracer.ir.program import Program
 
@@ -40,6 +39,7 @@ class Compiler:
         self.disk_hits = 0
         self._loaded: dict[str, Executable] = {}
         self._identities: dict[Program, str] = {}
+        self._built: dict[str, bytes] = {}  # parts of the runtime that are yet to be asked for
 
     def executable(self, program: Program, name: str) -> Executable:
         identity = self.identity(program)
@@ -67,11 +67,11 @@ class Compiler:
     def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
         """The object code of a part of the runtime."""
         if not self.options.cache:
-            return compile_it()
+            return self._built.pop(name, b"") or compile_it()
         key = _runtime_key(name)
         if found := disk_cache.load(key):
             return found[0]
-        code = compile_it()
+        code = self._built.pop(name, b"") or compile_it()
         disk_cache.store(key, code, {})
         return code
 
@@ -89,30 +89,33 @@ class Compiler:
                 return library
         return None
 
-    def _start_up(self) -> None:
-        """What a process has to do once, and can do while LLVM works on its first kernel."""
-        if not runtime.is_loaded():
-            runtime.symbols(self.keep)
-            gc.collect(0)  # the compiler's own modules, which the next collection would go through
-
-    def _start_up_work(self) -> int:
+    def _beside_the_runtime(self, work: Callable[[], None]) -> None:
+        """A process's first compile may have to build the runtime, which another core can do."""
         if runtime.is_loaded():
-            return 0
-        is_kept = self.options.cache and disk_cache.load(_runtime_key(runtime.NAME))
-        return 0 if is_kept else RUNTIME_WORK
+            return work()
+        if self.options.cache and disk_cache.load(_runtime_key(runtime.NAME)):
+            work()
+        else:
+            self._built[runtime.NAME] = runtime.build(meanwhile=work)
+        runtime.symbols(self.keep)
+        return None
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
-        from lower.cpu.emit import emit
-        from lower.pipeline import lower
+        start, target, modules = time.perf_counter(), host.host_target(), []
 
-        start, target = time.perf_counter(), host.host_target()
-        lowered = lower(program, target)
-        log_lowering(name, lowered)
-        with config.timed(name, "emit"):
-            module = emit(lowered.loops, target, fastmath=self.options.fastmath)
-        chore_work = self._start_up_work() if runtime.threads() > 1 else None
+        def write_module() -> None:
+            from lower.cpu.emit import emit
+            from lower.pipeline import lower
+
+            lowered = lower(program, target)
+            log_lowering(name, lowered)
+            with config.timed(name, "emit"):
+                modules.append(emit(lowered.loops, target, fastmath=self.options.fastmath))
+
+        self._beside_the_runtime(write_module)
+        (module,) = modules
         with config.timed(name, "LLVM"):
-            pieces = compile_pieces(module, target, self._start_up, chore_work)
+            pieces = compile_pieces(module, target, in_two=runtime.threads() > 1)
         library = LoadedPieces(pieces, module.imports)
         self.compiles += 1
         config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")

@@ -12,7 +12,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from accel import config
 from lower.cpu import system
 
 MAX_BYTES = 256 * 2**20
@@ -28,6 +29,7 @@ MAX_BYTES = 256 * 2**20
 # store has to look at only a part of the folder.
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600  # a partial file this old has lost its writer
+_SETTLED_SECONDS = 3  # a file that is written again after this long gets another time stamp
 _CHECKSUM_BYTES = 32
 _OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
 
@@ -106,29 +108,35 @@ def folder() -> str | None:
 def _compiler_identity() -> list[str]:
     import llvmlite  # the top package only; it does not load LLVM
 
-    top = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    sources = _source_digest([os.path.join(top, name) for name in ("accel", "lower", "tracer")])
+    sources = _source_digest(config.FOLDERS)
     return [sys.version, sys.implementation.name, np.__version__, llvmlite.__version__, sources]
 
 
-def _source_digest(roots: list[str]) -> str:
+def _source_digest(roots: Sequence[str]) -> str:
+    """Reading every file is slow, so the digest is kept for as long as none of them is touched."""
+    if not all(map(os.path.isdir, roots)):  # in a zip file, say
+        return os.urandom(16).hex()  # no entry of another process will match
+    files = [file for root in roots for file in _sources_under(root)]
+    stamps = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for path, s in files]
+    key = sha256(ascii(stamps).encode()).hexdigest()
+    if found := load(key):
+        return str(found[1]["sources"])
     hasher = sha256()
-    for root in roots:
-        if not os.path.isdir(root):  # in a zip file, say: no entry of another process will match
-            hasher.update(os.urandom(16))
-        for name, path in _sources_under(root):
-            with suppress(OSError), open(path, "rb", buffering=0) as file:
-                hasher.update(os.fsencode(name) + b"\0" + file.readall() + b"\0")
+    for path, _ in files:
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            hasher.update(os.fsencode(os.path.basename(path)) + b"\0" + file.readall() + b"\0")
+    if all(max(s.st_mtime, s.st_ctime) < time.time() - _SETTLED_SECONDS for _, s in files):
+        store(key, b"", {"sources": hasher.hexdigest()})
     return hasher.hexdigest()
 
 
-def _sources_under(root: str) -> Iterator[tuple[str, str]]:
-    with suppress(OSError):
-        for name, path, is_folder in sorted((e.name, e.path, e.is_dir()) for e in os.scandir(root)):
-            if not is_folder:
-                yield name, path
-            elif name != "__pycache__":
-                yield from _sources_under(path)
+def _sources_under(root: str) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in sorted(os.scandir(root), key=lambda entry: entry.name):
+        with suppress(OSError):
+            if not entry.is_dir():
+                yield entry.path, entry.stat()
+            elif entry.name != "__pycache__":
+                yield from _sources_under(entry.path)
 
 
 def _entry_path(location: str, key: str) -> str:

@@ -19,8 +19,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from accel import config
 from accel.caching import identities
-from accel.caching.identities import OWN_PACKAGES, Identities, NotStorable
+from accel.caching.identities import Identities, NotStorable
 from lower.locks import COMPILER
 from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Choose, Const, Expr, Poly, Read, Sym, const, intern
@@ -115,7 +116,7 @@ class Encoder:
         if row := _number(value) or self._own(value) or self._standard(value):
             return row
         module, path = identities.public_name(value)
-        is_late = kind is types.FunctionType and module.startswith(OWN_PACKAGES)
+        is_late = kind is types.FunctionType and module.partition(".")[0] in config.PACKAGES
         return ["late" if is_late else "named", module, path]
 
     def _own(self, value: Any) -> Row | None:
@@ -132,7 +133,7 @@ class Encoder:
             return ["op", value.name]
         if kind is routines.Routine:
             return ["routine", value.name]
-        if dataclasses.is_dataclass(kind) and kind.__module__.partition(".")[0] in OWN_PACKAGES:
+        if dataclasses.is_dataclass(kind) and kind.__module__.partition(".")[0] in config.PACKAGES:
             return self._of("record", kind, *[getattr(value, name) for name in _fields(kind)])
         return None
 

@@ -21,8 +21,9 @@ from typing import Any
 
 import numpy as np
 
-OWN_PACKAGES = ("accel", "lower", "tracer")
-_LIBRARIES = frozenset((*OWN_PACKAGES, "numpy", "scipy", *sys.stdlib_module_names))
+from accel import config
+
+_LIBRARIES = frozenset((*config.PACKAGES, "numpy", "scipy", *sys.stdlib_module_names))
 _IMMUTABLE = 1 << 8  # a type flag
 _PLAIN = frozenset((type(None), type(...), bool, int, float, complex, str, bytes))
 _MARSHAL_VERSION = 2  # later ones write an object differently if something else refers to it

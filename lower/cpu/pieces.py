@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from lower.cpu import abi, jit, linking, runtime
+from lower.cpu import abi, jit, linking
 from lower.target import Target
 
 # Work is counted in lines of LLVM source.
-RUNTIME_WORK = 700  # of building the runtime
 _INLINED_CALL = 60
 _LEAST_SHARE = 120  # repays the start of a second object
 
@@ -20,11 +19,8 @@ class Pieces(NamedTuple):
     tasks: Sequence[str] = ()  # that `task_code` defines
 
 
-def compile_pieces(
-    module: abi.Module, target: Target, chore: Callable[[], object], chore_work: int | None
-) -> Pieces:
-    """`chore` loads the runtime. This thread then takes some tasks, unless `chore_work` is None."""
-    share = {} if chore_work is None else _share(module, chore_work)
+def compile_pieces(module: abi.Module, target: Target, in_two: bool) -> Pieces:
+    share = _share(module) if in_two else {}
     main = tasks = module.text
     for name, text in module.functions.items() if share else ():
         if name in share:
@@ -34,22 +30,19 @@ def compile_pieces(
 
     def meanwhile() -> None:
         nonlocal task_code
-        chore()
-        if share:
-            task_code = jit.compile_object(tasks, target)
+        task_code = jit.compile_object(tasks, target)
 
-    has_other_work = share or not runtime.is_loaded()
-    code = jit.compile_object(main, target, meanwhile=meanwhile if has_other_work else None)
+    code = jit.compile_object(main, target, meanwhile=meanwhile if share else None)
     return Pieces(code, task_code, list(share))
 
 
-def _share(module: abi.Module, chore_work: int) -> dict[str, int]:
+def _share(module: abi.Module) -> dict[str, int]:
     """Tasks that even out the two threads' work, with the work of each."""
     work = {
         name: text.count("\n") + _INLINED_CALL * text.count(" alwaysinline")
         for name, text in module.functions.items()
     }
-    room, share = (sum(work.values()) - chore_work) // 2, {}
+    room, share = sum(work.values()) // 2, {}
     for name in sorted(work, key=work.__getitem__, reverse=True):
         starts_no_task = module.functions[name].count("@task") == 1
         if name != abi.KERNEL and starts_no_task and work[name] < room + _LEAST_SHARE:

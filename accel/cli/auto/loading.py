@@ -26,11 +26,11 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import TypeVar
 
+from accel import config
 from accel.cli.auto.watching import WATCHES, Watch, Watcher
 
 Node = TypeVar("Node", bound=ast.AST)
 
-_OURS = ("accel", "lower", "tracer")
 _INSTALLED = ("site-packages", "dist-packages")
 _HARMLESS_DECORATORS = ("staticmethod", "classmethod")
 # These read a function's bytecode, or send it to a process that has no Watches.
@@ -64,7 +64,7 @@ class Loader:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] in _OURS or (path and any(map(_is_installed, path))):
+        if name.partition(".")[0] in config.PACKAGES or (path and any(map(_is_installed, path))):
             return None
         spec = PathFinder.find_spec(name, path, target)
         if spec and type(spec.loader) is SourceFileLoader and not _is_installed(spec.loader.path):

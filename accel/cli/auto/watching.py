@@ -24,9 +24,6 @@ HOT = 2.5e8  # in all calls so far. Compiling takes about as long
 _SLIGHT = 8e3  # in one call: a kernel would save too little of it
 _PATIENCE = 4  # times HOT, for which a function waits for its caller to be compiled with it
 _MOST_SLIGHT_CALLS, _TRIAL_CALLS = 64, 32
-_OUR_FOLDERS = tuple(
-    os.path.join(__file__.rsplit(os.sep, 4)[0], name, "") for name in ("accel", "lower", "tracer")
-)
 
 
 class Finding(NamedTuple):
@@ -173,7 +170,7 @@ def _as_in_python(entry: TracebackType | None) -> Iterator[TracebackType]:
     entries = []
     while entry:
         file = entry.tb_frame.f_code.co_filename
-        entries += [] if file.startswith((*_OUR_FOLDERS, "<accel.")) else [entry]
+        entries += [] if file.startswith((*config.FOLDERS, "<accel.")) else [entry]
         entry = entry.tb_next
     for entry, following in zip(entries, [*entries[1:], None], strict=False):
         code, inner = entry.tb_frame.f_code, following and following.tb_frame.f_code

@@ -20,26 +20,31 @@ def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
     return compile_it()
 
 
+def build(
+    modules: Sequence[ModuleType],
+    exports: Sequence[str],
+    level: int,
+    meanwhile: Callable[[], object] | None = None,
+) -> bytes:
+    from lower.cpu.native.translate import translate
+
+    target = host_target()
+    text = translate((*system.NATIVE_MODULES, *modules), exports, target.triple)
+    return jit.compile_object(text, target, level, meanwhile)
+
+
 def load(
     name: str, modules: Sequence[ModuleType], exports: Sequence[str], store: Store, level: int
 ) -> jit.Library:
     if reason := obstacle():
         raise RuntimeError(reason)
-    modules = (*system.NATIVE_MODULES, *modules)
-
-    def compile_it() -> bytes:
-        from lower.cpu.native.translate import translate
-
-        target = host_target()
-        return jit.compile_object(translate(modules, exports, target.triple), target, level)
-
     symbols = {
         value.name: value.find() if value.find else exported(value.name)
-        for module in modules
+        for module in (*system.NATIVE_MODULES, *modules)
         for value in vars(module).values()
         if isinstance(value, Symbol) and not isinstance(value, Primitive)
     }
-    library = jit.link(store(name, compile_it), symbols)
+    library = jit.link(store(name, lambda: build(modules, exports, level)), symbols)
     keep_forever(library)
     return library
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+from collections.abc import Callable
 
 from lower.cpu import abi, system
 from lower.cpu.native import loader
@@ -12,6 +13,7 @@ from lower.cpu.runtime import journal, lists, locks, pool, run, shared, state, s
 from lower.locks import COMPILER
 
 NAME = "runtime"  # under which its code is stored
+_LEVEL = 0  # of optimisation
 MODULES = (locks, state, storage, lists, journal, pool, run)
 _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
@@ -27,13 +29,18 @@ def store() -> loader.Store:
     return _store
 
 
+def build(meanwhile: Callable[[], object]) -> bytes:
+    """The code that `symbols` will ask its store for. LLVM makes it on another thread."""
+    return loader.build(MODULES, EXPORTS, _LEVEL, meanwhile)
+
+
 def symbols(store: loader.Store | None = None) -> dict[str, int]:
     """The addresses of the runtime's functions. The first call loads it."""
     global _store
     with COMPILER:
         _store = store or _store
         if not _symbols:
-            library = loader.load(NAME, MODULES, EXPORTS, _store, level=0)
+            library = loader.load(NAME, MODULES, EXPORTS, _store, _LEVEL)
             _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)

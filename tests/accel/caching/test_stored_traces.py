@@ -13,7 +13,9 @@ import pytest
 from accel import kernel
 from accel.caching import disk_cache
 from accel.serving import dispatch
+from lower import pipeline
 from tests.support.oracle import assert_same
+from tracer.python import tracing
 
 X = np.linspace(1, 2, 37)
 HELPERS = """
@@ -185,7 +187,7 @@ def test_a_damaged_or_missing_entry_of_either_kind_is_made_again(cache_dir, trac
     def f(x):
         return x * 3 - 1
 
-    kernel(lambda x: x - 1, cache=False)(X)  # loads the runtime, which has entries of its own
+    kernel(lambda x: x - 1)(X)  # a process's first call makes other entries too
     before = set(cache_dir.glob("*"))
     kernel(f)(X)
     entries = [e for e in set(cache_dir.glob("*")) - before if b"entry" not in e.read_bytes()]
@@ -211,11 +213,9 @@ def test_what_cannot_be_encoded_is_not_stored(traced):
 
 
 def test_the_key_covers_the_tracer(monkeypatch):
-    monkeypatch.setattr(disk_cache, "_source_digest", " ".join)
-    roots = disk_cache._compiler_identity.__wrapped__()[-1].split()
-    assert [root.replace("\\", "/").rpartition("/")[2] for root in roots[-3:]] == [
-        *("accel", "lower", "tracer")
-    ]
+    monkeypatch.setattr(disk_cache, "_source_digest", lambda roots: roots)
+    roots = disk_cache._compiler_identity.__wrapped__()[-1]
+    assert all(module.__file__.startswith(roots) for module in (dispatch, pipeline, tracing))
 
 
 def test_the_same_bits_cold_warm_and_with_no_cache(run_script, cache_dir):
