@@ -45,7 +45,7 @@ def schema_of(values: Collection[Any], depth: int = 0) -> Schema:
     """Its `nested` has the Schema of the items of any lists among them, once for each place."""
     found = Schema()
     for kind in dict.fromkeys(map(type, values)):
-        alike = [value for value in values if type(value) is kind]
+        alike: list[Any] = [value for value in values if type(value) is kind]
         if kind in _NUMBERS:
             mine = Schema(numbers=(kind,))
         elif is_label(alike[0]) and len(labels := dict.fromkeys(alike)) <= MAX_LABELS:

@@ -12,7 +12,7 @@ from lower.analysis.accesses import SHORT
 from lower.analysis.effects import effects, own_effects
 from lower.analysis.traversal import allocates, if_any_turn, inside_out, map_statements, sure_to_run
 from lower.context import Context
-from lower.schedule.storage.twins import copy_whole
+from lower.schedule.copies import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts

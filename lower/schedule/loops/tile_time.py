@@ -24,8 +24,8 @@ from lower.analysis.cost import turn_work
 from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.copies import copy_whole
 from lower.schedule.loops.sweeps import Buffers, NoSweep, Sweep, as_sweep
-from lower.schedule.storage.twins import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
 from tracer.ir.analysis.facts import Facts

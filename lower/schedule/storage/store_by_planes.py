@@ -12,7 +12,7 @@ from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import if_any_turn, map_serial
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.storage.twins import copy_whole
+from lower.schedule.copies import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts

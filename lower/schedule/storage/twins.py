@@ -17,7 +17,6 @@ from tracer.ir.program import (
     Block,
     Definition,
     If,
-    Range,
     Realize,
     Slot,
     Statement,
@@ -43,13 +42,6 @@ def copy_footprint(write: Realize, goal: Func, source: Func) -> Realize:
     (d,) = write.definitions
     copy = Definition(goal, d.index, read(source, d.index), where=d.where)
     return replace(write, definitions=(copy,))
-
-
-def copy_whole(goal: Func, source: Func, line: int) -> Realize:
-    domain = tuple(r for r in map(Range, index.AXES, goal.extents) if r.extent is not index.ONE)
-    pairs = zip(index.AXES, goal.extents, strict=False)
-    point = tuple(index.ZERO if extent is index.ONE else var for var, extent in pairs)
-    return Realize(domain, (Definition(goal, point, read(source, point)),), line=line)
 
 
 @record(frozen=True)

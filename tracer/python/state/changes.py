@@ -7,18 +7,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from tracer.arrays.values.scalars import Scalar, expr_of, is_number
-from tracer.ir.expr import any_of, negation
+from tracer.ir.expr import Expr, any_of, negation
 from tracer.ir.records import record
 from tracer.python.state.objects import MISSING, List, Outside, Union
-from tracer.python.state.variables import UNBOUND, Variable
+from tracer.python.state.variables import UNBOUND, Trail, Variable
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import Source
-
-if TYPE_CHECKING:
-    from tracer.python.state.walker import Walker
 
 # Reads what a field held as the call began, or gives MISSING. Its argument: numbers will vary.
 Original: TypeAlias = Callable[[bool], Any]
@@ -77,8 +74,22 @@ class Changed:
     guards_before: int = 0  # how many there were when the first item was appended
 
 
+class Walk(Protocol):
+    """What Changes needs of the Walker that holds it."""
+
+    approach: Any
+    builder: Any
+    dialect: Any
+    outside: Any
+    trail: Trail
+
+    def adopt(self, outside: Any, /) -> Any: ...
+    def usable(self, held: Any, /) -> Any: ...
+    def insist(self, condition: Expr, reason: str, /) -> None: ...
+
+
 class Changes:
-    def __init__(self, w: Walker) -> None:
+    def __init__(self, w: Walk) -> None:
         self._w = w
         self.fields: dict[tuple[int, Any], Field] = {}  # in the order of their first writes
         self.containers: dict[int, Changed] = {}
