@@ -62,6 +62,8 @@ class Writes:
         self._thought_private: dict[Func, int] = {}
         self.taken: set[Func] = set()  # out of Slots: their storage is known only at run time
         self.view_or_copy: dict[Func, Func] = {}  # copies that may stand for views, and of what
+        # Storage that a library may have copied, since when, and why a later write is refused.
+        self.maybe_copied: list[tuple[Func, int, str]] = []
         self.presumed_apart: list[tuple[Func, Func, int]] = []  # by a statement of that line
         self.may_overlap_lines: Collection[int] = ()  # where that was wrong in an earlier attempt
         self._visible: set[Func] = set()
@@ -123,6 +125,11 @@ class Writes:
         times = self._written_at
         recent = itertools.takewhile(lambda other: times[other] > clock, reversed(times))
         return any(self.may_alias(func, other) for other in recent)
+
+    def confirm_unchanged(self) -> None:
+        for func, clock, reason in self.maybe_copied:
+            if self.written_since(func, clock):
+                raise Unsupported(reason)
 
     def confirm_apart(self, program: Program) -> None:
         """Only the finished program shows which arrays out of Slots may share their storage."""

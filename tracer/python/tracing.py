@@ -198,6 +198,7 @@ def _attempt(
         if w.crowds:
             crowds.finish(w)
         outside_items.guard_inner_lists(w)
+        w.builder.effects.confirm_unchanged()
         if w.builder.effects.view_or_copy:
             kept = {entry.array.func for entry in w.collected.values()}
             check_view_or_copy(tuple(w.builder.frame.statements), w.builder.effects, kept)

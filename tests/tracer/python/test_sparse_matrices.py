@@ -62,6 +62,21 @@ def test_a_matrix_shares_the_parts_that_scipy_shares(kind, dtype):
     assert_same(f(*parts()), interpret(f, *parts()), exact=True)
 
 
+def test_a_small_view_is_copied_by_scipy():
+    def f(data, indices, x):
+        A = sparse.csr_array((data[:2], indices, np.arange(3)), shape=(2, 2))
+        data *= 2
+        return A @ x
+
+    fast = accel.kernel(f, cache=False)
+    for make in lambda: np.ones(2), lambda: np.ones(9)[:2], lambda: np.ones(9):
+        rest = np.arange(2), np.ones(2)
+        assert_same(f(make(), *rest), fast(make(), *rest), exact=True)
+    for data in np.ones(9)[:2], np.ones(9):
+        with pytest.raises(Unsupported, match="may have copied"):
+            interpret(f, data, *rest)
+
+
 def test_what_is_left_to_scipy():
     def made(data, indices, indptr):
         return sparse.csr_array((data, indices, indptr), shape=(2, 2))

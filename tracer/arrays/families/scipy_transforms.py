@@ -17,7 +17,7 @@ from tracer.arrays.values.array import Array, define
 from tracer.arrays.values.elements import FLOAT, element, real_dtype
 from tracer.building.builder import current
 from tracer.ir import index
-from tracer.ir.expr import Expr, cast, const, where
+from tracer.ir.expr import Expr, all_of, any_of, cast, const, negation, where
 from tracer.ir.index import AXES
 from tracer.ir.program import ERROR_KINDS, Quiet
 from tracer.traces.refusals import Unsupported
@@ -42,9 +42,11 @@ def _completed(half: Array, steps: _Steps, is_inverse: bool) -> Array:
         mirrored[dim] = where(index.at_least(at[dim], 1), index.sub(length, at[dim]), index.ZERO)
     is_own = index.less(at[axis], half.extents[axis])
     value = half.at([where(is_own, a, b) for a, b in zip(at, mirrored, strict=True)])
-    arms = value, element("conjugate", value)
+    # SciPy conjugates a point that is its own mirror image, which shows in its `angle`.
+    has_image = any_of(*(negation(index.equal(at[dim], mirrored[dim])) for _, dim, _ in steps))
+    is_as_found = negation(is_own) if is_inverse else all_of(is_own, has_image)
     extents = window(half, axis, 0, points).extents
-    return define("spectrum", extents, where(is_own, *arms[:: -1 if is_inverse else 1]))
+    return define("spectrum", extents, where(is_as_found, value, element("conjugate", value)))
 
 
 def _transform(kind: str, array: Array, dims: list[int], lengths: list[Any], norm: Any) -> Array:

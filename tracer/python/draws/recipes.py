@@ -36,7 +36,7 @@ def choice(
     axis: Any = 0,
     shuffle: Any = True,
 ) -> Any:
-    items = None if np.ndim(a) == 0 else np.asarray(a)
+    items = _population(a, size)
     count = operator.index(a) if items is None else items.shape[axis]
     if p is not None:
         chosen = _weighted(rng, _chances(p, count), size, replace)
@@ -50,7 +50,7 @@ def choice(
 
 
 def legacy_choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
-    items = None if np.ndim(a) == 0 else np.asarray(a)
+    items = _population(a, size)
     insist(items is None or items.ndim == 1)
     count = operator.index(a) if items is None else len(items)
     if p is not None:
@@ -63,6 +63,12 @@ def legacy_choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: An
     if items is None:
         return int(chosen) if size is None else chosen
     return items[chosen]
+
+
+def _population(a: Any, size: Any) -> Any:
+    """None for a number. A size of `()` gives an array in some cases and a scalar in others."""
+    insist(size is None or len(_leading(size)) > 0)
+    return None if np.ndim(a) == 0 else np.asarray(a)
 
 
 def _wanted(size: Any, count: Any) -> Any:

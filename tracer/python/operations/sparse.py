@@ -23,7 +23,9 @@ from tracer.python.control import unions
 from tracer.python.operations import lookup
 from tracer.python.state.objects import Builtin, Instance, Outside, method, real_type
 from tracer.python.state.walker import Walker
+from tracer.traces.guards import Is
 from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.sources import Attribute
 
 if TYPE_CHECKING:
     from tracer.arrays.families.linalg.sparse import Compressed
@@ -78,6 +80,21 @@ def _stays_inside(w: Walker) -> None:
     """No result can hold a function of the walker's own."""
 
 
+def _shared(w: Walker, part: Array) -> Array:
+    """SciPy copies a view of a much larger array. Only a later write could tell."""
+    effects, func = w.builder.effects, part.func
+    is_whole = func not in effects.taken and w.builder.prove(
+        index.equal(part.count, index.mul(*func.extents))
+    )
+    given = effects.inputs.get(func)
+    if not is_whole or (given and given.array.base is not None):
+        reason = "a write to a view that a sparse matrix may have copied"
+        effects.maybe_copied.append((func, effects.clock, reason))
+    elif given:
+        w.outside.guard(Is, Attribute(given.source, "base"), None)
+    return alias(part)
+
+
 def _new(w: Walker, kind: type, matrix: Compressed) -> Instance:
     ends = (matrix.start(0), 0), (matrix.start(matrix.lines), matrix.data.count)
     for found, wanted in ends:
@@ -90,7 +107,7 @@ def _new(w: Walker, kind: type, matrix: Compressed) -> Instance:
         positions = [x.astype(np.int32) for x in positions]
     elif dtypes not in ({np.dtype(np.int32)}, {np.dtype(np.int64)}):
         raise Unsupported("a sparse matrix with indices of these dtypes")
-    parts = alias(matrix.data), alias(positions[0]), positions[1]
+    parts = _shared(w, matrix.data), _shared(w, positions[0]), positions[1]
     fields = dict(zip(_PARTS, parts, strict=True))
     shape = tuple(map(python_int, matrix.shape))
     return Instance(kind, {**fields, "_shape": shape, " inside": Builtin(_stays_inside)})

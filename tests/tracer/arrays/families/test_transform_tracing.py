@@ -44,3 +44,14 @@ def test_scipys_transforms(dtype):
     want, got = f(a), interpret(f, a)
     assert_same(want, got, by_norm=True)
     assert [x.strides for x in want[0] + want[1]] == [x.strides for x in got[0] + got[1]]
+
+
+@pytest.mark.parametrize("shape", [(4,), (5,), (4, 3), (2, 4)])
+def test_the_real_points_of_scipys_spectra_have_its_angles(shape):
+    fft = pytest.importorskip("scipy.fft")
+
+    def f(a):
+        return np.angle(fft.fftn(a)), np.angle(fft.ifftn(a)), np.angle(fft.fft(a))
+
+    a = -np.random.default_rng(0).random(shape)
+    assert_same(f(a), interpret(f, a), by_norm=True)
