@@ -131,3 +131,11 @@ def test_work_under_one_mask_does_not_compact():
     assert "positions" not in {
         d.func.name for s in statements(traced, Realize) for d in s.definitions
     }
+
+
+@pytest.mark.parametrize(
+    "f", [lambda a, k: np.zeros(k), lambda a, k: a.argsort(k), lambda a, k: np.fft.fft(a, k)]
+)
+def test_a_bool_is_no_axis_or_length(f):
+    with pytest.raises(Unsupported, match="is a bool"):
+        trace_call(f, np.ones((2, 2)), True)

@@ -241,7 +241,9 @@ def test_repeat():
     agrees(f, (1.5, 3), (2.5, 0), (2.5, -1))
 
 
-@pytest.mark.parametrize("body", ["g.choice(v, ())", "g.choice(4, [], p=p)"])
-def test_a_choice_of_no_dimensions_is_left_to_numpy(body):
+@pytest.mark.parametrize(
+    "body", ["g.choice(v, ())", "g.choice(4, [], p=p)", "g.permutation(v, 0.0)"]
+)
+def test_odd_sizes_and_axes_are_left_to_numpy(body):
     with pytest.raises(Unsupported, match="with these arguments"):
         check(body, MODERN)

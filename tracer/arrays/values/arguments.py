@@ -150,8 +150,15 @@ def same_extents(
             builder.check(index.equal(one, other), raising(error, message))
 
 
+def _no_bool(value: Any) -> Any:
+    """Some functions of NumPy take one for an axis or a length, and most raise."""
+    if type_of(value) is bool:
+        raise Unsupported("an axis or a length that is a bool")
+    return value
+
+
 def to_axis(axis: Any, ndim: int) -> int:
-    number = static_int(axis)
+    number = static_int(_no_bool(axis))
     if not -ndim <= number < ndim:
         current().raises(f"axis {number} is out of bounds for array of dimension {ndim}")
     return number % ndim
@@ -175,7 +182,7 @@ def items_of(value: Any) -> Iterator[Any]:
 
 def to_extent(value: Any) -> Expr:
     """A length that the user gives. It is checked, so arithmetic on it cannot overflow."""
-    builder, e = current(), index_of(value)
+    builder, e = current(), index_of(_no_bool(value))
     builder.check(index.at_least(e, 0), raising(ValueError, "negative dimensions are not allowed"))
     if not _is_known_extent(e):
         builder.check(index.at_least(MAX_EXTENT, e), raising(MemoryError, "array is too big"))

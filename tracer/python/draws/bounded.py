@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.values.arguments import dtype_of, operand, to_axis, to_dtype
+from tracer.arrays.values.arguments import dtype_of, operand, to_axis, to_dtype, to_extents
 from tracer.arrays.values.array import Array, define
 from tracer.arrays.values.broadcasting import broadcast
 from tracer.arrays.values.scalars import Scalar, expr_of, scalar, static_bool, type_of
@@ -20,7 +20,7 @@ from tracer.ir.index import AXES, ZERO
 from tracer.ir.routines import draws
 from tracer.ir.routines.draws import Sampler
 from tracer.python.draws.distributions import LONG, element, require
-from tracer.python.draws.filling import Extents, extents_of, fill
+from tracer.python.draws.filling import Extents, fill
 from tracer.python.numbers import integers as python_ints
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported, Why
@@ -60,7 +60,7 @@ def _integers(
     if dtype.kind not in "biu":
         raise Unsupported(f"random integers of dtype {dtype}", Why.DTYPE)
     ends = [_end(w, end) for end in ((0, low) if high is None else (low, high))]
-    extents = None if size is None else extents_of(size)
+    extents = None if size is None else to_extents(size)
     if any(isinstance(end, Array) for end in ends):
         return _between_arrays(w, generator, sampler, ends, extents, dtype, is_closed)
 

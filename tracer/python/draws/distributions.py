@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracer.arrays.computing.reductions import all_
-from tracer.arrays.values.arguments import dtype_of, operand, same_extents, to_dtype
+from tracer.arrays.values.arguments import dtype_of, operand, same_extents, to_dtype, to_extents
 from tracer.arrays.values.array import Array, define
 from tracer.arrays.values.broadcasting import broadcast, fit
 from tracer.arrays.values.elements import FLOAT
@@ -19,7 +19,7 @@ from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, Const, DType, Expr, cast
 from tracer.ir.index import AXES
 from tracer.ir.routines import draws
-from tracer.python.draws.filling import Extents, extents_of, fill
+from tracer.python.draws.filling import Extents, fill
 from tracer.python.state.objects import MISSING, real_type
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported, Why
@@ -204,9 +204,9 @@ def _extents(values: Sequence[Array | Term], size: Any, out: Array | None) -> li
     arrays = [value for value in values if isinstance(value, Array)]
     if size is None and out is None:
         return broadcast(array.extents for array in arrays) or None
-    extents = extents_of(size) if out is None else list(out.extents)
+    extents = to_extents(size) if out is None else list(out.extents)
     if out is not None and size is not None:
-        same_extents(extents_of(size), extents, "size must match out.shape when used together")
+        same_extents(to_extents(size), extents, "size must match out.shape when used together")
     if out is not None and arrays:
         raise Unsupported("a draw with arrays of parameters into a given array")
     for array in arrays:

@@ -6,11 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from tracer.arrays.values.arguments import items_of, to_extents
 from tracer.arrays.values.array import Array, define, empty
-from tracer.arrays.values.scalars import type_of
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr
 from tracer.ir.index import AXES, ONE, ZERO
@@ -22,12 +18,6 @@ from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported, Why
 
 Extents: TypeAlias = Sequence[Expr]
-
-
-def extents_of(size: Any) -> list[Expr]:
-    if any(issubclass(type_of(n), bool | np.bool_) for n in items_of(size)):
-        raise Unsupported("a size that is a bool")
-    return to_extents(size)
 
 
 def fill(

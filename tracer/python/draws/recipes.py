@@ -184,7 +184,7 @@ def permutation(rng: Any, x: Any, axis: Any = 0) -> Any:
             return items[
                 (slice(None),) * range(items.ndim)[axis] + (rng.permutation(items.shape[axis]),)
             ]
-        insist(axis == 0 or axis == -1)
+        insist(isinstance(axis, (int, np.integer)) and -1 <= axis <= 0)
         items = items.copy()
     rng.shuffle(items)
     return items
