@@ -24,7 +24,7 @@ _CALLS_FORESEEN = 30
 _EMITTED, _FORK = 3, 15  # effort: of a statement and of a branch, while tracing
 _STATEMENT, _LOOP, _NEST, _UPDATE = 10, 100, 50, 400  # and of compiling each kind
 # Work: of a line of scalar code, of one call of NumPy's, and of an element in it.
-_LINE, _CALL, _ELEMENT = 1 / 750, 1 / 75, 1 / 75_000
+_LINE, _CALL, _ELEMENT = 1 / 250, 1 / 25, 1 / 25_000
 _MOST_CALLS_IN_LINE = 8  # a line may be walked many times for each time that it runs
 _WHILE_TURNS, _MOST_GUESSED = 100, 1000
 

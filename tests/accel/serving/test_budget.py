@@ -55,7 +55,7 @@ def test_many_small_calls_pay_after_the_same_count_with_any_cache(cache_dir, mon
     monkeypatch.setattr(budget, "FREE", 0)
 
     def calls_in_numpy():
-        fast, x = kernel(chain), np.ones(5000)
+        fast, x = kernel(chain), np.ones(1000)
         with pytest.warns(FallbackWarning):
             for _ in range(3000):
                 fast(x)
