@@ -113,6 +113,7 @@ class Builder(Knowledge):
         super().__init__()
         self.history = history
         self.python_operator = python_operator
+        self.has_long_loop = False  # as in the Trace
         self.has_memmaps = False  # see `tracer.arrays.memmaps`
         self.has_encoded = False  # dates or records; see `tracer.arrays.encodings`
         self.array_type: type | None = None  # what an Array stands for, unless it is an ndarray
@@ -461,7 +462,14 @@ class Builder(Knowledge):
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
         results = tuple(self._results[code] for code in codes)
-        return Trace(program, guards, results, example=self.example, silent=tuple(self.silent))
+        return Trace(
+            program,
+            guards,
+            results,
+            example=self.example,
+            silent=tuple(self.silent),
+            has_long_loop=self.has_long_loop,
+        )
 
     def _with_stacks(self, body: Block) -> Block:
         from tracer.building.suspensions import with_stacks  # few traces need it

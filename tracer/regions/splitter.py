@@ -380,7 +380,9 @@ class _Refiner:
         if not worth.pays(trace.program):
             return self.function if self.has_compiled else self._idle()
         if source := self._changes.unstable(trace.guards):
-            return self._around_unstable(source)
+            return self._around_value(source, "keeps changing", Why.KEEPS_CHANGING)
+        if source := worth.packed_in_vain(trace):
+            return self._around_value(source, "is not worth copying for so little work", Why.OTHER)
         if not self.has_compiled:
             self.has_compiled = True
             code, body = self.plan.scope.code, self.region.body
@@ -403,8 +405,8 @@ class _Refiner:
             return self.function
         return self._substitute(self._divided(pieces))
 
-    def _around_unstable(self, source: Source) -> Function:
-        """Leave the use of a value to Python, rather than compile for each of its states."""
+    def _around_value(self, source: Source, complaint: str, why: Why) -> Function:
+        """Leave the use of a value to Python, since compiling it costs more than it saves."""
         plan, body = self.plan, self.region.body
         given = borders.parameters(self.region)
         names = [given[s.position] if isinstance(s, Argument) else s for s in steps_to(source)]
@@ -414,7 +416,7 @@ class _Refiner:
         if use := next((n for n in uses if isinstance(getattr(n, "ctx", None), ast.Load)), None):
             name = last_name(use)
             name = "a list or an option here" if name.startswith(surgery.PREFIX) else name
-            error = Unsupported(f"{name} keeps changing", Why.KEEPS_CHANGING)
+            error = Unsupported(f"{name} {complaint}", why)
             error.frames = [(self.function, use)]
             plan.splitter.note(error, plan.scope.code)
             path = surgery.path_to(use, body)[:-1]

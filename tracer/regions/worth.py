@@ -6,6 +6,10 @@ from tracer.ir.expr import Apply, Const, Read
 from tracer.ir.program import Check, Extern, For, Program, Realize, While
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import exprs_of, statements_in
+from tracer.traces import packing
+from tracer.traces.guards import ScalarInput
+from tracer.traces.sources import Item, Source, Viewed
+from tracer.traces.trace import Trace
 
 # Rough costs, in operations on Python floats.
 _CALL = 16
@@ -26,6 +30,17 @@ def pays(program: Program) -> bool:
         passes += isinstance(statement, Extern)
     call = _CALL + _PER_ARRAY * len(program.inputs) + _PER_NUMBER * len(program.parameters)
     return passes > 1 or _scalar_work(program) > call
+
+
+def packed_in_vain(trace: Trace) -> Source | None:
+    """A container that each call would copy whole, with no loop to make up for that."""
+    for guard in () if trace.has_long_loop else trace.guards.checks:
+        match guard:
+            case ScalarInput(
+                source=Item(Viewed(source, packing.Numbers() | packing.Rows() | packing.Arrays()))
+            ):
+                return source
+    return None
 
 
 def _scalar_work(program: Program) -> int:

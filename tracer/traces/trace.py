@@ -29,6 +29,7 @@ class Trace:
     silent: tuple[Expr, ...] = ()
     answers: Answers | None = None  # all that steered the tracer, if that is known
     changed: tuple[Source, ...] = ()  # the objects from outside, arrays aside, that it may change
+    has_long_loop: bool = False  # of the user's: a `while`, or a `for` as long as the arguments say
 
 
 class Id(int):

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import heapq
 import logging
 import sys
 import threading
@@ -40,6 +41,22 @@ def compiled_lines(fast, f=None):
     parts = [part for part in fast.dispatcher.regions.parts() if part.function == f.__qualname__]
     start = f.__code__.co_firstlineno
     return sorted((part.first_line - start, part.last_line - start) for part in parts)
+
+
+def test_a_container_is_copied_for_a_loop_but_not_for_one_change():
+    def f(heap, x):
+        for k in range(3):
+            log.debug("turn")
+            heapq.heappush(heap, (np.sum(x * x + k), k))
+        log.debug("full")
+        total = 0.0
+        while heap:
+            total = total / 2 + heapq.heappop(heap)[0]
+        return total
+
+    fast = check(f, [(np.float64(k), k) for k in range(50)], data())
+    assert "heap is not worth copying" in fast.explain([], data()).full()
+    assert compiled_lines(fast) == [(3, 3), (5, 8)]
 
 
 def test_work_on_both_sides_of_a_break_is_compiled():

@@ -27,6 +27,7 @@ from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, PathEnded, Unroll, Walker
 from tracer.traces.refusals import Retry, Unsupported, Why
 
+_OWN_MODULES = __name__.removesuffix("loops.repeating")  # some are walked like the user's
 _MAX_PEELS = 2
 _MAX_WALKS = 16
 _FEW_TURNS, _MAX_UNROLLED_WORK = 4, 200  # the latter counts array operations
@@ -135,6 +136,14 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
         loop.turn(items.item(position))
 
 
+def _is_users(w: Walker, loop: Loop) -> bool:
+    """Whether it is written in the user's code, and not inside a builtin or a method of ours."""
+    if isinstance(loop.node, ast.FunctionDef | ast.Lambda):  # a recursion
+        return True
+    is_written = isinstance(loop.node, ast.For | ast.While | ast.comprehension)
+    return is_written and not str(w.scope.call.home.value.__module__).startswith(_OWN_MODULES)
+
+
 def _across_walks(variable: Variable) -> object:
     """What finds the variable again when an outer loop is walked anew; None if nothing does."""
     return variable if type(variable) is Field else variable.name if variable.owner else None
@@ -185,6 +194,8 @@ class RunTimeLoop:
         self.unsteady: set[Variable] = set()
         self.may_peel, self._walk = first < _MAX_PEELS, _Walk()
         self.lesson = (loop.node, first, *(call.called_from for call in w.calls))
+        if _is_users(w, loop) and (self.extent is None or w.builder.is_fixed(self.extent)):
+            w.builder.has_long_loop = True
 
     def first_turn_differs(self) -> bool:
         starts_empty = any(v.value is None for v in self.loop.assigned)
