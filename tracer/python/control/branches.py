@@ -35,9 +35,10 @@ from tracer.python.numbers.integers import compute, opposite
 from tracer.python.state.objects import Conflict, Union
 from tracer.python.state.scopes import Liveness, always
 from tracer.python.state.variables import Variable
-from tracer.python.state.walker import Ambiguous, PathEnded, Walker
+from tracer.python.state.walker import Ambiguous, PathEnded, Restart, Walker
 from tracer.traces.guards import ScalarInput
 from tracer.traces.refusals import Retry, Unsupported
+from tracer.traces.schemas import Schema
 
 Action: TypeAlias = Callable[[], Any]
 
@@ -215,10 +216,20 @@ def _join_for(variable: Variable | None, boundary: BlockBoundary, values: Sequen
         for value in values:
             join.widen(value)
     except Mismatch as error:
+        if variable and len(join.cases) > joins.MAX_OPTIONS:
+            _move_to_memory(boundary.w, variable)
         boundary.w.awkward_joins += 1
         return Conflict(error.reason)
     boundary.w.awkward_joins += join.is_awkward
     return join
+
+
+def _move_to_memory(w: Walker, variable: Variable) -> None:
+    """Start again if it is a list, as one that is appended to under each of many conditions."""
+    origin, schemas = w.list_origins.get(variable), w.approach.schemas
+    if origin and schemas is not None and not w.dialect:
+        schemas[origin] = Schema()
+        raise Restart
 
 
 def _without_storage(

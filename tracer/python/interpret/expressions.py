@@ -9,7 +9,7 @@ from typing import Any
 
 from tracer.arrays.values.scalars import Scalar, expr_of, scalar
 from tracer.ir.expr import Expr, Sym, all_of, any_of
-from tracer.python.containers import contents
+from tracer.python.containers import array_lists, codecs, contents
 from tracer.python.control import branches, unions
 from tracer.python.control.reading import load
 from tracer.python.exits import exporting
@@ -213,7 +213,19 @@ def _call(w: Walker, node: ast.Call) -> Any:
     return calls.call(w, callee, args, kwargs)
 
 
+def _empty_list(w: Walker, node: ast.expr) -> List:
+    """It is in memory from the start if an earlier walk found that it may have many lengths."""
+    origin = "lengths", codecs.origin_at(w, node, list)
+    if codecs.is_in_memory(w, origin):
+        return List("list", array_lists.as_records(w, (), node, origin))
+    result = List("list", ())
+    w.list_origins[result] = origin
+    return result
+
+
 def _list(w: Walker, node: ast.List) -> List:
+    if not node.elts:
+        return _empty_list(w, node)
     if not any(isinstance(item, ast.Starred) for item in node.elts):
         return List("list", _spread(w, node.elts))
     result = List("list", ())
@@ -255,7 +267,7 @@ def _generator(
     if isinstance(node, ast.GeneratorExp):
         return generator
     if isinstance(node, ast.ListComp):
-        iteration.extend(w, result := List("list", ()), generator)
+        iteration.extend(w, result := _empty_list(w, node), generator)
         return result
     if isinstance(node, ast.SetComp):
         return builtins.new_set(w, node, generator)

@@ -271,6 +271,8 @@ def _pick(w: Walker, sequence: Any, key: Any) -> Any:
     if not is_table:
         if isinstance(sequence, List):
             _move_to_memory(w, sequence, index_of(key))
+        elif is_list(sequence) and len(items) > _SHORT_LIST and not w.builder.is_fixed(position):
+            outside_items.pack_if_possible(w, sequence)
         return None
 
     def look_up(column: Sequence[Any]) -> Expr:

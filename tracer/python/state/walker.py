@@ -146,6 +146,7 @@ class Walker(ABC):
         self.exported: list[arrays.Array] = []  # those that leave the program
         self.forms: dict[object, ItemType] = {}  # of lists of numbers, by how they began
         self.prologue = Reserved()  # a place ahead of all other statements
+        self.list_origins: dict[Variable, object] = {}  # of the lists that began empty
         self.made_for: object = None  # the defaultdict whose factory is being walked
         self.versions: dict[object, Variable] = {}  # of nested containers; see `pools`
         self.shapes: dict[object, tuple[Expr, ...]] = {}  # of the arrays in containers, if alike

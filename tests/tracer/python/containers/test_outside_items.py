@@ -163,6 +163,17 @@ def test_changes_are_stored_back():
     assert len(walked.traces) == 1
 
 
+def test_a_short_list_of_lists_is_indexed_by_data():
+    def f(graph, nodes):
+        total = 0
+        for node in nodes:
+            for near in graph[node]:
+                total += near
+        return total
+
+    agrees(f, *((neighbours(20), np.array(nodes)) for nodes in ([3, 7, -1], [4, 0], [3, 20])))
+
+
 def test_compiled_writes_reach_the_callers_arrays_and_can_be_undone():
     def f(arrays, first, big):
         n = 1

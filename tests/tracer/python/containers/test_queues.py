@@ -163,3 +163,18 @@ def test_taking_from_an_empty_one_raises():
             out[i] = heapq.heappop(heap) if a[0] else queue.pop()
 
     agrees(f, (np.arange(5), np.zeros(9)), (np.arange(1, 6), np.zeros(9)))
+
+
+def test_a_list_is_appended_to_under_each_of_many_conditions():
+    steps = tuple((r, c) for r in (-1, 0, 1) for c in (-1, 0, 1))
+
+    def f(grid):
+        near = [grid[1 + r, 1 + c] for r, c in steps if grid[1 + r, 1 + c] > 0]
+        same = places = []
+        for r, c in steps:
+            if grid[r, c] == 1:
+                places.append((r, c))
+        return near, near.count(2), np.array(near), same, same is places, max(near)
+
+    grids = np.arange(9).reshape(3, 3) % 3, np.ones((3, 3), int), np.zeros((3, 3), int)
+    agrees(f, *((grid,) for grid in grids))
