@@ -4,7 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.workloads import applications, fused, general, mixed, nests, programs, textbook
+from bench.workloads import (
+    applications,
+    fused,
+    general,
+    mixed,
+    nests,
+    programs,
+    simulations,
+    textbook,
+)
 
 SETS = {
     "fused": fused,
@@ -14,8 +23,9 @@ SETS = {
     "textbook": textbook,
     "general": general,
     "applications": applications,
+    "simulations": simulations,
 }
-_WITH_BREAKS = ("mixed", "general", "applications")
+_WITH_BREAKS = ("mixed", "general", "applications", "simulations")
 
 
 @dataclass(frozen=True)

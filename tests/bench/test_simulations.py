@@ -1,0 +1,36 @@
+"""The `simulations` set at its smallest sizes, each program by the cheapest way to run it."""
+
+import pytest
+
+from accel import kernel
+from bench.suite import WORKLOADS, select
+from tests.support.oracle import assert_same
+from tests.support.walking import Walked, outcome
+
+TINY = 0.002
+TOO_LONG_TO_INTERPRET = (
+    "warehouse_robot",
+    "film_ratings",
+    "segregation",
+    "rush_hour",
+    "heart_rate",
+)
+WITH_BREAKS = ("clinic_queue", "project_risk")
+# Each takes seconds at any size, so only the benchmark, which checks its results too, runs them.
+TOO_SLOW = ("radar_tracking", "house_prices", "colony_count")
+
+
+@pytest.mark.filterwarnings("ignore:.*would take far longer:accel.FallbackWarning")
+@pytest.mark.parametrize(
+    "name", [w.name for w in select(["simulations"]) if w.name not in TOO_SLOW]
+)
+def test_simulation_matches_numpy(name):
+    function, args = WORKLOADS[name].function, WORKLOADS[name].inputs(TINY)
+    if name in TOO_LONG_TO_INTERPRET + WITH_BREAKS:
+        ours = kernel(function, strict=name not in WITH_BREAKS)
+    else:
+        ours = Walked(function)
+    want = outcome(function, args)
+    assert want[0] == "returned"
+    assert_same(want, outcome(ours, args), by_norm=True)
+    assert not isinstance(ours, Walked) or ours.reruns == 0
