@@ -40,6 +40,13 @@ def traces_afresh_when_patching(request):
 
 
 @pytest.fixture
+def any_effort(monkeypatch):
+    """Compile, however little work the calls have to show for it."""
+    monkeypatch.setattr("tracer.traces.effort.FREE_TRACING", 10**7)
+    monkeypatch.setattr("accel.serving.budget.Budget.calls_to_wait", lambda *_, **__: 0)
+
+
+@pytest.fixture
 def cache_dir(tmp_path, monkeypatch):
     """An empty disk cache, for this test and for the processes that it starts."""
     folder = tmp_path / "cache"

@@ -13,6 +13,7 @@ import pytest
 import accel
 from accel import kernel
 from accel.measuring.matching import largest_error
+from tests.support.breaks import untraced_sort
 
 x = np.linspace(0, 1, 1000)
 
@@ -48,7 +49,7 @@ def test_it_reports_a_difference_in_an_argument():
 
     def unrepeatable(a):
         calls.append(None)
-        a[2] = len(calls)
+        a[2] = len(untraced_sort(np.zeros(len(calls))))
 
     c = accel.compare(unrepeatable, np.zeros(4))
     assert (c.matches, c.fell_back) == (False, True)

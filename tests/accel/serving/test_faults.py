@@ -78,7 +78,7 @@ def test_without_source_pure_code_compiles_and_effects_happen_once():
     scope = {"np": np, "log": []}
     exec("def f(x): return np.exp(-x) + 1\ndef g(x): log.append(1); return x * 2", scope)
     agrees(scope["f"], X, strict=True)
-    assert agrees(scope["g"], X).cache_info().fallbacks == 2
+    assert agrees(scope["g"], X, strict=True).cache_info().fallbacks == 0
     assert len(scope["log"]) == 4
 
 
@@ -134,6 +134,7 @@ def test_cloudpickle_carries_kernels_out_of_a_notebook(run_script, tmp_path):
 
 def test_under_coverage(run_script):
     source = f"""import coverage
+from tests.support.breaks import untraced_sort
 measuring = coverage.Coverage(data_file=None, include=[__file__], branch=True)
 measuring.start()
 {LOOP.format(2)}
@@ -159,15 +160,15 @@ def test_an_error_after_a_write_names_its_line_and_index():
 
 LIMITS = {
     MAX_UNROLL: f"def f(x):\n    for k in {(1, 2.0) * MAX_UNROLL}: x = x + k\n    return x",
-    MAX_DEPTH: f"def f(x, n={MAX_DEPTH + 1}):\n    return f(x + 1, n - 1) if n else x",
+    MAX_DEPTH: "".join(f"def f{k}(x): return f{k + 1}(x + 1)\n" for k in range(MAX_DEPTH + 1))
+    + f"f, f{MAX_DEPTH + 1} = f0, abs",
     MAX_STEPS: "def f(x):\n    for a in (1,) * 200:\n        for b in (1,) * 200:\n"
     "            x = x + a * b\n    return x",
 }
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_past_a_limit_numpy_runs_with_one_warning(load, limit, monkeypatch):
-    monkeypatch.setattr("tracer.traces.effort.FREE_TRACING", 10**6)  # it would stop sooner
+def test_past_a_limit_numpy_runs_with_one_warning(load, limit, any_effort):
     function = load(LIMITS[limit]).f
     with pytest.warns(accel.FallbackWarning, match=f"limit: .*{limit:,}") as caught:
         assert agrees(function, X).cache_info().fallbacks == 2

@@ -21,7 +21,7 @@ def then_search(write):
 
     def f(table, *args):
         write(*args)
-        return np.searchsorted(table, args[0].real.sum())
+        return np.searchsorted(table, np.full(2, args[0].real.sum()))[0]
 
     return f
 

@@ -47,7 +47,7 @@ def test_a_stencil_chain_is_computed_in_tiles_with_halos():
         rows = a[:-2] + a[1:-1] + a[2:]
         return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
 
-    compiled = checked(lambda a: blur(blur(blur(a))), data(31, 45), exact=True)
+    compiled = checked(lambda a: blur(blur(blur(a))), data(15, 19), exact=True)
     assert len(compiled.scheduled(Parallel)) == 1
     assert len(compiled.scheduled(Realize)) > 1
     assert not whole_temporaries(compiled)

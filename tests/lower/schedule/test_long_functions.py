@@ -30,7 +30,7 @@ def test_it_compiles(name, operations):
         ("branches", 1500, "400 arrays are chosen"),
     ],
 )
-def test_it_names_the_limit(name, operations, limit):
+def test_it_names_the_limit(name, operations, limit, any_effort):
     fast = kernel(long_function(SHAPES[name], operations), cache=False)
     with pytest.warns(FallbackWarning, match=f"limit: more than {limit}") as caught:
         assert_agrees(fast)

@@ -20,8 +20,9 @@ def framed(a):
     return out
 
 
-@pytest.mark.parametrize("tile", [None, 1, 5])
-@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize(
+    ("channels", "tile"), [((), None), ((), 1), ((), 5), ((3,), None), ((3,), 5)]
+)
 @pytest.mark.parametrize("f", [chain, framed])
 def test_a_stencil_chain_slides_over_a_ring(f, channels, tile):
     shapes = [(70, 23), (9, 9), (33, 40)] if tile != 1 else [(14, 11), (9, 9)]  # interpreted

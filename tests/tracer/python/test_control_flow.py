@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.walking import Walked, agrees
 from tracer.ir.program import Allocate, Check, For, Hold, If, Scope, While
-from tracer.traces.refusals import Unsupported
 
 X = np.array([0.5, -1.25, 3.0, 2.0, -0.75, 8.0, 1.5])
 VECTORS = [(X,), (X[::-1] * 2,), (-abs(X),), (X.astype("f4") / 3,), (X[:1],), (X[:0],)]
@@ -493,9 +492,7 @@ def test_recursion():
     def power(x, n):
         return np.ones_like(x) if n == 0 else x * power(x, n - 1)
 
-    agrees(power, (X, 3), (X, 0), (X, 5))
-    with pytest.raises(Unsupported, match=r"^limit:"):
-        Walked(power)(X, 100)
+    agrees(power, (X, 3), (X, 0), (X, 5), (X, 100))
 
 
 def test_an_array_changed_after_it_was_collected_is_never_copied_early():

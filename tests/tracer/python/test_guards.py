@@ -183,19 +183,6 @@ def _printing(x):
     print(x)
 
 
-def _appending(x, log):
-    log.append(x)
-
-
-def _setting(x, log):
-    Base.offset = 2
-
-
-def _global(x, log):
-    global GAIN
-    GAIN = 3.0
-
-
 def _random(x, log):
     return np.random.bytes(8)
 
@@ -207,7 +194,7 @@ def _strict_errors(x, log):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x, log: _printing(x), _appending, _setting, _global, _random, _strict_errors],
+    [lambda x, log: _printing(x), _random, _strict_errors],
 )
 def test_side_effects_are_refused_and_never_run(function, capsys):
     log, state = [], np.random.get_state()[2]

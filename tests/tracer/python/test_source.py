@@ -81,9 +81,7 @@ def test_without_source(body):
     [
         "print(x)",
         "global GAIN; GAIN = 1",
-        "log.append(1)",
         "return x if x[0] else -x",
-        "log[0] = 1",
     ],
 )
 def test_without_source_anything_doubtful_is_refused(body, capsys):
