@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 
 from tests.support.hazards.calls import compiled_for, right_for
 from tests.support.hazards.data import positives
@@ -69,6 +70,7 @@ def test_selection_of_one_broadcasts_after_a_write(x, y):
     return x[x > 0] + y[y > 0]
 
 
+@pytest.mark.usefixtures("any_effort")
 @right_for(
     (positives(0, 5), True),
     (positives(0, 5), 1),
