@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tracer.python.containers import adoption, array_lists, codecs, outside_items
@@ -68,6 +68,17 @@ def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
     if isinstance(mapping, Outside):
         outside_items.before_reading(w, mapping)
     return w.outside.keys(mapping) if isinstance(mapping, Outside) else (*contents_of(w, mapping),)
+
+
+def same_keys(w: Walker, mapping: Any) -> Callable[[], None]:
+    """A test that a dict still has the keys that it has now."""
+    known = keys_of(w, mapping)
+
+    def check() -> None:
+        if isinstance(mapping, Dict) and keys_of(w, mapping) != known:
+            raise Unsupported("a dict changes its keys while it is iterated over or viewed")
+
+    return check
 
 
 def like(sequence: Any, items: Sequence[Any]) -> Any:

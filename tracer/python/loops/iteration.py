@@ -199,7 +199,7 @@ def _over_any_of(w: Walker, value: Any) -> Indexed:
         return branches.for_each_type(w, lambda: pick(index_of(position)))
 
     sequence, check = branches.for_each_type(w, as_sequence), stored.unchanged(w, value)
-    return Indexed(index_of(w.call(len, (sequence,), {})), item, False, list)
+    return Indexed(index_of(w.call(len, (sequence,), {})), item, False, list, checks=(check,))
 
 
 def choose(
@@ -226,7 +226,7 @@ def _over_stored(w: Walker, container: Stored, items: Any) -> Indexed:
         check()
         return found.item(position)
 
-    return replace(found, item=item)
+    return replace(found, item=item, checks=(check,))
 
 
 def indexed(w: Walker, value: Any) -> Indexed:
@@ -253,7 +253,7 @@ def indexed(w: Walker, value: Any) -> Indexed:
     if isinstance(value, Outside) and contents.is_sequence(value):
         value = contents.items_of(w, value)
     elif contents.is_mapping(value):
-        value = contents.keys_of(w, value)
+        return _over_keys(w, value)
     elif isinstance(value, Product):
         value = unrolled(w, value)
     if isinstance(value, tuple | str | bytes):
@@ -261,6 +261,16 @@ def indexed(w: Walker, value: Any) -> Indexed:
     if value is None or is_number(value) or isinstance(value, Array):
         w.fail(TypeError, f"{real_type(value).__name__!r} object is not iterable")
     raise Unsupported(f"iterating over {describe(value)}")
+
+
+def _over_keys(w: Walker, mapping: Any) -> Indexed:
+    keys, check = contents.keys_of(w, mapping), contents.same_keys(w, mapping)
+
+    def item(position: int) -> Any:
+        check()
+        return keys[position]
+
+    return Indexed(index.of(len(keys)), item, True, checks=(check,))
 
 
 def has_one_clause(generator: Generator) -> bool:
@@ -281,7 +291,9 @@ def _over_generator(w: Walker, generator: Generator) -> Indexed:
             w.assign(target, value)
             return w.evaluate(node.elt)
 
-    return Indexed(source.length, item, source.static, GeneratorType, computes=True)
+    return Indexed(
+        source.length, item, source.static, GeneratorType, computes=True, checks=source.checks
+    )
 
 
 def _over_list(w: Walker, items: List) -> Indexed:
@@ -296,9 +308,10 @@ def _over_list(w: Walker, items: List) -> Indexed:
             else held[position]
         )
 
+    checks = (partial(_check_size, w, items, first),)
     if isinstance(first, ArrayList):
-        return Indexed(index_of(first.count), item, False)
-    return Indexed(index.of(len(first)), item, True)
+        return Indexed(index_of(first.count), item, False, checks=checks)
+    return Indexed(index.of(len(first)), item, True, checks=checks)
 
 
 def _check_size(w: Walker, items: List, first: Any) -> None:
@@ -319,9 +332,7 @@ def run(w: Walker, iterable: Any, loop: Loop) -> None:
     if isinstance(iterable, Stored):
         if isinstance(items := stored.invoke(w, iterable, "__iter__"), Stream):
             return items.feed(loop)
-        check = stored.unchanged(w, iterable)
-        repeating.repeat(w, loop, _over_stored(w, iterable, items))
-        check()
+        _to_the_end(w, loop, _over_stored(w, iterable, items))
     elif isinstance(iterable, Generator):
         _spend(w, iterable.spent)
         comprehend(w, iterable, loop)
@@ -332,10 +343,14 @@ def run(w: Walker, iterable: Any, loop: Loop) -> None:
         _spend(w, iterable.spent)
         _nest(w, iterable.factors, (), loop)
     else:
-        first = contents.contents_of(w, iterable) if isinstance(iterable, List) else None
-        repeating.repeat(w, loop, forwards(w, iterable))
-        if first is not None:
-            _check_size(w, iterable, first)
+        _to_the_end(w, loop, forwards(w, iterable))
+
+
+def _to_the_end(w: Walker, loop: Loop, items: Indexed) -> None:
+    """Python asks for one more item after the last turn, which may have changed the container."""
+    repeating.repeat(w, loop, items)
+    for check in items.checks:
+        check()
 
 
 def _nest(w: Walker, factors: Sequence[Indexed], chosen: tuple[Any, ...], loop: Loop) -> None:

@@ -50,6 +50,12 @@ def iterator_of(
     return Indexed(length, item, static, kind, Variable("iterator", False), computes=computes)
 
 
+def _wrapping(items: Indexed, kind: type, item: Callable[[Any], Any], **changes: Any) -> Indexed:
+    """An iterator with an item for each of these."""
+    spent = Variable("iterator", False)
+    return replace(items, item=item, type=kind, spent=spent, flat=None, **changes)
+
+
 def like_library(w: Walker, kind: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Walk one of our `equivalents` in place of the library's `kind`."""
     result = w.call_own(function, *args, **kwargs)
@@ -68,7 +74,7 @@ def over(w: Walker, iterable: Any) -> Any:
     if hasattr(real_type(iterable := unwrapped(w, iterable)), "__next__"):
         return iterable
     items = forwards(w, iterable)
-    return iterator_of(type(iter(())), items.length, items.item, items.static, items.computes)
+    return _wrapping(items, type(iter(())), items.item)
 
 
 def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
@@ -79,7 +85,7 @@ def enumerated(w: Walker, iterable: Any, start: Any = 0) -> Any:
     def item(position: Any) -> Any:
         return w.operate(operator.add, position, start), items.item(position)
 
-    return iterator_of(enumerate, items.length, item, items.static, items.computes)
+    return _wrapping(items, enumerate, item)
 
 
 def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
@@ -94,16 +100,15 @@ def zipped(w: Walker, *iterables: Any, strict: Any = False) -> Indexed:
             length = w.builder.simplify(index.minimum(length, other))
     static = any(source.static for source in sources)
     computes = any(source.computes for source in sources)
-    return iterator_of(zip, length, lambda k: tuple([s.item(k) for s in sources]), static, computes)
+    rows = iterator_of(zip, length, lambda k: tuple([s.item(k) for s in sources]), static, computes)
+    return replace(rows, checks=tuple(check for s in sources for check in s.checks))
 
 
 def mapped(w: Walker, function: Any, *iterables: Any) -> Any:
     if len(iterables) == 1 and _is_streamed(iterables[0]):
         return like_library(w, map, equivalents.map_, function, *iterables)
     rows = zipped(w, *iterables)
-    return iterator_of(
-        map, rows.length, lambda k: w.call(function, rows.item(k), {}), rows.static, True
-    )
+    return _wrapping(rows, map, lambda k: w.call(function, rows.item(k), {}), computes=True)
 
 
 def backwards(w: Walker, iterable: Any) -> Any:

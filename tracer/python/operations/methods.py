@@ -27,6 +27,7 @@ from tracer.python.containers.contents import (
     is_mapping,
     items_of,
     keys_of,
+    same_keys,
 )
 from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
@@ -202,17 +203,16 @@ def _view(kind: type, w: Walker, mapping: Any) -> Any:
     if type(mapping) is Dict and type(unions.narrow(w, mapping.value)) is Union:
         keys.move_to_memory(w, mapping)
         return _view_of_any(kind.__name__.removeprefix("dict_"), w, mapping)
-    known = keys_of(w, mapping)
+    known, check = keys_of(w, mapping), same_keys(w, mapping)
 
     def item(position: int) -> Any:
-        if isinstance(mapping, Dict) and keys_of(w, mapping) != known:
-            raise Unsupported("a dict changes its keys while a view of it is in use")
+        check()
         if kind is _KEYS:
             return known[position]
         value = get_item(w, mapping, known[position])
         return value if kind is _VALUES else (known[position], value)
 
-    return Indexed(index.of(len(known)), item, True, kind)
+    return Indexed(index.of(len(known)), item, True, kind, checks=(check,))
 
 
 VIEWS = {part: partial(_view_of_any, part) for part in ("keys", "values", "items")}

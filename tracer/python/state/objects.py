@@ -210,6 +210,8 @@ class Indexed:
     spent: Variable | None = None  # for an iterator, which can be used once
     flat: Any = None  # for `array.flat`: that array
     computes: bool = False  # taking an item runs the user's code
+    # Each refuses if a container that the items come from no longer has the length that it had.
+    checks: tuple[Callable[[], None], ...] = ()
 
 
 @record(eq=False, repr=False)
