@@ -85,3 +85,10 @@ def test_compiled_for_each_unit():
 def test_the_rest_is_left_to_numpy(text):
     with pytest.raises(Unsupported):
         Walked(load(f"def f(t, d, k):\n    return {text}\n")["f"])(T, D, K)
+
+
+def test_a_list_of_durations_that_grows():
+    def gaps(t):
+        return [t[i + 1] - t[i] for i in range(len(t) - 1)]
+
+    assert_same(gaps(T), kernel(gaps)(T))

@@ -38,6 +38,7 @@ def types_in(w: Walker, item: Any) -> frozenset[type]:
     if type(item) is not List:
         kinds = [real_type(option) for _, option in unions.options(w, item)]
         numbers = (int, float, complex, np.number, np.bool_)
+        kinds = [object if kind is np.timedelta64 else kind for kind in kinds]  # an np.number
         return frozenset(kind if issubclass(kind, numbers) else object for kind in kinds)
     held = unions.narrow(w, item.value)
     inner = held.form.seen if isinstance(held, ArrayList) else frozenset((object,))
