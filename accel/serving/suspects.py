@@ -15,6 +15,7 @@ from tracer.ir.rewrite import postorder
 from tracer.ir.walk import blocks_of, exprs_of
 
 _OPERATORS = ("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power")
+_STOOD_IN_FOR = {"libm_log": "log", "libm_pow": "power"}
 _OWN_WORDS_RANK = ops.OPS["divide"].cost + 1  # they raise the flag by a division
 
 
@@ -72,6 +73,7 @@ def _suspects(
                 yield 2, "cast"
         elif (rank := _rank(e.op, e.args[0].dtype, kind)) is not None:
             name = e.op.ufunc.__name__ if e.op.ufunc else e.op.name.removesuffix("_overflows")
+            name = _STOOD_IN_FOR.get(name, name)
             is_scalar = name in _OPERATORS and not (on_arrays and (e.funcs or e.op.ufunc is None))
             # NumPy's booleans have no arithmetic of their own, and call the ufunc.
             is_scalar &= not all(is_op(a, "cast") and a.args[0].dtype == BOOL for a in e.args)

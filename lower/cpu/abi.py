@@ -11,7 +11,8 @@ before the kernel and reports them after it.
 
 A *storage* is the runtime's counted handle on memory; its first field is the data pointer. When a
 runtime function fails (null, or a non-zero status) the kernel releases what it holds and returns
-RAISED, or a task returns non-zero; the runtime then raises the exception.
+RAISED, or a task returns non-zero; the runtime then raises the exception. An atomic program returns
+UNDO instead.
 """
 
 from __future__ import annotations

@@ -330,3 +330,4 @@ class Program:
     # Pairs of inputs that may share memory. Any other pair is disjoint, or neither is written.
     overlaps: tuple[tuple[Func, Func], ...] = ()
     revocable: bool = False  # the caller may have all its writes undone, however it ends
+    is_atomic: bool = False  # its writes are undone if a signal or a lack of memory ends it

@@ -18,6 +18,7 @@ from tracer.python.containers import adoption, conversion, outside_items
 from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
 from tracer.python.interpret import calls, expressions, statements
+from tracer.python.library import last_bits
 from tracer.python.numbers import integers
 from tracer.python.operations import crowds, lookup, operators
 from tracer.python.state.objects import Outside, Unread
@@ -207,9 +208,12 @@ def _attempt(
 
             check_lists(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
-    program = replace(result.program, body=tidy.tidy(result.program.body))
+    is_atomic = write_back.must_be_atomic(w, result.program.body)
+    program = replace(result.program, body=tidy.tidy(result.program.body), is_atomic=is_atomic)
     result = replace(result, program=program, dialect=w.dialect, changed=write_back.targets(w))
-    return w.dialect.finish(result) if w.dialect else result
+    if w.dialect:
+        return w.dialect.finish(result)
+    return result if w.outside.lazy else last_bits.with_exact_last_bits(result)
 
 
 def _is_in_library(w: Walker) -> bool:

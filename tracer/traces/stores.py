@@ -6,6 +6,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Sized
+from importlib import import_module
 from typing import Any
 
 
@@ -41,13 +42,14 @@ def are_apart(count: int, *objects: object) -> bool:
 
 
 def is_undisturbed() -> bool:
-    """Whether no other thread, and no handler of Ctrl-C, could set a flag during the call."""
-    is_handled = signal.getsignal(signal.SIGINT) not in _STANDARD_HANDLERS
-    return threading.active_count() == 1 and not is_handled
+    """Whether no other thread, and no handler of a signal, could set a flag during the call."""
+    handlers = filter(callable, map(_handler_of, _SIGNALS))
+    return threading.active_count() == 1 and all(h is signal.default_int_handler for h in handlers)
 
 
 def is_disturbed() -> bool:
     return not is_undisturbed()
 
 
-_STANDARD_HANDLERS = (signal.default_int_handler, signal.SIG_DFL, signal.SIG_IGN, None)
+_SIGNALS = range(1, signal.NSIG)
+_handler_of = import_module("_signal").getsignal  # `signal` makes an enum of each answer, slowly

@@ -40,4 +40,6 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
     trim(address_of(call.spare_arrays), 0, 0)
     if code == RAISED and not PyErr_Occurred():
         PyErr_NoMemory()
+    if code == RERUN and PyErr_Occurred():  # an atomic program was interrupted
+        code = RAISED
     return code << FLAG_SHIFT | flags

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lower.analysis.accesses import memory_order
+from lower.analysis.cost import turn_work
 from lower.analysis.effects import effects
 from lower.analysis.traversal import entry_facts, in_domain
 from lower.context import Context
@@ -44,10 +45,11 @@ from tracer.ir.rewrite import substitute
 from tracer.ir.walk import blocks_of, map_blocks, may_undo, statements_in
 
 _MOST_PASSED = 64  # statements, which keeps the pass linear
+_LONG = 2 * 10**8  # units of work, which take some tens of milliseconds
 
 
 def save_before_writes(program: Program, context: Context) -> Program:
-    if not (program.revocable or may_undo(program.body)):
+    if not (program.revocable or program.is_atomic or may_undo(program.body)):
         return program
     at_risk = set(statements_in(program.body) if program.revocable else ())
     _find_at_risk(program.body, False, {}, at_risk)
@@ -56,6 +58,19 @@ def save_before_writes(program: Program, context: Context) -> Program:
     for func, line in saver.saved.items():
         context.notes.append(Remark(line, f"{func.name} is saved, in case Python has to take over"))
     return replace(program, body=(*saver.flags, *saver.statements(ahead), *body))
+
+
+def _may_be_interrupted(program: Program) -> Expr:
+    """Signals wait for a tenth of a second, so a short call need not be saved for their sake."""
+    parameters = frozenset(program.parameters)
+
+    def work(s: Statement) -> Expr:
+        if not isinstance(s, For | While):
+            return index.add(*(work(inner) for block in blocks_of(s) for inner in block))
+        total = index.mul(s.extent, turn_work(s)) if isinstance(s, For) else None
+        return total if total and total.free <= parameters and not total.funcs else index.of(_LONG)
+
+    return index.at_least(index.add(*map(work, program.body)), _LONG)
 
 
 def _find_at_risk(
@@ -204,6 +219,7 @@ class _Saver:
 
     def __init__(self, program: Program, aliases: Aliases, at_risk: set[Statement]) -> None:
         self._aliases, self._at_risk = aliases, at_risk
+        self._is_long = _may_be_interrupted(program) if program.is_atomic else FALSE
         self._fixed = {*program.inputs, *program.parameters}
         self._loops = 0  # around the current block
         self.flags: list[Statement] = []  # for the start of the program
@@ -241,7 +257,9 @@ class _Saver:
         if not written:
             return [], s
         if isinstance(s, Realize | Extern):
-            found = [f for f in _footprints(s, facts) if f.func in written and s in self._at_risk]
+            is_due = TRUE if s in self._at_risk else self._is_long
+            footprints = () if is_due is FALSE else _footprints(s, facts)
+            found = [f.only_if(is_due, facts) for f in footprints if f.func in written]
             for footprint in found:
                 self.saved.setdefault(footprint.func, s.line)
             return found, s

@@ -158,6 +158,36 @@ def test_a_handler_that_the_function_makes_sets_a_cell(alarm):
         assert f(np.zeros(100), MOST) < MOST
 
 
+def test_a_handler_of_any_signal_sets_a_flag_that_the_loop_sets_too(job, alarm):
+    @kernel
+    def f(job, x, most):
+        while job.running:
+            x += 1
+            if x[0] >= most:
+                job.running = False
+
+    f(Job(), np.zeros(100), 3)
+    alarm(job.stop)
+    f(job, x := np.zeros(100), MOST)
+    assert x[0] < MOST
+
+
+def test_an_interruption_leaves_an_object_and_its_arrays_in_step(job, alarm):
+    @kernel(strict=True)
+    def advance(job, turns):
+        for _ in range(turns):
+            job.x += 1
+            job.turns += 1
+
+    job.x, job.turns = np.zeros(1000), 0
+    for _ in range(3):  # the later calls take the native entry
+        advance(job, 5)
+        alarm(signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            advance(job, 100 * MOST)
+        assert job.turns and (job.x == job.turns).all()
+
+
 def test_a_handler_finds_the_arrays_between_two_turns(alarm):
     def spread(u, flag):
         while not flag[0]:

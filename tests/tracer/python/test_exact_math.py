@@ -56,6 +56,28 @@ def test_logarithms_and_roots_of_exact_powers():
     same_bits(lambda n, b: math.log(n) / math.log(b) + math.cbrt(n), powers, bases)
 
 
+def test_a_last_bit_that_decides_a_whole_number():
+    def counts(n, base):
+        levels = math.log(n) / math.log(base)
+        return math.ceil(levels) + 100 * int(levels) + 0.5 * (levels % 1 == 0) + 1e4 * int(n**0.2)
+
+    pairs = [(b**k, b) for b in range(2, 200) for k in range(-9, 53) if b**k < 2**53]
+    same_bits(counts, *np.array(pairs, float).T)
+    same_bits(
+        lambda d: int(2 * math.cos(d)) + 9 * int(math.tan(d)), np.radians(np.arange(0, 90, 15))
+    )
+    same_bits(lambda k: 10.0**k, np.arange(-300, 300))
+
+
+def test_a_length_from_a_logarithm():
+    def f(x):
+        return np.arange(int(math.log(float(len(x))) / math.log(5)) + 1) * x[0]
+
+    fast = kernel(f, strict=True)
+    for x in (np.ones(5**k) for k in range(1, 7)):
+        assert_same(f(x), fast(x))
+
+
 def test_common_divisors():
     calls = [(np.array(v),) for v in ([12, -18, 8], [0, 0, 0], [-(2**63), 2**62, 0])]
     agrees(lambda x: (math.gcd(x[0], x[1], x[2]), math.gcd(x[1])), *calls, exact=True)

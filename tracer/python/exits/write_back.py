@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from tracer.ir.program import Block, For, While
+from tracer.ir.walk import statements_in
 from tracer.python.control import unions
 from tracer.python.state.changes import Field, Holder
 from tracer.python.state.objects import Union
@@ -60,6 +62,12 @@ def targets(w: Walker) -> tuple[Source, ...]:
     found = [field.store for field in w.changes.fields.values()]
     found += [w.changes.containers[key].store for key in w.changes.stored]
     return tuple(dict.fromkeys(store.target for store in found))
+
+
+def must_be_atomic(w: Walker, body: Block) -> bool:
+    """Whether Ctrl-C in a loop could leave arrays many turns ahead of the objects beside them."""
+    loops = (s for s in statements_in(body) if isinstance(s, For | While))
+    return bool(targets(w)) and any(map(w.builder.effects.dirties, loops))
 
 
 def guard_identities(w: Walker) -> None:
