@@ -116,11 +116,11 @@ def test_a_last_message_leaves_its_loop_compiled(limit):
         for turn in range(limit):
             new = (x + 2 / x) / 2
             if np.abs(new - x).max() < 1e-9:
-                messages.append(f"done after {turn}")
+                messages.append(untraced_sort([turn]))
                 break
             x = new
         else:
-            messages.append("gave up")
+            messages.append(untraced_sort([limit]))
         return x
 
     assert compiled_lines(check(f, data(), limit, []))[0][0] == 1
@@ -133,7 +133,7 @@ def test_a_name_bound_only_in_a_loop(turns):
         for _ in range(turns):
             last = (x * x).sum()
             x *= 0.5
-        seen.append(len(seen))
+        seen.append(untraced_sort(x))
         return last if turns else None
 
     assert compiled_lines(check(f, data(), turns, [])) == [(1, 4)]
@@ -298,9 +298,9 @@ class Model(Base):
         self.__state, self.steps = data(), 0
 
     def rate(self, x):
-        self.steps += 1
-        self.__state += 0.1 * super().rate(x)
-        self.__state = np.sqrt(self.__state) * 2
+        log.debug("step %d", self.steps)
+        log.debug("rate %s", self.__state + 0.1 * super().rate(x))
+        self.__state = untraced_sort(np.sqrt(self.__state) * 2)
         return self.__state
 
 
