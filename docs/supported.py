@@ -37,7 +37,8 @@ as subscripts, for reading and for writing. `a.flat` can be looped over, indexed
 `try` with `except`, `else` and `finally` compiles, around your own `raise` and around the errors of
 compiled code, such as `IndexError`, `KeyError`, `ZeroDivisionError` and `LinAlgError`. A handler
 for `KeyboardInterrupt`, `TimeoutError`, `MemoryError` or a warning is a break, and so is a `try`
-around a `yield`. `match` and `:=` compile.
+around a `yield`, or [around a loop](differences.md#python) if a signal could matter to it.
+`match` and `:=` compile.
 
 Functions may call themselves and each other, and raise `RecursionError` as in Python. A level may
 not change a list that another level made, or recurse inside `np.errstate`.

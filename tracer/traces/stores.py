@@ -43,8 +43,16 @@ def are_apart(count: int, *objects: object) -> bool:
 
 def is_undisturbed() -> bool:
     """Whether no other thread, and no handler of a signal, could set a flag during the call."""
+    return threading.active_count() == 1 and handles_no_signal()
+
+
+def handles_no_signal() -> bool:
     handlers = filter(callable, map(_handler_of, _SIGNALS))
-    return threading.active_count() == 1 and all(h is signal.default_int_handler for h in handlers)
+    return all(handler is signal.default_int_handler for handler in handlers)
+
+
+def handles_a_signal() -> bool:
+    return not handles_no_signal()
 
 
 def is_disturbed() -> bool:

@@ -1,5 +1,6 @@
 """A loop that waits for a flag sees a thread or a signal handler set it."""
 
+import contextlib
 import itertools  # noqa: F401
 import signal
 import threading
@@ -186,6 +187,54 @@ def test_an_interruption_leaves_an_object_and_its_arrays_in_step(job, alarm):
         with pytest.raises(KeyboardInterrupt):
             advance(job, 100 * MOST)
         assert job.turns and (job.x == job.turns).all()
+
+
+def gives_up(job, x, most):
+    try:
+        for _ in range(most):
+            x += 1
+    except Exception:
+        job.running = False
+
+
+def catches_all(job, x, most):
+    try:
+        for _ in range(most):
+            x += 1
+        return most
+    except BaseException:
+        job.running = False
+
+
+def cleans_up(job, x, most):
+    try:
+        for _ in range(most):
+            x += 1
+    finally:
+        job.running = False
+
+
+def time_out(*_):
+    raise TimeoutError
+
+
+@pytest.mark.parametrize(
+    ("f", "handler"),
+    [
+        (gives_up, time_out),
+        (catches_all, signal.default_int_handler),
+        (cleans_up, signal.default_int_handler),
+    ],
+)
+def test_the_error_of_a_signal_reaches_a_try_around_a_loop(f, handler, job, alarm):
+    fast, x = kernel(f), np.zeros(1000)
+    fast(Job(), x, 3)
+    signal.signal(signal.SIGVTALRM, handler)
+    fast(Job(), x, 3)  # so that the signal does not come while it compiles
+    alarm(handler)
+    with pytest.raises(KeyboardInterrupt) if f is cleans_up else contextlib.nullcontext():
+        fast(job, x, 100 * MOST)
+    assert not job.running
 
 
 def test_a_handler_finds_the_arrays_between_two_turns(alarm):

@@ -65,9 +65,9 @@ def targets(w: Walker) -> tuple[Source, ...]:
 
 
 def must_be_atomic(w: Walker, body: Block) -> bool:
-    """Whether Ctrl-C in a loop could leave arrays many turns ahead of the objects beside them."""
+    """Whether Ctrl-C in a loop could leave arrays far ahead of objects, or not cleaned up."""
     loops = (s for s in statements_in(body) if isinstance(s, For | While))
-    return bool(targets(w)) and any(map(w.builder.effects.dirties, loops))
+    return bool(targets(w) or w.skips_cleanup) and any(map(w.builder.effects.dirties, loops))
 
 
 def guard_identities(w: Walker) -> None:

@@ -22,6 +22,8 @@ from tracer.python.state.variables import UNBOUND, Variable, now
 from tracer.python.state.walker import PathEnded, Walker
 from tracer.syntax import liveness
 from tracer.syntax.names import mentions
+from tracer.traces import stores
+from tracer.traces.guards import Holds
 from tracer.traces.refusals import Unsupported, Why
 
 Execute: TypeAlias = Callable[[Walker, Sequence[ast.stmt]], None]
@@ -82,7 +84,7 @@ def _with_handlers(w: Walker, node: ast.Try, execute: Execute) -> None:
     def body(junctions: Sequence[Junction]) -> None:
         for catcher, junction in zip(catchers, junctions, strict=True):
             catcher.junction = junction
-        with w.builder.handling(*catchers):
+        with w.builder.handling(*catchers), _on_loop(w, partial(_check_signals, w, catchers)):
             execute(w, node.body)
         execute(w, node.orelse)
 
@@ -107,7 +109,7 @@ def _with_finally(w: Walker, node: ast.Try, execute: Execute) -> None:
     def body(junctions: Sequence[Junction]) -> None:
         scope.on_break, scope.on_continue, scope.call.returns, catcher.junction = junctions
         try:
-            with w.builder.handling(catcher):
+            with w.builder.handling(catcher), _on_loop(w, partial(_check_cleanup, w)):
                 _with_handlers(w, node, execute)
         finally:
             scope.on_break, scope.on_continue, scope.call.returns = outer
@@ -151,6 +153,37 @@ def _with_ways_out(
 
     on_the_way = among(usage.on_leaving[node])
     branches.converge(w, lambda end: nest(end, ()), among(usage.after[node]))
+
+
+@contextlib.contextmanager
+def _on_loop(w: Walker, check: Callable[[], None]) -> Iterator[None]:
+    """Check afterwards if the block has a loop. A signal's error leaves one without any jump."""
+    before = w.loops_walked
+    try:
+        yield
+    except PathEnded:
+        if w.loops_walked > before:
+            check()
+        raise
+    if w.loops_walked > before:
+        check()
+
+
+def _check_signals(w: Walker, catchers: Sequence[_Catcher]) -> None:
+    if any(BaseException in catcher.kinds for catcher in catchers):
+        raise Unsupported("an `except` that would catch Ctrl-C in a loop", Why.HANDLER)
+    if catchers and stores.handles_a_signal():
+        w.outside.guard(Holds, (), stores.handles_a_signal)
+        raise Unsupported("an `except` around a loop, while a signal has a handler", Why.HANDLER)
+    if catchers:
+        w.outside.guard(Holds, (), stores.handles_no_signal)
+
+
+def _check_cleanup(w: Walker) -> None:
+    """A break would be slow where it is repeated, so there an interrupted call is undone."""
+    if not (w.builder.in_loop or w.approach.recursive):
+        raise Unsupported("a `finally` that Ctrl-C in a loop has to run", Why.HANDLER)
+    w.skips_cleanup = True
 
 
 @contextlib.contextmanager

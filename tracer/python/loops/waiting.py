@@ -27,6 +27,7 @@ _OWN_EXITS = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.Cla
 def watching(w: Walker, loop: ast.AST) -> Iterator[list[ast.expr]]:
     """Around one walk of a run-time loop's body. It gives the tests that prove to be flags."""
     outer, flags = w.exit_tests, list[ast.expr]()
+    w.loops_walked += 1
     consumers = [call.consumer.node for call in w.calls if call.consumer]  # if it is in a generator
     w.exit_tests = {test: flags for node in (loop, *consumers) for test in _exit_tests(node)}
     try:

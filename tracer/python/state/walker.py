@@ -136,6 +136,8 @@ class Walker(ABC):
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
         self.flags_found: list[ast.expr] | None = None  # while one of those is evaluated
+        self.loops_walked = 0  # those that run at run time, where a signal may arrive
+        self.skips_cleanup = False  # a signal in one of them would pass by a `finally`
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
         # As in the Approach, with what this walk finds besides.
         self.mixed_lists = dict(approach.mixed_lists)
