@@ -66,7 +66,7 @@ _OPERATORS = by_kind(_ROWS)
 _CIRCULAR = {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _CIRCULAR |= {f"arc{name}": f"a{name}" for name in _CIRCULAR}
 _SAME_IN_LIBM = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p hypot floor ceil trunc rint fabs
-    copysign fmod nextafter pow fma erf erfc"""
+    copysign fmod nextafter pow fma erf erfc asin acos atan atan2"""
 _LIBM = {
     "f": {name: name for name in _SAME_IN_LIBM.split()}
     | _CIRCULAR

@@ -69,6 +69,11 @@ def test_a_last_bit_that_decides_a_whole_number():
     same_bits(lambda k: 10.0**k, np.arange(-300, 300))
 
 
+def test_a_rounded_angle_has_a_c_form():
+    f = kernel(lambda y: int(math.atan2(y, 2.0) + math.asin(y) + math.acos(y) + math.atan(y)))
+    assert "atan2(" in f.explain(0.5).code("c")
+
+
 def test_a_length_from_a_logarithm():
     def f(x):
         return np.arange(int(math.log(float(len(x))) / math.log(5)) + 1) * x[0]
