@@ -13,6 +13,7 @@ _BREAKS = (
     "if len(log) % 2 == 0: log.append(n)",
     "if n % 3 == 0: print(n)",
 )
+_CLAUSES = ("except", "finally:", "else:", "elif ", "case ")  # nothing may stand before one
 
 
 def with_breaks(g, case):
@@ -24,7 +25,8 @@ def with_breaks(g, case):
 
 def _in_block(g, block):
     at = g.random.randint(0, len(block))
-    if at == len(block) or g.chance(0.2 if block[at].body else 0.5):
+    is_clause = at < len(block) and block[at].template.startswith(_CLAUSES)
+    if not is_clause and (at == len(block) or g.chance(0.2 if block[at].body else 0.5)):
         return (*block[:at], Node(g.among(_BREAKS)), *block[at:])
     return (*block[:at], _in_statement(g, block[at]), *block[at + 1 :])
 

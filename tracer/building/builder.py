@@ -76,6 +76,9 @@ class _Failure(Exit):
     may_stretch: bool = False  # a trace that `stretches` would not need it
 
 
+_SURE_BYTES = 1 << 30  # an array that a user would not expect to raise MemoryError
+
+
 class Handler(Protocol):
     """Where the errors of some classes go, in place of an Exit."""
 
@@ -212,6 +215,8 @@ class Builder(Knowledge):
     ) -> Func:
         """New storage. Without extents it is a variable: see `store` and `load`."""
         func = index.dense_func(name, dtype, extents, order)
+        if extents and self.handler_for(MemoryError):  # no jump leads there from the allocator
+            self.warns_unless(index.at_least(_SURE_BYTES // dtype.itemsize, index.mul(*extents)))
         self.emit(Allocate(func))
         self._named_at[func] = math.inf
         return func

@@ -327,3 +327,18 @@ def test_a_region_holds_a_whole_loop_with_them(capsys):
     first, second = capsys.readouterr().out.splitlines()
     assert first == second
     assert [part.last_line - part.first_line for part in split.dispatcher.regions.parts()] == [10]
+
+
+def test_a_catch_all_gets_the_memory_error_of_a_huge_array():
+    def f(x, sizes):
+        x += 1
+        try:
+            return np.ones(sizes[0]) + x[0]
+        except Exception:
+            return x * 2
+
+    fast = kernel(f)
+    for size in 5, 2**44, 7:
+        ours, theirs = np.ones(3), np.ones(3)
+        assert_same((f(theirs, np.array([size])), theirs), (fast(ours, np.array([size])), ours))
+    assert fast.cache_info().fallbacks == 1

@@ -80,6 +80,8 @@ def execute_try(w: Walker, node: ast.Try, execute: Execute) -> None:
 
 def _with_handlers(w: Walker, node: ast.Try, execute: Execute) -> None:
     catchers = [_Catcher(w, _classes(w, h, node), _uses_error(h)) for h in node.handlers]
+    if any(issubclass(Exception, catcher.kinds) for catcher in catchers):
+        _check_no_signal_handler(w)  # one long statement may be interrupted too
 
     def body(junctions: Sequence[Junction]) -> None:
         for catcher, junction in zip(catchers, junctions, strict=True):
@@ -172,11 +174,15 @@ def _on_loop(w: Walker, check: Callable[[], None]) -> Iterator[None]:
 def _check_signals(w: Walker, catchers: Sequence[_Catcher]) -> None:
     if any(BaseException in catcher.kinds for catcher in catchers):
         raise Unsupported("an `except` that would catch Ctrl-C in a loop", Why.HANDLER)
-    if catchers and stores.handles_a_signal():
-        w.outside.guard(Holds, (), stores.handles_a_signal)
-        raise Unsupported("an `except` around a loop, while a signal has a handler", Why.HANDLER)
     if catchers:
-        w.outside.guard(Holds, (), stores.handles_no_signal)
+        _check_no_signal_handler(w)
+
+
+def _check_no_signal_handler(w: Walker) -> None:
+    if stores.handles_a_signal():
+        w.outside.guard(Holds, (), stores.handles_a_signal)
+        raise Unsupported("an `except` that might catch a signal handler's error", Why.HANDLER)
+    w.outside.guard(Holds, (), stores.handles_no_signal)
 
 
 def _check_cleanup(w: Walker) -> None:
