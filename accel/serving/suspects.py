@@ -37,7 +37,7 @@ def likeliest(
             found = [
                 (rank, _notice(function, f"{words} encountered in {name}", statement.line))
                 for statement in _heard(program.body, kind)
-                for rank, name in _suspects(statement, kind, silent)
+                for rank, name in _suspects(statement, kind, silent, program.parameters)
             ]
             if kind == "invalid":
                 found += [(_OWN_WORDS_RANK, _notice(function, text, 0)) for text in own_words]
@@ -55,7 +55,7 @@ def _heard(block: tuple[Statement, ...], kind: str) -> Iterator[Statement]:
 
 
 def _suspects(
-    statement: Statement, kind: str, silent: Container[Expr]
+    statement: Statement, kind: str, silent: Container[Expr], parameters: Sequence[Expr]
 ) -> Iterator[tuple[int, str]]:
     """NumPy's names for the operations that can raise the flag, each with its likelihood."""
     if isinstance(statement, Extern) and statement.routine.ufunc and kind != "divide":
@@ -72,6 +72,8 @@ def _suspects(
             if _cast_raises(e.args[0].dtype, e.dtype) == kind:
                 yield 2, "cast"
         elif (rank := _rank(e.op, e.args[0].dtype, kind)) is not None:
+            if e.op.divides and not e.args[-1].funcs and e.args[-1].free.issubset(parameters):
+                rank = 0  # a constant or an argument is seldom 0
             name = e.op.ufunc.__name__ if e.op.ufunc else e.op.name.removesuffix("_overflows")
             name = _STOOD_IN_FOR.get(name, name)
             is_scalar = name in _OPERATORS and not (on_arrays and (e.funcs or e.op.ufunc is None))
