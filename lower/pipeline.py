@@ -28,6 +28,7 @@ from lower.schedule.loops.finish_tiles import finish_tiles
 from lower.schedule.loops.forward_stores import forward_stores
 from lower.schedule.loops.hoist_invariants import hoist_invariants
 from lower.schedule.loops.mask_index_sets import mask_index_sets
+from lower.schedule.loops.pack_by_bits import pack_by_bits
 from lower.schedule.loops.parallelize_loops import parallelize_loops
 from lower.schedule.loops.predicate_branches import predicate_branches
 from lower.schedule.loops.skew_loops import skew_loops
@@ -107,6 +108,7 @@ PASSES = (
     trim_sorts,
     split_into_planes,
     delay_checks,
+    pack_by_bits,
     save_before_writes,  # before threads are dealt out, since only one may use the journal
     parallelize_loops,
     finish_tiles,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from accel import kernel
-from tests.support.compiled import data
+from tests.support.compiled import Compiled, data
 from tests.support.oracle import assert_same
 
 RNG = np.random.default_rng(0)
@@ -47,3 +47,9 @@ def test_selections_of_any_density(shape):
     masks = [RNG.random(shape) < density for density in (0, 0.001, 0.02, 0.5, 1)]
     masks[1].flat[[0, -1]] = True
     check(lambda x, mask: (x[mask], np.nonzero(mask)), *((data(*shape), mask) for mask in masks))
+
+
+def test_a_selection_is_packed_by_the_bits_of_its_mask():
+    calls = [(data(n), data(n, seed=1) > 6) for n in (300, 2, 128, 129, 257)]
+    compiled = Compiled(lambda x, mask: x[mask], *calls[0]).check(*calls[1:], exact=True)
+    assert "ctpop" in compiled.llvm
