@@ -63,7 +63,13 @@ def _shallow_difference(want: Any, got: Any, exact: bool) -> str | None:
     return f"is {got!r}, expected {want!r}" if not wanted and by_value and want != got else None
 
 
+def _fields(value: Any) -> tuple[str, ...]:
+    return (isinstance(value, np.ndarray | np.void) and value.dtype.names) or ()
+
+
 def _is_numeric(value: Any) -> bool:
+    if _fields(value):
+        return False
     is_array = hasattr(type(value), "__dlpack__") or hasattr(type(value), "__array__")
     return isinstance(value, float | complex) or (is_array and not isinstance(value, Mapping))
 
@@ -76,7 +82,9 @@ def _as_array(value: Any) -> np.ndarray[Any, Any]:
 
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """What a value holds, each part with the suffix that selects it."""
-    if isinstance(value, tuple | list):
+    if names := _fields(value):
+        yield from ((f"[{name!r}]", value[name]) for name in names)
+    elif isinstance(value, tuple | list):
         yield from ((f"[{k}]", item) for k, item in enumerate(value))
     elif isinstance(value, Mapping):
         yield from ((f"[{key!r}]", item) for key, item in value.items())

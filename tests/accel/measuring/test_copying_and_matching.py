@@ -82,3 +82,12 @@ def test_each_timed_call_of_a_mutating_function_gets_fresh_arguments():
 def test_times_are_shown_in_a_fitting_unit():
     texts = [format_seconds(s) for s in (12.0, 0.9999, 0.0125, 3e-6, 2.5e-7)]
     assert texts == ["12 s", "1 s", "12.5 ms", "3 us", "250 ns"]
+
+
+def test_records_are_matched_field_by_field():
+    want = np.ones(3, [("price", "f8"), ("size", "i4")])
+    got = want.copy()
+    got["price"][1] = np.nextafter(1, 2)
+    assert difference(want, got, "table") is None
+    got["size"][2] = 2
+    assert difference(want, got, "table").startswith("table['size'] differs in 1 elements")
