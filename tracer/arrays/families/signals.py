@@ -56,7 +56,13 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
 
     is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
     is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
-    add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
+    if is_wide and not is_few:  # tiles that are sized by work would not fill a vector
+        with builder.loop(index.ceil_quotient(inside, _STRETCH)) as turn:
+            done = index.mul(turn, _STRETCH)
+            count = index.minimum(index.sub(inside, done), _STRETCH)
+            add(index.add(before, done), count, ZERO, width)
+    else:
+        add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
     ends = (ZERO, before), (index.add(before, inside), after)
     if mode == "valid":
         return result
