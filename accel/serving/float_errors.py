@@ -221,12 +221,16 @@ class Reporter:
         self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int = MAX_WITNESS_BYTES
     ) -> Copies | None:
         """Of the arguments that the call writes, as they are now."""
+        if self._written_bytes(args, kwargs) > most:
+            return None
         given = (*args, *kwargs.values())
         arrays = {k: given[k] for k in self._places if isinstance(given[k], np.ndarray)}
-        if sum(array.nbytes for array in arrays.values()) > most:
-            return None
         generators = {k: given[k] for k in self._places if k not in arrays}
         return {k: array.copy("K") for k, array in arrays.items()} | deepcopy(generators)
+
+    def _written_bytes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+        given = (*args, *kwargs.values())
+        return sum(getattr(given[k], "nbytes", 0) for k in self._places)
 
     @cached_property
     def _own_words(self) -> list[str]:
