@@ -159,11 +159,11 @@ class Reporter:
         if copies is None or not is_small:
             if precedent.may_raise:
                 return None
-            can_keep = is_overwritten and self._written_bytes(args, kwargs) <= MAX_KEPT_BYTES
+            later = self.copies(args, kwargs, MAX_KEPT_BYTES) if is_overwritten else None
             if precedent.notices is None:
-                precedent.notices = self._guess(flags, args, kwargs)
-            self.is_curious.cell_contents = can_keep
-            precedent.trust = 0 if can_keep else EAGER_CALLS
+                precedent.notices = self._guess(flags, args, kwargs, later)
+            self.is_curious.cell_contents = later is not None
+            precedent.trust = EAGER_CALLS if later is None else 0
             return precedent.notices
 
         heard = self._listen(args, kwargs, copies, to_the_end=precedent.may_raise)
@@ -187,14 +187,25 @@ class Reporter:
         limit = MAX_LOOP_SECONDS if has_loops and not to_the_end else None
         return witness.listen(partial(self._function, *given[: len(args)], **named), limit)
 
-    def _guess(self, flags: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Notice]:
-        """Leaves out what something silent may have caused."""
+    def _guess(
+        self,
+        flags: int,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        later: Copies | None = None,
+    ) -> list[Notice]:
+        """Leaves out what something silent may have caused, unless NumPy also warns of that when
+        it starts from what the call has written.
+        """
         from accel.serving.suspects import likeliest
 
         # Constants fold only if that raises no flag.
         values = self._in_call(self._trace.silent, args, kwargs)
         if not all(isinstance(value, Const) for value in values):
-            flags &= FLAG_BITS["divide"]  # for that one Python raises
+            again = 0
+            if later and not self._own_words:  # which a witness would give by itself
+                again = self._listen(args, kwargs, later, to_the_end=False).flags
+            flags &= again | FLAG_BITS["divide"]  # for that one Python raises
         trace = self._trace
         return likeliest(self._function, trace.program, flags, self._own_words, set(trace.silent))
 
@@ -221,16 +232,12 @@ class Reporter:
         self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int = MAX_WITNESS_BYTES
     ) -> Copies | None:
         """Of the arguments that the call writes, as they are now."""
-        if self._written_bytes(args, kwargs) > most:
-            return None
         given = (*args, *kwargs.values())
         arrays = {k: given[k] for k in self._places if isinstance(given[k], np.ndarray)}
+        if sum(array.nbytes for array in arrays.values()) > most:
+            return None
         generators = {k: given[k] for k in self._places if k not in arrays}
         return {k: array.copy("K") for k, array in arrays.items()} | deepcopy(generators)
-
-    def _written_bytes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
-        given = (*args, *kwargs.values())
-        return sum(getattr(given[k], "nbytes", 0) for k in self._places)
 
     @cached_property
     def _own_words(self) -> list[str]:

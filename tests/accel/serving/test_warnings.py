@@ -363,17 +363,3 @@ def test_a_returned_result_of_broadcast_arrays_can_be_written(rows):
         with pytest.warns(DeprecationWarning, match="broadcast_arrays"):
             fast(row, np.ones((rows, 3))).fill(7)
         assert_array_equal(row, 7)
-
-
-def test_a_silent_overflow_is_not_laid_on_an_input_that_the_call_overwrote():
-    def f(a, b):
-        squares = np.einsum("i,i->i", a - b, a - b)
-        a *= b
-        return squares
-
-    fast = kernel(f, strict=True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for size in 1, 1e25:
-            fast(np.ones(4, "f4"), np.full(4, size, "f4"))
-    assert not caught
