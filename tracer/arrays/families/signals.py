@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from tracer.traces.refusals import Unsupported
 
 MAX_UNROLLED_COEFFICIENTS = 32
 _FEW = 4
-_STRETCH = 32  # points at the end of a wide convolution that share most of their terms
+_STRETCH = 32  # points of a wide convolution that one turn of a loop computes
 
 
 def _slide(long: Array, short: Array, mode: Any) -> Array:
@@ -57,9 +58,7 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
     is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
     is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
     if is_wide and not is_few:  # tiles that are sized by work would not fill a vector
-        with builder.loop(index.ceil_quotient(inside, _STRETCH)) as turn:
-            done = index.mul(turn, _STRETCH)
-            count = index.minimum(index.sub(inside, done), _STRETCH)
+        with _in_stretches(inside) as (done, count):
             add(index.add(before, done), count, ZERO, width)
     else:
         add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
@@ -71,9 +70,8 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
             add(start, length, ZERO, width, is_clipped=True)
         return result
     for start, length in ends:
-        with builder.loop(index.ceil_quotient(length, _STRETCH)) as turn:
-            done = index.mul(turn, _STRETCH)
-            at, count = index.add(start, done), index.minimum(index.sub(length, done), _STRETCH)
+        with _in_stretches(length) as (done, count):
+            at = index.add(start, done)
             if start is ZERO:  # the last point has the most terms, and the first has the fewest
                 least = index.sub(before, at)
                 add(at, count, least, width)
@@ -83,6 +81,14 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
                 add(at, count, ZERO, index.sub(most, index.sub(count, 1)))
                 add(at, count, index.sub(most, index.sub(count, 1)), most, is_clipped=True)
     return result
+
+
+@contextmanager
+def _in_stretches(length: Expr) -> Iterator[tuple[Expr, Expr]]:
+    """A loop over so many points. Gives how many came before this turn, and how many it has."""
+    with current().loop(index.ceil_quotient(length, _STRETCH)) as turn:
+        done = index.mul(turn, _STRETCH)
+        yield done, index.minimum(index.sub(length, done), _STRETCH)
 
 
 def _second_is_longer(a: Array, v: Array) -> bool:
