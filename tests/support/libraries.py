@@ -76,10 +76,13 @@ def interpreted(f, *args):
 
 
 class Oracle:
-    """`adopt` and `expose` turn an ndarray into the library's array and back, without a copy."""
+    """`adopt` and `expose` turn an ndarray into the library's array and back.
 
-    def __init__(self, adopt, expose, **scope):
-        self.adopt, self.expose, self.scope = adopt, expose, scope
+    If `expose` copies, `locate` gives an ndarray at the array's own address, which is never read.
+    """
+
+    def __init__(self, adopt, expose, locate=None, **scope):
+        self.adopt, self.expose, self.locate, self.scope = adopt, expose, locate or expose, scope
         self.array_type = type(adopt(np.zeros(1)))
 
     def observe(self, value, args):
@@ -89,12 +92,12 @@ class Oracle:
             return [kind, *(self.observe(item, args) for item in value)]
         if type(value) is not self.array_type:
             return value
-        array = self.expose(value)
+        array = self.locate(value)
         arrays = [arg for arg in args if type(arg) is self.array_type]
-        shared = [(value is a, np.shares_memory(array, self.expose(a))) for a in arrays]
+        shared = [(value is a, np.shares_memory(array, self.locate(a))) for a in arrays]
         steps = [abs(s) for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
         return {
-            "values": array,
+            "values": self.expose(value),
             "shared": shared,
             "order": np.argsort(steps).tolist() * bool(array.size),
         }
