@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from accel.interop.library import Ints, Library
-from accel.interop.remote import Interface, described_by
+from accel.interop.remote import Interface, remote
 from lower.cuda import driver
 from tracer import arrays
 from tracer.ir.expr import DType
 
 
-def _ordinal(array: Any) -> int:
-    address = array.__cuda_array_interface__["data"][0]
+def _address(array: Any) -> int:
+    return array.device_ctypes_pointer.value or 0
+
+
+def _ordinal(address: int) -> int:
     return driver.ordinal_of(address) if address else driver.current_ordinal()
 
 
@@ -27,10 +30,10 @@ class NumbaArrays(Library):
         self.name, self.gpu = f"numba on GPU {ordinal}", ordinal
 
     def view(self, array: Any) -> np.ndarray[Any, Any] | None:
-        if _ordinal(array) != self.gpu:
+        """Not by its interface, which names no strides if only broadcasting makes it strided."""
+        if _ordinal(address := _address(array)) != self.gpu:
             return None
-        # Its interface names no strides if it is contiguous but for broadcast axes.
-        return described_by(array.__cuda_array_interface__ | {"strides": array.strides})
+        return remote(address, array.dtype, array.shape, array.strides)
 
     def wrap(self, result: Any) -> Any:
         strides = tuple(step * result.dtype.itemsize for step in result.strides)
@@ -38,14 +41,14 @@ class NumbaArrays(Library):
         return _array(interface, result.memory, _default_stream())
 
     def window(self, owner: Any, dtype: DType, start: int, shape: Ints, strides: Ints) -> Any:
-        address = owner.__cuda_array_interface__["data"][0] + start
-        return _array(Interface(address, dtype, shape, strides), owner, owner.stream)
+        return _array(
+            Interface(_address(owner) + start, dtype, shape, strides), owner, owner.stream
+        )
 
     def stream(self, inputs: Sequence[Any]) -> driver.Stream:
         """The default stream, ordered both ways with the stream that each array names."""
-        named = (array.__cuda_array_interface__.get("stream") for array in inputs)
         assert self.gpu is not None
-        return driver.Stream(self.gpu, others=[handle for handle in named if handle is not None])
+        return driver.Stream(self.gpu, others=[int(array.stream) for array in inputs])
 
     def set_attribute(self, array: Any, name: str, value: Any) -> None:
         arrays.set_attribute(array, name, value)
@@ -76,4 +79,4 @@ _library = cache(NumbaArrays)
 
 
 def library_of(array: Any) -> NumbaArrays:
-    return _library(_ordinal(array))
+    return _library(_ordinal(_address(array)))

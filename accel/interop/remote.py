@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class _Description:
         self.__array_interface__ = interface
 
 
+@lru_cache(maxsize=256)  # allocators hand out the same addresses again and again
 def remote(
     address: int, dtype: DType, shape: Ints, strides: Ints | None, read_only: bool = False
 ) -> Remote | None:
@@ -44,13 +45,3 @@ def remote(
         return None
     interface = Interface(address, dtype, shape, strides).__cuda_array_interface__
     return np.asarray(_Description(interface | {"data": (address, read_only)})).view(Remote)
-
-
-def described_by(interface: Mapping[str, Any]) -> Remote | None:
-    """The array that a `__cuda_array_interface__` stands for."""
-    if interface.get("mask") is not None:
-        return None
-    address, read_only = interface["data"]
-    strides = interface.get("strides")
-    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
-    return remote(address, dtype, shape, strides and tuple(strides), read_only)

@@ -40,7 +40,7 @@ def upload(device: Device, arrays: Sequence[_Array]) -> tuple[list[int], list[Me
 
 def save(device: Stream, arrays: Sequence[_Array]) -> Callable[[], None]:
     """Copy arrays that lie on the device, gaps included. Gives the function that restores them."""
-    spans = overlapping_groups([array for array in arrays if array.size])
+    spans = overlapping_groups([array for array in arrays if array.size]) if arrays else ()
     copies = [(low, high - low, device.allocate(high - low)) for _, low, high in spans]
     for address, size, copy in copies:
         device.copy_within_device(copy.address, address, size)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol, Self
 
@@ -17,13 +18,8 @@ from lower.cuda.device import POINTER, KernelSource, Strided
 CU_STREAM_LEGACY = 0x1
 KEPT_SHARE = 4  # freed memory stays in our pool, up to one part in this many of the GPU's
 
-_ARGUMENTS: dict[str, Any] = {
-    POINTER: ctypes.c_uint64,
-    "int32": ctypes.c_int32,
-    "int64": ctypes.c_int64,
-    "float32": ctypes.c_float,
-    "float64": ctypes.c_double,
-}
+# Each argument gets 8 bytes of its own.
+_FORMATS = {POINTER: "Q", "int32": "i4x", "int64": "q", "float32": "f4x", "float64": "d"}
 
 
 class DriverError(RuntimeError):
@@ -47,7 +43,7 @@ def _call(name: str, *arguments: Any) -> Any:
 
 
 def _checked(name: str, status: Any, result: Any = None) -> Any:
-    if status.value:
+    if status:
         kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DriverError
         raise kind(f"{name} failed with {status.name}")
     return result
@@ -66,11 +62,42 @@ def ordinal_of(address: int) -> int:
     return int(_call("cuPointerGetAttribute", attribute, address))
 
 
+class Function:
+    """A loaded kernel."""
+
+    def __init__(self, image: bytes, kernel: KernelSource) -> None:
+        library = _call("cuLibraryLoadData", image, None, None, 0, None, None, 0)
+        # The driver takes a kernel in place of a function, and finds the context by the stream.
+        handle = _call("cuLibraryGetKernel", library, kernel.name.encode())
+        self._handle = _api().CUfunction(int(handle))
+        self._layout = struct.Struct("=" + "".join(_FORMATS[kind] for kind in kernel.signature))
+        self._idle: list[tuple[Any, Any]] = []  # buffers, since threads may launch it at once
+
+    def _new_buffers(self) -> tuple[Any, Any]:
+        values = ctypes.create_string_buffer(self._layout.size)
+        start = ctypes.addressof(values)
+        places = range(start, start + len(values), 8)
+        return values, (ctypes.c_void_p * len(places))(*places)
+
+    def launch(
+        self, grid: int, block: int, shared_bytes: int, stream: int, arguments: Sequence[Any]
+    ) -> None:
+        try:
+            values, places = self._idle.pop()
+        except IndexError:
+            values, places = self._new_buffers()
+        self._layout.pack_into(values, 0, *arguments)
+        shape = grid, 1, 1, block, 1, 1, shared_bytes
+        _call("cuLaunchKernel", self._handle, *shape, stream, ctypes.addressof(places), 0)
+        self._idle.append((values, places))
+
+
 class Gpu:
     """One GPU, in its primary context, which CuPy, PyTorch and numba use too.
 
     Any of them may reset that context, as `numba.cuda.close()` does. So all that is kept here
-    belongs to no context: the pool, and kernels as libraries.
+    belongs to no context: the pool, and kernels as libraries. The context is current within a
+    `with` block.
     """
 
     def __init__(self, ordinal: int) -> None:
@@ -78,10 +105,10 @@ class Gpu:
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self.capability = major, minor
         _call("cuDevicePrimaryCtxRetain", self._device)  # for good, so that it lasts between calls
-        with self.current():
+        with self:
             has_pools = self._attribute("MEMORY_POOLS_SUPPORTED")
             self._pool = self._new_pool(ordinal) if has_pools else None
-        self._kernels: dict[tuple[bytes, str], Any] = {}
+        self._kernels: dict[tuple[bytes, str], Function] = {}
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(_api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -100,24 +127,18 @@ class Gpu:
         _call("cuMemPoolSetAttribute", pool, threshold, kept)
         return pool
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Retaining the context starts it again after a reset. What follows needs it current."""
-        context = _call("cuDevicePrimaryCtxRetain", self._device)
-        try:
-            _call("cuCtxPushCurrent", context)
-            try:
-                yield
-            finally:
-                _call("cuCtxPopCurrent")
-        finally:
-            _call("cuDevicePrimaryCtxRelease", self._device)
+    def __enter__(self) -> None:
+        """Retaining the context starts it again after a reset."""
+        _call("cuCtxPushCurrent", _call("cuDevicePrimaryCtxRetain", self._device))
 
-    def function(self, image: bytes, name: str) -> Any:
-        if (image, name) not in self._kernels:
-            library = _call("cuLibraryLoadData", image, None, None, 0, None, None, 0)
-            self._kernels[image, name] = _call("cuLibraryGetKernel", library, name.encode())
-        return _call("cuKernelGetFunction", self._kernels[image, name])
+    def __exit__(self, *_: object) -> None:
+        _call("cuCtxPopCurrent")
+        _call("cuDevicePrimaryCtxRelease", self._device)
+
+    def function(self, image: bytes, kernel: KernelSource) -> Function:
+        if (key := (image, kernel.name)) not in self._kernels:
+            self._kernels[key] = Function(image, kernel)
+        return self._kernels[key]
 
     def allocate(self, size: int, stream: int) -> Allocation:
         if self._pool is None:
@@ -131,7 +152,7 @@ class Gpu:
 
     def release(self, address: int, stream: int, context: int | None) -> None:
         """The collector may call this from any thread, and after a fork or a fault."""
-        with suppress(DriverError), self.current():
+        with suppress(DriverError), self:
             if context is None:
                 _call("cuMemFreeAsync", address, stream)
             elif context == _context_id():  # or else a reset has freed it
@@ -179,21 +200,26 @@ class Stream:
         self._handle = handle or CU_STREAM_LEGACY
         self._others = {other or CU_STREAM_LEGACY for other in others} - {self._handle}
         self._lender = lender
+        self._functions: dict[KernelSource, Function] = {}
         self.capability = self._gpu.capability
-        self.image_of: Callable[[Any, tuple[int, int]], bytes] = cache(toolchain.image)
+        self.image_of: Callable[[Any, tuple[int, int]], bytes] = toolchain.image
 
     def __enter__(self) -> Self:
-        with ExitStack() as entered:
-            entered.enter_context(self._gpu.current())
+        self._gpu.__enter__()
+        try:
             for other in self._others:
                 _order(other, self._handle)
-            self._entered = entered.pop_all()
+        except BaseException:
+            self._gpu.__exit__()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._entered:
+        try:
             for other in self._others:
                 _order(self._handle, other)
+        finally:
+            self._gpu.__exit__()
 
     def allocate(self, size: int) -> Allocation:
         if size >= 2**63:
@@ -223,18 +249,16 @@ class Stream:
     def synchronize(self) -> None:
         _call("cuStreamSynchronize", self._handle)
 
-    def load(self, kernel: KernelSource) -> tuple[Any, tuple[str, ...]]:
-        image = self.image_of(kernel, self.capability)
-        return self._gpu.function(image, kernel.name), kernel.signature
+    def load(self, kernel: KernelSource) -> Function:
+        if kernel not in self._functions:
+            image = self.image_of(kernel, self.capability)
+            self._functions[kernel] = self._gpu.function(image, kernel)
+        return self._functions[kernel]
 
     def launch(
         self, handle: Any, grid: int, block: int, shared_bytes: int, arguments: Sequence[Any]
     ) -> None:
-        function, signature = handle
-        values = [_ARGUMENTS[kind](x) for kind, x in zip(signature, arguments, strict=True)]
-        places = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        shape = grid, 1, 1, block, 1, 1, shared_bytes
-        _call("cuLaunchKernel", function, *shape, self._handle, ctypes.addressof(places), 0)
+        handle.launch(grid, block, shared_bytes, self._handle, arguments)
 
     def can_matmul(self, dtype: np.dtype[Any]) -> bool:
         return self._lender is not None and dtype.kind in "fc"

@@ -11,7 +11,7 @@ import numpy as np
 from lower.cuda.device import Device, Memory, Strided
 from lower.cuda.emit.runs import Alignment
 from lower.cuda.pipeline import CudaProgram
-from lower.cuda.plan import SHARED_BYTES, Argument, Variant
+from lower.cuda.plan import SHARED_BYTES, Variant
 from lower.cuda.scalars import evaluator, plain
 from lower.cuda.tasks import Launch
 from lower.loops.ir import Acquire, Load, Release
@@ -39,7 +39,6 @@ from tracer.ir.records import record
 _MAX_GRID = 2**31 - 1
 _LOOPING_GRID = 2048  # enough blocks to fill a GPU, when each needs global scratch
 _WORKSPACE_BYTES = 1 << 28  # for all of them, unless a single one needs more
-_HALF_RANGES = {"int32": 2**31, "int64": 2**63}  # an unsigned number is passed by its bits
 _SPARES = 16  # released allocations that are kept for the next turn of a loop
 
 
@@ -191,38 +190,38 @@ class _Host:
         self.device.matmul(*map(window, (*s.outputs, *s.inputs)))
 
     def launch(self, s: Launch) -> None:
-        task, usual, scalar = s.task, s.usual, self.scalar
-        if (turns := scalar(task.turns)) <= 0:
+        task, sizes = s.task, s.sizes(self.values)
+        if (turns := sizes[0]) <= 0:
             return
         per_block = 1 if task.cooperates else task.threads
-        grid = min(-(-turns // per_block), _MAX_GRID)
-        scratch = scalar(task.scratch_bytes) * per_block
+        grid, scratch = min(-(-turns // per_block), _MAX_GRID), sizes[1] * per_block
         shared = not task.scratch or (
             per_block == 1 and task.exchange_bytes + scratch <= SHARED_BYTES
         )
-        narrow = usual.ranges.fit(self.scalars(usual.ranges.given)) and scratch < 2**31
-        misaligned = frozenset(a for a in usual.alignments if not self._is_aligned(a))
-        kernel = s.kernel(Variant(narrow, shared, misaligned))
+        narrow = s.usual.ranges.fit(sizes[2:]) and scratch < 2**31
+        kernel = s.kernel(Variant(narrow, shared, self._misaligned(s)))
         pointers = [self.pointers[func].address for func in kernel.pointers]
         if not shared:
             grid = min(grid, _LOOPING_GRID, max(_WORKSPACE_BYTES // max(scratch, 1), 1))
             pointers.append((workspace := self._allocate(grid * scratch)).address)
-        values = self.scalars([argument.value for argument in kernel.arguments])
         self.device.launch(
             self.device.load(kernel),
             grid,
             kernel.threads,
             task.exchange_bytes + scratch * shared,
-            [*pointers, *map(_passed, kernel.arguments, values)],
+            pointers + kernel.numbers(self.values),
         )
         if not shared:
             self._give_back(workspace, grid * scratch)
 
-    def _is_aligned(self, alignment: Alignment) -> bool:
-        func, count, multiples = alignment
-        start = self.pointers[func].address if func in self.pointers else 0  # scratch always is
-        whole = start % (count * func.dtype.itemsize) == 0
-        return whole and all(self.scalar(e) % count == 0 for e in multiples)
+    def _misaligned(self, s: Launch) -> frozenset[Alignment]:
+        found = []
+        for alignment, bits in zip(s.usual.alignments, s.low_bits(self.values), strict=True):
+            func, width, _ = alignment
+            start = self.pointers[func].address if func in self.pointers else 0  # scratch always is
+            if bits % width or start % (width * func.dtype.itemsize):
+                found.append(alignment)
+        return frozenset(found)
 
     # Control flow
 
@@ -256,12 +255,6 @@ class _Host:
             v.dtype.type(self.scalar(v)) if isinstance(v, Expr) else self.pointers[v].storage.whole
             for v in s.values
         )
-
-
-def _passed(argument: Argument, value: Any) -> int | float:
-    if half := _HALF_RANGES.get(argument.kind):
-        return (int(value) + half) % (2 * half) - half
-    return float(value.imag if argument.part else value.real)
 
 
 _STATEMENTS: dict[type, Callable[[_Host, Any], _Jump]] = {

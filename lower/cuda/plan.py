@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from lower.cuda.emit.runs import Alignment
 from lower.cuda.ranges import Ranges
-from tracer.ir.expr import Expr, Func, Sym
+from lower.cuda.scalars import Evaluator, evaluator
+from tracer.ir.expr import INDEX, Expr, Func, Sym
 from tracer.ir.program import Block
 from tracer.ir.records import record
 
 WARP = 32
 SHARED_BYTES = 48 * 1024  # what every GPU gives a block without being asked for more
+_HALF_RANGES = {"int32": 2**31, "int64": 2**63}  # an unsigned number is passed by its bits
 
 
 @record(frozen=True, eq=False)
@@ -48,6 +51,11 @@ class Argument(NamedTuple):
     part: int  # 1 for the imaginary one
     kind: str  # the dtype that it is passed as
 
+    def passed(self, value: Any) -> int | float:
+        if half := _HALF_RANGES.get(self.kind):
+            return (int(value) + half) % (2 * half) - half
+        return float(value.imag if self.part else value.real)
+
 
 @record(frozen=True, eq=False)
 class Kernel:
@@ -61,3 +69,19 @@ class Kernel:
     arguments: tuple[Argument, ...]
     alignments: tuple[Alignment, ...]  # that it counts on
     ranges: Ranges
+
+    def numbers(self, values: dict[Sym, Any]) -> list[int | float]:
+        """The arguments, from what the host knows."""
+        numbers = [*self._evaluate(values)]
+        for position, argument in self._converted:
+            numbers[position] = argument.passed(numbers[position])
+        return numbers
+
+    @cached_property
+    def _evaluate(self) -> Evaluator:
+        return evaluator(*[argument.value for argument in self.arguments])
+
+    @cached_property
+    def _converted(self) -> list[tuple[int, Argument]]:
+        """Positions need nothing done to them: `ranges` has shown that they fit."""
+        return [(k, a) for k, a in enumerate(self.arguments) if a.value.dtype != INDEX]

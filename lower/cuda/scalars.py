@@ -22,13 +22,23 @@ _ON_PLAIN_VALUES = {
     "logical_or": "bool({0} or {1})",
     "logical_not": "not {0}",
     "where": "{1} if {0} else {2}",
+    "bitwise_or": "{0} | {1}",
+}
+# The operators of NumPy's scalars give the bits of its ufuncs, in a twentieth of the time.
+_ON_FLOATS = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "negative": "-{0}",
 }
 
 
 def plain(value: Any, e: Expr) -> Any:
     """A value of this expression's dtype, in the form in which it is kept."""
-    value = e.dtype.type(value)
-    return value.item() if e.dtype in _PLAIN else value
+    if type(value) is not e.dtype.type:
+        value = e.dtype.type(value)
+    return int(value) if e.dtype == INDEX else bool(value) if e.dtype == BOOL else value
 
 
 @lru_cache(maxsize=4096)
@@ -49,6 +59,10 @@ def evaluator(*roots: Expr) -> Evaluator:
             scope[f"_{name}"], text = e, f"values[_{name}]"
         elif e.args[0].dtype in _PLAIN and e.op.name in _ON_PLAIN_VALUES:
             text = _ON_PLAIN_VALUES[e.op.name].format(*map(names.__getitem__, e.args))
+        elif e.dtype.kind == "f" and e.op.name in _ON_FLOATS:
+            text = _ON_FLOATS[e.op.name].format(*map(names.__getitem__, e.args))
+        elif e.op is ops.CAST and e.dtype.kind == e.args[0].dtype.kind == "f":
+            scope[f"_{name}"], text = e.dtype.type, f"_{name}({names[e.args[0]]})"
         else:
             scope[f"_{name}"] = partial(_by_numpy, e)
             text = f"_{name}({', '.join(map(names.__getitem__, e.args))})"

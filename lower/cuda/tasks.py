@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, reduce
 
 from lower.cuda.emit.collectives import exchange_bytes
 from lower.cuda.emit.kernel import emit_kernel
 from lower.cuda.emit.runs import WIDEST
 from lower.cuda.plan import WARP, Kernel, Task, Variant
+from lower.cuda.scalars import Evaluator, evaluator
 from lower.loops.ir import Acquire, Combine, Convert, Fetch, Lanes, Load, Memory, Release, Store
 from tracer.ir import index
-from tracer.ir.expr import FALSE, INDEX, Expr, Func, Sym
+from tracer.ir.expr import FALSE, INDEX, Expr, Func, Sym, apply
+from tracer.ir.ops import OPS
 from tracer.ir.program import Block, For, Let, Parallel, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import substituter
@@ -38,6 +40,20 @@ class Launch(Statement):
         """The variant for aligned arrays of ordinary size."""
         task = self.task
         return self.kernel(Variant(shared=task.cooperates or not task.turn or not task.scratch))
+
+    @cached_property
+    def sizes(self) -> Evaluator:
+        """The turns, the bytes of scratch for each, and then what `usual.ranges` is given."""
+        return evaluator(self.task.turns, self.task.scratch_bytes, *self.usual.ranges.given)
+
+    @cached_property
+    def low_bits(self) -> Evaluator:
+        """For each of `usual.alignments`, a number with the bits of all its multiples."""
+
+        def either(a: Expr, b: Expr) -> Expr:
+            return apply(OPS["bitwise_or"], [a, b], INDEX)
+
+        return evaluator(*[reduce(either, a.multiples, index.ZERO) for a in self.usual.alignments])
 
 
 def used_syms(block: Block) -> set[Sym]:

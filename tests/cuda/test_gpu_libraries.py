@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from accel import FallbackError, kernel
-from accel.interop.remote import described_by
+from accel.interop.remote import remote
 from bench.gpu_check.array_cases import arrays_of
 from tests.cuda.conftest import ON_A_GPU
 from tests.support import standard_cases as cases
@@ -14,10 +14,15 @@ from tracer.traces.refusals import Unsupported
 pytestmark = pytest.mark.skipif(not ON_A_GPU, reason="it takes a real GPU")
 
 
+def located(array):
+    parts = array.__cuda_array_interface__
+    return remote(parts["data"][0], np.dtype(parts["typestr"]), parts["shape"], parts["strides"])
+
+
 @pytest.fixture(params=["cupy", "torch"])
 def oracle(request, gpu):
     put, get = arrays_of(request.param) or pytest.skip(f"no {request.param} for a GPU")
-    return Oracle(put, get, lambda array: described_by(array.__cuda_array_interface__))
+    return Oracle(put, get, located)
 
 
 def compiled(f, *args):

@@ -47,7 +47,6 @@ PROTOTYPES = {
     "cuMemcpyDtoDAsync": (c_uint64, c_uint64, c_size_t, c_void_p),
     "cuLibraryLoadData": (c_void_p, c_void_p, *[c_void_p, c_void_p, c_uint] * 2),
     "cuLibraryGetKernel": (c_void_p, c_void_p, c_char_p),
-    "cuKernelGetFunction": (c_void_p, c_void_p),
     "cuLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p),
     "cuStreamSynchronize": (c_void_p,),
     "cuStreamWaitEvent": (c_void_p, c_void_p, c_uint),
@@ -55,7 +54,7 @@ PROTOTYPES = {
     "cuEventRecord": (c_void_p, c_void_p),
     "cuEventDestroy": (c_void_p,),
 }
-_NEED_CONTEXT = ("cuMem", "cuKernel", "cuLaunch", "cuStream", "cuEvent", "cuCtxGet", "cuCtxPop")
+_NEED_CONTEXT = ("cuMem", "cuLaunch", "cuStream", "cuEvent", "cuCtxGet", "cuCtxPop")
 
 # The bindings ask this one function for the addresses of all the others.
 _LIBRARY = """
@@ -127,12 +126,12 @@ class FakeDriver:
         self.capability = 9, 0
         self.log = []
         self.memory = {}  # by address
-        self.objects = {}  # libraries, kernels, functions, pools and events, by handle
+        self.objects = {}  # libraries, kernels, pools and events, by handle
         self.failures = []  # exceptions, which cannot pass through C
         self._handles = itertools.count(0x1000)
         self._thread = threading.local()
         self.retains, self._resets, self._is_active = 0, 0, False
-        self._in_context = []  # the handles and addresses that a reset takes away
+        self._in_context = []  # the addresses that a reset takes away
 
     @property
     def contexts(self):
@@ -151,8 +150,7 @@ class FakeDriver:
         """As `cuDevicePrimaryCtxReset` does."""
         self._resets, self._is_active = self._resets + 1, False
         while self._in_context:
-            self.objects.pop(key := self._in_context.pop(), None)
-            self.memory.pop(key, None)
+            self.memory.pop(self._in_context.pop(), None)
 
     def _new(self, out, value):
         handle = c_void_p.from_address(out).value = next(self._handles)
@@ -261,9 +259,6 @@ class FakeDriver:
     def _cuLibraryGetKernel(self, out, library, name):
         assert name.decode() == self.objects[library].name
         self._new(out, self.device.load(self.objects[library]))
-
-    def _cuKernelGetFunction(self, out, kernel):
-        self._in_context.append(self._new(out, self.objects[kernel]))
 
     def _cuLaunchKernel(self, function, grid, gy, gz, block, by, bz, shared, stream, places, extra):
         assert (gy, gz, by, bz, extra) == (1, 1, 1, 1, None)
