@@ -79,13 +79,15 @@ def loops_as_array_code(program: Program, context: Context) -> Program:
 
 def index_sets_as_masks(program: Program, context: Context) -> Program:
     masked = mask_index_sets(program, context)
-    return program if masked is program else _run(FUSION, masked, context)
+    return program if masked.body == program.body else _run(FUSION, masked, context)
 
 
 def recurrences_alone(program: Program, context: Context) -> Program:
     distributed = distribute_loops(program, context)
     unnoted = replace(context, notes=[])  # that the recurrences stay scalar is no news
-    return program if distributed is program else loops_as_array_code(distributed, unnoted)
+    return (
+        program if distributed.body == program.body else loops_as_array_code(distributed, unnoted)
+    )
 
 
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.

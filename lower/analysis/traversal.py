@@ -159,12 +159,3 @@ def map_realizes(program: Program, change: Callable[[Realize, Facts], Block]) ->
         return change(s, facts) if isinstance(s, Realize) else (s,)
 
     return inside_out(program, lambda block, place: map_statements(block, place.facts, visit))
-
-
-def map_serial(program: Program, change: Callable[[Statement, Facts], Block]) -> Program:
-    """Replace each statement that is in no Parallel, outermost first."""
-
-    def visit(block: Block, place: Place) -> Block:
-        return block if place.in_parallel else map_statements(block, place.facts, change)
-
-    return outside_in(program, visit)

@@ -13,10 +13,10 @@ from typing import TypeAlias
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Expr, Func, Role, Sym
-from tracer.ir.program import Allocate, Block, For, Let, Parallel, Statement
+from tracer.ir.program import Allocate, Block, For, Let, Parallel
 from tracer.ir.records import record
 from tracer.ir.rewrite import substituter
-from tracer.ir.walk import blocks_of, map_blocks, map_operands
+from tracer.ir.walk import blocks_of, map_all_operands
 
 # Passes make new Funcs of a temporary, but keep these.
 _Likeness: TypeAlias = tuple[str, tuple[Expr, ...]]
@@ -51,10 +51,9 @@ def in_strips(loop: For, turns: Expr, facts: Facts, change: Callable[[For, Facts
     count, start, line = Sym("strips", role=Role.TILE_COUNT), index.mul(strip, size), loop.line
     shifted = substituter({loop.var: index.add(loop.var, start)})
 
-    def moved(s: Statement) -> Statement:
-        return map_blocks(map_operands(s, shifted), lambda body: tuple(map(moved, body)))
-
-    inner = replace(loop, extent=length, body=tuple(map(moved, loop.body)))
+    inner = replace(
+        loop, extent=length, body=tuple(map_all_operands(s, shifted) for s in loop.body)
+    )
     body = (
         Let(length, index.minimum(index.sub(loop.extent, start), size), line=line),
         *change(inner, facts.assuming(index.at_least(length, 1))),

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
-from lower.analysis.accesses import Access, accesses, is_scatter, reduced_axes, typical
+from lower.analysis.accesses import Access, accesses, is_scatter, reduced_axes, typical, window
 from lower.analysis.cost import work
 from lower.analysis.effects import effects
 from lower.analysis.traversal import entry_facts
@@ -261,7 +261,7 @@ def _can_be_cut(func: Func, dim: int, statements: Block) -> bool:
 def _clipped(s: Statement, windows: Mapping[int, Range]) -> Statement:
     if not isinstance(s, Realize):
         return map_blocks(s, lambda body: tuple(_clipped(t, windows) for t in body))
-    own = {s.definitions[0].index[dim]: window for dim, window in windows.items()}
-    shifts = {r.var: index.add(r.var, own[r.var].var) for r in s.domain if r.var in own}
-    domain = tuple(Range(r.var, own[r.var].extent) if r.var in own else r for r in s.domain)
-    return replace(map_operands(replace(s, domain=()), substituter(shifts)), domain=domain)
+    point = s.definitions[0].index
+    for dim, part in windows.items():
+        s = window(s, cast(Sym, point[dim]), part.var, part.extent)
+    return s

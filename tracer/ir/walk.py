@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
 from tracer.ir.program import (
+    RERUN,
     UNDO,
     Block,
     Check,
@@ -90,17 +91,31 @@ def statements_in(block: Block) -> Iterator[Statement]:
             todo += getattr(statement, name)[::-1]
 
 
+def find_all(kind: type[_S], block: Block) -> Iterator[_S]:
+    """The statements of a kind at any depth, in program order."""
+    return (s for s in statements_in(block) if isinstance(s, kind))
+
+
+def exits_in(block: Block) -> Iterator[Exit]:
+    """The ways out of the program, those of Checks included."""
+    ends = (s.failure if isinstance(s, Check) else s for s in statements_in(block))
+    return (end for end in ends if isinstance(end, Exit))
+
+
 def may_undo(block: Block) -> bool:
     """Whether some way out of the block undoes the call's writes."""
-    ends = (s.failure if isinstance(s, Check) else s for s in statements_in(block))
-    return any(isinstance(end, Exit) and end.code == UNDO for end in ends)
+    return any(end.code == UNDO for end in exits_in(block))
+
+
+def only_reruns(s: Statement) -> bool:
+    """Whether the caller would see nothing of its work, if it ended the program."""
+    return all(end.code == RERUN for end in exits_in((s,)))
 
 
 def escapes(s: Statement) -> list[Label]:
     """The Scopes around a statement that it may leave."""
-    inside = list(statements_in((s,)))
-    own = {t.label for t in inside if isinstance(t, Scope)}
-    return [*dict.fromkeys(t.label for t in inside if isinstance(t, Leave) and t.label not in own)]
+    own = {t.label for t in find_all(Scope, (s,))}
+    return [*dict.fromkeys(t.label for t in find_all(Leave, (s,)) if t.label not in own)]
 
 
 def copied(block: Block) -> Block:

@@ -10,51 +10,46 @@ from math import prod
 
 from lower.analysis.accesses import SHORT
 from lower.analysis.effects import effects, own_effects
-from lower.analysis.traversal import allocates, if_any_turn, inside_out, map_statements, sure_to_run
+from lower.analysis.traversal import allocates, if_any_turn, sure_to_run
 from lower.context import Context
 from lower.schedule.copies import copy_whole
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.program import Allocate, Block, For, Hold, Program, Statement, Take
+from tracer.ir.program import Allocate, Block, For, Hold, Statement, Take
 from tracer.ir.walk import escapes, statements_in
-
-
-def carry_by_value(program: Program, context: Context) -> Program:
-    if not any(map(_is_short_take, statements_in(program.body))):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if not isinstance(s, For) or escapes(s):
-            return (s,)
-        before: list[Statement] = []
-        after: list[Statement] = []
-        for take in _leading_takes(s):
-            if take.func not in facts.maybe_unallocated and (hold := _plain_hold(s, take, aliases)):
-                cell, first, last = (replace(hold.func) for _ in range(3))
-                before += Take(first, take.slot), Allocate(cell), copy_whole(cell, first, s.line)
-                after += Allocate(last), copy_whole(last, cell, s.line), replace(hold, func=last)
-                new: dict[Statement, Block] = {
-                    take: (Allocate(take.func), copy_whole(take.func, cell, s.line)),
-                    hold: (copy_whole(cell, hold.func, s.line),),
-                }
-                s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
-        if not before:
-            return (s,)
-        # With no turn, the Slot keeps the very same array.
-        return if_any_turn(s, (*before, s, *after), facts)
-
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
-
-
-def _is_short_take(s: Statement) -> bool:
-    return type(s) is Take and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
 
 
 def _leading_takes(loop: For) -> list[Take]:
     """Those that the first turn is sure to reach, so their Slots are set before the loop."""
     return [s for s in sure_to_run(loop.body) if isinstance(s, Take) and _is_short_take(s)]
+
+
+@on_statements(For, _leading_takes)
+def carry_by_value(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    if escapes(s):
+        return (s,)
+    before: list[Statement] = []
+    after: list[Statement] = []
+    for take in _leading_takes(s):
+        if take.func not in facts.maybe_unallocated and (hold := _plain_hold(s, take, aliases)):
+            cell, first, last = (replace(hold.func) for _ in range(3))
+            before += Take(first, take.slot), Allocate(cell), copy_whole(cell, first, s.line)
+            after += Allocate(last), copy_whole(last, cell, s.line), replace(hold, func=last)
+            new: dict[Statement, Block] = {
+                take: (Allocate(take.func), copy_whole(take.func, cell, s.line)),
+                hold: (copy_whole(cell, hold.func, s.line),),
+            }
+            s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
+    if not before:
+        return (s,)
+    # With no turn, the Slot keeps the very same array.
+    return if_any_turn(s, (*before, s, *after), facts)
+
+
+def _is_short_take(s: Statement) -> bool:
+    return type(s) is Take and 0 < prod(index.static(n) or 0 for n in s.func.extents) <= SHORT
 
 
 def _plain_hold(loop: For, take: Take, aliases: Aliases) -> Hold | None:

@@ -12,12 +12,13 @@ from lower.analysis.cost import arithmetic
 from lower.analysis.effects import effects
 from lower.analysis.lifetimes import MOST_KEPT, stored_whole
 from lower.analysis.pins import has_user_schedule
-from lower.analysis.traversal import Place, outside_in
+from lower.analysis.traversal import Place
 from lower.context import Context
+from lower.schedule.passes import on_blocks
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
-from tracer.ir.program import Allocate, Block, Program, Quiet, Range, Realize, Statement
+from tracer.ir.program import Allocate, Block, Quiet, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.redirect import ReplaceReads
 from tracer.ir.rewrite import postorder, reads_in, substituter
@@ -52,16 +53,10 @@ class _Use:
     nested: bool  # in a block of the statement at `position`
 
 
-def inline_producers(program: Program, context: Context) -> Program:
-    if not context.options.inline:
-        return program
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        producers = _find_producers(block, place)
-        return _substitute(block, _choose(block, producers, aliases)) if producers else block
-
-    return outside_in(program, change)
+@on_blocks()
+def inline_producers(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    producers = _find_producers(block, place) if context.options.inline else {}
+    return _substitute(block, _choose(block, producers, aliases)) if producers else block
 
 
 def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:

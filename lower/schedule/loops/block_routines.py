@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.analysis.accesses import accesses, stride_order
+from lower.analysis.accesses import accesses, stride_order, window
 from lower.analysis.calls import keeps_to_one_thread, routine_work
 from lower.analysis.cost import work
 from lower.analysis.effects import effects, mentions
@@ -35,15 +35,13 @@ from tracer.ir.program import (
     Operand,
     Parallel,
     Program,
-    Range,
     Realize,
     Statement,
 )
 from tracer.ir.records import record
 from tracer.ir.redirect import Point, Redirect
-from tracer.ir.rewrite import substituter
 from tracer.ir.routines.table import Convention
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import statements_in
 
 _BLOCK_WORK = 1_000_000  # enough to hide the start of a call; its operands still fit the caches
 _MOST_MEMBERS = 24
@@ -114,8 +112,8 @@ def _as_members(s: Statement, extent: Expr) -> list[_Member]:
 
 def _extern_member(s: Extern) -> _Member:
     member = _Member(s, None, {})
-    for window in s.windows:
-        _note(member.dims, window.func, _first_dim(window))
+    for operand in s.windows:
+        _note(member.dims, operand.func, _first_dim(operand))
     return member
 
 
@@ -251,9 +249,7 @@ class _Cut:
             arguments = (self._window(x) if isinstance(x, Operand) else x for x in s.arguments)
             return (_as_calls(replace(s, arguments=tuple(arguments))),)
         assert var is not None
-        domain = tuple(Range(var, self.length) if r.var is var else r for r in s.domain)
-        moved = map_operands(s, substituter({var: index.add(self.start, var)}))
-        return (Redirect(self.scratch, self._place)(replace(moved, domain=domain)),)
+        return (Redirect(self.scratch, self._place)(window(s, var, self.start, self.length)),)
 
     def _place(self, func: Func, point: Point) -> tuple[Func, Point]:
         dim = self.dims[func]

@@ -9,33 +9,27 @@ from dataclasses import replace
 
 from lower.analysis.accesses import accesses
 from lower.analysis.effects import effects
-from lower.analysis.traversal import Place, facts_after, outside_in
+from lower.analysis.traversal import Place, facts_after
 from lower.context import Context
+from lower.schedule.passes import on_blocks
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.program import RERUN, Allocate, Block, Check, Let, Program, Range, Realize, Statement
-from tracer.ir.walk import statements_in
+from tracer.ir.program import RERUN, Allocate, Block, Check, Let, Range, Realize, Statement
 
 _TEST = 3  # statements: a reduction, the Let of its result, and the Check
 _MOST_PASSED = 16  # statements
 
 
-def delay_checks(program: Program, context: Context) -> Program:
-    if not any(map(_can_wait, statements_in(program.body))):
-        return program
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        for check in filter(_can_wait, block):
-            block = _delayed(block, block.index(check) + 1, place.facts, aliases)
-        return block
-
-    return outside_in(program, change)
-
-
 def _can_wait(s: Statement) -> bool:
     return isinstance(s, Check) and not s.protects and s.failure.code == RERUN
+
+
+@on_blocks(_can_wait)
+def delay_checks(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    for check in filter(_can_wait, block):
+        block = _delayed(block, block.index(check) + 1, place.facts, aliases)
+    return block
 
 
 def _delayed(block: Block, end: int, facts: Facts, aliases: Aliases) -> Block:

@@ -10,16 +10,16 @@ from itertools import groupby
 
 from lower.analysis.cost import node_cost
 from lower.analysis.dependences import may_reorder
-from lower.analysis.traversal import inside_out, map_statements
 from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.loops.fission import Needs, dependence_graph, split_loop
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Apply, Choose, Expr, Sym
-from tracer.ir.program import Allocate, Block, Check, For, Let, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, Check, For, Let, Realize, Statement
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import exprs_of, map_operands, statements_in
 
@@ -30,31 +30,8 @@ _COSTLY = 8  # an operation that gets a statement of its own
 _WORTH_A_LOOP = 20  # a cheaper one is done while the recurrence waits
 
 
-def distribute_loops(program: Program, context: Context) -> Program:
-    if not any(map(_is_candidate, statements_in(program.body))):
-        return program
-    aliases, changed = find_aliases(program), []
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if not isinstance(s, For) or not _is_candidate(s):
-            return (s,)
-        loop = replace(s, body=_with_costly_steps_apart(s.body))
-        if len(loop.body) > _MOST_STATEMENTS or len(parts := _parts(loop, facts, aliases)) < 2:
-            return (s,)
-
-        def split(strip: For, facts: Facts) -> Block:
-            return split_loop(strip, [[strip.body[n] for n in p] for p in parts], facts, aliases)
-
-        changed.append(s)
-        context.notes.append(Remark(s.line, "the loop is cut into several, by its dependences"))
-        return in_strips(loop, index.of(context.options.tile or _STRIP), facts, split)
-
-    result = inside_out(program, lambda block, place: map_statements(block, place.facts, change))
-    return result if changed else program
-
-
-def _is_candidate(s: Statement) -> bool:
-    if not isinstance(s, For) or (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
+def _is_candidate(s: For) -> bool:
+    if (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
         return False
     for count, t in enumerate(statements_in(s.body)):
         is_array = (isinstance(t, Realize) and t.domain) or (
@@ -63,6 +40,19 @@ def _is_candidate(s: Statement) -> bool:
         if is_array or isinstance(t, For) or count > _MOST_STATEMENTS:
             return False
     return may_reorder(s)
+
+
+@on_statements(For, _is_candidate)
+def distribute_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    loop = replace(s, body=_with_costly_steps_apart(s.body))
+    if len(loop.body) > _MOST_STATEMENTS or len(parts := _parts(loop, facts, aliases)) < 2:
+        return (s,)
+
+    def split(strip: For, facts: Facts) -> Block:
+        return split_loop(strip, [[strip.body[n] for n in p] for p in parts], facts, aliases)
+
+    context.notes.append(Remark(s.line, "the loop is cut into several, by its dependences"))
+    return in_strips(loop, index.of(context.options.tile or _STRIP), facts, split)
 
 
 def _with_costly_steps_apart(body: Block) -> Block:

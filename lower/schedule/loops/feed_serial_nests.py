@@ -13,51 +13,20 @@ from lower.analysis.accesses import is_scatter, large_axes, may_regroup, reduced
 from lower.analysis.cost import arithmetic
 from lower.analysis.effects import effects
 from lower.analysis.pins import has_user_schedule
-from lower.analysis.traversal import Place, outside_in
+from lower.analysis.traversal import Place
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.passes import on_blocks
 from lower.schedule.storage.separate_overlaps import store_first
 from lower.schedule.tiles.graph import Graph
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Sym
-from tracer.ir.program import Block, For, Let, Program, Realize, Statement, scalar_store
-from tracer.ir.walk import statements_in
+from tracer.ir.program import Block, For, Let, Realize, Statement, scalar_store
 
 _STRIP = 1 << 15  # points
 _WORTH_STORING = 20
-
-
-def feed_serial_nests(program: Program, context: Context) -> Program:
-    if not any(_costly_operands(s) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        nests = {
-            n: s for n, s in enumerate(block) if isinstance(s, Realize) and _costly_operands(s)
-        }
-        nests = {n: s for n, s in nests.items() if _is_serial(s, place.facts)}
-        if not nests:
-            return block
-        graph, result = Graph(block, aliases), list[Statement]()
-        siblings: dict[object, int] = {}  # the last nest so far with each domain and index
-        for node, s in nests.items():
-            if (key := (s.domain, s.definitions[0].index)) in siblings:
-                nodes = graph.nodes([graph.cluster[siblings[key]], node])
-                if graph.between(nodes) is None and _are_apart([nests[n] for n in nodes], aliases):
-                    graph.merge(nodes)
-            siblings[key] = node
-        for cluster in graph.in_order():
-            if cluster in nests:
-                together = [nests[n] for n in graph.members[cluster]]
-                result += _in_strips(together, place.facts, context)
-            else:
-                result.append(block[cluster])
-        return tuple(result)
-
-    return outside_in(program, change)
 
 
 def _costly_operands(s: Statement) -> list[Expr]:
@@ -68,6 +37,29 @@ def _costly_operands(s: Statement) -> list[Expr]:
         return []
     operands = [e for e in (*d.index, d.value) if axis.var in e.free and d.func not in e.funcs]
     return [e for e in operands if arithmetic([e]) >= _WORTH_STORING]
+
+
+@on_blocks(_costly_operands)
+def feed_serial_nests(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _costly_operands(s)}
+    nests = {n: s for n, s in nests.items() if _is_serial(s, place.facts)}
+    if not nests:
+        return block
+    graph, result = Graph(block, aliases), list[Statement]()
+    siblings: dict[object, int] = {}  # the last nest so far with each domain and index
+    for node, s in nests.items():
+        if (key := (s.domain, s.definitions[0].index)) in siblings:
+            nodes = graph.nodes([graph.cluster[siblings[key]], node])
+            if graph.between(nodes) is None and _are_apart([nests[n] for n in nodes], aliases):
+                graph.merge(nodes)
+        siblings[key] = node
+    for cluster in graph.in_order():
+        if cluster in nests:
+            together = [nests[n] for n in graph.members[cluster]]
+            result += _in_strips(together, place.facts, context)
+        else:
+            result.append(block[cluster])
+    return tuple(result)
 
 
 def _is_serial(s: Realize, facts: Facts) -> bool:

@@ -9,16 +9,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from lower.analysis.accesses import accesses, as_regular, large_axes, memory_order, variables
+from lower.analysis.accesses import accesses, large_axes, memory_order, variables
 from lower.analysis.cost import work
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.pins import has_user_schedule
-from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark, Tiled
+from lower.schedule.passes import on_statements
 from lower.schedule.tiles.tile_loop import Tiling, relocator
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO
 from tracer.ir.expr import (
@@ -37,21 +37,9 @@ from tracer.ir.expr import (
     negation,
     read,
 )
-from tracer.ir.program import (
-    Allocate,
-    Block,
-    For,
-    If,
-    Leave,
-    Let,
-    Program,
-    Realize,
-    Scope,
-    Statement,
-    While,
-)
+from tracer.ir.program import Allocate, Block, For, If, Leave, Let, Realize, Scope, Statement, While
 from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import escapes, map_blocks, statements_in
+from tracer.ir.walk import escapes
 
 _POINTS = 512  # in a tile: few, since it runs for as long as its slowest element
 _ROW_POINTS = 64  # neighbours in all directions tend to finish together
@@ -61,27 +49,6 @@ _USUAL_TURNS = 16
 class _Iteration(NamedTuple):
     loop: For | While
     test: Realize  # reduces the mask
-
-
-def finish_tiles(program: Program, context: Context) -> Program:
-    if not any(map(_iteration, statements_in(program.body))):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if not can_finish_by_tiles(s, aliases):
-            return (s,)
-        found = _iteration(s)
-        assert isinstance(s, Scope) and found
-        context.notes.append(Remark(found.loop.line, "each tile leaves the loop when it is done"))
-        return *s.body[:-1], *_tiled(replace(s, body=(found.loop,)), found, facts, context)
-
-    return map_serial(program, change)
-
-
-def can_finish_by_tiles(s: Statement, aliases: Aliases) -> bool:
-    found = _iteration(s)
-    return found is not None and _is_pointwise(found, aliases) and _rests_when_done(found)
 
 
 def _iteration(s: Statement) -> _Iteration | None:
@@ -109,6 +76,21 @@ def _iteration(s: Statement) -> _Iteration | None:
     ]
     is_exit = verdict[0].value is read(d.func) and branch.condition is done
     return _Iteration(loop, test) if is_exit and users == [test, *verdict, branch] else None
+
+
+@on_statements(Scope, _iteration, serial=True)
+def finish_tiles(s: Scope, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    if not can_finish_by_tiles(s, aliases):
+        return (s,)
+    found = _iteration(s)
+    assert found
+    context.notes.append(Remark(found.loop.line, "each tile leaves the loop when it is done"))
+    return *s.body[:-1], *_tiled(replace(s, body=(found.loop,)), found, facts, context)
+
+
+def can_finish_by_tiles(s: Statement, aliases: Aliases) -> bool:
+    found = _iteration(s)
+    return found is not None and _is_pointwise(found, aliases) and _rests_when_done(found)
 
 
 def _is_pointwise(found: _Iteration, aliases: Aliases) -> bool:
@@ -194,16 +176,6 @@ def _tiled(scope: Scope, found: _Iteration, facts: Facts, context: Context) -> B
     )
     dims = {variables(test).index(var): (cut, NO_HALO) for var, cut in cuts.items()}
     arrays = [s.func for s in loop.body if isinstance(s, Allocate) and s.func.ndim]
-    scratch, relocate = relocator(dict.fromkeys(arrays, dims))
-
-    def for_one_tile(s: Statement) -> Statement:
-        if isinstance(s, Realize):
-            return t.clip(relocate(as_regular(s)), cuts, {})
-        if isinstance(s, Allocate):
-            return replace(s, func=scratch.get(s.func, s.func))
-        return map_blocks(s, lambda body: tuple(map(for_one_tile, body)))
-
-    tiled = for_one_tile(scope)
-    t.inside.append(tiled)
+    t.inside.append(t.confine(scope, lambda _: cuts, *relocator(dict.fromkeys(arrays, dims))))
     turn = index.add(*[work(s) for s in loop.body if isinstance(s, Realize)])
     return t.finish(index.mul(turn, _USUAL_TURNS))

@@ -10,10 +10,11 @@ from typing import cast
 
 from lower.analysis.effects import bound_in, effects, own_effects
 from lower.analysis.safety import is_harmless
-from lower.analysis.traversal import in_domain, inside_out, map_statements
+from lower.analysis.traversal import in_domain
 from lower.context import Context
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Func, Read, Sym, all_of, choose, const, read, where
 from tracer.ir.program import (
@@ -22,7 +23,6 @@ from tracer.ir.program import (
     Definition,
     For,
     Parallel,
-    Program,
     Range,
     Realize,
     Statement,
@@ -35,35 +35,25 @@ from tracer.ir.walk import map_all_operands, statements_in
 _MOST_STATEMENTS = 96  # a longer turn has other work to do meanwhile, and no register to spare
 
 
-def forward_stores(program: Program, context: Context) -> Program:
-    if not any(map(_is_scalar_loop, statements_in(program.body))):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if not isinstance(s, For) or not _is_scalar_loop(s):
-            return (s,)
-        ahead: list[Statement] = []
-        for position in reversed(range(len(s.body))):
-            if previous := _stored_a_turn_ago(s, s.body[position], aliases, facts):
-                cell = index.dense_func(previous.func.name, previous.dtype)
-                if body := _through_cell(s.body, position, previous, cell):
-                    first = _at_first(s, previous, facts)
-                    ahead += Allocate(cell), scalar_store(cell, (), first, s.line)
-                    s = replace(s, body=body)
-        return (*ahead, s)
-
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
-
-
-def _is_scalar_loop(s: Statement) -> bool:
-    if not isinstance(s, For):
-        return False
+def _is_scalar_loop(s: For) -> bool:
     for count, t in enumerate(statements_in(s.body)):
         repeats = isinstance(t, For | While | Parallel) or (isinstance(t, Realize) and t.domain)
         if repeats or count >= _MOST_STATEMENTS:
             return False
     return True
+
+
+@on_statements(For, _is_scalar_loop)
+def forward_stores(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    ahead: list[Statement] = []
+    for position in reversed(range(len(s.body))):
+        if previous := _stored_a_turn_ago(s, s.body[position], aliases, facts):
+            cell = index.dense_func(previous.func.name, previous.dtype)
+            if body := _through_cell(s.body, position, previous, cell):
+                first = _at_first(s, previous, facts)
+                ahead += Allocate(cell), scalar_store(cell, (), first, s.line)
+                s = replace(s, body=body)
+    return (*ahead, s)
 
 
 def _stored_a_turn_ago(loop: For, s: Statement, aliases: Aliases, facts: Facts) -> Read | None:

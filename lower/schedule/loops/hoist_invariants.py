@@ -7,28 +7,17 @@ from dataclasses import replace
 from lower.analysis.accesses import large_axes
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.lifetimes import MOST_KEPT, is_large
-from lower.analysis.traversal import Place, if_any_turn, inside_out, sure_to_run
+from lower.analysis.traversal import Place, if_any_turn, sure_to_run
 from lower.context import Context
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from lower.schedule.passes import on_statements
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Func, Sym
-from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
-from tracer.ir.walk import statements_in
+from tracer.ir.program import Allocate, Block, For, If, Let, Realize, Statement
 
 
-def hoist_invariants(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        loops = (_hoisted(s, place.facts, aliases) if isinstance(s, For) else (s,) for s in block)
-        return tuple(s for statements in loops for s in statements)
-
-    return inside_out(program, change)
-
-
-def _hoisted(loop: For, facts: Facts, aliases: Aliases) -> Block:
+@on_statements(For)
+def hoist_invariants(loop: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
     """Only what the first turn is sure to compute, so no warning or fault is new."""
     reached = sure_to_run(loop.body)
     unchanging = _unchanging(loop, reached, facts, aliases)

@@ -72,7 +72,7 @@ class _NoIndexSet(Exception):
 def mask_index_sets(program: Program, context: Context) -> Program:
     if not any(map(_carried_set, statements_in(program.body))):
         return program
-    aliases, changed = find_aliases(program), []
+    aliases = find_aliases(program)
     everything = list(statements_in(program.body))
     readers = Counter(f for s in everything for f in own_effects(s).reads)
     takers = Counter(s.slot for s in everything if isinstance(s, Take))
@@ -90,11 +90,9 @@ def mask_index_sets(program: Program, context: Context) -> Program:
                 if not any(map(escapes, setup)) and can_finish_by_tiles(scope, aliases):
                     context.notes.append(Remark(loop.line, "its set of positions becomes a mask"))
                     block = (*ahead, scope, *block[at + 1 :])
-                    changed.append(loop)
         return block
 
-    result = outside_in(program, change)
-    return result if changed else program
+    return outside_in(program, change)
 
 
 class _Selection(NamedTuple):

@@ -17,10 +17,10 @@ from dataclasses import replace
 import numpy as np
 
 from lower.analysis.packings import Packing, is_plain, packing_in
-from lower.analysis.traversal import inside_out, map_statements
 from lower.context import Context
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import BOOL, FALSE, INDEX, Expr, Read, Sym, apply, cast, const, read, where
 from tracer.ir.ops import OPS
@@ -31,31 +31,22 @@ from tracer.ir.program import (
     For,
     If,
     Let,
-    Program,
     Range,
     Realize,
-    Statement,
     scalar_store,
 )
 from tracer.ir.rewrite import substitute, substituter
-from tracer.ir.walk import copied, map_operands, statements_in
+from tracer.ir.walk import copied, map_operands
 
 _WORD = np.dtype(np.uint32)
 _BITS, _WORDS = 32, 4
 _BLOCK = _BITS * _WORDS
 
 
-def pack_by_bits(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For) and packing_in(s) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if isinstance(s, For) and (found := packing_in(s)) and is_plain(s, aliases, 2 * _BLOCK):
-            return _by_bits(s, found)
-        return (s,)
-
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+@on_statements(For, packing_in)
+def pack_by_bits(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block | None:
+    found = packing_in(s)
+    return _by_bits(s, found) if found and is_plain(s, aliases, 2 * _BLOCK) else None
 
 
 def _by_bits(loop: For, packing: Packing) -> Block:

@@ -10,11 +10,11 @@ from lower.analysis.cost import turn_work
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.pins import has_fixed_loops
-from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Role, Sym, all_of, negation, read, where
 from tracer.ir.program import (
@@ -30,7 +30,6 @@ from tracer.ir.program import (
     Label,
     Leave,
     Parallel,
-    Program,
     Realize,
     Save,
     Scope,
@@ -38,25 +37,19 @@ from tracer.ir.program import (
     While,
     scalar_store,
 )
-from tracer.ir.walk import escapes, map_blocks, statements_in
+from tracer.ir.walk import escapes, find_all, map_blocks, only_reruns, statements_in
 
 _MIN_TURNS = 16
 _MOST_TURN_WORK = 1 << 20  # of a turn that calls a routine; it bounds the temporaries too
 _MOST_LONE_TURN_WORK = 1 << 26  # if no call in it could use more than one thread
 
 
-def parallelize_loops(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if not (isinstance(s, For) and _pays(s) and _is_independent(s, facts, aliases)):
-            return (s,)
-        context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
-        return _in_parallel(s)
-
-    return map_serial(program, change)
+@on_statements(For, serial=True)
+def parallelize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    if not (_pays(s) and _is_independent(s, facts, aliases)):
+        return (s,)
+    context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
+    return _in_parallel(s)
 
 
 def _pays(loop: For) -> bool:
@@ -70,15 +63,13 @@ def _pays(loop: For) -> bool:
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
     regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
     nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
-    return (turns is None or turns >= _MIN_TURNS) and bool(nested or _calls(loop) or not regular)
-
-
-def _calls(loop: For) -> list[Extern]:
-    return [s for s in statements_in(loop.body) if isinstance(s, Extern)]
+    return (turns is None or turns >= _MIN_TURNS) and (
+        nested or any(find_all(Extern, loop.body)) or not regular
+    )
 
 
 def _most_turn_work(loop: For) -> Expr:
-    calls, usual = _calls(loop), index.of(_MOST_TURN_WORK)
+    calls, usual = [*find_all(Extern, loop.body)], index.of(_MOST_TURN_WORK)
     are_serial = all_of(*map(keeps_to_one_thread, calls))
     has_stack = any(extent is not index.ONE for s in calls for extent in s.stack)
     if has_stack or not bound_in((loop,)).isdisjoint(are_serial.free) or are_serial.funcs:
@@ -87,19 +78,17 @@ def _most_turn_work(loop: For) -> Expr:
 
 
 def _is_independent(loop: For, facts: Facts, aliases: Aliases) -> bool:
-    if escapes(loop) or not all(s.routine.is_reentrant for s in _calls(loop)):
+    if escapes(loop) or not all(s.routine.is_reentrant for s in find_all(Extern, loop.body)):
         return False
-    for s in statements_in(loop.body):
-        s = s.failure if isinstance(s, Check) else s
-        if isinstance(s, Save) or (isinstance(s, Exit) and s.code != RERUN):
-            return False
+    if any(find_all(Save, loop.body)) or not only_reruns(loop):
+        return False
     return not effects(loop).uses_slots and not carried_funcs(loop, facts, aliases)
 
 
 def _in_parallel(loop: For) -> Block:
     """A turn cannot exit, so one that fails raises a flag; the call is then run again in Python."""
     work = index.mul(loop.extent, turn_work(loop))
-    if _calls(loop):  # a large call has threads of the library's own, and large temporaries
+    if any(find_all(Extern, loop.body)):  # a large call has its own threads, and large temporaries
         work = where(index.less(turn_work(loop), _most_turn_work(loop)), work, index.ZERO)
     if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
         return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)

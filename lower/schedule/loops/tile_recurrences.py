@@ -6,26 +6,26 @@ Each tile then stays in the cache for all turns, and the threads meet once inste
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import reduce
 
-from lower.analysis.accesses import SHORT, as_regular, contiguous_axis, is_scatter
+from lower.analysis.accesses import SHORT, contiguous_axis, is_scatter
 from lower.analysis.cost import turn_work
 from lower.analysis.effects import bound_in, effects, mentions, own_effects
 from lower.analysis.pins import has_fixed_loops
-from lower.analysis.traversal import Place, outside_in
+from lower.analysis.traversal import Place
 from lower.context import Context
 from lower.notes import Remark, Tiled
+from lower.schedule.passes import on_blocks
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
 from lower.schedule.tiles.tile_loop import Tiling, relocator
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO
 from tracer.ir.expr import Expr, Func, Sym
-from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement
+from tracer.ir.program import Allocate, Block, For, If, Let, Realize, Statement
 from tracer.ir.records import record
-from tracer.ir.walk import map_blocks, statements_in
+from tracer.ir.walk import statements_in
 
 _MAX_STAGES = 128
 _MAX_NEIGHBOURS = 24
@@ -33,37 +33,29 @@ CONTIGUOUS_POINTS = 1024
 STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
 
-def tile_recurrences(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        if place.in_parallel:
-            return block
-        result: list[Statement] = []
-        done = 0  # statements of the block that are in the result
-        for position, s in enumerate(block):
-            if not isinstance(s, For) or position < done:
-                continue
-            if not (found := _free_axes(s, place.facts, aliases)):
-                continue
-            run = _Run(position, position + 1, (), s, *found)
-            strided = context.machine.strided_recurrence_points
-            if is_strided := strided is not None and _is_strided(s, run.group):
-                run = _widest_run(block, done, run, place, aliases)
-            for loop in (t for t in block[run.start : run.stop] if isinstance(t, For)):
-                context.notes.append(
-                    Remark(loop.line, "the loop runs inside tiles of the other axes")
-                )
-            result += block[done : run.start]
-            points = strided if strided and is_strided else context.machine.recurrence_points
-            room = _points_per_tile(s, *found, points)
-            result += _tile(run, room, is_strided, place.facts, context)
-            done = run.stop
-        return (*result, *block[done:])
-
-    return outside_in(program, change)
+@on_blocks(lambda s: isinstance(s, For))
+def tile_recurrences(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    if place.in_parallel:
+        return block
+    result: list[Statement] = []
+    done = 0  # statements of the block that are in the result
+    for position, s in enumerate(block):
+        if not isinstance(s, For) or position < done:
+            continue
+        if not (found := _free_axes(s, place.facts, aliases)):
+            continue
+        run = _Run(position, position + 1, (), s, *found)
+        strided = context.machine.strided_recurrence_points
+        if is_strided := strided is not None and _is_strided(s, run.group):
+            run = _widest_run(block, done, run, place, aliases)
+        for loop in (t for t in block[run.start : run.stop] if isinstance(t, For)):
+            context.notes.append(Remark(loop.line, "the loop runs inside tiles of the other axes"))
+        result += block[done : run.start]
+        points = strided if strided and is_strided else context.machine.recurrence_points
+        room = _points_per_tile(s, *found, points)
+        result += _tile(run, room, is_strided, place.facts, context)
+        done = run.stop
+    return (*result, *block[done:])
 
 
 @record(frozen=True)
@@ -215,15 +207,6 @@ def _tile(run: _Run, room: Expr, is_strided: bool, facts: Facts, context: Contex
         windows_last=is_strided,
     )
 
-    def for_one_tile(s: Statement) -> Statement:
-        if isinstance(s, Realize) and s.domain:
-            own = {axes[var].vars[s]: cut for var, cut in cuts.items()}
-            return t.clip(relocate(as_regular(s)), own, {})
-        if isinstance(s, Allocate):
-            return replace(s, func=scratch.get(s.func, s.func))
-        return map_blocks(s, lambda body: tuple(map(for_one_tile, body)))
-
-    tiled = for_one_tile(loop)
-    assert isinstance(tiled, For)
+    tiled = t.confine(loop, lambda s: {axes[v].vars[s]: cuts[v] for v in cuts}, scratch, relocate)
     t.inside += tiled.body if run.stop > run.start + 1 else (tiled,)
     return *run.ahead, *t.finish(index.mul(loop.extent, turn_work(loop)))

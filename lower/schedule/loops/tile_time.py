@@ -21,13 +21,13 @@ from itertools import product
 
 from lower.analysis.accesses import as_regular, extent_of, is_scatter, window
 from lower.analysis.cost import turn_work
-from lower.analysis.traversal import map_serial
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.copies import copy_whole
 from lower.schedule.loops.sweeps import Buffers, NoSweep, Sweep, as_sweep
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, Expr, Sym, negation, read, where
 from tracer.ir.program import (
@@ -42,7 +42,6 @@ from tracer.ir.program import (
     Leave,
     Let,
     Parallel,
-    Program,
     Realize,
     Scope,
     Slot,
@@ -52,7 +51,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import substituter
-from tracer.ir.walk import copied, map_all_operands, map_blocks, statements_in
+from tracer.ir.walk import copied, map_all_operands, map_blocks
 
 _LEAST_TURNS = 3
 _MOST_TURNS = 32  # in a pass
@@ -61,25 +60,18 @@ _BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge
 _BAND_WORK = 1 << 15  # the least in one turn; up to eight times that while two bands remain
 
 
-def tile_time(program: Program, context: Context) -> Program:
-    if not any(map(_is_time_loop, statements_in(program.body))):
-        return program
-    aliases = find_aliases(program)
-
-    def change(s: Statement, facts: Facts) -> Block:
-        if isinstance(s, For) and _is_time_loop(s):
-            with suppress(NoSweep):
-                return _tiled(s, as_sweep(s, facts, aliases), facts, context)
-        return (s,)
-
-    return map_serial(program, change)
-
-
-def _is_time_loop(s: Statement) -> bool:
-    if not isinstance(s, For) or (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
+def _is_time_loop(s: For) -> bool:
+    if (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
         return False
     nests = [t for t in s.body if isinstance(t, Realize) and t.domain]
     return bool(nests) and not any(s.var in r.extent.free for t in nests for r in t.domain)
+
+
+@on_statements(For, _is_time_loop, serial=True)
+def tile_time(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    with suppress(NoSweep):
+        return _tiled(s, as_sweep(s, facts, aliases), facts, context)
+    return (s,)
 
 
 @record(frozen=True)

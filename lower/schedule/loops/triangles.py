@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from lower.analysis.accesses import accesses, stride_order
 from lower.analysis.effects import bound_in
+from lower.schedule.fuse.straighten import both
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import FALSE, Expr, Func, all_of, choose
+from tracer.ir.expr import Expr, Func, all_of
 from tracer.ir.program import Allocate, For, Range, Realize, Statement
 from tracer.ir.redirect import Point, Redirect
 from tracer.ir.rewrite import substitute, substituter
@@ -94,7 +95,7 @@ def _masked(s: Realize, sides: dict[Expr, _Side]) -> Realize:
     )
     moved = substituter({r.var: index.sub(r.var, side.start) for r, side in changing})
     (d,) = map_operands(replace(s, domain=()), moved).definitions
-    mask = choose(inside, d.where, FALSE) if d.where.funcs else all_of(inside, d.where)
+    mask = both(inside, d.where)
     domain = tuple(
         Range(r.var, sides[r.extent].longest) if r.extent in sides else r for r in s.domain
     )

@@ -10,16 +10,17 @@ from dataclasses import replace
 from lower.analysis.accesses import accesses, is_small
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
+from lower.analysis.lifetimes import is_large
 from lower.analysis.pins import has_fixed_loops
 from lower.analysis.products import product_of
-from lower.analysis.traversal import inside_out, map_statements
 from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.fuse.straighten import NotStraight, both, straighten
 from lower.schedule.loops.triangles import squared_off
+from lower.schedule.passes import on_statements
 from tracer.ir import index, ops
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import (
     BOOL,
@@ -50,45 +51,37 @@ from tracer.ir.program import (
     For,
     If,
     Let,
-    Program,
     Range,
     Realize,
     Statement,
 )
 from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import copied, map_blocks, map_operands, statements_in
+from tracer.ir.walk import copied, find_all, map_blocks, map_operands, statements_in
 
 _RAGGED = "its inner extents change from turn to turn"
 _MAX_ERRORS = 3  # each keeps a copy of the loop
 
 
-def vectorize_loops(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
-
+@on_statements(For)
+def vectorize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
     def widen(loop: For, facts: Facts) -> Block:
         return _as_axis(loop, facts, aliases, context)
 
-    def change(s: Statement, facts: Facts) -> Block:
-        try:
-            if isinstance(s, For) and s.var in context.widenings.in_strips:
-                largest = _large_temporaries(squared_off(s, facts) or s)
-                sizes = [index.mul(f.dtype.itemsize, *f.extents) for f in largest]
-                room = index.quotient(context.options.large_bytes, index.add(1, *sizes))
-                widen(s, facts)  # which shows that those sizes serve for every turn
-                return in_strips(s, room, facts, widen)
-            return widen(s, facts) if isinstance(s, For) else (s,)
-        except NotStraight as reason:
-            context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
-            return (s,)
-
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+    try:
+        widened = widen(s, facts)  # which also shows that the sizes below serve for every turn
+        if s.var not in context.widenings.in_strips:
+            return widened
+        largest = _large_temporaries(squared_off(s, facts) or s)
+        sizes = [index.mul(f.dtype.itemsize, *f.extents) for f in largest]
+        room = index.quotient(context.options.large_bytes, index.add(1, *sizes))
+        return in_strips(s, room, facts, widen)
+    except NotStraight as reason:
+        context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
+        return (s,)
 
 
 def _large_temporaries(loop: For) -> list[Func]:
-    funcs = (s.func for s in statements_in(loop.body) if isinstance(s, Allocate))
-    return [func for func in funcs if not all(map(is_small, func.extents))]
+    return [s.func for s in find_all(Allocate, loop.body) if is_large(s.func)]
 
 
 def _as_axis(original: For, facts: Facts, aliases: Aliases, context: Context) -> Block:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from lower.analysis.accesses import is_scatter, reduced_axes
 from lower.analysis.safety import is_harmless
-from lower.analysis.traversal import Place, facts_after, in_domain, map_realizes, outside_in
+from lower.analysis.traversal import Place, facts_after, in_domain, map_realizes
 from lower.context import Context
+from lower.schedule.passes import on_blocks
 from lower.schedule.simplify.unflatten import unflattened
 from lower.schedule.simplify.unmask import unmasked
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, apply, choose, is_op, read, where
 from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
@@ -45,23 +46,19 @@ def without_combine(d: Definition) -> Definition:
     return plain
 
 
-def simplify(program: Program, context: Context) -> Program:
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        result: list[Statement] = []
-        facts = place.facts
-        for s in block:
-            if isinstance(s, Realize):
-                s = _simplify_realize(s, facts, aliases)
-            elif isinstance(s, Let | Check | If):
-                s = map_operands(s, _simplifier(facts))
-            if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
-                result.append(s)
-            facts = facts_after(s, facts)
-        return tuple(result)
-
-    return outside_in(program, change)
+@on_blocks()
+def simplify(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    result: list[Statement] = []
+    facts = place.facts
+    for s in block:
+        if isinstance(s, Realize):
+            s = _simplify_realize(s, facts, aliases)
+        elif isinstance(s, Let | Check | If):
+            s = map_operands(s, _simplifier(facts))
+        if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
+            result.append(s)
+        facts = facts_after(s, facts)
+    return tuple(result)
 
 
 def _does_nothing(s: Statement) -> bool:

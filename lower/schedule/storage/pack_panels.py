@@ -10,31 +10,27 @@ from dataclasses import replace
 
 from lower.analysis.accesses import accesses, extent_of, stride_along, window
 from lower.analysis.products import BLOCK_ROWS, Product, panel_width, product_of
-from lower.analysis.traversal import map_realizes
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.passes import on_statements
 from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Func, Sym, all_of, read, where
-from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Program, Range, Realize
+from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Range, Realize
 from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import statements_in, with_axes_fixed
+from tracer.ir.walk import with_axes_fixed
 
 _DEPTH = 256  # of a panel that stays in the first-level cache
 _MOST_BLOCKS = 64  # along the depth; their sums are added one by one, so the error grows with them
 
 
-def pack_panels(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, Realize) and product_of(s) for s in statements_in(program.body)):
-        return program
-
-    def change(s: Realize, facts: Facts) -> Block:
-        if not (product := product_of(s)):
-            return (s,)
-        context.notes.append(Remark(s.line, "the product runs in register blocks, panel by panel"))
-        return _by_panels(s, product, panel_width(s, context.target))
-
-    return map_realizes(program, change)
+@on_statements(Realize, product_of)
+def pack_panels(s: Realize, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    product = product_of(s)
+    assert product is not None
+    context.notes.append(Remark(s.line, "the product runs in register blocks, panel by panel"))
+    return _by_panels(s, product, panel_width(s, context.target))
 
 
 def _by_panels(s: Realize, product: Product, width: int) -> Block:

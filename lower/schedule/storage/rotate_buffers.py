@@ -12,22 +12,20 @@ from dataclasses import replace
 
 from lower.analysis.accesses import accesses, is_small, large_axes, pure_axes, stride_order
 from lower.analysis.effects import bound_in, effects, mentions
-from lower.analysis.traversal import Place, if_any_turn, map_serial
+from lower.analysis.traversal import Place, if_any_turn
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.fuse.name_versions import as_masked, as_piecewise
+from lower.schedule.passes import on_statements
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
 from lower.schedule.storage.twins import Flags, TwinSlot, copy_footprint, has_fixed_footprint
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Func, Read, negation
 from tracer.ir.program import (
-    RERUN,
     Allocate,
     Block,
-    Check,
-    Exit,
     For,
     Hold,
     If,
@@ -41,7 +39,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.redirect import ReplaceReads, renamed
 from tracer.ir.rewrite import substitute
-from tracer.ir.walk import escapes, statements_in
+from tracer.ir.walk import escapes, find_all, only_reruns
 
 _MIN_TURNS = 3  # the last state has to be copied back
 # What comes before the new statement, that itself, and what comes after.
@@ -49,23 +47,22 @@ _Rotation = tuple[Block, Statement, Block]
 
 
 def rotate_buffers(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For | While) for s in statements_in(program.body)):
-        return program
-    aliases = find_aliases(program)
+    rotated = _rotate(program, context)
+    return program if rotated is program else drop_dead_code(rotated, context)
 
-    def change(s: Statement, facts: Facts) -> Block:
-        before: list[Statement] = []
-        after: list[Statement] = []
-        for func in _updated_in_loop(s):
-            if _is_free(func, s, aliases) and (rotation := _rotated(func, s, facts, aliases)):
-                line = (_loop_of(s) or s).line
-                context.notes.append(Remark(line, f"{func.name} swaps with a second buffer"))
-                setup, s, copy_back = rotation
-                before += setup
-                after += copy_back
-        return *before, s, *after
 
-    return drop_dead_code(map_serial(program, change), context)
+@on_statements(Statement, lambda s: isinstance(s, For | While | Scope), serial=True)
+def _rotate(s: Statement, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    before: list[Statement] = []
+    after: list[Statement] = []
+    for func in _updated_in_loop(s):
+        if _is_free(func, s, aliases) and (rotation := _rotated(func, s, facts, aliases)):
+            line = (_loop_of(s) or s).line
+            context.notes.append(Remark(line, f"{func.name} swaps with a second buffer"))
+            setup, s, copy_back = rotation
+            before += setup
+            after += copy_back
+    return *before, s, *after
 
 
 def _loop_of(s: Statement) -> For | While | None:
@@ -99,17 +96,13 @@ def _is_bulk(s: Realize) -> bool:
 
 def _is_free(func: Func, s: Statement, aliases: Aliases) -> bool:
     """Whether nothing can see the Func's own storage before `s` has ended in the usual way."""
-    used, inside = effects(s), list(statements_in((s,)))
+    used = effects(s)
     dense = func.strides == index.dense_strides(func.extents, stride_order(func))
     if not dense or func in used.exposes or aliases.of(func) & used.funcs != {func}:
         return False
     if isinstance(s, Scope) and mentions(s.body)[func] > 1:
         return False
-    if escapes(s):
-        return False
-    exits = [t.failure if isinstance(t, Check) else t for t in inside]
-    reruns = all(t.code == RERUN for t in exits if isinstance(t, Exit))
-    return reruns or not aliases.visible(func)
+    return not escapes(s) and (only_reruns(s) or not aliases.visible(func))
 
 
 def _rotated(func: Func, s: Statement, facts: Facts, aliases: Aliases) -> _Rotation | None:
@@ -124,16 +117,12 @@ def _rotated(func: Func, s: Statement, facts: Facts, aliases: Aliases) -> _Rotat
             if whole := as_piecewise(update, True, facts):
                 return _swapping(s, position, source, whole, None)
         elif whole := as_masked(update, facts):
-            others = [t for t in _writes_to(func, loop) if t is not loop.body[position]]
+            nests = (t for t in find_all(Realize, loop.body) if t is not loop.body[position])
+            others = [t for t in nests if func in effects(t).writes]
             others = [] if whole.definitions[0].where is TRUE else others
             if all(has_fixed_footprint(t, s, aliases) for t in (whole, *others)):
                 return _swapping(s, position, source, whole, others)
     return None
-
-
-def _writes_to(func: Func, loop: For | While) -> list[Realize]:
-    nests = (s for s in statements_in(loop.body) if isinstance(s, Realize))
-    return [s for s in nests if func in effects(s).writes]
 
 
 def _swapping(

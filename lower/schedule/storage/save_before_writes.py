@@ -42,7 +42,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
-from tracer.ir.walk import blocks_of, map_blocks, may_undo, statements_in
+from tracer.ir.walk import blocks_of, escapes, map_blocks, may_undo, statements_in
 
 _MOST_PASSED = 64  # statements, which keeps the pass linear
 _LONG = 2 * 10**8  # units of work, which take some tens of milliseconds
@@ -88,7 +88,7 @@ def _find_at_risk(
         elif isinstance(s, Leave):
             follows = scopes[s.label]
         elif isinstance(s, For | While):
-            follows = follows or may_undo(s.body) or any(scopes[k] for k in _labels_left(s))
+            follows = follows or may_undo(s.body) or any(scopes[k] for k in escapes(s))
             _find_at_risk(s.body, follows, scopes, found)
         elif blocks_of(s):
             if isinstance(s, Scope):
@@ -98,15 +98,9 @@ def _find_at_risk(
     return follows
 
 
-def _labels_left(s: Statement) -> set[Label]:
-    inside = list(statements_in((s,)))
-    own = {t.label for t in inside if isinstance(t, Scope)}
-    return {t.label for t in inside if isinstance(t, Leave)} - own
-
-
 def _may_skip_rest(s: Statement) -> bool:
     """A Check does not count: it ends in an error, or in Python making the later writes."""
-    return bool(_labels_left(s)) or any(isinstance(t, Exit) for t in statements_in((s,)))
+    return bool(escapes(s)) or any(isinstance(t, Exit) for t in statements_in((s,)))
 
 
 @record(frozen=True)

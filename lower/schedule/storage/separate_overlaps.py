@@ -17,39 +17,35 @@ from lower.analysis.accesses import (
     never_meet,
     reduced_axes,
 )
-from lower.analysis.traversal import map_realizes
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.passes import on_statements
 from tracer.ir import index
-from tracer.ir.analysis.aliases import find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Read, all_of, read
-from tracer.ir.program import Allocate, Block, Definition, Program, Range, Realize, Statement
+from tracer.ir.program import Allocate, Block, Definition, Range, Realize, Statement
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_operands
 
 
-def separate_overlaps(program: Program, context: Context) -> Program:
-    aliases = find_aliases(program)
-
-    def change(s: Realize, facts: Facts) -> Block:
-        if not s.domain or s.definitions[0].loops:  # the language lets no update overlap
-            return (s,)
-        (d,) = s.definitions
-        shared = aliases.of(d.func)
-        risky = [a for a in accesses(s) if not a.writes and a.func in shared]
-        risky = [a for a in risky if not _reads_safely(a, s, facts)]
-        if not risky:
-            return (s,)
-        context.notes.append(Remark(s.line, f"{d.func.name} overlaps its operands, so is buffered"))
-        large = {r.var for r in s.domain if not is_small(r.extent)}
-        thin = not any(large <= a.free or a.is_indirect for a in risky)
-        if thin and not is_conditional(s):
-            # A row or a column that is broadcast is cheaper to copy than the result.
-            return with_copied_operands(s, risky, facts)
-        return _buffer_result(s, facts)
-
-    return map_realizes(program, change)
+@on_statements(Realize)
+def separate_overlaps(s: Realize, facts: Facts, aliases: Aliases, context: Context) -> Block:
+    if not s.domain or s.definitions[0].loops:  # the language lets no update overlap
+        return (s,)
+    (d,) = s.definitions
+    shared = aliases.of(d.func)
+    risky = [a for a in accesses(s) if not a.writes and a.func in shared]
+    risky = [a for a in risky if not _reads_safely(a, s, facts)]
+    if not risky:
+        return (s,)
+    context.notes.append(Remark(s.line, f"{d.func.name} overlaps its operands, so is buffered"))
+    large = {r.var for r in s.domain if not is_small(r.extent)}
+    thin = not any(large <= a.free or a.is_indirect for a in risky)
+    if thin and not is_conditional(s):
+        # A row or a column that is broadcast is cheaper to copy than the result.
+        return with_copied_operands(s, risky, facts)
+    return _buffer_result(s, facts)
 
 
 def _reads_safely(a: Access, s: Realize, facts: Facts) -> bool:

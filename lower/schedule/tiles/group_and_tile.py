@@ -12,26 +12,23 @@ from lower.analysis.pins import pinned_tile
 from lower.analysis.traversal import Place, inside_out
 from lower.context import Context
 from lower.notes import NotMerged
+from lower.schedule.passes import on_blocks
 from lower.schedule.tiles.build import tile_group
 from lower.schedule.tiles.graph import Graph
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
-from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import Func, Sym
-from tracer.ir.program import Block, Let, Program, Realize, Statement
+from tracer.ir.program import Block, Let, Realize, Statement
 
 _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
 _MAX_SIBLINGS = 3  # tried for each stage
 
 
-def group_and_tile(program: Program, context: Context) -> Program:
-    aliases = find_aliases(program)
-
-    def change(block: Block, place: Place) -> Block:
-        if not any(isinstance(s, Realize) and s.domain for s in block):
-            return block
-        return _Grouper(block, place, aliases, context).run()
-
-    return inside_out(program, change)
+@on_blocks(walk=inside_out)
+def group_and_tile(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    if not any(isinstance(s, Realize) and s.domain for s in block):
+        return block
+    return _Grouper(block, place, aliases, context).run()
 
 
 def _in_the_way(s: Statement) -> str:

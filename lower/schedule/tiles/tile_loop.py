@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field, replace
+from typing import TypeVar
 
-from lower.analysis.accesses import TYPICAL, stride_order, typical
+from lower.analysis.accesses import TYPICAL, as_regular, stride_order, typical, window
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO, Halo
 from tracer.ir.expr import Expr, Func, Role, Sym
-from tracer.ir.program import Block, Let, Parallel, Range, Realize, Statement
+from tracer.ir.program import Allocate, Block, Let, Parallel, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.redirect import Point, Redirect
-from tracer.ir.rewrite import substituter
-from tracer.ir.walk import map_operands
+from tracer.ir.walk import map_blocks
 
 _FEW = 2  # the guess at a number of tiles
+_S = TypeVar("_S", bound=Statement)
 
 
 @record(frozen=True)
@@ -79,18 +80,32 @@ class Tiling:
 
     def clip(self, s: Realize, cuts: Mapping[Sym, Cut], halos: Mapping[Sym, Halo]) -> Realize:
         """The part of a loop nest that belongs to the current tile."""
-        domain, shifts = [], {}
         for r in s.domain:
             if cut := cuts.get(r.var):
                 low, high = halos.get(r.var, NO_HALO)
                 start = index.add(cut.start, low)
                 start = index.maximum(start, 0) if low < 0 else start
                 stop = index.minimum(index.add(cut.start, cut.size, high), r.extent)
-                shifts[r.var] = index.add(r.var, start)
-                r = Range(r.var, self.per_tile("length", index.sub(stop, start), typical(r.extent)))
-            domain.append(r)
-        moved = map_operands(replace(s, domain=()), substituter(shifts))
-        return replace(moved, domain=tuple(domain))
+                length = self.per_tile("length", index.sub(stop, start), typical(r.extent))
+                s = window(s, r.var, start, length)
+        return s
+
+    def confine(
+        self,
+        s: _S,
+        cuts: Callable[[Realize], Mapping[Sym, Cut]],
+        scratch: Mapping[Func, Func],
+        relocate: Redirect,
+    ) -> _S:
+        """The current tile's part of a statement and its blocks. `relocator` gives the last two."""
+        if isinstance(s, Realize) and s.domain:
+            return self.clip(relocate(as_regular(s)), cuts(s), {})  # type: ignore[return-value]
+        if isinstance(s, Allocate):
+            return replace(s, func=scratch.get(s.func, s.func))
+        return map_blocks(
+            s, lambda body: tuple(self.confine(t, cuts, scratch, relocate) for t in body)
+        )
+        return s
 
     def finish(self, work: Expr) -> Block:
         loop = Parallel(self.turn, self.turns, tuple(self.inside), work, line=self.line)

@@ -1,0 +1,66 @@
+"""Making a pass from what it does to one statement, or to one block.
+
+A pass says which statements it is about. A program with none costs it no analysis.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeAlias, TypeVar, cast
+
+from lower.analysis.traversal import Place, inside_out, map_statements, outside_in
+from lower.context import Context, Pass
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.program import Block, Program, Statement
+from tracer.ir.walk import statements_in
+
+_S = TypeVar("_S", bound=Statement)
+_OnStatement: TypeAlias = Callable[[_S, Facts, Aliases, Context], Block | None]
+_OnBlock: TypeAlias = Callable[[Block, Place, Aliases, Context], Block]
+
+
+def on_statements(
+    kind: type[_S], test: Callable[[_S], object] = bool, *, serial: bool = False
+) -> Callable[[_OnStatement[_S]], Pass]:
+    """The function gives what replaces such a statement, or None to keep it.
+
+    It sees the innermost first. With `serial`, the outermost first, and none that is in a Parallel.
+    """
+
+    def is_wanted(s: Statement) -> bool:
+        return isinstance(s, kind) and bool(test(s))
+
+    def decorate(change: _OnStatement[_S]) -> Pass:
+        @wraps(change)
+        def on_block(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+            def replaced(s: Statement, facts: Facts) -> Block:
+                new = change(cast(_S, s), facts, aliases, context) if is_wanted(s) else None
+                return (s,) if new is None else new
+
+            return (
+                block
+                if serial and place.in_parallel
+                else map_statements(block, place.facts, replaced)
+            )
+
+        return on_blocks(is_wanted, outside_in if serial else inside_out)(on_block)
+
+    return decorate
+
+
+def on_blocks(
+    test: Callable[[Statement], object] = bool, walk: Callable[..., Program] = outside_in
+) -> Callable[[_OnBlock], Pass]:
+    """The function gives what replaces each block, if the program has such a statement anywhere."""
+
+    def decorate(change: _OnBlock) -> Pass:
+        @wraps(change)
+        def run(program: Program, context: Context) -> Program:
+            if not any(map(test, statements_in(program.body))):
+                return program
+            aliases = find_aliases(program)
+            return walk(program, lambda block, place: change(block, place, aliases, context))
+
+        return run
+
+    return decorate
