@@ -18,6 +18,8 @@ from accel.explain.plan import Plan
 from accel.explain.report import Report, Stay
 from accel.explain.source import Source, Spot, is_users
 from accel.language.pinning import with_pins
+from accel.serving import lone
+from accel.serving.budget import may_be_left_to_numpy
 from accel.serving.float_errors import watched_flags
 from accel.serving.recompiles import mismatch, why_recompiled
 from accel.serving.variants import (
@@ -66,6 +68,8 @@ def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         plan, remarks = _plan(kernel, serving, args, kwargs)
         if interop.has_dask_arrays(plan.trace.guards):
             return _explain_on_dask(kernel, plan, args, kwargs)
+        if may_be_left_to_numpy(plan.trace, kernel.options) and not lone.where_it_gains(plan.trace):
+            return _not_compiled(kernel, lone.REASON, Why.LONE)
         if plan.on_gpu and kernel.options.device == "cpu":
             return _not_compiled(kernel, ON_THE_WRONG_DEVICE, Why.DEVICE)
         plan.lowered  # noqa: B018 - so that what it raises is reported

@@ -7,6 +7,7 @@ HINTS = {
     Why.LIMIT: "decorate smaller parts of the function, or turn unrolled steps into a loop",
     Why.UNPAID: "loop over arrays and not over long lists; strict=True compiles at any cost",
     Why.KEEPS_CHANGING: "pass it as an array or a float, which need no code of their own",
+    Why.LONE: "decorate the code around it, with which it can fuse; strict=True compiles it",
     Why.CALL: "the code around it compiles, and so does a loop if it is under `step % 100 == 0`",
     Why.SUBCLASS: "convert it with np.asarray first, if you need nothing of the subclass",
     Why.DTYPE: "docs/supported.md lists the dtypes that compile, and what works on each",

@@ -10,6 +10,9 @@ from functools import partial
 from typing import Any
 
 from accel.calling.frames import uncounted
+from accel.config import Options
+from accel.serving.variants import runs_on_gpu
+from tracer.ir.expr import TRUE
 from tracer.traces import replay
 from tracer.traces.effort import Meter, Work, effort_to_compile
 from tracer.traces.guards import ArrayInput, Guards, Holds, ScalarInput
@@ -21,6 +24,15 @@ CALLS_FORESEEN = 300
 MOST_POSTPONED = 8  # kinds of call. Tracing more of them would be a waste too
 _GROWTH = 4
 _LEAST_WAIT, _MOST_WAIT = 16, 2**40  # calls
+
+
+def must_be_compiled(trace: Trace, options: Options) -> bool:
+    """Whether or not that pays. A schedule or a GPU is asked for, as `strict` is."""
+    return bool(options.strict or options.schedule) or runs_on_gpu(trace, options)
+
+
+def may_be_left_to_numpy(trace: Trace, options: Options) -> bool:
+    return trace.gains_if is not TRUE and not must_be_compiled(trace, options)
 
 
 class Budget:

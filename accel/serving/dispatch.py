@@ -26,7 +26,14 @@ from accel.calling.redirect import Redirect
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
 from accel.serving import native
-from accel.serving.budget import MOST_POSTPONED, Budget, Postponed, for_no_larger_calls
+from accel.serving.budget import (
+    MOST_POSTPONED,
+    Budget,
+    Postponed,
+    for_no_larger_calls,
+    may_be_left_to_numpy,
+    must_be_compiled,
+)
 from accel.serving.float_errors import Reporter, watched_flags
 from accel.serving.notices import warn_at
 from accel.serving.progress import progress
@@ -231,6 +238,15 @@ class Dispatcher:
             if self._advise and (instead := self._advise(outcome, args)):
                 self._stored.keep(outcome, args, kwargs, has_code=False)
                 return Delegated(guards, instead), False
+            if may_be_left_to_numpy(outcome, self.options):
+                from accel.serving import lone
+
+                self._stored.keep(outcome, args, kwargs, has_code=False)
+                if not (narrowed := lone.where_it_gains(outcome)):
+                    self.latest_refusal = lone.REASON, *self._location()
+                    plain = self.function if self._advise else self.plain
+                    return Delegated(lone.cheap_guards(guards), plain, lone.REASON, Why.LONE), False
+                outcome = narrowed
             if postponed := self._unless_it_pays(outcome, args, kwargs, meter):
                 self._stored.keep(outcome, args, kwargs, has_code=False)
                 return postponed, False
@@ -257,8 +273,7 @@ class Dispatcher:
     def _unless_it_pays(
         self, trace: Trace, args: Arguments, kwargs: Keywords, meter: Meter
     ) -> Delegated | None:
-        """A schedule or a GPU is asked for, as `strict` is."""
-        if self.options.strict or self.options.schedule or runs_on_gpu(trace, self.options):
+        if must_be_compiled(trace, self.options):
             return None
         changing = self._changes.unstable(trace.guards)
         identify = self.compiler.identity

@@ -117,6 +117,8 @@ class Builder(Knowledge):
         self.history = history
         self.python_operator = python_operator
         self.has_long_loop = False  # as in the Trace
+        # If the latest operation is all of a call's work, NumPy is as fast on more elements.
+        self.gains_up_to: int | None = None
         self.has_memmaps = False  # see `tracer.arrays.memmaps`
         self.has_encoded = False  # dates or records; see `tracer.arrays.encodings`
         self.array_type: type | None = None  # what an Array stands for, unless it is an ndarray

@@ -12,6 +12,7 @@ from typing import Any
 from tracer.arrays.lazy import WithLazyArrays
 from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
+from tracer.building import lone
 from tracer.building.view_or_copy import check_view_or_copy
 from tracer.python import equivalents
 from tracer.python.containers import adoption, conversion, outside_items
@@ -213,6 +214,8 @@ def _attempt(
     result = replace(result, program=program, dialect=w.dialect, changed=write_back.targets(w))
     if w.dialect:
         return w.dialect.finish(result)
+    if w.is_straight and len(w.steps_on_arrays) == 1:
+        result = replace(result, gains_if=lone.gains_if(program, w.builder.gains_up_to))
     return result if w.outside.lazy else last_bits.with_exact_last_bits(result)
 
 

@@ -18,6 +18,7 @@ class Why(Enum):
     LIMIT = auto()  # the function is too large, and splitting it would not help
     UNPAID = auto()  # its calls have had too little work for the effort, so far
     KEEPS_CHANGING = auto()
+    LONE = auto()  # one operation, on which compiled code would gain nothing
     CALL = auto()
     SUBCLASS = auto()
     DTYPE = auto()

@@ -6,7 +6,7 @@ import ast
 from dataclasses import field
 from typing import Any, TypeAlias
 
-from tracer.ir.expr import Expr
+from tracer.ir.expr import TRUE, Expr
 from tracer.ir.program import Program
 from tracer.ir.records import record
 from tracer.traces.guards import Guards
@@ -30,6 +30,7 @@ class Trace:
     answers: Answers | None = None  # all that steered the tracer, if that is known
     changed: tuple[Source, ...] = ()  # the objects from outside, arrays aside, that it may change
     has_long_loop: bool = False  # of the user's: a `while`, or a `for` as long as the arguments say
+    gains_if: Expr = TRUE  # on the parameters; in other calls NumPy is as fast
 
 
 class Id(int):

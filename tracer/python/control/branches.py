@@ -283,6 +283,7 @@ def _is_harmless(e: Expr, computed: Expr = TRUE) -> bool:
 def specialised(w: Walker, condition: Expr) -> Expr:
     """A constant, if the parameters determine the condition; else the condition."""
     answer = w.builder.decide(condition) if w.builder.is_fixed(condition) else None
+    w.is_straight &= answer is None or isinstance(condition, Const)
     return condition if answer is None else TRUE if answer else FALSE
 
 

@@ -68,6 +68,7 @@ class _Proxy:
         w = self._walker
         if (answer := w.builder.decide(operators.truth(w, _traced(w, self)))) is None:
             raise NotStatic("a function without source branches on data")
+        w.is_straight = False
         return answer
 
     def _escape(self, *args: Any) -> NoReturn:

@@ -50,6 +50,7 @@ class _SpecialEnds(Exception):
 
 def repeat(w: Walker, loop: Loop, items: Indexed | None) -> None:
     """Walk a loop over items, or without them one that runs until its body leaves it."""
+    w.is_straight &= items is not None and items.static
     if items is not None:
         count = index.static(w.builder.simplify(items.length))
         short = _FEW_TURNS if loop.node in w.best_unrolled else 0

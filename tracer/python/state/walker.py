@@ -16,7 +16,7 @@ from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
-from tracer.ir.program import Let, Statement
+from tracer.ir.program import Extern, For, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.python.state.changes import Changes, from_the_start
 from tracer.python.state.objects import Collected, Crowd, ItemType, Outside, Union
@@ -34,6 +34,7 @@ from tracer.traces.trace import History
 
 _FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _START = ast.Pass()  # one for all walks, since what a walk learns for the next is kept by site
+_LENGTHY = (Extern, For, While)
 MAX_DEPTH = 40  # calls within calls
 MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
 MAX_UNROLL = 256  # turns of a loop over a list or tuple
@@ -160,6 +161,8 @@ class Walker(ABC):
         self.numbered: list[Source] = []  # their objects from outside that joins have copied
         self.cached_calls: dict[object, Source] = {}  # by function and arguments; see `caches`
         self.crowds: dict[str, Crowd] = {}  # by label
+        self.is_straight = True  # every call that passes the guards does the same operations
+        self.steps_on_arrays: set[int] = set()  # those that have emitted more than scalar code
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self.entered: set[Scope] = set()
@@ -223,6 +226,8 @@ class Walker(ABC):
             raise Unsupported(f"limit: more than {MAX_STEPS:,} operations to trace", Why.LIMIT)
 
     def _emitted(self, statement: Statement) -> None:
+        if statement.domain if type(statement) is Realize else type(statement) in _LENGTHY:
+            self.steps_on_arrays.add(self._steps)
         turns = self.builder.counters.values()
         self.meter.emitted(statement, turns, whiles=int(bool(self.loops and not turns)))
 

@@ -1,0 +1,67 @@
+"""A call that is one operation goes to NumPy, unless compiled code would gain on it."""
+
+import numpy as np
+import pytest
+
+from accel import kernel
+from tests.support.oracle import assert_same, trace_call
+from tracer.ir.expr import TRUE
+
+SMALL, LARGE = np.arange(10.0), np.arange(5000.0)
+
+
+def joined(x):
+    return np.concatenate([x[1:], x])
+
+
+def copied_if_short(x):
+    if len(x) < 4000:
+        return x.copy()
+    return x * 2 + 1
+
+
+def copied_in_turns(x):
+    for _ in range(len(x)):
+        x = x.copy()
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "always_gains"),
+    [
+        (joined, LARGE, False),
+        (lambda x: np.arcsinh(x), LARGE, False),
+        (lambda mask: mask.any(), LARGE > 0, False),
+        (lambda mask: mask.argmax(), LARGE > 0, False),
+        (lambda x: x.any(), LARGE, True),
+        (lambda x: np.exp(x), LARGE, True),
+        (lambda x: x // 3, LARGE.astype(int), True),
+        (lambda x: joined(x).copy(), LARGE, True),
+        (copied_if_short, LARGE[:3000], True),
+        (copied_in_turns, LARGE, True),
+    ],
+)
+def test_which_calls_may_be_left_to_numpy(function, x, always_gains):
+    assert (trace_call(function, x).gains_if is TRUE) == always_gains
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_size_is_served_alike_from_a_cold_cache_and_a_warm_one(cache_dir):
+    for compiles in 1, 0:
+        fast = kernel(joined)
+        for x in SMALL, LARGE, SMALL, LARGE:
+            assert_same(joined(x), fast(x), exact=True)
+        assert fast.cache_info()[:4] == (2, 2, 2, compiles)
+    strict = kernel(joined, strict=True)
+    for x in SMALL, LARGE:
+        assert_same(joined(x), strict(x), exact=True)
+    assert strict.cache_info()[:3] == (1, 1, 0)
+
+
+def test_explain_says_so_before_the_call_and_after_it():
+    fast = kernel(joined)
+    before = fast.explain(LARGE).reason
+    fast(LARGE)
+    assert "single operation" in before
+    assert fast.explain(LARGE).reason == before
+    assert fast.cache_info().compiles == 0
