@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tracer.ir.expr import DType
     from tracer.ir.ops import Op
 
-CACHE_LINE = 64  # bytes
+CACHE_LINE = 64  # bytes, on most CPUs
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Target:
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 512 * 1024
     l3_bytes: int = 32 * 1024 * 1024
+    line_bytes: int = CACHE_LINE
 
     def has(self, feature: str) -> bool:
         return f",+{feature}," in f",{self.features},"

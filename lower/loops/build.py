@@ -83,7 +83,8 @@ class _Builder:
         layouts = self._lay_out(block, place)
         exit_value = last_uses(block, place.used_later)
         is_tile = place.in_parallel and not self.in_threads
-        fetches, streams = (prefetches(block), find_streams(block)) if is_tile else ({}, {})
+        fetches = prefetches(block, self.context.target.line_bytes) if is_tile else {}
+        streams = find_streams(block) if is_tile else {}
         result: list[Statement] = []
         for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
             if isinstance(s, Allocate):

@@ -133,8 +133,8 @@ class _NestBuilder:
     def _step(self, frame: Frame, at: Position) -> None:
         """One tile, unless it can be seen to have nothing to do."""
         plain = self.steps.is_tuned and not at.edges
-        if plain and self.streams:
-            fetch_ahead(frame, at, self.streams)
+        if plain and self.streams and self.cpu:
+            fetch_ahead(frame, at, self.streams, self.cpu.line_bytes)
         if plain and self.search:
             self.search.step(frame, at, self._compute)
         elif plain and self.tile.lanes > 1 and (mask := activity_mask(at.definitions)):

@@ -9,7 +9,6 @@ from __future__ import annotations
 from lower.analysis.accesses import Access, accesses, memory_order, variables
 from lower.analysis.effects import bound_in
 from lower.loops.ir import Prefetch
-from lower.target import CACHE_LINE
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.program import Block, For, Range, Realize, Statement
@@ -17,7 +16,7 @@ from tracer.ir.rewrite import substitute
 from tracer.ir.walk import statements_in
 
 
-def prefetches(tile: Block) -> dict[Statement, Block]:
+def prefetches(tile: Block, line_bytes: int) -> dict[Statement, Block]:
     """What each loop of a tile's block asks for in every turn. The last also serves the nests."""
     loops = [s for s in tile if isinstance(s, For)]
     found: dict[Statement, Block] = {}
@@ -37,14 +36,16 @@ def prefetches(tile: Block) -> dict[Statement, Block]:
                 if (
                     known
                     and a.func not in served
-                    and (fetch := _share_of_next_tile(loop, s, a, r, along))
+                    and (fetch := _share_of_next_tile(loop, s, a, r, along, line_bytes))
                 ):
                     found[loop] = (*found.get(loop, ()), fetch)
                     served.add(a.func)
     return found
 
 
-def _share_of_next_tile(loop: For, s: Realize, a: Access, rows: Range, along: Sym) -> For | None:
+def _share_of_next_tile(
+    loop: For, s: Realize, a: Access, rows: Range, along: Sym, line_bytes: int
+) -> For | None:
     step, pitch = index.slope(a.address, along), index.slope(a.address, rows.var)
     direction = step and index.static(step)
     if direction not in (1, -1) or not (pitch and pitch.free):
@@ -53,7 +54,7 @@ def _share_of_next_tile(loop: For, s: Realize, a: Access, rows: Range, along: Sy
         return None
     first = index.ZERO if direction == 1 else loop.extent
     corner = {loop.var: first, **dict.fromkeys(variables(s), index.ZERO)}
-    line, per_line = Sym("line"), CACHE_LINE // a.func.dtype.itemsize
+    line, per_line = Sym("line"), line_bytes // a.func.dtype.itemsize
     ahead = index.mul(rows.extent, index.add(pitch, loop.var))
     address = index.add(substitute(a.address, corner), ahead, index.mul(line, per_line))
     return For(line, index.ceil_quotient(rows.extent, per_line), (Prefetch(a.func, address),))

@@ -15,7 +15,7 @@ from lower.analysis.effects import bound_in, effects
 from lower.loops.frames import Frame
 from lower.loops.ir import Prefetch
 from lower.loops.position import Position
-from lower.target import CACHE_LINE, Target
+from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Func, Role, Sym
 from tracer.ir.program import Block, Realize
@@ -81,7 +81,7 @@ def _in_next_tile(address: Expr) -> Expr:
     return substitute(address, {numbers[-1]: index.add(numbers[-1], 1)})
 
 
-def fetch_ahead(frame: Frame, at: Position, streams: Streams) -> None:
+def fetch_ahead(frame: Frame, at: Position, streams: Streams, line_bytes: int) -> None:
     """One step's share."""
     along = memory_order(at.nest.statement)[-1]
     rows = {
@@ -90,7 +90,7 @@ def fetch_ahead(frame: Frame, at: Position, streams: Streams) -> None:
     }
     for func, address in streams.items():
         for offsets in rows.values():
-            for step in range(0, at.size(along), max(CACHE_LINE // func.dtype.itemsize, 1)):
+            for step in range(0, at.size(along), max(line_bytes // func.dtype.itemsize, 1)):
                 moved: dict[Sym, int] = {**offsets, along: step}
                 point = {var: index.add(at.origins[var], n) for var, n in moved.items()}
                 frame.add(Prefetch(func, substitute(address, point)))
