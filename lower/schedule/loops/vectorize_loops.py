@@ -92,12 +92,15 @@ def _as_axis(original: For, facts: Facts, aliases: Aliases, context: Context) ->
     loop = square or loop
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
-    _require_bounded_growth(loop)
+    outgrowing = _outgrowing(loop)
     length = facts.simplify(index.maximum(loop.extent, 0))
     widener = _Widener(Range(loop.var, length))
     widened = _with_errors_from(original, widener.block(loop.body))
-    if square and not any(isinstance(s, Realize) and product_of(s) for s in widened):
-        raise NotStraight(_RAGGED)  # only a product gains more than the masks cost
+    is_product = any(isinstance(s, Realize) and product_of(s) for s in widened)
+    if outgrowing and not is_product:  # only a product gains more than strips cost
+        raise NotStraight(f"{outgrowing.name} would be needed for all turns at once")
+    if square and not is_product:  # or than masks do
+        raise NotStraight(_RAGGED)
     for func in _large_temporaries(loop):
         context.widenings.note(loop.var, func, widener.funcs[func])
     return widened
@@ -178,8 +181,8 @@ def _as_accumulation(d: Definition) -> Definition | None:
     )
 
 
-def _require_bounded_growth(loop: For) -> None:
-    """Temporaries gain an axis, so none may outgrow the arrays that the loop works on anyway."""
+def _outgrowing(loop: For) -> Func | None:
+    """A temporary that, with one more axis, would outgrow the arrays that the loop works on."""
     inner = bound_in(loop.body)
     statements = list(statements_in(loop.body))
     nests = [s for s in statements if isinstance(s, Realize)]
@@ -201,7 +204,8 @@ def _require_bounded_growth(loop: For) -> None:
             large = {e for e in s.func.extents if not is_small(e)}
             repeated = sum(not is_small(e) for e in s.func.extents) > len(large)
             if not any(large <= extents for extents in spanned) or (repeated and s.func.ndim > 2):
-                raise NotStraight(f"{s.func.name} would be needed for all turns at once")
+                return s.func
+    return None
 
 
 def _follows(e: Expr, var: Sym) -> bool:

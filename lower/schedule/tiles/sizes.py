@@ -5,15 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from math import prod
 
-from lower.analysis.accesses import accesses, crossed_axes, reduced_axes, variables
+from lower.analysis.accesses import (
+    accesses,
+    crossed_axes,
+    large_axes,
+    reduced_axes,
+    stride_along,
+    variables,
+)
 from lower.analysis.cost import point_cost
 from lower.analysis.products import register_block
 from lower.context import Context, TilePlan
 from lower.schedule.tiles.halos import Group
 from lower.schedule.tiles.nests import GroupNest
 from lower.schedule.tiles.sliding import Ring, find_rings
+from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Sym, where
+from tracer.ir.program import Realize
 
 _TILE_WORK = 1 << 15  # enough to hide the cost of starting a tile, yet fine enough to share out
 _MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there are enough to share
@@ -24,6 +33,7 @@ _TRANSPOSED_ROWS = 128
 # The register blocks of a product, down and across. A panel is packed once for all the rows.
 _BLOCKS_PER_TILE = (32, 4)
 _BLOCKS_PER_STRIP = (8, 2)  # where one of the two axes stays whole
+_ACCUMULATORS = 4  # vectors
 _ROUNDING = 16  # so that whole vectors fill a tile
 
 
@@ -58,6 +68,9 @@ def _box_sizes(
         for (var, points), count in zip(own.items(), blocks, strict=False):
             if var in least:
                 least[var] = max(least[var], points * count)
+        if not own and (step := _step_across(nest.statement, axes, context.target)):
+            block[axes[-1]] = step
+            least[axes[-1]] = max(least[axes[-1]], step)
     room = name(_volume(nests, axes, context))
     if len(axes) == 1 and len(nests) == 1 and index.static(room) and not block:
         return {axes[0]: _rounded(room)}
@@ -76,6 +89,20 @@ def _box_sizes(
         sizes[var] = name(index.clamp(size, 1, extents[var]))
         room = index.quotient(room, sizes[var])
     return sizes
+
+
+def _step_across(s: Realize, axes: Sequence[Sym], target: Target) -> int | None:
+    """The points that a reduction takes side by side, if its lanes lie along the innermost axis.
+
+    Each point may be so much work that a tile sized by that alone would not fill them.
+    """
+    large, d = large_axes(s), s.definitions[0]
+    if set(reduced_axes(s, d)).intersection(large) <= set(axes) or not d.combine:
+        return None
+    spanning = [a for a in accesses(s) if a.free.issuperset(large)]
+    if not any(stride_along(a.address, axes[-1]) == 1 for a in spanning):
+        return None
+    return _ACCUMULATORS * target.vector_bits // 8 // d.func.dtype.itemsize
 
 
 def _sliding_sizes(

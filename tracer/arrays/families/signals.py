@@ -23,6 +23,7 @@ from tracer.arrays.values.elements import FLOAT, element
 from tracer.arrays.values.scalars import index_of, scalar, type_of
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import SMALL
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, cast, const
 from tracer.ir.index import AXES, ZERO
@@ -57,11 +58,9 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
 
     is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
     is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
-    if is_wide and not is_few:  # tiles that are sized by work would not fill a vector
-        with _in_stretches(inside) as (done, count):
-            add(index.add(before, done), count, ZERO, width)
-    else:
-        add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
+    add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
+    if is_few and mode == "valid":  # a dot product or two, which NumPy leaves to BLAS
+        builder.gains_up_to = SMALL
     ends = (ZERO, before), (index.add(before, inside), after)
     if mode == "valid":
         return result
