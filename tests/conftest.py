@@ -29,6 +29,7 @@ def pytest_collection_finish():
     # Otherwise each full collection goes through every library and test that has been loaded.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)  # tracing makes many objects and few cycles
 
 
 @pytest.fixture(autouse=True)

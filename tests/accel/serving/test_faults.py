@@ -158,17 +158,20 @@ def test_an_error_after_a_write_names_its_line_and_index():
         assert traceback.extract_tb(caught.tb)[-1].line == "return x[positions]"
 
 
+FEW_STEPS = MAX_STEPS // 20  # the real limit takes seconds to reach
 LIMITS = {
     MAX_UNROLL: f"def f(x):\n    for k in {(1, 2.0) * MAX_UNROLL}: x = x + k\n    return x",
     MAX_DEPTH: "".join(f"def f{k}(x): return f{k + 1}(x + 1)\n" for k in range(MAX_DEPTH + 1))
     + f"f, f{MAX_DEPTH + 1} = f0, abs",
-    MAX_STEPS: "def f(x):\n    for a in (1,) * 200:\n        for b in (1,) * 200:\n"
+    FEW_STEPS: "def f(x):\n    for a in (1,) * 50:\n        for b in (1,) * 50:\n"
     "            x = x + a * b\n    return x",
 }
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_past_a_limit_numpy_runs_with_one_warning(load, limit, any_effort):
+def test_past_a_limit_numpy_runs_with_one_warning(load, limit, any_effort, monkeypatch):
+    if limit == FEW_STEPS:
+        monkeypatch.setattr("tracer.python.state.walker.MAX_STEPS", limit)
     function = load(LIMITS[limit]).f
     with pytest.warns(accel.FallbackWarning, match=f"limit: .*{limit:,}") as caught:
         assert agrees(function, X).cache_info().fallbacks == 2

@@ -225,7 +225,7 @@ def test_identity_of_nested_lists_survives():
     assert first is values[0] is members[CALLS[0][0][0]]
 
 
-def test_recursion_shares_the_containers_around_it_but_cannot_keep_nested_ones():
+def test_recursion_shares_the_containers_around_it_but_cannot_keep_nested_ones(monkeypatch):
     def visited(a):
         near, order = defaultdict(list), {}
         for i in range(1, len(a)):
@@ -246,6 +246,8 @@ def test_recursion_shares_the_containers_around_it_but_cannot_keep_nested_ones()
         return (kept(depth - 1) if depth > 0 else 0) + len(own[0])
 
     agrees(visited, CALLS[0][:1])
+    # After the refusal the calls are tried in line, as deep as is allowed.
+    monkeypatch.setattr("tracer.python.interpret.calls.MAX_DEPTH", 4)
     with pytest.raises(Unsupported, match="across a recursive call"):
         Walked(lambda a: kept(int(a[0])))(np.array([5]))
 
