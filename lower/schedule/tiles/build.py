@@ -18,26 +18,41 @@ from lower.schedule.tiles.halos import Group
 from lower.schedule.tiles.nests import GroupNest, build_nests
 from lower.schedule.tiles.sliding import slide
 from lower.schedule.tiles.tile_loop import Cut, Tiling, relocator
+from lower.schedule.tiles.wrapped import Wrapper, rewrapped, rows_of
 from tracer.ir import index, ops
 from tracer.ir.analysis.footprints import NO_HALO
 from tracer.ir.expr import Expr, Role, Sym, const, read
-from tracer.ir.program import Allocate, Block, Definition, Range, Realize
+from tracer.ir.program import Allocate, Block, Definition, Parallel, Range, Realize
 from tracer.ir.schedule import Pin
 
 # What combines partial results, by the axes that it reduces and those that it keeps.
-_Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...]], list[Definition]]
+_Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...], Wrapper], list[Definition]]
 _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained from tiles
+_ROW_TILES, _ROW_STEP = (
+    64,
+    8,
+)  # a row may be far longer than was guessed, so threads need many tiles
 
 
 def tile_group(group: Group, place: Place, context: Context) -> Block:
     nests = build_nests(group)
     if len(group.stages) > 1:
         context.notes.append(Grouped([stage.statement for stage in group.stages]))
+    if len(wrappers := {nest.wrapper for nest in nests}) != 1:
+        return _tile_nests(nests, group, place, context)
+    (wrapper,), bare = wrappers, [replace(nest, wrapper=None) for nest in nests]
+    if isinstance(wrapper, Parallel):
+        return (wrapper,)
+    return rewrapped(_tile_nests(bare, group, place, context), wrapper)
+
+
+def _tile_nests(nests: list[GroupNest], group: Group, place: Place, context: Context) -> Block:
     if len(nests) == 1 and group.local.isdisjoint(effects(nests[0].statement).funcs):
         return _tile_alone(nests[0].statement, place, context)
     axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
     if not _wants_tiles(nests, axes, place, context):
-        return tuple(collapse_axes(with_tiles_cut(n.statement), place.facts) for n in nests)
+        whole = ((collapse_axes(with_tiles_cut(n.statement), place.facts), n) for n in nests)
+        return tuple(t for s, nest in whole for t in rewrapped((s,), nest.wrapper))
     return _tile(nests, axes, group, place, context)
 
 
@@ -99,13 +114,17 @@ def _tile(
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
     sizes, rule, rings = context.machine.plan_tiles(nests, extents, group, context, t.size)
+    if loops := [nest.wrapper for nest in nests if isinstance(nest.wrapper, Parallel)]:
+        steps = index.ceil_quotient(extents[axes[0]], _ROW_TILES * _ROW_STEP)
+        sizes[axes[0]] = index.clamp(index.mul(steps, _ROW_STEP), 1, sizes[axes[0]])
     if context.options.tile:
         sizes = dict.fromkeys(extents, index.of(context.options.tile))
     sizes = {var: t.size(size) for var, size in sizes.items()}
     pinned = pinned_tile(nest.statement for nest in nests)
     for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
         sizes[var] = t.size(index.clamp(pinned[var], 1, extents[var]))
-    cuts, total = t.cut(extents, sizes), index.add(*[work(nest.statement) for nest in nests])
+    cuts = t.cut(extents, sizes)
+    total = index.add(*[work(nest.statement) for nest in nests], *[loop.work for loop in loops])
     rule = "pinned" if pinned else rule
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
     rows = cuts.pop(axes[0]) if rings else None
@@ -127,14 +146,18 @@ def _tile(
     finals: _Finals = {}
     for nest in nests:
         s = nest.statement
-        s = replace(
-            s, definitions=tuple(_with_partials(s, d, cuts, t, finals) for d in s.definitions)
-        )
-        s = t.clip(relocate(s), cuts, nest.halos)
-        t.inside.append(with_tiles_cut(collapse_axes(s, t.facts) if group else s))
-    loop = t.finish(total)
-    last = [Realize(a + b, tuple(ds), line=t.line) for (a, b), ds in finals.items()]
-    return (*loop, *[s for f in last for s in _tile_alone(f, place, context, partials=False)])
+        if isinstance(nest.wrapper, Parallel):
+            t.inside.append(rows_of(nest.wrapper, t.clip(s, cuts, nest.halos), relocate))
+            continue
+        partial = tuple(_with_partials(nest, d, cuts, t, finals) for d in s.definitions)
+        s = t.clip(relocate(replace(s, definitions=partial)), cuts, nest.halos)
+        s = with_tiles_cut(collapse_axes(s, t.facts) if group else s)
+        t.inside += rewrapped((s,), nest.wrapper)
+    result = t.finish(total)
+    for (tiles, kept, wrapper), definitions in finals.items():
+        last = Realize(tiles + kept, tuple(definitions), line=t.line)
+        result += rewrapped(_tile_alone(last, place, context, partials=False), wrapper)
+    return result
 
 
 def _group_extent(nests: Sequence[GroupNest], var: Sym) -> Expr:
@@ -144,9 +167,10 @@ def _group_extent(nests: Sequence[GroupNest], var: Sym) -> Expr:
 
 
 def _with_partials(
-    s: Realize, d: Definition, cuts: dict[Sym, Cut], t: Tiling, finals: _Finals
+    nest: GroupNest, d: Definition, cuts: dict[Sym, Cut], t: Tiling, finals: _Finals
 ) -> Definition:
     """Give each tile its own accumulator, and combine those afterwards in a fixed order."""
+    s = nest.statement
     reduced = reduced_axes(s, d)
     across = [cuts[var] for var in memory_order(s) if var in reduced and var in cuts]
     if not across:
@@ -164,7 +188,8 @@ def _with_partials(
     parts = read(partial, [r.var for r in tiles + kept])
     final = Definition(d.func, d.index, parts, d.combine, initial=d.initial)
     final = replace(final, pins=tuple(Pin(p.name, p.line, shared=p.shared) for p in d.pins))
-    finals.setdefault((tuple(tiles), tuple(kept)), []).append(replace(final, regular=True))
+    alike = finals.setdefault((tuple(tiles), tuple(kept), nest.wrapper), [])
+    alike.append(replace(final, regular=True))
     point = (*[cut.number for cut in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
     pins = tuple(replace(pin, shared=None) for pin in d.pins)

@@ -4,31 +4,41 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from lower.analysis.accesses import crossed_axes, is_scatter
 from lower.analysis.effects import effects, mentions
 from lower.analysis.lifetimes import MOST_KEPT, stored_whole
 from lower.analysis.pins import pinned_tile
-from lower.analysis.traversal import Place, inside_out
+from lower.analysis.traversal import Place, entry_facts, map_inner
 from lower.context import Context
 from lower.notes import NotMerged
-from lower.schedule.passes import on_blocks
 from lower.schedule.tiles.build import tile_group
 from lower.schedule.tiles.graph import Graph
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
-from tracer.ir.analysis.aliases import Aliases
+from lower.schedule.tiles.wrapped import is_nest, is_quiet_nest, opened, unwrapped
+from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.expr import Func, Sym
-from tracer.ir.program import Block, Let, Realize, Statement
+from tracer.ir.program import Block, Let, Program, Realize, Statement
+from tracer.ir.walk import blocks_of
 
 _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
 _MAX_SIBLINGS = 3  # tried for each stage
 
 
-@on_blocks(walk=inside_out)
-def group_and_tile(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
-    if not any(isinstance(s, Realize) and s.domain for s in block):
-        return block
-    return _Grouper(block, place, aliases, context).run()
+def group_and_tile(program: Program, context: Context) -> Program:
+    aliases, unwraps = find_aliases(program), not context.machine.lanes_are_threads
+
+    def visit(block: Block, place: Place) -> Block:
+        if unwraps:
+            block = tuple(piece for s in block for piece in opened(s))
+        stages = {blocks_of(s)[0] for s in block if unwraps and is_quiet_nest(s)}
+        block = map_inner(block, place, lambda b, inner: b if b in stages else visit(b, inner))
+        if not (stages or any(map(is_nest, block))):
+            return block
+        return _Grouper(block, place, aliases, context, unwraps).run()
+
+    return replace(program, body=visit(program.body, Place(entry_facts(program))))
 
 
 def _in_the_way(s: Statement) -> str:
@@ -40,15 +50,19 @@ def _in_the_way(s: Statement) -> str:
 class _Grouper:
     """Greedy, from the last stage back: a producer's halo depends on all of its consumers."""
 
-    def __init__(self, block: Block, place: Place, aliases: Aliases, context: Context) -> None:
+    def __init__(
+        self, block: Block, place: Place, aliases: Aliases, context: Context, unwraps: bool
+    ) -> None:
         self.block, self.place, self.aliases, self.context = block, place, aliases, context
         self.graph = Graph(block, aliases)
         self.private = place.private(block)
         self.whole = stored_whole(block)
         self.mentions = mentions(block)
         self.stages = {
-            node: Stage(s)
-            for node, s in enumerate(block)
+            node: Stage(s, wrapper)
+            for node, (s, wrapper) in enumerate(
+                unwrapped(t) if unwraps else (t, None) for t in block
+            )
             if isinstance(s, Realize)
             and s.domain
             and not s.definitions[0].loops

@@ -18,6 +18,7 @@ from lower.analysis.accesses import (
     shifted_axis,
     variables,
 )
+from lower.schedule.tiles.wrapped import Wrapper
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
@@ -38,6 +39,7 @@ class Stage:
     """A Realize with one Definition that is no scatter."""
 
     statement: Realize
+    wrapper: Wrapper = None
     # Of an access here and one in a later stage. Each merge that is tried asks again.
     is_apart: dict[tuple[Access, Stage, Access], bool] = field(default_factory=dict)
 

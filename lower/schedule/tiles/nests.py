@@ -8,6 +8,7 @@ from lower.analysis.accesses import Access, accesses, as_regular, may_regroup, r
 from lower.analysis.effects import effects
 from lower.analysis.pins import error_at, inheriting, pins_of
 from lower.schedule.tiles.halos import Group, Stage
+from lower.schedule.tiles.wrapped import Wrapper
 from tracer.ir.analysis.footprints import NO_HALO, Halo
 from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
@@ -22,6 +23,7 @@ class GroupNest:
 
     statement: Realize
     halos: dict[Sym, Halo]
+    wrapper: Wrapper = None
 
 
 def build_nests(group: Group) -> list[GroupNest]:
@@ -47,7 +49,8 @@ def _in_anchor_names(stage: Stage, group: Group) -> GroupNest:
     if any(old is not new for old, new in names.items()):
         domain = tuple(Range(names[r.var], r.extent) for r in s.domain)
         s = map_operands(replace(s, domain=domain), substituter(names))
-    return GroupNest(s, {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()})
+    halos = {var: axis.halos.get(stage, NO_HALO) for var, axis in group.axes.items()}
+    return GroupNest(s, halos, stage.wrapper)
 
 
 def _conflict(a: Realize, b: Realize) -> frozenset[Func]:
@@ -63,7 +66,7 @@ def _reduction_shapes(s: Realize) -> set[object]:
 
 def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
     a, b = nest.statement, new.statement
-    if nest.halos != new.halos or set(a.domain) != set(b.domain):
+    if (nest.halos, nest.wrapper) != (new.halos, new.wrapper) or set(a.domain) != set(b.domain):
         return None
     if len(_reduction_shapes(a) | _reduction_shapes(b)) > 1:
         return None
@@ -82,7 +85,7 @@ def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
     kept = [
         e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
     ]
-    return GroupNest(replace(a, definitions=inheriting((*kept, d), a.definitions)), nest.halos)
+    return replace(nest, statement=replace(a, definitions=inheriting((*kept, d), a.definitions)))
 
 
 def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
@@ -150,5 +153,5 @@ def _without_unread(nests: list[GroupNest], local: frozenset[Func]) -> list[Grou
             if len(kept) < len(s.definitions):
                 s = replace(s, definitions=inheriting(kept, s.definitions))
             needed |= effects(s).reads
-            result.append(GroupNest(s, nest.halos))
+            result.append(replace(nest, statement=s))
     return result[::-1]

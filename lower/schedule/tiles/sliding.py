@@ -30,7 +30,7 @@ class Ring(NamedTuple):
 
 def find_rings(nests: Sequence[GroupNest], axes: Sequence[Sym], group: Group) -> dict[Func, Ring]:
     """For each temporary, to slide along the first of two axes. Empty if that would not pay."""
-    if len(axes) != 2 or any(pins_of(nest.statement) for nest in nests):
+    if len(axes) != 2 or any(pins_of(nest.statement) or nest.wrapper for nest in nests):
         return {}
     var, windows = axes[0], group.axes[axes[0]].windows
     offsets: defaultdict[Func, list[int]] = defaultdict(list)
