@@ -7,7 +7,7 @@ from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import by_size, copysign, exact_product, exact_sum, fence, fma, is_nan
 from lower.cpu.math.logarithm import log_of_parts
 from lower.cpu.math.powers import hypot, is_hard_to_square, norm
-from lower.cpu.math.rare import defer, harmless
+from lower.cpu.math.rare import defer, harmless, return_unless
 from lower.cpu.math.trigonometry import arctan2, sin_and_cos
 
 absolute = hypot
@@ -15,8 +15,9 @@ absolute = hypot
 
 def exp(x: Value, y: Value) -> tuple[Value, Value]:
     defer(is_nan(x) | is_nan(y))
-    size = exponential.exp(x)
     sin, cos = sin_and_cos(y)
+    return_unless(x.differs(0), cos, sin)  # most are phases
+    size = exponential.exp(x)
     return size * cos, size * sin
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from lower.cpu.math import avx512
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
@@ -98,11 +100,11 @@ def _reduce(x: Value) -> tuple[Value, Value]:
 def _mend(x: Value, result: Value) -> Value:
     abnormal = is_abnormal(x)
     return_unless(abnormal, result)
-    is_zero, nan = x.equals(0), is_nan(x)
-    is_off_domain = is_zero | is_negative(x) | nan
+    is_zero, is_kept = x.equals(0), is_nan(x) | x.equals(math.inf)
+    is_off_domain = is_zero | is_negative(x) | is_kept
     defer(abnormal & ~is_off_domain)
     # -1/0 and 0/0 give the value and the flag for zero and for negative numbers.
-    dividend = where(is_zero, x.like(-1), where(nan, x, 0))
+    dividend = where(is_zero, x.like(-1), where(is_kept, x, 0))
     quotient = intrinsic("fdiv", dividend, where(is_off_domain, x.like(0), 1), strict=True)
     return where(is_off_domain, quotient, result)
 

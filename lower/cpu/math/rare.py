@@ -45,12 +45,12 @@ def confined(x: Value, lowest: float, highest: float) -> Value:
     return fence(where(rare | beyond(x, lowest), x.like(lowest), x))
 
 
-def return_unless(unusual: Value, result: Value) -> None:
+def return_unless(unusual: Value, *results: Value) -> None:
     """Return now if no lane is unusual or deferred. The code that follows seldom runs."""
-    code = result.code
+    code = unusual.code
     if code.deferred is not None and code.lanes > 1:
         unusual |= code.deferred
-    _return_if_none(unusual, (result,), "unusual")
+    _return_if_none(unusual, results, "unusual")
 
 
 def _return_if_none(mask: Value, results: tuple[Value, ...], otherwise: str) -> None:

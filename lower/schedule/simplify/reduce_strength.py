@@ -52,6 +52,8 @@ def _cheaper(e: Expr) -> Expr:
         (z,), bound = e.args[0].args, e.args[1]
         if z.dtype.kind == "c" and isinstance(bound, Const) and 1e-6 < bound.value < 1e6:
             return _compared_by_squares(e, z, float(bound.value))
+    if is_op(e, "square") and is_op(e.args[0], "absolute") and e.args[0].args[0].dtype.kind == "c":
+        return _squared_modulus(e, e.args[0].args[0])
     is_even = isinstance(e, Apply) and e.op.even and e.args[0].dtype.kind == "f"
     if is_even and is_op(e.args[0], "negative"):
         return rebuild(e, e.args[0].args)  # so that f(x) and f(-x) share their work
@@ -78,6 +80,13 @@ def _product(x: Expr, n: int) -> Expr:
         return _op("multiply", _product(x, n - 1), x)
     half = _product(x, n // 2)
     return _op("multiply", half, half)
+
+
+def _squared_modulus(e: Expr, z: Expr) -> Expr:
+    """With no root. A NaN is left to `abs`, for which an infinite part outweighs it."""
+    parts = (apply(part, (z,), e.dtype) for part in (ops.REAL, ops.IMAG))
+    total = _op("add", *[_product(x, 2) for x in parts])
+    return _unless_rare(apply(OPS["equal"], (total, total), BOOL), total, e)
 
 
 def _compared_by_squares(e: Apply, z: Expr, bound: float) -> Expr:
