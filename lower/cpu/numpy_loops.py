@@ -102,7 +102,7 @@ def _routine_record(routine: Routine, codes: list[str]) -> ctypes.Array[ctypes.c
     if routine.convention is Convention.OWN:
         from lower.cpu import routines  # few kernels need them
 
-        return (ctypes.c_void_p * 2)(routines.address(routine.title))
+        return (ctypes.c_void_p * 2)(routines.address(routine.name))
     assert routine.locate is not None
     return (ctypes.c_void_p * 2)(routine.locate([np.dtype(code) for code in codes]))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Sequence
 
+from lower.analysis.accesses import is_small
 from lower.cpu import numpy_loops
 from lower.cpu.draws import legacy, samplers, seeding
 from lower.cpu.draws.body import Body
@@ -19,6 +20,7 @@ from tracer.ir.expr import Expr
 from tracer.ir.program import Extern, Operand
 from tracer.ir.routines import draws
 from tracer.ir.routines.engines import Engine
+from tracer.ir.routines.table import Routine
 
 _LONG_WORK = 1 << 16  # other threads of Python's may as well run meanwhile
 _WRITERS = samplers.WRITERS | legacy.WRITERS
@@ -56,7 +58,10 @@ def draw(frame: Frame, s: Extern) -> None:
     if engine.kind is random.Random and s.windows[0].func in frame.inputs:
         _need_gil(frame)
     if s.routine in _CHORES:
-        _call(frame, engine, s.routine.title, _CHORES[s.routine], arguments)
+        kinds = [x.kind for x in arguments]
+        b.call(
+            "void", _function(frame, engine, s.routine.title, _CHORES[s.routine], kinds), *arguments
+        )
     else:
         _sample(frame, s, arguments)
 
@@ -79,9 +84,7 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
     b, sampler, out = frame.b, draws.SAMPLERS[s.routine], s.windows[1]
     record, kind, is_single = None, kind_of(out.func.dtype), out.extents[0] is index.ONE
     if sampler.symbol:
-        record = numpy_loops.routine_symbol(s.routine, ())
-        b.unit.definitions[record] = numpy_loops.declaration(record)
-        b.unit.imports[record] = None
+        record = _imported(frame, s.routine)
     if not is_single:
         arguments.append(frame.value(out.extents[0]))
         work = frame.value(s.routine.cost([window.extents for window in s.windows]))
@@ -99,24 +102,41 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
 
     is_in_line = is_single and b.depth > 0 and not sampler.raises_flags  # those are the long ones
     form = "inline" if is_in_line else "one" if is_single else "many"
-    _call(frame, draws.engine_in(s), f"{title}.{kind}.{form}", write, arguments, is_in_line)
+    engine, kinds = draws.engine_in(s), [x.kind for x in arguments]
+    fill = _function(frame, engine, f"{title}.{kind}.{form}", write, kinds, is_in_line)
+    is_shared = frame.outer is None and draws.can_guess(s) and not is_small(out.extents[0])
+    if is_shared:
+        advance = _function(frame, engine, "advance", seeding.advance, ["ptr", "i64"])
+        state, *run = arguments
+        functions = [Value("ptr", 1, name) for name in (fill, advance)]
+        in_parts = b.load(Value("ptr", 1, f"@{_imported(frame, draws.IN_PARTS)}"), "ptr")
+        status = b.call("i64", in_parts.text, CALL, *functions, state, i64(engine.size), *run)
+        frame.fail_if(b.compare("ne", status, 0))
+    else:
+        b.call("void", fill, *arguments)
 
 
-def _call(
+def _imported(frame: Frame, routine: Routine) -> str:
+    record = numpy_loops.routine_symbol(routine, ())
+    frame.b.unit.definitions[record] = numpy_loops.declaration(record)
+    frame.b.unit.imports[record] = None
+    return record
+
+
+def _function(
     frame: Frame,
     engine: Engine,
     name: str,
     write: Callable[..., None],
-    arguments: Sequence[Value],
+    kinds: Sequence[str],
     is_in_line: bool = False,
-) -> None:
+) -> str:
     """`write` takes the Stream, and then the other arguments."""
 
     def whole(c: Body, state: code.Value, *rest: code.Value) -> None:
         write(stream_of(c, engine, state), *rest)
 
-    unit, kinds = frame.b.unit, [x.kind for x in arguments]
+    unit = frame.b.unit
     attribute = "alwaysinline" if is_in_line else "noinline"
     module = Body("", unit.target, unit.definitions)
-    function = module.function(f"draw{engine.number}.{name}", whole, kinds, attribute)
-    frame.b.call("void", function.text, *arguments)
+    return module.function(f"draw{engine.number}.{name}", whole, kinds, attribute).text

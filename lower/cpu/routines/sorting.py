@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import ctypes
 
-from lower.cpu import runtime
 from lower.cpu.native.libc import calloc, free, memcpy
 from lower.cpu.native.loader import static_memory
-from lower.cpu.native.words import NULL, WORD, Record, Symbol, Word, invoke, stack, variable
+from lower.cpu.native.words import NULL, WORD, Record, Word, invoke, stack, variable
 from lower.cpu.routines.keys import (
     FLOAT64,
     GREATEST,
@@ -26,11 +25,13 @@ from lower.cpu.routines.keys import (
     place,
     sampled_median,
 )
+from lower.cpu.routines.threads import accel_parallel
 from lower.cpu.runtime.shared import POOL
 from lower.cpu.runtime.state import Call, drop_gil, fail
 from tracer.ir.routines.order import ARGSORT, SORT, STABLE, function_tables
 
 SHORT = 64  # up to this length, NumPy's stable sort is as fast as any
+UINT8 = 2  # its number; those of bool and int8 are lower
 SHARED_FROM = 1 << 15
 MOST_PARTS = 64
 MOST_COUNTERS = 1 << 16
@@ -47,7 +48,6 @@ def _tables_by_number() -> int:
 
 
 TABLES = variable("accel_numpy_functions", _tables_by_number)
-accel_parallel = Symbol("accel_parallel", "wwwww>i", lambda: runtime.symbols()["accel_parallel"])
 
 
 class Sorting(Record):
@@ -74,6 +74,7 @@ def accel_sort(call: Call, values: Word, count: Word, type_number: Word, is_stab
         job.line_type = type_number
         job.position_bits = 0
         return sort_in_parts(call, job, count)
+    is_stable |= count > SHORT and type_number <= UINT8  # for bytes, that one counts
     if count > 1 and invoke(TABLES[type_number][SORT + STABLE * is_stable], values, count, NULL):
         return not fail(call)
     return 0

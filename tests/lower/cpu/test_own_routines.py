@@ -48,3 +48,27 @@ def test_a_sort_in_place_is_undone_before_a_rerun():
     with pytest.raises(ValueError, match="out of bounds"):
         accel.kernel(f, cache=False)(x, np.array([6]))
     assert x.tolist() == [9, 1, 1, 3, 4, 5]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u1"])
+def test_distinct_integers_are_numbered_by_hashing_or_by_sorting(dtype):
+    def f(x):
+        return np.unique(x, True, True, True), np.sort(x)
+
+    fast, rng = accel.kernel(f, strict=True, cache=False), np.random.default_rng(0)
+    for n in (0, 9, 300, 40_000):
+        wide = rng.integers(-(2**63), 2**63, n + 1)
+        for x in (wide[rng.integers(0, kinds + 1, n)] for kinds in (0, n // 40, n // 8, n)):
+            assert_same(f(x.astype(dtype)), fast(x.astype(dtype)), exact=True)
+
+
+@pytest.mark.parametrize("engine", [np.random.PCG64, np.random.PCG64DXSM])
+def test_a_draw_in_parts_is_numpys_stream(engine):
+    def f(rng, n):
+        return rng.standard_normal(n), rng.random(dtype=np.float32), rng.standard_exponential(n)
+
+    fast = accel.kernel(f, strict=True, cache=False)
+    ours, numpys = (np.random.Generator(engine(3)) for _ in range(2))
+    for n in (0, 50, 8191, *range(8192, 8300), 40_001, 300_000):
+        assert_same(f(numpys, n), fast(ours, n), exact=True)
+        assert ours.bit_generator.state == numpys.bit_generator.state

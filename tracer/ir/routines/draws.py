@@ -336,6 +336,8 @@ ADVANCE = _chore("advance", "vuv", _advance)
 # Between these two, no other thread of the call draws. The first numbers the turns, in order.
 CLAIM = _chore("claim", "vuuw", _claim)
 UNCLAIM = _chore("unclaim", "vu", lambda number, state: None)
+# No statement calls this one. The back end runs the samplers that `can_guess` through it.
+IN_PARTS = row("draws.draw_in_parts", Convention.OWN, "")
 
 
 def is_divisible(s: Extern) -> bool:
@@ -351,6 +353,12 @@ def can_skip(s: Extern) -> bool:
     """Whether each element takes one word, and the engine can ADVANCE."""
     is_pcg = "inc_low" in engine_in(s).at
     return is_pcg and s.routine is UNIFORM.routine and s.windows[1].func.dtype == np.float64
+
+
+def can_guess(s: Extern) -> bool:
+    """Whether nearly each element takes one word, and the engine can ADVANCE."""
+    methods = ziggurats.NORMAL.method, ziggurats.EXPONENTIAL.method
+    return "inc_low" in engine_in(s).at and any(s.routine is MODERN[m].routine for m in methods)
 
 
 def engine_in(s: Extern) -> Engine:

@@ -68,6 +68,11 @@ def _select(keys: Array, ranks: Array, count: int, wanted: int) -> None:
     keys.sort()
 
 
+def _unique(keys: Array, firsts: Array, counts: Array, labels: Array, found: Array, n: int) -> None:
+    _, first, labels.flat[:], count = np.unique(keys, True, True, True)
+    firsts[: len(first)], counts[: len(first)], found[...] = first, count, len(first)
+
+
 def _partition(values: Array, ranks: Array, *shape_and_type: int) -> None:
     values.reshape(shape_and_type[:3]).partition(ranks, axis=1)
 
@@ -88,6 +93,15 @@ if _sorts_are_numpys():
     _on_lines("order.sort", "uvvv", _sort, 150)
     # Only the positions from `start` up to `stop` are sure to be written.
     _on_lines("order.argsort", "rwvvvvv", _argsort, 200)
+    # Of int64 keys. Only so many of the first positions and the counts are written as are found.
+    row(
+        "order.unique",
+        Convention.OWN,
+        "rwwwwv",
+        oracle=_unique,
+        cost=per_element(60),
+        **_ON_THREADS,
+    )
 # Moves the int64 keys of these ranks to their sorted places, and the others anywhere.
 _on_lines("order.select", "uuvv", _select, 80)
 # These take the GIL. They work along the middle axis of a dense array of three.

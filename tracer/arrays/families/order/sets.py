@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from tracer.arrays.computing.externs import require_ndarrays
+from tracer.arrays.computing.externs import call_routine, require_ndarrays
 from tracer.arrays.computing.reductions import any_, check_all, fold, is_set
 from tracer.arrays.families.creation import asarray
 from tracer.arrays.families.joining import concatenate
@@ -122,6 +123,20 @@ def _rows_at(runs: _Kept, columns: list[Array], axis: int) -> Array:
     return view
 
 
+def _numbered(array: Array) -> list[Array]:
+    """All four results of `unique`, for integers."""
+    flat = flattened(array)
+    keys = define("keys", flat.extents, cast(_at(flat), INDEX))
+    firsts, counts = (empty(name, INDEX, flat.extents) for name in ("firsts", "counts"))
+    labels, found = empty("inverse", INDEX, array.extents), empty("found", INDEX, ())
+    total = current().resolve(flat.count)
+    call_routine("order.unique", keys, firsts, counts, labels, found, total)
+    kept = [index.maximum(current().let(found.at(())), 0)]
+    current().mask_counts.add(kept[0])
+    values = define("unique", kept, cast(keys.at([_at(firsts)]), array.dtype))
+    return [values, define("index", kept, _at(firsts)), labels, define("counts", kept, _at(counts))]
+
+
 @implements(np.unique)
 def unique(
     ar: Any,
@@ -137,12 +152,16 @@ def unique(
         raise Unsupported("unique of a number")
     dim = None if axis is None else to_axis(axis, array.ndim)
     wants_index, wants_inverse = is_set(return_index), is_set(return_inverse)
-    if dim is not None and array.ndim > 1:
-        columns = _columns(array, dim)
+    is_of_rows = dim is not None and array.ndim > 1
+    if (wants_index or wants_inverse) and not is_of_rows and np.can_cast(array.dtype, INDEX):
+        wanted = True, wants_index, wants_inverse, is_set(return_counts)
+        return tuple(compress(_numbered(array), wanted))
+    if is_of_rows:
+        columns = _columns(array, dim or 0)
         order, shape = lexical_order(columns[::-1]), columns[0].extents
         columns = [gathered(column, order) for column in columns]
         runs = _runs(columns, False)
-        results = [_rows_at(runs, columns, dim)]
+        results = [_rows_at(runs, columns, dim or 0)]
     else:
         flat, shape = flattened(array), array.extents
         if wants_index or wants_inverse:
