@@ -161,10 +161,10 @@ def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
     approach = w.approach
     if error.why is Why.UNPAID:
         return None
-    if changes := adoption.stale_reads(w):
-        return approach.changed(changes)
-    if (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
-        return replace(approach, mixed_lists=w.mixed_lists, by_reference=w.by_reference)
+    changes = adoption.stale_reads(w)
+    if changes or (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
+        lists = {"mixed_lists": w.mixed_lists, "by_reference": w.by_reference}
+        return approach.changed(changes | lists)
     if w.has_short:
         return replace(approach, allows_short=False)
     if isinstance(error, Unroll) and error.loop and error.loop not in approach.unrolled:

@@ -68,6 +68,15 @@ class ArrayVariable:
         )
         return before != self._state()
 
+    def loosen_like(self, other: ArrayVariable) -> None:
+        """Let the same parts vary as in another variable for arrays of this kind."""
+        self._parts = [
+            theirs and own for own, theirs in zip(self._parts, other._parts, strict=True)
+        ]
+        self._form = self._form if other._form is self._form else None
+        self._dense &= other._dense
+        self._ones |= other._ones
+
     def _state(self) -> tuple[object, ...]:
         ones = {dim for dim in self._ones if self._parts[dim] is None}
         return self._dense, self._form, *self._parts, ones

@@ -93,8 +93,19 @@ def stale_reads(w: Walker) -> dict[str, frozenset[int]]:
                 (adopted if is_late or key in w.approach.appended_to else appended).add(key)
             elif key in with_fields and isinstance(part, Viewed):
                 adopted.add(key)
+    # What reads a list of one object mostly reads that of each like it. One walk is saved for each.
+    names = {_name(source) for source, key in keys.items() if key in adopted and key in tails}
+    adopted |= {key for source, key in keys.items() if key in tails and _name(source) in names}
     found = {"appended_to": frozenset(appended - adopted), "adopted": frozenset(adopted)}
     return {name: more for name, more in found.items() if more}
+
+
+def _name(source: Source) -> object:
+    """That of the attribute, if it is one."""
+    match source:
+        case Attribute(_, name) | Item(Attribute(_, "__dict__"), name):
+            return name
+    return source
 
 
 def _reads(guard: Guard) -> Iterator[tuple[Source, Source | None]]:

@@ -11,7 +11,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -61,9 +61,14 @@ _LONGEST_QUEUE = 64  # of arrays: taking the first moves all the others, faster 
 _NOT_ALIKE = "a list that grows in a loop must hold numbers, tuples or arrays that stack"
 _TOO_SHORT = "a list that has no item of its widest type"
 
+Gain: TypeAlias = tuple[Expr, Expr]  # how many items and rows are added to a list
+
 
 class Grows(Unsupported):
-    """A plain list is appended to in a run-time loop, which must start again with an ArrayList."""
+    """A plain list is appended to in a run-time loop, which must start again with an ArrayList.
+
+    Until the turn ends or the list is read it waits in `w.growing`, so one walk finds all such.
+    """
 
     def __init__(
         self,
@@ -76,6 +81,8 @@ class Grows(Unsupported):
     ) -> None:
         super().__init__(_NOT_ALIKE)
         self.list, self.given, self.site = target, item, w.site
+        self.line = w.builder.line
+        self.frames: list[object] = []  # of the builder, at each append
         self.as_records = as_records or record_lists.is_needed_for(w, item)
         try:
             self.item = None if self.as_records else settled(w, item)
@@ -122,6 +129,7 @@ def is_row(value: Any) -> bool:
 def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> None:
     """Turn the list into an ArrayList that can hold what it has, and items like the new one."""
     held, sample = unions.narrow(w, growth.list.value), growth.item
+    w.builder.line = growth.line
     if w.dialect:
         raise Unroll(f"a list that grows in a run-time loop, with arrays of {w.dialect.name}", loop)
     if type(held) is not tuple:
@@ -470,16 +478,17 @@ def reserve(w: Walker, variable: Any, rows: Expr) -> None:
     w.trail.assign(variable, ArrayList(array_list.form, buffer, array_list.count, array_list.used))
 
 
-def gain(w: Walker, before: Any, after: ArrayList) -> tuple[Expr, Expr] | None:
-    """How many items and rows were added."""
-    if not isinstance(before, ArrayList) or before.form is not after.form or after.form.shrinks:
+def gain(w: Walker, before: Any, after: Any) -> Gain | None:
+    if not (isinstance(before, ArrayList) and isinstance(after, ArrayList)):
+        return None
+    if before.form is not after.form or after.form.shrinks:
         return None
     count = index.sub(index_of(after.count), index_of(before.count))
     rows = index.sub(index_of(after.used), index_of(before.used))
     return w.builder.simplify(count), w.builder.simplify(rows)
 
 
-def advanced(array_list: ArrayList, step: tuple[Expr, Expr], turns: Expr) -> ArrayList:
+def advanced(array_list: ArrayList, step: Gain, turns: Expr) -> ArrayList:
     count = index.add(index_of(array_list.count), index.mul(step[0], turns))
     used = index.add(index_of(array_list.used), index.mul(step[1], turns))
     return ArrayList(array_list.form, array_list.buffer, python_int(count), python_int(used))

@@ -40,6 +40,8 @@ def is_mapping(value: Any) -> bool:
 
 
 def contents_of(w: Walker, container: List | Dict) -> Any:
+    if container in w.growing:
+        raise w.growing[container]
     held = unions.single(w, container.value)
     if type(held) is Conflict:
         raise Unroll(held.reason, held.loop)
@@ -109,11 +111,13 @@ def append(w: Walker, target: Any, item: Any) -> None:
     target = end_of(w, target)
 
     def operation() -> None:
-        held = contents_of(w, target)
-        if isinstance(held, ArrayList):
+        if target in w.growing:
+            w.growing[target].frames.append(w.builder.frame)
+        elif isinstance(held := contents_of(w, target), ArrayList):
             w.trail.assign(target, array_lists.append(w, held, item))
         elif w.loops and w.loops[-1].knows(target):
-            raise array_lists.Grows(w, target, item)
+            w.growing[target] = array_lists.Grows(w, target, item)
+            operation()
         else:
             w.trail.assign(target, (*held, item))
 

@@ -219,6 +219,13 @@ class Join:
         """Values that teach a new Join what this one knows about numbers."""
         return [case.sample() for case in self.cases.values() if isinstance(case, _NumberCase)]
 
+    def loosen_like(self, earlier: Join) -> None:
+        """Let the arrays vary as those of an earlier Join for the same variable did."""
+        for key, case in self.cases.items():
+            other = earlier.cases.get(key)
+            if isinstance(case, _ArrayCase) and isinstance(other, _ArrayCase):
+                case.loosen_like(other)
+
     def parts(self) -> list[Any]:
         own = [*self._flags[: len(self.cases) - 1], *([self._shared] if self._shared else ())]
         return list(dict.fromkeys(own + [p for case in self.cases.values() for p in case.parts()]))
@@ -374,6 +381,10 @@ class _ArrayCase:
                 raise Mismatch(f"{self.name!r} holds a view with another dtype than its storage")
             self.variable = ArrayVariable(self.name, self.only, self.boundary.start.program)
         return self.variable
+
+    def loosen_like(self, other: _ArrayCase) -> None:
+        if other.variable and not self.only.lens:
+            self._loosen().loosen_like(other.variable)
 
     def widen(self, value: Array) -> bool:
         if self.variable is None and value is self.only:

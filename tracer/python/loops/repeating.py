@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from typing import Any
 
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import NotStatic, is_number, python_int
-from tracer.building.builder import Reserved
+from tracer.building.builder import Frame, Reserved
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.ir.walk import exprs_of, statements_in
 from tracer.python.containers import array_lists
+from tracer.python.containers.array_lists import Gain, Grows
 from tracer.python.control import branches, joins, value_objects
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
 from tracer.python.loops import waiting
@@ -65,7 +66,7 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
     point, run_time = w.save(), RunTimeLoop(w, loop, items, first)
     try:
         return run_time.run()
-    except array_lists.Grows:
+    except Grows:
         raise
     except _BestUnrolled:
         w.restore(point)
@@ -174,6 +175,7 @@ class _Walk:
     heads: dict[Component, Sym] = field(default_factory=dict)  # each Component as a turn begins
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
+    frame: Frame | None = None  # of the statements that every turn runs
     flags: Sequence[ast.expr] = ()  # from outside, that it waits for
     # Each place at which the turn takes up the carried values, with a Sym for each Component.
     beginnings: list[tuple[Reserved, dict[Component, Sym]]] = field(default_factory=list)
@@ -189,10 +191,9 @@ class RunTimeLoop:
         self.carried: dict[Variable, Join] = {}
         self.exported: dict[Variable, Join] = {}  # set in each turn, and read only afterwards
         self.lost: dict[Variable, Conflict] = {}
-        self.steady: dict[
-            Variable, tuple[Expr, Expr]
-        ] = {}  # items and rows that an ArrayList gains
+        self.steady: dict[Variable, Gain] = {}  # ArrayLists that gain the same in each turn
         self.unsteady: set[Variable] = set()
+        self._presumed: set[Variable] = set()  # steady without having been carried
         self.may_peel, self._walk = first < _MAX_PEELS, _Walk()
         self.lesson = (loop.node, first, *(call.called_from for call in w.calls))
         if _is_users(w, loop) and (self.extent is None or w.builder.is_fixed(self.extent)):
@@ -215,38 +216,66 @@ class RunTimeLoop:
                 try:
                     if self._attempt():
                         return
-                    w.restore(point)
-                except array_lists.Grows as growth:
-                    if (
-                        next(m for m in w.loops if m.knows(growth.list))
-                        is not self.boundary.start.variables
-                    ):
+                except Unsupported as error:  # it may come of an append that was left out
+                    if isinstance(error, Grows):
+                        w.growing.setdefault(error.list, error)
+                    if not w.growing:
+                        raise
+                    if not self._has_only_own_growth():
+                        raise next(iter(w.growing.values())) from None
+                    growths, w.growing = [*w.growing.values()], {}
+                    if isinstance(error, _Unsettled):
                         raise
                     w.restore(point)
-                    self._start_array_list(growth)
+                    self._start_array_lists(growths)
+                else:
+                    w.restore(point)
             raise Unsupported("the types of a loop's variables do not settle", Why.MIXED_TYPES)
         finally:
             w.loops.pop()
             if not w.loops:
                 w.learned.clear()
 
-    def _start_array_list(self, growth: array_lists.Grows) -> None:
-        w = self.w
+    def _has_only_own_growth(self) -> bool:
+        """A list is started by the outermost loop that it is older than."""
+        return not any(outer.knows(x) for outer in self.w.loops[-2:-1] for x in self.w.growing)
+
+    def _is_unrolled_for(self, growths: Iterable[Grows]) -> bool:
         count = index.static(self.extent) if self.extent else None
         is_short = count is not None and count <= MAX_STATIC_TURNS and not self.loop.may_leave
-        if is_short and not growth.is_indexed:
-            raise Unsupported(
-                "a list that grows at run time", Why.RUN_TIME_VALUE
-            )  # so it is unrolled instead
-        array_lists.start(w, growth, self.loop.node, self.boundary)
+        return is_short and not all(growth.is_indexed for growth in growths)
+
+    def _start_array_lists(self, growths: Sequence[Grows]) -> None:
+        w = self.w
+        growths = [growth for growth in growths if w.loops[-1].knows(growth.list)]
+        if self._is_unrolled_for(growths):
+            raise Unsupported("a list that grows at run time", Why.RUN_TIME_VALUE)
+        for growth in growths:
+            array_lists.start(w, growth, self.loop.node, self.boundary)
         self.boundary.start = w.save()
         w.loops[-1] = self.boundary.start.variables
-        self.carried.clear()
-        self.exported.clear()
-        self._guess()
+        for growth in growths:
+            self.carried.pop(growth.list, None)
+            self.lost.pop(growth.list, None)
+            count = index.of(len(growth.frames))
+            is_each_turn = {*growth.frames} == {self._walk.frame}
+            if not (is_each_turn and self._presume(growth.list, (count, count))):
+                self._carry(growth.list)
+
+    def _presume(self, variable: Variable, gain: Gain) -> bool:
+        """Let the next walk try whether a list is steady, if it may be."""
+        if self.extent is None or self.loop.may_leave or type(variable.value) is not ArrayList:
+            return False
+        self.steady[variable] = gain
+        self._presumed.add(variable)
+        return True
 
     def _guess(self) -> None:
-        for variable in self.w.learned.get((self.lesson, Field), ()):
+        """Begin with what the last walk of an outer loop found out about this one."""
+        lasting, gains = self.w.learned.get(self.lesson, ((), {}))
+        for variable, gain in gains.items():
+            self._presume(variable, gain)
+        for variable in lasting:
             if not isinstance(variable.value, Conflict):
                 self._carry(variable, varies=is_number(variable.value))
         for variable in (*self.loop.assigned, *self.loop.updated):
@@ -258,9 +287,12 @@ class RunTimeLoop:
     def _carry(self, variable: Variable, *, varies: bool = False) -> None:
         self.carried[variable] = Join(variable.name, self.boundary, varies=varies)
         self._widen(self.carried, variable, variable.value)
-        for sample in self.w.learned.get((self.lesson, _across_walks(variable)), ()):
+        earlier = self.w.learned.get((self.lesson, _across_walks(variable)))
+        for sample in earlier.samples() if earlier else ():
             if variable in self.carried:
                 self._widen(self.carried, variable, sample)
+        if earlier and type(variable) is Field and variable in self.carried:
+            self.carried[variable].loosen_like(earlier)
 
     def _widen(self, among: dict[Variable, Join], variable: Variable, value: Any) -> bool:
         try:
@@ -292,12 +324,17 @@ class RunTimeLoop:
                 w.ranges.note(counter, index.ZERO, self.extent)
                 w.counted_by[counter] = self.loop.node
                 bottom = self._turn(walk, counter, starts)
-        if counter is not None and _is_best_unrolled(builder.frame.statements[-1]):
-            raise _BestUnrolled
-        if counter is not None and not self.loop.is_middle:
-            self._look_for_special_ends(counter, builder.frame.statements[-1])
+        if counter is not None and not w.growing:
+            if _is_best_unrolled(builder.frame.statements[-1]):
+                raise _BestUnrolled
+            if not self.loop.is_middle:
+                self._look_for_special_ends(counter, builder.frame.statements[-1])
         w.trail.undo(turn_start)
         self.boundary.enclose(builder.frame.statements[-1:])
+        if w.growing:
+            if not self._is_unrolled_for(w.growing.values()):
+                self._learn(walk)
+            raise next(iter(w.growing.values()))
         if self._learn(walk) or any(
             map(self.boundary.knows, builder.effects.misjudged_since(clock))
         ):
@@ -335,6 +372,7 @@ class RunTimeLoop:
     def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> Reserved:
         w = self.w
         walk.beginnings.append((w.builder.reserve(), walk.heads))
+        walk.frame = w.builder.frame
         for variable, join in self.carried.items():
             for part in joins.scalar_parts(join.parts()):
                 walk.heads[part] = head = Sym(part.name, part.dtype)
@@ -353,7 +391,8 @@ class RunTimeLoop:
             position = counter and python_int(index.add(counter, self.first))
             self.loop.turn(self.items and self.items.item(position))
             changed = filter(self.boundary.start.variables.knows, w.trail.changes(mark))
-            ends = {v: v.value for v in (*self.carried, *filter(self.loop.is_live, changed))}
+            live = filter(self.loop.is_live, changed)
+            ends = {v: v.value for v in (*self.carried, *self.steady, *live)}
             walk.ends = joins.snapshot(self.boundary, ends)
         return w.builder.reserve()
 
@@ -376,10 +415,7 @@ class RunTimeLoop:
         for variable, value in (walk.ends or {}).items():
             if variable in self.lost:
                 continue
-            if (
-                isinstance(value, ArrayList)
-                and (verdict := self._pace(variable, walk, value)) is not None
-            ):
+            if (verdict := self._pace(variable, walk, value)) is not None:
                 again |= verdict
             elif not self.loop.read_in_turn(variable):
                 self._export(variable, value)
@@ -396,29 +432,38 @@ class RunTimeLoop:
             if join.is_awkward and self.may_peel:
                 raise _Unsettled(f"{variable.name!r} changes its type in a loop")
             if again and (key := _across_walks(variable)):
-                self.w.learned[self.lesson, key] = join.samples()
+                self.w.learned[self.lesson, key] = join
         fields = [field for field in self.w.changes.fields.values() if field in self.carried]
         flags = [field.is_set for field in fields if field.is_set in self.carried]
-        self.w.learned[self.lesson, Field] = fields + flags
+        lasts = self.w.loops[0].knows
+        lists = [v for v in self.carried if type(v.value) is ArrayList and lasts(v)]
+        gains = {v: gain for v, gain in self.steady.items() if lasts(v) and not gain[1].free}
+        self.w.learned[self.lesson] = fields + flags + lists, gains
         return again
 
-    def _pace(self, variable: Variable, walk: _Walk, end: ArrayList) -> bool | None:
+    def _pace(self, variable: Variable, walk: _Walk, end: Any) -> bool | None:
         """Notice a list that gains the same in each turn. None if it is to be carried instead."""
         if self.extent is None or self.loop.may_leave or variable in self.unsteady:
             return None
-        if variable not in walk.seen:
-            return None
-        gain = array_lists.gain(self.w, walk.seen[variable], end)
+        gain = array_lists.gain(self.w, walk.seen.get(variable, variable.value), end)
         if variable in self.steady:
             if gain == self.steady[variable] and end.buffer is walk.seen[variable].buffer:
                 return False
             del self.steady[variable]
-            self.unsteady.add(variable)
+            if variable in self._presumed:
+                self._presumed.remove(variable)
+                variable.value.form.is_reserved = False
+            else:
+                self.unsteady.add(variable)
+            self._carry(variable)
+            if variable in self.carried:
+                self._widen(self.carried, variable, end)
             return True
         if gain is None or not all(map(self.boundary.sees, gain)):
             return None
+        if self.carried.pop(variable, None) is None:
+            return self._presume(variable, gain)
         self.steady[variable] = gain
-        del self.carried[variable]
         return True
 
     def _export(self, variable: Variable, value: Any) -> None:

@@ -134,6 +134,7 @@ class Walker(ABC):
         self.narrowed: dict[Union, Any] = {}  # in the arm that is being walked
         self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
         self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
+        self.growing: dict[Variable, Any] = {}  # lists whose appends were left out; see `Grows`
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
         self.flags_found: list[ast.expr] | None = None  # while one of those is evaluated
