@@ -27,6 +27,7 @@ from tracer.traces import guards as g
 from tracer.traces import results as r
 from tracer.traces import sources as s
 from tracer.traces.mappings import meet_in_a_file
+from tracer.traces.views import rebuild_view
 
 MAX_CELLS = 4096  # they lie on the C stack
 _FLOAT = np.dtype(float)
@@ -251,7 +252,8 @@ class _PlanWriter(Writer):
                 name = self.push(Do.TUPLE, items=items)
             else:
                 items = [self._build(item, outputs, arrays) for item in result_expr.args]
-                name = self.call(result_expr.function, *items)
+                action = Do.VIEW if result_expr.function is rebuild_view else Do.CALL
+                name = self.push(action, self.reference(result_expr.function), items)
             self.names[result_expr] = name
         return self.names[result_expr]
 

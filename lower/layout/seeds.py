@@ -75,7 +75,9 @@ def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     if not calls or has_few_registers or len(nodes) > _MAX_INTERLEAVED:
         return 1
     inline = all(target.has_routine(e.op, e.args[0].dtype) for e in calls)
-    return 8 if target.has_masks and not inline and len(nodes) <= _MAX_INTERLEAVED // 4 else 2
+    if inline or len(nodes) > _MAX_INTERLEAVED // 4:
+        return 2
+    return 8 if target.has_masks else 4
 
 
 def _registers_with_avx2(definitions: tuple[Definition, ...], nodes: list[Expr], size: int) -> int:

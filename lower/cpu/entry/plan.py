@@ -26,6 +26,7 @@ class Do(IntEnum):
     CONTENTS = auto()  # of a closure's cell
     CODE = auto()  # of a function
     CALL = auto()  # items: the arguments
+    VIEW = auto()  # the same for `rebuild_view`, whose usual case needs no Python
     WORDS = auto()  # an array over the subject itself; operand: dtype; cell: its start; count
     TUPLE = auto()  # items
     ADOPT = auto()  # cell: a new reference to an array

@@ -36,6 +36,7 @@ from lower.cpu.native.capi import (
     Py_IncRef,
     PyArray_NewFromDescr,
     PyArray_Scalar,
+    PyArray_SetBaseObject,
     PyArray_Type,
 )
 from lower.cpu.native.libc import memcmp
@@ -93,6 +94,8 @@ def perform(frame: Frame, step: Word) -> Word:
                 Py_IncRef(made)
             case Do.CALL:
                 made = call_with_items(subject, step, objects)
+            case Do.VIEW:
+                made = view_of_items(subject, step, objects)
             case Do.WORDS:
                 made = words_of(subject, step)
             case Do.TUPLE:
@@ -157,6 +160,39 @@ def call_with_items(function: Word, step: Step, objects: Word) -> Word:
     for k in range(step.count):
         arguments[k] = named(objects, step.items[k])
     return PyObject_Vectorcall(function, arguments, step.count, NULL)
+
+
+def view_of_items(rebuild: Word, step: Step, objects: Word) -> Word:
+    owner = named(objects, step.items[0])
+    dtype = named(objects, step.items[2])
+    shape = named(objects, step.items[4])
+    strides = named(objects, step.items[5])
+    writeable = named(objects, step.items[6])
+    numbers = stack((2 * shape.length + 1) * WORD)
+    is_usual = owner.ob_type == PyArray_Type and named(objects, step.items[1]) == Py_False
+    is_usual = is_usual and (writeable == Py_True or writeable == Py_False)  # noqa: SIM109
+    is_usual = is_usual and not owner.array_flags >> WARNS_OF_WRITES_BIT
+    is_usual = is_usual and bind_int(named(objects, step.items[3]), numbers)
+    for axis in range(owner.array_rank if is_usual else 0):
+        is_usual = is_usual and owner.array_extents[axis] > 0
+    extents = numbers + WORD
+    steps = extents + shape.length * WORD
+    for axis in range(shape.length):
+        is_usual = is_usual and bind_int((shape + TUPLE_ITEMS)[axis], extents + axis * WORD)
+        is_usual = is_usual and bind_int((strides + TUPLE_ITEMS)[axis], steps + axis * WORD)
+        is_usual = is_usual and extents[axis] > 0
+    if not is_usual:
+        return call_with_items(rebuild, step, objects)
+    Py_IncRef(dtype)  # the array takes over a reference
+    data = owner.array_data + numbers[0]
+    flags = owner.array_flags & WRITEABLE if writeable == Py_True else 0
+    made = PyArray_NewFromDescr(
+        PyArray_Type, dtype, shape.length, extents, steps, data, flags, NULL
+    )
+    if made:
+        Py_IncRef(owner)
+        PyArray_SetBaseObject(made, owner)
+    return made
 
 
 def words_of(owner: Word, step: Word) -> Word:

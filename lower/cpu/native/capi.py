@@ -61,6 +61,7 @@ PyArray_Scalar = _numpy_api("PyArray_Scalar", 60, "www>w")
 PyArray_UpdateFlags = _numpy_api("PyArray_UpdateFlags", 92, "wi>")
 PyArray_NewFromDescr = _numpy_api("PyArray_NewFromDescr", 94, "wwiwwwiw>w")
 PyArray_Zeros = _numpy_api("PyArray_Zeros", 183, "iwwi>w")
+PyArray_SetBaseObject = _numpy_api("PyArray_SetBaseObject", 282, "ww>i")  # takes the reference
 PyArray_Partition = _numpy_api("PyArray_Partition", 296, "wwii>i")
 PyArray_ArgPartition = _numpy_api("PyArray_ArgPartition", 297, "wwii>w")
 PyDataMem_SetHandler = _numpy_api("PyDataMem_SetHandler", 304, "w>w")

@@ -38,6 +38,7 @@ from tracer.traces.guards import (
 from tracer.traces.results import Call, Constant, Output, Passed, TupleOf
 from tracer.traces.sources import Argument, Attribute, CellContents, Item, KeptObject
 from tracer.traces.trace import Trace
+from tracer.traces.views import rebuild_view
 
 FIRST, SECOND = Argument(0), Argument(1)
 GRID = np.arange(24.0).reshape(4, 6)
@@ -262,3 +263,23 @@ def test_a_cycle_through_the_entry_is_collected():
     del delegate
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.filterwarnings("ignore:.*broadcast_arrays")
+@pytest.mark.parametrize("writeable", [True, False, None])
+def test_a_view_is_the_one_that_python_would_build(writeable):
+    warning = np.broadcast_arrays(GRID[0], GRID)[0]
+    layouts = [(False, 8, (2, 3), (16, 8)), (False, 16, (), ()), (False, 80, (0,), (8,))]
+    for whole, *layout in (*layouts, (True, 0, (1,), (8,))):
+        given = (whole, GRID.dtype, *layout, writeable)
+        result = Call(rebuild_view, (Passed(FIRST), *map(Constant, given)))
+        front = natively(echo(array_input(FIRST), result))
+        for owner in GRID.copy(), GRID.T, GRID[1:, ::2], frozen(GRID), warning, GRID[:0]:
+            references = sys.getrefcount(owner), sys.getrefcount(GRID)
+            want, got = rebuild_view(owner, *given), front(owner)
+            assert got.__array_interface__ == want.__array_interface__
+            assert got.flags.num == want.flags.num
+            assert (got is owner) == (want is owner)
+            assert got.base is want.base or not owner.flags.forc
+            del want, got
+            assert (sys.getrefcount(owner), sys.getrefcount(GRID)) == references
