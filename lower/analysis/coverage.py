@@ -9,7 +9,7 @@ from typing import TypeAlias
 from lower.analysis.accesses import SHORT, Access, accesses
 from lower.analysis.effects import effects
 from tracer.ir import index
-from tracer.ir.expr import Expr, Role, Sym, is_op
+from tracer.ir.expr import Expr, Func, Role, Sym, is_op
 from tracer.ir.program import Block, Exit, For, Parallel, Realize
 from tracer.ir.walk import blocks_of, escapes, statements_in
 
@@ -18,15 +18,20 @@ _LEAST_SHARE = 1 / 8
 _FEW_ELEMENTS = 1 << 16
 
 
-def sweeps(block: Block, outer: Mapping[Sym, Expr] = {}) -> Iterator[tuple[Realize, Access]]:
+def sweeps(
+    block: Block, outer: Mapping[Sym, Expr] = {}, only: Func | None = None
+) -> Iterator[tuple[Realize, Access]]:
     """The accesses, at any depth, that touch most of their Func. `outer` has loops' extents."""
     for s in block:
+        if only and only not in effects(s).funcs:
+            continue
         if isinstance(s, Realize):
-            yield from ((s, a) for a in accesses(s) if covers_most(s, a, outer))
+            wanted = (a for a in accesses(s) if only in (None, a.func))
+            yield from ((s, a) for a in wanted if covers_most(s, a, outer))
         elif isinstance(s, For | Parallel) and not _may_be_left(s):
-            yield from sweeps(s.body, {**outer, s.var: s.extent})
+            yield from sweeps(s.body, {**outer, s.var: s.extent}, only)
         else:
-            yield from (found for body in blocks_of(s) for found in sweeps(body, outer))
+            yield from (found for body in blocks_of(s) for found in sweeps(body, outer, only))
 
 
 def _may_be_left(loop: For | Parallel) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from weakref import WeakKeyDictionary
+from functools import cached_property
 
 from tracer.ir.expr import Expr, Func, Sym, union
 from tracer.ir.program import (
@@ -38,17 +38,17 @@ class Effects:
     checks: bool  # has a Check
     diverts: bool  # later statements must not start before this one has let them
 
-    @property
+    @cached_property
     def funcs(self) -> frozenset[Func]:
         return union([self.reads, self.writes, self.exposes])
 
 
-_known: WeakKeyDictionary[Statement, Effects] = WeakKeyDictionary()
-
-
 def effects(statement: Statement) -> Effects:
-    if (found := _known.get(statement)) is None:
-        found = _known[statement] = _combine(statement, own_effects(statement))
+    """They are kept on the statement, which never changes. A weak table would cost far more."""
+    found: Effects | None = getattr(statement, "_effects", None)
+    if found is None:
+        found = _combine(statement, own_effects(statement))
+        object.__setattr__(statement, "_effects", found)
     return found
 
 

@@ -107,15 +107,16 @@ class Frame:
     def evaluate(self, roots: list[Expr], point: Point) -> list[Expr]:
         """The values of some expressions at a point, as expressions that read no memory."""
         certain: set[Expr] | None = None
+        ready: dict[Expr, Expr] = {}  # what `recall` has found, which is slower to ask
         stack = list(reversed(roots))
         while stack:
             e = stack[-1]
-            if self.recall(e, point) is not None:
-                stack.pop()
+            if (value := ready.get(e) or self.recall(e, point)) is not None:
+                ready[stack.pop()] = value
                 continue
             needs: Iterable[Expr] = e.args
             if isinstance(e, Choose):
-                condition = self.recall(e.args[0], point)
+                condition = ready.get(e.args[0])
                 needs = e.args[:1]
                 if isinstance(condition, Const):
                     needs = [e.args[1 if condition is TRUE else 2]]
@@ -123,11 +124,12 @@ class Frame:
                     # What is needed in any case is computed once, ahead of the branch.
                     certain = certain or set(self.lowering.certain(roots))
                     needs = self._among(certain, e.args[1:], point)
-            if missing := [a for a in needs if self.recall(a, point) is None]:
+            if missing := [a for a in needs if a not in ready]:
                 stack += reversed(missing)
             else:
-                self.remember(stack.pop(), point, self._lower(e, point))
-        return [self._known(e, point) for e in roots]
+                ready[stack.pop()] = value = self._lower(e, point, ready)
+                self.remember(e, point, value)
+        return [ready[e] for e in roots]
 
     def _among(self, certain: set[Expr], arms: tuple[Expr, ...], point: Point) -> list[Expr]:
         found: list[Expr] = []
@@ -147,10 +149,10 @@ class Frame:
         assert value is not None
         return value
 
-    def _lower(self, e: Expr, point: Point) -> Expr:
+    def _lower(self, e: Expr, point: Point, ready: Mapping[Expr, Expr]) -> Expr:
         if isinstance(e, Choose):
             return self._branch(e, point)
-        args = [self._known(a, point) for a in e.args]
+        args = [ready[a] for a in e.args]
         return (
             self.load(e.func, self.address(e.func, args))
             if isinstance(e, Read)

@@ -14,7 +14,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Protocol, Self
@@ -24,7 +24,6 @@ import numpy as np
 from tracer.building.exit_values import ExitValue
 from tracer.building.invariants import Invariant, hoist_invariants
 from tracer.building.knowledge import Knowledge
-from tracer.building.temporarily import temporarily
 from tracer.building.writes import Writes
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
@@ -49,7 +48,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
-from tracer.ir.walk import Renamer, exprs_of, map_blocks, statements_in
+from tracer.ir.walk import Renamer, map_blocks
 from tracer.traces.guards import ArrayInput, Guard, Guards, Holds
 from tracer.traces.mappings import meet_in_a_file
 from tracer.traces.refusals import Unsupported
@@ -74,7 +73,7 @@ class Reserved(Statement):
 class _Failure(Exit):
     """An error. It becomes RERUN if nothing that the caller can see was written before it."""
 
-    may_broadcast: bool = False  # a trace that `broadcasts_at_run_time` would not need it
+    may_stretch: bool = False  # a trace that `stretches` would not need it
 
 
 _SURE_BYTES = 1 << 30  # an array that a user would not expect to raise MemoryError
@@ -127,8 +126,7 @@ class Builder(Knowledge):
         self.guards: list[Guard] = []  # in order; the walker adds its own
         self.effects = Writes()
         self.quiet: frozenset[str] = frozenset()  # the errors ignored here; the walker keeps it
-        self.pythons: set[Expr] = set()  # what Python computes itself, and not NumPy
-        self.wording: dict[Expr, str] = {}  # as in the Trace
+        self.silent: dict[Expr, None] = {}  # see `Trace.silent`
         # Each gives a warning that every call from here on has earned; see `cautions`.
         self.warnings: tuple[Callable[[], None], ...] = ()
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
@@ -302,7 +300,7 @@ class Builder(Knowledge):
     @contextmanager
     def filling(self, place: Reserved) -> Iterator[None]:
         """Emit into an earlier place. What is emitted must not rest on facts learned since."""
-        with self.block() as statements, temporarily(self, _is_displaced=True):
+        with self.block() as statements, self._displaced():
             yield
         place.body.extend(statements)
 
@@ -310,14 +308,27 @@ class Builder(Knowledge):
     def invariant(self, func: Func | None) -> Iterator[None]:
         """Emit work on nothing but this Func, to be done ahead of loops that leave it alone."""
         start = len(self.frame.statements)
-        with temporarily(self, _is_displaced=True):
+        with self._displaced():
             yield
         if func and self.in_loop:
             statements = self.frame.statements
             statements[start:] = [Invariant(func, tuple(statements[start:]))]
 
-    def handling(self, *handlers: Handler) -> AbstractContextManager[None]:
-        return temporarily(self, handlers=(*handlers, *self.handlers))
+    @contextmanager
+    def _displaced(self) -> Iterator[None]:
+        outer, self._is_displaced = self._is_displaced, True
+        try:
+            yield
+        finally:
+            self._is_displaced = outer
+
+    @contextmanager
+    def handling(self, *handlers: Handler) -> Iterator[None]:
+        outer, self.handlers = self.handlers, (*handlers, *self.handlers)
+        try:
+            yield
+        finally:
+            self.handlers = outer
 
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
@@ -403,7 +414,7 @@ class Builder(Knowledge):
             self.assume(condition)
 
     def check_length(self, condition: Expr) -> None:
-        """Like `check`, for a condition that a trace that `broadcasts_at_run_time` can drop."""
+        """Like `check`, for a condition that would not be needed if the trace `stretches`."""
         if not self.ensure(condition):
             self.emit(Check(self.simplify(condition), _Failure(UNDO, (), True, line=self.line)))
             self.assume(condition)
@@ -458,14 +469,12 @@ class Builder(Knowledge):
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
         results = tuple(self._results[code] for code in codes)
-        nodes = postorder(e for s in statements_in(body) for e in exprs_of(s))
-        wording = [(e, self.wording[e]) for e in nodes if e in self.wording]
         return Trace(
             program,
             guards,
             results,
             example=self.example,
-            wording=tuple((rename.expr(e) if self.replaced else e, words) for e, words in wording),
+            silent=tuple(self.silent),
             has_long_loop=self.has_long_loop,
         )
 
@@ -473,8 +482,7 @@ class Builder(Knowledge):
         from tracer.building.suspensions import with_stacks  # few traces need it
 
         body, copies = with_stacks(body, self._item_slots)
-        self.pythons = {copy for e in self.pythons for copy in copies.of(e)}
-        self.wording = {copy: words for e, words in self.wording.items() for copy in copies.of(e)}
+        self.silent = {copy: None for e in self.silent for copy in copies.of(e)}
         self.effects.presumed_apart = [
             (*pair, line)
             for a, b, line in self.effects.presumed_apart
@@ -490,7 +498,7 @@ class Builder(Knowledge):
                 return Exit(RERUN, line=end.line)
             if isinstance(end, _Failure) and self.array_type not in (None, np.ndarray):
                 return Exit(UNDO, line=end.line)  # another library has its own errors, or none
-            self.should_broadcast_at_run_time |= isinstance(end, _Failure) and end.may_broadcast
+            self.should_broadcast_at_run_time |= isinstance(end, _Failure) and end.may_stretch
             code = end.code if end.code < 0 else codes.setdefault(end.code, len(codes))
             return Exit(code, end.values, line=end.line)
 

@@ -1,7 +1,7 @@
 """`@record` is `@dataclass`, at a small part of the cost in import time.
 
 `dataclass` compiles up to six methods for each class as it is defined, which for a whole compiler
-takes longer than compiling a kernel. A record compiles only `__init__`, when it is first called.
+takes longer than compiling a kernel. A record gets only `__init__`, when it is first called.
 It is still a dataclass, so `field`, `fields` and `replace` apply. Only mypy enforces `frozen`.
 """
 
@@ -9,8 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import cache
 from operator import attrgetter
 from reprlib import recursive_repr
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, dataclass_transform, overload
 
 _T = TypeVar("_T")
@@ -26,7 +28,10 @@ def record(
 def record(kind: Any = None, /, *, frozen: bool = False, eq: bool = True, repr: bool = True) -> Any:
     def decorate(kind: Any) -> Any:
         kind.__doc__ = kind.__doc__ or kind.__name__  # or dataclass would work out a signature
+        hints = kind.__annotations__  # each is a field; to find that out, it would parse them
+        kind.__annotations__ = dict.fromkeys(hints, object)
         dataclass(init=False, repr=False, eq=False)(kind)
+        kind.__annotations__ = hints
         methods: dict[str, Any] = {"__init__": _deferred_init(kind)}
         if repr:
             methods["__repr__"] = _repr
@@ -49,24 +54,34 @@ def _deferred_init(kind: Any) -> Callable[..., None]:
 
 
 def _compile_init(owner: str, parts: tuple[Field[Any], ...]) -> Callable[..., None]:
-    scope: dict[str, Any] = {"MISSING": MISSING}
-    positional, named, body = ["self"], ["*"], []
-    for f in parts:
-        parameter = value = f.name
-        if f.default is not MISSING:
-            scope[f"default_{f.name}"] = f.default
-            parameter += f"=default_{f.name}"
-        elif f.default_factory is not MISSING:
-            scope[f"make_{f.name}"] = f.default_factory
-            parameter += "=MISSING"
-            value = f"make_{f.name}() if {f.name} is MISSING else {f.name}"
-        (named if f.kw_only else positional).append(parameter)
-        body.append(f"self.{f.name} = {value}")
-    parameters = positional + named if named[1:] else positional
-    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body) or 'pass'}", scope)
-    init: Callable[..., None] = scope["__init__"]
+    ordered = sorted(parts, key=attrgetter("kw_only"))
+    makers = {f"make{k}": f.default_factory for k, f in enumerate(ordered)}
+    code = _init_code(tuple([(f.kw_only, f.default_factory is not MISSING) for f in ordered]))
+    names = {f"field{k}": f.name for k, f in enumerate(ordered)}
+    code = code.replace(
+        co_varnames=("self", *names.values()),
+        co_names=tuple([names.get(name, name) for name in code.co_names]),
+    )
+    optional = [f for f in ordered if f.default is not MISSING or f.default_factory is not MISSING]
+    init = FunctionType(code, {"MISSING": MISSING, **makers})
+    init.__defaults__ = tuple([f.default for f in optional if not f.kw_only])
+    init.__kwdefaults__ = {f.name: f.default for f in optional if f.kw_only}
     init.__qualname__ = f"{owner}.__init__"
     return init
+
+
+@cache
+def _init_code(form: tuple[tuple[bool, bool], ...]) -> CodeType:
+    """For all records whose fields are alike in whether they are keywords, and have a factory."""
+    parameters, body = ["self"], []
+    for k, (is_keyword, has_factory) in enumerate(form):
+        parameters += ["*"] * (is_keyword and "*" not in parameters) + [name := f"field{k}"]
+        value = f"make{k}() if {name} is MISSING else {name}" if has_factory else name
+        body.append(f"self.{name} = {value}")
+    scope: dict[str, Any] = {}
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body) or 'pass'}", scope)
+    code: CodeType = scope["__init__"].__code__
+    return code
 
 
 def _comparisons(names: list[str], hashable: bool) -> dict[str, Any]:

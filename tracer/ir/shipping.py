@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import pickle
+from dataclasses import fields
 from typing import Any
 
 from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Choose, Const, DType, Expr, Poly, Read, Sym, const, intern
-from tracer.ir.program import Program
+from tracer.ir.program import Program, Statement
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import exprs_of, statements_in
 
@@ -47,6 +48,9 @@ class _Pickler(pickle.Pickler):
                 return ops.op_for, (value.ufunc, value.output)
             case ops.Op():
                 return _other_op, (value.name,)
+            case Statement():  # without what analyses have noted on it
+                state = {field.name: getattr(value, field.name) for field in fields(value)}
+                return object.__new__, (type(value),), state
             case int():  # a line that knows its function, which must not travel
                 return int, (int(value),)
         return NotImplemented

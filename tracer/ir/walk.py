@@ -84,11 +84,15 @@ def map_blocks(statement: _S, change: Callable[[Block], Block]) -> _S:
 
 def statements_in(block: Block) -> Iterator[Statement]:
     """All statements at any depth, in program order."""
-    todo = [*reversed(block)]
+    todo = [iter(block)]
     while todo:
-        yield (statement := todo.pop())
-        for name in _block_fields(type(statement))[::-1]:
-            todo += getattr(statement, name)[::-1]
+        for statement in todo[-1]:
+            yield statement
+            if names := _block_fields(type(statement)):
+                todo += [iter(getattr(statement, name)) for name in names[::-1]]
+                break
+        else:
+            todo.pop()
 
 
 def find_all(kind: type[_S], block: Block) -> Iterator[_S]:

@@ -54,10 +54,10 @@ def _name_versions(block: Block, place: Place) -> Block:
     assembled = place.private(block).difference(*filled)
 
     @cache
-    def swept() -> set[Func]:
-        """Of any other Func, a Definition of every element would touch more than NumPy does."""
-        found = sweeps(block)
-        return {a.func for s, a in found if not (a.writes and _is_constant_fill(s))}
+    def is_swept(func: Func) -> bool:
+        """Otherwise a Definition of every element would touch more than NumPy does."""
+        found = sweeps(block, only=func)
+        return any(not (a.writes and _is_constant_fill(s)) for s, a in found)
 
     for s in block:
         used = effects(s)
@@ -72,7 +72,7 @@ def _name_versions(block: Block, place: Place) -> Block:
         s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
         if func in unshared and isinstance(s, Realize) and not s.definitions[0].loops:
             whole = s if pure_axes(s) is not None else None
-            if whole is None and count < _MAX_PIECES and func in swept():
+            if whole is None and count < _MAX_PIECES and is_swept(func):
                 whole = as_piecewise(s, func in written, place.facts)
             if whole is not None:
                 pieces[func] = 1 if whole is s else count + 1

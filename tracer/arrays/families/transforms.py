@@ -52,7 +52,9 @@ def scale_of(kind: str, norm: Any, points: Expr, dtype: DType) -> Expr | None:
         return None
     size = cast(points, dtype)
     root = element("sqrt", size) if norm == "ortho" else size
-    return element("reciprocal", root)
+    scale = element("reciprocal", root)
+    current().silent |= dict.fromkeys((root, scale))  # no warning is to be laid at their door
+    return scale
 
 
 def length_of(kind: str, array: Array, axis: int, n: Any) -> Expr:

@@ -28,7 +28,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import blocks_of, statements_in
 
 Holder: TypeAlias = Func | Slot
 # For each Holder, a bit for each that may share its storage right now. It is symmetric.
@@ -51,6 +51,9 @@ class Aliases:
 
     def visible(self, func: Func) -> bool:
         return not self.inputs.isdisjoint(self.of(func))
+
+
+_latest: tuple[object, Aliases] = None, Aliases({}, frozenset())
 
 
 class SlotGraph:
@@ -84,9 +87,33 @@ class SlotGraph:
 
 
 def find_aliases(program: Program) -> Aliases:
+    """Few passes move storage about, so the last answer is kept."""
+    global _latest
+    held = {s.func for s in statements_in(program.body) if isinstance(s, Hold)}
+    question = _moves_in(program.body, held), program.overlaps, program.inputs
+    asked, answer = _latest
+    if question != asked:
+        _latest = question, (answer := _find_aliases(program))
+    return answer
+
+
+def _moves_in(block: Block, held: set[Func]) -> list[object]:
+    """All that `_Flow` heeds."""
+    moves: list[object] = []
+    for s in block:
+        if isinstance(s, (Hold, Take, Leave)) or (isinstance(s, Allocate) and s.func in held):
+            moves.append(s)
+        elif isinstance(s, Exit):
+            moves.append(Exit)
+        elif (blocks := blocks_of(s)) and any(inner := [_moves_in(b, held) for b in blocks]):
+            moves.append((type(s), isinstance(s, Scope) and s.label, inner))
+    return moves
+
+
+def _find_aliases(program: Program) -> Aliases:
     flow = _Flow(program.overlaps)
     if takes := [s for s in statements_in(program.body) if isinstance(s, Take)]:
-        flow.through(program.body, flow.seen)
+        flow.through(program.body, flow.seen.copy())
     fields = {s.func: s.slot for s in takes if isinstance(s.slot, FieldSlot)}
     for func, slot in fields.items():
         beside = flow.mask(other for other in fields if slot.is_beside(fields[other]))
@@ -155,7 +182,8 @@ class _Flow:
                 pairs = self.rebound(pairs, s.slot, s.func)
             elif isinstance(s, Take):
                 pairs = self.rebound(pairs, s.func, s.slot)
-                self.seen = _either(self.seen, pairs)
+                for holder in (s.func, *self.members(pairs[s.func])):  # no other gained a Func
+                    self.seen[holder] = self.seen.get(holder, 0) | pairs[holder]
             elif isinstance(s, If):
                 pairs = _either(self.scoped(s.then, pairs), self.scoped(s.otherwise, pairs))
             elif isinstance(s, For | While | Parallel):

@@ -23,7 +23,6 @@ import numpy as np
 
 from tracer.arrays import Array, memmaps
 from tracer.arrays.values.scalars import Traced, is_number, scalar
-from tracer.ir.expr import Expr
 from tracer.python import equivalents
 from tracer.python.containers import codecs, contents, conversion
 from tracer.python.control import branches, reading, unions
@@ -192,11 +191,17 @@ def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = 
 def _search(wanted: bool, w: Walker, iterable: Any, /) -> Any:
     """`any` or `all`."""
 
-    def decides(item: Any) -> Expr:
-        holds = operators.truth(w, item)
-        return holds if wanted else integers.opposite(holds)
+    def look(end: branches.Junction) -> bool:
+        def test(item: Any) -> None:
+            holds = operators.truth(w, item)
+            found = holds if wanted else integers.opposite(holds)
+            branches.branch(w, site, found, lambda: end.jump(wanted), lambda: None)
 
-    return iteration.first(w, iterable, decides, lambda _: wanted, lambda: not wanted)
+        iteration.each(w, iterable, test, leaves=True)
+        return not wanted
+
+    site = w.site
+    return branches.converge(w, look)
 
 
 def _next(w: Walker, iterator: Any, *default: Any) -> Any:
@@ -211,8 +216,13 @@ def _next(w: Walker, iterator: Any, *default: Any) -> Any:
     return branches.converge(w, first)
 
 
+def _list(w: Walker, iterable: Any = (), /) -> List:
+    iteration.extend(w, result := List("list", ()), iterable)
+    return result
+
+
 def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
-    methods.sort(w, result := iteration.listed(w, iterable), key=key, reverse=reverse)
+    methods.sort(w, result := _list(w, iterable), key=key, reverse=reverse)
     return result
 
 
@@ -357,7 +367,7 @@ def _fromfunction(w: Walker, function: Any, shape: Any, *, dtype: Any = float, *
 
 
 def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
-    result = numpy_calls.call(w, np.array, (iteration.listed(w, iter), dtype), {})
+    result = numpy_calls.call(w, np.array, (_list(w, iter), dtype), {})
     if result.ndim != 1:
         raise Unsupported("fromiter on items that are not numbers")
     return result
@@ -404,7 +414,7 @@ def _table() -> dict[Any, Implementation]:
         functools.reduce: _reduce,
         len: _typed(subscripting.length),
         tuple: _typed(iteration.collect),
-        list: iteration.listed,
+        list: _list,
         dict: methods.new_dict,
         dict.fromkeys: methods.from_keys,
         set: lambda w, iterable=(), /: new_set(w, w.site, iterable),

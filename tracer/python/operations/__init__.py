@@ -1,1 +1,5 @@
 """Python's operators, subscripts, attributes and methods, on every kind of traced value."""
+
+from tracer import on_demand
+
+__getattr__ = on_demand.submodules(__name__, "crowds keys storing")

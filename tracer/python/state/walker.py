@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import field, replace
 from typing import Any, NoReturn
 
@@ -14,7 +14,6 @@ from tracer import arrays
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
-from tracer.building.temporarily import temporarily
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import Extern, For, Let, Realize, Statement, While
@@ -233,13 +232,23 @@ class Walker(ABC):
         turns = self.builder.counters.values()
         self.meter.emitted(statement, turns, whiles=int(bool(self.loops and not turns)))
 
-    def inside(self, scope: Scope) -> AbstractContextManager[None]:
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
         self.entered.add(scope)
-        return temporarily(self, scope=scope)
+        try:
+            yield
+        finally:
+            self.scope = outer
 
-    def raising(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def raising(self) -> Iterator[None]:
         """Around the making of an exception. A handler may keep it from leaving."""
-        return temporarily(self, is_raising=not self.builder.handlers)
+        outer, self.is_raising = self.is_raising, not self.builder.handlers
+        try:
+            yield
+        finally:
+            self.is_raising = outer
 
     def save(self) -> Savepoint:
         return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))
@@ -261,11 +270,6 @@ class Walker(ABC):
             (call.home.value.__code__.co_filename, getattr(call.tree, "name", "<lambda>"), line)
             for call, line in zip(self.calls, lines, strict=False)
         )
-
-    @property
-    def is_in_tracer(self) -> bool:
-        """Whether the function that is being walked is one that the tracer has written."""
-        return bool(self.calls[-1].home.value.__code__.co_filename.startswith(_FOLDER))
 
     def _locate(self, number: int) -> int:
         if not (calls := self.calls):
