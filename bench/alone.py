@@ -33,12 +33,30 @@ _MOST_SAMPLES = 30
 
 # Letters stand for arguments; see `argument`. The first form of each kind that NumPy takes is used.
 FORMS = {
-    "vectors": ("v", "vv", "sv", "v2", "vi", "bv", "L", "vss", "bvv", "vbv", "viv", "n", "n2"),
+    "vectors": (
+        "v",
+        "u",
+        "vv",
+        "uu",
+        "sv",
+        "v2",
+        "vi",
+        "bv",
+        "L",
+        "vss",
+        "bvv",
+        "vbv",
+        "viv",
+        "n",
+        "n2",
+    ),
     "matrices": ("m", "mm", "mv", "m2", "m01", "M"),
     "axis 0": ("m", "m2", "M"),
     "axis 1": ("m", "m2", "M"),
     "sparse": ("b", "bv", "vb", "bvv", "vb2"),
+    "dense": ("b", "bv", "vb", "bvv", "vb2"),
 }
+_DENSITIES = {"sparse": 0.001, "dense": 0.999}  # of masks; otherwise a half
 
 
 @functools.cache
@@ -50,6 +68,8 @@ def argument(letter: str, size: int, operands: str, density: float, seed: int = 
             numbers = rng.random(size * (2 if order == "F" else 1))
             numbers = numbers < 0.5 if dtype == "bool" else (numbers * 50 + 1).astype(dtype)
             return numbers[::2] if order == "F" else numbers
+        case "u":
+            return argument("v", size, operands, density, seed) / np.float32(52)
         case "m":
             numbers = argument("v", size, f"{dtype}:C", density, seed)
             return numbers[: side * side].reshape(side, side, order=order)
@@ -122,13 +142,14 @@ def cases(
     """Arguments of each size. Functions share them, unless one writes to them."""
 
     def arguments(form: str, size: int) -> list[Any]:
-        density = 0.001 if kind == "sparse" else 0.5
+        density = _DENSITIES.get(kind, 0.5)
         return [argument(x, size, operands, density, k) for k, x in enumerate(form)]
 
     for form in FORMS[kind]:
         probes = [copy.deepcopy(arguments(form, size)) for size in (100, 400)]
         try:
-            small, large = (_elements(plain(*args)) for args in probes)
+            with np.errstate(over="raise", invalid="raise"):  # outside the function's domain
+                small, large = (_elements(plain(*args)) for args in probes)
         except Exception:
             continue
         writes = not all(map(np.array_equal, probes[1], arguments(form, 400)))
@@ -142,7 +163,7 @@ def _applies(function: Function, kind: str, operands: str) -> bool:
     """Leaves out what would time the same code again."""
     if isinstance(function, np.ufunc) and function.signature is None:
         return kind == "vectors"
-    return kind != "sparse" or operands == OPERANDS[0]
+    return kind not in _DENSITIES or operands == OPERANDS[0]
 
 
 def timings(

@@ -165,12 +165,12 @@ class _NestBuilder:
         """All of the reduced axes, for one tile of the others."""
         reductions = [k for k, store in enumerate(self.stores) if isinstance(store, Reduce)]
         self.accumulators.start(frame, at, reductions)
-        if self.search:
-            self.search.start(frame)
         end_block = self.accumulators.end_block if self.accumulators.in_blocks else None
         stepper = replace(self.steps, block_steps=SUM_BLOCK_STEPS, on_block=end_block)
         inner = frame.nested()
         stepper.loop(inner, at, self._loop_order(self.nest.reduced))
+        if self.search:
+            inner.statements = self.search.with_exit(inner.block)
         frame.add_if(self._has_points(self.nest.reduced), inner)
         self.accumulators.finish(frame, at)
 

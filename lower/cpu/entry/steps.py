@@ -173,15 +173,16 @@ def view_of_items(rebuild: Word, step: Step, objects: Word) -> Word:
     is_usual = is_usual and (writeable == Py_True or writeable == Py_False)  # noqa: SIM109
     is_usual = is_usual and not owner.array_flags >> WARNS_OF_WRITES_BIT
     is_usual = is_usual and bind_int(named(objects, step.items[3]), numbers)
-    for axis in range(owner.array_rank if is_usual else 0):
-        is_usual = is_usual and owner.array_extents[axis] > 0
     extents = numbers + WORD
     steps = extents + shape.length * WORD
     for axis in range(shape.length):
         is_usual = is_usual and bind_int((shape + TUPLE_ITEMS)[axis], extents + axis * WORD)
         is_usual = is_usual and bind_int((strides + TUPLE_ITEMS)[axis], steps + axis * WORD)
-        is_usual = is_usual and extents[axis] > 0
     if not is_usual:
+        return call_with_items(rebuild, step, objects)
+    if has_zero(extents, shape.length):
+        numbers[0] = 0
+    elif has_zero(owner.array_extents, owner.array_rank):
         return call_with_items(rebuild, step, objects)
     Py_IncRef(dtype)  # the array takes over a reference
     data = owner.array_data + numbers[0]
@@ -193,6 +194,13 @@ def view_of_items(rebuild: Word, step: Step, objects: Word) -> Word:
         Py_IncRef(owner)
         PyArray_SetBaseObject(made, owner)
     return made
+
+
+def has_zero(words: Word, count: Word) -> Word:
+    for k in range(count):  # noqa: SIM110
+        if not words[k]:
+            return True
+    return False
 
 
 def words_of(owner: Word, step: Word) -> Word:

@@ -12,13 +12,14 @@ from lower.layout.register import RegisterLayout
 from lower.layout.searches import sought
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame
-from lower.loops.ir import Assign, Combine, Register
+from lower.loops.ir import Combine
 from lower.loops.position import Body, Position
 from tracer.ir import ops
 from tracer.ir.expr import BOOL, FALSE, TRUE, Apply, Expr, Read, Sym, any_of, const, is_op, read
-from tracer.ir.program import Definition
+from tracer.ir.program import Block, Definition, Label, Leave, Scope, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
+from tracer.ir.walk import escapes
 
 _LEAST_COST = 20  # about that of a mispredicted branch
 
@@ -57,18 +58,18 @@ def run_if_any(frame: Frame, at: Position, mask: Expr, body: Body) -> None:
 @record(frozen=True)
 class Search:
     hit: Expr
-    is_open: Register
-
-    def start(self, frame: Frame) -> None:
-        frame.add(Assign(self.is_open, TRUE))
+    label: Label
 
     def step(self, frame: Frame, at: Position, body: Body) -> None:
         def settle(inner: Frame, at: Position) -> None:
             body(inner, at)
-            inner.add(Assign(self.is_open, FALSE))
+            inner.add(Leave(self.label))
 
-        run_if_any(looking := frame.nested(), at, self.hit, settle)
-        frame.add_if(frame.fetch(self.is_open), looking)
+        run_if_any(frame, at, self.hit, settle)
+
+    def with_exit(self, block: Block) -> list[Statement]:
+        """A hit ends the whole steps only: a border comes after them, but may lie before."""
+        return [Scope(self.label, (s,)) if escapes(s) else s for s in block]
 
 
 def find_search(nest: Nest, tile: RegisterLayout) -> Search | None:
@@ -76,4 +77,4 @@ def find_search(nest: Nest, tile: RegisterLayout) -> Search | None:
     if tile.lanes == 1 or (hit := sought(nest)) is None:
         return None
     is_one_row = tile.shape[nest.axes.index(nest.reduced[0])] == tile.lanes * tile.slots
-    return Search(hit, Register("open", BOOL, varying=False)) if is_one_row else None
+    return Search(hit, Label("search")) if is_one_row else None

@@ -7,7 +7,7 @@
                                             filled += 1
 
 Elements that are not chosen are then never fetched, and no turn waits for the load of its flag.
-The last turns stay as they were.
+A word with every bit set is copied by vectors. The last turns stay as they were.
 """
 
 from __future__ import annotations
@@ -79,11 +79,20 @@ def _by_bits(loop: For, packing: Packing) -> Block:
         scalar_store(counter.func, (), index.add(filled, 1)),
         scalar_store(bits, (), op("bitwise_and", left, below)),
     )
+    in_a_run = substituter(
+        {loop.var: position_of(word, lane), packing.filled: index.add(first := Sym("filled"), lane)}
+    )
+    for_run = (
+        Let(first, counter),
+        *(replace(map_operands(s, in_a_run), domain=domain[1:]) for s in copied(loop.body[1:-1])),
+        scalar_store(counter.func, (), index.add(first, _BITS)),
+    )
+    by_bits = For(Sym("k"), count, _at(loop.line, for_bit), line=loop.line)
     for_word = (
         Allocate(bits),
         scalar_store(bits, (), read(words, [word])),
         Let(count, ones_in(read(bits))),
-        For(Sym("k"), count, _at(loop.line, for_bit)),
+        If(index.less(count, _BITS), (by_bits,), _at(loop.line, for_run)),
     )
     for_block: Block = (
         Allocate(words),

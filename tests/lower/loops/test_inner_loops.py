@@ -12,6 +12,7 @@ from lower.loops.tuning import streams
 from tests.support.compiled import Compiled, data
 from tests.support.machines import TARGETS, assert_identical, target_named
 from tests.support.oracle import assert_same
+from tracer.ir.program import Leave
 
 WIDTHS = (9, 10, 15, 16, 17, 18, 31, 32, 33, 34, 35, 63, 65, 66, 67, 130)
 
@@ -118,7 +119,7 @@ SEARCHES = {
 @pytest.mark.parametrize("search", SEARCHES)
 def test_a_search_ends_at_the_first_hit(search, dtype):
     compiled = Compiled(SEARCHES[search], data(3, 300, dtype=dtype))
-    assert "open" in registers(compiled)
+    assert compiled.loops(Leave)
     calls = []
     for first in (0, 1, 15, 16, 63, 64, 127, 128, 255, 256, 298):
         a = np.ones((3, 300), dtype)

@@ -45,7 +45,8 @@ def elementwise(
         if order is None or ndim == mask.ndim:
             value = compute(*_elements(dense, ndim))
             full = define(name, extents, value, result_order(dense, ndim), mask.at(axis))
-            return Selection(mask, axis, full)
+            (result := Selection(mask, axis, full)).derive(value, operands)
+            return result
     extents = _common_extents(operands)
     value = compute(*_elements(operands, len(extents)))
     if extents or keep_array:

@@ -15,6 +15,8 @@ from tracer.arrays.selecting.views import plane, window
 from tracer.arrays.values.arguments import as_array, to_axis
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.selection import mask_of
+from tracer.building.builder import current
+from tracer.building.lone import SMALL
 from tracer.ir.expr import INDEX
 from tracer.ir.index import ZERO
 from tracer.traces.refusals import Unsupported
@@ -24,6 +26,8 @@ def _rows(a: Any) -> Array:
     array = as_array(a)
     if not array.ndim:
         raise Unsupported("the positions in an array without dimensions")
+    if array.ndim == 1 and array.dtype.kind in "biu":  # NumPy's loop has no branch for these
+        current().gains_up_to = SMALL
     mask = mask_of(array)
     return copied(window(mask.table, 0, 0, mask.count))  # the mask's own table is shared
 
@@ -57,5 +61,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         raise Unsupported("take with this mode or these indices")
     if ZERO in array.extents[:axis]:
         raise Unsupported("take from no rows, for which NumPy checks no index")
+    if array.func.ndim > 1 and array.ndim == 1:  # each position would take a division
+        current().gains_up_to = SMALL
     picked = indexing.get_item(array, (*[slice(None)] * axis, positions))
     return deliver(copied(as_array(picked), order="C"), out)

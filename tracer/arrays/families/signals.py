@@ -59,7 +59,8 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
     is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
     is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
     add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
-    if is_few and mode == "valid":  # a dot product or two, which NumPy leaves to BLAS
+    is_as_needed = long.dtype == dtype and index.static(builder.resolve(long.steps[0])) in (1, -1)
+    if (is_few and mode == "valid") or (is_wide and not is_as_needed):  # BLAS's dot, on a copy
         builder.gains_up_to = SMALL
     ends = (ZERO, before), (index.add(before, inside), after)
     if mode == "valid":

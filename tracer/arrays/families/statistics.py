@@ -24,18 +24,23 @@ from tracer.arrays.computing.reductions import (
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied
 from tracer.arrays.registry import implements
+from tracer.arrays.selecting.reshaping import flattened
+from tracer.arrays.selecting.views import window
 from tracer.arrays.values.arguments import MISSING, as_array, dtype_of, to_axis, to_dtype
-from tracer.arrays.values.array import Array
+from tracer.arrays.values.array import Array, define
 from tracer.arrays.values.broadcasting import stretched
 from tracer.arrays.values.elements import FLOAT, element, squared_size
+from tracer.arrays.values.layout import contiguity
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
 from tracer.building.builder import current
 from tracer.ir import index, ops
-from tracer.ir.expr import BOOL, INDEX, DType, Expr, any_of, cast, const, where
-from tracer.ir.index import AXES
+from tracer.ir.expr import BOOL, INDEX, DType, Expr, any_of, cast, const, negation, where
+from tracer.ir.index import AXES, ZERO
 from tracer.traces.refusals import Unsupported
 
 EMPTY, NO_FREEDOM = "Mean of empty slice", "Degrees of freedom <= 0 for slice"
+_NOWHERE = const(np.iinfo(INDEX).max, INDEX)
+_BLOCK = 2048  # elements
 
 
 def _population(array: Array, axes: Sequence[int], keepdims: bool, mask: Any) -> Any:
@@ -164,23 +169,64 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 
 def _position_of(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
-    """The least position at which the extreme occurs; if there is a NaN, that is the extreme."""
-    array = as_array(a)
+    array, keepdims = as_array(a), is_set(keepdims)
     axes = range(array.ndim) if axis is None else [to_axis(axis, array.ndim)]
-    extreme = reduce_array(ufunc, array, axes, array.dtype)
+    if len(axes) == array.ndim and not keepdims and _is_long_input(array):
+        return deliver(_by_blocks(ufunc, flattened(array)), out)
+    return deliver(_first_extreme(ufunc, array, axes, keepdims), out)
+
+
+def _first_extreme(
+    ufunc: np.ufunc, array: Array, axes: Sequence[int], keepdims: bool = False
+) -> Array:
+    """The least position at which the extreme occurs; if there is a NaN, that is the extreme."""
+    extreme = reduce_array(ufunc, array, axes, array.dtype)  # which also checks for elements
     value = array.at(AXES[: array.ndim])
-    found = element(
-        "equal", value, extreme.at([AXES[d] for d in range(array.ndim) if d not in axes])
-    )
+    if array.dtype == BOOL:  # it is known beforehand, unless all are alike
+        found = value if ufunc is np.maximum else negation(value)
+    else:
+        kept = [AXES[dim] for dim in range(array.ndim) if dim not in axes]
+        found = element("equal", value, extreme.at(kept))
     if array.dtype.kind in "fc":
         found = any_of(found, element("isnan", value))
     strides = index.dense_strides([array.extents[dim] for dim in axes])
-    position = index.address([AXES[dim] for dim in axes], strides)
-    candidate = where(found, position, const(np.iinfo(INDEX).max, INDEX))
-    least = ops.OPS["minimum"]
-    return deliver(
-        fold("position", least, array.extents, candidate, axes, keepdims=is_set(keepdims)), out
+    candidate = where(found, index.address([AXES[dim] for dim in axes], strides), _NOWHERE)
+    least = fold("position", ops.OPS["minimum"], array.extents, candidate, axes, keepdims=keepdims)
+    if array.dtype != BOOL:
+        return least
+    position = least.at(AXES[: least.ndim])
+    return define(
+        "position", least.extents, where(element("equal", position, _NOWHERE), ZERO, position)
     )
+
+
+def _is_long_input(array: Array) -> bool:
+    """Nothing would fuse with two passes over it, and the cache may not hold it between them."""
+    builder = current()
+    given = builder.effects.inputs.get(array.func)
+    if not given or type(given.array) is not np.ndarray or builder.in_loop or array.dtype == BOOL:
+        return False
+    is_long = index.at_least(array.count, 4 * _BLOCK)
+    return bool(
+        builder.decide(is_long)
+        and (array.ndim == 1 or builder.decide(contiguity(array, range(array.ndim))))
+    )
+
+
+def _by_blocks(ufunc: np.ufunc, vector: Array) -> Array:
+    """Finds the extreme of each block, and then searches one. The last overlaps its neighbour."""
+    last = index.sub(vector.count, _BLOCK)
+
+    def start_of(block: Expr) -> Expr:
+        return index.minimum(index.mul(block, _BLOCK), last)
+
+    extents = index.ceil_quotient(vector.count, _BLOCK), index.of(_BLOCK)
+    value = vector.at([index.add(start_of(AXES[0]), AXES[1])])
+    extremes = fold("extremes", ops.op_for(ufunc), extents, value, [1])
+    block = current().let(_first_extreme(ufunc, extremes, [0]).at(()), "block")
+    start = current().let(index.maximum(start_of(block), 0), "start", always=True)
+    inside = _first_extreme(ufunc, window(vector, 0, start, extents[1]), [0])
+    return define("position", (), index.add(start, current().let(inside.at(()))))
 
 
 @implements(np.argmax, method="argmax")

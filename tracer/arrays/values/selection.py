@@ -15,6 +15,7 @@ from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.rewrite import reads_in, rewriter, substitute
 
 _MAX_EXPANSIONS = 6  # how many operations deep two masks are compared
+_MAX_GATHERS, _MAX_HEIGHT = 3, 8  # of a formula that is computed from the chosen elements
 
 
 class Mask:
@@ -127,8 +128,22 @@ class Selection(Array):
     def renew(self, dense: Array) -> None:
         builder = current()
         self.dense, self._is_copy = dense, False
+        self._formula = dense.at(AXES[: dense.ndim])  # it reads only what never changes
         self._frame, self._checkpoints = builder.frame, builder.checkpoints
         self._place = builder.reserve()
+
+    def derive(self, value: Expr, operands: Sequence[Any]) -> None:
+        """Note how `dense` was defined, so that compacting can compute the chosen elements only."""
+        builder = current()
+        known = {
+            x.dense.at(AXES[: x.dense.ndim]): x._formula
+            for x in filter(is_lazy, operands)
+            if x._frame is builder.frame
+        }
+        if known.keys() >= set(reads_in([value])) and not builder.in_loop:
+            formula = rewriter(lambda e: known.get(e, e))(value)
+            if len(formula.funcs) <= _MAX_GATHERS and formula.height <= _MAX_HEIGHT:
+                self._formula = formula
 
     @property
     def ndim(self) -> int:
@@ -169,7 +184,8 @@ class Selection(Array):
         order = [axis, *(d if d < axis else d - width + 1 for d in others)]
         with current().filling(self._place):
             compact = empty("selection", self.dtype, extents, order)
-            compact.write(extents, AXES[: self.ndim], self.dense.at(at))
+            value = substitute(self._formula, dict(zip(AXES, at, strict=False)))
+            compact.write(extents, AXES[: self.ndim], value)
         vars(self).update(vars(compact))
 
 

@@ -6,6 +6,7 @@ import pytest
 from accel import kernel
 from tests.support.compiled import Compiled, data
 from tests.support.oracle import assert_same
+from tracer.ir.program import Allocate
 
 RNG = np.random.default_rng(0)
 
@@ -53,3 +54,27 @@ def test_a_selection_is_packed_by_the_bits_of_its_mask():
     calls = [(data(n), data(n, seed=1) > 6) for n in (300, 2, 128, 129, 257)]
     compiled = Compiled(lambda x, mask: x[mask], *calls[0]).check(*calls[1:], exact=True)
     assert "ctpop" in compiled.llvm
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, bool])
+def test_the_first_extreme_of_a_long_input(dtype):
+    calls = [(np.ones(9000, dtype),), (np.zeros(8192, dtype),)]
+    for places in [0], [2047, 2048], [2048, 8999], [6952, 7000], [8191, 8192], [8999]:
+        calls += [(np.ones(9000, dtype),), (np.zeros(9000, dtype),)]
+        calls[-2][0][places], calls[-1][0][places] = 0, 1
+    if dtype is np.float32:
+        calls.append((calls[2][0].copy(),))
+        calls[-1][0][[5000, 8999]] = np.nan
+    check(lambda x: (x.argmax(), x[::-1].argmin(), x[:8192].reshape(64, 128).argmin()), *calls)
+
+
+def test_work_on_a_selection_is_done_for_the_chosen_elements_only():
+    def f(x, y, mask):
+        chosen = np.sqrt(x[mask]) + y[mask]
+        x[:] = -1
+        return chosen * 2, y[mask]
+
+    x, y = data(1000), data(1000, seed=1)
+    masks = [RNG.random(1000) < density for density in (0, 0.01, 0.5, 0.99, 1)]
+    compiled = Compiled(f, x, y, masks[1]).check(*[(x, y, mask) for mask in masks], exact=True)
+    assert not {"sqrt", "chosen", "multiply"} & {s.func.name for s in compiled.scheduled(Allocate)}

@@ -13,6 +13,7 @@ from tracer.arrays.computing.reductions import SINGLE, fold
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import cast_element, element
 from tracer.building.builder import current
+from tracer.building.lone import SMALL
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr, cast
 from tracer.ir.index import AXES, ONE, ZERO
@@ -93,6 +94,8 @@ def _sum_of_products(
     value, summed = reduce(partial(element, times), factors), range(len(output), len(labels))
     extents = [sizes[label] for label in labels]
     total = fold(name, OPS[plus], extents, value, summed, order=[*order, *summed])
+    if len(terms) == 2 and not output and dtype.char in "fdFD?":  # BLAS, or a search
+        current().gains_up_to = SMALL
     if working == dtype:
         return total
     return define(name, total.extents, cast(total.at(AXES[: total.ndim]), dtype), order)

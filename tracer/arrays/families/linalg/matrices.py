@@ -28,6 +28,7 @@ from tracer.arrays.values.elements import cast_element, convert
 from tracer.arrays.values.layout import plain_order, result_order
 from tracer.arrays.values.scalars import index_of, is_number, python_int, static_int, type_of
 from tracer.building.builder import current
+from tracer.building.lone import SMALL
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, choose, const, where
 from tracer.ir.index import AXES
@@ -93,6 +94,7 @@ def _triangular_part(upper: bool) -> Callable[..., Array]:
 
 def _triangle_indices(upper: bool) -> Callable[..., tuple[Array, ...]]:
     def indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+        current().gains_up_to = 16 * SMALL  # beyond the cache, its table of positions costs more
         return tuple(map(copied, nonzero(_triangle(n, m, k, upper=upper))))
 
     return indices
