@@ -89,7 +89,7 @@ NONNEGATIVE = Op("nonnegative", lambda a: a >= 0, harmless=True, narrows=True)
 OPS: dict[str, Op] = {}  # the ufuncs with a row, by name
 _BY_UFUNC: dict[tuple[np.ufunc, int], Op] = {}
 _BY_NAME: dict[str, Op] = {}
-_OTHER_UFUNC_COST = 50
+_OTHER_UFUNC_COST = 300
 _ANY_ERROR = "divide over invalid"
 
 
@@ -116,7 +116,7 @@ row("logical_and logical_or", harmless=True, idempotent=True)
 row("bitwise_and bitwise_or", idempotent=True)
 row("bitwise_xor invert left_shift right_shift bitwise_count")
 row("heaviside", 3, exact=True)
-row("nextafter spacing ldexp", 3, raises="over")
+row("nextafter spacing ldexp", 100, raises="over")
 row("divide reciprocal", 8, raises=_ANY_ERROR, raises_on_integers="divide")
 row("sqrt", 8, raises="invalid", complex_routine="complex_plane")
 row(
@@ -138,11 +138,12 @@ row("cosh", 30, raises="over", routine="exponential", even=True)
 row("sin tan arctan", 30, routine="trigonometry")
 row("arcsin arccos", 30, raises="invalid", routine="trigonometry")
 row("cos", 30, routine="trigonometry", even=True)
-row("arcsinh", 30)
-row("arccosh arctanh", 30, raises="divide invalid")
+row("arcsinh", 200)
+row("arccosh arctanh", 200, raises="divide invalid")
 row("power float_power", 50, raises=_ANY_ERROR, routine="powers")
 row("arctan2", 50, routine="trigonometry")
-row("logaddexp logaddexp2 gcd lcm", 50)
+row("logaddexp logaddexp2", 300)
+row("gcd lcm", 50)
 
 
 def op_for(ufunc: np.ufunc, output: int = 0) -> Op:

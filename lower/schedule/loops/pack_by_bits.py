@@ -84,7 +84,7 @@ def _by_bits(loop: For, packing: Packing) -> Block:
     )
     for_run = (
         Let(first, counter),
-        *(replace(map_operands(s, in_a_run), domain=domain[1:]) for s in copied(loop.body[1:-1])),
+        *(map_operands(Realize(domain[1:], (d,)), in_a_run) for d in packing.stores),
         scalar_store(counter.func, (), index.add(first, _BITS)),
     )
     by_bits = For(Sym("k"), count, _at(loop.line, for_bit), line=loop.line)
