@@ -6,7 +6,7 @@ whether it is lazy. That is not known of a value that a loop or a branch has cho
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from tracer import arrays
 from tracer.arrays.families.creation import copied
 from tracer.arrays.values import selection
 from tracer.arrays.values.array import Array
-from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, Traced
+from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, Traced, found_in
 from tracer.building.builder import current
 from tracer.traces.dialect import Lazy, Operations, Remote
 from tracer.traces.refusals import Retry, Unsupported
@@ -69,13 +69,13 @@ class WithLazyArrays:
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = self._inner.call(function, args, kwargs)
         operands = [*args, *kwargs.values()]
-        for target in _traced_in(kwargs.get("out")):
+        for target in found_in(Traced, kwargs.get("out")):
             self._note_use(target, self._written)
         name = getattr(function, "__name__", "")
         if isinstance(function, arrays.Method):
             return self._noted(result, [function.owner], [function.owner, *operands])
         if self._is_library() or any(part in name for part in _TAKE_SEQUENCES):
-            return self._noted(result, list(_traced_in(operands)), operands)
+            return self._noted(result, list(found_in(Traced, operands)), operands)
         is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
         is_handed_on = is_ufunc or (type(function) is _DISPATCHED and self._library.has(function))
         return self._noted(result, operands if is_handed_on else [], operands)
@@ -115,7 +115,7 @@ class WithLazyArrays:
         """The result, which is lazy if one of the deciding operands is."""
         answers = {self.is_lazy(operand) for operand in deciding}
         is_lazy = True if True in answers else None if None in answers else False
-        given = list(_traced_in(operands))
+        given = list(found_in(Traced, operands))
         if is_lazy is False and any(self.is_lazy(x) is not False or _is_data(x) for x in given):
             self._has_computed = True
 
@@ -162,11 +162,3 @@ def _is_data(value: Any) -> bool:
     """Whether it is a Python float that may have been computed from a lazy array."""
     is_float = isinstance(value, Scalar) and value.type in (float, complex)
     return is_float and not current().is_fixed(value.expr)
-
-
-def _traced_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Traced):
-        yield value
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _traced_in(item)

@@ -6,13 +6,14 @@ An array whose Form is not known can be computed with, but cannot be returned or
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays.values.array import Array, Form
+from tracer.arrays.values.scalars import found_in
 from tracer.building.builder import current
 from tracer.building.exit_values import Exported, Outputs
 from tracer.ir.expr import TRUE, Func
@@ -87,17 +88,17 @@ class WithMemmaps:
 
 
 def _from_ufunc(result: Any, operands: Any) -> Any:
-    given = list(_arrays_in(operands))
-    for array in _arrays_in(result):
+    given = list(found_in(Array, operands))
+    for array in found_in(Array, result):
         if not any(array is out for out in given):
             array.form = Form.NDARRAY
     return result
 
 
 def _named(name: str, result: Any, operands: Any) -> Any:
-    given = list(_arrays_in(operands))
+    given = list(found_in(Array, operands))
     are_plain = all(array.form is Form.NDARRAY for array in given)
-    for array in _arrays_in(result):
+    for array in found_in(Array, result):
         if not any(array is operand for operand in given):
             if are_plain or name in _GIVE_NDARRAYS or name in _CONVERSIONS:
                 array.form = Form.NDARRAY
@@ -112,14 +113,6 @@ def _named(name: str, result: Any, operands: Any) -> Any:
             result = array.remap(array.extents, AXES[: array.ndim])
             result.form = Form.NDARRAY
     return result
-
-
-def _arrays_in(value: Any) -> Iterator[Array]:
-    if isinstance(value, Array):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _arrays_in(item)
 
 
 def _is_input(array: Array) -> bool:

@@ -14,7 +14,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Protocol, Self
@@ -24,6 +24,7 @@ import numpy as np
 from tracer.building.exit_values import ExitValue
 from tracer.building.invariants import Invariant, hoist_invariants
 from tracer.building.knowledge import Knowledge
+from tracer.building.temporarily import temporarily
 from tracer.building.writes import Writes
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
@@ -73,7 +74,7 @@ class Reserved(Statement):
 class _Failure(Exit):
     """An error. It becomes RERUN if nothing that the caller can see was written before it."""
 
-    may_stretch: bool = False  # a trace that `stretches` would not need it
+    may_broadcast: bool = False  # a trace that `broadcasts_at_run_time` would not need it
 
 
 _SURE_BYTES = 1 << 30  # an array that a user would not expect to raise MemoryError
@@ -300,7 +301,7 @@ class Builder(Knowledge):
     @contextmanager
     def filling(self, place: Reserved) -> Iterator[None]:
         """Emit into an earlier place. What is emitted must not rest on facts learned since."""
-        with self.block() as statements, self._displaced():
+        with self.block() as statements, temporarily(self, _is_displaced=True):
             yield
         place.body.extend(statements)
 
@@ -308,27 +309,14 @@ class Builder(Knowledge):
     def invariant(self, func: Func | None) -> Iterator[None]:
         """Emit work on nothing but this Func, to be done ahead of loops that leave it alone."""
         start = len(self.frame.statements)
-        with self._displaced():
+        with temporarily(self, _is_displaced=True):
             yield
         if func and self.in_loop:
             statements = self.frame.statements
             statements[start:] = [Invariant(func, tuple(statements[start:]))]
 
-    @contextmanager
-    def _displaced(self) -> Iterator[None]:
-        outer, self._is_displaced = self._is_displaced, True
-        try:
-            yield
-        finally:
-            self._is_displaced = outer
-
-    @contextmanager
-    def handling(self, *handlers: Handler) -> Iterator[None]:
-        outer, self.handlers = self.handlers, (*handlers, *self.handlers)
-        try:
-            yield
-        finally:
-            self.handlers = outer
+    def handling(self, *handlers: Handler) -> AbstractContextManager[None]:
+        return temporarily(self, handlers=(*handlers, *self.handlers))
 
     def checkpoint(self) -> Checkpoint:
         frame = self.frame
@@ -414,7 +402,7 @@ class Builder(Knowledge):
             self.assume(condition)
 
     def check_length(self, condition: Expr) -> None:
-        """Like `check`, for a condition that would not be needed if the trace `stretches`."""
+        """Like `check`, for a condition that a trace that `broadcasts_at_run_time` can drop."""
         if not self.ensure(condition):
             self.emit(Check(self.simplify(condition), _Failure(UNDO, (), True, line=self.line)))
             self.assume(condition)
@@ -498,7 +486,7 @@ class Builder(Knowledge):
                 return Exit(RERUN, line=end.line)
             if isinstance(end, _Failure) and self.array_type not in (None, np.ndarray):
                 return Exit(UNDO, line=end.line)  # another library has its own errors, or none
-            self.should_broadcast_at_run_time |= isinstance(end, _Failure) and end.may_stretch
+            self.should_broadcast_at_run_time |= isinstance(end, _Failure) and end.may_broadcast
             code = end.code if end.code < 0 else codes.setdefault(end.code, len(codes))
             return Exit(code, end.values, line=end.line)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.arrays.values.array import Array
+from tracer.arrays.values.scalars import found_in
 from tracer.building.builder import current
 from tracer.ir import index, ops
 from tracer.ir.expr import Expr, all_of, any_of, where
@@ -21,9 +22,7 @@ from tracer.traces.refusals import Unsupported, Why
 
 def may_overlap(target: Array, value: Any) -> bool:
     """Whether the value, or an array in this nest of lists, may share memory with the target."""
-    if isinstance(value, list | tuple):
-        return any(may_overlap(target, item) for item in value)
-    return isinstance(value, Array) and current().effects.may_alias(target.func, value.func)
+    return any(current().effects.may_alias(target.func, a.func) for a in found_in(Array, value))
 
 
 def overlaps(target: Array, value: Any) -> bool:

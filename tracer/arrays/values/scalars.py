@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import ResultExpr
 from tracer.traces.sources import Source
 
+_T = TypeVar("_T")
 PYTHON_DTYPES: dict[type, DType] = {
     bool: BOOL,
     int: INDEX,
@@ -222,3 +223,12 @@ def static_bool(value: Any) -> bool:
     if not (value is None or is_number(value)):
         raise Unsupported(f"a flag of type {type_of(value).__name__}")
     return bool(value)
+
+
+def found_in(kind: type[_T], value: Any) -> Iterator[_T]:
+    """The values of this class in a nest of tuples, lists and dicts."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from found_in(kind, item)

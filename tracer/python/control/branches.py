@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
 from tracer.building.builder import Reserved
+from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import (
     BOOL,
@@ -337,12 +338,8 @@ def for_each_type(w: Walker, operation: Action) -> Any:
     (condition, first), *rest = unions.options(w, value)
 
     def given(narrowed: Any) -> Any:
-        outer = w.narrowed
-        w.narrowed = {**outer, value: narrowed}
-        try:
+        with temporarily(w, narrowed={**w.narrowed, value: narrowed}):
             return for_each_type(w, operation)
-        finally:
-            w.narrowed = outer
 
     others = unions.union(rest, value.common_value) if rest else first
     condition = specialised(w, condition) if value.common_value is None else condition

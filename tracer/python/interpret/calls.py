@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tracer.building.temporarily import temporarily
 from tracer.python import draws
 from tracer.python.containers.conversion import on_constants
 from tracer.python.control import branches, unions, value_objects
@@ -180,12 +181,9 @@ def _enter(w: Walker, activation: Activation, parent: Scope | None, values: dict
         home, callers = w.scope, list(w.calls)
 
         def turn(item: Any) -> None:
-            inner, line, w.calls = w.calls, w.builder.line, list(callers)
-            try:
-                with w.inside(home):
-                    consumer.turn(item)
-            finally:
-                w.calls, w.builder.line = inner, line
+            line = temporarily(w.builder, line=w.builder.line)
+            with line, temporarily(w, calls=list(callers)), w.inside(home):
+                consumer.turn(item)
 
         resumed = dataclasses.replace(activation, is_real=False, called_from=w.builder.line)
         resumed.consumer = dataclasses.replace(consumer, turn=turn)

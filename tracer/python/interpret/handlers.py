@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.building.exit_values import ExitValue
+from tracer.building.temporarily import temporarily
 from tracer.ir.expr import Expr
 from tracer.ir.program import If
 from tracer.python.containers import conversion
@@ -94,7 +95,7 @@ def _with_handlers(w: Walker, node: ast.Try, execute: Execute) -> None:
         error, name = catcher.error(), handler.name and ast.Name(handler.name, ast.Store())
         if name:
             w.assign(name, error)
-        with _having_caught(w, error):
+        with temporarily(w, caught=error):
             execute(w, handler.body)
         if name:
             w.assign(name, UNBOUND)
@@ -124,7 +125,7 @@ def _with_finally(w: Walker, node: ast.Try, execute: Execute) -> None:
         exporting.leave_with(w, result)
 
     def after_error(_: None) -> NoReturn:
-        with _having_caught(w, error := catcher.error()):
+        with temporarily(w, caught=(error := catcher.error())):
             execute(w, node.finalbody)
         exceptions.raise_error(w, error)
 
@@ -190,15 +191,6 @@ def _check_cleanup(w: Walker) -> None:
     if not (w.builder.in_loop or w.approach.recursive):
         raise Unsupported("a `finally` that Ctrl-C in a loop has to run", Why.HANDLER)
     w.skips_cleanup = True
-
-
-@contextlib.contextmanager
-def _having_caught(w: Walker, error: Any) -> Iterator[None]:
-    outer, w.caught = w.caught, error
-    try:
-        yield
-    finally:
-        w.caught = outer
 
 
 def _uses_error(handler: ast.ExceptHandler) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import Scalar, expr_of, scalar
+from tracer.building.temporarily import temporarily
 from tracer.ir.program import ERROR_KINDS, Exit, Leave, Quiet
 from tracer.python.control import branches, reading
 from tracer.python.control.branches import Junction
@@ -199,12 +200,8 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
         return lambda v: usage.is_live(v.name, names) if v.owner is scope else outside(v)
 
     def under(jumps: tuple[JumpTarget | None, JumpTarget | None], body: Sequence[ast.stmt]) -> None:
-        before = scope.on_break, scope.on_continue
-        scope.on_break, scope.on_continue = jumps
-        try:
+        with temporarily(scope, on_break=jumps[0], on_continue=jumps[1]):
             execute_all(w, body)
-        finally:
-            scope.on_break, scope.on_continue = before
 
     def whole(end: Junction) -> None:
         def run_out() -> NoReturn:

@@ -23,6 +23,7 @@ import numpy as np
 
 from tracer.arrays import Array, memmaps
 from tracer.arrays.values.scalars import Traced, is_number, scalar
+from tracer.ir.expr import Expr
 from tracer.python import equivalents
 from tracer.python.containers import codecs, contents, conversion
 from tracer.python.control import branches, reading, unions
@@ -191,17 +192,11 @@ def _extreme(beats: Any, w: Walker, *args: Any, key: Any = None, default: Any = 
 def _search(wanted: bool, w: Walker, iterable: Any, /) -> Any:
     """`any` or `all`."""
 
-    def look(end: branches.Junction) -> bool:
-        def test(item: Any) -> None:
-            holds = operators.truth(w, item)
-            found = holds if wanted else integers.opposite(holds)
-            branches.branch(w, site, found, lambda: end.jump(wanted), lambda: None)
+    def decides(item: Any) -> Expr:
+        holds = operators.truth(w, item)
+        return holds if wanted else integers.opposite(holds)
 
-        iteration.each(w, iterable, test, leaves=True)
-        return not wanted
-
-    site = w.site
-    return branches.converge(w, look)
+    return iteration.first(w, iterable, decides, lambda _: wanted, lambda: not wanted)
 
 
 def _next(w: Walker, iterator: Any, *default: Any) -> Any:
@@ -216,13 +211,8 @@ def _next(w: Walker, iterator: Any, *default: Any) -> Any:
     return branches.converge(w, first)
 
 
-def _list(w: Walker, iterable: Any = (), /) -> List:
-    iteration.extend(w, result := List("list", ()), iterable)
-    return result
-
-
 def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
-    methods.sort(w, result := _list(w, iterable), key=key, reverse=reverse)
+    methods.sort(w, result := iteration.listed(w, iterable), key=key, reverse=reverse)
     return result
 
 
@@ -367,7 +357,7 @@ def _fromfunction(w: Walker, function: Any, shape: Any, *, dtype: Any = float, *
 
 
 def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
-    result = numpy_calls.call(w, np.array, (_list(w, iter), dtype), {})
+    result = numpy_calls.call(w, np.array, (iteration.listed(w, iter), dtype), {})
     if result.ndim != 1:
         raise Unsupported("fromiter on items that are not numbers")
     return result
@@ -414,7 +404,7 @@ def _table() -> dict[Any, Implementation]:
         functools.reduce: _reduce,
         len: _typed(subscripting.length),
         tuple: _typed(iteration.collect),
-        list: _list,
+        list: iteration.listed,
         dict: methods.new_dict,
         dict.fromkeys: methods.from_keys,
         set: lambda w, iterable=(), /: new_set(w, w.site, iterable),

@@ -181,7 +181,7 @@ def _over_any_of(w: Walker, value: Any) -> Indexed:
         is_view = type(one) is Container and one.kind.is_view
         if isinstance(shown := unions.single(w, one.value[0]) if is_view else one, Dict):
             contents.contents_of(w, shown)  # which of its forms it has must be settled here
-        return one if isinstance(one, tuple) or real_type(one) is list else _listed(w, one)
+        return one if isinstance(one, tuple) or real_type(one) is list else listed(w, one)
 
     def pick(position: Expr) -> Any:
         one = unions.single(w, sequence)
@@ -212,15 +212,35 @@ def choose(
     return branches.fork(w, index.at_least(first, position), partial(action, first), rest)
 
 
-def _listed(w: Walker, iterable: Any) -> List:
+def listed(w: Walker, iterable: Any = (), /) -> List:
     extend(w, items := List("list", ()), iterable)
     return items
+
+
+def first(
+    w: Walker,
+    iterable: Any,
+    test: Callable[[Any], Expr],
+    found: Callable[[Any], Any],
+    absent: Callable[[], Any],
+) -> Any:
+    """Take items only until one passes the test, and give what `found` makes of it."""
+
+    def look(end: branches.Junction) -> Any:
+        def turn(item: Any) -> None:
+            branches.branch(w, site, test(item), lambda: end.jump(found(item)), lambda: None)
+
+        each(w, iterable, turn, leaves=True)
+        return absent()
+
+    site = w.site
+    return branches.converge(w, look)
 
 
 def _over_stored(w: Walker, container: Stored, items: Any) -> Indexed:
     """`items` are what its `__iter__` gave."""
     check = stored.unchanged(w, container)
-    found = indexed(w, _listed(w, items) if isinstance(items, Stream) else items)
+    found = indexed(w, listed(w, items) if isinstance(items, Stream) else items)
 
     def item(position: Any) -> Any:
         check()

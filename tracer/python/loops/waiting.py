@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.values.scalars import Scalar
+from tracer.building.temporarily import temporarily
 from tracer.python.state.objects import Outside, is_constant
 from tracer.python.state.walker import Walker
 from tracer.syntax.trees import Tree
@@ -26,23 +27,18 @@ _OWN_EXITS = (ast.For, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.Cla
 @contextmanager
 def watching(w: Walker, loop: ast.AST) -> Iterator[list[ast.expr]]:
     """Around one walk of a run-time loop's body. It gives the tests that prove to be flags."""
-    outer, flags = w.exit_tests, list[ast.expr]()
+    flags: list[ast.expr] = []
     w.loops_walked += 1
     consumers = [call.consumer.node for call in w.calls if call.consumer]  # if it is in a generator
-    w.exit_tests = {test: flags for node in (loop, *consumers) for test in _exit_tests(node)}
-    try:
+    tests = {test: flags for node in (loop, *consumers) for test in _exit_tests(node)}
+    with temporarily(w, exit_tests=tests):
         yield flags
-    finally:
-        w.exit_tests = outer
 
 
 def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> Any:
     flags, looks = w.exit_tests[test], w.outside.looks
-    outer, w.flags_found = w.flags_found, flags
-    try:
+    with temporarily(w, flags_found=flags):
         value = evaluate(w, test)
-    finally:
-        w.flags_found = outer
     tested = w.call(len, (value,), {}) if w.changes.outside_of(value) else value
     is_steady = (
         w.builder.is_fixed(tested.expr) if isinstance(tested, Scalar) else is_constant(tested)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from tracer.arrays.values.scalars import index_of, python_int, scalar
+from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of
 from tracer.python.containers import codecs, contents, hash_tables, stored
@@ -99,11 +100,8 @@ def _set_default(w: Walker, mapping: Stored, key: Any, default: Any = None, /) -
 
 def _get_or_make(w: Walker, mapping: Stored, key: Any) -> Any:
     def make() -> Any:
-        outer, w.made_for = w.made_for, ("default", mapping.kind.origin)
-        try:
+        with temporarily(w, made_for=("default", mapping.kind.origin)):
             return w.call(mapping.kind.setting, (), {})
-        finally:
-            w.made_for = outer
 
     if mapping.kind.setting is None:
         return _get_item(w, mapping, key)

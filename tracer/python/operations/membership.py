@@ -15,7 +15,6 @@ from tracer.arrays.values.scalars import expr_of, scalar
 from tracer.ir.expr import BOOL, Expr, all_of, any_of, const
 from tracer.python.containers import contents, conversion, outside_items, stored
 from tracer.python.containers.contents import is_array_list, is_sequence, items_of
-from tracer.python.control import branches
 from tracer.python.loops import iteration, iterators
 from tracer.python.operations import keys, operators, subscripting
 from tracer.python.operations.operators import binary, truth
@@ -38,17 +37,10 @@ def _search(
     w: Walker, iterable: Any, value: Any, found: Callable[[Any], Any], absent: Callable[[], Any]
 ) -> Any:
     """Take items only until one equals the value; `found` is given its position."""
-
-    def look(end: branches.Junction) -> Any:
-        def test(pair: tuple[Any, Any]) -> None:
-            equals = operators.equal(w, pair[1], value)
-            branches.branch(w, site, equals, lambda: end.jump(found(pair[0])), lambda: None)
-
-        iteration.each(w, iterators.enumerated(w, iterable), test, leaves=True)
-        return absent()
-
-    site = w.site
-    return branches.converge(w, look)
+    pairs = iterators.enumerated(w, iterable)
+    return iteration.first(
+        w, pairs, lambda pair: operators.equal(w, pair[1], value), lambda p: found(p[0]), absent
+    )
 
 
 def holds(w: Walker, sequence: Any, value: Any) -> Expr:

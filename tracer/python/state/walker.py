@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import field, replace
 from typing import Any, NoReturn
 
@@ -14,6 +14,7 @@ from tracer import arrays
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
+from tracer.building.temporarily import temporarily
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import Extern, For, Let, Realize, Statement, While
@@ -232,23 +233,13 @@ class Walker(ABC):
         turns = self.builder.counters.values()
         self.meter.emitted(statement, turns, whiles=int(bool(self.loops and not turns)))
 
-    @contextmanager
-    def inside(self, scope: Scope) -> Iterator[None]:
-        outer, self.scope = self.scope, scope
+    def inside(self, scope: Scope) -> AbstractContextManager[None]:
         self.entered.add(scope)
-        try:
-            yield
-        finally:
-            self.scope = outer
+        return temporarily(self, scope=scope)
 
-    @contextmanager
-    def raising(self) -> Iterator[None]:
+    def raising(self) -> AbstractContextManager[None]:
         """Around the making of an exception. A handler may keep it from leaving."""
-        outer, self.is_raising = self.is_raising, not self.builder.handlers
-        try:
-            yield
-        finally:
-            self.is_raising = outer
+        return temporarily(self, is_raising=not self.builder.handlers)
 
     def save(self) -> Savepoint:
         return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))
