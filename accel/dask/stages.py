@@ -100,12 +100,12 @@ class NumPyRaises(NotChunkable):
 def stages_of(program: ir.Program, numbers: Numbers) -> Outcome:
     """Follows the path that this call's parameters take through the program."""
     walk = _Walk(program, numbers)
-    exit_value = walk.block(program.body, frozenset())
-    assert isinstance(exit_value, ir.Exit)
-    if exit_value.code < 0:
-        raise NumPyRaises("NumPy raises an exception", exit_value.line)
-    values = [walk.result(value) for value in exit_value.values]
-    return Outcome(walk.stages, exit_value.code, values)
+    end = walk.block(program.body, frozenset())
+    assert isinstance(end, ir.Exit)
+    if end.code < 0:
+        raise NumPyRaises("NumPy raises an exception", end.line)
+    values = [walk.result(value) for value in end.values]
+    return Outcome(walk.stages, end.code, values)
 
 
 @record(eq=False)

@@ -1,9 +1,6 @@
 """Arrays of other libraries. Nothing here imports a library before one of its arrays is seen.
 
 Each module in `_SERVED` gives the tracer a `library.Library`, but for Dask's, which gives a Lazy.
-CuPy's and numba's compute as NumPy does. PyTorch and array-api-strict are asked about each
-operation (`asking`), and get their values from the Rules in `elementwise`, `standard` and
-`torch_rules`.
 """
 
 from __future__ import annotations

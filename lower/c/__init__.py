@@ -1,9 +1,4 @@
-"""The loop IR as one C function, which needs only the standard library.
-
-`prepare` and `lanes` reshape the loop IR. `interface`, `statements`, `storage`, `expressions` and
-`operations` write it into a `source`. `helpers` defines the small functions that it calls, from the
-templates in `integers` and `floats`.
-"""
+"""The loop IR as one C function, which needs only the standard library."""
 
 from __future__ import annotations
 

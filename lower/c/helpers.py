@@ -65,8 +65,8 @@ class Library:
 
     def require(self, code: str, itself: str = "") -> str:
         """Define the helpers that some code of ours calls. Gives the code back."""
-        for name, exit_value in _CALL.findall(code):
-            helper, dtype = f"{name}_{exit_value}", _DTYPES[exit_value]
+        for name, ending in _CALL.findall(code):
+            helper, dtype = f"{name}_{ending}", _DTYPES[ending]
             if helper not in self.definitions and helper != itself:
                 text = self.require(fill(_templates()[name, _kind(dtype)], dtype), helper)
                 self.definitions[helper] = re.sub(r"(?m)^(?=\w)", "static inline ", text, count=1)

@@ -76,10 +76,7 @@ _LIBM = {
     | {"absolute": "cabs", "conjugate": "conj", "complex_power": "cpow"},
 }
 LIBM_NAMES = frozenset(
-    function + exit_value
-    for row in _LIBM.values()
-    for function in row.values()
-    for exit_value in ("", "f")
+    function + ending for row in _LIBM.values() for function in row.values() for ending in ("", "f")
 )
 _RESULTS = {
     np.divmod: ("floor_divide", "remainder"),

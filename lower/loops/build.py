@@ -81,7 +81,7 @@ class _Builder:
     def block(self, block: Block, place: Place) -> Block:
         block = allocate_late(block)
         layouts = self._lay_out(block, place)
-        exit_value = last_uses(block, place.used_later)
+        used_last = last_uses(block, place.used_later)
         is_tile = place.in_parallel and not self.in_threads
         fetches = prefetches(block, self.context.target.line_bytes) if is_tile else {}
         streams = find_streams(block) if is_tile else {}
@@ -97,9 +97,9 @@ class _Builder:
                 result += self.statement(s, lowered)
             if not isinstance(s, Exit | Leave) and not place.in_parallel:
                 skipped = self.cut_short.pop(s.label, ()) if isinstance(s, Scope) else ()
-                spent = (*exit_value.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
+                spent = (*used_last.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
                 result += [Release(holder) for holder in spent if holder not in self.on_stack]
-        for label, func in () if self.in_threads else cut_short(block, exit_value):
+        for label, func in () if self.in_threads else cut_short(block, used_last):
             self.cut_short[label][func] = None
         return tuple(result)
 

@@ -76,23 +76,21 @@ def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list
     for s in block:
         last |= dict.fromkeys(last.keys() & effects(s).funcs, s)
         last |= {func: s for func in _funcs_bound_by(s) if func not in used_later}
-    exit_value: defaultdict[Statement, list[Func]] = defaultdict(list)
+    used_last: defaultdict[Statement, list[Func]] = defaultdict(list)
     for func, s in last.items():
         if not (isinstance(s, Quiet) and func in effects(s).binds):  # its own block saw to that
-            exit_value[s].append(func)
-    return exit_value
+            used_last[s].append(func)
+    return used_last
 
 
-def cut_short(
-    block: Block, exit_value: dict[Statement, list[Func]]
-) -> Iterator[tuple[Label, Func]]:
+def cut_short(block: Block, used_last: dict[Statement, list[Func]]) -> Iterator[tuple[Label, Func]]:
     """The Funcs of this block whose last use a Leave may skip, with the Scope that it leaves."""
     alive: dict[Func, None] = {}
     for s in block:
         if alive and effects(s).diverts:
             yield from product(escapes(s), alive)
         alive |= dict.fromkeys(_funcs_bound_by(s))
-        for func in exit_value.get(s, ()):
+        for func in used_last.get(s, ()):
             del alive[func]
 
 

@@ -67,14 +67,14 @@ class Exported:
 
 
 def calling(function: Callable[..., Any], *args: Any, error: type | None = None) -> ExitValue:
-    """The exit_value that calls `function` on the run-time values of `args`."""
+    """The ExitValue that calls `function` on the run-time values of `args`."""
     outputs = Outputs()
     call = Call(function, tuple(map(outputs.result_expr, args)))
     return replace(outputs.exit_value(call), error=error)
 
 
 def raising(error: type[BaseException], message: str, *args: Any) -> ExitValue:
-    """The exit_value that raises `error(message.format(*args))`."""
+    """The ExitValue that raises `error(message.format(*args))`."""
     return calling(_raise, error, message, *args, error=error)
 
 

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 def temporarily(owner: object, **values: object) -> Iterator[None]:
     """Give these attributes other values until the block ends, in whatever way it does."""
     before = {name: getattr(owner, name) for name in values}
-    vars(owner).update(values)
+    for name, value in values.items():
+        setattr(owner, name, value)
     try:
         yield
     finally:
-        vars(owner).update(before)
+        for name, value in before.items():
+            setattr(owner, name, value)

@@ -123,8 +123,8 @@ def _with_errors_from(original: For, widened: Block) -> Block:
         raise NotStraight("a turn may raise errors in too many places")
 
     def rerun_unless(s: Check) -> If:
-        exit_value = (*copied((original,)), Exit(RERUN))  # the loop is sure to exit first
-        return If(negation(s.condition), exit_value, line=s.line)
+        ending = (*copied((original,)), Exit(RERUN))  # the loop is sure to exit first
+        return If(negation(s.condition), ending, line=s.line)
 
     return tuple(rerun_unless(s) if isinstance(s, Check) and _raises(s) else s for s in widened)
 
