@@ -79,7 +79,7 @@ def facts_after(s: Statement, facts: Facts) -> Facts:
     learnt: list[Expr] = []
     if isinstance(s, Check) and s.protects:
         learnt = [s.condition]
-    elif isinstance(s, Let) and s.sym.dtype == INDEX:
+    elif type(s) is Let and s.sym.dtype == INDEX:
         learnt = [index.equal(s.sym, s.value)]
     elif isinstance(s, If) and _ends_abruptly(s.then):
         learnt = [negation(s.condition)]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cache, partial
 
 from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register
-from tracer.ir.program import Block, For, Parallel, Quiet, Save, Statement
+from tracer.ir import index
+from tracer.ir.program import Block, CountThreads, For, Let, Parallel, Quiet, Save, Statement
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, map_blocks
 
@@ -30,6 +31,8 @@ def _serial(block: Block) -> Block:
             result += _serial(s.body)
         elif isinstance(s, Parallel):
             result.append(For(s.var, s.extent, _serial(s.body), line=s.line))
+        elif isinstance(s, CountThreads):
+            result.append(Let(s.sym, index.ONE, line=s.line))
         elif not isinstance(s, Poll | Prefetch | Save):
             result.append(map_blocks(s, _serial))
     return tuple(result)

@@ -56,6 +56,10 @@ RUNTIME = {
     # (call, task, closure, turns, work) -> status. The task is
     # `i32 (ptr call, ptr closure, i64 begin, i64 end)`. Workers' flags end up in the caller's.
     "accel_parallel": ("i32", "ptr, ptr, ptr, i64, i64"),
+    # The same, and then how many turns a round has.
+    "accel_in_rounds": ("i32", "ptr, ptr, ptr, i64, i64, i64"),
+    # (call) -> the most threads that those two would use
+    "accel_count_threads": ("i64", "ptr"),
     # (call, a Slot's storage or null, first element, count, stride in bytes, item size) -> status.
     # The elements are restored if the kernel returns UNDO. Not in a task.
     "accel_save": ("i32", "ptr, ptr, ptr, i64, i64, i64"),

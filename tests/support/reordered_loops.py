@@ -57,6 +57,42 @@ def _sweep(rng):
     return ["for t in range(m):", *_indented([kinds[0](), *_some(rng, kinds, 3), *last])]
 
 
+def _ring(rng):
+    """A time loop whose borders wrap around, mirror or repeat."""
+
+    def field():
+        return rng.choice("abc")
+
+    def beyond():
+        f, mode = field(), rng.choice(["wrap", "wrap", "edge", "reflect", "symmetric"])
+        rolled = f"np.roll({f}, {rng.choice([1, -1, 2, -3])}, {rng.choice([0, 0, 0, 1])})"
+        padded = f"np.pad({f}, ((2, 2), (0, 0)), {mode!r})[{rng.choice([':-4', '3:-1', '4:'])}]"
+        joined = [f"np.concatenate(({f}[{k}:], {f}[:{k}]))" for k in (1, -1, 2)]
+        return rng.choice([rolled, rolled, padded, rng.choice(joined)])
+
+    borders = [
+        "{0}[0] = {1}[-2]",
+        "{0}[-1] = {0}[1]",
+        "{0}[:2] = {0}[-4:-2]\n{0}[-2:] = {0}[2:4]",
+        "{0}[:2] = {1}[3:1:-1]",
+        "{0}[0] = 0.5 * ({1}[1] + {1}[-1])",
+        "edge = {0}[-1] * 0.5\n{1}[1:] -= {0}[:-1]\n{1}[0] += edge",
+        "{0}[:, 0] = {0}[:, -2]",
+        "x[t] = {0}[-1, 2]",
+    ]
+    kinds = [
+        lambda: f"{field()}[...] = 0.5 * ({beyond()} - {beyond()})",
+        lambda: f"{field()}[1:-1] = 0.25 * ({field()}[2:] + {field()}[:-2])",
+        lambda: rng.choice(borders).format(field(), field()),
+        lambda: rng.choice(borders).format(field(), field()),
+    ]
+    last = rng.choice([[], [], ["a, b = b, a"], [f"c = 0.5 * (c + {beyond()})"]])
+    return [
+        "for t in range(m):",
+        *_indented([rng.choice(kinds[:2])(), *_some(rng, kinds, 3), *last]),
+    ]
+
+
 def _table(rng):
     """Elements that are made from their neighbours, in place."""
 
@@ -169,6 +205,7 @@ def _histograms(rng):
 # With each, the words by which a pass says that it has reordered the loop.
 KINDS = {
     "sweep": (_sweep, "several turns in each pass"),
+    "ring": (_ring, "several turns in each pass"),
     "table": (_table, "along a wavefront"),
     "recurrence": (_recurrence, "cut into several"),
     "product": (_product, "panel by panel"),
@@ -183,7 +220,7 @@ def reordered_loop(kind, seed):
     rng = random.Random(f"{kind} {seed}")
     lines = ["def f(a, b, c, x, y, n, m):", *_indented([*KINDS[kind][0](rng), "return a, b, c"])]
     source = "\n".join([*lines, ""])
-    shape = rng.choice([41, 67] if kind == "sweep" else [23, 26]), rng.choice([19, 21])
+    shape = rng.choice([41, 67] if kind in ("sweep", "ring") else [23, 26]), rng.choice([19, 21])
     data = np.random.default_rng(seed)
     a, b, c, x, y = (data.integers(-31, 32, s) / 8 for s in (*[shape] * 3, *shape))
     if rng.random() < 0.2:
@@ -226,6 +263,6 @@ def outcome(f, args):
 
 
 if __name__ == "__main__":
-    for kind in KINDS:
+    for kind in sys.argv[2:] or KINDS:
         seeds = range(int(sys.argv[1]) if sys.argv[1:] else 100)
         print(f"{kind}: {sum(check_reordered(kind, seed) for seed in seeds)} were reordered")

@@ -27,6 +27,7 @@ from tracer.ir.program import (
     Block,
     BorrowItem,
     Check,
+    CountThreads,
     Definition,
     Exit,
     Extern,
@@ -126,6 +127,16 @@ def _poison(dtype: DType) -> Any:
     if dtype.kind in "iu":
         return np.frombuffer(b"\x5a" * dtype.itemsize, dtype)[0]
     return {"b": True, "f": math.nan, "c": complex(math.nan, math.nan)}[dtype.kind]
+
+
+def _unusual_order(turns: Sequence[int], places: int) -> list[int]:
+    """Of turns in rounds. The places in the middle get as far ahead of the first as they may."""
+
+    def time(turn: int) -> tuple[int, int]:
+        done, place = divmod(turn, places)
+        return done - min(place, places - place), done
+
+    return sorted(turns, key=time)
 
 
 class _Points:
@@ -347,8 +358,10 @@ class _Machine:
         self.values[s.sym] = self.scalar(s.value)
 
     def counted_loop(self, s: For | Parallel) -> _Jump:
-        turns = range(int(self.scalar(s.extent)))
-        for turn in reversed(turns) if isinstance(s, Parallel) else turns:
+        turns: Sequence[int] = range(int(self.scalar(s.extent)))
+        if isinstance(s, Parallel):
+            turns = _unusual_order(turns, int(self.scalar(s.places))) if s.places else turns[::-1]
+        for turn in turns:
             self.values[s.var] = np.int64(turn)
             if (jump := self.block(s.body)) is not None:
                 return jump
@@ -386,6 +399,7 @@ class _Machine:
 _STATEMENTS: dict[type, Callable[[_Machine, Any], _Jump]] = {
     Realize: _Machine.realize,
     Let: _Machine.let,
+    CountThreads: _Machine.let,
     Allocate: _Machine.allocate,
     Hold: _Machine.hold,
     Take: _Machine.take,

@@ -38,6 +38,7 @@ from tracer.ir.program import (
     Block,
     BorrowItem,
     Check,
+    CountThreads,
     Definition,
     Exit,
     Extern,
@@ -295,6 +296,9 @@ class _Printer:
     def let(self, s: Let) -> None:
         self.say(f"let {self.name(s.sym)} = {self.expr(s.value)}")
 
+    def count_threads(self, s: CountThreads) -> None:
+        self.say(f"count {self.name(s.sym)}")
+
     def allocate(self, s: Allocate) -> None:
         zeroed = "" if s.zeroed_from is None else f", zeroed from {s.zeroed_from} bytes"
         self.say(f"allocate {self._shape(s.func)}{zeroed}")
@@ -323,6 +327,7 @@ class _Printer:
         heading = f"for {self.name(s.var)} < {self.expr(s.extent)}"
         if isinstance(s, Parallel):
             heading = f"parallel {heading}, work {self.expr(s.work)}"
+            heading += f", in rounds of {self.expr(s.places)}" if s.places else ""
         self.nested(heading, s.body)
 
     def branch(self, s: If) -> None:
@@ -355,6 +360,7 @@ class _Printer:
 _STATEMENTS: dict[type, Callable[[_Printer, Any], None]] = {
     Realize: _Printer.realize,
     Let: _Printer.let,
+    CountThreads: _Printer.count_threads,
     Allocate: _Printer.allocate,
     Hold: _Printer.hold,
     Take: _Printer.take,

@@ -84,6 +84,14 @@ class Let(Statement):
 
 
 @record(frozen=True, eq=False)
+class CountThreads(Let):
+    """Name the number of threads, on which no result may depend. Only lowering makes it.
+
+    The value serves where there is no pool to ask.
+    """
+
+
+@record(frozen=True, eq=False)
 class Allocate(Statement):
     """Bind a Func to new storage with undefined contents.
 
@@ -240,6 +248,9 @@ class Parallel(Statement):
     extent: Expr
     body: Block
     work: Expr  # all turns together, in units of Op.cost on one element
+    # If given, the turns come in whole rounds of this many, whose places form a ring. Each turn
+    # follows those of the round before in its own place and in the two beside it, and no others.
+    places: Expr | None = None
 
 
 @record(frozen=True, eq=False)

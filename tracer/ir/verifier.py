@@ -21,6 +21,7 @@ from tracer.ir.program import (
     Block,
     BorrowItem,
     Check,
+    CountThreads,
     Definition,
     Exit,
     Extern,
@@ -246,6 +247,7 @@ class _Verifier:
 
     def parallel(self, s: Parallel) -> None:
         self._expr(s.work, INDEX, "the work")
+        self._pure(s.places or s.extent, INDEX, "the length of a round")
         inside = list(statements_in(s.body))
         _require(not any(isinstance(t, Exit | Check) for t in inside), "a turn may exit")
         _require(not any(isinstance(t, Save) for t in inside), "a turn uses the journal")
@@ -293,6 +295,7 @@ class _Verifier:
 _STATEMENTS: dict[type, Callable[[_Verifier, Any], bool | None]] = {
     Realize: _Verifier.realize,
     Let: _Verifier.let,
+    CountThreads: _Verifier.let,
     Allocate: _Verifier.allocate,
     Hold: _Verifier.hold,
     Take: _Verifier.take,

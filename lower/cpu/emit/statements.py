@@ -35,6 +35,7 @@ from tracer.ir.ops import IMAG
 from tracer.ir.program import (
     Block,
     BorrowItem,
+    CountThreads,
     Exit,
     Extern,
     For,
@@ -300,12 +301,19 @@ def _parallel(frame: Frame, s: Parallel) -> None:
         closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
         status = b.variable("i32")
         worth_sharing = b.compare("uge", work, _LEAST_SHARED_WORK)
+        name, places = "accel_parallel", []
+        if s.places:
+            name, places = "accel_in_rounds", [frame.value(s.places)]
         b.either(
             b.binary("and", worth_sharing, b.compare("sgt", turns, 1)),
-            lambda: b.store(status, b.runtime("accel_parallel", CALL, task, closure, turns, work)),
+            lambda: b.store(status, b.runtime(name, CALL, task, closure, turns, work, *places)),
             lambda: b.store(status, b.call("i32", task.text, CALL, closure, i64(0), turns)),
         )
         frame.fail_if(b.compare("ne", b.load(status, "i32"), 0))
+
+
+def _count_threads(frame: Frame, s: CountThreads) -> None:
+    frame.bind(s.sym, frame.b.runtime("accel_count_threads", CALL))
 
 
 def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
@@ -354,6 +362,7 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Exit: _exit,
     Poll: _poll,
     Parallel: _parallel,
+    CountThreads: _count_threads,
     Extern: extern,
     Save: journal.save,
     Acquire: storage.acquire,

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 from lower.cpu import abi, system
 from lower.cpu.native import loader
-from lower.cpu.runtime import journal, lists, locks, pool, run, shared, state, storage
+from lower.cpu.runtime import journal, lists, locks, pool, rounds, run, shared, state, storage
 from lower.locks import COMPILER
 
 NAME = "runtime"  # under which its code is stored
 _LEVEL = 0  # of optimisation
-MODULES = (locks, state, storage, lists, journal, pool, run)
+MODULES = (locks, state, storage, lists, journal, rounds, pool, run)
 _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 

@@ -8,7 +8,10 @@ lost to a fork therefore costs nothing but its help.
 
 from __future__ import annotations
 
+from lower.cpu.native.libc import calloc, free
 from lower.cpu.native.words import (
+    NULL,
+    WORD,
     Word,
     atomic_add,
     atomic_load,
@@ -19,6 +22,7 @@ from lower.cpu.native.words import (
     pause,
     stack,
 )
+from lower.cpu.runtime.rounds import PATIENCE_NS, PROGRESS_WORDS, linger, run_rounds
 from lower.cpu.runtime.shared import JOB, MAX_THREADS, POOL, SEAT_BYTES, SEATS, TEAM
 from lower.cpu.runtime.state import (
     Call,
@@ -32,11 +36,12 @@ from lower.cpu.runtime.state import (
 from lower.cpu.runtime.storage import give_back_blocks
 from lower.cpu.system import (
     create_monitor,
+    current_core,
     enter_monitor,
     join_thread,
     leave_monitor,
+    move_off_core,
     nanoseconds,
-    nap,
     signal_monitor,
     start_thread,
     wait_in_monitor,
@@ -50,8 +55,7 @@ CHUNK_WORK = 200_000
 CHUNKS_PER_SHARE = 32
 SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps
 LARGE_WORK = 25_000_000  # the least that is shared out even on a crowded machine
-PATIENCE_NS = 100_000  # how long the caller waits for a worker before it offers its core
-CROWDED_NS = 50_000_000  # how long smaller jobs then stay on one thread
+CROWDED_NS = 50_000_000  # how long smaller jobs stay on one thread after a worker was late
 SPINS_PER_LOOK = 256  # at the clock
 
 UNSTARTED, AWAKE, ASLEEP, DISMISSED = range(4)
@@ -60,23 +64,38 @@ LOW_HALF = (1 << 32) - 1
 
 
 def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Word) -> Word:
+    return accel_in_rounds(call, task, closure, turns, work, turns)
+
+
+def accel_in_rounds(
+    call: Call, task: Word, closure: Word, turns: Word, work: Word, places: Word
+) -> Word:
     if turns <= 0:
         return 0
     if work >= 2 * SHARE_WORK and not call.in_task:
         drop_gil(call)
-        wanted = min(min(POOL.threads, turns), work // SHARE_WORK)
+        wanted = min(min(POOL.threads, places), work // SHARE_WORK)
         # While another call has the pool, the cores are busy anyway.
         if wanted > 1 and not call.one_thread and not atomic_swap(POOL.pool_busy, 1):
             seats = recruit(wanted, work)
-            if seats > 1:
+            has_rounds = seats > 1 and places < turns
+            progress = calloc(places, PROGRESS_WORDS * WORD) if has_rounds else NULL
+            if progress or (seats > 1 and not has_rounds):
+                JOB.places = places
+                JOB.progress = progress
                 post(call, task, closure, turns, work, seats)
                 lead(call, work)
+                free(progress)
             elif invoke(task, call, closure, 0, turns):
                 fail(call)
             POOL.last_job_ended = nanoseconds()
             atomic_swap(POOL.pool_busy, 0)
             return accel_poll(call)
     return invoke(task, call, closure, 0, turns)
+
+
+def accel_count_threads(call: Call) -> Word:
+    return 1 if call.one_thread or call.in_task else max(POOL.threads, 1)
 
 
 def recruit(wanted: Word, work: Word) -> Word:
@@ -97,6 +116,7 @@ def recruit(wanted: Word, work: Word) -> Word:
 
 
 def wake(seat: Word, number: Word) -> Word:
+    JOB.callers_core = current_core()
     if atomic_load(seat.seat_state) == ASLEEP:
         tell(seat, AWAKE)
         return True
@@ -155,7 +175,7 @@ def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: 
 
 def lead(call: Call, work: Word) -> None:
     call.in_task = True
-    run_chunks(call, 0)
+    run_share(call, 0)
     call.in_task = False
     atomic_swap(JOB.open_job, 0)
     spins = 0
@@ -165,17 +185,19 @@ def lead(call: Call, work: Word) -> None:
         spins += 1
         if spins % SPINS_PER_LOOK == 0:
             since = since if since else nanoseconds()
-            accel_poll(call)
-            waited = nanoseconds() - since
-            if waited > 20 * PATIENCE_NS:
-                nap()
-            elif waited > PATIENCE_NS:
-                yield_core()
+            linger(call, nanoseconds() - since)
     if since and work < LARGE_WORK and nanoseconds() - since > 10 * PATIENCE_NS:
         # So small a job is never that late, unless its worker has lost its core to another process.
         POOL.crowded_until = nanoseconds() + CROWDED_NS
     if TEAM.worker_flags:
         accel_set_flags(accel_get_flags() | atomic_swap(TEAM.worker_flags, 0))
+
+
+def run_share(call: Call, own: Word) -> None:
+    if JOB.progress:
+        run_rounds(call, own)
+    else:
+        run_chunks(call, own)
 
 
 def run_chunks(call: Call, own: Word) -> None:
@@ -221,6 +243,8 @@ def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
     parkings = atomic_load(JOB.parkings)
     deadline = nanoseconds() + SPIN_NS
     spins = 0
+    # Some kernels leave a woken thread on its waker's core for tenths of a second.
+    move_off_core(JOB.callers_core)
     while True:
         job = atomic_load(JOB.open_job)
         if job and job != seen:
@@ -243,7 +267,7 @@ def join(call: Call, number: Word) -> Word:
     if needed:
         call.caller = JOB.job_caller
         accel_set_flags(0)
-        run_chunks(call, number)
+        run_share(call, number)
         atomic_or(TEAM.worker_flags, accel_get_flags())
     atomic_add(TEAM.working, -1)
     return needed

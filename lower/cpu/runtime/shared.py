@@ -18,7 +18,7 @@ class Cache(Record):
 
 
 class Job(Record):
-    """What spinning workers watch. It fills one cache line."""
+    """What spinning workers watch. It fits in `_LINE` bytes."""
 
     open_job: Word  # its number, or 0 once no worker may join
     task: Word
@@ -27,7 +27,10 @@ class Job(Record):
     chunks: Word
     seats_used: Word
     job_caller: Word
+    progress: Word  # of each place, if the turns come in rounds
     parkings: Word  # a change sends the workers to sleep
+    places: Word
+    callers_core: Word  # when it last woke a worker
 
 
 class Team(Record):

@@ -51,6 +51,8 @@ ask_for_huge_pages = _own.ask_for_huge_pages  # (start, bytes)
 start_thread = _family.start_thread  # (function, its argument) -> a handle, or else 0
 join_thread = _family.join_thread  # (handle)
 yield_core = _family.yield_core  # () lets any other thread that is ready have it
+current_core = _own.current_core  # () -> its number, or -1
+move_off_core = _own.move_off_core  # (such a number): if this thread is there, and may be elsewhere
 nap = _family.nap  # () for well under a millisecond
 
 # A monitor is a mutex with a condition variable, in 128 bytes. Each of these takes its address.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 
-from lower.cpu.native.words import Symbol, Word, inline
+from lower.cpu.native.words import Symbol, Word, inline, stack
 from lower.cpu.system import posix
 
 TRIPLE = f"{posix.MACHINE}-unknown-linux-gnu"
@@ -76,9 +76,30 @@ def _read(path: str, limit: int = -1) -> str:
 # Native code
 
 madvise = Symbol("madvise", "wwi>i")
+sched_getcpu = Symbol("sched_getcpu", ">i")
+sched_getaffinity = Symbol("sched_getaffinity", "iww>i")
+sched_setaffinity = Symbol("sched_setaffinity", "iww>i")
 MADV_HUGEPAGE = 14
+MASK_BYTES = 128
 
 
 @inline
 def ask_for_huge_pages(start: Word, size: Word) -> None:
     madvise(start, size, MADV_HUGEPAGE)
+
+
+@inline
+def current_core() -> Word:
+    return sched_getcpu()
+
+
+def move_off_core(core: Word) -> None:
+    """Taking a core out of the affinity mask moves the thread at once. It is then put back."""
+    mask = stack(MASK_BYTES)
+    if core < 0 or sched_getcpu() != core or sched_getaffinity(0, MASK_BYTES, mask):
+        return
+    allowed = mask[core // 64]
+    mask[core // 64] = allowed & ~(1 << core % 64)
+    if not sched_setaffinity(0, MASK_BYTES, mask):
+        mask[core // 64] = allowed
+        sched_setaffinity(0, MASK_BYTES, mask)

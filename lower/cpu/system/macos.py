@@ -61,3 +61,13 @@ def _number(name: str) -> int:
 @inline
 def ask_for_huge_pages(start: Word, size: Word) -> None:
     pass  # there are none
+
+
+@inline
+def current_core() -> Word:
+    return -1
+
+
+@inline
+def move_off_core(core: Word) -> None:
+    pass  # a thread has no say in where it runs

@@ -168,6 +168,16 @@ def ask_for_huge_pages(start: Word, size: Word) -> None:
 
 
 @inline
+def current_core() -> Word:
+    return -1
+
+
+@inline
+def move_off_core(core: Word) -> None:
+    pass  # a woken thread is given an idle core
+
+
+@inline
 def start_thread(function: Word, argument: Word) -> Word:
     return CreateThread(NULL, STACK_BYTES, function, argument, ONLY_RESERVED, NULL)
 

@@ -6,14 +6,20 @@ their roles from one turn to the next.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 from lower.analysis.accesses import (
     Access,
     accesses,
+    exprs_in,
+    extent_of,
     is_conditional,
     is_scatter,
     is_small,
+    pure_axes,
+    shifted_axis,
     stride_order,
 )
 from lower.analysis.effects import bound_in, effects, mentions, own_effects
@@ -22,7 +28,7 @@ from lower.analysis.pins import has_user_schedule
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.expr import Choose, Expr, Func, Sym, is_op, negation, read
 from tracer.ir.program import (
     Allocate,
     Block,
@@ -38,11 +44,12 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.redirect import renamed
-from tracer.ir.rewrite import reads_in, substituter
+from tracer.ir.rewrite import reads_in, rewriter, substitute, substituter
 from tracer.ir.walk import map_blocks, map_operands, statements_in
 
 _MOST_REACH = 8  # rows
 _MOST_STATEMENTS = 96
+_MOST_PATHS = 2000
 _LEAST_ROWS = 32
 
 
@@ -81,6 +88,7 @@ class Rows(NamedTuple):
     position: Expr
     axis: Sym | None
     offsets: list[tuple[Access, int]]  # from the position, of each access to an array that changes
+    wraps: bool
 
 
 @record(frozen=True)
@@ -89,6 +97,8 @@ class Sweep:
     buffers: Buffers
     rows: dict[Realize, Rows]
     dims: dict[Func, int]  # along which the rows of each array that changes are counted
+    height: Expr  # the most rows that one of those has
+    wraps: bool  # some offsets count from the last row on to the first, or back
 
 
 def as_sweep(loop: For, facts: Facts, aliases: Aliases) -> Sweep:
@@ -102,11 +112,12 @@ def as_sweep(loop: For, facts: Facts, aliases: Aliases) -> Sweep:
     uses = mentions(tuple(nests))
     records = (s.definitions[0].func for s in nests if _is_record(s, loop, facts))
     changing -= {f for f in records if uses[f] == 1 and f not in buffers.slots}
-    dims = {func: _row_dimension(func) for func in sorted(changing, key=lambda f: f.name)}
-    rows = {s: _rows(s, dims) for s in nests}
+    dims, edges = _row_numbers(nests, changing, buffers, bound_in((loop,)))
+    height = reduce(index.maximum, [f.extents[dim] for f, dim in dims.items()] or [index.ONE])
+    rows = {s: _rows(s, dims, edges, height, facts) for s in nests}
     if not any(r.axis for r in rows.values()):
         raise NoSweep
-    return Sweep(body, buffers, rows, dims)
+    return Sweep(body, buffers, rows, dims, height, any(r.wraps for r in rows.values()))
 
 
 def _require_plain(loop: For) -> None:
@@ -148,7 +159,7 @@ def _with_buffers(loop: For, facts: Facts, aliases: Aliases) -> tuple[Block, Buf
     written = {names.get(f, f) for f in used.writes}
     alike = all(f.is_like(g) for f, g in (*names.items(), *successors.items()))
     steady = all(inner.isdisjoint(e.free) for f in names for e in (*f.extents, *f.strides))
-    if not (alike and steady and written.isdisjoint(replaced)) or len(fresh) > MOST_KEPT:
+    if not (alike and steady and written.isdisjoint(replaced)):
         raise NoSweep
     if not facts.maybe_unallocated.isdisjoint(replaced):
         raise NoSweep
@@ -208,26 +219,112 @@ def _is_record(s: Realize, loop: For, facts: Facts) -> bool:
     return stays or any(index.static(index.sub(e, loop.var)) is not None for e in d.index)
 
 
-def _row_dimension(func: Func) -> int:
-    dim = next((dim for dim in stride_order(func) if not is_small(func.extents[dim])), None)
-    if dim is None or (index.static(func.extents[dim]) or _LEAST_ROWS) < _LEAST_ROWS:
+class _Edge(NamedTuple):
+    """A temporary that is made from a few rows, and counts as lying in those."""
+
+    dim: int | None
+    origin: Expr
+
+
+def _row_numbers(
+    nests: list[Realize], changing: set[Func], buffers: Buffers, varying: set[Sym | Func]
+) -> tuple[dict[Func, int], dict[Func, _Edge]]:
+    dims = {func: _row_dimension(func) for func in sorted(changing, key=lambda f: f.name)}
+    edges: dict[Func, _Edge] = {}
+    for func in (f for f in buffers.fresh if f in changing and buffers.later(f) == [f]):
+        writers = [s for s in nests if func in effects(s).writes]
+        if len(writers) != 1 or is_conditional(s := writers[0]) or (own := pure_axes(s)) is None:
+            continue
+        sources = (a for a in accesses(s) if not a.writes)
+        rows = (row for a in sources if (row := _row_of(a, dims, edges)) is not None)
+        if (row := next(rows, None)) is None or row.funcs or row.free & varying:
+            continue
+        axes = [var for var in own if var in row.free]
+        if not axes:
+            edges[func] = _Edge(None, row)
+        elif (found := shifted_axis(row, axes)) and is_small(extent_of(s, found[0])):
+            edges[func] = _Edge(own[found[0]], found[1])
+    whole = {func: dim for func, dim in dims.items() if func not in edges and dim is not None}
+    if len(whole) + len(edges) < len(dims) or len({*buffers.fresh} - {*edges}) > MOST_KEPT:
         raise NoSweep
-    return dim
+    return whole, edges
 
 
-def _rows(s: Realize, dims: dict[Func, int]) -> Rows:
-    found = [a for a in reversed(accesses(s)) if a.func in dims]  # the write comes first
-    position = found[0].index[dims[found[0].func]] if found else index.ZERO
-    offsets = []
-    for a in found:
-        offset = index.static(index.sub(a.index[dims[a.func]], position))
-        if offset is None or abs(offset) > _MOST_REACH:
-            raise NoSweep
-        offsets.append((a, offset))
+def _row_dimension(func: Func) -> int | None:
+    dim = next((dim for dim in stride_order(func) if not is_small(func.extents[dim])), None)
+    is_short = dim is None or (index.static(func.extents[dim]) or _LEAST_ROWS) < _LEAST_ROWS
+    return None if is_short else dim
+
+
+def _row_of(a: Access, dims: Mapping[Func, int | None], edges: dict[Func, _Edge]) -> Expr | None:
+    dim, origin = edges.get(a.func) or (dims.get(a.func), None)
+    return origin if dim is None else index.add(a.index[dim], origin or 0)
+
+
+def _rows(
+    s: Realize, dims: dict[Func, int], edges: dict[Func, _Edge], height: Expr, facts: Facts
+) -> Rows:
+    found = {a: row for a in accesses(s) if (row := _row_of(a, dims, edges)) is not None}
+    position = next(reversed(found.values()), index.ZERO)  # the write comes last
     axes = [r.var for r in s.domain if r.var in position.free]
     steps = [index.slope(position, var) for var in axes]
     if position.funcs or axes[1:] or not all(e and (index.static(e) or 0) > 0 for e in steps):
         raise NoSweep
     if any(r.extent.funcs for r in s.domain):
         raise NoSweep
-    return Rows(position, axes[0] if axes else None, offsets)
+    axis, offsets, wraps = axes[0] if axes else None, [], False
+    for a, row in found.items():
+        for case in _cases(index.sub(row, position), a, s, axis, facts):
+            offset, laps = _around(case, height)
+            offsets.append((a, offset))
+            wraps |= laps
+    return Rows(position, axis, offsets, wraps)
+
+
+def _cases(gap: Expr, a: Access, s: Realize, axis: Sym | None, facts: Facts) -> list[Expr]:
+    """The gap between two rows, which may depend on the axis if only a border makes the access."""
+    if axis is None or axis not in gap.free or a.writes:
+        return [gap]
+    end = extent_of(s, axis)
+    inside = facts.assuming(index.within(axis, 0, end))
+    cases: list[Expr] = []
+    for path in _paths_to(read(a.func, a.index), s, axis):
+        known = inside.assuming(*path)
+        if known.at_least(_MOST_REACH - 1, axis):
+            rows = [index.of(n) for n in range(_MOST_REACH)]
+        elif known.at_least(axis, index.sub(end, _MOST_REACH)):
+            rows = [index.sub(end, n + 1) for n in range(_MOST_REACH)]
+        else:
+            return [gap]
+        rows = [row for row in rows if known.decide(index.equal(axis, row)) is not False]
+        cases += [substitute(gap, {axis: row}) for row in rows]
+    return cases
+
+
+def _paths_to(goal: Expr, s: Realize, axis: Sym) -> set[frozenset[Expr]]:
+    """For each way in which the statement comes to evaluate a read, the tests of the axis on it."""
+    todo = [(e, frozenset[Expr]()) for e in exprs_in(s.definitions)]
+    seen = set(todo)
+    for e, path in todo:
+        below = [(a, path) for a in e.args]
+        if isinstance(e, Choose) and axis in (test := e.args[0]).free and not test.funcs:
+            below[1:] = (e.args[1], path | {test}), (e.args[2], path | {negation(test)})
+        new = [pair for pair in below if goal.funcs <= pair[0].funcs and pair not in seen]
+        seen.update(new)
+        todo += new
+        if len(todo) > _MOST_PATHS:
+            raise NoSweep
+    return {path for e, path in todo if e is goal}
+
+
+def _around(gap: Expr, height: Expr) -> tuple[int, bool]:
+    """A gap as a few rows, and whether that is by way of the place where the two ends meet."""
+    whole_laps = {e: index.ZERO for e in gap.args if is_op(e, "quotient") and e.args[1] is height}
+    reduced = rewriter(lambda e: whole_laps.get(e, e))(gap)
+    if not all(index.split(gap, e)[0] in (height, index.sub(0, height)) for e in whole_laps):
+        raise NoSweep
+    for laps in (0, 1, -1):
+        offset = index.static(index.add(reduced, index.mul(height, laps)))
+        if offset is not None and abs(offset) <= _MOST_REACH:
+            return offset, bool(laps or whole_laps)
+    raise NoSweep

@@ -1,8 +1,9 @@
 """Taking several turns of a time loop in one pass over its arrays.
 
 The rows are cut into bands. A thread takes its band through all those turns, in place, leaving out
-more rows at either edge in each turn; then the wedges between the bands are filled in. So threads
-meet twice a pass, however many statements and turns it has, and nothing is computed twice.
+more rows at either edge in each turn; then the wedges between the bands are filled in. Nothing is
+computed twice. The passes share one parallel loop, in which a band waits only for the wedges on its
+two sides, and a wedge for its two bands. Rows that wrap around have a wedge where their ends meet.
 
     turn 2   . . . # # # # . . . . . . # # # # . . .
     turn 1   . . # # # # # # . . . . # # # # # # . .
@@ -16,8 +17,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from itertools import product
+from math import lcm
 
 from lower.analysis.accesses import as_regular, extent_of, is_scatter, window
 from lower.analysis.cost import turn_work
@@ -29,12 +30,13 @@ from lower.schedule.passes import on_statements
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import INDEX, Expr, Sym, negation, read, where
+from tracer.ir.expr import INDEX, Expr, Func, Sym, negation, read, where
 from tracer.ir.program import (
     RERUN,
     Allocate,
     Block,
     Check,
+    CountThreads,
     For,
     Hold,
     If,
@@ -55,9 +57,12 @@ from tracer.ir.walk import copied, map_all_operands, map_blocks
 
 _LEAST_TURNS = 3
 _MOST_TURNS = 32  # in a pass
+_REGION_WORK = (
+    1 << 30
+)  # after that much the threads meet, so that a signal's handler sees whole turns
 _BANDS = 16  # at least, where there are rows enough
 _BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge grows by in a turn
-_BAND_WORK = 1 << 15  # the least in one turn; up to eight times that while two bands remain
+_BAND_WORK = 1 << 15  # the least in one turn; up to eight times that while each thread has a band
 
 
 def _is_time_loop(s: For) -> bool:
@@ -161,6 +166,7 @@ class _Plan:
 
 
 def _plan(loop: For, turns: Expr, sweep: Sweep, context: Context) -> tuple[Block, _Plan]:
+    """Any bands give the same bits, so these may follow the number of threads."""
     down, up = _lags(sweep, 1), _lags(sweep, -1)
     plan = _Plan(down, up, *map(Sym, ("rows", "bands", "turns", "stride", "wedge")))
     offsets = [offset for rows in sweep.rows.values() for _, offset in rows.offsets]
@@ -170,91 +176,154 @@ def _plan(loop: For, turns: Expr, sweep: Sweep, context: Context) -> tuple[Block
     )
     sizes = (index.mul(f.dtype.itemsize, *f.extents) for f in sweep.dims)
     row_bytes = index.maximum(index.quotient(index.add(*sizes), plan.rows), 1)
-    height, most, cache = Sym("height"), Sym("most"), context.target.l2_bytes
+    threads, count, most = map(Sym, ("threads", "bands", "most"))
+    cache, share = context.target.l2_bytes, index.quotient(plan.rows, threads)
 
     low, high = (slack + n * span for n in _BAND_SPANS)
     by_rows = index.clamp(index.quotient(plan.rows, _BANDS), low, high)
     by_work = index.quotient(index.mul(plan.rows, _BAND_WORK), turn_work(loop))
-    fitting = index.quotient(2 * cache, index.mul(row_bytes, max(down.per_turn, 1)))
-    allowed = index.add(index.quotient(index.sub(height, slack), 2 * span), 1)
-    choices = (
-        index.maximum(
-            by_rows, index.clamp(index.quotient(plan.rows, 2), by_work, index.mul(by_work, 8))
-        ),
-        index.minimum(allowed, index.clamp(fitting, 2, _MOST_TURNS)),
-        index.add(index.quotient(cache // 4, row_bytes), 1),
+    height = index.clamp(
+        share, index.maximum(by_work, slack + span), index.maximum(by_rows, index.mul(by_work, 8))
     )
+    fitting = index.quotient(2 * cache, index.mul(row_bytes, max(down.per_turn, 1)))
+    room = index.sub(index.quotient(plan.rows, plan.bands), slack)
+    allowed = index.maximum(index.add(index.quotient(room, 2 * span), 1), 1)
+    in_a_pass = index.minimum(allowed, index.clamp(fitting, 2, _MOST_TURNS))
+    stride = index.add(index.quotient(cache // 4, row_bytes), 1)
     if forced := context.options.tile:
-        choices = index.of(slack + forced * span), index.of(forced), index.of((forced + 1) // 2)
-    count = index.maximum(index.quotient(plan.rows, height), 1)
+        height, in_a_pass, stride = map(
+            index.of, (slack + forced * span, forced, (forced + 1) // 2)
+        )
+    if sweep.wraps:  # a lone band has no wedge, so it takes each statement whole
+        is_cut = index.at_least(plan.bands, 2)
+        stride = where(is_cut, stride, index.add(plan.rows, plan.wedge))
     # An odd band would keep one thread busy while the others wait.
-    even = index.maximum(index.mul(index.quotient(count, 4), 4), index.minimum(count, 2))
-    extents = [func.extents[dim] for func, dim in sweep.dims.items()]
+    even = index.mul(index.quotient(count, threads), threads)
     values = {
-        plan.rows: reduce(index.maximum, extents, index.ONE),
-        height: choices[0],
-        most: choices[1],
-        plan.stride: choices[2],
-        plan.bands: even,
+        plan.rows: index.maximum(sweep.height, 1),
+        count: index.maximum(index.quotient(plan.rows, height), 1),
+        plan.bands: index.maximum(even, index.minimum(count, threads)),
+        most: in_a_pass,
         plan.turns: index.ceil_quotient(turns, index.ceil_quotient(turns, most)),
         plan.wedge: index.add(index.mul(plan.turns, span), slack),
+        plan.stride: stride,
     }
-    return tuple(Let(sym, value, line=loop.line) for sym, value in values.items()), plan
+    lets = (Let(sym, value, line=loop.line) for sym, value in values.items())
+    return (CountThreads(threads, index.of(2), line=loop.line), *lets), plan
 
 
 def _in_passes(loop: For, turns: Expr, sweep: Sweep, facts: Facts, context: Context) -> Block:
     sizes, plan = _plan(loop, turns, sweep, context)
     buffers, line = sweep.buffers, loop.line
-    names = ("pass", "turns", "phase", "band", "top", "bottom", "front", loop.var.name)
-    number, count, phase, band, top, bottom, front, turn = map(Sym, names)
-    is_wedge, done = index.at_least(phase, 1), index.mul(number, plan.turns)
-    reached = index.add(top, index.mul(front, plan.stride))
+    names = ("region", "span", "turns", "tile", "round", "band", "phase", "done")
+    region, span, length, tile, number, band, phase, done = map(Sym, names)
+    before = index.mul(region, span)
+    own = {func: Slot(slot.name) for func, slot in buffers.slots.items()}
+    given, shared = ({func: replace(func) for func in own} for _ in range(2))
+    one_tile = (
+        Let(number, index.quotient(tile, plan.bands)),
+        Let(band, index.sub(tile, index.mul(number, plan.bands))),
+        Let(phase, index.remainder(number, 2)),
+        Let(done, index.mul(index.quotient(number, 2), plan.turns)),
+        *(Hold(own[func], given[func], index.ZERO) for func in own),
+        *_moved_on(buffers, own, done, ()),
+        *(Take(shared[func], own[func]) for func in own),
+        *_one_band(
+            replace(loop, extent=index.minimum(index.sub(length, done), plan.turns)),
+            _Band(index.add(before, done), band, phase, own, shared),
+            plan,
+            sweep,
+            facts,
+        ),
+    )
+    count = index.mul(2, plan.bands, index.ceil_quotient(length, plan.turns))
+    leaving = tuple(Hold(slot, func, index.ZERO) for slot, func in buffers.left_in.items())
+    one_region = (
+        *(Take(given[func], slot, line=line) for func, slot in buffers.slots.items()),
+        Let(length, index.minimum(index.sub(turns, before), span), line=line),
+        Parallel(tile, count, one_tile, index.mul(length, turn_work(loop)), plan.bands, line=line),
+        *_moved_on(buffers, buffers.slots, length, leaving),
+    )
+    passes = index.quotient(_REGION_WORK, index.mul(plan.turns, turn_work(loop)))
+    passes = index.of(context.options.tile or index.maximum(passes, 1))
+    text = "the loop takes several turns in each pass over its arrays"
+    context.notes.append(Remark(line, text, inside=region))
+    return (
+        *sizes,
+        Let(span, index.mul(passes, plan.turns), line=line),
+        For(region, index.ceil_quotient(turns, span), one_region, line=line),
+    )
+
+
+def _moved_on(buffers: Buffers, slots: dict[Func, Slot], turns: Expr, last: Block) -> Block:
+    """Hand the buffers on as so many turns would. Their roles come round again and again."""
+    period = lcm(*[len(buffers.later(func)) for func in slots])
+    moves = (*buffers.takes(slots), *buffers.holds(slots), *last)
+    count = index.add(index.remainder(index.sub(turns, 1), period), 1)
+    return (For(Sym("moves"), count, moves),) if moves else ()
+
+
+@record(frozen=True)
+class _Band:
+    """A band in one pass, or in phase 1 the wedge at its lower edge."""
+
+    first_turn: Expr
+    number: Sym
+    phase: Sym
+    slots: dict[Func, Slot]
+    buffers: dict[Func, Func]  # as they are in the first turn
+
+
+def _one_band(loop: For, band: _Band, plan: _Plan, sweep: Sweep, facts: Facts) -> Block:
+    top, bottom, front, turn = map(Sym, ("top", "bottom", "front", loop.var.name))
+    is_wedge, reached = index.at_least(band.phase, 1), index.add(top, index.mul(front, plan.stride))
+    has_top, has_bottom = index.at_least(top, 1), index.less(bottom, plan.rows)
+    if sweep.wraps:
+        has_top = has_bottom = index.at_least(plan.bands, 2)
 
     def in_band(s: Statement) -> Block:
         if not isinstance(s, Realize):
             inner = map_blocks(s, lambda block: tuple(u for t in block for u in in_band(t)))
             return () if isinstance(s, Check) else (inner,)
         below, above = plan.down.of(s, turn), plan.up.of(s, turn)
-        first = where(index.at_least(band, 1), index.add(top, above), index.ZERO)
-        last = where(index.less(bottom, plan.rows), index.sub(bottom, below), plan.rows)
+        first = where(has_top, index.add(top, above), index.ZERO)
+        last = where(has_bottom, index.sub(bottom, below), plan.rows)
         start = where(is_wedge, index.sub(top, below), first)
         stop = where(is_wedge, index.add(top, above), last)
         start = index.maximum(start, index.sub(reached, below))
         stop = index.minimum(stop, index.sub(index.add(reached, plan.stride), below))
-        return _between(s, sweep, start, stop, facts)
+        if not sweep.wraps:
+            return _between(s, sweep, start, stop, facts)
+        laps = index.add(index.quotient(top, plan.rows), 1)  # two for the wedge where the ends meet
+        start, stop = (index.sub(end, index.mul(lap, plan.rows)) for end in (start, stop))
+        return (For(lap, laps, _between(s, sweep, start, stop, facts), line=s.line),)
 
-    own = {func: Slot(slot.name) for func, slot in buffers.slots.items()}
-    shared = {func: replace(func) for func in own}
-    at_turn = substituter({loop.var: index.add(done, turn)})
+    lap = Sym("lap", guess=0)
+    at_turn = substituter({loop.var: index.add(band.first_turn, turn)})
     work = copied(tuple(map_all_operands(t, at_turn) for s in sweep.body for t in in_band(s)))
+    one_turn = (*sweep.buffers.takes(band.slots), *work, *sweep.buffers.holds(band.slots))
     one_front = (
-        *(Hold(own[func], shared[func], index.ZERO) for func in own),
-        For(turn, count, (*buffers.takes(own), *work, *buffers.holds(own)), line=line),
+        *(Hold(slot, band.buffers[func], index.ZERO) for func, slot in band.slots.items()),
+        For(turn, loop.extent, one_turn, line=loop.line),
     )
-    height = index.add(where(is_wedge, index.ZERO, index.sub(bottom, top)), plan.wedge)
-    one_band = (
-        Let(top, index.quotient(index.mul(index.add(band, phase), plan.rows), plan.bands)),
-        Let(bottom, index.quotient(index.mul(index.add(band, 1), plan.rows), plan.bands)),
-        For(front, index.ceil_quotient(height, plan.stride), one_front, line=line),
+    height = where(
+        is_wedge,
+        where(has_bottom, plan.wedge, index.ZERO),
+        index.add(index.sub(bottom, top), plan.wedge),
     )
-    total = index.mul(count, turn_work(loop))
-    bands = Parallel(band, index.sub(plan.bands, phase), one_band, total, line=line)
-    leaving = (Hold(slot, func, index.ZERO) for slot, func in buffers.left_in.items())
-    moves = (*buffers.takes(buffers.slots), *buffers.holds(buffers.slots), *leaving)
-    one_pass = (
-        *(Take(shared[func], slot, line=line) for func, slot in buffers.slots.items()),
-        Let(count, index.minimum(index.sub(turns, done), plan.turns), line=line),
-        For(phase, index.of(2), (bands,), line=line),
-        *([For(Sym("moves"), count, moves, line=line)] if moves else []),
+    return (
+        Let(
+            top,
+            index.quotient(index.mul(index.add(band.number, band.phase), plan.rows), plan.bands),
+        ),
+        Let(bottom, index.quotient(index.mul(index.add(band.number, 1), plan.rows), plan.bands)),
+        For(front, index.ceil_quotient(height, plan.stride), one_front, line=loop.line),
     )
-    text = "the loop takes several turns in each pass over its arrays"
-    context.notes.append(Remark(line, text, inside=number))
-    return *sizes, For(number, index.ceil_quotient(turns, plan.turns), one_pass, line=line)
 
 
 def _between(s: Realize, sweep: Sweep, start: Expr, stop: Expr, facts: Facts) -> Block:
     """The part of a statement whose position is from `start` up to `stop`."""
-    position, axis, _ = sweep.rows[s]
+    position, axis, *_ = sweep.rows[s]
     if axis is None:
         return (If(index.within(position, start, stop), (s,), line=s.line),)
     step, origin = index.split(position, axis)

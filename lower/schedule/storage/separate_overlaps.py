@@ -16,6 +16,7 @@ from lower.analysis.accesses import (
     memory_order,
     never_meet,
     reduced_axes,
+    variables,
 )
 from lower.context import Context
 from lower.notes import Remark
@@ -52,8 +53,13 @@ def _reads_safely(a: Access, s: Realize, facts: Facts) -> bool:
     d = s.definitions[0]
     if a.func is not d.func:
         return False
-    if a.index == d.index:
-        return not reduced_axes(s, d) and not is_scatter(s, d, facts)
+    # As in `u[0] = u[k]`, a point may read the element that it writes, but no other point's.
+    others = [e for pair in zip(a.index, d.index, strict=True) if len({*pair}) > 1 for e in pair]
+    is_alike = all(not e.funcs and e.free.isdisjoint(variables(s)) for e in others)
+    if is_alike and not reduced_axes(s, d) and not is_scatter(s, d, facts):
+        return True
+    if not others:
+        return False
     return never_meet(a, s.domain, Access(d.func, d.index), s.domain, facts)
 
 

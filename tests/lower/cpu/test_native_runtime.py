@@ -61,9 +61,10 @@ def kernel(body, task="", values=()):
     return lambda data, work=0, n=None: executable([data], [len(data) if n is None else n, work])
 
 
-def parallel(task):
+def parallel(task, places=None):
+    name, more = ("in_rounds", f", i64 {places}") if places else ("parallel", "")
     body = f"""
-      %status = call i32 @accel_parallel(ptr %call, ptr @task, ptr %data, i64 %n, i64 %work)
+      %status = call i32 @accel_{name}(ptr %call, ptr @task, ptr %data, i64 %n, i64 %work{more})
       %failed = icmp ne i32 %status, 0
       %code = select i1 %failed, i32 {RAISED}, i32 0
       ret i32 %code"""
@@ -112,6 +113,58 @@ def test_threads_are_used_when_allowed_and_worthwhile(threads, work, used):
     assert len(set(data)) == used
 
 
+# The first element is a clock. A turn writes the times of its start and its end, as 32 bits each.
+TIMED = """%start = atomicrmw add ptr %data, i64 1 seq_cst
+      %slow = urem i64 %start, 97
+      %naps = icmp eq i64 %slow, 0
+      br i1 %naps, label %nap, label %on
+    nap:
+      NAP
+      br label %on
+    on:
+      %finish = atomicrmw add ptr %data, i64 1 seq_cst
+      %high = shl i64 %finish, 32
+      %both = or i64 %high, %start
+      %own = getelementptr i64, ptr %place, i64 1
+      atomicrmw add ptr %own, i64 %both monotonic""".replace("NAP", NAP)
+
+
+@pytest.mark.parametrize("places", [2, 3, 70])
+def test_turns_in_rounds_follow_their_neighbours_on_more_threads_than_cores(places):
+    timed = parallel(TIMED, places)
+    for threads in (2, 8, 64):
+        runtime.set_threads(threads)
+        data = np.zeros(1 + 20 * places, np.int64)
+        timed(data, HEAVY, 20 * places)
+        ends, starts = (times.reshape(20, places) for times in divmod(data[1:], 1 << 32))
+        assert sorted([*starts.flat, *ends.flat]) == [*range(40 * places)]
+        assert all((starts[1:] > np.roll(ends[:-1], k, 1)).all() for k in (-1, 0, 1))
+
+
+def test_a_slow_turn_holds_up_only_its_neighbours():
+    """The first turn waits for one that is in a later round, and four places away."""
+    task = f"""%first = icmp eq i64 %i, 0
+      br i1 %first, label %wait, label %on
+    wait:
+      {NAP}
+      %far = getelementptr i64, ptr %data, i64 {3 * 8 + 4}
+      %count = load atomic i64, ptr %far seq_cst, align 8
+      %ran = icmp ne i64 %count, 0
+      br i1 %ran, label %on, label %wait
+    on:
+      {COUNT}"""
+    parallel(task, 8)(data := np.zeros(5 * 8, np.int64), HEAVY)
+    assert (data == 1).all()
+
+
+def test_a_failed_turn_ends_those_that_wait_for_it():
+    task = f"""%fails = icmp eq i64 %i, 13
+      %size = select i1 %fails, i64 {1 << 60}, i64 8
+      {ALLOCATE.format(size="%size")}"""
+    with pytest.raises(MemoryError):
+        parallel(task, 8)(np.zeros(800, np.int64), HEAVY)
+
+
 def test_many_threads_share_the_pool():
     count, arrays = parallel(COUNT), np.zeros((8, 1000), np.int64)
     threads = [
@@ -155,15 +208,20 @@ def test_flags_can_be_set_exactly():
     assert [set_flags(np.zeros(1), flags)[2] for flags in range(16)] == list(range(16))
 
 
-def test_a_signal_stops_every_task():
-    forever = parallel("""br label %spin
+@pytest.mark.parametrize("places", [None, 4])
+def test_a_signal_stops_every_task(places):
+    """In rounds, the caller's own turn ends, and it is left waiting for another thread's."""
+    task = f"""{NAP}
+      %ends = icmp eq i64 %i, {0 if places else -1}
+      br i1 %ends, label %on, label %spin
     spin:
       %status = call i32 @accel_poll(ptr %call)
       %stop = icmp ne i32 %status, 0
       br i1 %stop, label %stopped, label %spin
     stopped:
       ret i32 1
-    never:""")
+    on:"""
+    forever = parallel(task, places)
     # The timer's thread can run only if the kernel has dropped the GIL.
     threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):

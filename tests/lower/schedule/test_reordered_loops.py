@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lower.analysis.products import BLOCK_ROWS, panel_width, product_of
+from lower.cpu import runtime
 from lower.notes import Tiled
 from tests.support.compiled import Compiled, data
 from tests.support.oracle import assert_same, run_trace
@@ -14,6 +15,7 @@ from tracer.ir.program import Realize
 # Seeds whose loops are reordered.
 SEEDS = {
     "sweep": (1,),
+    "ring": (3,),
     "table": (0, 2),
     "recurrence": (0, 1, 2, 4),
     "product": (1, 2),
@@ -93,14 +95,48 @@ def acoustics(p, vx, vy, steps):
         p[1, 1] += step
 
 
-def test_a_time_loop_has_few_barriers_and_work_for_many_threads():
-    compiled = Compiled(acoustics, data(40, 50), data(40, 50), data(40, 50), 3)
-    fields = [np.empty((4500, 2000)) for _ in range(3)]
-    schedule = Schedule(compiled, *fields, 60)
-    # Nothing in a schedule depends on the number of threads, so neither do these counts.
-    assert len(schedule.regions) <= 60 // 2
-    assert min(schedule.regions) >= 63
-    assert schedule.serial_nests == 0
+def drift(u, steps):
+    for _ in range(steps):
+        u[...] = 0.5 * (np.roll(u, 1, 0) + np.roll(u, -1, 0))
+
+
+@pytest.mark.parametrize(("f", "fields"), [(acoustics, 3), (drift, 1)])
+def test_a_time_loop_divides_among_threads_with_no_more_barriers(f, fields):
+    compiled = Compiled(f, *[data(40, 50) for _ in range(fields)], 3)
+    args = *[np.empty((400, 2000)) for _ in range(fields)], 15
+    few, many = (Schedule(compiled, *args, threads=threads) for threads in (8, 64))
+    assert len(few.regions) == len(many.regions) <= 3  # the loop, and copies before and after
+    assert few.serial_nests == many.serial_nests == 0
+    assert min(few.share_of_time_at_work(), many.share_of_time_at_work()) > 0.8
+
+
+def test_a_time_loop_gives_the_same_bits_on_any_number_of_threads():
+    compiled, u = Compiled(drift, data(40, 50), 3), data(300, 900)
+    try:
+        for threads in (1, 3, 16):
+            runtime.set_threads(threads)
+            assert_same(outcome(drift, (u, 9)), outcome(compiled.run, (u, 9)), exact=True)
+    finally:
+        runtime.set_threads(None)
+    compiled.check(*[(data(rows, 50), 4) for rows in (9, 10)], exact=True)
+
+
+def shift_down(a):
+    for i in range(a.shape[1] - 1):
+        a[0, i] = a[0, i + 1] * 2
+
+
+def down_the_columns(a):
+    for j in range(a.shape[1]):
+        for i in range(1, a.shape[0]):
+            a[i, j] += a[i - 1, j]
+
+
+@pytest.mark.parametrize("f", [shift_down, down_the_columns])
+def test_an_anti_dependence_or_a_wrong_order_of_loops_leaves_no_scalar_work(f):
+    compiled = Compiled(f, data(30, 50)).check(exact=True)
+    assert all(s.domain for s in compiled.scheduled(Realize))
+    assert all(tile.lanes > 1 for tile in compiled.tiles())
 
 
 def relax(a):
