@@ -126,7 +126,8 @@ class OnDask:
         operands = [graphs.operand(plan, window, arrays[window.func]) for window in plan.windows]
         values = [numbers.values[sym].value for sym in parameters]
         name = self._function.__name__.strip("<>")
-        step = Step(name, digest(program), pack(program), values, operands, self._options)
+        words = frozenset(words for _, words in self.trace.wording)
+        step = Step(name, digest(program), pack(program), values, operands, self._options, words)
         arrays |= graphs.add_pass(plan, step, operands, arrays)
         return Sweep(plan, program, all(operand.is_aligned for operand in operands))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -12,21 +13,23 @@ from accel import config
 from accel.caching.compiler import Compiler
 from accel.config import Options
 from accel.errors import FallbackError, FallbackWarning
-from accel.serving.float_errors import watched_flags
-from accel.serving.notices import warn_at
-from accel.serving.suspects import likeliest
+from accel.serving.float_errors import Precedent, Precedents, watched_flags
+from accel.serving.notices import Notice, warn_at
+from accel.serving.suspects import Suspects
 from lower.cpu.portable import Executable
 from lower.locks import COMPILER
 from tracer.ir import interpreter
-from tracer.ir.expr import DType
+from tracer.ir.expr import Apply, DType
 from tracer.ir.program import Program
 from tracer.ir.shipping import unpack
+from tracer.traces import filters
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Box: TypeAlias = tuple[slice, ...]
 
 compilers: dict[Options, Compiler] = {}  # of this process, for all kernels' tasks
 _loaded: dict[tuple[str, Options], tuple[Program, Executable | None]] = {}
+_flagged: dict[object, tuple[Suspects, Precedents]] = {}
 
 
 class Operand(NamedTuple):
@@ -50,8 +53,10 @@ class Step:
         numbers: Sequence[Any],
         operands: Sequence[Operand],
         options: Options,
+        words: frozenset[str],
     ) -> None:
-        self.__name__ = name
+        """`words` are those of the trace's `wording`."""
+        self.__name__, self._words = name, words
         self._digest, self._packed, self._options = digest, packed, options
         self._numbers, self._operands = tuple(numbers), tuple(operands)
 
@@ -89,15 +94,34 @@ class Step:
             parameters += [stride // array.itemsize for stride in inputs[-1].strides[:outer]]
         program, executable = self._load()
         watched = watched_flags()
-        if executable is None or watched is None:  # only NumPy can raise as `np.errstate` asks
-            values = interpreter.run(program, inputs, parameters)[1]
-        else:
+        values = None
+        if executable is not None and watched is not None:
             # Dask keeps every core busy with a task of its own.
             _, values, flags = executable(inputs, parameters, one_thread=True)
-            for notice in likeliest(_HERE, program, flags & watched):
-                notice.give()
+            if flags & watched and filters.may_raise():
+                values = None
+            elif flags & watched:
+                self._warn(program, flags & watched, inputs, parameters)
+        if values is None:  # only NumPy can raise as `np.errstate` or a filter asks
+            values = interpreter.run(program, inputs, parameters)[1]
         results = [value if value.ndim else value[()] for value in values]
         return tuple(results) if results[1:] else results[0]
+
+    def _warn(self, program: Program, flags: int, inputs: list[Array], numbers: list[Any]) -> None:
+        def words_for(e: Apply) -> str | None:
+            return e.op.name if e.op.name in self._words else None
+
+        def inquire(precedent: Precedent) -> list[Notice]:
+            start = time.perf_counter()
+            notices = suspects.caught(flags, inputs, numbers, one_thread=True)
+            precedent.learn(notices, time.perf_counter() - start)
+            return notices
+
+        if (key := (self._digest, self._options, self._words)) not in _flagged:
+            _flagged[key] = Suspects(_HERE, program, words_for, self._options), Precedents()
+        suspects, precedents = _flagged[key]
+        for notice in precedents.notices(flags, inquire) or ():
+            notice.give()
 
     def _load(self) -> tuple[Program, Executable | None]:
         key = self._digest, self._options
@@ -135,6 +159,7 @@ class Layout:
 def forget() -> None:
     compilers.clear()
     _loaded.clear()
+    _flagged.clear()
 
 
 def cut_out(block: Any, whole: Box, part: Box, dtype: DType) -> Array:

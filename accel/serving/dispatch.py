@@ -330,7 +330,7 @@ class Dispatcher:
                 trace = replace(trace, program=replace(trace.program, revocable=True))
             executable = self.compiler.executable(trace.program, self.function.__qualname__)
             rerun = Reruns(self.plain, self.counts, self._retire)
-            return Compiled(trace, executable, Reporter(self.function, trace), rerun)
+            return Compiled(trace, executable, Reporter(self.function, trace, self.options), rerun)
         if self.options.device != "cpu":
             from accel.serving.gpu import OnGpu
 

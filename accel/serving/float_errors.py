@@ -1,42 +1,48 @@
 """From the floating-point flags of compiled code to NumPy's own warnings.
 
 Fused code cannot tell which operation raised a flag, or whether NumPy would have minded. So the
-plain function is run beside the call, as a witness, and what NumPy says there is passed on. The
-result is always the compiled one. While the flags and the filters stay the same, later calls repeat
-those warnings, and ask again less and less often.
+plain function is run beside the call, as a witness, and what NumPy says there is passed on. Where
+it cannot be, the program is searched: see `suspects`. The result is always the compiled one. While
+the flags and the filters stay the same, later calls repeat those warnings, and ask again less and
+less often.
 """
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from accel.config import Options
 from accel.serving.notices import WORDS, Notice
 from lower.cpu.abi import FLAG_BITS
-from tracer.ir.expr import Const, Expr, Func, const
-from tracer.ir.program import Allocate, Exit, For, Realize, Statement, While
+from tracer.ir.expr import Const, Func, const
+from tracer.ir.program import Allocate, BorrowItem, Exit, For, Realize, Statement, While
 from tracer.ir.rewrite import substituter
 from tracer.ir.routines.words import Words
 from tracer.ir.walk import exprs_of, operands_of, statements_in
 from tracer.traces import filters, replay
-from tracer.traces.guards import ArrayInput, Holds, SameObject
+from tracer.traces.guards import ArrayInput, SameObject
 from tracer.traces.sources import Argument, Attribute, Source, Viewed
 from tracer.traces.trace import Trace
 
 if TYPE_CHECKING:
+    from accel.serving.suspects import Suspects
     from accel.serving.witness import Testimony
 
-Copies: TypeAlias = dict[int, Any]  # of the arguments that a call writes, by position
+# Of the arrays that a call writes, those that overlap them, and the generators that it draws from.
+Copies: TypeAlias = dict[Source, Any]
 
 MAX_KEPT_BYTES = 1 << 24  # of those, when they are copied in case the call warns
+# That is before the first call, and the next after a flag; or before several, if they are small.
+WATCHED_CALLS, SMALL_BYTES = 4, 1 << 16
 MAX_WITNESS_BYTES = 1 << 27  # of any one array that the plain function needs
+MAX_PROBE_BYTES = 1 << 30  # likewise, unless an input is as large; a probe is usually fused too
 MAX_LOOP_SECONDS = 0.25  # Python may take a thousand times as long over a loop
 # Each call with the same flags has a witness until they have taken this long, or are this many.
 EAGER_SECONDS, EAGER_CALLS = 0.02, 64
@@ -51,7 +57,7 @@ def watched_flags() -> int | None:
     return sum(FLAG_BITS[kind] for kind in WORDS if state[kind] == "warn")
 
 
-class _Precedent:
+class Precedent:
     """What some flags have turned out to mean, under some filters."""
 
     def __init__(self) -> None:
@@ -77,44 +83,52 @@ class _Precedent:
             self.trust, self._interval = self._interval, 8 * self._interval
 
 
+class Precedents:
+    def __init__(self) -> None:
+        self._known: dict[object, Precedent] = {}
+
+    def notices(
+        self, flags: int, inquire: Callable[[Precedent], list[Notice] | None]
+    ) -> list[Notice] | None:
+        key = flags, *filters.in_force()
+        if (precedent := self._known.get(key)) is None:
+            if len(self._known) >= _MAX_PRECEDENTS:
+                self._known.clear()
+            precedent = self._known[key] = Precedent()
+        if precedent.trust <= 0:
+            return inquire(precedent)
+        precedent.trust -= 1
+        return precedent.notices
+
+
 class Reporter:
     """Gives the warnings of one variant's calls."""
 
-    def __init__(self, function: FunctionType, trace: Trace) -> None:
-        self._function, self._trace = function, trace
+    def __init__(self, function: FunctionType, trace: Trace, options: Options) -> None:
+        self._function, self._trace, self._options = function, trace, options
         self._warns = trace.dialect is None or trace.dialect.warns  # not every array library does
-        self._precedents: dict[object, _Precedent] = {}
-        checks = trace.guards.checks
-        self._written = [g for g in checks if isinstance(g, ArrayInput) and g.writeable]
-        # A witness must write to copies. Only an argument that is reached in no other way can be
-        # swapped for one.
-        twins = {
-            s for g in checks if isinstance(g, SameObject) and g.same for s in (g.first, g.second)
-        }
-        paths = [_path_to(g.source) for g in self._written]
-        self._places = [
-            path[-1].position
-            for path in paths
-            if isinstance(path[-1], Argument) and twins.isdisjoint(path)
-        ]
-        self._can_witness = len(self._places) == len(self._written) and not trace.program.overlaps
-        self._can_witness &= not trace.changed
-        self.may_copy = bool(self._written) and self._can_witness
+        self._precedents = Precedents()
+        self._inputs = [g for g in trace.guards.checks if isinstance(g, ArrayInput)]
+        self._written = [g for g in self._inputs if g.writeable]
+        self._calls_to_watch = WATCHED_CALLS
+        self.may_copy = bool(self._written) and self._warns
         # Whether the next call should go through `originals`. The native entry looks here.
         self.is_curious = CellType(self.may_copy)
 
-    def originals(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Copies | None:
-        """Before a call: what it will overwrite, if it is the first or a witness is due."""
+    def originals(self, binding: replay.Binding) -> Copies | None:
+        """Before a call: what it will overwrite, if it is an early one or a witness is due."""
         if not self.is_curious.cell_contents:
             return None
-        self.is_curious.cell_contents = False
-        return self.copies(args, kwargs, MAX_KEPT_BYTES)
+        self._calls_to_watch -= 1
+        is_small = sum(binding.value(g.source).nbytes for g in self._written) <= SMALL_BYTES
+        self.is_curious.cell_contents = is_small and self._calls_to_watch > 0 and self._overwrites
+        return self.copies(binding, MAX_KEPT_BYTES) if self._overwrites else None
 
     def __call__(self, flags: int, /, *args: Any, **kwargs: Any) -> bool:
         """For the native entry, which cannot take back writes. It has seen no error filter."""
         must_rerun = self.warn(flags, args, kwargs)
         if must_rerun and self._written:  # another thread has added one since
-            for notice in self._guess(flags, args, kwargs):
+            for notice in self._suspects.sole(flags):
                 notice.give()
         return must_rerun and not self._written
 
@@ -128,16 +142,8 @@ class Reporter:
         """Returns True, without a warning, if NumPy should run the call again and raise itself."""
         if not self._warns:
             return False
-        key = flags, *filters.in_force()
-        if (precedent := self._precedents.get(key)) is None:
-            if len(self._precedents) >= _MAX_PRECEDENTS:
-                self._precedents.clear()
-            precedent = self._precedents[key] = _Precedent()
-        if precedent.trust > 0:
-            precedent.trust -= 1
-            notices = precedent.notices
-        else:
-            notices = self._inquire(flags, precedent, args, kwargs, originals)
+        inquire = partial(self._inquire, flags, args, kwargs, originals)
+        notices = self._precedents.notices(flags, inquire)
         for notice in notices or ():
             notice.give()
         return notices is None
@@ -145,125 +151,127 @@ class Reporter:
     def _inquire(
         self,
         flags: int,
-        precedent: _Precedent,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         copies: Copies | None,
+        precedent: Precedent,
     ) -> list[Notice] | None:
         """The call's warnings; None if one of them may be an exception."""
-        start = time.perf_counter()
-        is_small = self._can_witness and self._fits(args, kwargs)
-        is_overwritten = is_small and self._reads_what_it_writes
-        if copies is None and is_small and not is_overwritten:
-            copies = self.copies(args, kwargs)
-        if copies is None or not is_small:
+        start, binding = time.perf_counter(), replay.bind(self._trace.guards, args, kwargs)
+        self._calls_to_watch = WATCHED_CALLS
+        if binding and copies is None and not self._overwrites:
+            copies = self.copies(binding, MAX_WITNESS_BYTES)
+        if binding is None or copies is None:
             if precedent.may_raise:
                 return None
-            later = self.copies(args, kwargs, MAX_KEPT_BYTES) if is_overwritten else None
-            if precedent.notices is None:
-                precedent.notices = self._guess(flags, args, kwargs, later)
-            self.is_curious.cell_contents = later is not None
-            precedent.trust = EAGER_CALLS if later is None else 0
-            return precedent.notices
+            notices = precedent.notices = self._suspects.sole(flags)
+            can_wait = bool(binding and self._to_copy(binding, MAX_KEPT_BYTES))
+            self.is_curious.cell_contents = can_wait
+            precedent.trust = 0 if can_wait else EAGER_CALLS
+            return notices
 
-        heard = self._listen(args, kwargs, copies, to_the_end=precedent.may_raise)
-        if precedent.may_raise and (heard.raises or not heard.is_whole):
+        largest, notices, unheard = self._largest_temporary(binding), [], flags
+        if largest <= MAX_WITNESS_BYTES and self._can_witness(copies):
+            heard = self._listen(binding, copies, to_the_end=precedent.may_raise)
+            if precedent.may_raise and (heard.raises or not heard.is_whole):
+                return None
+            notices = [notice for notice in heard.notices if notice.flag & flags]
+            unheard = 0 if heard.is_whole else flags & ~heard.flags
+        elif precedent.may_raise:
             return None
-        notices = [notice for notice in heard.notices if notice.flag & flags]
-        if not heard.is_whole:
-            notices += self._guess(flags & ~heard.flags, args, kwargs)
+        if unheard and largest <= max([MAX_PROBE_BYTES, *(a.nbytes for a in binding.arrays)]):
+            notices += self._probe(unheard, binding, copies)
+        elif unheard:
+            notices += self._suspects.sole(unheard)
         precedent.learn(notices, time.perf_counter() - start)
-        self.is_curious.cell_contents = is_overwritten and not precedent.trust
+        self.is_curious.cell_contents = self._overwrites and not precedent.trust
         return notices
 
-    def _listen(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], copies: Copies, to_the_end: bool
-    ) -> Testimony:
+    def _can_witness(self, copies: Copies) -> bool:
+        """The plain function can be given a copy only of an argument that it finds nowhere else."""
+        checks = self._trace.guards.checks
+        twins = [(g.first, g.second) for g in checks if isinstance(g, SameObject) and g.same]
+        found = [s for pair in twins if not copies.keys().isdisjoint(pair) for s in pair]
+        found += [_owners(source)[-1] for source in copies]
+        return not self._trace.changed and all(isinstance(source, Argument) for source in found)
+
+    def _listen(self, binding: replay.Binding, copies: Copies, to_the_end: bool) -> Testimony:
+        from accel.measuring.copying import faithful_copy
         from accel.serving import witness
 
-        given = [copies.get(k, value) for k, value in enumerate((*args, *kwargs.values()))]
+        args, kwargs = binding.args, binding.kwargs
+        spare = faithful_copy([*copies.values()])  # a probe may need them after this
+        own = {id(binding.value(source)): copy for source, copy in zip(copies, spare, strict=True)}
+        given = [own.get(id(value), value) for value in (*args, *kwargs.values())]
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         has_loops = any(isinstance(s, For | While) for s in self._statements)
         limit = MAX_LOOP_SECONDS if has_loops and not to_the_end else None
         return witness.listen(partial(self._function, *given[: len(args)], **named), limit)
 
-    def _guess(
-        self,
-        flags: int,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        later: Copies | None = None,
-    ) -> list[Notice]:
-        """Leaves out what something silent may have caused, unless NumPy also warns of that when
-        it starts from what the call has written.
-        """
-        from accel.serving.suspects import likeliest
+    def _probe(self, flags: int, binding: replay.Binding, copies: Copies) -> list[Notice]:
+        def array(source: Source) -> Any:
+            if isinstance(source, Viewed) and isinstance(source.view, Words):
+                return source.view(copies.get(source.base, binding.value(source.base)))
+            return copies.get(source, binding.value(source))
 
-        # Constants fold only if that raises no flag.
-        values = self._in_call(self._trace.silent, args, kwargs)
-        if not all(isinstance(value, Const) for value in values):
-            again = 0
-            if later and not self._own_words:  # which a witness would give by itself
-                again = self._listen(args, kwargs, later, to_the_end=False).flags
-            flags &= again | FLAG_BITS["divide"]  # for that one Python raises
-        trace = self._trace
-        return likeliest(self._function, trace.program, flags, self._own_words, set(trace.silent))
+        program, arrays = self._trace.program, {g.func: array(g.source) for g in self._inputs}
+        inputs = [arrays[func] for func in program.inputs]
+        return self._suspects.caught(flags, inputs, binding.parameters(program))
 
-    def _fits(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-        """Whether NumPy's temporaries are small. Fusion may be what lets this call run at all."""
-        funcs = [s.func for s in self._statements if isinstance(s, Allocate) and s.func.ndim]
-        extents = iter(self._in_call([n for f in funcs for n in f.extents], args, kwargs))
-        for func in funcs:
-            shape = [next(extents) for _ in func.extents]
-            count = math.prod(int(n.value) for n in shape if isinstance(n, Const))
-            if count * func.dtype.itemsize > MAX_WITNESS_BYTES:
-                return False
-        return True
+    def _largest_temporary(self, binding: replay.Binding) -> int:
+        """In NumPy, in bytes. Fusion may be what lets this call run at all."""
+        fixed = substituter({sym: const(n, sym.dtype) for sym, n in binding.numbers.items()})
+        sizes = [0]
+        for func in (s.func for s in self._statements if isinstance(s, Allocate)):
+            known = (int(n.value) for n in map(fixed, func.extents) if isinstance(n, Const))
+            sizes.append(math.prod(known) * func.dtype.itemsize)
+        return max(sizes)
 
-    def _in_call(
-        self, exprs: Sequence[Expr], args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> list[Expr]:
-        """With this call's values for the parameters."""
-        program, binding = self._trace.program, replay.bind(self._trace.guards, args, kwargs)
-        pairs = zip(program.parameters, binding.parameters(program), strict=True) if binding else ()
-        return list(map(substituter({sym: const(n, sym.dtype) for sym, n in pairs}), exprs))
+    def copies(self, binding: replay.Binding, most: int = MAX_WITNESS_BYTES) -> Copies | None:
+        """Of what the call writes, as it is now; None if that is too much."""
+        from accel.measuring.copying import faithful_copy
 
-    def copies(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], most: int = MAX_WITNESS_BYTES
-    ) -> Copies | None:
-        """Of the arguments that the call writes, as they are now."""
-        given = (*args, *kwargs.values())
-        arrays = {k: given[k] for k in self._places if isinstance(given[k], np.ndarray)}
-        if sum(array.nbytes for array in arrays.values()) > most:
+        found = self._to_copy(binding, most)
+        return found and dict(zip(found, faithful_copy([*found.values()]), strict=True))
+
+    def _to_copy(self, binding: replay.Binding, most: int) -> Copies | None:
+        written = [binding.value(g.source) for g in self._written]
+        spans = (np.dot(np.subtract(a.shape, 1), np.abs(a.strides)) for a in written if a.size)
+        has_items = any(isinstance(s, BorrowItem) for s in self._statements)  # known by address
+        if written and (has_items or sum(spans) > most):
             return None
-        generators = {k: given[k] for k in self._places if k not in arrays}
-        return {k: array.copy("K") for k, array in arrays.items()} | deepcopy(generators)
+        return {
+            owner: binding.value(owner)
+            for g in self._inputs
+            if g.writeable or any(np.may_share_memory(binding.value(g.source), a) for a in written)
+            for owner in _owners(g.source)
+        }
 
     @cached_property
-    def _own_words(self) -> list[str]:
-        """The warnings, such as "Mean of empty slice", that `np.errstate` has no say in."""
-        tests = (g.test for g in self._trace.guards.checks if isinstance(g, Holds))
-        asked = (test for test in tests if isinstance(test, filters.Raises))
-        return [t.message for t in asked if t.kind is None and t.category is RuntimeWarning]
+    def _suspects(self) -> Suspects:
+        from accel.serving.suspects import Suspects
+
+        trace = self._trace
+        return Suspects(self._function, trace.program, dict(trace.wording).get, self._options)
 
     @cached_property
     def _statements(self) -> list[Statement]:
         return list(statements_in(self._trace.program.body))
 
     @cached_property
-    def _reads_what_it_writes(self) -> bool:
+    def _overwrites(self) -> bool:
+        """Whether a call may destroy some of its own input."""
         written = {guard.func for guard in self._written}
+        written.update(*self._trace.program.overlaps)
         return any(not written.isdisjoint(_read_by(s)) for s in self._statements)
 
 
-def _path_to(source: Source) -> list[Source]:
-    """The source, and if it is the state of a random generator, the objects that hold that."""
-    if not (isinstance(source, Viewed) and isinstance(source.view, Words)):
-        return [source]
-    owner = source.base
-    if isinstance(owner, Attribute) and owner.name == "_bit_generator":
-        return [source, owner, owner.base]
-    return [source, owner]
+def _owners(source: Source) -> list[Source]:
+    """The source, or if it is the state of a random generator, the objects that hold that."""
+    if isinstance(source, Viewed) and isinstance(source.view, Words):
+        source = source.base
+    is_inner = isinstance(source, Attribute) and source.name == "_bit_generator"
+    return [source, source.base] if isinstance(source, Attribute) and is_inner else [source]
 
 
 def _read_by(statement: Statement) -> list[Func]:

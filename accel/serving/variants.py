@@ -56,16 +56,15 @@ class Compiled:
         if must_be_revocable(self.trace) != program.revocable:
             return MISSED
         revoke_on = watched if program.revocable else 0
-        call = binding.args, binding.kwargs
-        originals = None if revoke_on else self.report.originals(*call)
+        originals = None if revoke_on else self.report.originals(binding)
         given = binding.inputs(program), binding.parameters(program)
         code, values, flags = self.executable(*given, revoke_on=revoke_on)
         if code in (MISS, RERUN):
             return MISSED if code == MISS else Delegated(self.guards, self.rerun)
         flags &= watched
         if flags and revoke_on:  # the writes are undone, so a witness can start from the same
-            originals = self.report.copies(*call)
-        if flags and self.report.warn(flags, *call, originals):
+            originals = self.report.copies(binding)
+        if flags and self.report.warn(flags, binding.args, binding.kwargs, originals):
             return NEEDS_PYTHON
         if flags and revoke_on:  # NumPy would not raise after all
             code, values, _ = self.executable(*given)

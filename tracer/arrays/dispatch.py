@@ -19,7 +19,6 @@ from tracer.arrays.values.array import Array
 from tracer.arrays.values.encoded import Encoded, NeedsEncoding, encoded_in
 from tracer.arrays.values.scalars import is_python_number, type_of
 from tracer.building.builder import current
-from tracer.ir.expr import Sym
 from tracer.ir.records import record
 from tracer.traces.refusals import Unsupported, Why
 
@@ -144,21 +143,11 @@ def _unbound(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(Method(name, owner), args, kwargs)
 
 
-# NumPy does not look at the floating-point flags after these, or after steps that we add to them.
-_SILENT = frozenset(
-    ("einsum", "vdot", "convolve", "correlate", "bincount", "interp", "histogram", "isclose",
-     "allclose", "solve", "inv", "cholesky", "det", "histogram2d", "histogramdd", "median",
-     "percentile", "quantile")
-)  # fmt: skip
-
-
 def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     traced = implementation(function)
     name = function.name if isinstance(function, Method) else getattr(function, "__name__", "?")
     if traced is None:
         raise Unsupported(f"{name} cannot be traced", Why.CALL)
-    if name in _SILENT:
-        current().silent[Sym(name)] = None
     if isinstance(function, Method):
         function, given = getattr(np.ndarray, name, function), (function.owner, *args)
     else:

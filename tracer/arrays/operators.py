@@ -178,7 +178,7 @@ class _Spy(np.ndarray[Any, Any]):
 
 
 @cache
-def _short_cut(dtype: DType, kind: type, exponent: float) -> tuple[np.ufunc, DType] | None:
+def short_cut(dtype: DType, kind: type, exponent: float) -> tuple[np.ufunc, DType] | None:
     """The ufunc that `array ** exponent` calls in place of power, and the result's dtype."""
     array = np.ones(1, dtype)
     try:
@@ -194,7 +194,7 @@ def _array_power(base: Any, exponent: Any, out: Array | None) -> Any:
     """`**` has short cuts for some exponents, which can differ in dtype and at infinity."""
     if not (isinstance(base, Array) and is_number(exponent)):
         return apply_ufunc(np.power, base, exponent, out=out)
-    cuts = {k: _short_cut(base.dtype, type_of(exponent), k) for k in _SPECIAL_EXPONENTS}
+    cuts = {k: short_cut(base.dtype, type_of(exponent), k) for k in _SPECIAL_EXPONENTS}
     if isinstance(exponent, Scalar):
         exponent = _steady_exponent(exponent)
     if not isinstance(exponent, Scalar):

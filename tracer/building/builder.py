@@ -49,7 +49,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
-from tracer.ir.walk import Renamer, map_blocks
+from tracer.ir.walk import Renamer, exprs_of, map_blocks, statements_in
 from tracer.traces.guards import ArrayInput, Guard, Guards, Holds
 from tracer.traces.mappings import meet_in_a_file
 from tracer.traces.refusals import Unsupported
@@ -127,7 +127,8 @@ class Builder(Knowledge):
         self.guards: list[Guard] = []  # in order; the walker adds its own
         self.effects = Writes()
         self.quiet: frozenset[str] = frozenset()  # the errors ignored here; the walker keeps it
-        self.silent: dict[Expr, None] = {}  # see `Trace.silent`
+        self.pythons: set[Expr] = set()  # what Python computes itself, and not NumPy
+        self.wording: dict[Expr, str] = {}  # as in the Trace
         # Each gives a warning that every call from here on has earned; see `cautions`.
         self.warnings: tuple[Callable[[], None], ...] = ()
         self.memo: dict[object, Any] = {}  # work to share within the trace; a rollback clears it
@@ -457,12 +458,14 @@ class Builder(Knowledge):
         ]
         guards = Guards(positional, keywords, (*checks, *disjoint))
         results = tuple(self._results[code] for code in codes)
+        nodes = postorder(e for s in statements_in(body) for e in exprs_of(s))
+        wording = [(e, self.wording[e]) for e in nodes if e in self.wording]
         return Trace(
             program,
             guards,
             results,
             example=self.example,
-            silent=tuple(self.silent),
+            wording=tuple((rename.expr(e) if self.replaced else e, words) for e, words in wording),
             has_long_loop=self.has_long_loop,
         )
 
@@ -470,7 +473,8 @@ class Builder(Knowledge):
         from tracer.building.suspensions import with_stacks  # few traces need it
 
         body, copies = with_stacks(body, self._item_slots)
-        self.silent = {copy: None for e in self.silent for copy in copies.of(e)}
+        self.pythons = {copy for e in self.pythons for copy in copies.of(e)}
+        self.wording = {copy: words for e, words in self.wording.items() for copy in copies.of(e)}
         self.effects.presumed_apart = [
             (*pair, line)
             for a, b, line in self.effects.presumed_apart

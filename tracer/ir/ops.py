@@ -25,8 +25,6 @@ class Op:
     idempotent: bool = False  # a reduction may take a term twice
     narrows: bool = False  # gives the same on fewer bits, if the operands fit in them
     divides: bool = False  # a division with a remainder
-    raises: str = ""  # the floating-point errors that finite floats can give, as in `np.errstate`
-    raises_on_integers: str = ""  # and the one that NumPy reports for integers
     routine: str = ""  # the family of math routines that has it for float32 and float64
     complex_routine: str = ""  # and for complex numbers
 
@@ -74,9 +72,9 @@ WHERE = Op("where", np.where, harmless=True, exact=True, narrows=True)
 REAL = Op("real", np.real, 0, harmless=True, exact=True)
 IMAG = Op("imag", np.imag, 0, harmless=True, exact=True)
 COMPLEX = Op("complex", _complex, 0, harmless=True)
-ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add), raises_on_integers="over")
-SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract), raises_on_integers="over")
-MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3, raises_on_integers="over")
+ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add))
+SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract))
+MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3)
 
 # Only expansions use these. `a * b + c` is fused where the CPU can, as in NumPy's complex product.
 MULTIPLY_ADD = Op("multiply_add", _multiply_add)
@@ -90,7 +88,6 @@ OPS: dict[str, Op] = {}  # the ufuncs with a row, by name
 _BY_UFUNC: dict[tuple[np.ufunc, int], Op] = {}
 _BY_NAME: dict[str, Op] = {}
 _OTHER_UFUNC_COST = 300
-_ANY_ERROR = "divide over invalid"
 
 
 def row(names: str, cost: int = 1, library: Any = np, **properties: Any) -> None:
@@ -100,8 +97,8 @@ def row(names: str, cost: int = 1, library: Any = np, **properties: Any) -> None
         OPS[name] = _BY_NAME[name] = _BY_UFUNC[ufunc, 0] = Op(name, ufunc, cost, **properties)
 
 
-row("add subtract multiply", passes_nan=True, raises="over")
-row("square", passes_nan=True, even=True, raises="over")
+row("add subtract multiply", passes_nan=True)
+row("square", passes_nan=True, even=True)
 row("negative", harmless=True, exact=True, passes_nan=True)
 row("absolute", exact=True, passes_nan=True, even=True, complex_routine="complex_plane")
 row("fabs", harmless=True, exact=True, even=True)
@@ -116,31 +113,25 @@ row("logical_and logical_or", harmless=True, idempotent=True)
 row("bitwise_and bitwise_or", idempotent=True)
 row("bitwise_xor invert left_shift right_shift bitwise_count")
 row("heaviside", 3, exact=True)
-row("nextafter spacing ldexp", 100, raises="over")
-row("divide reciprocal", 8, raises=_ANY_ERROR, raises_on_integers="divide")
-row("sqrt", 8, raises="invalid", complex_routine="complex_plane")
-row(
-    "floor_divide remainder fmod",
-    20,
-    divides=True,
-    raises="divide invalid",
-    raises_on_integers="divide",
-)
-row("exp", 20, raises="over", routine="exponential", complex_routine="complex_plane")
-row("exp2 expm1", 20, raises="over", routine="exponential")
-row("log", 20, raises="divide invalid", routine="logarithm", complex_routine="complex_plane")
-row("log2 log10 log1p", 20, raises="divide invalid", routine="logarithm")
-row("hypot", 20, raises="over", routine="powers")
+row("nextafter spacing ldexp", 100)
+row("divide reciprocal", 8)
+row("sqrt", 8, complex_routine="complex_plane")
+row("floor_divide remainder fmod", 20, divides=True)
+row("exp", 20, routine="exponential", complex_routine="complex_plane")
+row("exp2 expm1", 20, routine="exponential")
+row("log", 20, routine="logarithm", complex_routine="complex_plane")
+row("log2 log10 log1p", 20, routine="logarithm")
+row("hypot", 20, routine="powers")
 row("cbrt", 30, routine="powers")
 row("tanh", 30, routine="exponential")
-row("sinh", 30, raises="over", routine="exponential")
-row("cosh", 30, raises="over", routine="exponential", even=True)
+row("sinh", 30, routine="exponential")
+row("cosh", 30, routine="exponential", even=True)
 row("sin tan arctan", 30, routine="trigonometry")
-row("arcsin arccos", 30, raises="invalid", routine="trigonometry")
+row("arcsin arccos", 30, routine="trigonometry")
 row("cos", 30, routine="trigonometry", even=True)
 row("arcsinh", 200)
-row("arccosh arctanh", 200, raises="divide invalid")
-row("power float_power", 50, raises=_ANY_ERROR, routine="powers")
+row("arccosh arctanh", 200)
+row("power float_power", 50, routine="powers")
 row("arctan2", 50, routine="trigonometry")
 row("logaddexp logaddexp2", 300)
 row("gcd lcm", 50)
@@ -154,7 +145,7 @@ def op_for(ufunc: np.ufunc, output: int = 0) -> Op:
         while f"{stem}_0" in _BY_NAME:
             stem += "_"
         for k in range(ufunc.nout):
-            op = Op(f"{stem}_{k}", ufunc, _OTHER_UFUNC_COST, k, raises=_ANY_ERROR)
+            op = Op(f"{stem}_{k}", ufunc, _OTHER_UFUNC_COST, k)
             _BY_UFUNC[ufunc, k] = _BY_NAME[op.name] = op
     return _BY_UFUNC[ufunc, output]
 

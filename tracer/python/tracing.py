@@ -216,7 +216,7 @@ def _attempt(
         return w.dialect.finish(result)
     if w.is_straight and len(w.steps_on_arrays) == 1:
         result = replace(result, gains_if=lone.gains_if(program, w.builder.gains_up_to))
-    return result if w.outside.lazy else last_bits.with_exact_last_bits(result)
+    return result if w.outside.lazy else last_bits.with_exact_last_bits(result, w.builder.pythons)
 
 
 def _is_in_library(w: Walker) -> bool:

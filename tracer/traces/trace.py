@@ -25,8 +25,8 @@ class Trace:
     results: tuple[ResultExpr, ...]  # by exit code
     dialect: Any = None  # if its arrays are not NumPy's; see `tracer.traces.dialect`
     example: tuple[Any, ...] = ()  # the parameters in the call that was traced, for reports
-    # Values whose floating-point errors Python and NumPy keep to themselves.
-    silent: tuple[Expr, ...] = ()
+    # What NumPy's warnings call some operations. At the others it is silent, or that is not known.
+    wording: tuple[tuple[Expr, str], ...] = ()
     answers: Answers | None = None  # all that steered the tracer, if that is known
     changed: tuple[Source, ...] = ()  # the objects from outside, arrays aside, that it may change
     has_long_loop: bool = False  # of the user's: a `while`, or a `for` as long as the arguments say

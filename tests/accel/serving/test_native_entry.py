@@ -191,7 +191,7 @@ def echo(guard, result_expr):
     }}"""
     trace = Trace(program, Guards(1, (), (guard,)), (result_expr,))
     executable = portable.load_module(abi.Module(text, ()), program)
-    return Compiled(trace, executable, Reporter(echo, trace), echo)
+    return Compiled(trace, executable, Reporter(echo, trace, Options()), echo)
 
 
 def portably(variant):

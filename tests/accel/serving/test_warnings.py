@@ -155,23 +155,55 @@ def test_results_do_not_depend_on_the_filters():
     assert fast.cache_info().fallbacks == 0
 
 
-def test_a_warm_call_that_overwrites_its_input_names_the_likeliest_operation():
-    fast = kernel(in_place, strict=True)
-    for _ in range(2):
-        fast(X + 1)
-    assert heard(fast, -X) == heard(in_place, -X)
-    assert heard(fast, -X, message=".* in log") == []
+def warmed(plain, *args):
+    fast = kernel(plain, strict=True)
+    for _ in range(float_errors.WATCHED_CALLS):
+        fast(*copied(args))
+    return fast
 
 
-def test_no_warning_is_guessed_where_python_may_be_the_cause():
+def test_a_warm_call_that_overwrites_its_input_names_the_only_possible_operation():
+    assert heard(warmed(in_place, X + 1), -X) == heard(in_place, -X) != []
+    assert heard(warmed(in_place, X + 1), -X, message=".* in log") == []
+
+
+def test_where_the_cause_is_lost_the_next_call_warns():
     def shift(x, a):
         x += a * a
 
-    fast = kernel(shift, strict=True)
-    for _ in range(2):
-        fast(X.copy(), 2.0)
-    assert heard(fast, X, 1e200) == []
-    assert heard(fast, HUGE, 1e154, message="other") == heard(shift, HUGE, 1e154) != []
+    fast = warmed(shift, X, 2.0)
+    assert [heard(fast, X, 1e200) for _ in range(2)] == [[], []]
+    fast = warmed(shift, X, 2.0)
+    assert [heard(fast, HUGE, 1e154) for _ in range(2)] == [[], heard(shift, HUGE, 1e154)]
+
+
+def test_overlapping_arguments_have_a_witness(witnesses):
+    def smear(a, b):
+        a[:] = np.sqrt(b) / np.cumsum(b - 2)
+
+    def through_views(f):
+        return heard(lambda x: f(x[1:], x[:-1]), X - 3)
+
+    assert through_views(kernel(smear, strict=True)) == through_views(smear) != []
+    assert witnesses
+
+
+def test_a_probe_finds_the_operations_where_numpy_cannot_be_asked(witnesses):
+    state, rng = np.zeros(39), np.random.default_rng(0)
+
+    def step(x, y, a):
+        state[:] = np.sqrt(x) * np.log(y) + x / 3 + a * a + np.exp(y) ** 2
+        for k in range(len(x)):
+            if x[k] > 30:
+                state[k] += x[k] / (y[k] - 35) + rng.random()
+
+    fast = kernel(step, strict=True)
+    for args in (-X, X, 1.0), (X, -X, 1.0), (X, X, 1e200), (X, X * 10, 1.0), (X - 9, X - 1, 1e200):
+        assert sorted(heard(fast, *args), key=str) == sorted(heard(step, *args), key=str) != []
+    rng.bit_generator.state = (twin := np.random.default_rng(1)).bit_generator.state
+    heard(fast, X, -X, 1.0)
+    assert rng.random() == twin.random(10)[-1]
+    assert not witnesses
 
 
 def test_state_that_cannot_be_copied_is_written_once(witnesses):
@@ -188,18 +220,7 @@ def test_state_that_cannot_be_copied_is_written_once(witnesses):
     assert not witnesses
 
 
-def test_a_filter_on_numpys_own_words_holds_without_a_witness():
-    state = np.zeros(4)
-
-    def step(x):
-        state[:] = np.nanmean(x, axis=0)
-
-    fast = kernel(step, strict=True)
-    assert [message for _, message, *_ in heard(fast, NANS)] == ["Mean of empty slice"]
-    assert heard(fast, NANS, message="Mean of empty slice") == []
-
-
-def test_python_floats_are_not_named_in_a_guess():
+def test_python_floats_are_not_named_by_a_probe():
     state = np.zeros(5)
 
     def step(x, dt):
@@ -336,7 +357,8 @@ def test_dropping_an_imaginary_part_warns_in_every_call(plain):
 def test_ignoring_all_errors_keeps_the_native_entry_open():
     fast = kernel(in_place, strict=True)
     with np.errstate(all="ignore"):
-        fast(-X)
+        for _ in range(float_errors.WATCHED_CALLS):
+            fast(-X)
     assert fast.dispatcher.variants[0].report.is_curious.cell_contents is False
 
 

@@ -134,6 +134,8 @@ def _store(g, target, key, shape, *operands):
     operators = {"c": ["+=", "-="], "f": ["+=", "-=", "*=", "/="], "b": ["|=", "^="]}
     others = operators.get(target.kind, ["+=", "-=", "*=", "^="])
     operator = "=" if g.chance(0.6) else g.among(others)
+    if target.kind in "iu" and np.result_type(target.dtype, value.dtype).kind == "f":
+        operator = "=" if not shape else operator  # the result might not fit, and that is left open
     return [g.statement(f"{target}[{key}] {operator} {{0}}", value, *operands)]
 
 

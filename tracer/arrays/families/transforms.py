@@ -52,9 +52,7 @@ def scale_of(kind: str, norm: Any, points: Expr, dtype: DType) -> Expr | None:
         return None
     size = cast(points, dtype)
     root = element("sqrt", size) if norm == "ortho" else size
-    scale = element("reciprocal", root)
-    current().silent |= dict.fromkeys((root, scale))  # no warning is to be laid at their door
-    return scale
+    return element("reciprocal", root)
 
 
 def length_of(kind: str, array: Array, axis: int, n: Any) -> Expr:

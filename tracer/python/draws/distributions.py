@@ -16,7 +16,7 @@ from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import expr_of, scalar
 from tracer.building.exit_values import ExitValue, raising
 from tracer.ir.expansions.terms import Term, op
-from tracer.ir.expr import INDEX, Const, DType, Expr, cast
+from tracer.ir.expr import INDEX, DType, Expr, cast
 from tracer.ir.index import AXES
 from tracer.ir.routines import draws
 from tracer.python.draws.filling import Extents, fill
@@ -27,7 +27,6 @@ from tracer.traces.refusals import Unsupported, Why
 LONG = np.dtype(np.dtype("l").str)  # of a RandomState's integers
 _SINGLE = np.dtype(np.float32)
 _MOST_EVENTS = float(2**63 - 1) - 10 * float(2**63 - 1) ** 0.5
-_FARTHEST = 800.0  # no standard draw is as far from zero
 
 
 class Rule(NamedTuple):
@@ -225,10 +224,4 @@ def _moved(w: Walker, generator: Any, name: str, extents: Extents, terms: list[T
         return fill(w, generator, sampler, FLOAT, extents, [terms[0].expr, scale.expr])
     sampler = (draws.MODERN if is_modern else draws.LEGACY)[_STANDARD[name]]
     value = scale * Term(fill(w, generator, sampler, FLOAT, extents).at(AXES[: len(extents)]))
-    farthest = abs(scale) * _FARTHEST
-    if len(terms) > 1:
-        value, farthest = terms[0] + value, abs(terms[0]) + farthest
-    # NumPy does not warn if a draw overflows.
-    if w.builder.is_fixed(farthest.expr) and not isinstance(farthest.expr, Const):
-        w.builder.silent[farthest.expr] = None
-    return define(name, extents, value.expr)
+    return define(name, extents, (terms[0] + value if len(terms) > 1 else value).expr)

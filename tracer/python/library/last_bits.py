@@ -23,8 +23,8 @@ _COUNTING = ("log", "power")  # of NumPy's functions, those that count digits, l
 _EXACT_ALREADY = ("hypot", "cbrt")
 
 
-def with_exact_last_bits(trace: Trace) -> Trace:
-    program, pythons = trace.program, set(trace.silent)
+def with_exact_last_bits(trace: Trace, pythons: Container[Expr]) -> Trace:
+    program = trace.program
     statements = list(statements_in(program.body))
     nodes = postorder([*program.requires, *(e for s in statements for e in exprs_of(s))])
     if not (inexact := {e for e in nodes if _is_inexact(e, pythons)}):
@@ -48,7 +48,8 @@ def with_exact_last_bits(trace: Trace) -> Trace:
         chosen.add(apply(e.op, [rename.expr(x) for x in e.args], FLOAT))
     requires = tuple(map(rename.expr, program.requires))
     program = replace(program, body=rename.block(program.body), requires=requires)
-    return replace(trace, program=program, silent=tuple(map(rename.expr, trace.silent)))
+    wording = tuple((rename.expr(e), words) for e, words in trace.wording)
+    return replace(trace, program=program, wording=wording)
 
 
 def _is_inexact(e: Expr, pythons: Container[Expr]) -> bool:

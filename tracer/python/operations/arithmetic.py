@@ -108,7 +108,7 @@ def _compare_with_int(w: Walker, function: Any, a: Any, b: Any) -> Expr:
 
 def result(w: Walker, e: Expr, kind: type) -> Any:
     """Inside np.errstate it is computed at once, so that its errors are ignored."""
-    w.builder.silent[e] = None
+    w.builder.pythons.add(e)
     return scalar(w.builder.let(e, always=bool(w.builder.quiet)), kind)
 
 

@@ -12,7 +12,7 @@ from tracer.arrays.values.array import Form
 from tracer.python.containers import array_lists
 from tracer.python.containers.conversion import adopt, as_integers, as_items, as_list, plain
 from tracer.python.control import branches, unions
-from tracer.python.operations import arithmetic
+from tracer.python.operations import arithmetic, wording
 from tracer.python.state.objects import ArrayList, Indexed, List, Union
 from tracer.python.state.stored import Nested
 from tracer.python.state.walker import Walker
@@ -79,6 +79,6 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
             given = (as_items(w, args[0]), *plain(w, tuple(args[1:])))
         else:
             given = tuple([as_integers(w, v) if is_typed else plain(w, v) for v in args])
-        return adopt(w.arrays.call(function, given, named))
+        return adopt(wording.call(w, function, given, named))
 
     return branches.for_each_type(w, operation)

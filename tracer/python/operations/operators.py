@@ -32,7 +32,7 @@ from tracer.python.control import branches, unions, value_objects
 from tracer.python.exits import exporting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import COMPARISONS, holds, opposite
-from tracer.python.operations import arithmetic, crowds, lookup, sparse, subscripting
+from tracer.python.operations import arithmetic, crowds, lookup, sparse, subscripting, wording
 from tracer.python.operations.arithmetic import is_python_number
 from tracer.python.state import classes
 from tracer.python.state.objects import (
@@ -114,7 +114,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
     if is_numpys(a) or is_numpys(b):
         a, b = _beside(w, pure, a, b), _beside(w, pure, b, a)
         return branches.for_each_type(
-            w, lambda: w.arrays.operate(function, conversion.plain(w, a), conversion.plain(w, b))
+            w, lambda: wording.operate(w, function, conversion.plain(w, a), conversion.plain(w, b))
         )
     if is_constant(a) and is_constant(b):
         return conversion.adopt(w.compute(pure, a, b))
@@ -300,7 +300,7 @@ def unary(w: Walker, function: Any, a: Any) -> Any:
     if is_python_number(a):
         return arithmetic.unary(w, function, a)
     if is_numpys(a):
-        return w.arrays.operate(function, a)
+        return wording.operate(w, function, a)
     if found := lookup.special_method(w, a, f"__{function.__name__}__"):
         return w.call(found, (), {})
     if is_constant(a):

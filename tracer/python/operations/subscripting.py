@@ -43,7 +43,7 @@ from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
 from tracer.python.loops.iteration import collect, extend
 from tracer.python.numbers import integers
-from tracer.python.operations import arithmetic, keys, lookup, numpy_calls, storing
+from tracer.python.operations import arithmetic, keys, lookup, numpy_calls, storing, wording
 from tracer.python.state.objects import (
     ArrayList,
     Dict,
@@ -325,7 +325,7 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
             base.dtype.kind in "fc" or expr_of(common_value).dtype == base.dtype
         ):
             value = common_value
-        w.arrays.set_item(base, _subscript(w, key), conversion.as_items(w, value))
+        wording.set_item(w, base, _subscript(w, key), conversion.as_items(w, value))
     elif isinstance(base, Encoded):
         w.arrays.set_item(base, _subscript(w, key), conversion.plain(w, value))
     elif isinstance(base, Indexed) and base.flat is not None:

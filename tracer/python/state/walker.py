@@ -262,6 +262,11 @@ class Walker(ABC):
             for call, line in zip(self.calls, lines, strict=False)
         )
 
+    @property
+    def is_in_tracer(self) -> bool:
+        """Whether the function that is being walked is one that the tracer has written."""
+        return bool(self.calls[-1].home.value.__code__.co_filename.startswith(_FOLDER))
+
     def _locate(self, number: int) -> int:
         if not (calls := self.calls):
             return number

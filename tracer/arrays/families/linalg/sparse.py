@@ -14,7 +14,7 @@ from tracer.arrays.values.elements import element
 from tracer.arrays.values.scalars import index_of
 from tracer.building.builder import current
 from tracer.ir import index
-from tracer.ir.expr import INDEX, DType, Expr, Sym, cast, const, read, where
+from tracer.ir.expr import INDEX, DType, Expr, cast, const, read, where
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.records import record
 from tracer.traces.refusals import Unsupported
@@ -77,7 +77,6 @@ def product(matrix: Compressed, dense: Array) -> Array:
     if dense.ndim not in (1, 2) or dense.dtype == np.float16:
         raise Unsupported("a sparse matrix times other than a vector or a matrix")
     same_extents([columns], dense.extents[:1], "matmul: dimension mismatch")
-    builder.silent[Sym("sparse")] = None  # SciPy looks at no floating-point flags
     dtype, width = np.result_type(matrix.data.dtype, dense.dtype), dense.extents[1:]
     across, zero = AXES[: len(width)], const(0, dtype)
 
@@ -107,7 +106,6 @@ def diagonal(matrix: Compressed, k: Any = 0) -> Array:
     line, place = index.maximum(index.sub(ZERO, shift), 0), index.maximum(shift, 0)
     room = index.sub(matrix.lines, line), index.sub(matrix.shape[matrix.is_by_rows], place)
     length = builder.simplify(index.maximum(index.minimum(*room), 0))
-    builder.silent[Sym("sparse")] = None
     result = empty("diagonal", dtype, [length])
     with builder.loop(length) as turn:
         builder.store(total := builder.allocate("total", dtype), zero := const(0, dtype))
