@@ -6,11 +6,10 @@ what is left of the function: the breaks, the control flow around them, and call
 
 Regions start large and hopeful. One whose trace fails is divided at the failure, and the driver
 is rebuilt to call the pieces. Syntax trees are shared between all of these and never changed.
-
-`splitter` runs that cycle.
 """
 
 from tracer.regions.breaks import Break, Tally
-from tracer.regions.splitter import Advise, Part, Spawn, Splitter
+from tracer.regions.plans import Advise, Part, Spawn
+from tracer.regions.splitter import Splitter
 
 __all__ = ["Advise", "Break", "Part", "Spawn", "Splitter", "Tally"]
