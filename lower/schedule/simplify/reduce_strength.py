@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -54,6 +55,10 @@ def _cheaper(e: Expr) -> Expr:
             return _compared_by_squares(e, z, float(bound.value))
     if is_op(e, "square") and is_op(e.args[0], "absolute") and e.args[0].args[0].dtype.kind == "c":
         return _squared_modulus(e, e.args[0].args[0])
+    if is_op(e, "add") and e.dtype.kind == "f" and e.args[0] is const(0, e.dtype):
+        term = e.args[1]  # the start of a short sum matters only if its first term can be -0.0
+        if is_op(term, "square") or (is_op(term, "multiply") and term.args[0] is term.args[1]):
+            return term
     is_even = isinstance(e, Apply) and e.op.even and e.args[0].dtype.kind == "f"
     if is_even and is_op(e.args[0], "negative"):
         return rebuild(e, e.args[0].args)  # so that f(x) and f(-x) share their work
@@ -61,7 +66,25 @@ def _cheaper(e: Expr) -> Expr:
         mantissa, exponent = math.frexp(e.args[1].value)
         if abs(mantissa) == 0.5 and abs(exponent) < -np.finfo(e.dtype).minexp:  # so 1 / it is exact
             return _op("multiply", e.args[0], const(1 / float(e.args[1].value), e.dtype))
+        return _quotient_of_narrow(e.args[0], e.args[1].value) or e
     return e
+
+
+def _quotient_of_narrow(x: Expr, divisor: np.floating) -> Expr | None:
+    """`image / 255` as two products, if that gives the same bits for every value of the dtype."""
+    source = x.args[0].dtype if is_op(x, "cast") else x.dtype
+    if source.kind not in "iu" or source.itemsize > 2 or x.dtype.itemsize < 4:
+        return None
+    if not 1e-9 < divisor < 1e9:
+        return None
+    # The first part is so short that its product is exact.
+    inverse, kept = 1 / Fraction(float(divisor)), np.finfo(x.dtype).nmant - 8 * source.itemsize
+    step = Fraction(2) ** (math.frexp(inverse)[1] - kept)
+    high, low = (x.dtype.type(float(part)) for part in (inverse - inverse % step, inverse % step))
+    every = np.arange(np.iinfo(source).min, np.iinfo(source).max + 1).astype(x.dtype)
+    if (every * high + every * low).tobytes() != (every / divisor).tobytes():
+        return None
+    return _op("add", *[_op("multiply", x, const(part, x.dtype)) for part in (high, low)])
 
 
 def _op(name: str, *args: Expr) -> Expr:
