@@ -8,6 +8,7 @@ Idle lanes are kept silent by a quiet NaN in one operand, which then spreads to 
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable
 from functools import partial
 
@@ -18,6 +19,7 @@ from lower.cpu.emit.values import Value, constant, type_of
 
 _STRICT = 'metadata !"fpexcept.strict"'
 _NEAREST = 'metadata !"round.tonearest"'
+_CONSTANTS_IN_REGISTERS = 12
 LIMITS: dict[str, np.finfo[np.floating]] = {
     "float": np.finfo(np.float32),
     "double": np.finfo(np.float64),
@@ -59,9 +61,27 @@ def _silenced(b: Builder, operands: tuple[Value, ...]) -> tuple[Value, ...]:
     return tuple([silent if x is chosen else x for x in operands])
 
 
+def _from_memory(b: Builder, x: Value) -> Value:
+    """A constant as a whole vector in memory, once a block has more than the registers hold.
+
+    An instruction can take that as an operand. With AVX2, LLVM would broadcast it for each use.
+    """
+    if not x.constant or not x.lanes * x.bits >= 256 == b.target.vector_bits:
+        return x
+    if "constants" not in b.known:
+        b.remember("constants", set())
+    b.known["constants"].add(x.text)
+    if len(b.known["constants"]) <= _CONSTANTS_IN_REGISTERS:
+        return x
+    symbol = f"splat.{x.lanes}.{x.kind}.{struct.pack('>d', x.constant).hex()}"
+    b.unit.definitions[symbol] = f"@{symbol} = internal constant {x}, align 32"
+    load = f"load {x.type}, ptr @{symbol}, align 32, !invariant.load !{{}}"
+    return b.once(x.kind, x.lanes, load, b.depth)
+
+
 def exact(b: Builder, name: str, *operands: Value, kind: str = "") -> Value:
     """One IEEE operation, rounded to `kind` if that is given."""
-    operands = _silenced(b, operands)
+    operands = tuple([_from_memory(b, x) for x in _silenced(b, operands)])
     result = constrained(b, name, kind or operands[0].kind, *operands, option=_NEAREST)
     result.nan_outside = b.mask
     return result
