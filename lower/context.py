@@ -36,6 +36,7 @@ class TilePlan(NamedTuple):
     sizes: dict[Sym, Expr]
     rule: str  # what chose them, in the words of `explain`
     rings: Mapping[Func, Any] = {}  # if the stages slide over the tile, a row at a time
+    run: Expr | None = None  # so many tiles in a row add to the same partial results
 
 
 @record(frozen=True)

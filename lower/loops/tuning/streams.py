@@ -40,18 +40,39 @@ def find_streams(tile: Block) -> dict[Realize, Streams]:
     host = max(nests, key=lambda s: (len(large_axes(s)), arithmetic(exprs_in(s.definitions))))
     axes, scratch, along = set(variables(host)), bound_in(tile), memory_order(host)[-1]
     unbound = bound_in(tile[tile.index(host) :])
-    first: dict[Func, tuple[Realize, Expr]] = {}  # where each array is first touched
+    users: dict[Func, dict[Realize, Expr]] = {}  # of each array, with where each first touches it
     for s in nests:
         for a in accesses(s):
             if a.func not in scratch and a.free.issuperset(large_axes(s)) and not a.is_indirect:
-                first.setdefault(a.func, (s, a.address))
-    streams = {
+                users.setdefault(a.func, {}).setdefault(s, a.address)
+    first = {func: next(iter(addresses.items())) for func, addresses in users.items()}
+    if len(first) > _MOST_STREAMS:
+        return {}
+    found: dict[Realize, Streams] = {s: {} for s in nests}
+    found[host] = {
         func: _in_next_tile(address) if nests.index(s) < nests.index(host) else address
         for func, (s, address) in first.items()
         if s is not host and set(variables(s)) == axes and stride_along(address, along) == 1
         if unbound.isdisjoint(address.free)
     }
-    return {host: streams} if len(first) <= _MOST_STREAMS else {}
+    for func in (func for func, (s, _) in first.items() if s is host):
+        for s, address in _by_rows(users[func], memory_order(host)[-2:-1]).items():
+            found[s][func] = address
+    return found
+
+
+def _by_rows(addresses: dict[Realize, Expr], outer: list[Sym]) -> dict[Realize, Expr]:
+    """Nests that read the same rows of a matrix take turns in asking for those of the next tile."""
+    if len(addresses) < 2 or not outer:
+        return {}
+    (row,), count = outer, len(addresses)
+    if not all(row in e.free and _in_next_tile(e) is not e for e in addresses.values()):
+        return {}
+    first = index.mul(index.quotient(row, count), count)
+    return {
+        s: substitute(_in_next_tile(e), {row: index.add(first, k)})
+        for k, (s, e) in enumerate(addresses.items())
+    }
 
 
 def bypassing(tile: Block, turns: Expr, target: Target) -> dict[Func, Expr]:

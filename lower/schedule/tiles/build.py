@@ -113,7 +113,7 @@ def _tile(
 ) -> Block:
     t = Tiling(place.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
-    sizes, rule, rings = context.machine.plan_tiles(nests, extents, group, context, t.size)
+    sizes, rule, rings, run = context.machine.plan_tiles(nests, extents, group, context, t.size)
     if loops := [nest.wrapper for nest in nests if isinstance(nest.wrapper, Parallel)]:
         steps = index.ceil_quotient(extents[axes[0]], _ROW_TILES * _ROW_STEP)
         sizes[axes[0]] = index.clamp(index.mul(steps, _ROW_STEP), 1, sizes[axes[0]])
@@ -123,7 +123,9 @@ def _tile(
     pinned = pinned_tile(nest.statement for nest in nests)
     for var in (var for var in axes if var in pinned):  # scratch is no larger than the whole
         sizes[var] = t.size(index.clamp(pinned[var], 1, extents[var]))
-    cuts = t.cut(extents, sizes)
+    cuts = owners = t.cut(extents, {var: index.mul(n, run or 1) for var, n in sizes.items()})
+    if run:
+        cuts = {var: t.within_run(owners[var], extents[var], sizes[var], run) for var in axes}
     total = index.add(*[work(nest.statement) for nest in nests], *[loop.work for loop in loops])
     rule = "pinned" if pinned else rule
     context.notes.append(Tiled(t.line, t.turn, [sizes[v] for v in axes], [*extents.values()], rule))
@@ -149,7 +151,7 @@ def _tile(
         if isinstance(nest.wrapper, Parallel):
             t.inside.append(rows_of(nest.wrapper, t.clip(s, cuts, nest.halos), relocate))
             continue
-        partial = tuple(_with_partials(nest, d, cuts, t, finals) for d in s.definitions)
+        partial = tuple(_with_partials(nest, d, owners, t, finals) for d in s.definitions)
         s = t.clip(relocate(replace(s, definitions=partial)), cuts, nest.halos)
         s = with_tiles_cut(collapse_axes(s, t.facts) if group else s)
         t.inside += rewrapped((s,), nest.wrapper)
@@ -193,4 +195,9 @@ def _with_partials(
     point = (*[cut.number for cut in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
     pins = tuple(replace(pin, shared=None) for pin in d.pins)
-    return replace(d, func=partial, index=point, initial=neutral, pins=pins)
+    if t.run:
+        t.before_run.append(
+            Realize(tuple(kept), (Definition(partial, point, neutral),), line=s.line)
+        )
+    start = None if t.run else neutral
+    return replace(d, func=partial, index=point, initial=start, regular=True, pins=pins)

@@ -14,7 +14,7 @@ from lower.analysis.accesses import (
     variables,
 )
 from lower.analysis.cost import point_cost
-from lower.analysis.products import register_block
+from lower.analysis.products import BLOCK_ROWS, product_of, register_block
 from lower.context import Context, TilePlan
 from lower.schedule.tiles.halos import Group
 from lower.schedule.tiles.nests import GroupNest
@@ -29,10 +29,14 @@ _MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there ar
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 16
+_ROWS_PER_RUN, _RUNS = (
+    256,
+    32,
+)  # at most so many share one, as long as there are so many to deal out
 _TRANSPOSED_ROWS = 128
 # The register blocks of a product, down and across. A panel is packed once for all the rows.
 _BLOCKS_PER_TILE = (32, 4)
-_BLOCKS_PER_STRIP = (8, 2)  # where one of the two axes stays whole
+_BLOCKS_PER_STRIP = (16, 2)  # where one of the two axes stays whole
 _ACCUMULATORS = 4  # vectors
 _ROUNDING = 16  # so that whole vectors fill a tile
 
@@ -50,7 +54,23 @@ def plan_tiles(
         sizes = _sliding_sizes(nests, extents, rings, context)
         return TilePlan(sizes, f"sliding, with rows kept in a ring: {kept}", rings)
     rule = "sized to stay in the cache" if len(nests) > 1 else "sized by work, for threads"
+    if len(nests) > 1 and len(extents) == 1 and not any(nest.wrapper for nest in nests):
+        ((var, extent),) = extents.items()
+        if _sums_rows(nests, var):
+            rows = index.quotient(_volume(nests, [var], context), BLOCK_ROWS)
+            size = name(index.clamp(index.mul(index.maximum(rows, 1), BLOCK_ROWS), 1, extent))
+            share = index.clamp(index.quotient(extent, _RUNS), _ROWS_PER_PARTIAL, _ROWS_PER_RUN)
+            return TilePlan({var: size}, rule, run=name(index.ceil_quotient(share, size)))
     return TilePlan(_box_sizes(nests, extents, context, name), rule)
+
+
+def _sums_rows(nests: Sequence[GroupNest], var: Sym) -> bool:
+    """Whether partial results are as long as a row, so that few tiles can afford their own."""
+    if any(nest.halos[var].width or product_of(nest.statement) for nest in nests):
+        return False
+    statements = [nest.statement for nest in nests]
+    reductions = [(s, reduced_axes(s, d)) for s in statements for d in s.definitions]
+    return any(var in axes and set(large_axes(s)).difference(axes) for s, axes in reductions)
 
 
 def _box_sizes(

@@ -11,7 +11,7 @@ from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO, Halo
 from tracer.ir.expr import Expr, Func, Role, Sym
-from tracer.ir.program import Allocate, Block, Let, Parallel, Realize, Statement
+from tracer.ir.program import Allocate, Block, For, Let, Parallel, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.redirect import Point, Redirect
 from tracer.ir.walk import map_blocks
@@ -41,6 +41,8 @@ class Tiling:
     inside: list[Statement] = field(default_factory=list)
     turn: Sym = field(default_factory=lambda: Sym("tile", guess=0, role=Role.TILE_NUMBER))
     turns: Expr = index.ONE
+    run: For | None = None  # the loop, still empty, if each turn takes several tiles
+    before_run: list[Statement] = field(default_factory=list)
     _named: dict[Expr, Sym] = field(default_factory=dict)
 
     def _bind(self, sym: Sym, value: Expr, out: list[Statement]) -> Expr:
@@ -78,6 +80,13 @@ class Tiling:
             cuts[var] = Cut(sizes[var], count, number)
         return cuts
 
+    def within_run(self, whole: Cut, extent: Expr, size: Expr, run: Expr) -> Cut:
+        """The tiles of the only axis that is cut, if each turn takes a `run` of them."""
+        count, first = index.ceil_quotient(extent, size), index.mul(whole.number, run)
+        counter = Sym("tile", guess=0, role=Role.TILE_NUMBER)
+        self.run = For(counter, index.minimum(index.sub(count, first), run), (), line=self.line)
+        return Cut(size, count, index.add(first, counter))
+
     def clip(self, s: Realize, cuts: Mapping[Sym, Cut], halos: Mapping[Sym, Halo]) -> Realize:
         """The part of a loop nest that belongs to the current tile."""
         for r in s.domain:
@@ -108,7 +117,10 @@ class Tiling:
         return s
 
     def finish(self, work: Expr) -> Block:
-        loop = Parallel(self.turn, self.turns, tuple(self.inside), work, line=self.line)
+        body = tuple(self.inside)
+        if self.run:
+            body = (*self.before_run, replace(self.run, body=body))
+        loop = Parallel(self.turn, self.turns, body, work, line=self.line)
         return (*self.before, loop)
 
 
