@@ -26,7 +26,6 @@ FOLDERS = tuple(os.path.join(_TOP, name, "") for name in PACKAGES)
 
 # For `accel run`.
 before_serving: list[Callable[[], None]] = []  # each is called once, before a kernel's first call
-warns_of_fallbacks = True
 
 
 class Options(NamedTuple):
@@ -35,6 +34,7 @@ class Options(NamedTuple):
     fastmath: bool = False
     cache: bool = True
     schedule: tuple[Pin, ...] = ()
+    is_automatic: bool = False  # nobody asked for this kernel, so it gives no FallbackWarning
 
 
 def is_set(variable: str) -> bool:

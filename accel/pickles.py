@@ -31,6 +31,7 @@ def reduce(kernel: Any, protocol: int) -> str | tuple[Any, ...]:
         if protocol < _DOTTED_NAMES_PROTOCOL or not isinstance(function, FunctionType):
             return str(kernel.__qualname__)
         function = pickle_proxy(kernel)
+    del options["is_automatic"]
     if pins := options.pop("schedule"):
         from accel.language.pinning import to_data
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from accel import config
 from accel.caching import disk_cache
 from accel.config import Options
-from lower.cpu import host, jit, runtime
-from lower.cpu.pieces import LoadedPieces, Pieces, compile_pieces
+from lower.cpu import abi, host, jit, runtime
+from lower.cpu.linking import LoadedPieces, Piece
 from lower.cpu.portable import Executable
 from tracer.ir.program import Program
 
@@ -39,7 +40,6 @@ class Compiler:
         self.disk_hits = 0
         self._loaded: dict[str, Executable] = {}
         self._identities: dict[Program, str] = {}
-        self._built: dict[str, bytes] = {}  # parts of the runtime that are yet to be asked for
 
     def executable(self, program: Program, name: str) -> Executable:
         identity = self.identity(program)
@@ -67,11 +67,11 @@ class Compiler:
     def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
         """The object code of a part of the runtime."""
         if not self.options.cache:
-            return self._built.pop(name, b"") or compile_it()
+            return compile_it()
         key = _runtime_key(name)
         if found := disk_cache.load(key):
             return found[0]
-        code = self._built.pop(name, b"") or compile_it()
+        code = compile_it()
         disk_cache.store(key, code, {})
         return code
 
@@ -83,43 +83,44 @@ class Compiler:
             code, meta = found
             runtime.symbols(self.keep)
             with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
-                pieces = Pieces(code[: meta["split"]], code[meta["split"] :], meta["tasks"])
+                objects = io.BytesIO(code)
+                pieces = [Piece(objects.read(size), names) for size, names in meta["pieces"]]
                 library = LoadedPieces(pieces, meta["imports"])
                 self.disk_hits += 1
                 return library
         return None
 
-    def _beside_the_runtime(self, work: Callable[[], None]) -> None:
-        """A process's first compile may have to build the runtime, which another core can do."""
+    def _lacks_runtime(self) -> bool:
         if runtime.is_loaded():
-            return work()
-        if self.options.cache and disk_cache.load(_runtime_key(runtime.NAME)):
-            work()
-        else:
-            self._built[runtime.NAME] = runtime.build(meanwhile=work)
-        runtime.symbols(self.keep)
-        return None
+            return False
+        return not (self.options.cache and disk_cache.load(_runtime_key(runtime.NAME)))
 
     def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
-        start, target, modules = time.perf_counter(), host.host_target(), []
+        start, spare_threads = time.perf_counter(), runtime.threads() - 1
+        target = host.host_target()
+        shared: list[tuple[Callable[[], bytes], Sequence[str]]] = []
 
-        def write_module() -> None:
+        def hand_over(text: str, tasks: Sequence[str]) -> None:
+            shared.append((workers.compile(text, target), tasks))
+
+        with jit.Workers(max(spare_threads, 1)) as workers:
+            runtime_code = runtime.build(workers) if self._lacks_runtime() else None
             from lower.cpu.emit import emit
             from lower.pipeline import lower
 
             lowered = lower(program, target)
             log_lowering(name, lowered)
             with config.timed(name, "emit"):
-                modules.append(emit(lowered.loops, target, fastmath=self.options.fastmath))
-
-        self._beside_the_runtime(write_module)
-        (module,) = modules
-        with config.timed(name, "LLVM"):
-            pieces = compile_pieces(module, target, in_two=runtime.threads() > 1)
+                sharing = hand_over if spare_threads else None
+                module = emit(lowered.loops, target, self.options.fastmath, sharing)
+            with config.timed(name, "LLVM"):
+                main = Piece(jit.compile_object(module.text, target), [abi.KERNEL])
+        runtime.symbols(self.keep, runtime_code)
+        pieces = [*[Piece(code(), tasks) for code, tasks in shared], main]
         library = LoadedPieces(pieces, module.imports)
         self.compiles += 1
         config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
         if self.options.cache:
-            meta = {"imports": [*module.imports], "split": len(pieces.code), "tasks": pieces.tasks}
-            disk_cache.store(self._key(identity), pieces.code + pieces.task_code, meta)
+            meta = {"imports": module.imports, "pieces": [(len(c), names) for c, names in pieces]}
+            disk_cache.store(self._key(identity), b"".join([p.code for p in pieces]), meta)
         return library

@@ -29,7 +29,6 @@ MAX_BYTES = 256 * 2**20
 # store has to look at only a part of the folder.
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600  # a partial file this old has lost its writer
-_SETTLED_SECONDS = 3  # a file that is written again after this long gets another time stamp
 _CHECKSUM_BYTES = 32
 _OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
 
@@ -113,30 +112,22 @@ def _compiler_identity() -> list[str]:
 
 
 def _source_digest(roots: Sequence[str]) -> str:
-    """Reading every file is slow, so the digest is kept for as long as none of them is touched."""
+    """It goes by sizes and time stamps, as Python does when it reuses their bytecode."""
     if not all(map(os.path.isdir, roots)):  # in a zip file, say
         return os.urandom(16).hex()  # no entry of another process will match
-    files = [file for root in roots for file in _sources_under(root)]
-    stamps = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for path, s in files]
-    key = sha256(ascii(stamps).encode()).hexdigest()
-    if found := load(key):
-        return str(found[1]["sources"])
-    hasher = sha256()
-    for path, _ in files:
-        with suppress(OSError), open(path, "rb", buffering=0) as file:
-            hasher.update(os.fsencode(os.path.basename(path)) + b"\0" + file.readall() + b"\0")
-    if all(max(s.st_mtime, s.st_ctime) < time.time() - _SETTLED_SECONDS for _, s in files):
-        store(key, b"", {"sources": hasher.hexdigest()})
-    return hasher.hexdigest()
+    return sha256(ascii(sorted(_stamps_under(roots))).encode()).hexdigest()
 
 
-def _sources_under(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    for entry in sorted(os.scandir(root), key=lambda entry: entry.name):
-        with suppress(OSError):
+def _stamps_under(roots: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+    folders = [*roots]
+    for entry in (entry for root in folders for entry in os.scandir(root)):
+        try:
             if not entry.is_dir():
-                yield entry.path, entry.stat()
+                yield entry.path, (status := entry.stat()).st_size, status.st_mtime_ns
             elif entry.name != "__pycache__":
-                yield from _sources_under(entry.path)
+                folders.append(entry.path)
+        except OSError:
+            continue
 
 
 def _entry_path(location: str, key: str) -> str:

@@ -37,7 +37,7 @@ def run(source: bytes | None, argv: list[str], *, verify: bool, auto: bool) -> i
 
         profilers.append(Profiler(verify))
 
-    config.before_serving[:], config.warns_of_fallbacks = [observe], not auto
+    config.before_serving[:] = [observe]
     process, stderr, start = os.getpid(), sys.stderr, perf_counter()
     loader = Loader(watcher := Watcher(compiles=auto))
     sys.argv = argv

@@ -12,9 +12,9 @@ import numpy as np
 from accel import config
 from accel.caching.compiler import Compiler
 from accel.config import Options
-from accel.errors import FallbackError, FallbackWarning
+from accel.errors import FallbackError
 from accel.serving.float_errors import Precedent, Precedents, watched_flags
-from accel.serving.notices import Notice, warn_at
+from accel.serving.notices import Notice, warn_of_fallback
 from accel.serving.suspects import Suspects
 from lower.cpu.portable import Executable
 from lower.locks import COMPILER
@@ -142,7 +142,7 @@ class Step:
             reason = f"the compiler failed ({type(error).__name__}: {error})"
             if self._options.strict:
                 raise FallbackError(reason, self.__name__) from error
-            warn_at(_HERE, f"{self.__name__} runs in NumPy: {reason}", FallbackWarning)
+            warn_of_fallback(_HERE, f"{self.__name__} runs in NumPy: {reason}", self._options)
             return None
 
 

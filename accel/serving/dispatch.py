@@ -24,7 +24,7 @@ from accel.calling.frames import uncounted
 from accel.calling.recursion import Recursion
 from accel.calling.redirect import Redirect
 from accel.config import Options
-from accel.errors import FallbackError, FallbackWarning, GpuUnavailableError
+from accel.errors import FallbackError, GpuUnavailableError
 from accel.serving import native
 from accel.serving.budget import (
     MOST_POSTPONED,
@@ -35,7 +35,7 @@ from accel.serving.budget import (
     must_be_compiled,
 )
 from accel.serving.float_errors import Reporter, watched_flags
-from accel.serving.notices import warn_at
+from accel.serving.notices import warn_of_fallback
 from accel.serving.progress import progress
 from accel.serving.reruns import Reruns
 from accel.serving.variants import (
@@ -164,7 +164,7 @@ class Dispatcher:
                     known = self.variants
                     warnings = self.warned[:1] if kind == MISSES and not warned else []
                 for message in warnings:
-                    warn_at(self.function, message, FallbackWarning)
+                    warn_of_fallback(self.function, message, self.options)
                 if self.observer and kind == MISSES and fresh:
                     self.observer.specialised(self, fresh[0], args, kwargs)
                 start = time.perf_counter()
@@ -381,7 +381,7 @@ class Dispatcher:
         if self.regions is None:
             from accel.serving.regions import Regions
 
-            self.regions = Regions(self.function, self._spawn, self._recursion)
+            self.regions = Regions(self.function, self.options, self._spawn, self._recursion)
         split = self.regions.split(refusal, args, kwargs)
         if self._changes.unstable(guards):  # to trace each call up to its break would be a waste
             self.last_resort = self.regions.latest
@@ -416,7 +416,7 @@ class Dispatcher:
             raise FallbackError(reason, *self._location())
         self.warned.append(f"{self.function.__qualname__} runs in NumPy: {reason}")
         if len(self.warned) == 1:
-            warn_at(self.function, self.warned[0], FallbackWarning)
+            warn_of_fallback(self.function, self.warned[0], self.options)
 
     def _location(self, refusal: Unsupported | None = None) -> tuple[str, int]:
         function, node = refusal.frames[-1] if refusal and refusal.frames else (self.function, None)

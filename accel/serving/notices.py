@@ -6,7 +6,7 @@ from dataclasses import field
 from types import FunctionType
 from typing import Any
 
-from accel import config
+from accel.config import Options
 from accel.errors import FallbackWarning
 from lower.cpu.abi import FLAG_BITS
 from tracer.ir.records import record
@@ -34,8 +34,7 @@ class Notice:
         filters.give(self.message, category, self.file, self.line, self.scope)
 
 
-def warn_at(function: FunctionType, message: str, category: type[Warning]) -> None:
-    if category is FallbackWarning and not config.warns_of_fallbacks:
-        return
-    code = function.__code__
-    Notice(message, code.co_filename, code.co_firstlineno, function.__globals__).give(category)
+def warn_of_fallback(function: FunctionType, message: str, options: Options) -> None:
+    if not options.is_automatic:
+        place = function.__code__.co_filename, function.__code__.co_firstlineno
+        Notice(message, *place, function.__globals__).give(FallbackWarning)

@@ -9,8 +9,7 @@ from typing import Any
 from accel import config
 from accel.calling.frames import uncounted
 from accel.calling.recursion import Recursion
-from accel.errors import FallbackWarning
-from accel.serving.notices import warn_at
+from accel.serving.notices import warn_of_fallback
 from tracer.regions import Break, Part, Spawn, Splitter, Tally
 from tracer.traces.refusals import Unsupported
 
@@ -18,8 +17,14 @@ from tracer.traces.refusals import Unsupported
 class Regions:
     """The split forms of one kernel's function. `spawn` makes a kernel of each region."""
 
-    def __init__(self, function: FunctionType, spawn: Spawn, recursion: Recursion | None) -> None:
-        self._function = function
+    def __init__(
+        self,
+        function: FunctionType,
+        options: config.Options,
+        spawn: Spawn,
+        recursion: Recursion | None,
+    ) -> None:
+        self._function, self._options = function, options
         self._plain = recursion.run if recursion else function
         self._latest: tuple[Callable[..., Any], object] = function, None
         self._splitter = Splitter(spawn, self._report, recursion.cycle if recursion else None)
@@ -67,7 +72,7 @@ class Regions:
             self._has_warned = True
             name = self._function.__qualname__
             message = f"accel could not split {name}, so more of it runs in NumPy: {error!r}"
-            warn_at(self._function, message, FallbackWarning)
+            warn_of_fallback(self._function, message, self._options)
 
 
 def _version(function: FunctionType) -> object:

@@ -9,16 +9,13 @@ of its cell, as NumPy stores it. A Func among an Exit's values is a new referenc
 held; the runtime drops and retakes it as it sees fit. The entry clears the floating-point flags
 before the kernel and reports them after it.
 
-A *storage* is the runtime's counted handle on memory; its first field is the data pointer. When a
-runtime function fails (null, or a non-zero status) the kernel releases what it holds and returns
-RAISED, or a task returns non-zero; the runtime then raises the exception. An atomic program returns
-UNDO instead.
+A *storage* is the runtime's counted handle on memory; its first words are the data pointer and
+the count. When a runtime function fails (null, or a non-zero status) the kernel releases what it
+holds and returns RAISED, or a task returns non-zero; the runtime then raises the exception. An
+atomic program returns UNDO instead.
 """
 
 from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import field
 
 from tracer.ir.records import record
 
@@ -93,4 +90,3 @@ class Module:
     # Symbols that it needs besides RUNTIME. `numpy_loops.resolve` finds each from its name alone,
     # so that cached code links in another process.
     imports: tuple[str, ...]
-    functions: Mapping[str, str] = field(default_factory=dict)  # in `text`: KERNEL and its tasks

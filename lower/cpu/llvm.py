@@ -1,144 +1,151 @@
-"""Every call into llvmlite. Importing this loads LLVM, so import it only when code is needed."""
+"""Every call into LLVM. Importing this loads it, so import it only when code is needed.
+
+We call llvmlite's library, not its `binding` package. That takes longer to import than a small
+kernel takes to compile, and lets only one thread at a time into LLVM. Threads that share neither
+a context nor a machine need no lock.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-import llvmlite.binding as binding
+from llvmlite import utils
 
 from lower.cpu import system
-from lower.locks import COMPILER, HELD_ACROSS_FORK
 from lower.target import Target
 
-_STACK_BYTES = 16 * 2**20  # code generation recurses
+_REF, _TEXT, _OUT = c_void_p, c_char_p, ctypes.POINTER(c_char_p)
+# The result and the parameters of each function, by its name less "LLVMPY_".
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "ContextCreate": (_REF,),
+    "ContextDispose": (None, _REF),
+    "CopyStringRepOfTargetData": (None, _REF, _OUT),
+    "CreateNewModulePassManager": (_REF,),
+    "CreatePassBuilder": (_REF, _REF, _REF),
+    "CreatePipelineTuningOptions": (_REF,),
+    "CreateTargetMachine": (_REF, _REF, *[_TEXT] * 3, c_int, _TEXT, _TEXT, c_int, c_int, _TEXT),
+    "CreateTargetMachineData": (_REF, _REF),
+    "DisposeMemoryBuffer": (None, _REF),
+    "DisposeNewModulePassManger": (None, _REF),
+    "DisposePassBuilder": (None, _REF),
+    "DisposePipelineTuningOptions": (None, _REF),
+    "DisposeTargetData": (None, _REF),
+    "GetBufferSize": (c_size_t, _REF),
+    "GetBufferStart": (_REF, _REF),
+    "GetHostCPUFeatures": (c_int, _OUT),
+    "GetHostCPUName": (None, _OUT),
+    "GetTargetFromTriple": (_REF, _TEXT, _OUT),
+    "ParseAssembly": (_REF, _REF, _TEXT, _OUT),
+    "RunNewModulePassManager": (None, _REF, _REF, _REF),
+    "SetDataLayout": (None, _REF, _TEXT),
+    "SetTarget": (None, _REF, _TEXT),
+    "TargetMachineEmitToMemory": (_REF, _REF, _REF, c_int, _OUT),
+    "VerifyModule": (c_bool, _REF, _OUT),
+    "module_AddAlwaysInlinerPass": (None, _REF),
+    "module_AddGlobalDCEPass": (None, _REF),
+    "module_AddSROAPass": (None, _REF),
+}
+# Only these let go of the GIL. To get it back from a busy thread takes 5 ms each time.
+_LONG = ("ParseAssembly", "RunNewModulePassManager", "TargetMachineEmitToMemory")
+_FOR_THE_HOST = "NativeTarget", "NativeAsmPrinter", "NativeAsmParser"
+_FOR_OTHERS = "AllTargetInfos", "AllTargets", "AllTargetMCs", "AllAsmPrinters"
 
-# The garbage collector frees LLVM's objects from any thread, under llvmlite's own lock.
-with COMPILER:
-    HELD_ACROSS_FORK.append(binding.ffi.lib._lock._lock)
+_library = ctypes.PyDLL(
+    os.path.join(os.path.dirname(utils.__file__), "binding", utils.get_library_name())
+)
+_idle_machines: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+
+
+@cache
+def _function(name: str) -> Any:
+    prototype = ctypes.CFUNCTYPE if name in _LONG else ctypes.PYFUNCTYPE
+    return prototype(*PROTOTYPES[name])((f"LLVMPY_{name}", _library))
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    return _function(name)(*arguments)
+
+
+def _with_text(name: str, *arguments: Any) -> tuple[Any, bytes]:
+    """The result of a function whose last parameter takes a new string, and that string."""
+    out = c_char_p()
+    result, text = _call(name, *arguments, byref(out)), out.value or b""
+    _library.LLVMPY_DisposeString(out)
+    return result, text
+
+
+def _checked(name: str, *arguments: Any) -> Any:
+    """The result of a function whose string is an error message."""
+    result, message = _with_text(name, *arguments)
+    if message:
+        raise RuntimeError(f"LLVM's {name}: {message.decode(errors='replace')}")
+    return result
 
 
 def describe_host() -> tuple[str, str]:
     """The CPU's name and its features."""
-    try:
-        features = binding.get_host_cpu_features().flatten()
-    except RuntimeError:
-        features = ""
-    return binding.get_host_cpu_name(), features
+    features = _with_text("GetHostCPUFeatures")[1].decode().split(",")
+    in_order = sorted(filter(None, features), key=lambda feature: feature[1:])
+    return _with_text("GetHostCPUName")[1].decode(), ",".join(in_order)
 
 
-def translate(text: str, target: Target, level: int, assembly: bool = False) -> Any:
+def translate(text: str, target: Target, level: int, assembly: bool = False) -> bytes:
     """Object code, or assembly text. Invalid source raises RuntimeError."""
-    with COMPILER:
-        machine = _machine(target.triple, target.cpu, target.features, level)
-        with _prepared(text, target, machine) as module:
-            return machine.emit_assembly(module) if assembly else machine.emit_object(module)
+    with _machine(target, level) as machine, ExitStack() as stack:
 
+        def owned(reference: int, disposal: str) -> int:
+            stack.callback(_call, disposal, reference)
+            return reference
 
-def translate_beside(text: str, target: Target, level: int, chore: Callable[[], object]) -> bytes:
-    """Object code, generated on another thread while this one does a chore, which may use LLVM.
+        # A context never frees its types and constants, so each module gets its own, which owns it.
+        context = owned(_call("ContextCreate"), "ContextDispose")
+        module = _checked("ParseAssembly", context, text.encode())
+        layout = owned(_call("CreateTargetMachineData", machine), "DisposeTargetData")
+        _call("SetTarget", module, target.triple.encode())
+        _call("SetDataLayout", module, _with_text("CopyStringRepOfTargetData", layout)[1])
+        _checked("VerifyModule", module)  # code generation aborts the process on invalid IR
 
-    The other thread ends before this returns, so a fork never meets it.
-    """
-    with COMPILER:
-        machine = _machine(target.triple, target.cpu, target.features, level, beside=True)
-        with _prepared(text, target, machine) as module:
-            code: list[bytes] = []
-            with _running(lambda: code.extend(_emit_unlocked(machine, module))):
-                chore()
-            return code[0] if code else bytes(machine.emit_object(module))
+        # Lowering has done the optimising. Passes that merge branches or combine instructions are
+        # left out: they evaluate operations early or not at all, and so change the flags.
+        options = owned(_call("CreatePipelineTuningOptions"), "DisposePipelineTuningOptions")
+        builder = owned(_call("CreatePassBuilder", machine, options), "DisposePassBuilder")
+        passes = owned(_call("CreateNewModulePassManager"), "DisposeNewModulePassManger")
+        for name in "AlwaysInliner", "GlobalDCE", "SROA":
+            _call(f"module_Add{name}Pass", passes)
+        _call("RunNewModulePassManager", passes, module, builder)
+
+        code = _checked("TargetMachineEmitToMemory", machine, module, not assembly)
+        owned(code, "DisposeMemoryBuffer")
+        return ctypes.string_at(_call("GetBufferStart", code), _call("GetBufferSize", code))
 
 
 @contextmanager
-def _running(work: Callable[[], None]) -> Iterator[None]:
-    """Do the work on another thread, if one can be had. Once the block ends it does not run."""
-    turn, is_wanted = threading.RLock(), True
-
-    def run() -> None:
-        with turn:
-            if is_wanted:
-                work()
-
-    thread = threading.Thread(target=run, name="accel compiler")
-    usual = threading.stack_size(_STACK_BYTES)
+def _machine(target: Target, level: int) -> Iterator[int]:
+    """One that no other thread is using."""
+    idle = _idle_machines[target.triple, target.cpu, target.features, level]
     try:
-        try:
-            with suppress(RuntimeError):
-                thread.start()
-        finally:
-            threading.stack_size(usual)
-        yield
-    finally:
-        interruption = None
-        while is_wanted:  # not even Ctrl-C may let the caller free what the work is using
-            try:
-                with turn:
-                    is_wanted = False
-            except BaseException as error:
-                interruption = error
-        if thread.is_alive():
-            thread.join()
-        if interruption:
-            raise interruption
+        machine = idle.pop()
+    except IndexError:
+        machine = _new_machine(target, level)
+    yield machine
+    idle.append(machine)
 
 
-def _emit_unlocked(machine: Any, module: Any) -> list[bytes]:
-    """`[machine.emit_object(module)]` without llvmlite's lock on all of LLVM; [] if that fails.
-
-    Threads that share neither a context nor a machine need no lock.
-    """
-    lib = binding.ffi.lib
-    emit = getattr(lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
-    with binding.ffi.OutputString() as error:
-        if not (buffer := emit and emit(machine, module, 1, error)):
-            return []
-    code = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
-    lib.LLVMPY_DisposeMemoryBuffer(buffer)
-    return [code]
-
-
-@contextmanager
-def _prepared(text: str, target: Target, machine: Any) -> Iterator[Any]:
-    # A context never frees its types and constants, so each module gets its own.
-    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
-        module.triple = target.triple
-        module.data_layout = str(machine.target_data)
-        module.verify()  # code generation aborts the process on invalid IR
-        _simplify(module, machine)
-        yield module
-
-
-def _simplify(module: Any, machine: Any) -> None:
-    """Lowering has done the optimising. Passes that merge branches or combine instructions are
-    left out: they evaluate operations early or not at all, which changes floating-point flags.
-    """
-    with (
-        binding.create_pipeline_tuning_options(speed_level=0) as options,
-        binding.create_pass_builder(machine, options) as builder,
-        binding.create_new_module_pass_manager() as passes,
-    ):
-        passes.add_always_inliner_pass()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.add_sroa_pass()
-        passes.run(module, builder)
-
-
-@cache
-def _machine(triple: str, cpu: str, features: str, level: int, beside: bool = False) -> Any:
-    """`beside` gives a second one, for the other thread."""
-    if triple == system.TRIPLE:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        binding.initialize_native_asmparser()
-    else:
-        binding.initialize_all_targets()
-        binding.initialize_all_asmprinters()
+def _new_machine(target: Target, level: int) -> int:
+    for part in _FOR_THE_HOST if target.triple == system.TRIPLE else _FOR_OTHERS:
+        _library[f"LLVMPY_Initialize{part}"]()
+    names = [name.encode() for name in (target.triple, target.cpu, target.features)]
     # For Windows LLVM uses no table of addresses, so only absolute ones reach outside data.
-    addresses, model = ("static", "large") if "windows" in triple else ("pic", "small")
-    return binding.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, opt=level, reloc=addresses, codemodel=model
-    )
+    model = (b"static", b"large") if "windows" in target.triple else (b"pic", b"small")
+    kind = _checked("GetTargetFromTriple", names[0])
+    machine: int | None = _call("CreateTargetMachine", kind, *names, level, *model, 0, 0, b"")
+    if not machine:
+        raise RuntimeError(f"LLVM cannot generate code for {target.triple}")
+    return machine

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from accel import config
 from accel.calling.frames import uncounted
 from accel.cli.auto.forecast import forecast
-from accel.kernel import Kernel, kernel
+from accel.kernel import Kernel
 from lower.locks import COMPILER
 from tracer.syntax import stand_ins
 
@@ -127,7 +127,7 @@ class Watch:
         assert self._plain and self._function
         self._plain.__qualname__ = self._function.__qualname__
         if self._watcher.compiles:
-            self._kernel = kernel(self._plain)
+            self._kernel = Kernel(self._plain, config.Options(is_automatic=True))
             return True
         code, obstacle = self._plain.__code__, _obstacle(self._plain, args, kwargs)
         place = code.co_filename, code.co_firstlineno

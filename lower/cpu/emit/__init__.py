@@ -2,8 +2,8 @@
 
 From the top down:
 
-- `statements`, with `storage`, `extern`, `draws` and `idle`; `frame` says what
-  names and expressions mean.
+- `statements`, with `storage`, `extern`, `draws`, `helpers` and `idle`; `frame` says what names
+  and expressions mean.
 - `memory`, `indices` and `shuffles`: addresses, and moving data between lanes.
 - `operations` is the table of primitive ops. Its rows are in `integers`, `floats`, `halves` and
   `casts`. `library` takes the ops that have neither a row nor an expansion.
@@ -15,7 +15,7 @@ from __future__ import annotations
 from lower.analysis.draws import is_draw
 from lower.cpu import abi
 from lower.cpu.emit import statements
-from lower.cpu.emit.builder import Unit
+from lower.cpu.emit.builder import HandOver, Unit
 from lower.cpu.emit.frame import CALL, Frame, Survey
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.memory import Access
@@ -27,11 +27,17 @@ from tracer.ir.walk import statements_in
 __all__ = ["emit"]
 
 _ARGUMENTS = Value("ptr", 1, "%arguments")
+_LEAST_SHARE = 120  # lines, which repay the start of another object
 
 
-def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
-    """The module that defines `abi.KERNEL` for a program in the loop IR."""
-    unit = Unit(target, fastmath)
+def emit(
+    loops: Program, target: Target, fastmath: bool = False, hand_over: HandOver | None = None
+) -> abi.Module:
+    """The module that defines `abi.KERNEL` for a program in the loop IR.
+
+    With `hand_over` it only declares most tasks, so other threads can compile those meanwhile.
+    """
+    unit = Unit(target, fastmath, hand_over)
     frame = Frame(unit, Survey(loops))
     _bind_arguments(frame, loops)
     if draws := [s for s in statements_in(loops.body) if is_draw(s)]:
@@ -41,9 +47,8 @@ def emit(loops: Program, target: Target, fastmath: bool = False) -> abi.Module:
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
     kernel = statements.finish(frame, signature)
-    text = "\n".join((kernel, *unit.definitions.values(), ""))
-    tasks = {name: unit.definitions[name] for name in unit.tasks.values()}
-    return abi.Module(text, tuple(unit.imports), {abi.KERNEL: kernel, **tasks})
+    unit.share_tasks(_LEAST_SHARE)
+    return abi.Module("\n".join((kernel, *unit.definitions.values(), "")), tuple(unit.imports))
 
 
 def _bind_arguments(frame: Frame, loops: Program) -> None:

@@ -13,7 +13,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeAlias
 
 from lower.cpu import abi
 from lower.cpu.emit.values import BITS, Value, constant, i64, type_of
@@ -37,6 +37,10 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "sge": operator.ge,
 }
 _RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
+_INLINED_CALL = 60  # lines
+
+# Takes the source of an object of its own, and the names of the tasks that it defines.
+HandOver: TypeAlias = Callable[[str, Sequence[str]], None]
 
 
 @record
@@ -45,9 +49,11 @@ class Unit:
 
     target: Target
     fastmath: bool
+    hand_over: HandOver | None = None
     definitions: dict[str, str] = field(default_factory=dict)  # by symbol
     imports: dict[str, None] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)  # their names, by their text
+    unshared: list[str] = field(default_factory=list)  # the tasks that were not handed over
     inlined_lines: int = 0
 
     @property
@@ -57,6 +63,16 @@ class Unit:
     def supports(self, x86_feature: str) -> bool:
         """For the features that x86 gained late, and that other CPUs have as a matter of course."""
         return not self.is_x86 or self.target.has(x86_feature)
+
+    def share_tasks(self, least_lines: int) -> None:
+        """Hand over those that are written, if they are long enough, and keep only their names."""
+        texts = [self.definitions[name] for name in self.unshared]
+        lines = sum(t.count("\n") + _INLINED_CALL * t.count(" alwaysinline") for t in texts)
+        if self.hand_over and lines >= least_lines:
+            names, self.unshared = self.unshared, []
+            own = {n: t.replace(" internal ", " ", 1) for n, t in zip(names, texts, strict=True)}
+            self.hand_over("\n".join((self.definitions | own).values()), names)
+            self.definitions |= {n: f"declare i32 @{n}(ptr, ptr, i64, i64)" for n in names}
 
 
 @record
@@ -433,13 +449,17 @@ class Builder:
             x = self.opaque(x)
         self.do(f"call void @llvm.masked.store({x}, {aligned(pointer, x.kind)}, {mask})")
 
-    def runtime(self, name: str, *arguments: Value) -> Value:
+    def declared(self, name: str) -> Value:
+        """The address of a function of the runtime."""
         result, parameters = abi.RUNTIME[name]
         self.unit.definitions.setdefault(name, f"declare {result} @{name}({parameters})")
-        return self.call(result, f"@{name}", *arguments)
+        return Value("ptr", 1, f"@{name}")
 
-    def call(self, result: str, callee: str, *arguments: Value) -> Value:
-        instruction = f"call {result} {callee}({', '.join(map(str, arguments))})"
+    def runtime(self, name: str, *arguments: Value) -> Value:
+        return self.call(abi.RUNTIME[name][0], self.declared(name).text, *arguments)
+
+    def call(self, result: str, callee: str, *arguments: Value, attribute: str = "") -> Value:
+        instruction = f"call {result} {callee}({', '.join(map(str, arguments))}) {attribute}"
         if result != "void":
             return self.here(result, 1, instruction)
         self.do(instruction)

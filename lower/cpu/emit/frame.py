@@ -79,6 +79,8 @@ class Frame:
         self.labels: dict[Label, tuple[str, int]] = {}  # with the number of open Quiets there
         self.quiets: list[Callable[[], None]] = []  # each writes the end of an open Quiet
         self.countdown: Value | None = None
+        self.has_short_turns = False  # of the innermost open loop
+        self.ways_out: dict[int, str] = {}  # a block for each code that branches leave with
         self.has_bypassed = False  # whether a store may skip the caches
         self.code = self.b.variable("i32")
         self._registers: dict[tuple[Register, int], list[Value]] = {}
@@ -148,9 +150,18 @@ class Frame:
         self.b.store(self.code, i32(code))
         self.b.jump("exit")
 
+    def leave_if(self, condition: Value, code: int) -> None:
+        b = self.b
+        if self.quiets:
+            with b.when(condition, rarely=True):
+                self.leave(code)
+            return
+        onward = b.label()
+        b.branch(condition, self.ways_out.setdefault(code, b.label()), onward, rarely=True)
+        b.start(onward)
+
     def fail_if(self, condition: Value) -> None:
-        with self.b.when(condition, rarely=True):
-            self.leave(self.survey.on_failure)
+        self.leave_if(condition, self.survey.on_failure)
 
     # Expressions
 

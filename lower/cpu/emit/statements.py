@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
+from lower.analysis.draws import is_draw
 from lower.cpu import abi
-from lower.cpu.emit import casts, indices, journal, shuffles, storage
+from lower.cpu.emit import casts, helpers, indices, journal, shuffles, storage
 from lower.cpu.emit.extern import extern
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.idle import is_safe_when_idle
@@ -56,7 +57,7 @@ from tracer.ir.program import (
 
 RESULTS = Value("ptr", 1, "%results")
 _STATEMENTS_PER_BLOCK = 256  # LLVM's schedulers take quadratic time over one basic block
-_LEAST_SHARED_WORK = 1 << 12  # for less, even asking the runtime about threads is a loss
+_LINES_PER_OBJECT = 700  # of tasks that another thread compiles while the rest is being written
 
 
 def block(frame: Frame, body: Block) -> None:
@@ -72,9 +73,12 @@ def _run(frame: Frame, body: Block) -> None:
 
 
 def finish(frame: Frame, signature: str) -> str:
-    """The function's text, exit_value in the one way out that all paths take."""
+    """The function's text, ending in the one way out that all paths take."""
     b = frame.b
     frame.leave(0)
+    for code, label in frame.ways_out.items():
+        b.fall_into(label)
+        frame.leave(code)
     b.fall_into("exit")
     if frame.has_bypassed:
         b.do("call void @llvm.x86.sse.sfence()")  # other threads may read the result next
@@ -205,6 +209,8 @@ def _if(frame: Frame, s: If) -> None:
     elif s.then and isinstance(store := s.then[0], Store) and store.is_erratic:
         access, value = _operands(frame, store)
         access.store_or_discard(value, condition)
+    elif not s.otherwise and s.then and isinstance(end := s.then[0], Exit) and not end.values:
+        frame.leave_if(condition, end.code)
     elif s.otherwise:
         b.either(condition, lambda: arm(True), lambda: arm(False))
     else:
@@ -212,12 +218,30 @@ def _if(frame: Frame, s: If) -> None:
             arm(True)
 
 
+@contextmanager
+def _in_turn(frame: Frame, body: Block) -> Iterator[None]:
+    outer, frame.has_short_turns = frame.has_short_turns, not _takes_long(body)
+    with frame.scope():
+        yield
+    frame.has_short_turns = outer
+
+
+def _takes_long(body: Block) -> bool:
+    """Whether each run of it calls a task or a routine."""
+    return any(
+        _takes_long(s.body)
+        if isinstance(s, (Scope, Quiet))
+        else isinstance(s, (Parallel, Extern)) and not is_draw(s)
+        for s in body
+    )
+
+
 def _for(frame: Frame, s: For) -> None:
     b, extent = frame.b, frame.value(s.extent)
     if extent.integer is not None and extent.integer <= 0:
         return
     turns = nullcontext(i64(0)) if extent.integer == 1 else b.count(i64(0), extent)
-    with b.when(b.compare("sgt", extent, 0)), turns as turn, frame.scope():
+    with b.when(b.compare("sgt", extent, 0)), turns as turn, _in_turn(frame, s.body):
         frame.bind(s.var, turn)
         _run(frame, s.body)
 
@@ -225,7 +249,8 @@ def _for(frame: Frame, s: For) -> None:
 def _while(frame: Frame, s: While) -> None:
     b = frame.b
     with b.loop() as head:
-        block(frame, s.body)
+        with _in_turn(frame, s.body):
+            _run(frame, s.body)
         b.do(f"br label %{head}")
     b.start(b.label())
 
@@ -299,17 +324,12 @@ def _parallel(frame: Frame, s: Parallel) -> None:
     with b.when(b.compare("sgt", turns, 0)):
         task, captured = _outline(frame, s)
         closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
-        status = b.variable("i32")
-        worth_sharing = b.compare("uge", work, _LEAST_SHARED_WORK)
-        name, places = "accel_parallel", []
         if s.places:
-            name, places = "accel_in_rounds", [frame.value(s.places)]
-        b.either(
-            b.binary("and", worth_sharing, b.compare("sgt", turns, 1)),
-            lambda: b.store(status, b.runtime(name, CALL, task, closure, turns, work, *places)),
-            lambda: b.store(status, b.call("i32", task.text, CALL, closure, i64(0), turns)),
-        )
-        frame.fail_if(b.compare("ne", b.load(status, "i32"), 0))
+            places = frame.value(s.places)
+            status = b.runtime("accel_in_rounds", CALL, task, closure, turns, work, places)
+        else:
+            status = helpers.call(frame, "run", task, closure, turns, work)
+        frame.fail_if(b.compare("ne", status, 0))
 
 
 def _count_threads(frame: Frame, s: CountThreads) -> None:
@@ -331,16 +351,19 @@ def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
         if isinstance(x, Acquire) and x.func in scratch and x.size is not scratch[x.func].size:
             del scratch[x.func]
     _run(frame, tuple(scratch.values()))
-    body = [x for x in s.body if not (isinstance(x, Acquire | Release) and x.func in scratch)]
+    body = tuple(x for x in s.body if not (isinstance(x, Acquire | Release) and x.func in scratch))
     b, begin, end = frame.b, Value("i64", 1, "%begin"), Value("i64", 1, "%end")
-    with b.when(b.compare("slt", begin, end)), b.count(begin, end) as turn, frame.scope():
+    with b.when(b.compare("slt", begin, end)), b.count(begin, end) as turn, _in_turn(frame, body):
         frame.bind(s.var, turn)
-        _run(frame, tuple(body))
+        _run(frame, body)
     # Nests that differ only in what they capture share a task, as an unrolled loop's turns do.
     text = finish(frame, f"internal i32 @task({CALL}, ptr %closure, {begin}, {end}) noinline")
-    name = unit.tasks.setdefault(text, f"task{len(unit.tasks)}")
-    unit.definitions[name] = text.replace("@task(", f"@{name}(", 1)
-    return Value("ptr", 1, f"@{name}"), frame.captured
+    if text not in unit.tasks:
+        name = unit.tasks[text] = f"task{len(unit.tasks)}"
+        unit.definitions[name] = text.replace("@task(", f"@{name}(", 1)
+        unit.unshared.append(name)
+        unit.share_tasks(_LINES_PER_OBJECT)
+    return Value("ptr", 1, f"@{unit.tasks[text]}"), frame.captured
 
 
 _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {

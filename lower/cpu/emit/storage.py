@@ -8,19 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lower.cpu.emit import integers
+from lower.cpu.emit import helpers, integers
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.helpers import SMALL_BYTES
 from lower.cpu.emit.values import NULL, Value, constant, i32, i64
-from lower.cpu.native.words import FIELDS
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
 from tracer.ir.program import BorrowItem, Hold, HoldItem, Slot, Take, TakeItem
 
-_SMALL_BYTES = 512  # a heap block up to this size goes on the stack instead
 _IMPOSSIBLE_BYTES = 1 << 62
-_MOST_UNROLLED_HANDLES = 4
 
 
 def _handle(frame: Frame, owner: Func | Slot) -> Value:
@@ -30,31 +28,8 @@ def _handle(frame: Frame, owner: Func | Slot) -> Value:
     return frame.handles[owner]
 
 
-def _replace(b: Builder, handle: Value, storage: Value) -> None:
-    old = b.load(handle, "ptr")
-    b.store(handle, storage)
-    with b.when(b.invert(b.is_null(old))):
-        if not b.depth:
-            b.runtime("accel_release", CALL, old)
-            return
-        # A scalar loop that carries a list passes it from Slot to Slot many times in each turn.
-        users = b.load(count := _users(b, old), "i64")
-        b.either(
-            b.compare("eq", users, 1),
-            lambda: b.runtime("accel_release", CALL, old),
-            lambda: b.store(count, b.binary("sub", users, 1)),
-        )
-
-
-def _users(b: Builder, storage: Value) -> Value:
-    return b.offset(storage, 1, FIELDS["users"][0])
-
-
 def _share(frame: Frame, owner: Func | Slot, storage: Value) -> None:
-    b = frame.b
-    with b.when(b.invert(b.is_null(storage))):
-        b.store(count := _users(b, storage), b.binary("add", b.load(count, "i64"), 1))
-    _replace(b, _handle(frame, owner), storage)
+    helpers.call(frame, "share", _handle(frame, owner), storage)
 
 
 def release_all(frame: Frame) -> None:
@@ -65,12 +40,10 @@ def release_all(frame: Frame) -> None:
         return
     array = f"[{count} x ptr]"
     b.prologue[:0] = f"%handles = alloca {array}", f"store {array} zeroinitializer, ptr %handles"
-    if count <= _MOST_UNROLLED_HANDLES:
-        for handle in frame.handles.values():
-            _replace(b, handle, NULL)
-    else:
-        with b.count(i64(0), i64(count)) as k:
-            _replace(b, b.offset(Value("ptr", 1, "%handles"), 8, k), NULL)
+    with b.count(i64(0), i64(count)) as k:
+        storage = b.load(b.offset(Value("ptr", 1, "%handles"), 8, k), "ptr")
+        with b.when(b.invert(b.is_null(storage))):
+            b.runtime("accel_release", CALL, storage)
 
 
 def words(b: Builder, values: Sequence[Value], purpose: str) -> Value:
@@ -104,22 +77,16 @@ def _keep(frame: Frame, func: Func, storage: Value) -> Value:
     return frame.b.load(storage, "ptr")
 
 
-def _allocate(frame: Frame, s: Acquire, size_bytes: Value, name: str, *arguments: Value) -> Value:
-    """Call one of the runtime's allocators, or its twin that gives zeros."""
-    b = frame.b
+def _allocator(b: Builder, s: Acquire, size_bytes: Value, name: str) -> Value:
+    """One of the runtime's, or its twin that gives zeros."""
     if s.zeroed_from is None:
-        return _keep(frame, s.func, b.runtime(name, CALL, *arguments))
-    storage = b.variable("ptr")
-    b.either(
-        b.compare("sge", size_bytes, s.zeroed_from),
-        lambda: b.store(storage, b.runtime(f"{name}_zeroed", CALL, *arguments)),
-        lambda: b.store(storage, b.runtime(name, CALL, *arguments)),
-    )
-    return _keep(frame, s.func, b.load(storage, "ptr"))
+        return b.declared(name)
+    is_zeroed = b.compare("sge", size_bytes, s.zeroed_from)
+    return b.select(is_zeroed, b.declared(f"{name}_zeroed"), b.declared(name))
 
 
 def _may_use_stack(frame: Frame, s: Acquire) -> bool:
-    is_zeroed = s.zeroed_from is not None and s.zeroed_from <= _SMALL_BYTES
+    is_zeroed = s.zeroed_from is not None and s.zeroed_from <= SMALL_BYTES
     return s.func not in frame.survey.held and not is_zeroed
 
 
@@ -131,26 +98,20 @@ def _acquire_heap(frame: Frame, s: Acquire) -> Value:
     count = b.intrinsic("smax", frame.value(size), 0)
     too_large = b.binary("or", too_large, b.compare("sgt", count, _IMPOSSIBLE_BYTES // itemsize))
     size_bytes = b.select(too_large, i64(_IMPOSSIBLE_BYTES), b.binary("mul", count, itemsize))
-
-    def allocate() -> Value:
-        return _allocate(frame, s, size_bytes, "accel_allocate", size_bytes)
-
-    if (
-        not _may_use_stack(frame, s)
-        or frame.spare_stack < _SMALL_BYTES
-        or index.static(size) is not None
-    ):
-        return allocate()
-    frame.spare_stack -= _SMALL_BYTES
-    data = b.variable("ptr")
-    b.store(data, b.buffer(_SMALL_BYTES))
-    with b.when(b.compare("sgt", size_bytes, _SMALL_BYTES)):
-        b.store(data, allocate())
-    return b.load(data, "ptr")
+    small = NULL
+    if _may_use_stack(frame, s) and frame.spare_stack >= SMALL_BYTES and index.static(size) is None:
+        frame.spare_stack -= SMALL_BYTES
+        small = b.buffer(SMALL_BYTES)
+    allocator = _allocator(b, s, size_bytes, "accel_allocate")
+    data = helpers.call(frame, "renew", _handle(frame, func), allocator, size_bytes, small)
+    frame.fail_if(b.is_null(data))
+    return data
 
 
 def _acquire_result(frame: Frame, s: Acquire) -> Value:
     b, func = frame.b, s.func
+    if b.depth > 0 or func in frame.handles:
+        _share(frame, func, NULL)
     too_large = _overflows(frame, [(e,) for e in func.extents])
     if too_large.constant != 0:
         with b.when(too_large, rarely=True):
@@ -159,7 +120,8 @@ def _acquire_result(frame: Frame, s: Acquire) -> Value:
     steps = [b.binary("mul", frame.value(e), func.dtype.itemsize) for e in func.strides]
     arguments = i32(func.dtype.num), i32(func.ndim), extents, words(b, steps, "strides")
     size = index.ZERO if s.zeroed_from is None else index.mul(s.size, func.dtype.itemsize)
-    return _allocate(frame, s, frame.value(size), "accel_allocate_array", *arguments)
+    allocator = _allocator(b, s, frame.value(size), "accel_allocate_array")
+    return _keep(frame, func, b.call("ptr", allocator.text, CALL, *arguments))
 
 
 def acquire(frame: Frame, s: Acquire) -> None:
@@ -167,15 +129,12 @@ def acquire(frame: Frame, s: Acquire) -> None:
     size_bytes = None if size is None else max(size, 1) * func.dtype.itemsize
     on_stack = s.memory is Memory.STACK
     if s.memory is Memory.HEAP and _may_use_stack(frame, s) and size_bytes is not None:
-        on_stack = size_bytes <= min(_SMALL_BYTES, frame.spare_stack)
+        on_stack = size_bytes <= min(SMALL_BYTES, frame.spare_stack)
         frame.spare_stack -= size_bytes if on_stack else 0
     if on_stack:
         assert size_bytes is not None
         frame.bind(func, b.buffer(size_bytes, func))
-        return
-    if b.depth > 0 or func in frame.handles:
-        _replace(b, _handle(frame, func), NULL)
-    if s.memory is Memory.RESULT:
+    elif s.memory is Memory.RESULT:
         frame.bind(func, _acquire_result(frame, s))
     else:
         frame.bind(func, _acquire_heap(frame, s))
@@ -183,7 +142,7 @@ def acquire(frame: Frame, s: Acquire) -> None:
 
 def release(frame: Frame, s: Release) -> None:
     if s.func in frame.handles:
-        _replace(frame.b, frame.handles[s.func], NULL)
+        _share(frame, s.func, NULL)
 
 
 def _storage_of(frame: Frame, func: Func) -> Value:

@@ -20,21 +20,19 @@ def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
     return compile_it()
 
 
-def build(
-    modules: Sequence[ModuleType],
-    exports: Sequence[str],
-    level: int,
-    meanwhile: Callable[[], object] | None = None,
-) -> bytes:
+def source(modules: Sequence[ModuleType], exports: Sequence[str]) -> str:
     from lower.cpu.native.translate import translate
 
-    target = host_target()
-    text = translate((*system.NATIVE_MODULES, *modules), exports, target.triple)
-    return jit.compile_object(text, target, level, meanwhile)
+    return translate((*system.NATIVE_MODULES, *modules), exports, host_target().triple)
 
 
 def load(
-    name: str, modules: Sequence[ModuleType], exports: Sequence[str], store: Store, level: int
+    name: str,
+    modules: Sequence[ModuleType],
+    exports: Sequence[str],
+    store: Store,
+    level: int,
+    built: Callable[[], bytes] | None = None,
 ) -> jit.Library:
     if reason := obstacle():
         raise RuntimeError(reason)
@@ -44,7 +42,11 @@ def load(
         for value in vars(module).values()
         if isinstance(value, Symbol) and not isinstance(value, Primitive)
     }
-    library = jit.link(store(name, lambda: build(modules, exports, level)), symbols)
+
+    def build() -> bytes:
+        return jit.compile_object(source(modules, exports), host_target(), level)
+
+    library = jit.link(store(name, built or build), symbols)
     keep_forever(library)
     return library
 

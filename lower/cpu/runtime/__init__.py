@@ -7,7 +7,8 @@ import os
 import struct
 from collections.abc import Callable
 
-from lower.cpu import abi, system
+from lower.cpu import abi, jit, system
+from lower.cpu.host import host_target
 from lower.cpu.native import loader
 from lower.cpu.runtime import journal, lists, locks, pool, rounds, run, shared, state, storage
 from lower.locks import COMPILER
@@ -29,18 +30,20 @@ def store() -> loader.Store:
     return _store
 
 
-def build(meanwhile: Callable[[], object]) -> bytes:
-    """The code that `symbols` will ask its store for. LLVM makes it on another thread."""
-    return loader.build(MODULES, EXPORTS, _LEVEL, meanwhile)
+def build(workers: jit.Workers) -> Callable[[], bytes]:
+    """Have another thread make the code for `symbols`."""
+    return workers.compile(loader.source(MODULES, EXPORTS), host_target(), _LEVEL)
 
 
-def symbols(store: loader.Store | None = None) -> dict[str, int]:
+def symbols(
+    store: loader.Store | None = None, built: Callable[[], bytes] | None = None
+) -> dict[str, int]:
     """The addresses of the runtime's functions. The first call loads it."""
     global _store
     with COMPILER:
         _store = store or _store
         if not _symbols:
-            library = loader.load(NAME, MODULES, EXPORTS, _store, _LEVEL)
+            library = loader.load(NAME, MODULES, EXPORTS, _store, _LEVEL, built)
             _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)

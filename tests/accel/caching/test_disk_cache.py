@@ -194,23 +194,13 @@ def test_keys_depend_on_versions(module, name, monkeypatch):
     assert disk_cache.key("program") != before
 
 
-def test_the_source_digest_follows_contents_but_not_bytecode(tmp_path):
+def test_the_source_digest_follows_edits_but_not_bytecode(tmp_path):
     source, roots = tmp_path / "cpu" / "pool.ll", [str(tmp_path)]
     (tmp_path / "cpu" / "__pycache__").mkdir(parents=True)
     source.write_text("ret i32 0")
+    os.utime(source, (1, 1))
     before = disk_cache._source_digest(roots)
     (tmp_path / "cpu" / "__pycache__" / "jit.pyc").write_text("bytecode")
     assert disk_cache._source_digest(roots) == before
     source.write_text("ret i32 1")
     assert disk_cache._source_digest(roots) != before
-
-
-def test_a_kept_source_digest_is_not_used_after_an_edit(tmp_path, cache_dir, monkeypatch):
-    monkeypatch.setattr(disk_cache, "_SETTLED_SECONDS", -60)
-    (folder := tmp_path / "source").mkdir()
-    (source := folder / "pool.py").write_text("x = 0")
-    os.utime(source, (1, 1))
-    before = disk_cache._source_digest([str(folder)])
-    assert disk_cache._source_digest([str(folder)]) == before and any(cache_dir.iterdir())
-    source.write_text("x = 1")
-    assert disk_cache._source_digest([str(folder)]) != before

@@ -232,7 +232,7 @@ def test_the_same_bits_cold_warm_and_with_no_cache(run_script, cache_dir):
     a = np.random.default_rng(0).random((3000, 9))
     for rows, columns, power in eval(os.environ["CALLS"]):
         print(f(a[:rows, :columns].copy(), power)[0].hex())
-    heavy = "llvmlite.binding", "lower.pipeline", "tracer.python.tracing", "tracer.arrays"
+    heavy = "lower.cpu.llvm", "lower.pipeline", "tracer.python.tracing", "tracer.arrays"
     print(any(name in sys.modules for name in heavy))
     """
     calls = "(3000, 3, 3), (2000, 4, 2)"

@@ -26,7 +26,7 @@ def test_a_second_process_compiles_nothing(run_script, cache_dir):
     x = np.arange(100.0)
     print(all(np.isclose(f(x), f.__wrapped__(x)) for _ in range(20)), *f.cache_info()[3:])
     print(len(loaded("lower.pipeline", "lower.cpu.emit")))
-    print("Target(" in host.identity() or not loaded("llvmlite.binding"))
+    print("Target(" in host.identity() or not loaded("lower.cpu.llvm"))
     """
     assert run_script(LOADED + source)[:4] == ["True", "1", "0", "2"]
     assert run_script(LOADED + source) == ["True", "0", "1", "0", "True"]

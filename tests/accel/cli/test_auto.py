@@ -147,3 +147,28 @@ def test_a_single_call_is_judged_by_its_loops_and_sizes(body, is_hot):
     f, g = ast.parse(f"def f(a, n):\n {body}\ndef g(x): return x * x + 1").body
     work = forecast(f, {}, (np.empty((700, 900)), 2000), {}, {"g": [(g, {})]})
     assert (work > HOT) == is_hot
+
+
+def test_only_decorated_functions_warn_of_fallbacks(run, tmp_path):
+    source = """
+    import numpy as np
+    import accel, lower.cpu.host
+
+    lower.cpu.host.obstacle = lambda: "no code may run here"
+
+    @accel.kernel
+    def chosen(x):
+        return x * x + 1
+
+    def found(x):
+        for _ in range(1000):
+            x = x * 0.5 + 1
+        return x
+
+    print(chosen(found(np.ones(5000)))[0])
+    """
+    (tmp_path / "both.py").write_text(textwrap.dedent(source))
+    done = run("-c", ACCEL, "run", "--auto", "both.py")
+    assert done.stdout == "5.0\n"
+    assert re.findall(r"FallbackWarning: (\w+)", done.stderr) == ["chosen"]
+    assert "found runs in NumPy" in done.stderr  # in the report

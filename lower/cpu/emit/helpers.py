@@ -1,0 +1,101 @@
+"""Small functions for the work around loop nests, which a module defines once if it needs them.
+
+LLVM's time goes by basic blocks, and written in line these would be most of a kernel's. So they
+are inlined only in loops whose turns are short enough to feel a call.
+"""
+
+from __future__ import annotations
+
+from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.values import Value
+
+SMALL_BYTES = 512  # a heap block up to this size goes on the stack instead
+_LEAST_SHARED_WORK = 1 << 12  # for less, even asking the runtime about threads is a loss
+_USERS = 8  # bytes into a storage
+
+# Put a count of some storage in a handle, and give up the one that was there. Either may be null.
+_SHARE = f"""void @share(ptr %call, ptr %handle, ptr %new) nounwind {{
+  %no_new = icmp eq ptr %new, null
+  br i1 %no_new, label %swap, label %retain
+retain:
+  %new_users = getelementptr i8, ptr %new, i64 {_USERS}
+  %before = load i64, ptr %new_users, align 8
+  %more = add i64 %before, 1
+  store i64 %more, ptr %new_users, align 8
+  br label %swap
+swap:
+  %old = load ptr, ptr %handle
+  store ptr %new, ptr %handle
+  %no_old = icmp eq ptr %old, null
+  br i1 %no_old, label %end, label %count
+count:
+  %old_users = getelementptr i8, ptr %old, i64 {_USERS}
+  %users = load i64, ptr %old_users, align 8
+  %is_last = icmp eq i64 %users, 1
+  br i1 %is_last, label %release, label %leave
+release:
+  call void @accel_release(ptr %call, ptr %old)
+  br label %end
+leave:
+  %fewer = sub i64 %users, 1
+  store i64 %fewer, ptr %old_users, align 8
+  br label %end
+end:
+  ret void
+}}"""
+
+# Scratch memory: `small` if that is enough, or else new storage for the handle. Null if that fails.
+_RENEW = f"""ptr @renew(ptr %call, ptr %handle, ptr %allocate, i64 %bytes, ptr %small) nounwind {{
+  %old = load ptr, ptr %handle
+  %no_old = icmp eq ptr %old, null
+  br i1 %no_old, label %choose, label %release
+release:
+  store ptr null, ptr %handle
+  call void @accel_release(ptr %call, ptr %old)
+  br label %choose
+choose:
+  %no_small = icmp eq ptr %small, null
+  %room = select i1 %no_small, i64 -1, i64 {SMALL_BYTES}
+  %fits = icmp sle i64 %bytes, %room
+  br i1 %fits, label %end, label %heap
+heap:
+  %new = call ptr %allocate(ptr %call, i64 %bytes)
+  store ptr %new, ptr %handle
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %end, label %made
+made:
+  %first = load ptr, ptr %new
+  br label %end
+end:
+  %data = phi ptr [%small, %choose], [null, %heap], [%first, %made]
+  ret ptr %data
+}}"""
+
+# Run all the turns of a task, and give its status.
+_RUN = f"""i32 @run(ptr %call, ptr %task, ptr %closure, i64 %turns, i64 %work) nounwind {{
+  %is_long = icmp uge i64 %work, {_LEAST_SHARED_WORK}
+  %are_several = icmp sgt i64 %turns, 1
+  %worth_sharing = and i1 %is_long, %are_several
+  br i1 %worth_sharing, label %shared, label %alone
+shared:
+  %of_all = tail call i32 @accel_parallel(ptr %call, ptr %task, ptr %closure, i64 %turns, i64 %work)
+  ret i32 %of_all
+alone:
+  %status = tail call i32 %task(ptr %call, ptr %closure, i64 0, i64 %turns)
+  ret i32 %status
+}}"""
+
+# Each with the function of the runtime that it calls.
+_HELPERS = {
+    "share": (_SHARE, "accel_release"),
+    "renew": (_RENEW, "accel_release"),
+    "run": (_RUN, "accel_parallel"),
+}
+
+
+def call(frame: Frame, name: str, *arguments: Value) -> Value:
+    b, (text, callee) = frame.b, _HELPERS[name]
+    b.declared(callee)
+    b.unit.definitions.setdefault(name, f"define internal {text}")
+    attribute = "alwaysinline" if frame.has_short_turns else "noinline"
+    return b.call(text.partition(" ")[0], f"@{name}", CALL, *arguments, attribute=attribute)
