@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
+from types import FunctionType
 
 from tracer.building.knowledge import Knowledge
 from tracer.ir.expr import conjuncts
-from tracer.traces.guards import Disjoint, Guard, Guards, Holds, SameObject
-from tracer.traces.sources import Attribute, Item, Source, Viewed
+from tracer.traces.guards import Disjoint, Guard, Guards, Holds, SameObject, ScalarInput
+from tracer.traces.sources import Attribute, Item, KeptObject, Source, Viewed
 from tracer.traces.trace import Trace
 
 REASON = "it is a single operation on arrays, which NumPy does as fast"
+_LIBRARIES = {"numpy", Trace.__module__.partition(".")[0], *sys.stdlib_module_names}
 
 
 def where_it_gains(trace: Trace) -> Trace | None:
@@ -31,11 +34,19 @@ def cheap_guards(guards: Guards) -> Guards:
 def _is_cheap(guard: Guard) -> bool:
     if isinstance(guard, Disjoint | SameObject):
         return False
-    return not any(map(_is_made, guard.sources if isinstance(guard, Holds) else [guard.source]))
+    if isinstance(guard, ScalarInput) and isinstance(guard.source, Item):
+        return False  # a list may have one for each of its items
+    sources = guard.sources if isinstance(guard, Holds) else [guard.source]
+    return bool(sources) and all(map(_is_at_hand, sources))
 
 
-def _is_made(source: Source) -> bool:
-    """For each call, as the packed copy of a list is."""
+def _is_at_hand(source: Source) -> bool:
+    """Not made for each call, as the packed copy of a list is, nor one of a library's names."""
     while isinstance(source, Attribute | Item):
         source = source.base
-    return isinstance(source, Viewed)
+    if not isinstance(source, KeptObject):
+        return not isinstance(source, Viewed)
+    kept = source.value
+    names = kept.__globals__ if isinstance(kept, FunctionType) else kept
+    module = names.get("__name__") if type(names) is dict else None
+    return str(module).partition(".")[0] not in _LIBRARIES

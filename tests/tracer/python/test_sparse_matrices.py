@@ -90,3 +90,27 @@ def test_what_is_left_to_scipy():
         interpret(lambda *p: made(*p).data.sum(), *parts[:2], np.array([0, 1, 2]))
     with pytest.raises(ValueError, match="index pointer"):
         interpret(lambda *p: made(*p).data.sum(), *parts[:2], np.array([1, 1, 3]))
+
+
+@pytest.mark.parametrize("width", [(), (3,), (9,)])
+def test_a_large_csc_product_is_the_same_on_any_number_of_threads(width):
+    def f(A, x):
+        return A @ x + 1
+
+    fast = accel.kernel(f, strict=True, cache=False)
+    for rows, columns in (7000, 13), (9, 12_001), (3, 2):
+        A = random_matrix(sparse.csc_array, rows, columns)
+        x = np.random.default_rng(0).random((columns, *width))
+        assert_same(f(A, x), shared := fast(A, x), by_norm=True)
+        try:
+            accel.set_num_threads(1)
+            assert_same(shared, fast(A, x), exact=True)
+        finally:
+            accel.set_num_threads(None)
+
+
+@pytest.mark.parametrize("kind", CLASSES[:2])
+def test_wrong_indices_reach_no_memory_outside(kind):
+    A = random_matrix(kind, 9, 9)
+    A.indices[[1, 4]], A.indptr[[2, 6]] = (-(2**31), 2**31 - 1), (-7, 10**9)
+    assert np.isfinite(interpret(lambda A, x: A @ x, A, np.ones(9))).all()

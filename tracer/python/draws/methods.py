@@ -6,6 +6,7 @@ import random
 import sys
 import types
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -83,6 +84,7 @@ _EXAMPLES: dict[Any, tuple[tuple[Any, ...], ...]] = {
     recipes.sample: tuple((range(n), k) for n, k in ((21, 5), (22, 5), (85, 6), (86, 6))),
     recipes.seed: ((5,),),
 }
+_NO_FASTER = recipes.multinomial, recipes.sample  # than the methods, with nothing around them
 
 
 @cache
@@ -108,7 +110,8 @@ def _recipe(recipe: Any, name: str) -> _Implementation:
             *code.co_varnames[1 : code.co_argcount]
         }:
             raise Unsupported(f"{name} with these arguments")
-        return w.call_own(recipe, generator, *args, **kwargs)
+        with w.as_one_operation(0) if recipe in _NO_FASTER else nullcontext():
+            return w.call_own(recipe, generator, *args, **kwargs)
 
     return call
 

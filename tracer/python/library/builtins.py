@@ -15,6 +15,7 @@ import sys
 import types
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from numbers import Number
 from typing import Any
@@ -212,7 +213,9 @@ def _next(w: Walker, iterator: Any, *default: Any) -> Any:
 
 
 def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
-    methods.sort(w, result := iteration.listed(w, iterable), key=key, reverse=reverse)
+    is_pythons_work = real_type(iterable) is list and key is None  # less than to unpack it
+    with w.as_one_operation(0) if is_pythons_work else nullcontext():
+        methods.sort(w, result := iteration.listed(w, iterable), key=key, reverse=reverse)
     return result
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import field, replace
 from typing import Any, NoReturn
 
@@ -208,6 +208,15 @@ class Walker(ABC):
         except Unsupported as error:
             error.frames.clear()  # the user's line takes the blame
             raise
+
+    @contextmanager
+    def as_one_operation(self, gains_up_to: int) -> Iterator[None]:
+        """Walk a function of a library that takes many steps here; see `building.lone`."""
+        is_straight, earlier = self.is_straight, set(self.steps_on_arrays)
+        yield
+        if self.steps_on_arrays != earlier:
+            self.is_straight, self.steps_on_arrays = is_straight, earlier | {self._steps}
+            self.builder.gains_up_to = gains_up_to
 
     def release(self) -> None:
         """Let go of the call's arguments, which reference cycles would keep until a collection."""

@@ -1,4 +1,7 @@
-"""Compressed sparse matrices times dense arrays. Sums keep SciPy's order, and so its bits."""
+"""Compressed sparse matrices times dense arrays.
+
+Sums keep SciPy's order, and so its bits, unless a large CSC matrix is cut into bands for threads.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +15,27 @@ from tracer.arrays.values.arguments import same_extents
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import element
 from tracer.arrays.values.scalars import index_of
+from tracer.arrays.values.short_axes import short_length
 from tracer.building.builder import current
 from tracer.ir import index
-from tracer.ir.expr import INDEX, DType, Expr, cast, const, read, where
+from tracer.ir.expr import INDEX, DType, Expr, cast, choose, const, read, where
 from tracer.ir.index import AXES, ZERO
+from tracer.ir.program import If
 from tracer.ir.records import record
 from tracer.traces.refusals import Unsupported
+
+_UNSIGNED = np.dtype(np.uint64)
+_MOST_UNROLLED = 4  # columns of the dense matrix
+_BANDED_FROM = 1 << 15  # products
+_ENTRIES_PER_SUM = 2  # a band needs so many, to repay each of its own sums
+_MOST_BANDS, _MOST_SUMS = 8, 1 << 23
 
 
 @record(frozen=True, eq=False)
 class Compressed:
     """A line is a row of a CSR matrix, or a column of a CSC one.
 
-    SciPy trusts the indices, and reads any memory for wrong ones. Here they are clamped.
+    SciPy trusts the indices, and reads any memory for wrong ones. Here they stay in bounds.
     """
 
     data: Array
@@ -62,41 +73,92 @@ class Compressed:
 
     @contextmanager
     def entries(self, line: Expr, dtype: DType) -> Iterator[tuple[Expr, Expr]]:
-        """Loop over a line. Gives each entry's position across it, and its value."""
-        builder, last = current(), index.sub(self.shape[self.is_by_rows], 1)
-        first = builder.let(index.clamp(self.start(line), 0, self.data.count))
-        end = builder.let(index.clamp(self.start(index.add(line, 1)), 0, self.data.count))
+        """Loop over a line. Gives each entry's position across it, unchecked, and its value."""
+        builder, places = current(), (line, index.add(line, 1))
+        starts = (self.start(index.minimum(place, self.lines)) for place in places)
+        first, end = (builder.let(_at_most(start, self.data.count)) for start in starts)
         with builder.loop(index.sub(end, first)) as turn:
             at = [index.add(first, turn)]
-            position = builder.let(index.clamp(cast(self.indices.at(at), INDEX), 0, last))
+            position = builder.let(cast(self.indices.at(at), INDEX))
             yield position, builder.let(cast(self.data.at(at), dtype))
 
 
+def _at_most(position: Expr, last: Expr) -> Expr:
+    """One comparison, in which a negative position is too large."""
+    return cast(element("minimum", cast(position, _UNSIGNED), cast(last, _UNSIGNED)), INDEX)
+
+
 def product(matrix: Compressed, dense: Array) -> Array:
-    builder, (rows, columns) = current(), matrix.shape
     if dense.ndim not in (1, 2) or dense.dtype == np.float16:
         raise Unsupported("a sparse matrix times other than a vector or a matrix")
-    same_extents([columns], dense.extents[:1], "matmul: dimension mismatch")
-    dtype, width = np.result_type(matrix.data.dtype, dense.dtype), dense.extents[1:]
-    across, zero = AXES[: len(width)], const(0, dtype)
+    same_extents(matrix.shape[1:], dense.extents[:1], "matmul: dimension mismatch")
+    width = [index.of(short_length(n, _MOST_UNROLLED) or n) for n in dense.extents[1:]]
+    dtype = np.result_type(matrix.data.dtype, dense.dtype)
+    return (_by_rows if matrix.is_by_rows else _by_columns)(matrix, dense, width, dtype)
 
-    def added(total: Expr, value: Expr, row: Expr) -> Expr:
-        term = element("multiply", value, cast(dense.at([row, *across]), dtype))
-        return element("add", total, term)
 
-    if matrix.is_by_rows and not width:
-        result = empty("product", dtype, [rows])
-        with builder.loop(rows) as line:
-            builder.store(total := builder.allocate("total", dtype), zero)
-            with matrix.entries(line, dtype) as (column, value):
-                builder.store(total, added(read(total), value, column))
-            result.write((), [line], read(total))
-        return result
-    result = define("product", [rows, *width], zero)
-    with builder.loop(matrix.lines) as line, matrix.entries(line, dtype) as (position, value):
-        row, column = (line, position)[:: 1 if matrix.is_by_rows else -1]
-        result.write(width, [row, *across], added(result.at([row, *across]), value, column))
+def _by_rows(matrix: Compressed, dense: Array, width: list[Expr], dtype: DType) -> Array:
+    builder, (rows, columns), across = current(), matrix.shape, AXES[: len(width)]
+    result = empty("product", dtype, [rows, *width])
+    with builder.loop(rows) as line:
+        total = define("total", width, const(0, dtype))
+        with matrix.entries(line, dtype) as (column, value):
+            factor = dense.at([_at_most(column, index.sub(columns, 1)), *across])
+            term = element("multiply", value, cast(factor, dtype))
+            total.write(width, across, element("add", total.at(across), term))
+        result.write(width, [line, *across], total.at(across))
     return result
+
+
+def _by_columns(matrix: Compressed, dense: Array, width: list[Expr], dtype: DType) -> Array:
+    """Each band of columns has sums of its own. Their number follows from the sizes alone."""
+    builder, (rows, columns), across = current(), matrix.shape, AXES[: len(width)]
+    shape, zero = [rows, *width], const(0, dtype)
+
+    def add_column(sums: Array, line: Expr) -> None:
+        factor = dense.at([index.minimum(line, index.sub(columns, 1)), *across])
+        factor = cast(factor if width else builder.let(factor), dtype)
+        with matrix.entries(line, dtype) as (row, value):
+            # The loads after a store may wait for its address, which a branch gives soonest.
+            with builder.block() as body:
+                total = element("add", sums.at([row, *across]), element("multiply", value, factor))
+                sums.write(width, [row, *across], total)
+            builder.emit(If(index.within(row, 0, rows), tuple(body)))
+
+    if (bands := _bands(matrix, width)) is None:
+        result = define("product", shape, zero)
+        with builder.loop(columns) as line:
+            add_column(result, line)
+        return result
+    parts = empty("sums", dtype, [bands, *shape])
+    size = builder.let(index.ceil_quotient(columns, bands), always=True)
+    with builder.loop(bands) as band:
+        sums = parts.remap(shape, [band, *AXES[: len(shape)]])
+        sums.write(shape, AXES[: len(shape)], zero)
+        with builder.loop(size) as turn:
+            add_column(sums, index.add(index.mul(band, size), turn))
+
+    def pair(band: int) -> Expr:
+        return element(
+            "add", *(parts.at([index.of(band + k), *AXES[: len(shape)]]) for k in (0, 1))
+        )
+
+    total = pair(0)  # written out, so that it can be computed where it is read
+    for first in range(2, _MOST_BANDS, 2):
+        total = element("add", total, choose(index.less(first, bands), pair(first), zero))
+    return define("product", shape, total)
+
+
+def _bands(matrix: Compressed, width: list[Expr]) -> Expr | None:
+    """An even number, or None if threads would not pay."""
+    builder, rows, entries = current(), matrix.shape[0], matrix.data.count
+    affordable = index.quotient(_MOST_SUMS, index.maximum(index.mul(rows, *width), 1))
+    most = index.minimum(index.quotient(entries, index.mul(rows, _ENTRIES_PER_SUM)), affordable)
+    if not builder.decide(index.at_least(index.mul(entries, *width), _BANDED_FROM)):
+        return None
+    if not builder.decide(index.at_least(most, 2)):
+        return None
+    return index.clamp(index.mul(index.quotient(most, 2), 2), 2, _MOST_BANDS)
 
 
 def diagonal(matrix: Compressed, k: Any = 0) -> Array:

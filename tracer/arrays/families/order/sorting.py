@@ -20,6 +20,7 @@ from tracer.arrays.values.layout import order_like
 from tracer.arrays.values.scalars import static_bool
 from tracer.arrays.values.short_axes import are_many, short_length
 from tracer.building.builder import current
+from tracer.building.lone import SMALL
 from tracer.ir import index, ops
 from tracer.ir.expr import INDEX, Expr, apply, cast, choose, const, where
 from tracer.ir.index import AXES, ONE, ZERO
@@ -202,6 +203,7 @@ def _partition(name: str, dense: Array, axis: int, kth: Any, *results: Array) ->
     builder, ranks = current(), as_array(kth)
     if ranks.dtype.kind not in "iu" or ranks.dtype == np.uint64 or ranks.ndim > 1:
         raise Unsupported("these positions of a partition")
+    builder.gains_up_to = SMALL
     extents = [builder.resolve(n) for n in dense.extents]
     shape = index.mul(*extents[:axis]), extents[axis], index.mul(*extents[axis + 1 :])
     builder.check(index.at_least(dense.count, 1), "a partition of nothing")
