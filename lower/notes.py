@@ -20,6 +20,7 @@ class Remark:
     line: int
     text: str
     inside: Sym | None = None  # the counter of a loop, if it holds only for the work in that one
+    obstacle: str = ""  # to vectorising the loop, if that is what the text tells of
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.text}"

@@ -17,7 +17,6 @@ from accel.measuring.copying import faithful_copy
 from accel.measuring.timing import Run
 from accel.serving.variants import MISSED, NEEDS_PYTHON, Code, Delegated
 from tracer.traces import replay
-from tracer.traces.guards import ArrayInput
 from tracer.traces.sources import KeptObject, Viewed
 
 
@@ -71,9 +70,8 @@ def _require_private_writes(variant: Code, real: replay.Binding, copied: replay.
     """Globals, closures and defaults are not copied, so nothing may write to their memory."""
     if any(real.value(source) is copied.value(source) for source in variant.trace.changed):
         raise _CannotCheck("it changes an object that is not an argument")
-    inputs = [guard for guard in variant.guards.checks if isinstance(guard, ArrayInput)]
-    written = [real.value(guard.source) for guard in inputs if guard.writeable]
-    for guard in inputs:
+    written = [real.value(guard.source) for guard in variant.guards.written]
+    for guard in variant.guards.arrays:
         source = guard.source.base if isinstance(guard.source, Viewed) else guard.source
         if guard.writeable and isinstance(source, Viewed) and isinstance(source.base, KeptObject):
             raise _CannotCheck("it draws from a generator that has no seed")

@@ -27,7 +27,7 @@ from lower.analysis.effects import bound_in, effects, own_effects
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.notes import Grouped, NotMerged, Remark, Tiled
-from tracer.ir.expr import BOOL, Func, Sym
+from tracer.ir.expr import BOOL, Func, Role, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import (
     Allocate,
@@ -43,7 +43,7 @@ from tracer.ir.program import (
     Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.walk import blocks_of, find_all, statements_in
 
 
 @record(eq=False)
@@ -80,7 +80,7 @@ def read_schedule(plan: Plan, source: Source, labels: Iterator[str]) -> Schedule
 
 
 def _name(func: Func) -> str:
-    return words.variable(func.name.removesuffix("_parts"))
+    return words.variable(func.name.removesuffix("_parts" * (func.role is Role.PARTIAL_RESULTS)))
 
 
 def _stage_key(s: Realize, func: Func) -> tuple[int, str]:
@@ -89,7 +89,7 @@ def _stage_key(s: Realize, func: Func) -> tuple[int, str]:
 
 
 def _nests(statements: Iterable[Statement]) -> list[Realize]:
-    return [s for s in statements_in(tuple(statements)) if isinstance(s, Realize) and s.domain]
+    return [s for s in find_all(Realize, tuple(statements)) if s.domain]
 
 
 def _variables_defined(s: Statement) -> list[str]:
@@ -268,7 +268,7 @@ class _Reader:
                 for d in s.definitions:
                     if shared := layouts.shared(d.func):
                         rule = layouts.chosen_by[d.func]
-                        if rule == "pinned" and not any(pin.shared for pin in d.pins):
+                        if d.func in layouts.pinned and not any(pin.shared for pin in d.pins):
                             rule = "dense, so that rows can be joined"
                         in_scratch[words.shared_layout(shared, rule)][_name(d.func)] = None
         yield from (f"layout {text} for {', '.join(own)}" for text, own in names.items())
@@ -288,7 +288,7 @@ class _Reader:
         loops: defaultdict[Group, list[Spot]] = defaultdict(list)
         for s in statements_in(self.traced.body):
             if isinstance(s, For) and id(s.line) not in kept and self._is_users(s):
-                stores = (t for t in statements_in(s.body) if isinstance(t, Realize))
+                stores = find_all(Realize, s.body)
                 for group in {g for t in stores for g in self.homes.get(id(t.line), ())}:
                     loops[group].append(self._spots(s)[0])
         for group, spots in loops.items():
@@ -336,7 +336,7 @@ class _Reader:
         for members in self.members.values():
             for loop in members[0].loops:
                 remark = self.remarks.get(id(loop.line))
-                if remark and (reason := remark.text.partition("not vectorised: ")[2]):
+                if remark and (reason := remark.obstacle):
                     yield f"the turns of the loop at {self._where(loop)}: {words.plain(reason)}"
 
 

@@ -96,7 +96,7 @@ class Library(ABC):
     # Results
 
     def finish(self, trace: Trace) -> Trace:
-        inputs = [guard for guard in trace.guards.checks if isinstance(guard, ArrayInput)]
+        inputs = trace.guards.arrays
         views = TupleOf(tuple(Passed(guard.source) for guard in inputs))
         originals = TupleOf(tuple(Passed(original(guard)) for guard in inputs))
         written = tuple(Passed(original(guard)) for guard in inputs if guard.writeable)

@@ -14,7 +14,7 @@ from lower.layout.register import Mode, RegisterLayout
 from lower.layout.shared import SharedLayout
 from tracer.ir.program import Block, Realize, Statement
 from tracer.ir.schedule import Pin
-from tracer.ir.walk import map_blocks, statements_in
+from tracer.ir.walk import find_all, map_blocks
 from tracer.traces.trace import Trace
 
 _KEYS = ("tile", "layout", "shared")
@@ -68,7 +68,7 @@ def from_data(name: str, tile: tuple[int | None, ...], layout: Any, shared: Any)
 def with_pins(trace: Trace, pins: Sequence[Pin], whole: bool = True) -> Trace:
     """The pins go into the IR, and so into its digest. A region need not have each variable."""
     program = trace.program
-    nests = [s for s in statements_in(program.body) if isinstance(s, Realize) and s.domain]
+    nests = [s for s in find_all(Realize, program.body) if s.domain]
     pinned: dict[Statement, Realize] = {}
     for pin in pins:
         own = [s for s in nests if s.definitions[0].func.name == pin.name]

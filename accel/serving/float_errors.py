@@ -27,7 +27,7 @@ from tracer.ir.rewrite import substituter
 from tracer.ir.routines.words import Words
 from tracer.ir.walk import exprs_of, operands_of, statements_in
 from tracer.traces import filters, replay
-from tracer.traces.guards import ArrayInput, SameObject
+from tracer.traces.guards import SameObject
 from tracer.traces.sources import Argument, Attribute, Source, Viewed
 from tracer.traces.trace import Trace
 
@@ -108,8 +108,7 @@ class Reporter:
         self._function, self._trace, self._options = function, trace, options
         self._warns = trace.dialect is None or trace.dialect.warns  # not every array library does
         self._precedents = Precedents()
-        self._inputs = [g for g in trace.guards.checks if isinstance(g, ArrayInput)]
-        self._written = [g for g in self._inputs if g.writeable]
+        self._inputs, self._written = trace.guards.arrays, trace.guards.written
         self._calls_to_watch = WATCHED_CALLS
         self.may_copy = bool(self._written) and self._warns
         # Whether the next call should go through `originals`. The native entry looks here.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
@@ -13,16 +12,15 @@ from accel.caching.compiler import Compiler, log_lowering
 from accel.errors import GpuUnavailableError
 from accel.interop.library import original
 from accel.serving import transfers
-from accel.serving.variants import MISSED, NEEDS_PYTHON
+from accel.serving.variants import MISSED, NEEDS_PYTHON, compiler_failure
 from lower.cuda import driver, host, toolchain
 from lower.cuda.device import KernelSource
 from lower.cuda.pipeline import lower_for_cuda
 from lower.locks import COMPILER
 from tracer.ir import interpreter
-from tracer.ir.program import MISS, RERUN, UNDO, Exit
+from tracer.ir.program import MISS, RERUN, UNDO
 from tracer.ir.walk import may_undo
 from tracer.traces import replay
-from tracer.traces.guards import ArrayInput
 from tracer.traces.sources import Argument
 from tracer.traces.trace import Trace
 
@@ -81,10 +79,9 @@ class OnGpu:
         self._image = functools.cache(self._find_image)
         self._is_broken = False
         self._library = trace.dialect if trace.dialect and trace.dialect.gpu is not None else None
-        by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
+        by_func = {g.func: g for g in self.guards.arrays}
         self._inputs = [by_func[func] for func in trace.program.inputs]
         self._may_undo = may_undo(trace.program.body)
-        self._requirements = replace(trace.program, inputs=(), body=(Exit(0),))
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
         if self._is_broken:
@@ -135,7 +132,7 @@ class OnGpu:
     def _there_and_back(
         self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any
     ) -> Any:
-        if interpreter.run(self._requirements, (), parameters)[0] == MISS:
+        if not interpreter.holds(self.trace.program.requires, binding.numbers):
             return MISSED  # before anything is copied
         with driver.Stream(driver.current_ordinal()) as device:
             device.image_of = self._image
@@ -167,8 +164,7 @@ class OnGpu:
             try:
                 return self._load_or_compile(kernel, capability)
             except Exception as error:
-                reason = f"the compiler failed ({type(error).__name__}: {error})"
-                raise _CompileError(reason) from error
+                raise _CompileError(compiler_failure(error)) from error
 
     def _load_or_compile(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
         options = self._compiler.options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ from accel.serving.specialisation import Names, brief, memory_order, requirement
 from accel.serving.variants import Delegated, Variant
 from tracer.ir import interpreter
 from tracer.ir.expr import Expr
-from tracer.ir.program import MISS, Exit
 from tracer.traces.guards import (
     ArrayInput,
     Disjoint,
@@ -66,15 +64,9 @@ def mismatch(
             return Mismatch((failures, -position), _failed_guard(guard, binding, names))
     if isinstance(variant, Delegated):
         return None
-    program = variant.trace.program
-    parameters = binding.parameters(program)
-
-    def holds(*conditions: Expr) -> bool:
-        entry = replace(program, inputs=(), body=(Exit(0),), requires=conditions)
-        with np.errstate(all="ignore"):
-            return interpreter.run(entry, (), parameters)[0] != MISS
-
-    failed = [] if holds(*program.requires) else [c for c in program.requires if not holds(c)]
+    requires = variant.trace.program.requires
+    with np.errstate(all="ignore"):
+        failed = [c for c in requires if not interpreter.holds((c,), binding.numbers)]
     if not failed:
         return None
     return Mismatch((0, len(failed)), _failed_requirement(failed, variant.trace, binding, names))
@@ -135,14 +127,14 @@ def _other_array(value: Any, guard: ArrayInput) -> str:
 
 def _failed_requirement(failed: list[Expr], trace: Trace, binding: Binding, names: Names) -> str:
     """A change of shape upsets the strides too, so conditions on those come last."""
-    arrays = [g for g in trace.guards.checks if isinstance(g, ArrayInput)]
+    arrays = trace.guards.arrays
     strides = {sym for guard in arrays for sym in guard.strides}
     condition = min(failed, key=lambda c: not strides.isdisjoint(c.free))
     for guard in arrays:
         if not condition.free.isdisjoint(guard.strides):
             value = binding.value(guard.source)
-            order = "in C order" if value.flags.c_contiguous else "strided"
-            order = "in F order" if value.flags.f_contiguous and order == "strided" else order
+            order = "in F order" if value.flags.f_contiguous else "strided"
+            order = "in C order" if value.flags.c_contiguous else order
             was = memory_order(guard.func)
             change = (
                 f"is {order}, not {was}" if order != was else f"has the strides {value.strides}"

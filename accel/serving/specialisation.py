@@ -58,8 +58,7 @@ def describe(function: FunctionType, trace: Trace) -> list[str]:
     letters = _extent_names(trace)
     arrays = _by_kind(
         (names.of(g.source), _array_kind(g, encoded.get(_base(g.source)), letters))
-        for g in checks
-        if isinstance(g, ArrayInput)
+        for g in trace.guards.arrays
     )
     numbers = _by_kind(
         (names.of(g.source), f"any {encoded.get(_base(g.source), g.type.__name__)}")

@@ -48,7 +48,7 @@ class Compiled:
 
     @property
     def written(self) -> list[Source]:
-        return [g.source for g in self.guards.checks if isinstance(g, ArrayInput) and g.writeable]
+        return [g.source for g in self.guards.written]
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
         """Serve a call through ctypes. A Delegated says that Python should run it instead."""
@@ -91,7 +91,7 @@ def compiler_failure(error: Exception) -> str:
 
 def must_be_revocable(trace: Trace) -> bool:
     """A warning that raises stops NumPy between two writes; only NumPy can say which."""
-    writes = any(isinstance(g, ArrayInput) and g.writeable for g in trace.guards.checks)
+    writes = bool(trace.guards.written)
     return writes and (trace.dialect is None or trace.dialect.warns) and filters.may_raise()
 
 

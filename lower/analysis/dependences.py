@@ -28,7 +28,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import reads_in, substituter
-from tracer.ir.walk import blocks_of, escapes, exprs_of, statements_in
+from tracer.ir.walk import blocks_of, escapes, exprs_of, find_all, statements_in
 
 # For each loop of a nest, outermost first, a number of turns; None if it may be any.
 Distance: TypeAlias = tuple[int | None, ...]
@@ -76,7 +76,7 @@ def carried_funcs(loop: For, facts: Facts, aliases: Aliases) -> set[Func]:
 
 def varying_in(block: Block) -> set[Sym]:
     """The Syms that may take several values while the block runs."""
-    nests = (s for s in statements_in(block) if isinstance(s, Realize))
+    nests = find_all(Realize, block)
     axes = {r.var for s in nests for r in s.domain}
     return axes | {s for s in bound_in(block) if isinstance(s, Sym)}
 

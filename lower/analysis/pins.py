@@ -10,7 +10,7 @@ from lower.errors import LayoutError
 from tracer.ir.expr import Sym
 from tracer.ir.program import Definition, Realize, Statement
 from tracer.ir.schedule import Pin
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all
 
 
 def pins_of(s: Realize) -> list[Pin]:
@@ -23,7 +23,7 @@ def has_user_schedule(d: Definition) -> bool:
 
 def has_fixed_loops(statement: Statement) -> bool:
     """Whether the user has chosen tiles or loops anywhere inside."""
-    nests = (s for s in statements_in((statement,)) if isinstance(s, Realize))
+    nests = find_all(Realize, (statement,))
     return any(d.loops or any(p.tile for p in d.pins) for s in nests for d in s.definitions)
 
 

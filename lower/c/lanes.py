@@ -16,7 +16,7 @@ from tracer.ir.analysis.aliases import SlotGraph
 from tracer.ir.expr import Expr, Sym, union
 from tracer.ir.program import Block, If, Let, Statement
 from tracer.ir.records import record
-from tracer.ir.walk import exprs_of, statements_in
+from tracer.ir.walk import exprs_of, find_all, statements_in
 
 
 @record(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Splitter:
 
     def _is_independent(self, s: Statement) -> bool:
         """Whether each lane can go through a statement, and all that is inside it, on its own."""
-        own = {x.register for x in statements_in((s,)) if isinstance(x, Declare)}
+        own = {x.register for x in find_all(Declare, (s,))}
         for x in statements_in((s,)):
             if not isinstance(x, Let | Load | Store | Fetch | Assign | Declare | If):
                 return False

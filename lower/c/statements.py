@@ -40,7 +40,7 @@ from tracer.ir.program import (
     TakeItem,
     While,
 )
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all
 
 
 class Function:
@@ -49,7 +49,7 @@ class Function:
         self.code = Expressions(source, library, body)
         self.aliases = SlotGraph(loops.body, loops.overlaps)
         self.storage = Storage(self.code, loops.inputs, body)
-        self.from_zero = {s.func for s in statements_in(body) if isinstance(s, Acquire)}
+        self.from_zero = {s.func for s in find_all(Acquire, body)}
         self.from_zero |= set(filter(_is_ascending, loops.inputs))
         self.labels: dict[Label, str] = {}
         self.label_count = 0
@@ -226,7 +226,7 @@ class Function:
             self.block(s.body)
 
     def scope(self, s: Scope) -> None:
-        is_left = any(isinstance(x, Leave) and x.label is s.label for x in statements_in(s.body))
+        is_left = any(x.label is s.label for x in find_all(Leave, s.body))
         self.label_count += is_left
         label = self.labels[s.label] = f"{identifier(s.label.name).lower()}_{self.label_count}"
         with self.source.braces():

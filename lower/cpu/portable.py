@@ -14,8 +14,8 @@ from lower.cpu.host import host_target
 from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.target import Target
 from tracer.ir.expr import DType, Expr
-from tracer.ir.program import Check, Exit, Program
-from tracer.ir.walk import statements_in
+from tracer.ir.program import Program
+from tracer.ir.walk import exits_in
 
 ALL_FLAGS = sum(abi.FLAG_BITS.values())
 Outputs: TypeAlias = tuple[DType | None, ...]  # the dtype of each number; None for an object
@@ -27,11 +27,9 @@ _decref = ctypes.PYFUNCTYPE(None, _POINTER)(("Py_DecRef", ctypes.pythonapi))
 
 def exit_outputs(program: Program) -> dict[int, Outputs]:
     """What each exit code leaves in the result cells."""
-    exits = (s.failure if isinstance(s, Check) else s for s in statements_in(program.body))
     return {
         s.code: tuple(value.dtype if isinstance(value, Expr) else None for value in s.values)
-        for s in exits
-        if isinstance(s, Exit)
+        for s in exits_in(program.body)
     }
 
 

@@ -31,6 +31,7 @@ def infer_layouts(
     layouts = Layouts(tile_program(nests, scratch), context)
     solver = _Solver(layouts, rules)
     for tensor, layout in _pinned(layouts).items():
+        layouts.pinned.add(tensor)
         solver.record(tensor, layout, "pinned")
     solver.run()
     if stuck := [i for i in layouts.program.instructions if solver.is_open(i)]:

@@ -38,7 +38,7 @@ def transfer_layout(transfer: Transfer, layouts: Layouts) -> RegisterLayout | No
     """The nest's own layout, unless its tile is square so that this access can be contiguous."""
     nest = transfer.nest
     tile = layouts.register(nest)
-    if tile is None or isinstance(transfer, Reduce) or layouts.chosen_by[nest] == "pinned":
+    if tile is None or isinstance(transfer, Reduce) or nest in layouts.pinned:
         return tile
     if (axis := layouts.contiguous(transfer)) and not nest.conditional:
         return layouts.context.machine.turn_tile(tile, transfer, axis) or tile

@@ -21,7 +21,8 @@ class Layouts:
     program: TileProgram
     context: Context
     known: dict[Tensor, Layout] = field(default_factory=dict)
-    chosen_by: dict[Tensor, str] = field(default_factory=dict)
+    chosen_by: dict[Tensor, str] = field(default_factory=dict)  # for reports
+    pinned: set[Tensor] = field(default_factory=set)
     # Values that a user needs in another layout than their own, operands before their users.
     conversions: dict[tuple[Value, RegisterLayout], None] = field(default_factory=dict)
 

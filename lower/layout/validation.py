@@ -83,7 +83,7 @@ def _check_tile(nest: Nest, tile: RegisterLayout, layouts: Layouts) -> str | Non
         return "it spreads an axis whose points must run in order"
     if nest.conditional and any(value.nest is nest for value, _ in layouts.conversions):
         return "a conversion cannot run while lanes are idle"
-    if layouts.chosen_by[nest] == "pinned":
+    if nest in layouts.pinned:
         owned = [
             tile.element(lane, slot) for slot in range(tile.slots) for lane in range(tile.lanes)
         ]

@@ -44,7 +44,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import find_all, map_operands, statements_in
 
 _SLIGHT_WORK = 1 << 14
 
@@ -73,8 +73,8 @@ class _Builder:
         self.homes = {s.slot: s.func for s in reversed(holds)}  # what each holds at first
         self.bypass = {
             nest: bypassing(s.body, s.extent, context.target)
-            for s in statements_in(program.body)
-            if isinstance(s, Parallel) and not self.in_threads
+            for s in find_all(Parallel, program.body)
+            if not self.in_threads
             for nest in s.body[-1:]
         }
 

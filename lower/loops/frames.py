@@ -12,7 +12,7 @@ from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, Func, Read, Sym, const, negation
 from tracer.ir.program import Block, If, Statement
 from tracer.ir.records import record
-from tracer.ir.rewrite import postorder, rebuild
+from tracer.ir.rewrite import nearest, postorder, rebuild
 
 # Where each axis of a domain stands, in terms of loop counters and the lane.
 Point: TypeAlias = Mapping[Sym, Expr]
@@ -123,26 +123,13 @@ class Frame:
                 elif condition is not None:
                     # What is needed in any case is computed once, ahead of the branch.
                     certain = certain or set(self.lowering.certain(roots))
-                    needs = self._among(certain, e.args[1:], point)
+                    needs = nearest(e.args[1:], certain, lambda a: self.recall(a, point) is None)
             if missing := [a for a in needs if a not in ready]:
                 stack += reversed(missing)
             else:
                 ready[stack.pop()] = value = self._lower(e, point, ready)
                 self.remember(e, point, value)
         return [ready[e] for e in roots]
-
-    def _among(self, certain: set[Expr], arms: tuple[Expr, ...], point: Point) -> list[Expr]:
-        found: list[Expr] = []
-
-        def enter(e: Expr) -> bool:
-            if self.recall(e, point) is not None:
-                return False
-            if e in certain:
-                found.append(e)
-            return e not in certain
-
-        postorder(arms, enter)
-        return found
 
     def _known(self, e: Expr, point: Point) -> Expr:
         value = self.recall(e, point)

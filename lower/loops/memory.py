@@ -14,7 +14,6 @@ from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
     Allocate,
     Block,
-    Check,
     Exit,
     Hold,
     Label,
@@ -25,7 +24,7 @@ from tracer.ir.program import (
     Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import escapes, statements_in
+from tracer.ir.walk import escapes, exits_in, find_all
 
 _MAX_STACK_BYTES = 2048
 
@@ -44,11 +43,10 @@ class MemoryPlan:
 
 
 def plan_memory(program: Program) -> MemoryPlan:
-    statements = [s.failure if isinstance(s, Check) else s for s in statements_in(program.body)]
-    exits = (s for s in statements if isinstance(s, Exit))
+    exits = exits_in(program.body)
     given = {value for s in exits for value in s.values if isinstance(value, Func | Slot)}
     results = given | SlotGraph(program.body).origins(given)
-    held = frozenset(s.func for s in statements if isinstance(s, Hold))
+    held = frozenset(s.func for s in find_all(Hold, program.body))
     return MemoryPlan(frozenset(f for f in results if isinstance(f, Func)), held)
 
 

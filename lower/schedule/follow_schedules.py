@@ -35,7 +35,7 @@ from tracer.ir.records import record
 from tracer.ir.redirect import Redirect
 from tracer.ir.rewrite import substituter
 from tracer.ir.schedule import Loop, Loops, Pin
-from tracer.ir.walk import blocks_of, map_blocks, map_operands, statements_in
+from tracer.ir.walk import blocks_of, find_all, map_blocks, map_operands, statements_in
 
 Ranges: TypeAlias = Mapping[Sym, Interval]
 
@@ -165,7 +165,7 @@ class _Builder:
         inside = (
             s for loop in nest.plan.loops for ss in self.guests[loop.level].values() for s in ss
         )
-        nests = [s for s in statements_in(tuple(inside)) if isinstance(s, Realize)]
+        nests = list(find_all(Realize, tuple(inside)))
         return index.add(*map(work, [nest.statement, *nests]))
 
     def _turn(self, nest: _Nest, site: _Site) -> Block:

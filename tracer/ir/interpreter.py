@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -67,10 +67,8 @@ class InvalidProgram(AssertionError):
 
 def run(program: Program, inputs: Sequence[Array], parameters: Sequence[Any]) -> Outcome:
     """The exit code and the Exit's values, which are ndarrays and NumPy scalars."""
-    machine = _Machine()
-    for sym, value in zip(program.parameters, parameters, strict=True):
-        machine.values[sym] = sym.dtype.type(value)
-    if not all(machine.scalar(condition) for condition in program.requires):
+    machine = _Machine(zip(program.parameters, parameters, strict=True))
+    if not all(map(machine.scalar, program.requires)):
         return MISS, ()
     for func, array in zip(program.inputs, inputs, strict=True):
         machine.bind(func, _pointer_to(array))
@@ -83,6 +81,10 @@ def run(program: Program, inputs: Sequence[Array], parameters: Sequence[Any]) ->
     for array, contents in (*kept, *machine.borrowed):
         array[...] = contents
     return RERUN, ()
+
+
+def holds(conditions: Iterable[Expr], parameters: Mapping[Sym, Any]) -> bool:
+    return all(map(_Machine(parameters.items()).scalar, conditions))
 
 
 @record(frozen=True)
@@ -173,9 +175,9 @@ class _Write:
 
 
 class _Machine:
-    def __init__(self) -> None:
+    def __init__(self, parameters: Iterable[tuple[Sym, Any]]) -> None:
         self.borrowed: list[tuple[Array, Array]] = []  # each with what it held at first
-        self.values: dict[Sym, Any] = {}
+        self.values: dict[Sym, Any] = {sym: sym.dtype.type(value) for sym, value in parameters}
         self.funcs: dict[Func, _Bound] = {}
         self.slots: dict[Slot, _Pointer] = {}
         self.items: defaultdict[Slot, list[_Pointer]] = defaultdict(list)

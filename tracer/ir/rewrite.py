@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
 
@@ -32,6 +32,21 @@ def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = No
                 else:
                     order.append(node)
     return order
+
+
+def nearest(
+    roots: Iterable[Expr], among: Container[Expr], enter: Callable[[Expr], object]
+) -> list[Expr]:
+    """The first of these nodes on each way down, through those that pass the test."""
+    found: list[Expr] = []
+
+    def goes_on(e: Expr) -> object:
+        if e in among:
+            found.append(e)
+        return e not in among and enter(e)
+
+    postorder(roots, goes_on)
+    return found
 
 
 def reads_in(roots: Iterable[Expr]) -> list[Read]:

@@ -142,3 +142,11 @@ class Guards:
     positional: int  # how many positional arguments the call has
     keywords: tuple[str, ...]  # and which keywords, in order
     checks: tuple[Guard, ...]  # tested in order
+
+    @property
+    def arrays(self) -> list[ArrayInput]:
+        return [guard for guard in self.checks if isinstance(guard, ArrayInput)]
+
+    @property
+    def written(self) -> list[ArrayInput]:
+        return [guard for guard in self.arrays if guard.writeable]

@@ -17,7 +17,7 @@ from lower.loops.position import Body, Position, Walk
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Apply, Choose, Expr, Read, Sym, const, is_op
 from tracer.ir.program import For
-from tracer.ir.rewrite import postorder
+from tracer.ir.rewrite import nearest
 
 # For each stage but the last, the values that it hands on.
 Stages = list[list[Expr]]
@@ -39,13 +39,13 @@ def find_stages(at: Position, var: Sym, lowering: Lowering) -> Stages:
     if not any(map(_is_slow, nodes)) or _shares_an_angle(nodes):
         return []
     certain = set(nodes)
-    operands = {e: _nearest(e.args, certain, var) for e in nodes}
+    operands = {e: nearest(e.args, certain, lambda a: var in a.free) for e in nodes}
     finished: dict[Expr, int] = {}
     for e in nodes:
         finished[e] = _latency(e) + max((finished.get(a, 0) for a in operands[e]), default=0)
     if max(finished.values()) < _LEAST_LATENCY:
         return []
-    results = _nearest(tuple(exprs_in(at.definitions)), certain, var)
+    results = nearest(exprs_in(at.definitions), certain, lambda a: var in a.free)
     cuts = (_cut(operands, results, longest) for longest in (_LONG_WAIT, math.inf))
     return next((stages for stages in cuts if sum(map(len, stages)) <= _MOST_CARRIED), [])
 
@@ -117,19 +117,6 @@ def _latency(e: Expr) -> int:
     if isinstance(e, Apply) and _is_slow(e):
         return e.op.cost * _LATENCY_PER_COST
     return 3 if e.dtype.kind in "fc" and not isinstance(e, Read) else 1
-
-
-def _nearest(roots: tuple[Expr, ...], certain: set[Expr], var: Sym) -> list[Expr]:
-    """The first certain nodes on each way down, which may lead through the arms of a Choose."""
-    found: list[Expr] = []
-
-    def enter(e: Expr) -> bool:
-        if e in certain:
-            found.append(e)
-        return e not in certain and var in e.free
-
-    postorder(roots, enter)
-    return found
 
 
 def _shares_an_angle(nodes: list[Expr]) -> bool:

@@ -13,7 +13,7 @@ from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.program import Block, For, Range, Realize, Statement
 from tracer.ir.rewrite import substitute
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all
 
 
 def prefetches(tile: Block, line_bytes: int) -> dict[Statement, Block]:
@@ -22,7 +22,7 @@ def prefetches(tile: Block, line_bytes: int) -> dict[Statement, Block]:
     found: dict[Statement, Block] = {}
     served = bound_in(tile)  # scratch is in the cache already
     for loop in loops:
-        nests = [s for s in statements_in(loop.body) if isinstance(s, Realize) and s.domain]
+        nests = [s for s in find_all(Realize, loop.body) if s.domain]
         rows = [s.domain[variables(s).index(memory_order(s)[-1])] for s in nests]
         reads = [(s, r, loop.var) for s, r in zip(nests, rows, strict=True)]
         for s in tile if loop is loops[-1] else ():

@@ -44,7 +44,7 @@ def carry_by_value(s: For, facts: Facts, aliases: Aliases, context: Context) -> 
             s = replace(s, body=tuple(t for old in s.body for t in new.get(old, (old,))))
     if not before:
         return (s,)
-    # With no turn, the Slot keeps the very same array.
+    # If the loop does not run, the variable must still be the array that it was, not a copy.
     return if_any_turn(s, (*before, s, *after), facts)
 
 

@@ -44,7 +44,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import map_operands, statements_in
+from tracer.ir.walk import find_all, map_operands, statements_in
 
 _MAX_STATEMENTS = 400
 
@@ -85,9 +85,7 @@ def straighten(body: Block, aliases: Aliases) -> Block:
     cells = {s.func for s in statements if isinstance(s, Allocate) and not s.func.ndim}
     for s in statements:
         if isinstance(s, For):
-            cells -= effects(s).writes - {
-                t.func for t in statements_in(s.body) if isinstance(t, Allocate)
-            }
+            cells -= effects(s).writes - {t.func for t in find_all(Allocate, s.body)}
         elif isinstance(s, Realize) and s.domain:
             cells -= effects(s).writes
     out: list[Statement] = []

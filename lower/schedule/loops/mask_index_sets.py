@@ -59,7 +59,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.rewrite import postorder, rewriter, substitute
-from tracer.ir.walk import escapes, map_blocks, map_operands, statements_in
+from tracer.ir.walk import escapes, find_all, map_blocks, map_operands, statements_in
 
 _S = TypeVar("_S", bound=Statement)
 _AXIS = index.AXES[0]
@@ -152,7 +152,7 @@ def _holds_all(block: Block, hold: Hold, size: Func) -> bool:
 
 def _first_mask(found: _Carried, before: Block) -> tuple[int, Expr, Expr]:
     """The statement that makes the first set, the length that it is chosen from, and its mask."""
-    holds = [s for s in statements_in(before) if isinstance(s, Hold) and s.slot is found.take.slot]
+    holds = [s for s in find_all(Hold, before) if s.slot is found.take.slot]
     if len(holds) != 1 or holds[0] not in before or not _holds_all(before, holds[0], found.size):
         raise _NoIndexSet
     first = holds[0].func

@@ -101,7 +101,7 @@ def _in_parallel(loop: For) -> Block:
         return If(read(failed), (Leave(turn),)), *block
 
     # A turn goes on past such a Check with wrong values, on which a loop might never end.
-    goes_on = any(isinstance(s, Check) and not s.protects for s in statements_in(loop.body))
+    goes_on = any(not s.protects for s in find_all(Check, loop.body))
     computed = bound_in(loop.body)
 
     def flagged(block: Block) -> Block:

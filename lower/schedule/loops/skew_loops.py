@@ -24,7 +24,7 @@ from tracer.ir.program import Allocate, Block, For, If, Let, Parallel, Program, 
 from tracer.ir.records import record
 from tracer.ir.redirect import renamed
 from tracer.ir.rewrite import substituter
-from tracer.ir.walk import map_all_operands, map_blocks, statements_in
+from tracer.ir.walk import find_all, map_all_operands, map_blocks, statements_in
 
 _ROWS = 4  # that advance together
 _SLACK = 2  # more columns of lag than are needed, so that a row does not wait for the one above
@@ -54,7 +54,7 @@ def skew_loops(program: Program, context: Context) -> Program:
             context.notes.append(Remark(s.line, "the loop's rows advance along a wavefront"))
             in_threads = not place.in_parallel and not effects(nest).checks
             skewed = _in_waves(table, context.options.tile) if in_threads else _whole(table)
-            made.update(t.var for t in statements_in(skewed) if isinstance(t, For))
+            made.update(t.var for t in find_all(For, skewed))
             return tuple(u for t in loops for u in (skewed if t is nest else (t,)))
 
         return map_statements(block, place.facts, change)
@@ -81,7 +81,7 @@ def _inner_loop(s: Statement) -> For | None:
     if not isinstance(s, For) or len(loops) != 1 or len(s.body) > _MOST_STATEMENTS:
         return None
     (inner,) = loops
-    data = {t.sym for t in statements_in(inner.body) if isinstance(t, Let) and t.value.funcs}
+    data = {t.sym for t in find_all(Let, inner.body) if t.value.funcs}
     for count, t in enumerate(statements_in(inner.body)):
         is_array = (isinstance(t, Realize) and t.domain) or (
             isinstance(t, Allocate) and t.func.ndim

@@ -45,7 +45,7 @@ from tracer.ir.program import (
 from tracer.ir.records import record
 from tracer.ir.redirect import renamed
 from tracer.ir.rewrite import reads_in, rewriter, substitute, substituter
-from tracer.ir.walk import map_blocks, map_operands, statements_in
+from tracer.ir.walk import find_all, map_blocks, map_operands, statements_in
 
 _MOST_REACH = 8  # rows
 _MOST_STATEMENTS = 96
@@ -108,7 +108,7 @@ def as_sweep(loop: For, facts: Facts, aliases: Aliases) -> Sweep:
     changing = written | {g for f in written for g in buffers.later(f)}
     body = _with_reads_inlined(body, changing)
     _require_no_waiting(body, loop.var)
-    nests = [s for s in statements_in(body) if isinstance(s, Realize)]
+    nests = list(find_all(Realize, body))
     uses = mentions(tuple(nests))
     records = (s.definitions[0].func for s in nests if _is_record(s, loop, facts))
     changing -= {f for f in records if uses[f] == 1 and f not in buffers.slots}

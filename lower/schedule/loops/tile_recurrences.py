@@ -18,6 +18,7 @@ from lower.notes import Remark, Tiled
 from lower.schedule.passes import on_blocks
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
 from lower.schedule.tiles.tile_loop import Tiling, relocator
+from lower.schedule.tiles.wrapped import is_nest
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
@@ -88,7 +89,7 @@ def _widest_run(block: Block, first: int, run: _Run, place: Place, aliases: Alia
         allocated = [s for s in block[start:stop] if isinstance(s, Allocate)]
         ahead = [s for s in allocated if s.func not in private or own[s.func] < uses[s.func]]
         body = tuple(s for s in block[start:stop] if s not in ahead)
-        if not all(isinstance(s, Allocate | For) or _is_nest(s) for s in body):
+        if not all(isinstance(s, Allocate | For) or is_nest(s) for s in body):
             return None  # what it binds may be needed afterwards
         loop = For(Sym("once"), index.ONE, body, line=line)
         found = _free_axes(loop, place.facts, aliases)
@@ -102,10 +103,6 @@ def _widest_run(block: Block, first: int, run: _Run, place: Place, aliases: Alia
             break
         run = wider
     return run
-
-
-def _is_nest(s: Statement) -> bool:
-    return isinstance(s, Realize) and bool(s.domain)
 
 
 def _extents(axes: dict[Sym, _FreeAxis]) -> list[Expr]:

@@ -76,7 +76,8 @@ def vectorize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) ->
         room = index.quotient(context.options.large_bytes, index.add(1, *sizes))
         return in_strips(s, room, facts, widen)
     except NotStraight as reason:
-        context.notes.append(Remark(s.line, f"the loop is not vectorised: {reason}"))
+        text = f"the loop is not vectorised: {reason}"
+        context.notes.append(Remark(s.line, text, obstacle=str(reason)))
         return (s,)
 
 

@@ -18,12 +18,12 @@ from lower.context import Context
 from lower.schedule.storage.separate_overlaps import with_copied_operands
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.program import Block, Program, Realize
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all
 
 
 def pack_operands(program: Program, context: Context) -> Program:
     """Stages that may share the reduction's loops get the same copies, which are merged later."""
-    nests = [s for s in statements_in(program.body) if isinstance(s, Realize) and _may_pack(s)]
+    nests = [s for s in find_all(Realize, program.body) if _may_pack(s)]
     packed = {access for s in nests for access in _worth_packing(s)}
 
     def change(s: Realize, facts: Facts) -> Block:

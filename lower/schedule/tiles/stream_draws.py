@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lower.analysis.calls import routine_work
 from lower.analysis.draws import is_draw
 from lower.analysis.effects import bound_in, effects, mentions
 from lower.analysis.traversal import Place, facts_after, in_domain, inside_out
@@ -127,7 +128,7 @@ def _streamed(
     )
     if _can_skip(draw):
         ahead, own = _forked(fill(loop.var), first, total)
-        work = index.add(loop.work, _cost(draw))
+        work = index.add(loop.work, routine_work(draw))
         return (
             *before,
             *ahead,
@@ -210,7 +211,7 @@ def _shared(block: Block, s: Statement, draw: Extern) -> Block:
     total, first = out.extents[0], index.mul(turn, _TILE)
     run = Operand(out.func, first, (index.minimum(index.sub(total, first), _TILE),), (ONE,))
     ahead, own = _forked(_into(draw, run), first, total)
-    loop = Parallel(turn, index.ceil_quotient(total, _TILE), own, _cost(draw), line=s.line)
+    loop = Parallel(turn, index.ceil_quotient(total, _TILE), own, routine_work(draw), line=s.line)
     position = block.index(s)
     *copied, advanced = ahead  # the generator stays as it is if there is no memory for the draw
     return (*block[:position], *copied, loop, advanced, *block[position + 1 :])
@@ -241,7 +242,3 @@ def _into(draw: Extern, out: Operand) -> Extern:
 
 def _cell(variable: Func) -> Operand:
     return Operand(variable, ZERO, (), ())
-
-
-def _cost(draw: Extern) -> Expr:
-    return draw.routine.cost([window.extents for window in draw.windows])

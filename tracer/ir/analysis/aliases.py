@@ -28,7 +28,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.walk import blocks_of, find_all, statements_in
 
 Holder: TypeAlias = Func | Slot
 # For each Holder, a bit for each that may share its storage right now. It is symmetric.
@@ -89,7 +89,7 @@ class SlotGraph:
 def find_aliases(program: Program) -> Aliases:
     """Few passes move storage about, so the last answer is kept."""
     global _latest
-    held = {s.func for s in statements_in(program.body) if isinstance(s, Hold)}
+    held = {s.func for s in find_all(Hold, program.body)}
     question = _moves_in(program.body, held), program.overlaps, program.inputs
     asked, answer = _latest
     if question != asked:
@@ -112,7 +112,7 @@ def _moves_in(block: Block, held: set[Func]) -> list[object]:
 
 def _find_aliases(program: Program) -> Aliases:
     flow = _Flow(program.overlaps)
-    if takes := [s for s in statements_in(program.body) if isinstance(s, Take)]:
+    if takes := list(find_all(Take, program.body)):
         flow.through(program.body, flow.seen.copy())
     fields = {s.func: s.slot for s in takes if isinstance(s.slot, FieldSlot)}
     for func, slot in fields.items():
@@ -129,13 +129,13 @@ def _find_aliases(program: Program) -> Aliases:
 
 def returns_lists(loops: Program) -> bool:
     """Whether a program of the loop IR hands over the items of a Slot."""
-    exits = (s for s in statements_in(loops.body) if isinstance(s, Exit))
+    exits = find_all(Exit, loops.body)
     return any(isinstance(value, Slot) for s in exits for value in s.values)
 
 
 def has_fields(program: Program) -> bool:
     """Whether it works on structured arrays, whose storage it reads under several dtypes."""
-    takes = (s for s in statements_in(program.body) if isinstance(s, Take))
+    takes = find_all(Take, program.body)
     return any(isinstance(s.slot, FieldSlot) for s in takes)
 
 

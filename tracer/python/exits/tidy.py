@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tracer.ir.program import Block, Exit, If, Label, Leave, Quiet, Scope, Statement
-from tracer.ir.walk import map_blocks, statements_in
+from tracer.ir.walk import find_all, map_blocks
 from tracer.python.numbers.integers import opposite
 
 _MAX_NESTING = 24
@@ -30,7 +30,7 @@ def _tidy(statement: Statement) -> Iterator[Statement]:
 
 
 def _leaves(block: Block, label: Label) -> bool:
-    return any(isinstance(s, Leave) and s.label is label for s in statements_in(block))
+    return any(s.label is label for s in find_all(Leave, block))
 
 
 def _ends(block: Block) -> bool:

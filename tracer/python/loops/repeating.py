@@ -15,7 +15,7 @@ from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
-from tracer.ir.walk import exprs_of, statements_in
+from tracer.ir.walk import exprs_of, find_all, statements_in
 from tracer.python.containers import array_lists
 from tracer.python.containers.array_lists import Gain, Grows
 from tracer.python.control import branches, joins, value_objects
@@ -165,7 +165,7 @@ def _is_best_unrolled(loop: Statement) -> bool:
 
 def _works_on_arrays(branch: If) -> bool:
     """On ones of several dimensions, so that the loop might run inside their tiles."""
-    return any(isinstance(s, Realize) and len(s.domain) > 1 for s in statements_in((branch,)))
+    return any(len(s.domain) > 1 for s in find_all(Realize, (branch,)))
 
 
 @record(eq=False, repr=False)
