@@ -1,4 +1,4 @@
-"""Group the statements that are not statements into regions."""
+"""Group into regions the statements that are not left to Python."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Region(ast.stmt):
 
 
 class HelperCall(ast.stmt):
-    """Stands for a statements statement whose callee may be split in its turn."""
+    """Stands for a statement that Python runs, and whose callee may be split in its turn."""
 
     statement: ast.stmt
     call: ast.Call

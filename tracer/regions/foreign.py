@@ -1,6 +1,6 @@
 """Arrays that no trace accepts: subclasses, other libraries' types, objects, dates.
 
-Every operation on one would be a break of its own, so all that they reach is statements at once.
+Every operation on one would be a break of its own, so Python gets all that they reach at once.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 y = a * b + np.roots(c * d) / 2     t0 = a * b
                                     t1 = c * d
-                                    t2 = np.roots(t1)   # statements: Python runs this
+                                    t2 = np.roots(t1)   # Python runs this
                                     y = t0 + t2 / 2
 """
 
@@ -33,7 +33,7 @@ from tracer.syntax.surgery import (
 def isolate(
     block: Block, path: Sequence[ast.AST], scope: Scope, in_python: PythonStatements
 ) -> Block:
-    """The block with the last node of the path, or as little as possible around it, statements."""
+    """Leave to Python the last node of the path, or as little as possible around it."""
     result: Block = []
     for statement in block:
         if statement is path[0]:
@@ -145,7 +145,7 @@ class _Hoister:
         return [*self.pieces, self.in_python.add(write)]
 
     def _next(self, node: ast.AST) -> ast.expr | None:
-        """The operand that holds the break; None if the node has to be statements as a whole."""
+        """The operand that holds the break; None if Python has to run the whole node."""
         for operand in self._operands(node):
             if isinstance(operand, ast.Starred):
                 break

@@ -133,7 +133,7 @@ class Refiner:
         return function
 
     def _around(self, node: ast.AST) -> Block | None:
-        """The region's statements with the break statements; None if it cannot be placed."""
+        """The region's statements with the break left to Python; None if it cannot be placed."""
         body, scope, in_python = self.region.body, self.plan.scope, self.plan.divider.in_python
         path = surgery.path_to(self._origins.get(node, node), body)
         return hoist.isolate(body, path, scope, in_python) if path else self._around_outputs()

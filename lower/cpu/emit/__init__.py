@@ -1,14 +1,4 @@
-"""The loop IR as LLVM source, with explicit vectors that leave LLVM little to optimise.
-
-From the top down:
-
-- `statements`, with `storage`, `extern`, `draws`, `helpers` and `idle`; `frame` says what names
-  and expressions mean.
-- `memory`, `indices` and `shuffles`: addresses, and moving data between lanes.
-- `operations` is the table of primitive ops. Its rows are in `integers`, `floats`, `halves` and
-  `casts`. `library` takes the ops that have neither a row nor an expansion.
-- `builder` writes instructions on `values`.
-"""
+"""The loop IR as LLVM source, with explicit vectors that leave LLVM little to optimise."""
 
 from __future__ import annotations
 
