@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 
 from lower.analysis.widenings import Widenings
 from lower.context import Context, Machine, Options, Pass
@@ -15,51 +17,53 @@ from lower.limits import limit_loops, limit_rebindings
 from lower.loops.build import build_loops
 from lower.notes import Note
 from lower.schedule.follow_schedules import follow_schedules
-from lower.schedule.fuse.carry_by_value import carry_by_value
 from lower.schedule.fuse.fold_initial_values import fold_initial_values
 from lower.schedule.fuse.inline_producers import inline_producers
 from lower.schedule.fuse.name_versions import name_versions
 from lower.schedule.fuse.split_into_planes import split_into_planes
-from lower.schedule.loops.block_routines import block_routines
 from lower.schedule.loops.delay_checks import delay_checks
-from lower.schedule.loops.distribute_loops import distribute_loops
 from lower.schedule.loops.feed_serial_nests import feed_serial_nests
-from lower.schedule.loops.finish_tiles import finish_tiles
-from lower.schedule.loops.forward_stores import forward_stores
-from lower.schedule.loops.hoist_invariants import hoist_invariants
-from lower.schedule.loops.mask_index_sets import mask_index_sets
-from lower.schedule.loops.pack_by_bits import pack_by_bits
-from lower.schedule.loops.parallelize_loops import parallelize_loops
-from lower.schedule.loops.predicate_branches import predicate_branches
-from lower.schedule.loops.skew_loops import skew_loops
 from lower.schedule.loops.tile_recurrences import (
     CONTIGUOUS_POINTS,
     STRIDED_POINTS,
     tile_recurrences,
 )
-from lower.schedule.loops.tile_time import tile_time
-from lower.schedule.loops.vectorize_loops import vectorize_loops
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
 from lower.schedule.simplify.fold_tables import fold_tables
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.simplify.simplify import drop_unit_axes, simplify
-from lower.schedule.simplify.trim_sorts import trim_sorts
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
 from lower.schedule.storage.pack_operands import pack_operands
 from lower.schedule.storage.pack_panels import pack_panels
-from lower.schedule.storage.rotate_buffers import rotate_buffers
 from lower.schedule.storage.save_before_writes import save_before_writes
 from lower.schedule.storage.separate_overlaps import separate_overlaps
-from lower.schedule.storage.store_by_planes import store_by_planes
 from lower.schedule.storage.zero_lazily import zero_lazily
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
-from lower.schedule.tiles.stream_draws import stream_draws
 from lower.target import CACHE_LINE, Target
-from tracer.ir.program import Program
+from tracer.ir.program import Extern, For, Program, Statement, While
 from tracer.ir.records import record
-from tracer.ir.verifier import verify
+from tracer.ir.walk import statements_in
+
+
+def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
+    """The pass in this file, which is imported and run only for a program with such a statement."""
+    name = path.rpartition(".")[2]
+
+    def run(program: Program, context: Context) -> Program:
+        if not any(isinstance(s, kinds) for s in statements_in(program.body)):
+            return program
+        found: Pass = getattr(import_module(f"lower.schedule.{path}"), name)
+        return found(program, context)
+
+    run.__name__ = name
+    return run
+
+
+_with_loops = partial(_on_demand, (For, While))
+_with_routines = partial(_on_demand, (Extern,))
+
 
 FUSION = (
     drop_unit_axes,
@@ -73,17 +77,17 @@ FUSION = (
 
 
 def loops_as_array_code(program: Program, context: Context) -> Program:
-    widened = vectorize_loops(program, context)
+    widened = _with_loops("loops.vectorize_loops")(program, context)
     return program if widened is program else _run(FUSION, widened, context)
 
 
 def index_sets_as_masks(program: Program, context: Context) -> Program:
-    masked = mask_index_sets(program, context)
+    masked = _with_loops("loops.mask_index_sets")(program, context)
     return program if masked.body == program.body else _run(FUSION, masked, context)
 
 
 def recurrences_alone(program: Program, context: Context) -> Program:
-    distributed = distribute_loops(program, context)
+    distributed = _with_loops("loops.distribute_loops")(program, context)
     unnoted = replace(context, notes=[])  # that the recurrences stay scalar is no news
     return (
         program if distributed.body == program.body else loops_as_array_code(distributed, unnoted)
@@ -96,37 +100,37 @@ PASSES = (
     *FUSION,
     limit_loops,
     index_sets_as_masks,
-    hoist_invariants,
-    carry_by_value,
+    _with_loops("loops.hoist_invariants"),
+    _with_loops("fuse.carry_by_value"),
     loops_as_array_code,  # once fusion has rid their bodies of temporaries
     recurrences_alone,
-    store_by_planes,
+    _with_loops("storage.store_by_planes"),
     pack_operands,
     reduce_strength,
     share_equal_funcs,
     choose_storage_orders,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
-    trim_sorts,
+    _with_routines("simplify.trim_sorts"),
     split_into_planes,
     delay_checks,
-    pack_by_bits,
+    _with_loops("loops.pack_by_bits"),
     save_before_writes,  # before threads are dealt out, since only one may use the journal
-    parallelize_loops,
-    finish_tiles,
+    _with_loops("loops.parallelize_loops"),
+    _with_loops("loops.finish_tiles"),
     tile_recurrences,
-    rotate_buffers,  # after those three, which it would hinder
-    tile_time,
-    predicate_branches,
-    skew_loops,
-    forward_stores,  # after predication, which joins the stores of two arms
+    _with_loops("storage.rotate_buffers"),  # after those three, which it would hinder
+    _with_loops("loops.tile_time"),
+    _with_loops("loops.predicate_branches"),
+    _with_loops("loops.skew_loops"),
+    _with_loops("loops.forward_stores"),  # after predication, which joins two arms' stores
     zero_lazily,
-    block_routines,
+    _with_routines("loops.block_routines"),
     feed_serial_nests,
     group_and_tile,
     pack_panels,  # within each tile
     follow_schedules,  # last, so that no pass rearranges the user's loops
-    stream_draws,
+    _with_routines("tiles.stream_draws"),
     drop_dead_code,
 )
 CPU = Machine(
@@ -165,6 +169,8 @@ def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
     for run in passes:
         program = run(program, context)
         if context.options.verify:
+            from tracer.ir.verifier import verify
+
             verify(program)
     return program
 

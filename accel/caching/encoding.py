@@ -205,14 +205,14 @@ class Decoder:
 
     def value(self, row: int) -> Any:
         """Raises Mismatch, NotStorable or LookupError if the rows are not for this call."""
-        values = self.values
-        for tag, *operands in self._rows[len(values) : row + 1]:
-            if make := _FROM_VALUES.get(tag):
-                values.append(make(*[values[k] for k in operands]))
-            elif make := _FROM_TEXT.get(tag):
-                values.append(make(*operands))
+        values, value_of = self.values, self.values.__getitem__
+        for each in self._rows[len(values) : row + 1]:
+            if make := _FROM_VALUES.get(each[0]):
+                values.append(make(*map(value_of, each[1:])))
+            elif make := _FROM_TEXT.get(each[0]):
+                values.append(make(*each[1:]))
             else:
-                values.append(self._in_this_call(tag, *operands))
+                values.append(self._in_this_call(*each))
         return values[row]
 
     def _in_this_call(self, tag: str, *operands: Any) -> Any:
@@ -276,7 +276,7 @@ def _late(module: str, path: str) -> Any:
 def _record(kind: Any, *values: Any) -> Any:
     made = object.__new__(kind)
     for name, value in zip(_fields(kind), values, strict=True):
-        object.__setattr__(made, name, value)
+        setattr(made, name, value)
     return made
 
 
