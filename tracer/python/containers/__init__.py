@@ -3,5 +3,7 @@
 from tracer import on_demand
 
 __getattr__ = on_demand.submodules(
-    __name__, "array_lists codecs mixed_lists nested_lists record_lists splicing stored"
+    __name__,
+    "array_lists codecs list_stacking list_starting mixed_lists nested_lists record_lists "
+    "splicing stored",
 )

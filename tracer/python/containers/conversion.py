@@ -12,7 +12,7 @@ from tracer.arrays import Array
 from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import NotStatic, Scalar
 from tracer.ir import index
-from tracer.python.containers import array_lists, contents, nested_lists
+from tracer.python.containers import array_lists, contents, list_stacking, nested_lists
 from tracer.python.control import branches, unions
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
@@ -63,7 +63,7 @@ def plain(w: Walker, value: Any) -> Any:
         case List() if isinstance(array_list := unions.single(w, value.value), ArrayList):
             if w.dialect:
                 array_lists.refuse(array_list, f"giving {w.dialect.name}")
-            return array_lists.as_array(w, array_list)
+            return list_stacking.as_array(w, array_list)
         case List() | Outside() if contents.is_sequence(value):
             items = [plain(w, item) for item in contents.items_of(w, value)]
             return items if contents.is_list(value) else tuple(items)
@@ -124,7 +124,7 @@ def as_items(w: Walker, value: Any) -> Any:
     """`as_integers`, where NumPy converts a list item by item, and makes no array of it first."""
     array_list = unions.single(w, value.value) if type(value) is List and not w.dialect else None
     return (
-        array_lists.as_array(w, array_list, is_typed=True)
+        list_stacking.as_array(w, array_list, is_typed=True)
         if type(array_list) is ArrayList
         else as_integers(w, value)
     )

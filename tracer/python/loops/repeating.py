@@ -16,7 +16,7 @@ from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, rea
 from tracer.ir.program import For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.ir.walk import exprs_of, find_all, statements_in
-from tracer.python.containers import array_lists
+from tracer.python.containers import array_lists, list_starting
 from tracer.python.containers.array_lists import Gain, Grows
 from tracer.python.control import branches, joins, value_objects
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
@@ -251,7 +251,7 @@ class RunTimeLoop:
         if self._is_unrolled_for(growths):
             raise Unsupported("a list that grows at run time", Why.RUN_TIME_VALUE)
         for growth in growths:
-            array_lists.start(w, growth, self.loop.node, self.boundary)
+            list_starting.start(w, growth, self.loop.node, self.boundary)
         self.boundary.start = w.save()
         w.loops[-1] = self.boundary.start.variables
         for growth in growths:

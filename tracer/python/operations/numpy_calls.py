@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.values.array import Form
-from tracer.python.containers import array_lists
+from tracer.python.containers import array_lists, list_stacking
 from tracer.python.containers.conversion import adopt, as_integers, as_items, as_list, plain
 from tracer.python.control import branches, unions
 from tracer.python.operations import arithmetic, wording
@@ -43,7 +43,7 @@ def _as_either_array(
     array_list = unions.narrow(w, args[0].value)
     is_typed = _dtype_given(function, args, kwargs)
     return (
-        array_lists.as_either_array(w, array_list, is_typed=is_typed)
+        list_stacking.as_either_array(w, array_list, is_typed=is_typed)
         if type(array_list) is ArrayList
         else None
     )
@@ -69,7 +69,7 @@ def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
         if joins_list and isinstance(array_list := unions.single(w, args[0].value), ArrayList):
             if set(named) - {"axis"} or len(args) > 2:
                 array_lists.refuse(array_list, "joining with these arguments")
-            joined = array_lists.joined(
+            joined = list_stacking.joined(
                 w, function, array_list, *plain(w, tuple(args[1:])), **named
             )
             joined.form = Form.NDARRAY if w.builder.has_memmaps else None

@@ -1,0 +1,93 @@
+"""Choosing the form of an ArrayList, when a plain list is found to grow in a run-time loop."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from typing import Any
+
+import numpy as np
+
+from tracer.arrays import Array
+from tracer.arrays.references import References, kind_of
+from tracer.arrays.values.array import empty
+from tracer.arrays.values.scalars import NotStatic
+from tracer.ir import index
+from tracer.ir.expr import INDEX
+from tracer.python.containers import codecs, mixed_lists
+from tracer.python.containers.array_lists import Grows, append, as_records, refuse_item
+from tracer.python.containers.list_items import NOT_ALIKE, as_item, dtype_of, fields_of, made_alike
+from tracer.python.control import unions
+from tracer.python.control.joins import BlockBoundary
+from tracer.python.state.objects import ArrayList, ItemType, real_type
+from tracer.python.state.walker import Unroll, Walker
+
+
+def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> None:
+    """Turn the list into an ArrayList that can hold what it has, and items like the new one."""
+    held, sample = unions.narrow(w, growth.list.value), growth.item
+    w.builder.line = growth.line
+    if w.dialect:
+        raise Unroll(f"a list that grows in a run-time loop, with arrays of {w.dialect.name}", loop)
+    if type(held) is not tuple:
+        raise NotStatic(NOT_ALIKE)
+    origin = loop, growth.site
+    if origin in w.by_reference:
+        w.trail.assign(growth.list, _start_references(w, held, sample, loop, origin))
+        return
+    if growth.as_records or codecs.is_in_memory(w, origin):
+        w.trail.assign(growth.list, as_records(w, held, loop, origin, growth.given))
+        return
+    if isinstance(sample, Array):
+        w.packed.add(origin)
+    if origin in w.mixed_lists:
+        if growth.width and not boundary.sees(growth.width):
+            raise NotStatic(NOT_ALIKE)
+        array_list = mixed_lists.new(w, loop, origin, index.of(len(held)), growth.width)
+        w.trail.assign(
+            growth.list, functools.reduce(functools.partial(append, w), held, array_list)
+        )
+        return
+    seen = growth.types.union(*(mixed_lists.types_in(w, value) for value in held))
+    try:
+        items = made_alike(w, [as_item(w, value) for value in (*held, sample)])
+    except NotStatic:
+        refuse_item(w, ItemType(loop, INDEX, None, False, None, 0, origin, seen))
+    dtypes = [dtype_of(item) for item in items]
+    dtype = np.result_type(*dtypes)
+    shape, ragged = None, False
+    sample = items[-1]
+    if isinstance(sample, Array):
+        shape, ragged = sample.extents, sample.ndim > 0 and not boundary.sees(sample.extents[0])
+        if not all(map(boundary.sees, shape[ragged:])):
+            raise NotStatic(NOT_ALIKE)
+    elif type(sample) is tuple:
+        shape = (index.of(len(sample)),)
+    anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
+    form = ItemType(loop, dtype, shape, ragged, real_type(items[0]), 0, origin, seen)
+    form.fields = fields_of(items[0])
+    if shape is None or form.fields:
+        form = mixed_lists.reused(w, form, origin, *map(real_type, items), form.fields)
+    buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
+    array_list, form.early = (
+        ArrayList(form, buffer, 0, 0),
+        form.early if shape is None else len(held),
+    )
+    for value in held:
+        array_list = append(w, array_list, value)
+    form.least = max(form.least, 0 if anchored else len(held) + 1)
+    w.trail.assign(growth.list, array_list)
+
+
+def _start_references(
+    w: Walker, held: tuple[Any, ...], sample: Any, loop: ast.AST, origin: object
+) -> ArrayList:
+    items = [unions.narrow(w, value) for value in (*held, sample)]
+    if not all(isinstance(x, Array) and kind_of(x) == kind_of(items[0]) for x in items):
+        raise NotStatic(NOT_ALIKE)
+    references = References(items, w.by_reference[origin])
+    shape, seen = (index.of(references.width),), frozenset((object,))
+    form = ItemType(loop, INDEX, shape, False, np.ndarray, int(not held), origin, seen)
+    form.references = references
+    table = empty("descriptions", INDEX, (index.of(len(held)), *shape))
+    return functools.reduce(functools.partial(append, w), held, ArrayList(form, table, 0, 0))
