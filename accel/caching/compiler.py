@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import time
 from collections.abc import Callable, Sequence
@@ -115,6 +116,7 @@ class Compiler:
                 module = emit(lowered.loops, target, self.options.fastmath, sharing)
             with config.timed(name, "LLVM"):
                 main = Piece(jit.compile_object(module.text, target), [abi.KERNEL])
+            gc.collect(0)  # it is due, and the other threads are still at work
         runtime.symbols(self.keep, runtime_code)
         pieces = [*[Piece(code(), tasks) for code, tasks in shared], main]
         library = LoadedPieces(pieces, module.imports)

@@ -23,19 +23,20 @@ def type_of(kind: str, lanes: int) -> str:
 class Value:
     """A scalar or a vector of LLVM's type `kind`. It prints as an operand, type included."""
 
+    constant: float | None = None  # what every lane holds, if that is known
+    integer: int | None = None  # the same for an integer type, read as signed
+    scalar: Value | None = None  # what it is a splat of
+    nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
+    is_blend = False  # whether it is the result of a select
+    compared_bits = 0  # of a mask: the width of the numbers that it comes from
+    wide: Value | None = None  # of a mask: integers of that width, all ones where it holds
+
     def __init__(self, kind: str, lanes: int, text: str, depth: int = 0) -> None:
         self.kind = kind
         self.lanes = lanes
         self.type = type_of(kind, lanes)
         self.text = text
         self.depth = depth  # how many loops lie around its definition
-        self.constant: float | None = None  # what every lane holds, if that is known
-        self.integer: int | None = None  # the same for an integer type, read as signed
-        self.scalar: Value | None = None  # what it is a splat of
-        self.nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
-        self.is_blend = False  # whether it is the result of a select
-        self.compared_bits = 0  # of a mask: the width of the numbers that it comes from
-        self.wide: Value | None = None  # of a mask: integers of that width, all ones where it holds
 
     @property
     def bits(self) -> int:
@@ -121,6 +122,8 @@ def constant(kind: str, number: float, lanes: int = 1) -> Value:
 
 def literal(e: Const, lanes: int = 1) -> Number:
     number = e.value.item()
+    if type(number) is int:
+        return _integer(f"i{8 * e.dtype.itemsize}", number, lanes)
     parts = (number.real, number.imag) if e.dtype.kind == "c" else (number,)
     return from_parts(constant(kind_of(e.dtype), part, lanes) for part in parts)
 
