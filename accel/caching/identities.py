@@ -111,7 +111,8 @@ class Identities:
             return
         yield self._describe((type(kind), get("__mro__")[1:])), get("__dictoffset__")
         self._number(namespace_of(get("__dict__")))
-        for name, found in get("__dict__").items():
+        # Their order may be that of a set, as in SciPy's sparse matrices.
+        for name, found in sorted(get("__dict__").items(), key=lambda item: ascii(item[0])):
             # Guards cover the value of an attribute that is read. Its kind is taken for granted.
             inner = found.__func__ if type(found) in _WRAPPERS else found
             inner = inner.fget if type(inner) is property else inner
@@ -149,8 +150,8 @@ def namespace_of(proxy: types.MappingProxyType[str, Any]) -> object:
 def public_name(value: Any) -> tuple[str, str]:
     """The module and the path of an object of ours, or of a library that we know."""
     kind = type(value)
-    if value is sys.modules:
-        return "sys", "modules"
+    if value is sys or value is sys.modules:
+        return "sys", "" if value is sys else "modules"
     is_cython = type.__getattribute__(kind, "__name__") == "cython_function_or_method"
     if not (is_cython or _is_library(type.__getattribute__(kind, "__module__"))):
         raise NotStorable(f"an instance of {_name_of_class(kind)}")
@@ -172,6 +173,8 @@ def look_up(module: str, path: str) -> Any:
     if not _is_library(module):
         raise NotStorable(f"{module} is not a library that we know")
     __import__(module)
+    if not path:
+        return sys.modules[module]
     if (found := _follow(vars(sys.modules[module]), path)) is None:
         raise NotStorable(f"{module} has no {path}")
     return found

@@ -78,10 +78,15 @@ def _poly_over(node: Poly, *args: Expr) -> Expr:
 
 
 def rewriter(
-    rule: Callable[[Expr], Expr], enter: Callable[[Expr], object] | None = None
+    rule: Callable[[Expr], Expr],
+    enter: Callable[[Expr], object] | None = None,
+    done: dict[Expr, Expr] | None = None,
 ) -> Callable[[Expr], Expr]:
-    """A function that applies `rule` bottom-up to the nodes that `enter` accepts, each once."""
-    return _Rewriter(rule, enter, {}).run
+    """A function that applies `rule` bottom-up to the nodes that `enter` accepts, each once.
+
+    `done` has the results so far, and gains the new ones.
+    """
+    return _Rewriter(rule, enter, {} if done is None else done).run
 
 
 def substituter(values: Mapping[Sym, Expr]) -> Callable[[Expr], Expr]:

@@ -73,6 +73,7 @@ class Facts:
     # Funcs that may have no storage even where their extents are positive, so no read is safe.
     maybe_unallocated: frozenset[Func] = frozenset()
     _proofs: dict[Expr, bool] = field(default_factory=dict)
+    _simplified: dict[Expr, Expr] = field(default_factory=dict)
 
     def assuming(self, *conditions: Expr) -> Facts:
         """These facts and more. A condition that reads memory is ignored: it can go stale."""
@@ -101,8 +102,10 @@ class Facts:
 
     def simplify(self, e: Expr) -> Expr:
         """Only near the top of a tall expression, since a chain may be asked about at each link."""
+        if e in self._simplified:
+            return self._simplified[e]
         if (floor := e.height - _MAX_HEIGHT) <= 0:
-            return rewriter(self.simplify_node)(e)
+            return rewriter(self.simplify_node, done=self._simplified)(e)
         return rewriter(self.simplify_node, lambda node: not _MAX_HEIGHT < node.height <= floor)(e)
 
     def simplify_node(self, e: Expr) -> Expr:

@@ -116,12 +116,18 @@ def append(w: Walker, target: Any, item: Any) -> None:
         elif isinstance(held := contents_of(w, target), ArrayList):
             w.trail.assign(target, array_lists.append(w, held, item))
         elif w.loops and w.loops[-1].knows(target):
-            w.growing[target] = array_lists.Grows(w, target, item)
+            w.growing[target] = array_lists.Grows(w, target, item, is_indexed=_is_in_long_loop(w))
             operation()
         else:
             w.trail.assign(target, (*held, item))
 
     branches.for_each_type(w, operation)
+
+
+def _is_in_long_loop(w: Walker) -> bool:
+    """Whether the innermost loop would stay one even if those around it were unrolled."""
+    counters = w.builder.counters
+    return any(n.free and n.free.isdisjoint(counters) for n in [*counters.values()][-1:])
 
 
 def as_records(w: Walker, target: List, *samples: Any) -> ArrayList:
