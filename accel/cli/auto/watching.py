@@ -21,7 +21,7 @@ WATCHES = "__accel_watches__"  # among the builtins
 
 # Work is in nanoseconds of a typical machine, but it is counted and never timed.
 HOT = 2.5e8  # in all calls so far. Compiling takes about as long
-_SLIGHT = 8e3  # in one call: a kernel would save too little of it
+_SLIGHT = 2e4  # in one call: the way to a kernel would take much of what that saves
 _PATIENCE = 4  # times HOT, for which a function waits for its caller to be compiled with it
 _MOST_SLIGHT_CALLS, _TRIAL_CALLS = 64, 32
 
