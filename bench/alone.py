@@ -20,6 +20,7 @@ import numpy as np
 from accel import FallbackError, kernel
 from tracer.arrays import dispatch, registry
 from tracer.ir.ops import OPS
+from tracer.traces.refusals import Why
 
 Function = Callable[..., Any]
 
@@ -28,6 +29,7 @@ OPERANDS = ("float64:C", "float32:F", "int64:C", "int8:F", "bool:C")  # F also s
 SLACK, OVERHEAD = 1.1, 1e-6  # the contract's
 _LONGEST = 0.006  # seconds: NumPy is not given a size at which it would take longer
 _SAMPLE = 50e-6  # seconds
+_GUARDS_SHOW = 100_000  # beside the work on up to so many elements
 _CLEAR_WIN = 0.7
 _MOST_SAMPLES = 30
 
@@ -166,21 +168,28 @@ def _applies(function: Function, kind: str, operands: str) -> bool:
     return kind not in _DENSITIES or operands == OPERANDS[0]
 
 
+def _is_left_to_numpy(fast: Any) -> bool:
+    return any(getattr(variant, "why", None) is Why.LONE for variant in fast.dispatcher.variants)
+
+
 def timings(
     function: Function, kind: str, operands: str, sizes: Sequence[int], strict: bool
 ) -> Iterator[tuple[int, float, float, bool]]:
-    """Each size, NumPy's time, ours, and whether anything was compiled."""
+    """Each size, NumPy's time, ours, and whether the call was compiled."""
     plain = caller(function, kind)
-    fast, pace, has_code = kernel(plain, strict=strict, cache=False), 0.0, True
+    fast, pace = kernel(plain, strict=strict, cache=False), 0.0
     for size, args in cases(plain, kind, operands, sizes):
-        if size > sizes[0] and (pace * size > _LONGEST or not has_code):
-            return  # without code, the guards are all that is added, at any size
+        if size > sizes[0] and pace * size > _LONGEST:
+            return
+        fallbacks = fast.cache_info().fallbacks
         try:
-            plain(*args), fast(*args), fast(*args)
+            fast(*args), fast(*args)
         except (ArithmeticError, LookupError, ValueError, TypeError, FallbackError):
             continue
+        has_code = fast.cache_info().fallbacks == fallbacks
+        if size > _GUARDS_SHOW and not has_code and _is_left_to_numpy(fast):
+            continue  # NumPy would be timed against itself
         theirs, ours = race(plain, fast, args)
-        has_code = fast.cache_info().compiles > 0
         pace = theirs / size if size >= sizes[0] else pace
         yield size, theirs, ours, has_code
 

@@ -245,7 +245,8 @@ class Dispatcher:
                 if not (narrowed := lone.where_it_gains(outcome)):
                     self.latest_refusal = lone.REASON, *self._location()
                     plain = self.function if self._advise else self.plain
-                    return Delegated(lone.cheap_guards(guards), plain, lone.REASON, Why.LONE), False
+                    guards = lone.cheap_guards(outcome)
+                    return Delegated(guards, plain, lone.REASON, Why.LONE), False
                 outcome = narrowed
             if postponed := self._unless_it_pays(outcome, args, kwargs, meter):
                 self._stored.keep(outcome, args, kwargs, has_code=False)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import sys
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 
 from tracer.building.knowledge import Knowledge
+from tracer.building.lone import THREADED
 from tracer.ir.expr import conjuncts
-from tracer.traces.guards import Disjoint, Guard, Guards, Holds, SameObject, ScalarInput
+from tracer.traces.guards import ArrayInput, Disjoint, Guard, Guards, Holds, SameObject, ScalarInput
 from tracer.traces.sources import Attribute, Item, KeptObject, Source, Viewed
 from tracer.traces.trace import Trace
 
@@ -26,9 +30,19 @@ def where_it_gains(trace: Trace) -> Trace | None:
     return replace(trace, program=replace(program, requires=requires))
 
 
-def cheap_guards(guards: Guards) -> Guards:
-    """The plain function is right for any call, so these need only tell the kind of call."""
-    return replace(guards, checks=tuple(filter(_is_cheap, guards.checks)))
+def cheap_guards(trace: Trace) -> Guards:
+    """The plain function is right for any call, so these need only tell the kind of call.
+
+    One that has grown large enough for threads is of another kind.
+    """
+    checks = [*filter(_is_cheap, trace.guards.checks)]
+    given = dict(zip(trace.program.parameters, trace.example, strict=True))
+    arrays = [guard for guard in checks if isinstance(guard, ArrayInput)]
+    sizes = {guard.source: math.prod(given[n] for n in guard.extents) for guard in arrays}
+    if sizes and max(sizes.values()) < THREADED:
+        largest = Attribute(max(sizes, key=sizes.__getitem__), "size")
+        checks.append(Holds((largest,), partial(operator.gt, THREADED)))
+    return replace(trace.guards, checks=tuple(checks))
 
 
 def _is_cheap(guard: Guard) -> bool:

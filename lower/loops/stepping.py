@@ -99,13 +99,21 @@ class Stepper:
         else:
             self._count(frame, _walk(inside, var, start, last), var, steps, rest)
 
+        done: Expr = index.ZERO  # vectors of the border ahead of the interior
+        if self.is_tuned and interior.is_half and len(at.nest.axes) == 1 and high is extent:
+            other = find_interior(at.nest.statement, var, (), other_half=True).definitions
+            whole = _named(frame, "steps", index.quotient(low, size))
+            self._count(frame, _walk(replace(at, definitions=other), var), var, whole, rest)
+            done = index.mul(whole, size // width)
+            skipped = index.sub(skipped, done)
+
         left = index.add(skipped, index.ceil_quotient(index.sub(extent, stop), width))
         if (known := index.static(left)) is not None and known <= 0:
             return
         counter, inner = Sym("edge"), frame.nested()
         origin = index.add(stop, index.mul(index.sub(counter, skipped), width))
         if skipped is not index.ZERO:
-            ahead = index.mul(counter, width)
+            ahead = index.mul(index.add(counter, done), width)
             origin = _named(inner, "origin", where(index.less(counter, skipped), ahead, origin))
         edge = replace(at, edges=at.edges | at.pending | {var}, pending=frozenset())
         edge = replace(edge, is_single=tail is Tail.OVERLAP_AND_SCALARS).at(var, origin)

@@ -1,46 +1,62 @@
 """Whether compiling can gain on a call in which one operation does all the work on arrays.
 
-Nothing fuses there. What remains to gain is faster arithmetic, and the overhead of NumPy's call.
+Nothing fuses there. What remains to gain is faster arithmetic, threads, and the overhead of NumPy's
+call. The limits here count elements.
 """
 
 from __future__ import annotations
 
 from tracer.ir import index
-from tracer.ir.expr import BOOL, TRUE, Apply, Expr, Read, all_of
+from tracer.ir.expr import BOOL, FALSE, TRUE, Apply, Expr, Read, all_of, any_of, is_op
 from tracer.ir.program import Extern, For, Program, Realize, Statement, While
-from tracer.ir.rewrite import postorder
+from tracer.ir.rewrite import postorder, reads_in
 from tracer.ir.walk import exprs_of, statements_in
 
-SMALL = 2048  # elements, which take about as long to move as NumPy takes to start
-_FEW = 16  # likewise to compute by NumPy's own loop
-_INSTRUCTIONS = ("divide", "reciprocal", "sqrt", "heaviside")  # costly ops that need no routine
+FEW = 16  # take about as long one by one as NumPy takes to start
+SMALL = 2048  # likewise to move
+_CACHED = 8 * SMALL  # likewise to add, less the microsecond that a call may take
+THREADED = 1 << 18  # wake a second thread, however light the work
+# The costly ops that compiled code does by itself, by the kind of their operands.
+_ON_INTEGERS = ("floor_divide", "remainder", "fmod", "power")
+_IN_LINE = {"i": _ON_INTEGERS, "u": _ON_INTEGERS, "f": ("divide", "sqrt")}
 
 
-def gains_if(program: Program, most_elements: int | None) -> Expr:
-    """A condition on the parameters. `most_elements` is a limit that the operation has set."""
+def gains_if(program: Program, most: int | None) -> Expr:
+    """A condition on the parameters. `most` is a limit that the operation itself has set."""
     work = [s for s in statements_in(program.body) if isinstance(s, Realize | Extern | For | While)]
+    if most == 0 or not any(getattr(s, "domain", True) for s in work):
+        return FALSE if most == 0 else TRUE
     nests = [s for s in work if isinstance(s, Realize) and s.domain]
-    nodes = postorder(e for s in nests for e in exprs_of(s))
-    arithmetic = [e for e in nodes if isinstance(e, Apply) and (e.funcs or e.dtype.kind in "fc")]
-    combines = any(d.combine for s in nests for d in s.definitions)
-    only_moves = not (arithmetic or combines) and all(isinstance(s, Realize) for s in work)
-    if any(map(_needs_numpys_loop, arithmetic)):
-        most_elements = _FEW
-    elif most_elements is None and (only_moves or any(_stops_early(s, program) for s in nests)):
-        most_elements = SMALL
-    if most_elements is None:
-        return TRUE
+    nodes = [e for e in postorder(e for s in nests for e in exprs_of(s)) if isinstance(e, Apply)]
+    arithmetic = [e for e in nodes if e.funcs or e.dtype.kind in "fc"]
+    is_pointwise = all(isinstance(s, Realize) and not s.definitions[0].combine for s in work)
+    is_light = is_pointwise and sum(e.op.cost for e in arithmetic) <= 1
     sizes = [index.mul(*extents) for s in work for extents in _shapes(s)]
-    known = [n for n in sizes if not n.funcs and n.free.issubset(program.parameters)]
-    return all_of(*[index.at_least(most_elements, n) for n in dict.fromkeys(known)])
+    sizes = [n for n in dict.fromkeys(sizes) if not n.funcs and n.free.issubset(program.parameters)]
+
+    def up_to(limit: int) -> Expr:
+        return all_of(*[index.at_least(limit, n) for n in sizes])
+
+    # The C library has short cuts for powers of 0 and 1, which vectors cannot take.
+    on_booleans = bool(program.inputs) and all(func.dtype == BOOL for func in program.inputs)
+    if any(_needs_numpys_loop(e) or (on_booleans and e.op.routine) for e in arithmetic):
+        return up_to(FEW)
+    if most is not None:
+        return up_to(most)
+    only_moves = is_light and not any(e.funcs for e in arithmetic)
+    if only_moves or any(_stops_early(s, program) or _unravels(s) for s in nests):
+        return up_to(SMALL)
+    if is_light:
+        return any_of(up_to(_CACHED), *[index.at_least(n, THREADED) for n in sizes])
+    return TRUE
 
 
 def _needs_numpys_loop(e: Apply) -> bool:
     """Compiled code calls that for a few lanes at a time."""
     op, dtypes = e.op, [a.dtype for a in e.args]
-    if not op.ufunc or op.cost == 1 or dtypes[0].kind not in "fc" or op.routine_for(dtypes[0]):
+    if not op.ufunc or op.cost == 1 or op.routine_for(dtypes[0]):
         return False
-    if op.name in _INSTRUCTIONS and dtypes[0].kind != "c":
+    if op.name in _IN_LINE.get(dtypes[0].kind, ()):
         return False
     from tracer.ir.expansions import expand  # few traces need it
 
@@ -52,6 +68,15 @@ def _stops_early(s: Realize, program: Program) -> bool:
     (d,) = s.definitions
     is_given = isinstance(d.value, Read) and d.value.func in program.inputs
     return bool(is_given and d.value.dtype == BOOL and d.combine and d.combine.idempotent)
+
+
+def _unravels(s: Realize) -> bool:
+    """Whether it finds each element by a division, where NumPy would flatten the array first."""
+    (d,) = s.definitions
+    addresses = [index.address(r.args, r.func.strides) for r in reads_in([d.value])]
+    axes = {axis.var for axis in s.domain}
+    divides = any(is_op(e, "quotient") and axes & e.free for e in postorder(addresses))
+    return divides and not d.combine  # a reduction gets its axes back
 
 
 def _shapes(s: Statement) -> list[tuple[Expr, ...]]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from lower.analysis.accesses import exprs_in, typical
+from lower.analysis.accesses import exprs_in, extent_of, typical
 from lower.analysis.cost import arithmetic
 from tracer.ir import index
 from tracer.ir.expr import (
@@ -37,16 +37,21 @@ _MOST_COPIED = 100  # the arithmetic of a loop that may be written out once more
 class Interior:
     definitions: tuple[Definition, ...]  # as they are where all limits hold
     limits: tuple[Expr, ...]  # each is at least 0 there, and has a slope of 1 or -1 in the axis
+    is_half: bool = (
+        False  # its one limit may well lie in the middle, as where two arrays are joined
+    )
 
 
-def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
+def find_interior(
+    s: Realize, axis: Sym, outer: Collection[Sym], other_half: bool = False
+) -> Interior:
     """`outer` are the axes whose loops enclose that of `axis`; a limit may depend on those too."""
     nodes = postorder(exprs_in(s.definitions), lambda e: axis in e.free)
     if not any(map(_is_comparison, nodes)):
         return Interior(s.definitions, ())
     inner = {r.var for r in s.domain} - {axis, *outer}
     at_centre = substituter({r.var: index.of(typical(r.extent) // 2) for r in s.domain})
-    limits: dict[Expr, None] = {}
+    limits: dict[Expr, int] = {}  # each with a guess at how far it is from the centre
 
     def settle(gap: Expr) -> bool | None:
         slope = index.slope(gap, axis)
@@ -55,8 +60,8 @@ def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
         usual = typical(at_centre(gap))  # a guess, which decides speed alone
         if usual == 0 and index.at_least(0, gap) in nodes:
             return None  # the interior would be a mere diagonal
-        holds = usual >= 0
-        limits[gap if holds else index.sub(-1, gap)] = None
+        holds = (usual >= 0) != other_half
+        limits[gap if holds else index.sub(-1, gap)] = abs(usual)
         return holds
 
     def rule(e: Expr) -> Expr:
@@ -72,7 +77,9 @@ def find_interior(s: Realize, axis: Sym, outer: Collection[Sym]) -> Interior:
         return e
 
     inside = map_operands(replace(s, domain=()), rewriter(rule, lambda e: axis in e.free))
-    return Interior(inside.definitions, tuple(limits))
+    is_half = len(limits) == 1 and 4 * max(limits.values()) < typical(extent_of(s, axis))
+    is_short = is_half and arithmetic(exprs_in(s.definitions)) <= _MOST_COPIED
+    return Interior(inside.definitions, tuple(limits), is_short)
 
 
 def usual_case(s: Realize, outer: Collection[Sym]) -> tuple[Expr, tuple[Definition, ...]]:

@@ -39,6 +39,9 @@ def copied_in_turns(x):
         (lambda items: sorted(items), LARGE[:99].tolist(), False),
         (lambda items: sorted(items, key=abs), LARGE[:99].tolist(), True),
         (lambda g: g.multinomial(9, [0.5, 0.5], 99).mean(0), np.random.default_rng(0), True),
+        (lambda x: np.gcd(x, 6), LARGE.astype(int), False),
+        (lambda x: np.ediff1d(x), LARGE.reshape(50, 100).T, False),
+        (lambda x: x / 3, LARGE, True),
         (lambda x: x.any(), LARGE, True),
         (lambda x: np.exp(x), LARGE, True),
         (lambda x: x // 3, LARGE.astype(int), True),
@@ -62,6 +65,14 @@ def test_each_size_is_served_alike_from_a_cold_cache_and_a_warm_one(cache_dir):
     for x in SMALL, LARGE:
         assert_same(joined(x), strict(x), exact=True)
     assert strict.cache_info()[:3] == (1, 1, 0)
+
+
+def test_a_light_operation_is_compiled_once_it_has_work_for_threads():
+    fast = kernel(lambda x: x + 1, cache=False)
+    for size, fallbacks in (50_000, 1), (300_000, 1), (100, 1), (60_000, 2), (400_000, 2):
+        assert_same(np.full(size, 2.0), fast(np.ones(size)), exact=True)
+        assert fast.cache_info().fallbacks == fallbacks
+    assert fast.cache_info().compiles == 1
 
 
 def test_explain_says_so_before_the_call_and_after_it():

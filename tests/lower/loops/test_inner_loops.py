@@ -215,3 +215,13 @@ def test_a_remainder_that_mostly_stays_in_its_period(dtype, period):
     x[[3, 70, 140, 210, 280, 399]] = [0.0, -0.0, 8, -1, 9, np.nan]
     args = x, np.full(400, period, dtype)
     check_natively(Compiled(f, *args), [args])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float64])
+def test_both_halves_of_a_joined_array_run_unmasked(dtype):
+    def f(x, y):
+        return np.concatenate([x, y]) * 2, np.concatenate([y, x]).sum()
+
+    sizes = (70, 90), (2, 200), (200, 2), (64, 64), (131, 67)
+    calls = [(data(n, dtype=dtype), data(m, dtype=dtype, seed=1)) for n, m in sizes]
+    check_natively(Compiled(f, *calls[0]), calls)

@@ -28,6 +28,7 @@ from tracer.arrays.values.layout import order_like
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import FEW
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, cast, choose, negation
 from tracer.ir.index import AXES, ONE, ZERO
@@ -174,6 +175,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 def _repeated_unevenly(array: Array, counts: Array, axis: int) -> Array:
     builder, length = current(), array.extents[axis]
+    builder.gains_up_to = FEW  # NumPy's loop is the same, without the passes ahead of it
     same_extents(counts.extents, [length], "operands could not be broadcast together")
     most, given = index.quotient(2**58, length), cast(counts.at(AXES[:1]), INDEX)
     valid = define("valid", [length], all_of(index.at_least(given, 0), index.at_least(most, given)))

@@ -22,6 +22,7 @@ from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import index_of, is_number
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import FEW
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, all_of, any_of, cast, where
 from tracer.ir.index import AXES
@@ -116,6 +117,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     count, last = index_of(call(np.count_nonzero, (flags,), {})), values.extents[0]
     has_values = any_of(index.at_least(0, count), index.at_least(last, 1))
     current().check(has_values, raising(ValueError, "Cannot insert from an empty array!"))
+    current().gains_up_to = FEW  # NumPy needs no table of positions
     in_turn = values.at([index.remainder(AXES[0], index.maximum(last, 1))])
     return set_item(arr, flags, define("placed", [index.maximum(count, 0)], in_turn))
 

@@ -61,7 +61,5 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         raise Unsupported("take with this mode or these indices")
     if ZERO in array.extents[:axis]:
         raise Unsupported("take from no rows, for which NumPy checks no index")
-    if array.func.ndim > 1 and array.ndim == 1:  # each position would take a division
-        current().gains_up_to = SMALL
     picked = indexing.get_item(array, (*[slice(None)] * axis, positions))
     return deliver(copied(as_array(picked), order="C"), out)

@@ -24,6 +24,7 @@ from tracer.arrays.values.elements import FLOAT, convert, element
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import FEW
 from tracer.ir import index
 from tracer.ir.expr import INDEX, TRUE, Expr, all_of, any_of, cast, choose, negation, where
 from tracer.ir.index import AXES, ZERO
@@ -142,6 +143,8 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     edges, keys = real_vector(bins), as_array(x)
+    if edges.dtype.kind == "b":  # NumPy's search mispredicts no branch among so few values
+        current().gains_up_to = FEW
     rising, falling = (all_(a <= b) for a, b in ((edges[:-1], edges[1:]), (edges[1:], edges[:-1])))
     current().check(expr_of(rising | falling), raising(ValueError, "bins must be monotonic"))
     is_rising, axis = expr_of(rising), AXES[:1]

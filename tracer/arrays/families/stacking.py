@@ -38,6 +38,7 @@ from tracer.arrays.values.layout import order_like
 from tracer.arrays.values.scalars import index_of, is_number, python_int, static_int, type_of
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import FEW
 from tracer.ir import index
 from tracer.ir.expr import cast, choose
 from tracer.ir.index import AXES, ONE, ZERO
@@ -255,7 +256,10 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 
 @implements(getattr(np, "unstack", None))
 def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
-    return tuple(_few(moveaxis(x, axis, 0)))
+    pieces = _few(moveaxis(x, axis, 0))
+    if len(pieces) > 4 * FEW:  # NumPy makes each view a little faster
+        current().gains_up_to = 0
+    return tuple(pieces)
 
 
 @implements(np.rot90)

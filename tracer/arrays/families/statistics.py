@@ -206,11 +206,8 @@ def _is_long_input(array: Array) -> bool:
     given = builder.effects.inputs.get(array.func)
     if not given or type(given.array) is not np.ndarray or builder.in_loop or array.dtype == BOOL:
         return False
-    is_long = index.at_least(array.count, 4 * _BLOCK)
-    return bool(
-        builder.decide(is_long)
-        and (array.ndim == 1 or builder.decide(contiguity(array, range(array.ndim))))
-    )
+    conditions = index.at_least(array.count, 4 * _BLOCK), contiguity(array, range(array.ndim))
+    return all(map(builder.decide, conditions))
 
 
 def _by_blocks(ufunc: np.ufunc, vector: Array) -> Array:
