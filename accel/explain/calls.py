@@ -62,14 +62,15 @@ def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return _not_compiled(kernel, reason, Why.ERRSTATE, "runs in NumPy")
     function, known = kernel.__accel_function__, kernel._state.variants if kernel._state else ()
     serving = next((v for v in known if mismatch(function, v, args, kwargs) is None), None)
-    if isinstance(serving, Delegated) and serving.failure:
+    is_lone = isinstance(serving, Delegated) and serving.why is Why.LONE
+    if isinstance(serving, Delegated) and serving.failure and not is_lone:
         return _not_compiled(kernel, serving.failure, serving.why)
     try:
         plan, remarks = _plan(kernel, serving, args, kwargs)
         if interop.has_dask_arrays(plan.trace.guards):
             return _explain_on_dask(kernel, plan, args, kwargs)
-        if may_be_left_to_numpy(plan.trace, kernel.options) and not lone.where_it_gains(plan.trace):
-            return _not_compiled(kernel, lone.REASON, Why.LONE)
+        if not serving and may_be_left_to_numpy(plan.trace, kernel.options):
+            is_lone = not lone.where_it_gains(plan.trace)
         if plan.on_gpu and kernel.options.device == "cpu":
             return _not_compiled(kernel, ON_THE_WRONG_DEVICE, Why.DEVICE)
         plan.lowered  # noqa: B018 - so that what it raises is reported
@@ -94,7 +95,10 @@ def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         schedules=[read_schedule(plan, source, words.labels())],
         conditions=plan.conditions,
     )
-    return Explanation(report, [plan])
+    if is_lone:
+        headline = f"{kernel.__qualname__} runs in NumPy; with strict=True it would be as below"
+        report = replace(report, headline=headline, stays=[Stay(lone.REASON, Why.LONE)])
+    return Explanation(report, [plan], lone.REASON if is_lone else None)
 
 
 def _plan(

@@ -36,7 +36,7 @@ class Explanation:
         if form not in FORMS:
             raise ValueError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
         if form == "c":
-            if self.reason is not None:
+            if self._report.is_split or not self._plans:
                 raise NoCForm(f"only a function that compiles whole has a C form: {self.reason}")
             with COMPILER:
                 return self._plans[0].c()

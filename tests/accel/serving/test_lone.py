@@ -82,3 +82,4 @@ def test_explain_says_so_before_the_call_and_after_it():
     assert "single operation" in before
     assert fast.explain(LARGE).reason == before
     assert fast.cache_info().compiles == 0
+    assert "joined" in fast.explain(LARGE).code("c")
