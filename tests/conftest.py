@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import tempfile
+import threading
+from unittest import mock
 
 import pytest
 
@@ -38,6 +40,16 @@ def traces_afresh_when_patching(request):
     if "monkeypatch" in request.fixturenames and "cache_dir" not in request.fixturenames:
         recall = "accel.caching.stored_traces.StoredTraces.recall"
         request.getfixturevalue("monkeypatch").setattr(recall, lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def ignores_threads_of_earlier_tests():
+    """Such as Dask's pool. They would keep some changes to objects from running compiled."""
+    if not (idle := {*threading.enumerate()} - {threading.current_thread()}):
+        yield
+        return
+    with mock.patch("tracer.traces.stores._may_meddle", lambda thread: thread not in idle):
+        yield
 
 
 @pytest.fixture

@@ -22,7 +22,6 @@ from accel.dask.tasks import Step
 from accel.errors import FallbackError
 from accel.serving.variants import MISSED, NEEDS_PYTHON
 from lower.cpu.host import host_target
-from lower.errors import LayoutError
 from lower.locks import COMPILER
 from lower.pipeline import fuse
 from tracer.ir import interpreter
@@ -54,8 +53,6 @@ class OnDask:
         options: Options,
         give_up: Callable[[str], object],
     ) -> None:
-        if options.schedule:
-            raise LayoutError("pins cannot be followed on Dask arrays: call it through map_blocks")
         self.trace, self.guards = trace, trace.guards
         self._function, self._options, self._give_up = function, options, give_up
         by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
@@ -87,6 +84,8 @@ class OnDask:
         """What gives the result, and the passes that it stands for. Raises NotChunkable."""
         if self._options.device == "cuda":
             raise NotChunkable('chunks are computed on the CPU, and the kernel has device="cuda"')
+        if self._options.schedule:
+            raise NotChunkable("its pins cannot be followed on chunks: call it through map_blocks")
         program = self._fused
         pairs = zip(program.parameters, binding.parameters(self.trace.program), strict=True)
         numbers = Numbers({sym: const(value, sym.dtype) for sym, value in pairs})

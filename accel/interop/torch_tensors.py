@@ -100,7 +100,7 @@ class Tensors(AskedLibrary):
         return view if view.flags.aligned else None
 
     def wrap(self, result: Any) -> Any:
-        return torch.from_numpy(result)
+        return torch.from_numpy(result).clone()  # only storage that is its own can be resized
 
     def window(self, owner: Any, dtype: DType, start: int, shape: Ints, strides: Ints) -> Any:
         steps = [stride // dtype.itemsize for stride in strides]

@@ -11,8 +11,8 @@ before the kernel and reports them after it.
 
 A *storage* is the runtime's counted handle on memory; its first words are the data pointer and
 the count. When a runtime function fails (null, or a non-zero status) the kernel releases what it
-holds and returns RAISED, or a task returns non-zero; the runtime then raises the exception. An
-atomic program returns UNDO instead.
+holds and returns RAISED, or a task returns non-zero; the runtime then raises the exception. A
+call that `is_saved` returns UNDO instead.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import TypeAlias
 
-from tracer.ir.expr import TRUE, DType, Expr, Func, Sym
+from tracer.ir.expr import FALSE, TRUE, DType, Expr, Func, Sym
 from tracer.ir.ops import Op
 from tracer.ir.records import record
 from tracer.ir.routines.table import READ, RETURNED, UPDATED, WRITTEN, Routine
@@ -342,3 +342,4 @@ class Program:
     overlaps: tuple[tuple[Func, Func], ...] = ()
     revocable: bool = False  # the caller may have all its writes undone, however it ends
     is_atomic: bool = False  # its writes are undone if a signal or a lack of memory ends it
+    is_saved: Expr = FALSE  # set by lowering only: the calls of which that is true

@@ -197,6 +197,7 @@ def _attempt(
         if changes := adoption.stale_reads(w):
             raise Retry("a container is both read and changed", **changes)
         write_back.guard_identities(w)
+        write_back.require_no_other_threads(w)
         if w.crowds:
             crowds.finish(w)
         outside_items.guard_inner_lists(w)
@@ -209,7 +210,7 @@ def _attempt(
 
             check_lists(w, tuple(w.builder.frame.statements))
         result = w.builder.finish(len(args), tuple(kwargs))
-    is_atomic = write_back.must_be_atomic(w, result.program.body)
+    is_atomic = bool(write_back.targets(w) or w.skips_cleanup)
     program = replace(result.program, body=tidy.tidy(result.program.body), is_atomic=is_atomic)
     result = replace(result, program=program, dialect=w.dialect, changed=write_back.targets(w))
     if w.dialect:

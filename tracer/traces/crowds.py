@@ -7,6 +7,8 @@ from itertools import chain, repeat
 from operator import attrgetter, contains, countOf
 from typing import Any
 
+from tracer.traces import stores
+
 
 def are_all(kind: type, objects: list[Any]) -> bool:
     return countOf(map(type, objects), kind) == len(objects)
@@ -42,5 +44,9 @@ def append_to_column(name: str, objects: list[Any], log: list[list[Any]]) -> Non
     deque(map(list.append, map(column(name, objects).__getitem__, positions), items), 0)
 
 
-def store_column(name: str, objects: list[Any], values: list[Any]) -> None:
-    deque(map(setattr, objects, repeat(name), values), 0)
+def store_column(name: str, objects: list[Any], values: list[Any], before: Any, adds: bool) -> None:
+    if stores.is_alone():
+        deque(map(setattr, objects, repeat(name), values), 0)
+        return
+    for one, old, new in stores.changed(objects, before, values):
+        stores.store_item(setattr, one, name, old, new, adds)

@@ -26,12 +26,17 @@ def as_words(records: Any) -> Any:
     return words if words.flags.aligned else cells.view(np.uint8)
 
 
-def decoded(plain: Any, dtype: np.dtype[Any], kind: type, *given: tuple[Any, Any]) -> Any:
-    """The inverse of those two, as a `kind`. `given` has arguments, each after its plain form."""
+def decoded(
+    done: dict[object, Any], plain: Any, dtype: np.dtype[Any], kind: type, *given: tuple[Any, Any]
+) -> Any:
+    """The inverse of those two, as a `kind`. `given` has arguments, each after its plain form.
+
+    What leaves a call by several ways is one object, so `done` has the call's earlier ones.
+    """
     for known, argument in given:
         if plain is known:
             return argument
     value = plain.view(dtype) if dtype.kind != "V" else plain.view(dtype)[..., 0]
-    if kind is np.recarray:
-        return value.view(kind)
-    return value if kind is np.ndarray else value[()]
+    if kind is not np.ndarray:
+        value = value.view(kind) if kind is np.recarray else value[()]
+    return done.setdefault((id(plain), dtype, kind), (value, plain))[0]

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import _thread
+import operator
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from importlib import import_module
+from itertools import islice
 from typing import Any
+
+import numpy as np
+
+_SUMMED = (int, float, np.float64)
+# Their threads serve a notebook or a progress bar, and leave the user's objects alone.
+_BYSTANDERS = ("ipykernel.", "IPython.", "tqdm.", "_pydev", "pydevd", "debugpy.")
 
 
 def store_if(is_due: bool, store: Callable[..., None], *args: Any) -> None:
@@ -15,15 +24,59 @@ def store_if(is_due: bool, store: Callable[..., None], *args: Any) -> None:
         store(*args)
 
 
-def replace_items(target: list[Any], items: Any) -> None:
-    target[:] = items
+def store_item(
+    store: Callable[..., None], target: Any, key: Any, before: Any, value: Any, adds: bool
+) -> None:
+    """If the call only `adds` to a number, what other threads have added meanwhile stays."""
+    if not (_thread._count() and adds and type(before) in _SUMMED and type(value) in _SUMMED):
+        return store(target, key, value)
+    read: Any = operator.getitem if store is operator.setitem else getattr
+    added = value - before if type(value) is type(before) is int else float(value) - float(before)
+    # No bytecode runs between the reads and the store, so neither does another thread.
+    now, again = (map(read, [target], [key]) for _ in range(2))
+    totals = map({before: value}.get, now, map(operator.add, again, [added]))
+    return next(map(store, [target], [key], totals))
 
 
-def replace_entries(target: dict[Any, Any], entries: dict[Any, Any]) -> None:
+def replace_items(target: list[Any], items: Any, before: Any = None, adds: bool = False) -> None:
+    """Given the items from `before` the call, this keeps what other threads have stored."""
+    if before is None or len(items) < len(before) or is_alone():
+        target[:] = items
+        return
+    for position, old, new in changed(range(len(target)), before, items):
+        store_item(operator.setitem, target, position, old, new, adds)
+    target.extend(items[len(before) :])
+
+
+def replace_entries(
+    target: dict[Any, Any], entries: dict[Any, Any], before: Any = None, adds: bool = False
+) -> None:
     """Unless keys have gone or moved, the dict is never seen without them."""
-    if list(target) != list(entries)[: len(target)]:
-        target.clear()
-    dict.update(target, entries)
+    if before is None or is_alone() or list(before) != list(entries)[: len(before)]:
+        if list(target) != list(entries)[: len(target)]:
+            target.clear()
+        dict.update(target, entries)
+        return
+    for key, old, new in changed(before, before.values(), entries.values()):
+        store_item(operator.setitem, target, key, old, new, adds)
+    for key, new in islice(entries.items(), len(before), None):
+        if adds and type(new) in _SUMMED:
+            target.setdefault(key, 0)
+        store_item(operator.setitem, target, key, 0, new, adds)
+
+
+def changed(keys: Iterable[Any], before: Iterable[Any], after: Iterable[Any]) -> Iterator[Any]:
+    return (row for row in zip(keys, before, after, strict=False) if not _is_same(*row[1:]))
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    if not isinstance(a, int | float | complex | str | np.number):
+        return False
+    return bool(a == b) if a and a == a and not np.iscomplexobj(a) else repr(a) == repr(b)
 
 
 def replace_queue(target: deque[Any], items: deque[Any]) -> None:
@@ -41,9 +94,18 @@ def are_apart(count: int, *objects: object) -> bool:
     return len(first) == count and first.isdisjoint(map(id, objects[count:]))
 
 
+def is_alone(_: object = None) -> bool:
+    """Whether no other thread could use an object during the call."""
+    return not _thread._count() or sum(map(_may_meddle, threading.enumerate())) <= 1
+
+
+def _may_meddle(thread: threading.Thread) -> bool:
+    return not type(thread).__module__.startswith(_BYSTANDERS)
+
+
 def is_undisturbed() -> bool:
     """Whether no other thread, and no handler of a signal, could set a flag during the call."""
-    return threading.active_count() == 1 and handles_no_signal()
+    return is_alone() and handles_no_signal()
 
 
 def handles_no_signal() -> bool:

@@ -11,6 +11,7 @@ from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.values import Value
 from lower.target import Target
+from tracer.ir.expr import FALSE
 from tracer.ir.program import Program
 from tracer.ir.walk import statements_in
 
@@ -30,13 +31,14 @@ def emit(
     unit = Unit(target, fastmath, hand_over)
     frame = Frame(unit, Survey(loops))
     _bind_arguments(frame, loops)
+    is_saved = None if loops.is_saved is FALSE else frame.value(loops.is_saved)
     if draws := [s for s in statements_in(loops.body) if is_draw(s)]:
         from lower.cpu.emit.draws import hold_locks  # it imports numpy.random
 
         hold_locks(frame, draws)
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
-    kernel = statements.finish(frame, signature)
+    kernel = statements.finish(frame, signature, is_saved)
     unit.share_tasks(_LEAST_SHARE)
     return abi.Module("\n".join((kernel, *unit.definitions.values(), "")), tuple(unit.imports))
 

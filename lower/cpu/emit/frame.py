@@ -26,7 +26,7 @@ from lower.loops.ir import Register
 from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym, is_op
 from tracer.ir.ops import OPS, Op
-from tracer.ir.program import RAISED, UNDO, Hold, Label, Program, Slot
+from tracer.ir.program import RAISED, Hold, Label, Program, Slot
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import exprs_of, statements_in
 
@@ -51,7 +51,6 @@ class Survey:
     def __init__(self, loops: Program) -> None:
         self._statements = list(statements_in(loops.body))
         self.held = frozenset(s.func for s in self._statements if isinstance(s, Hold))
-        self.on_failure = UNDO if loops.is_atomic else RAISED
 
     @cached_property
     def unary(self) -> set[tuple[Op, Expr]]:
@@ -161,7 +160,7 @@ class Frame:
         b.start(onward)
 
     def fail_if(self, condition: Value) -> None:
-        self.leave_if(condition, self.survey.on_failure)
+        self.leave_if(condition, RAISED)
 
     # Expressions
 

@@ -16,7 +16,7 @@ from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.idle import is_safe_when_idle
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.operations import operate
-from lower.cpu.emit.values import Number, Value, from_parts, i64, kind_of, map_parts, parts_of
+from lower.cpu.emit.values import Number, Value, from_parts, i32, i64, kind_of, map_parts, parts_of
 from lower.loops.ir import (
     Acquire,
     Assign,
@@ -34,6 +34,8 @@ from tracer.ir import index
 from tracer.ir.expr import Expr, Func
 from tracer.ir.ops import IMAG
 from tracer.ir.program import (
+    RAISED,
+    UNDO,
     Block,
     BorrowItem,
     CountThreads,
@@ -72,7 +74,7 @@ def _run(frame: Frame, body: Block) -> None:
             frame.b.end_block()
 
 
-def finish(frame: Frame, signature: str) -> str:
+def finish(frame: Frame, signature: str, is_saved: Value | None = None) -> str:
     """The function's text, ending in the one way out that all paths take."""
     b = frame.b
     frame.leave(0)
@@ -83,7 +85,10 @@ def finish(frame: Frame, signature: str) -> str:
     if frame.has_bypassed:
         b.do("call void @llvm.x86.sse.sfence()")  # other threads may read the result next
     storage.release_all(frame)
-    b.do(f"ret {b.load(frame.code, 'i32')}")
+    code = b.load(frame.code, "i32")
+    if is_saved:
+        code = b.select(b.binary("and", is_saved, b.compare("eq", code, RAISED)), i32(UNDO), code)
+    b.do(f"ret {code}")
     return b.text(f"{signature} nounwind")
 
 

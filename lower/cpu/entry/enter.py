@@ -11,15 +11,19 @@ from lower.cpu.entry.objects import (
     WARN_MASK,
     Py_True,
     PyContextVar_Get,
-    PyErr_Clear,
-    PyErr_ExceptionMatches,
     PyExc_Exception,
     PyObject_RichCompareBool,
     PyObject_Vectorcall,
 )
 from lower.cpu.entry.plan import ExitValue, Plan, Table
 from lower.cpu.entry.steps import Frame, perform, unwind
-from lower.cpu.native.capi import Py_DecRef, Py_IncRef, PyErr_Occurred
+from lower.cpu.native.capi import (
+    Py_DecRef,
+    Py_IncRef,
+    PyErr_Clear,
+    PyErr_ExceptionMatches,
+    PyErr_Occurred,
+)
 from lower.cpu.native.words import NULL, WORD, Word, inline, stack
 from lower.cpu.runtime.run import FLAG_SHIFT, accel_run
 from tracer.ir.program import MISS, RERUN

@@ -48,8 +48,6 @@ PyExc_Exception = variable("accel_exception", lambda: id(Exception))
 
 PyContextVar_Get = Symbol("PyContextVar_Get", "www>i")
 PyDict_GetItemWithError = Symbol("PyDict_GetItemWithError", "ww>w")
-PyErr_Clear = Symbol("PyErr_Clear", ">")
-PyErr_ExceptionMatches = Symbol("PyErr_ExceptionMatches", "w>i")
 PyErr_GivenExceptionMatches = Symbol("PyErr_GivenExceptionMatches", "ww>i")
 PyFloat_FromDouble = Symbol("PyFloat_FromDouble", "d>w")
 PyFunction_GetCode = Symbol("PyFunction_GetCode", "w>w")

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from lower.cpu.native.capi import Py_DecRef, PyErr_NoMemory, PyErr_Occurred
+from lower.cpu.native.capi import (
+    Py_DecRef,
+    PyErr_Clear,
+    PyErr_ExceptionMatches,
+    PyErr_NoMemory,
+    PyErr_Occurred,
+    PyExc_MemoryError,
+)
 from lower.cpu.native.words import Word, address_of, invoke, stack
 from lower.cpu.runtime.journal import close_journal, roll_back
 from lower.cpu.runtime.locks import release_locks
@@ -40,6 +47,10 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
     trim(address_of(call.spare_arrays), 0, 0)
     if code == RAISED and not PyErr_Occurred():
         PyErr_NoMemory()
+    if code == RERUN and PyErr_ExceptionMatches(
+        PyExc_MemoryError
+    ):  # Python can tell where it fails
+        PyErr_Clear()
     if code == RERUN and PyErr_Occurred():  # an atomic program was interrupted
         code = RAISED
     return code << FLAG_SHIFT | flags

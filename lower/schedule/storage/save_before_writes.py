@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
+
+import numpy as np
 
 from lower.analysis.accesses import memory_order
 from lower.analysis.cost import turn_work
@@ -18,8 +21,24 @@ from lower.notes import Remark
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Expr, Func, Sym, negation, read, union
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    INDEX,
+    TRUE,
+    Expr,
+    Func,
+    Sym,
+    any_of,
+    apply,
+    cast,
+    const,
+    negation,
+    read,
+    union,
+)
 from tracer.ir.index import AXES, ONE, ZERO
+from tracer.ir.ops import OPS
 from tracer.ir.program import (
     Allocate,
     Block,
@@ -45,6 +64,8 @@ from tracer.ir.rewrite import substitute
 from tracer.ir.walk import blocks_of, escapes, map_blocks, may_undo, statements_in
 
 _MOST_PASSED = 64  # statements, which keeps the pass linear
+_LARGE_BYTES = 1 << 30
+_FLOAT = np.dtype(float)
 _LONG = 2 * 10**8  # units of work, which take some tens of milliseconds
 
 
@@ -57,7 +78,9 @@ def save_before_writes(program: Program, context: Context) -> Program:
     ahead, body = saver.block(program.body, entry_facts(program), frozenset())
     for func, line in saver.saved.items():
         context.notes.append(Remark(line, f"{func.name} is saved, in case Python has to take over"))
-    return replace(program, body=(*saver.flags, *saver.statements(ahead), *body))
+    body = (*saver.flags, *saver.statements(ahead), *body)
+    is_saved = TRUE if program.is_atomic and not saver.has_writes else saver.may_fail
+    return replace(program, body=body, is_saved=is_saved)
 
 
 def _may_be_interrupted(program: Program) -> Expr:
@@ -71,6 +94,21 @@ def _may_be_interrupted(program: Program) -> Expr:
         return total if total and total.free <= parameters and not total.funcs else index.of(_LONG)
 
     return index.at_least(index.add(*map(work, program.body)), _LONG)
+
+
+def _may_lack_memory(program: Program) -> Expr:
+    """Where a smaller array cannot be had, Python itself may fail anywhere."""
+    funcs = (s.func for s in statements_in(program.body) if isinstance(s, Allocate) and s.func.ndim)
+    tests = []
+    for func in funcs:
+        sizes = (cast(n, _FLOAT) for n in func.extents)  # their product may not fit an integer
+        size = reduce(lambda a, b: apply(OPS["multiply"], (a, b), _FLOAT), sizes)
+        if size.free <= frozenset(program.parameters):
+            most = const(_LARGE_BYTES / func.dtype.itemsize, _FLOAT)
+            tests.append(apply(OPS["greater"], (size, most), BOOL))
+        else:
+            return TRUE
+    return any_of(*tests)
 
 
 def _find_at_risk(
@@ -213,7 +251,10 @@ class _Saver:
 
     def __init__(self, program: Program, aliases: Aliases, at_risk: set[Statement]) -> None:
         self._aliases, self._at_risk = aliases, at_risk
-        self._is_long = _may_be_interrupted(program) if program.is_atomic else FALSE
+        self.may_fail: Expr = FALSE
+        if program.is_atomic:
+            self.may_fail = any_of(_may_be_interrupted(program), _may_lack_memory(program))
+        self.has_writes = False
         self._fixed = {*program.inputs, *program.parameters}
         self._loops = 0  # around the current block
         self.flags: list[Statement] = []  # for the start of the program
@@ -250,8 +291,9 @@ class _Saver:
         written = [f for f in effects(s).writes if self._aliases.visible(f) and f not in done]
         if not written:
             return [], s
+        self.has_writes = True
         if isinstance(s, Realize | Extern):
-            is_due = TRUE if s in self._at_risk else self._is_long
+            is_due = TRUE if s in self._at_risk else self.may_fail
             footprints = () if is_due is FALSE else _footprints(s, facts)
             found = [f.only_if(is_due, facts) for f in footprints if f.func in written]
             for footprint in found:

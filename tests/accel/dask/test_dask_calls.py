@@ -327,11 +327,10 @@ def test_anything_else_runs_undecorated(function, reason, a):
     assert f"line {error.value.line}" in str(explanation)
 
 
-def test_a_call_and_its_explanation_both_refuse_pins(a):
+def test_a_kernel_with_pins_runs_undecorated(a):
     pinned = kernel(lambda a: a * 2 + 1, schedule={"result": accel.spatial(1, 4)})
-    assert "raises LayoutError" in str(pinned.explain(a))
-    with pytest.raises(accel.LayoutError, match="map_blocks"):
-        pinned(a)
+    assert "map_blocks" in pinned.explain(a).reason
+    assert pinned(a).name == (a * 2 + 1).name
 
 
 def test_explain_tells_of_passes_and_halos_and_computes_nothing(a):

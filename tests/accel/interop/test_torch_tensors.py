@@ -220,3 +220,9 @@ def test_an_error_after_a_write_is_pytorchs_own():
     with pytest.raises(IndexError, match="out of bounds for dimension"):
         kernel(gather, strict=True)(x, torch.tensor([1, 5]))
     assert x.tolist() == [2, 2, 2]
+
+
+def test_a_new_tensor_can_grow():
+    result = kernel(lambda x: x.T * 2 + 1, strict=True)(torch.ones(2, 3))
+    assert result.stride() == (1, 3)
+    assert result.resize_(20)[:6].tolist() == [3] * 6

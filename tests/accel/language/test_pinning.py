@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 
-from accel import LayoutError, RegisterLayout, SharedLayout, kernel, local, spatial
+from accel import FallbackError, LayoutError, RegisterLayout, SharedLayout, kernel, local, spatial
 from lower.loops.ir import Lanes
 from tests.support.breaks import untraced_sort
 from tests.support.compiled import data
@@ -178,8 +178,9 @@ def test_a_malformed_schedule_is_refused_at_decoration(schedule):
 
 
 def test_pins_are_not_dropped_on_dask_arrays():
-    k, lazy = kernel(chain, schedule={"doubled": WIDE}), da.from_array(A, chunks=20)
-    with pytest.raises(LayoutError, match="map_blocks"):
+    k = kernel(chain, strict=True, schedule={"doubled": WIDE})
+    lazy = da.from_array(A, chunks=20)
+    with pytest.raises(FallbackError, match="map_blocks"):
         k(lazy)
     assert_identical(lazy.map_blocks(k, meta=A[:0, :0]).compute(), chain(A))
 

@@ -140,3 +140,16 @@ def test_explain_names_the_fields_and_other_back_ends_refuse_them():
     assert "structured array" in report.code("cuda")
     with pytest.raises(ValueError, match="structured array"):
         report.code("c")
+
+
+def test_one_record_under_two_names_comes_back_as_one_object():
+    def greatest(table):
+        best = same = other = table[0]
+        for k, row in enumerate(table):
+            if row["a"] > best["a"]:
+                best, same, other = row, row, table[k]
+        return best, same, other
+
+    best, same, other = kernel(greatest, strict=True)(np.array([(1,), (5,), (2,)], [("a", "f8")]))
+    assert best is same
+    assert best is not other

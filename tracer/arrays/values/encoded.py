@@ -18,6 +18,8 @@ from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
 from tracer.traces.sources import Viewed
 
+_DECODED = Call(dict, ())  # one for each call
+
 
 class NeedsEncoding(Unsupported):
     """A function is asked for a dtype that no Array can have."""
@@ -117,7 +119,7 @@ class Encoded(Traced):
                     if plain.func in effects.taken:
                         given.append(TupleOf((Passed(one.source), Passed(one.source.base))))
         described = Constant(self.dtype), Constant(self.type)
-        return Call(decoded, (outputs.result_expr(plain), *described, *given))
+        return Call(decoded, (_DECODED, outputs.result_expr(plain), *described, *given))
 
 
 def encoded_in(values: Any) -> Iterator[Encoded]:

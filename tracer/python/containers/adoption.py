@@ -25,7 +25,7 @@ _MOST_SIZES = 4  # of one container that a function is traced for
 class Kind(NamedTuple):
     new: Callable[[], Variable]
     contents: Callable[[Walker, Outside], Any]  # for that variable
-    store: Callable[[Any, Any], None]  # given the real one, and one with its final contents
+    store: Callable[..., None]  # given the real one, and one with its final contents
 
 
 KINDS: dict[type, Kind] = {
@@ -57,7 +57,10 @@ def adopt(w: Walker, outside: Outside) -> Variable:
         finally:
             del changed[key]
         start = None if outside_items.is_written(w, outside) else variable.value
-        changed[key] = Changed(outside, variable, start, store)
+        before: Any = outside_items.snapshot(outside)
+        if type(items := variable.value) in (tuple, dict):
+            before = Dict("before", items) if type(items) is dict else items
+        changed[key] = Changed(outside, variable, start, store, before=before)
     return changed[key].variable
 
 

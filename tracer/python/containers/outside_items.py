@@ -156,11 +156,19 @@ def at_the_start(w: Walker) -> Iterator[None]:
         yield
 
 
+def snapshot(outside: Outside) -> Outside:
+    """What is packed is a copy, which no other thread can change."""
+    if type(outside.value) is set:  # its copy may have another order, and no call changes it
+        return outside
+    copy = next(kind.copy for kind in (list, dict, deque) if isinstance(outside.value, kind))
+    return Outside(outside.value, Viewed(outside.source, copy), outside.varying)
+
+
 class Packed:
     """What a packer gives, as inputs of the program."""
 
     def __init__(self, w: Walker, outside: Outside, packer: Any) -> None:
-        self.w, self.source = w, Viewed(outside.source, packer)
+        self.w, self.source = w, Viewed(snapshot(outside).source, packer)
         if (parts := packer(outside.value)) is None:
             raise Unstorable("a container from outside with an int that is too large, or in itself")
         self.parts = parts

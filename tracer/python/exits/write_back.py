@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from tracer.ir.program import Block, For, While
-from tracer.ir.walk import statements_in
+from tracer.arrays.values.scalars import input_scalar
+from tracer.python.containers import outside_items
 from tracer.python.control import unions
 from tracer.python.state.changes import Field, Holder
-from tracer.python.state.objects import Union
+from tracer.python.state.objects import MISSING, Union
 from tracer.python.state.variables import UNBOUND
 from tracer.python.state.walker import Walker
 from tracer.traces import stores
 from tracer.traces.guards import Holds, SameObject
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import Call, Constant, Passed, ResultExpr, TupleOf
-from tracer.traces.sources import KeptObject, Source
+from tracer.traces.sources import KeptObject, Source, Viewed
 
 _MOST_COMPARED = 12  # objects in pairs; for more, one look at them all is faster
 
@@ -39,16 +39,23 @@ def _stores(w: Walker, export: Callable[[Any], ResultExpr]) -> Iterator[Call]:
         is_known = is_set if type(is_set) is bool else unions.known(w, is_set.expr)
         if is_known is False or (value := _if_set(w, field)) is UNBOUND:
             continue
-        args = Passed(field.store.target), Constant(field.key), export(value)
-        if is_known:
-            yield Call(field.store.function, args)
+        store, args = field.store.function, (Passed(field.store.target), Constant(field.key))
+        if field.start is MISSING:
+            call = Call(store, (*args, export(value)))
         else:
-            yield Call(stores.store_if, (export(is_set), Constant(field.store.function), *args))
+            sums = export(field.start), export(value), Constant(True)
+            call = Call(stores.store_item, (Constant(store), *args, *sums))
+        due = () if is_known else (export(is_set), Constant(call.function))
+        yield Call(stores.store_if, (*due, *call.args)) if due else call
     for changed in w.changes.containers.values():
         if changed.variable.value is not changed.start:
             w.changes.stored[id(changed.outside.value)] = changed.outside
             own = changed.variable.holding(changed.variable.value)
-            yield Call(changed.store.function, (Passed(changed.store.target), export(own)))
+            given = [Passed(changed.store.target), export(own)]
+            if changed.before is not None:
+                adds = changed.variable not in w.changes.overwritten
+                given += export(changed.before), Constant(adds)
+            yield Call(changed.store.function, tuple(given))
 
 
 def _if_set(w: Walker, field: Field) -> Any:
@@ -64,10 +71,16 @@ def targets(w: Walker) -> tuple[Source, ...]:
     return tuple(dict.fromkeys(store.target for store in found))
 
 
-def must_be_atomic(w: Walker, body: Block) -> bool:
-    """Whether Ctrl-C in a loop could leave arrays far ahead of objects, or not cleaned up."""
-    loops = (s for s in statements_in(body) if isinstance(s, For | While))
-    return bool(targets(w) or w.skips_cleanup) and any(map(w.builder.effects.dirties, loops))
+def require_no_other_threads(w: Walker) -> None:
+    """What the call has rearranged is stored whole, which would undo another thread's changes."""
+    changes = w.changes
+    is_rearranged = any(
+        changes.containers[k].variable in changes.rearranged for k in changes.stored
+    )
+    if is_rearranged or any(is_changed for _, is_changed in changes.inside.values()):
+        source = Viewed(KeptObject(bool), stores.is_alone)
+        with outside_items.at_the_start(w):
+            w.builder.warns_unless(input_scalar(source, stores.is_alone(), "is_alone").expr)
 
 
 def guard_identities(w: Walker) -> None:

@@ -107,7 +107,9 @@ def _annotated(w: Walker, node: ast.AnnAssign) -> None:
 def _update(w: Walker, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         function = operators.IN_PLACE[expressions.BINARY[type(node.op)]]
-        return operators.binary(w, function, old, expressions.evaluate(w, node.value))
+        new = operators.binary(w, function, old, expressions.evaluate(w, node.value))
+        w.changes.sum = new if isinstance(node.op, ast.Add | ast.Sub) else MISSING
+        return new
 
     match node.target:
         case ast.Name(name):
@@ -127,6 +129,7 @@ def _update(w: Walker, node: ast.AugAssign) -> None:
             new = updated(old)
             if not (new is old and isinstance(old, Array) and storing.is_plain_field(owner, name)):
                 storing.set_attribute(w, owner, name, new)
+    w.changes.sum = MISSING
 
 
 def _expression(w: Walker, node: ast.Expr) -> None:

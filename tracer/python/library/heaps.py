@@ -70,6 +70,7 @@ def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any)
         if type(target) is Nested:
             return nested_lists.changing(w, target, lambda items: operation(w, items, *args))
         contents.check_is_own(target)
+        w.changes.note_method(target, "sort")
         outside_items.before_overwriting(w, target)
         return operation(w, target, *args)
 

@@ -127,6 +127,7 @@ def find(w: Walker, value: Any, name: str) -> Any:
     if isinstance(value, type):
         return of_class(w, value, name)
     outside_items.before_using(w, value, name)
+    w.changes.note_method(value, name)
     if isinstance(value, Stored):
         return stored.attribute(w, value, name)
     if type(value) is Members:

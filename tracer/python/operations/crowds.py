@@ -74,6 +74,7 @@ def adopt(w: Walker, given: Outside) -> List:
     variable: List = from_the_start(List("objects", start))
     store = Store(stores.replace_items, given.source)
     w.changes.containers[id(given.value)] = Changed(given, variable, start, store)
+    w.changes.rearranged.add(variable)
     return variable
 
 
@@ -106,6 +107,7 @@ def assign(w: Walker, member: Member, name: str, value: Any) -> None:
         _give_up("are given other objects")
     crowd.must_be_distinct = True
     crowd.is_busy |= len(w.loops) > 1
+    w.changes.note_store(column, value)
     outside_items.before_overwriting(w, column)
     array_lists.set_item(w, contents.contents_of(w, column), member.position, value)
 

@@ -53,7 +53,8 @@ _KEYS, _VALUES, _ITEMS = (type(getattr({}, name)()) for name in ("keys", "values
 
 def delete_item(w: Walker, base: Any, key: Any) -> None:
     def delete() -> None:
-        if isinstance(target := unions.single(w, base), Stored):
+        w.changes.note_method(target := unions.single(w, base), "pop")
+        if isinstance(target, Stored):
             stored.invoke(w, target, "__delitem__", key)
         elif is_list(target) and type(key) is not slice:
             _pop(w, target, key)

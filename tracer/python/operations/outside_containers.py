@@ -68,9 +68,13 @@ def adopt(w: Walker, outside: Outside) -> Container:
             state = table.buffer, python_int(packed.count), 0, 0
     container: Container = from_the_start(Container(made, state))
     store = Store(stores.replace_queue if kind is deque else stores.replace_entries, outside.source)
+    start = None if outside_items.is_written(w, outside) else state
+    before = None if kind is deque else outside_items.snapshot(outside)
     w.changes.containers[id(outside.value)] = Changed(
-        outside, container, None if outside_items.is_written(w, outside) else state, store
+        outside, container, start, store, before=before
     )
+    if kind is deque:
+        w.changes.rearranged.add(container)
     return container
 
 

@@ -318,6 +318,7 @@ def set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
 
 
 def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
+    w.changes.note_store(base, value)
     if isinstance(base, Array):
         value = arithmetic.for_dtype(w, value, base.dtype)
         common_value = unions.by_value(w, value)

@@ -21,6 +21,7 @@ from tracer.traces.sources import Source
 Original: TypeAlias = Callable[[bool], Any]
 
 _BEFORE_THE_CALL = -1  # a time of birth that every Mark knows
+_LEAVE_IN_PLACE = ("append", "extend", "get", "keys", "values", "items", "copy", "index", "count")
 
 
 def from_the_start(variable: Variable) -> Any:
@@ -53,11 +54,12 @@ class Store:
 class Field(Variable):
     """An attribute, an entry of a dict, a global or a cell. It starts UNBOUND unless `is_read`."""
 
-    __slots__ = ("holder", "is_read", "is_set", "key", "overtaken_by", "store")
+    __slots__ = ("holder", "is_read", "is_set", "key", "overtaken_by", "start", "store")
 
     def __init__(self, holder: Holder, key: Any, store: Store, *, is_read: bool) -> None:
         super().__init__(key if type(key) is str else "entry")
         self.holder, self.key, self.store, self.is_read = holder, key, store, is_read
+        self.start: Any = MISSING  # if it is a number that has only been added to
         self.is_set: Variable = from_the_start(Variable(f"{self.name}_is_set", False))
         self.overtaken_by: dict[Field, None] = {}  # later ones that may be set while this is not
 
@@ -72,6 +74,7 @@ class Changed:
     store: Store
     is_tail: bool = False
     guards_before: int = 0  # how many there were when the first item was appended
+    before: Any = None  # its items as the call began, if the store can keep other threads' changes
 
 
 class Walk(Protocol):
@@ -101,6 +104,9 @@ class Changes:
         self.holders: defaultdict[Any, dict[Source, Holder]] = defaultdict(dict)
         self.objects: defaultdict[type, dict[Source, Any]] = defaultdict(dict)
         self.read_whole: dict[Source, Holder] = {}  # as when an object is copied
+        self.sum: Any = MISSING  # what `+=` or `-=` is storing
+        self.overwritten: set[Any] = set()  # the containers in which something else is stored
+        self.rearranged: set[Any] = set()  # and those whose items may be taken out or moved
         self.reads = 0  # of fields that may have changed
         self._was_read: set[tuple[int, Any]] = set()
 
@@ -150,9 +156,11 @@ class Changes:
                 )
             field = self.fields[place] = from_the_start(Field(holder, key, store, is_read=is_read))
             field.value = UNBOUND if start is MISSING else start
+            field.start = start if isinstance(start, Scalar) else MISSING
             if isinstance(holder.value, type):
                 self.class_keys.add(key)
         field = self.fields[place]
+        field.start = field.start if value is self.sum else MISSING
         if isinstance(holder.value, dict) and field.is_set.value is not True:
             self._keep_order(field)
         w.trail.assign(field, value)
@@ -174,6 +182,14 @@ class Changes:
                 is_first = negation(expr_of(later.is_set.value))
                 in_order = any_of(expr_of(field.is_set.value), is_first)
                 w.insist(in_order, "new attributes in an order that depends on the data")
+
+    def note_store(self, container: Any, value: Any) -> None:
+        if value is not self.sum and isinstance(container, Variable):
+            self.overwritten.add(container)
+
+    def note_method(self, container: Any, name: str) -> None:
+        if name not in _LEAVE_IN_PLACE and isinstance(container, Variable):
+            self.rearranged.add(container)
 
     def tail(self, outside: Outside) -> List:
         """A list for what is appended to one from outside, which then need not be read."""
