@@ -5,6 +5,7 @@ import traceback
 import numpy as np
 import pytest
 
+from accel import kernel
 from tests.support.walking import Walked, agrees
 from tracer.ir.program import Allocate, Check, For, Hold, If, Scope, While
 
@@ -557,3 +558,18 @@ def test_a_failed_check_after_a_write_points_at_its_line():
     with pytest.raises(IndexError) as caught:
         Walked(f)(X.copy(), np.array([99]))
     assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return x[positions] + 1"
+
+
+def test_a_value_that_only_some_arms_update_does_not_multiply_the_code():
+    def walk(x, steps):
+        for step in steps:
+            if step < 0:
+                x = x * 1.5
+            elif step < 1:
+                x = step
+            else:
+                x = x + step
+        return x
+
+    steps = tuple(float(k % 4 - 1) for k in range(22))
+    assert kernel(walk, strict=True)(2.0, steps) == walk(2.0, steps)

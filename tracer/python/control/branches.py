@@ -44,6 +44,7 @@ from tracer.traces.schemas import Schema
 Action: TypeAlias = Callable[[], Any]
 
 _MAX_CHOICE_HEIGHT = 100  # lowering takes quadratic time over one chain of Chooses
+_MAX_WAYS = 128
 _MAX_NARROWED = 8  # each Union that an operation must know at least doubles its arms
 _DEAD = Conflict("a variable that was thought to be dead")
 
@@ -190,7 +191,7 @@ def _join(
                 w.builder.store(cell, flat.get(part) or joins.zero(part))
     emit()
     for part, e in exprs.items():
-        if isinstance(e, Choose) and e.height > _MAX_CHOICE_HEIGHT:
+        if isinstance(e, Choose) and (e.height > _MAX_CHOICE_HEIGHT or _has_many_ways(e)):
             exprs[part] = named = w.builder.let(e, part.name, always=True)
             if part.dtype.kind in "iu":
                 w.ranges.note(named, *e.args[1:])
@@ -231,6 +232,17 @@ def _move_to_memory(w: Walker, variable: Variable) -> None:
     if origin and schemas is not None and not w.dialect:
         schemas[origin] = Schema()
         raise Restart
+
+
+def _has_many_ways(e: Choose) -> bool:
+    """Lowering writes a value out in each arm that needs it, unless all do. That can double at
+    every join, as when two of three arms update a variable.
+    """
+    ways: dict[Expr, int] = {}
+    for node in postorder((e,), lambda node: node.height > 1):
+        below = [ways.get(a, 0) for a in node.args]
+        ways[node] = 1 + sum(below) if isinstance(node, Choose) else max(below)
+    return ways.get(e, 0) > _MAX_WAYS
 
 
 def _without_storage(
