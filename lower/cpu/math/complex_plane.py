@@ -17,7 +17,7 @@ def exp(x: Value, y: Value) -> tuple[Value, Value]:
     defer(is_nan(x) | is_nan(y))
     sin, cos = sin_and_cos(y)
     return_unless(x.differs(0), cos, sin)  # most are phases
-    size = exponential.exp(x)
+    size = exponential.exp_in_one_path(x)
     return size * cos, size * sin
 
 

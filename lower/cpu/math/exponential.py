@@ -6,20 +6,23 @@ import math
 
 from lower.cpu.math import avx512
 from lower.cpu.math import constants as c
-from lower.cpu.math.code import Value
+from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import (
     beyond,
     bias,
+    bits_of,
     by_precision,
     clamp,
     copysign,
     fma,
     fraction_bits,
+    is_nan,
     nearest,
     polynomial,
     power_of_two,
+    zero_where,
 )
-from lower.cpu.math.rare import confined, unless
+from lower.cpu.math.rare import confined, defer, return_unless, unless
 
 _LOG2_E = 1 / math.log(2)
 
@@ -29,7 +32,29 @@ def exp_limits(x: Value) -> tuple[float, float]:
     return by_precision(x, -750, -106), by_precision(x, 709.7, 88.7)
 
 
+def normal_limit(x: Value) -> float:
+    """Up to this magnitude, exp is a normal number."""
+    return by_precision(x, 708, 87)
+
+
 def exp(x: Value) -> Value:
+    if x.code.lanes == 1 or x.code.target.has_masks:
+        return exp_in_one_path(x)
+    (lowest, highest), size = exp_limits(x), abs(x).bits()
+    is_far = size > bits_of(-lowest, x)
+    y = zero_where(is_far, x)
+    n, count = _steps(y, _LOG2_E)
+    r = _remainder(y, n)
+    mantissa = fma(r * r, _series(r), r) + 1
+    return_unless(size > bits_of(normal_limit(x), x), _scale_normal(mantissa, count))
+
+    defer(is_large := beyond(x, highest))
+    count = where(is_far, count.like(round(lowest * _LOG2_E)), count)
+    return where(is_nan(x), x, _scale(zero_where(is_large, mantissa), n, count))
+
+
+def exp_in_one_path(x: Value) -> Value:
+    """The same bits, for a routine that goes on with them."""
     x = confined(x, *exp_limits(x))
     n, count = _steps(x, _LOG2_E)
     r = _remainder(x, n)
@@ -45,14 +70,17 @@ def exp2(x: Value) -> Value:
 
 
 def exp_of_sum(high: Value, low: Value) -> Value:
-    """exp(high + low), within `exp_limits`, so closely that a representable result is exact."""
+    """exp(high + low), within `normal_limit`, so closely that a representable result is exact."""
     n, count = _steps(high, _LOG2_E)
     ln2, ln2_low = c.LN2[high.kind]
     high, low = fma(n, -ln2, high), fma(n, -ln2_low, low)
     if _uses_table(high):
         low += avx512.look_up("SIXTEENTHS_ERROR", count)
     r = high + low
-    return _assemble(high + fma(r * r, _series(r), low), n, count)
+    expm1_r = high + fma(r * r, _series(r), low)
+    if r.code.target.has_masks:
+        return _assemble(expm1_r, n, count)
+    return _scale_normal(expm1_r + 1, count)
 
 
 def exp2_of_product(factor: Value, high: Value, low: Value, estimate: Value) -> Value:
@@ -115,7 +143,7 @@ def _uses_table(x: Value) -> bool:
 
 
 def _steps(x: Value, factor: float) -> tuple[Value, Value]:
-    return nearest(x, factor, 1 / 16 if _uses_table(x) else 1, offset=2 * bias(x))
+    return nearest(x, factor, 1 / 16 if _uses_table(x) else 1)
 
 
 def _series(r: Value) -> Value:
@@ -130,10 +158,16 @@ def _assemble(expm1_r: Value, n: Value, count: Value) -> Value:
     return _scale(fma(entry, expm1_r, entry), n, count.shift_in_zeros(4))
 
 
+def _scale_normal(mantissa: Value, count: Value) -> Value:
+    """Adds to the exponent. That raises no flag, even where the result is not normal."""
+    return (mantissa.bits() + (count << fraction_bits(count))).as_float()
+
+
 def _scale(mantissa: Value, n: Value, count: Value) -> Value:
     if avx512.fills_registers(n):
         return avx512.scale(mantissa, n)
     # Two factors, because 2**n itself may be out of range when the product is not.
     places = fraction_bits(n)
+    count += 2 * bias(n)
     half = count.shift_in_zeros(1) << places
     return mantissa * half.as_float() * ((count << places) - half).as_float()

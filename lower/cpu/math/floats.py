@@ -120,7 +120,9 @@ def is_negative(x: Value) -> Value:
 
 def outside(x: Value, low: float, high: float) -> Value:
     """True for a NaN too, and quietly. The limits have one sign, and `low` is nearer to zero."""
-    return (x.bits() - bits_of(low, x)).above(bits_of(high, x) - bits_of(low, x))
+    # `low` is moved to the least integer, since AVX2 has only signed comparisons.
+    move = (1 << x.width - 1) - bits_of(low, x)
+    return x.bits() + move > bits_of(high, x) + move
 
 
 def is_abnormal(x: Value) -> Value:

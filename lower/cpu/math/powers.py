@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
-from lower.cpu.math.exponential import exp2_of_product, exp_limits, exp_of_sum
+from lower.cpu.math.exponential import exp2_of_product, exp_of_sum, normal_limit
 from lower.cpu.math.floats import (
     beyond,
     bias,
@@ -52,7 +52,7 @@ def _power_by_series(x: Value, y: Value) -> tuple[Value, Value, Value]:
     """The power, its logarithm, and whether that is too large either way for it to be right."""
     log, log_low = long_log(x)
     high, low = exact_product(log, y)
-    is_extreme = abs(high) > exp_limits(x)[1]
+    is_extreme = abs(high) > normal_limit(x)
     return exp_of_sum(zero_where(is_extreme, high), fma(log_low, y, low)), high, is_extreme
 
 
