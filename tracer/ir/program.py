@@ -52,6 +52,8 @@ class Definition:
     initial: Expr | None = None
     # It may not be regrouped, so keeps row-major order: the user's own loop, or a float scatter.
     in_order: bool = False
+    # A sum of products that NumPy takes as a dot product, so no product need be rounded by itself.
+    is_dot: bool = False
     # Set by lowering only: proved to be no scatter, which tiling may leave too hard to see.
     regular: bool = False
     # The user's schedule, which lowering must follow or else refuse.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.analysis.accesses import accesses, extent_of, stride_along, window
+from lower.analysis.accesses import accesses, as_regular, extent_of, stride_along, window
 from lower.analysis.products import BLOCK_ROWS, Product, panel_width, product_of
 from lower.context import Context
 from lower.notes import Remark
@@ -17,9 +17,9 @@ from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Func, Sym, all_of, read, where
-from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Range, Realize
+from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Range, Realize, Statement
 from tracer.ir.rewrite import rewriter, substituter
-from tracer.ir.walk import with_axes_fixed
+from tracer.ir.walk import map_operands, with_axes_fixed
 
 _DEPTH = 256  # of a panel that stays in the first-level cache
 _MOST_BLOCKS = 64  # along the depth; their sums are added one by one, so the error grows with them
@@ -46,26 +46,62 @@ def _by_panels(s: Realize, product: Product, width: int) -> Block:
     starts = [Definition(d.func, d.index, d.initial) for d in s.definitions if d.initial]
     fills = [Realize(kept, (d,), line=s.line) for d in starts]
     s = replace(s, definitions=tuple(replace(d, initial=None) for d in s.definitions))
+    step, block, depth = Sym("panel_depth"), Sym("block"), Sym("depth")
+    terms, start = extent_of(s, product.depth), index.mul(block, step)
+    part, product = _window(s, product, product.depth, start, depth)
+    copies, part = _with_rows_copied(part, product)
     panel, used, total = Sym("panel"), Sym("columns"), extent_of(s, product.columns)
-    start = index.mul(panel, width)
-    limits = tuple(
-        map(substituter({product.columns: index.add(product.columns, start)}), product.limits)
+    first = index.mul(panel, width)
+    one_panel = (
+        Let(used, index.minimum(index.sub(total, first), width), line=s.line),
+        *_by_segments(*_window(part, product, product.columns, first, used), width),
     )
-    part = window(s, product.columns, start, used)
-    body = (
-        Let(used, index.minimum(index.sub(total, start), width), line=s.line),
-        *_by_segments(part, product._replace(limits=limits), width),
+    one_block = (
+        Let(depth, index.minimum(index.sub(terms, start), step), line=s.line),
+        *copies,
+        For(panel, index.ceil_quotient(total, width), one_panel, line=s.line),
     )
-    return *fills, For(panel, index.ceil_quotient(total, width), body, line=s.line)
+    blocks = (
+        Let(step, index.maximum(index.quotient(terms, _MOST_BLOCKS), _DEPTH), line=s.line),
+        For(block, index.ceil_quotient(terms, step), one_block, line=s.line),
+    )
+    return *fills, If(all_of(*[index.at_least(r.extent, 1) for r in kept]), blocks, line=s.line)
 
 
-def _by_segments(s: Realize, product: Product, width: int) -> Block:
-    """One panel. Where the edge of a triangle crosses it, the nest runs as it was, masked."""
-    if not product.limits:
-        return _packed(s, product, width)
+def _window(
+    s: Realize, product: Product, var: Sym, start: Expr, length: Expr
+) -> tuple[Realize, Product]:
+    limits = tuple(map(substituter({var: index.add(var, start)}), product.limits))
+    return window(s, var, start, length), product._replace(limits=limits)
+
+
+def _with_rows_copied(s: Realize, product: Product) -> tuple[Block, Realize]:
+    """An operand that is walked across its rows would take a cache line for each term."""
+    i, k = product.rows, product.depth
+    crosswise = [a for a in accesses(s) if {i, k} <= a.free and stride_along(a.address, k) != 1]
+    if not crosswise or len(product.limits) > 1:  # between two, a row may have no term to read
+        return (), s
+    domain = tuple(Range(var, extent_of(s, var)) for var in (i, k))
+    copies: list[Statement] = []
+    swaps: dict[Expr, Expr] = {}
+    for a in crosswise:
+        rows = index.dense_func("rows", a.func.dtype, [r.extent for r in domain])
+        swaps[element := read(a.func, a.index)] = read(rows, (i, k))
+        copy = Realize(domain, (Definition(rows, (i, k), element),), line=s.line)
+        if product.limits:
+            axis, first, _, _, end = _segments(s, product)
+            copy = window(copy, axis, first, index.sub(end, first))
+        copies += Allocate(rows, line=s.line), as_regular(copy)
+    return tuple(copies), map_operands(s, rewriter(lambda e: swaps.get(e, e)))
+
+
+def _segments(s: Realize, product: Product) -> tuple[Sym, Expr, Expr, Expr, Expr]:
+    """The axis that the limits bound, and four places along it.
+
+    From the first to the last some column has a term, and between the other two all do.
+    """
     axis = product.rows if product.rows in product.limits[0].free else product.depth
     extent, last = extent_of(s, axis), index.sub(extent_of(s, product.columns), 1)
-    # From `first` to `end` some column has a term, and from `low` to `high` all do.
     first, low, high, end = index.ZERO, index.ZERO, extent, extent
     for limit in product.limits:
         slope, rest = index.split(limit, axis)
@@ -77,6 +113,14 @@ def _by_segments(s: Realize, product: Product, width: int) -> Block:
             )
         else:
             high, end = (index.minimum(a, index.add(b, 1)) for a, b in ((high, least), (end, most)))
+    return axis, first, low, high, end
+
+
+def _by_segments(s: Realize, product: Product, width: int) -> Block:
+    """One panel. Where the edge of a triangle crosses it, the nest runs as it was, masked."""
+    if not product.limits:
+        return _packed(s, product, width)
+    axis, first, low, high, end = _segments(s, product)
     start, length, side, origin, count = map(Sym, ("start", "length", "side", "origin", "length"))
     whole = index.quotient(index.maximum(index.sub(high, start), 0), BLOCK_ROWS)
     unmasked = replace(s, definitions=tuple(replace(d, where=TRUE) for d in s.definitions))
@@ -96,9 +140,8 @@ def _by_segments(s: Realize, product: Product, width: int) -> Block:
 
 def _packed(s: Realize, product: Product, width: int) -> Block:
     i, j, k, line = product.rows, product.columns, product.depth, s.line
-    height, used, terms = (extent_of(s, var) for var in (i, j, k))
-    step, block, depth = Sym("panel_depth"), Sym("block"), Sym("depth")
-    rows, across = Range(i, height), Range(j, index.of(width))
+    height, used, depth = (extent_of(s, var) for var in (i, j, k))
+    rows, terms, across = Range(i, height), Range(k, depth), Range(j, index.of(width))
 
     def copied_in(scratch: Func, outer: Range, value: Expr) -> Block:
         spare = Range(j, index.sub(width, used))
@@ -110,45 +153,25 @@ def _packed(s: Realize, product: Product, width: int) -> Block:
             If(index.less(used, width), (Realize((outer, spare), (padding,), line=line),)),
         )
 
-    part = window(s, k, index.mul(block, step), depth)
-    operands = [read(a.func, a.index) for a in accesses(part) if {j, k} <= a.free and not a.writes]
-    panels = {e: index.dense_func("panel", e.dtype, (step, across.extent)) for e in operands}
+    operands = [read(a.func, a.index) for a in accesses(s) if {j, k} <= a.free and not a.writes]
+    panels = {e: index.dense_func("panel", e.dtype, (depth, across.extent)) for e in operands}
     sums = {
         d: index.dense_func(d.func.name, d.func.dtype, (height, across.extent))
-        for d in part.definitions
+        for d in s.definitions
     }
     clamp = substituter({j: index.minimum(j, index.sub(used, 1))})
     swaps = {clamp(e): read(panel, (k, j)) for e, panel in panels.items()}
-    # An operand that is walked across its rows would take a cache line for each term.
-    crosswise = {
-        read(a.func, a.index): index.dense_func("rows", a.func.dtype, (height, step))
-        for a in accesses(part)
-        if {i, k} <= a.free and stride_along(a.address, k) != 1
-    }
-    swaps |= {e: read(copy, (i, k)) for e, copy in crosswise.items()}
     from_panels = rewriter(lambda e: swaps.get(e, e))
     updates = tuple(
         replace(d, func=total, index=(i, j), value=from_panels(clamp(d.value)), regular=True)
         for d, total in sums.items()
     )
-    one_block = (
-        Let(depth, index.minimum(index.sub(terms, index.mul(block, step)), step), line=line),
-        *(t for e, panel in panels.items() for t in copied_in(panel, Range(k, depth), e)),
-        *(
-            Realize((rows, Range(k, depth)), (Definition(copy, (i, k), e),), line=line)
-            for e, copy in crosswise.items()
-        ),
-        Realize((rows, Range(k, depth), across), updates, line=line),
-    )
     results = tuple(Definition(d.func, d.index, read(sums[d], (i, j)), regular=True) for d in sums)
     body = (
-        Let(step, index.maximum(index.quotient(terms, _MOST_BLOCKS), _DEPTH), line=line),
-        *(
-            Allocate(func, line=line)
-            for func in (*panels.values(), *crosswise.values(), *sums.values())
-        ),
+        *(Allocate(func, line=line) for func in (*panels.values(), *sums.values())),
         *(t for d, total in sums.items() for t in copied_in(total, rows, read(d.func, d.index))),
-        For(block, index.ceil_quotient(terms, step), one_block, line=line),
+        *(t for e, panel in panels.items() for t in copied_in(panel, terms, e)),
+        Realize((rows, terms, across), updates, line=line),
         Realize((rows, Range(j, used)), results, line=line),
     )
-    return (If(all_of(index.at_least(height, 1), index.at_least(terms, 1)), body, line=line),)
+    return (If(all_of(index.at_least(height, 1), index.at_least(depth, 1)), body, line=line),)

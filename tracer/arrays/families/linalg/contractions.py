@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 
@@ -15,10 +16,10 @@ from tracer.arrays.values.elements import cast_element, element
 from tracer.building.builder import current
 from tracer.building.lone import SMALL
 from tracer.ir import index
-from tracer.ir.expr import DType, Expr, cast
+from tracer.ir.expr import DType, Expr, cast, const
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
-from tracer.ir.program import Extern, Operand
+from tracer.ir.program import Definition, Extern, Operand, Range, Realize
 from tracer.ir.records import record
 from tracer.ir.routines.ufuncs import MATMUL
 
@@ -93,6 +94,11 @@ def _sum_of_products(
     factors = [cast(cast_element(term.at(positions), dtype), working) for term in terms]
     value, summed = reduce(partial(element, times), factors), range(len(output), len(labels))
     extents = [sizes[label] for label in labels]
+    if len(terms) == 2 and summed and dtype.char in "fdFD":
+        total = define(name, extents[: len(output)], const(0, dtype), order or None)
+        dot = Definition(total.func, tuple(total.locate(AXES[: total.ndim])), value, OPS[plus])
+        current().emit(Realize(tuple(map(Range, AXES, extents)), (replace(dot, is_dot=True),)))
+        return total
     total = fold(name, OPS[plus], extents, value, summed, order=[*order, *summed])
     if len(terms) == 2 and not output and dtype.char in "fdFD?":  # BLAS, or a search
         current().gains_up_to = SMALL
