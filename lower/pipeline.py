@@ -42,9 +42,10 @@ from lower.schedule.storage.zero_lazily import zero_lazily
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
 from lower.target import CACHE_LINE, Target
-from tracer.ir.program import Extern, For, Program, Statement, While
+from tracer.ir.index import AXES
+from tracer.ir.program import Extern, For, Program, Realize, Statement, While
 from tracer.ir.records import record
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all, statements_in
 
 
 def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
@@ -94,6 +95,13 @@ def recurrences_alone(program: Program, context: Context) -> Program:
     )
 
 
+def bins_in_tiles(program: Program, context: Context) -> Program:
+    """The loop may have become an axis already, which then keeps its counter's name."""
+    nests = (s for s in find_all(Realize, program.body) if s.domain[1:])
+    is_widened = any(s.domain[0].var not in AXES for s in nests)
+    return _on_demand((Realize,) if is_widened else (For,), "loops.tile_bins")(program, context)
+
+
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
 PASSES = (
     limit_rebindings,
@@ -116,6 +124,7 @@ PASSES = (
     delay_checks,
     _with_loops("loops.pack_by_bits"),
     save_before_writes,  # before threads are dealt out, since only one may use the journal
+    bins_in_tiles,
     _with_loops("loops.parallelize_loops"),
     _with_loops("loops.finish_tiles"),
     tile_recurrences,

@@ -209,7 +209,9 @@ def narrow_term(d: Definition) -> Expr | None:
     """What an integer sum adds up, if that has one byte: a block of them fits a narrow counter."""
     widens = is_op(d.value, "cast") and d.value.dtype.kind in "iu" and d.value.dtype.itemsize > 2
     if widens and d.combine and d.combine.name == "add" and d.value.args[0].dtype.itemsize == 1:
-        return d.value.args[0]
+        # Comparisons of 8-byte numbers are best counted in the lanes where they are made.
+        is_wide = any(e.dtype.itemsize == 8 for e in reads_in([d.value]) if e.free)
+        return None if is_wide and d.value.dtype.itemsize == 8 else d.value.args[0]
     return None
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register
+from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register, Steps
 from tracer.ir import index
+from tracer.ir.expr import Sym
 from tracer.ir.program import Block, CountThreads, For, Let, Parallel, Quiet, Save, Statement
 from tracer.ir.records import record
 from tracer.ir.walk import blocks_of, map_blocks
@@ -31,6 +32,11 @@ def _serial(block: Block) -> Block:
             result += _serial(s.body)
         elif isinstance(s, Parallel):
             result.append(For(s.var, s.extent, _serial(s.body), line=s.line))
+        elif isinstance(s, Steps):
+            step, room = Sym("step"), index.sub(s.last, s.start)
+            place = Let(s.var, index.minimum(index.add(s.start, index.mul(step, s.size)), s.last))
+            count = index.add(index.ceil_quotient(room, s.size), 1)
+            result.append(For(step, count, (place, *_serial(s.body)), line=s.line))
         elif isinstance(s, CountThreads):
             result.append(Let(s.sym, index.ONE, line=s.line))
         elif not isinstance(s, Poll | Prefetch | Save):

@@ -79,6 +79,9 @@ class Accumulators:
         narrow = narrow_term(self.nest.statement.definitions[which]) is not None
         at_edge = not at.edges.isdisjoint(self.nest.reduced)
         term = choose(d.where, d.value, neutral)
+        is_plain = (
+            may_regroup(d) and term.args and term.args[0].dtype.kind == "f" and not self.on_gpu
+        )
         for offsets, point in at.slots():
             (value,) = frame.evaluate([term], point)
             kept = tuple(n for var, n in offsets.items() if var not in self.nest.reduced)
@@ -92,7 +95,10 @@ class Accumulators:
                 nothing = const(ops.identity(d.combine, value.dtype), value.dtype)
                 value = where(frame.evaluate([at.fresh], point)[0], value, nothing)
             operands = (frame.fetch(register), cast(value, register.dtype))
-            frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
+            if d.combine.name == "maximum" and is_op(term, "absolute") and is_plain:
+                frame.add(Assign(register, _larger_size(*operands)))
+            else:
+                frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
 
     def end_block(self, frame: Frame, steps: Expr) -> None:
         """Empty the running sums into their totals, unless the block has room for more steps."""
@@ -176,6 +182,15 @@ class Accumulators:
         # With no term under its mask the element was not assigned, and another thread may own it.
         is_shared = d.initial is None and frame.lowering.visible(d.func)
         frame.add(If(_differ(value, before), (store,)) if is_shared else store)
+
+
+def _larger_size(a: Expr, b: Expr) -> Expr:
+    """The bits of floats without a sign order as they do, with NaN above and -inf below."""
+    bits = np.dtype(f"i{a.dtype.itemsize}")
+    if a.dtype.char not in "fd":
+        return apply(ops.OPS["maximum"], (a, b), a.dtype)
+    larger = apply(ops.OPS["maximum"], [apply(ops.BITCAST, (e,), bits) for e in (a, b)], bits)
+    return apply(ops.BITCAST, (larger,), a.dtype)
 
 
 def _differ(a: Expr, b: Expr) -> Expr:

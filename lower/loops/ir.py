@@ -9,7 +9,7 @@ is how work is hoisted, and nothing that can raise a floating-point error is eva
 If that guards it. A Sym may be bound in several blocks, but never while it is in scope.
 
 Inside `Lanes`, statements run for all lanes in step. A value *varies* if it depends on the lane or
-on a varying Register. Only Let, For (of uniform extent), If and the statements that access memory
+on a varying Register. Only Let, uniform loops, If and the statements that access memory
 and Registers appear there. An If whose condition varies idles the lanes that fail it, and is
 skipped when all do. Idle lanes touch no memory, change no Register and raise no floating-point
 error.
@@ -71,6 +71,20 @@ class Lanes(Statement):
 
     var: Sym
     count: int
+    body: Block
+
+
+@record(frozen=True, eq=False)
+class Steps(Statement):
+    """Run the body with `var` at `start`, `start + size` and so on, and finally at `last`.
+
+    So the last step may be shorter. `last` is not below `start`. Only a CPU's loops have it.
+    """
+
+    var: Sym
+    start: Expr
+    last: Expr
+    size: int
     body: Block
 
 

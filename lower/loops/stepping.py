@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lower.loops.frames import Frame
+from lower.loops.ir import Steps
 from lower.loops.position import Body, Position, Walk
 from lower.loops.tuning.interior import Interior, find_interior, usual_case
 from lower.loops.tuning.pipelining import find_stages, run_stages
@@ -45,12 +46,12 @@ class Stepper:
         elif ragged[1:] and var in ragged:
             overlaps = self.cpu and may_overlap(at, var)
             last = index.maximum(index.sub(extent, size), 0) if overlaps else None
-            walk = _walk(replace(at, pending=at.pending | {var}), var, last=last)
+            walk = _Walk(replace(at, pending=at.pending | {var}), var, last=last)
             self._count(frame, walk, var, index.ceil_quotient(extent, size), rest)
         elif var in ragged:
             self._split(frame, at, var, rest)
         else:
-            self._count(frame, _walk(at, var), var, extent, rest)
+            self._count(frame, _Walk(at, var), var, extent, rest)
 
     def _count(self, frame: Frame, walk: Walk, var: Sym, steps: Expr, rest: list[Sym]) -> None:
         """Whole steps of the tile along one axis."""
@@ -69,6 +70,11 @@ class Stepper:
             return
         if self.is_tuned and not rest and (stages := find_stages(at, var, frame.lowering)):
             run_stages(frame, stages, walk, steps, self.body)
+        elif not rest and isinstance(walk, _Walk) and walk.last and var not in at.nest.reduced:
+            # With no clamp in it, a store's address is known early, and later loads need not wait.
+            self.body(inner := frame.nested(), at.at(var, counter))
+            loop = Steps(counter, walk.start, walk.last, at.size(var), inner.block)
+            frame.add(If(index.at_least(steps, 1), (loop,)))
         else:
             self.loop(inner := frame.nested(), at, rest)
             frame.add(For(counter, steps, inner.block))
@@ -97,7 +103,7 @@ class Stepper:
         if self.is_tuned and not rest and at.nest.conditional:
             self._count_by_cases(frame, inside, var, start, last, steps)
         else:
-            self._count(frame, _walk(inside, var, start, last), var, steps, rest)
+            self._count(frame, _Walk(inside, var, start, last), var, steps, rest)
 
         done: Expr = index.ZERO  # vectors of the border ahead of the interior
         if self.is_tuned and interior.is_half and len(at.nest.axes) == 1 and high is extent:
@@ -134,7 +140,7 @@ class Stepper:
         for definitions in (usual,) if is_usual is TRUE else (usual, at.definitions):
             inner, case = frame.nested(), replace(at, definitions=definitions)
             self.on_entry(inner, case)
-            self._count(inner, _walk(case, var, start, last), var, steps, [])
+            self._count(inner, _Walk(case, var, start, last), var, steps, [])
             arms.append(inner.block)
         cases = frame.nested()
         cases.add(*([If(substitute(is_usual, at.origins), *arms)] if arms[1:] else arms[0]))
@@ -165,17 +171,22 @@ class Stepper:
             frame.add_if(inside, inner)
 
 
-def _walk(at: Position, var: Sym, start: Expr = index.ZERO, last: Expr | None = None) -> Walk:
+@record(frozen=True)
+class _Walk:
     """A step that would start beyond `last` moves back to it."""
 
-    def position(step: Expr) -> Position:
-        origin = index.add(start, index.mul(step, at.size(var)))
-        if last is None:
+    at: Position
+    var: Sym
+    start: Expr = index.ZERO
+    last: Expr | None = None
+
+    def __call__(self, step: Expr) -> Position:
+        at, var = self.at, self.var
+        origin = index.add(self.start, index.mul(step, at.size(var)))
+        if self.last is None:
             return at.at(var, origin)
         fresh = index.at_least(var, origin) if var in at.nest.reduced else TRUE
-        return replace(at.at(var, index.minimum(origin, last)), fresh=fresh)
-
-    return position
+        return replace(at.at(var, index.minimum(origin, self.last)), fresh=fresh)
 
 
 def _bounds(interior: Interior, at: Position, var: Sym) -> tuple[Expr, Expr]:

@@ -19,6 +19,7 @@ from tests.fuzz.families import (
     records,
     routines,
     stores,
+    sweeps,
     warning,
 )
 from tests.fuzz.scope import Scope
@@ -45,6 +46,7 @@ FAMILIES = {
     "containers": Family(containers.make, 8, breaks=0.1),
     "handlers": Family(handlers.make, 6, breaks=0.15),
     "records": Family(records.make, 4, breaks=0.1),
+    "sweeps": Family(sweeps.make, 3),
     "memory": Family(memory.make, 1),
 }
 

@@ -46,10 +46,14 @@ def by_register(b: Builder, operation: Callable[..., Value], *operands: Value) -
         operation(*[b.section(x, start, width) for x in operands])
         for start in range(0, lanes, width)
     ]
-    while len(results) > 1:
-        pairs = zip(results[::2], results[1::2], strict=True)
-        results = [b.shuffle(low, high, range(2 * low.lanes)) for low, high in pairs]
-    return results[0]
+    return joined(b, results)
+
+
+def joined(b: Builder, vectors: list[Value]) -> Value:
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [b.shuffle(low, high, range(2 * low.lanes)) for low, high in pairs]
+    return vectors[0]
 
 
 def _silenced(b: Builder, operands: tuple[Value, ...]) -> tuple[Value, ...]:

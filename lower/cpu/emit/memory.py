@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from lower.cpu.emit import casts, indices, shuffles
+from lower.cpu.emit import casts, floats, indices, shuffles
 from lower.cpu.emit.builder import Builder, aligned
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.operations import operate
@@ -203,7 +203,25 @@ class Access:
         picks = [source[1] if source else mask.lanes for source in contents]
         return self.b.shuffle(mask, mask.like(0), picks)
 
+    def _in_halves(self) -> list[Value] | None:
+        """Pointers to each 16 bytes of a run of complex numbers, if a register has two such halves.
+
+        Moving data between the halves is slow, and a load or a store does it for nothing.
+        """
+        count = self.lanes * self.part_bytes // 8
+        is_run = self.parts == 2 and self.address.step == 1 and self.b.mask is None
+        if not is_run or self.b.target.vector_bits != 256 or count < 4:
+            return None
+        return [self.b.offset(self.first, 16, k) for k in range(count)]
+
     def _load_compact(self) -> list[Value]:
+        if pointers := self._in_halves():
+            b, n = self.b, 16 // self.part_bytes
+            halves = [b.load(pointer, self.kind, n) for pointer in pointers]
+            even, odd = (b.opaque(floats.joined(b, halves[k::2])) for k in (0, 1))
+            spots = [divmod(k, n) for k in range(2 * self.lanes)]
+            picks = [half % 2 * self.lanes + half // 2 * n + k for half, k in spots]
+            return [b.shuffle(even, odd, picks[k::2]) for k in (0, 1)]
         b, vector = self.b, type_of(self.kind, self.lanes)
         chunks: list[Value] = []
         places: dict[Source | None, Source] = {}
@@ -243,6 +261,15 @@ class Access:
         return [b.load(variable, self.kind, self.lanes) for variable in variables]
 
     def _store_compact(self, parts: list[Value]) -> None:
+        if pointers := self._in_halves():
+            b, n = self.b, 16 // self.part_bytes
+            mixed = [k % 2 * self.lanes + k // 2 for k in range(2 * self.lanes)]
+            for side in (0, 1):
+                picks = [pick for k, pick in enumerate(mixed) if k // n % 2 == side]
+                both = b.opaque(b.shuffle(parts[0], parts[1], picks))
+                for k, pointer in enumerate(pointers[side::2]):
+                    b.do(f"store volatile {b.section(both, k * n, n)}, {pointer}, align 1")
+            return
         for pointer, contents in self._chunks(overlap=False):
             chunk, mask = shuffles.assemble(self.b, parts, contents), self._chunk_mask(contents)
             if mask is None:

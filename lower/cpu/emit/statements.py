@@ -28,6 +28,7 @@ from lower.loops.ir import (
     Poll,
     Prefetch,
     Release,
+    Steps,
     Store,
 )
 from tracer.ir import index
@@ -251,6 +252,21 @@ def _for(frame: Frame, s: For) -> None:
         _run(frame, s.body)
 
 
+def _steps(frame: Frame, s: Steps) -> None:
+    b, last, place = frame.b, frame.value(s.last), frame.b.variable("i64")
+    b.store(place, frame.value(s.start))
+    ending, done = b.label(), b.label()
+    with b.loop() as head, frame.scope():
+        frame.bind(s.var, here := b.load(place, "i64"))
+        _run(frame, s.body)
+        b.store(place, following := b.here("i64", 1, f"freeze {b.binary('add', here, s.size)}"))
+        b.branch(b.compare("sgt", following, last), ending, head)
+        b.start(ending)
+        b.store(place, last)
+        b.branch(b.compare("eq", following, b.binary("add", last, s.size)), done, head)
+    b.start(done)
+
+
 def _while(frame: Frame, s: While) -> None:
     b = frame.b
     with b.loop() as head:
@@ -383,6 +399,7 @@ _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
     Convert: _convert,
     If: _if,
     For: _for,
+    Steps: _steps,
     While: _while,
     Scope: _scope,
     Leave: _leave,

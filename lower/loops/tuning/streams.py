@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lower.analysis.accesses import (
     accesses,
     exprs_in,
@@ -15,6 +17,7 @@ from lower.analysis.effects import bound_in, effects
 from lower.loops.frames import Frame
 from lower.loops.ir import Prefetch
 from lower.loops.position import Position
+from lower.loops.tuning.interior import usual_case
 from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Func, Role, Sym
@@ -42,7 +45,8 @@ def find_streams(tile: Block) -> dict[Realize, Streams]:
     unbound = bound_in(tile[tile.index(host) :])
     users: dict[Func, dict[Realize, Expr]] = {}  # of each array, with where each first touches it
     for s in nests:
-        for a in accesses(s):
+        # Away from its border, an access may point at no memory, and such a prefetch is slow.
+        for a in accesses(replace(s, definitions=usual_case(s, variables(s))[1])):
             if a.func not in scratch and a.free.issuperset(large_axes(s)) and not a.is_indirect:
                 users.setdefault(a.func, {}).setdefault(s, a.address)
     first = {func: next(iter(addresses.items())) for func, addresses in users.items()}

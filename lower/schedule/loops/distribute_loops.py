@@ -8,8 +8,10 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
+from lower.analysis.accesses import large_axes
 from lower.analysis.cost import node_cost
 from lower.analysis.dependences import may_reorder
+from lower.analysis.lifetimes import is_large
 from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
@@ -34,8 +36,8 @@ def _is_candidate(s: For) -> bool:
     if (index.static(s.extent) or _LEAST_TURNS) < _LEAST_TURNS:
         return False
     for count, t in enumerate(statements_in(s.body)):
-        is_array = (isinstance(t, Realize) and t.domain) or (
-            isinstance(t, Allocate) and t.func.ndim
+        is_array = (isinstance(t, Realize) and large_axes(t)) or (
+            isinstance(t, Allocate) and is_large(t.func)
         )
         if is_array or isinstance(t, For) or count > _MOST_STATEMENTS:
             return False
@@ -59,6 +61,7 @@ def _with_costly_steps_apart(body: Block) -> Block:
     """A Let for each costly operation and for its operands, unless only a branch evaluates it."""
     result: list[Statement] = []
     named: dict[Expr, Expr] = {}
+    axes = {r.var for s in body if isinstance(s, Realize) for r in s.domain}
 
     def name(e: Expr, line: int) -> Expr:
         if e.args and e not in named:
@@ -71,7 +74,7 @@ def _with_costly_steps_apart(body: Block) -> Block:
         for e in postorder([root], lambda e: not isinstance(e, Choose)):
             args = [done.get(a, a) for a in e.args]
             is_costly = isinstance(e, Apply) and e.op.cost >= _COSTLY and e.dtype.kind in "fc"
-            if is_costly and not e.funcs:
+            if is_costly and not e.funcs and axes.isdisjoint(e.free):
                 done[e] = name(rebuild(e, [name(a, line) for a in args]), line)
             else:
                 done[e] = rebuild(e, args)

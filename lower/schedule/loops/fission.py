@@ -25,8 +25,11 @@ _RELOADED = 2  # the cost up to which a value is computed again, not kept for a 
 
 
 def dependence_graph(loop: For, facts: Facts, aliases: Aliases) -> Needs:
-    """Of the statements of a loop that `may_reorder`, less those that allocate scalars."""
-    nodes = [s for s in loop.body if not _is_cell(s)]
+    """Of the statements of a loop that `may_reorder`, less those that allocate.
+
+    The users of a turn's own array count as a cycle, which keeps them in one loop.
+    """
+    nodes = [s for s in loop.body if not isinstance(s, Allocate)]
     turns, inner = TwoTurns(loop, facts), bound_in(loop.body)
     written = aliases.of_all(effects(loop).writes)
     found = {s: [t for t in touches((s,)) if t.access.func in written] for s in nodes}
@@ -41,7 +44,9 @@ def dependence_graph(loop: For, facts: Facts, aliases: Aliases) -> Needs:
 
     def is_carried(a: Touch, b: Touch) -> bool:
         func = a.access.func
-        return func is not b.access.func or (func not in inner and turns.may_follow(a, b))
+        if func is not b.access.func:
+            return True
+        return bool(func.ndim) if func in inner else turns.may_follow(a, b)
 
     needs: Needs = {s: {} for s in nodes}
     for m, first in enumerate(nodes):
@@ -80,7 +85,7 @@ def split_loop(
         bound = {s.sym for s in part if isinstance(s, Let)}
         bodies.append([t for s in part for t in (*fetch(effects(s).syms, bound), s)])
 
-    cells = [s.func for s in loop.body if isinstance(s, Allocate) and _is_cell(s)]
+    cells = [s.func for s in loop.body if isinstance(s, Allocate)]
     users = Counter(f for part in parts for f in {f for s in part for f in effects(s).funcs})
     spread = {f: index.dense_func(f.name, f.dtype, [length]) for f in cells if users[f] > 1}
     redirect = Redirect(spread, lambda func, _: (spread[func], turn))
@@ -96,7 +101,3 @@ def split_loop(
 
     arrays = [Allocate(func, line=line) for func in (*kept.values(), *spread.values())]
     return *arrays, *[finished(body) for body in bodies if body]
-
-
-def _is_cell(s: Statement) -> bool:
-    return isinstance(s, Allocate) and not s.func.ndim

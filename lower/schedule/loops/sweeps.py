@@ -44,7 +44,7 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.redirect import renamed
-from tracer.ir.rewrite import reads_in, rewriter, substitute, substituter
+from tracer.ir.rewrite import reads_in, substitute, substituter
 from tracer.ir.walk import find_all, map_blocks, map_operands, statements_in
 
 _MOST_REACH = 8  # rows
@@ -319,12 +319,19 @@ def _paths_to(goal: Expr, s: Realize, axis: Sym) -> set[frozenset[Expr]]:
 
 def _around(gap: Expr, height: Expr) -> tuple[int, bool]:
     """A gap as a few rows, and whether that is by way of the place where the two ends meet."""
-    whole_laps = {e: index.ZERO for e in gap.args if is_op(e, "quotient") and e.args[1] is height}
-    reduced = rewriter(lambda e: whole_laps.get(e, e))(gap)
-    if not all(index.split(gap, e)[0] in (height, index.sub(0, height)) for e in whole_laps):
-        raise NoSweep
+    whole_laps = [e for e in gap.args if is_op(e, "remainder") and e.args[1] is height]
+    for e in whole_laps:
+        slope, rest = index.split(gap, e)
+        gap = index.add(index.mul(slope, _as_index(e.args[0])), rest)
     for laps in (0, 1, -1):
-        offset = index.static(index.add(reduced, index.mul(height, laps)))
+        offset = index.static(index.add(gap, index.mul(height, laps)))
         if offset is not None and abs(offset) <= _MOST_REACH:
             return offset, bool(laps or whole_laps)
     raise NoSweep
+
+
+def _as_index(e: Expr) -> Expr:
+    """NumPy's sums of positions, as those of `np.arange(n) + 1`, in the normal form."""
+    if is_op(e, "add") or is_op(e, "subtract"):
+        return (index.add if is_op(e, "add") else index.sub)(*map(_as_index, e.args))
+    return e

@@ -5,6 +5,7 @@ From there on it is array code: it is inlined, tiled, threaded and laid out like
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from lower.analysis.accesses import accesses, is_small
@@ -65,7 +66,7 @@ _MAX_ERRORS = 3  # each keeps a copy of the loop
 @on_statements(For)
 def vectorize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
     def widen(loop: For, facts: Facts) -> Block:
-        return _as_axis(loop, facts, aliases, context)
+        return as_axis(loop, facts, aliases, context)
 
     try:
         widened = widen(s, facts)  # which also shows that the sizes below serve for every turn
@@ -85,10 +86,17 @@ def _large_temporaries(loop: For) -> list[Func]:
     return [s.func for s in find_all(Allocate, loop.body) if is_large(s.func)]
 
 
-def _as_axis(original: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+def as_axis(
+    original: For,
+    facts: Facts,
+    aliases: Aliases,
+    context: Context,
+    prepare: Callable[[Block], Block] = tuple,
+) -> Block:
+    """Raises NotStraight if it cannot be done. `prepare` may change the straightened body."""
     if has_fixed_loops(original):
         raise NotStraight("the loops inside it are scheduled by hand")
-    loop = replace(original, body=straighten(original.body, aliases))
+    loop = replace(original, body=prepare(straighten(original.body, aliases)))
     square = None if context.machine.lanes_are_threads else squared_off(loop, facts)
     loop = square or loop
     for func in carried_funcs(loop, facts, aliases):

@@ -43,6 +43,11 @@ def reduce_strength(program: Program, context: Context) -> Program:
 
 
 def _cheaper(e: Expr) -> Expr:
+    if is_op(e, "add") and e.dtype.kind == "f":  # as a table of directions leaves them
+        for x, y in (e.args, e.args[::-1]):
+            for name, unit in (("add", 1), ("subtract", -1)):
+                if is_op(y, "multiply") and (one := const(unit, e.dtype)) in y.args:
+                    return _cheaper(_op(name, x, y.args[y.args[0] is one]))
     if is_op(e, "power") and isinstance(e.args[1], Const):
         if e.dtype.kind == "f" and e.dtype.itemsize >= 4:
             return _float_power(e, e.args[0], float(e.args[1].value))

@@ -6,17 +6,28 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lower.analysis.accesses import is_scatter, reduced_axes
+from lower.analysis.contents import bounds_of_contents
+from lower.analysis.pins import has_user_schedule
 from lower.analysis.safety import is_harmless
-from lower.analysis.traversal import Place, facts_after, in_domain, map_realizes
+from lower.analysis.traversal import facts_after, in_domain, map_realizes, outside_in
 from lower.context import Context
-from lower.schedule.passes import on_blocks
 from lower.schedule.simplify.unflatten import unflattened
 from lower.schedule.simplify.unmask import unmasked
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases
+from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, apply, choose, is_op, read, where
-from tracer.ir.program import Block, Check, Definition, If, Let, Program, Realize, Statement
+from tracer.ir.program import (
+    Block,
+    Check,
+    Definition,
+    If,
+    Let,
+    Program,
+    Realize,
+    Statement,
+    scalar_store,
+)
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_operands, with_axes_fixed
 
@@ -46,19 +57,32 @@ def without_combine(d: Definition) -> Definition:
     return plain
 
 
-@on_blocks()
-def simplify(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+def simplify(program: Program, context: Context) -> Program:
+    aliases = find_aliases(program)
+    contents = bounds_of_contents(program, aliases)
+    return outside_in(program, lambda b, at: _simplified(b, at.facts.bounding(contents), aliases))
+
+
+def _simplified(block: Block, facts: Facts, aliases: Aliases) -> Block:
     result: list[Statement] = []
-    facts = place.facts
     for s in block:
         if isinstance(s, Realize):
-            s = _simplify_realize(s, facts, aliases)
+            s = _if_settled(_simplify_realize(s, facts, aliases))
         elif isinstance(s, Let | Check | If):
             s = map_operands(s, _simplifier(facts))
         if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
             result.append(s)
         facts = facts_after(s, facts)
     return tuple(result)
+
+
+def _if_settled(s: Realize) -> Realize:
+    """A test of all the points, if each is now known to pass, as a store of that answer."""
+    for d in s.definitions[:1]:
+        is_settled = d.combine and d.combine.idempotent and d.value is d.initial
+        if is_settled and d.where is TRUE and not d.index and not has_user_schedule(d):
+            return scalar_store(d.func, (), d.value, s.line)
+    return s
 
 
 def _does_nothing(s: Statement) -> bool:

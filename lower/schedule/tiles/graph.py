@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from lower.analysis.effects import effects
 from tracer.ir.analysis.aliases import Aliases
@@ -100,6 +100,17 @@ class Graph:
             self._above[node], self._below[node] = above, below
         self.members[nodes[-1]] = nodes
         return nodes[-1]
+
+    def with_siblings(self, keys: Mapping[int, object]) -> Iterator[list[int]]:
+        """The nodes in a valid order. Those with equal keys go together, if none needs another."""
+        latest: dict[object, int] = {}
+        for node, key in keys.items():
+            if key in latest:
+                nodes = self.nodes([self.cluster[latest[key]], node])
+                if self.between(nodes) is None and self.needs[node].isdisjoint(nodes):
+                    self.merge(nodes)
+            latest[key] = node
+        return (self.members[cluster] for cluster in self.in_order())
 
     def in_order(self) -> Iterator[int]:
         """The clusters in a valid order that stays close to the block's own."""

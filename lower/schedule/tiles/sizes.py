@@ -185,7 +185,5 @@ def _volume(nests: Sequence[GroupNest], axes: Sequence[Sym], context: Context) -
     has_halos = any(low != high for nest in nests for low, high in nest.halos.values())
     budget = context.target.l2_bytes // (2 if has_halos and len(axes) > 1 else 16)
     fitting = index.quotient(budget, index.add(*footprints.values()))
-    if has_halos:
-        return fitting
     work = index.add(*[per_point(nest, point_cost(nest.statement)) for nest in nests])
-    return index.minimum(fitting, index.quotient(_MOST_TILE_WORK, work))
+    return index.minimum(fitting, index.quotient(_MOST_TILE_WORK * (1 + has_halos), work))

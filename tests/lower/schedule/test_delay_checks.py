@@ -33,3 +33,25 @@ def test_a_check_that_waits_still_raises(column):
     columns[-3] = column
     with pytest.raises(IndexError):
         kernel(sparse_product, strict=True)(values, columns, starts, x)
+
+
+def test_stored_positions_that_are_in_range_need_no_test():
+    def f(keys, table):
+        at = keys * keys % len(table)
+        np.add.at(table, at, 1)
+        return table[at]
+
+    compiled = Compiled(f, data(50, dtype=int), data(30)).check(exact=True)
+    assert not [
+        s for s in compiled.scheduled(Realize) if s.definitions[0].func.dtype == bool and s.domain
+    ]
+
+
+def test_positions_that_are_changed_later_keep_their_test():
+    def f(keys, table):
+        at = keys % len(table)
+        at[3] += keys[0]
+        return table[at]
+
+    with pytest.raises(IndexError):
+        kernel(f, strict=True)(np.arange(99, 149), data(30))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import field
 from functools import lru_cache
 
+import numpy as np
+
 from tracer.ir import index
 from tracer.ir.expr import (
+    BOOL,
     FALSE,
     INDEX,
     TRUE,
@@ -15,12 +19,18 @@ from tracer.ir.expr import (
     Expr,
     Func,
     Poly,
+    Read,
+    Sym,
     all_of,
     any_of,
+    apply,
+    cast,
     conjuncts,
+    const,
     is_op,
 )
 from tracer.ir.index import Index
+from tracer.ir.ops import OPS
 from tracer.ir.records import record
 from tracer.ir.rewrite import rewriter
 
@@ -54,6 +64,13 @@ def _reading(condition: Expr) -> tuple[Expr, tuple[Expr, bool] | None, Expr]:
     return condition, None, condition
 
 
+@lru_cache(maxsize=1024)
+def _not_zero(sym: Sym) -> frozenset[Expr]:
+    """What a division by it requires."""
+    forms = sym, cast(sym, np.dtype(float))
+    return frozenset(apply(OPS["not_equal"], (e, const(0, e.dtype)), BOOL) for e in forms)
+
+
 def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr, ...]:
     """Of the constant limits, only the tightest is worth trying in a proof."""
     if not isinstance(new, Const):
@@ -67,8 +84,8 @@ def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr,
 class Facts:
     """Inequalities that hold. Proofs are sound but incomplete: False means "not known"."""
 
-    # (atom, is it an upper limit) -> limits, all inclusive
-    limits: dict[tuple[Expr, bool], tuple[Expr, ...]] = field(default_factory=dict)
+    # (atom, or a Func for all its elements; is it an upper limit) -> limits, all inclusive
+    limits: dict[tuple[Expr | Func, bool], tuple[Expr, ...]] = field(default_factory=dict)
     known: frozenset[Expr] = frozenset()  # conditions, as they were given
     # Funcs that may have no storage even where their extents are positive, so no read is safe.
     maybe_unallocated: frozenset[Func] = frozenset()
@@ -91,6 +108,11 @@ class Facts:
                 limits[key] = _with_limit(limits.get(key, ()), limit, key[1])
             added.add(condition)
         return Facts(limits, self.known | added, self.maybe_unallocated)
+
+    def bounding(self, contents: Mapping[Func, tuple[Expr, Expr]]) -> Facts:
+        """These facts, and the least and greatest element that each of these Funcs ever has."""
+        new = {(f, bool(k)): (ends[k],) for f, ends in contents.items() for k in (0, 1)}
+        return Facts({**self.limits, **new}, self.known, self.maybe_unallocated) if new else self
 
     def at_least(self, a: Index, b: Index) -> bool:
         return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
@@ -159,6 +181,14 @@ class Facts:
 
         if any(map(holds_at, self.limits.get((atom, upper), ()))):
             return True
+        if isinstance(atom, Sym):
+            is_zero_least = not upper and index.ZERO in self.limits.get((atom, upper), ())
+            return is_zero_least and bool(_not_zero(atom) & self.known) and holds_at(index.ONE)
+        if isinstance(atom, Read):
+            return any(map(holds_at, self.limits.get((atom.func, upper), ())))
+        if is_op(atom, "remainder") and self._nonnegative(atom.args[1], depth):
+            last = index.maximum(index.sub(atom.args[1], 1), 0)  # for a divisor of 0, it is 0
+            return holds_at(last if upper else index.ZERO)
         if is_op(atom, "minimum") or is_op(atom, "maximum"):
             return (any if is_op(atom, "minimum") == upper else all)(map(holds_at, atom.args))
         if is_op(atom, "where"):
