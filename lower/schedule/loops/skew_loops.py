@@ -2,13 +2,15 @@
 
 Each element waits for the one before it, so one row leaves the processor idle. Here several rows
 advance together, each a few columns behind the one above, and tiles of a large table go to threads
-diagonal by diagonal. Every element still sees the same operands.
+diagonal by diagonal. Every element still sees the same operands. The two loops change places if
+that is allowed and puts the inner one along memory.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from lower.analysis.accesses import contiguous_axis
 from lower.analysis.cost import turn_work
 from lower.analysis.dependences import TwoTurns, distance, may_reorder, touches, varying_in
 from lower.analysis.effects import bound_in, effects
@@ -129,7 +131,14 @@ def _as_table(rows: For, facts: Facts, aliases: Aliases) -> _Table | None:
             return None
         # The lower row has to reach the element no sooner than the upper one.
         lag = max(lag, abs(across) if down is None else -(across // down))
+    if not lag and _runs_across_memory(turn, columns.var, rows.var):
+        rows, columns = columns, rows  # no distance has two signs, so either may be the outer loop
     return _Table(rows, columns, turn, lag + _SLACK) if lag + _SLACK <= _MOST_LAG else None
+
+
+def _runs_across_memory(turn: Block, inner: Sym, outer: Sym) -> bool:
+    addresses = [t.access.address for t in touches(turn) if {inner, outer} <= t.access.free]
+    return bool(addresses) and all(contiguous_axis(e, (inner, outer)) is outer for e in addresses)
 
 
 def _whole(table: _Table) -> Block:

@@ -60,6 +60,7 @@ _MOST_TURNS = 32  # in a pass
 _REGION_WORK = (
     1 << 30
 )  # after that much the threads meet, so that a signal's handler sees whole turns
+_PASS_WORK = 1 << 20  # of one band: enough to hide the wait for its neighbours
 _BANDS = 16  # at least, where there are rows enough
 _BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge grows by in a turn
 _BAND_WORK = 1 << 15  # the least in one turn; up to eight times that while each thread has a band
@@ -188,7 +189,10 @@ def _plan(loop: For, turns: Expr, sweep: Sweep, context: Context) -> tuple[Block
     fitting = index.quotient(2 * cache, index.mul(row_bytes, max(down.per_turn, 1)))
     room = index.sub(index.quotient(plan.rows, plan.bands), slack)
     allowed = index.maximum(index.add(index.quotient(room, 2 * span), 1), 1)
-    in_a_pass = index.minimum(allowed, index.clamp(fitting, 2, _MOST_TURNS))
+    # If a thread's rows stay in its cache anyway, more turns would only widen the wedges.
+    enough = index.quotient(index.mul(plan.bands, _PASS_WORK), turn_work(loop))
+    wanted = where(index.less(index.mul(share, row_bytes), cache), enough, fitting)
+    in_a_pass = index.minimum(allowed, index.clamp(wanted, 2, _MOST_TURNS))
     stride = index.add(index.quotient(cache // 4, row_bytes), 1)
     if forced := context.options.tile:
         height, in_a_pass, stride = map(

@@ -10,7 +10,7 @@ from tests.support.compiled import Compiled, data
 from tests.support.oracle import assert_same, run_trace
 from tests.support.reordered_loops import KINDS, check_reordered, outcome, reordered_loop
 from tests.support.schedules import Schedule
-from tracer.ir.program import Realize
+from tracer.ir.program import For, Realize
 
 # Seeds whose loops are reordered.
 SEEDS = {
@@ -151,6 +151,13 @@ def test_the_diagonals_of_a_wide_table_go_to_threads():
     assert sum(schedule.regions) / len(schedule.regions) > 7
     wide = data(70, 900)
     assert_same(outcome(relax, (wide,)), outcome(compiled.run, (wide,)), exact=True)
+
+
+def test_the_loops_over_a_table_change_places_to_follow_memory():
+    compiled = Compiled(relax, np.asfortranarray(data(20, 30))).check(exact=True)
+    (inner,) = (s for s in compiled.scheduled(For) if s.var.name == "time")
+    stores = [s.definitions[0] for s in inner.body if isinstance(s, Realize)]
+    assert [inner.var in d.index[0].free for d in stores if d.func.ndim] == [True] * 4
 
 
 def test_independent_solves_go_to_threads():
