@@ -14,7 +14,7 @@ from lower.loops.ir import Steps
 from lower.loops.position import Body, Position, Walk
 from lower.loops.tuning.interior import Interior, find_interior, usual_case
 from lower.loops.tuning.pipelining import find_stages, run_stages
-from lower.loops.tuning.tails import Tail, choose_tail, may_overlap
+from lower.loops.tuning.tails import Tail, can_repeat, choose_tail, may_overlap
 from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, where
@@ -70,9 +70,9 @@ class Stepper:
             return
         if self.is_tuned and not rest and (stages := find_stages(at, var, frame.lowering)):
             run_stages(frame, stages, walk, steps, self.body)
-        elif not rest and isinstance(walk, _Walk) and walk.last and var not in at.nest.reduced:
+        elif not rest and isinstance(walk, _Walk) and walk.last and not _counts(at, var):
             # With no clamp in it, a store's address is known early, and later loads need not wait.
-            self.body(inner := frame.nested(), at.at(var, counter))
+            self.body(inner := frame.nested(), replace(at, fresh=TRUE).at(var, counter))
             loop = Steps(counter, walk.start, walk.last, at.size(var), inner.block)
             frame.add(If(index.at_least(steps, 1), (loop,)))
         else:
@@ -100,10 +100,16 @@ class Stepper:
             steps = _named(frame, "steps", where(fits, index.ceil_quotient(room, size), index.ZERO))
             stop, last = where(fits, high, start), index.sub(high, size)
         inside = replace(at, definitions=interior.definitions, pending=frozenset())
-        if self.is_tuned and not rest and at.nest.conditional:
-            self._count_by_cases(frame, inside, var, start, last, steps)
-        else:
-            self._count(frame, _Walk(inside, var, start, last), var, steps, rest)
+        runs = [(start, last, steps)]
+        if last and _counts(inside, var):  # only the last step has terms to leave out
+            whole = index.maximum(index.sub(steps, 1), 0)
+            final = index.add(start, index.mul(whole, size))
+            runs = [(start, None, whole), (final, last, index.sub(steps, whole))]
+        for first, back, count in runs:
+            if self.is_tuned and not rest and at.nest.conditional:
+                self._count_by_cases(frame, inside, var, first, back, count)
+            else:
+                self._count(frame, _Walk(inside, var, first, back), var, count, rest)
 
         done: Expr = index.ZERO  # vectors of the border ahead of the interior
         if self.is_tuned and interior.is_half and len(at.nest.axes) == 1 and high is extent:
@@ -187,6 +193,11 @@ class _Walk:
             return at.at(var, origin)
         fresh = index.at_least(var, origin) if var in at.nest.reduced else TRUE
         return replace(at.at(var, index.minimum(origin, self.last)), fresh=fresh)
+
+
+def _counts(at: Position, var: Sym) -> bool:
+    """Whether it matters how often a point of this axis is visited."""
+    return var in at.nest.reduced and not all(can_repeat(d) for d in at.definitions if d.combine)
 
 
 def _bounds(interior: Interior, at: Position, var: Sym) -> tuple[Expr, Expr]:
