@@ -115,7 +115,7 @@ class Stepper:
         if self.is_tuned and interior.is_half and len(at.nest.axes) == 1 and high is extent:
             other = find_interior(at.nest.statement, var, (), other_half=True).definitions
             whole = _named(frame, "steps", index.quotient(low, size))
-            self._count(frame, _walk(replace(at, definitions=other), var), var, whole, rest)
+            self._count(frame, _Walk(replace(at, definitions=other), var), var, whole, rest)
             done = index.mul(whole, size // width)
             skipped = index.sub(skipped, done)
 

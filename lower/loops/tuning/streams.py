@@ -70,6 +70,8 @@ def _by_rows(addresses: dict[Realize, Expr], outer: list[Sym]) -> dict[Realize, 
     if len(addresses) < 2 or not outer:
         return {}
     (row,), count = outer, len(addresses)
+    if len({frozenset(variables(s)) for s in addresses}) > 1:
+        return {}  # they do not walk its rows alike
     if not all(row in e.free and _in_next_tile(e) is not e for e in addresses.values()):
         return {}
     first = index.mul(index.quotient(row, count), count)
