@@ -69,8 +69,8 @@ def _helper_call(site: HelperCall, used: list[Placeholder]) -> ast.stmt:
     if not site.pays:
         return site.statement
     used.append(site)
-    callee = surgery.located(surgery.call(borders.slot(site.slot), site.call.func), site.call)
-    return surgery.replaced(site.statement, {site.call: surgery.changed(site.call, func=callee)})
+    callee = surgery.located(surgery.call(borders.slot(site.slot), site.callee), site.call)
+    return surgery.replaced(site.statement, {site.callee: callee})
 
 
 def positional(names: Sequence[str]) -> ast.arguments:

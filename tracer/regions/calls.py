@@ -6,7 +6,7 @@ import ast
 import builtins
 import sys
 from collections.abc import Iterable, Iterator
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -19,6 +19,11 @@ LIBRARIES = sys.stdlib_module_names | {"accel", "matplotlib", "numpy", "pandas",
 
 _NUMERIC = frozenset(("numpy", "scipy", "math", "cmath"))
 _NEVER_TRACED = ("builtins.print", "logging.", "time.", "warnings.warn")
+# SciPy's solvers, which call their first argument again and again.
+_CALL_BACK = frozenset(
+    """bisect brentq dblquad fmin fsolve least_squares leastsq minimize
+    minimize_scalar newton odeint quad root root_scalar solve_bvp solve_ivp""".split()  # noqa: SIM905
+)
 _ARRAY_BUILTINS = frozenset(("abs", "divmod", "max", "min", "pow", "sum"))
 _SCALAR_BUILTINS = frozenset(
     ("bool", "complex", "float", "int", "isinstance", "len", "range", "round", "slice", "str")
@@ -66,6 +71,25 @@ def library_name(node: ast.AST, scope: Scope) -> str:
     else:
         return ""
     return ".".join(path) if path[0].partition(".")[0] in LIBRARIES else ""
+
+
+def calls_back(call: ast.Call, scope: Scope) -> bool:
+    """Whether it is one of SciPy's solvers, and its first argument the function to call."""
+    if isinstance(call.func, ast.Name) and call.func.id not in scope.locals:  # imported by name
+        found = scope.globals.get(call.func.id)
+        name = f"{found.__module__}.{found.__name__}" if type(found) is FunctionType else ""
+    else:
+        name = library_name(call.func, scope)
+    is_solver = name.startswith("scipy.") and name.rpartition(".")[2] in _CALL_BACK
+    is_plain = bool(call.args) and not isinstance(call.args[0], ast.Starred)
+    return is_solver and is_plain and not any(map(_may_ask_for_workers, call.keywords))
+
+
+def _may_ask_for_workers(keyword: ast.keyword) -> bool:
+    """They would pickle the function, which a split one does not allow."""
+    if keyword.arg == "options" and isinstance(keyword.value, ast.Dict):
+        return any(getattr(key, "value", "workers") == "workers" for key in keyword.value.keys)
+    return keyword.arg in ("options", "workers", None)
 
 
 def is_quiet(call: ast.Call, scope: Scope) -> bool:

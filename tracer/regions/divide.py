@@ -56,6 +56,7 @@ class HelperCall(ast.stmt):
     statement: ast.stmt
     call: ast.Call
     slot: int  # where drivers find the function from a callee to its split form
+    callee: ast.expr  # or for a solver, the function that it is given
     pays: bool = True
 
 
@@ -165,6 +166,7 @@ class Divider:
         elif call := self.in_python.helper_calls.get(statement):
             result = HelperCall()
             result.statement, result.call = statement, call
+            result.callee = call.args[0] if calls.calls_back(call, self.scope) else call.func
         self._note_spent(result, statement, context)
         return result
 

@@ -174,7 +174,9 @@ class _Hoister:
     def _leave_to_python(self, statement: ast.stmt, value: ast.expr | None) -> None:
         statement = self.in_python.add(statement)
         self.pieces.append(statement)
-        if isinstance(value, ast.Call) and not calls.library_name(value.func, self.scope):
+        if isinstance(value, ast.Call) and (
+            not calls.library_name(value.func, self.scope) or calls.calls_back(value, self.scope)
+        ):
             self.in_python.helper_calls[statement] = value
 
     def _with_operands_hoisted(self, node: Node) -> Node:

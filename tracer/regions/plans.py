@@ -117,6 +117,7 @@ class Plan:
         self.cell = CellType(self.slots)
         self.users: dict[Placeholder, dict[Driver, None]] = {}
         self.refinements = 0
+        self.serves_a_solver = False  # which would make much of a change in the last bit
         self._variants: dict[object, Function] = {}
         self._as_helper: Driver | None = None
         self._tallies: dict[Tally, int] = {}  # with their slots

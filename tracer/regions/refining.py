@@ -54,7 +54,8 @@ class Refiner:
         return self.plan.splitter.carefully(partial(self._failed, outcome, args), self.function)
 
     def _traced(self, trace: Trace) -> Function | None:
-        if not worth.pays(trace.program):
+        is_unfit = self.plan.serves_a_solver and not worth.is_exact(trace.program)
+        if is_unfit or not worth.pays(trace.program):
             return self.function if self.has_compiled else self._idle()
         if source := self._changes.unstable(trace.guards):
             return self._around_value(source, "keeps changing", Why.KEEPS_CHANGING)

@@ -143,6 +143,8 @@ class _Site:
         is_users = function is not None and _is_users(function, self.plan.scope)
         if function and is_users and (plan := splitter.plan_of(function)):
             self._drivers[id(function.__code__)] = driver = plan.as_helper()
+            is_given = self.node.callee is not self.node.call.func
+            plan.serves_a_solver |= is_given or self.plan.serves_a_solver
         if driver is not None or not self._has_run:
             self._has_run = True
             splitter.drop_idle_sites()

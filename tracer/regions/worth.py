@@ -16,6 +16,7 @@ _CALL = 16
 _PER_ARRAY = 4
 _PER_NUMBER = 1
 _ELEMENT_ACCESS = 3
+_ROUNDED_ALIKE = ("add", "subtract", "multiply", "divide", "sqrt", "square", "remainder", "cast")
 
 
 def pays(program: Program) -> bool:
@@ -30,6 +31,24 @@ def pays(program: Program) -> bool:
         passes += isinstance(statement, Extern)
     call = _CALL + _PER_ARRAY * len(program.inputs) + _PER_NUMBER * len(program.parameters)
     return passes > 1 or _scalar_work(program) > call
+
+
+def is_exact(program: Program) -> bool:
+    """Whether it gives NumPy's very bits: it has no transcendental, sum or product of matrices."""
+    statements = list(statements_in(program.body))
+    updates = (d for s in statements if isinstance(s, Realize) for d in s.definitions if d.combine)
+    if any(isinstance(s, Extern) for s in statements) or any(
+        d.func.dtype.kind in "fc" for d in updates
+    ):
+        return False
+    nodes = postorder(e for s in statements for e in exprs_of(s))
+    return not any(isinstance(e, Apply) and _may_round_otherwise(e) for e in nodes)
+
+
+def _may_round_otherwise(e: Apply) -> bool:
+    if any(x.dtype.kind == "c" for x in e.args):
+        return True
+    return e.dtype.kind == "f" and not (e.op.exact or e.op.harmless or e.op.name in _ROUNDED_ALIKE)
 
 
 def packed_in_vain(trace: Trace) -> Source | None:
