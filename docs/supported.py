@@ -48,8 +48,7 @@ not change a list that another level made, or recurse inside `np.errstate`.
 Packed or aligned, with fields that are numbers, dates, arrays or records. A field is a column that
 works as any array does, and a record can be read and written in a loop. Whole records can be
 indexed, assigned, copied, joined, and made by `np.zeros` and `np.empty`. Sorting or comparing them,
-and fields of strings or objects, are breaks. So is a record or a date as a key, or in a list that a
-loop fills.
+and fields of strings or objects, are breaks. So is a record in a list that a loop fills.
 
 ## Dates and durations
 
@@ -82,7 +81,7 @@ From `scipy.special`, through SciPy's own loops:
 {functions}
 
 `np.fromfunction`, `np.piecewise`, `np.ndindex`, `np.ndenumerate`, `np.apply_along_axis`,
-`np.vectorize` and the scalar types, such as `np.float32(x)`, compile too.
+`np.polyfit`, `np.vectorize` and the scalar types, such as `np.float32(x)`, compile too.
 
 `sorted` and `list.sort` compile for keys that are real numbers or tuples of them. `as_strided`
 compiles if the view stays within its array, and is only read if its elements overlap.
@@ -99,6 +98,20 @@ With [NumPy's and Python's own streams](random.md):
 
 `scipy.fft` has the same transforms, less `hfft` and `ihfft`. A backend that you set is not asked.
 Fewer than 16 lines of more than 512 points run in SciPy, which keeps its plans.
+
+These compile for `float64` and `int64`, with their usual arguments. SciPy runs the call where it
+would warn, or has a rule of its own for NaN.
+
+- **Distributions:** `pdf`, `logpdf`, `cdf`, `sf` and `ppf` of `norm`, `expon`, `uniform` and
+  `gamma`, frozen or not, and `rvs` of the first three. `cdf`, `sf` and `ppf` of `t` and `chi2`.
+  `beta.logpdf` and `cdf`, `poisson.pmf` and `logpmf`, `multivariate_normal.pdf` and `logpdf`.
+- **Statistics:** `skew`, `kurtosis` and `zscore`. `linregress` and `pearsonr`, if only the fields
+  of their result leave the call.
+- **`linalg`:** `norm`. Up to 32 by 32: `inv`, `solve`, `det`, `cholesky`, `cho_factor`, `cho_solve`
+  and `solve_triangular`.
+- **Sums:** `softmax`, `log_softmax`, `logsumexp`, `trapezoid`, `cumulative_trapezoid`
+- **Distances:** `euclidean`, and `cdist` with `euclidean`, `sqeuclidean` or `cityblock`
+- **Images, with up to 49 weights:** `ndimage.convolve`, `ndimage.correlate`, `signal.convolve2d`
 
 A `csr_matrix`, `csc_matrix`, `csr_array` or `csc_array` may be passed in, or made from
 `(data, indices, indptr)` and a `shape` and then kept inside the function. Its products with dense

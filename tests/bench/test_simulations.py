@@ -14,22 +14,14 @@ TOO_LONG_TO_INTERPRET = (
     "segregation",
     "rush_hour",
     "heart_rate",
+    "house_prices",
 )
-WITH_BREAKS = ("clinic_queue", "project_risk")
-# Each takes seconds at any size, so only the benchmark, which checks its results too, runs them.
-TOO_SLOW = ("radar_tracking", "house_prices", "colony_count")
 
 
-@pytest.mark.filterwarnings("ignore:.*would take far longer:accel.FallbackWarning")
-@pytest.mark.parametrize(
-    "name", [w.name for w in select(["simulations"]) if w.name not in TOO_SLOW]
-)
+@pytest.mark.parametrize("name", [w.name for w in select(["simulations"])])
 def test_simulation_matches_numpy(name):
     function, args = WORKLOADS[name].function, WORKLOADS[name].inputs(TINY)
-    if name in TOO_LONG_TO_INTERPRET + WITH_BREAKS:
-        ours = kernel(function, strict=name not in WITH_BREAKS)
-    else:
-        ours = Walked(function)
+    ours = kernel(function, strict=True) if name in TOO_LONG_TO_INTERPRET else Walked(function)
     want = outcome(function, args)
     assert want[0] == "returned"
     assert_same(want, outcome(ours, args), by_norm=True)

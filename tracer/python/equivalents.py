@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 
 
+def only_if(condition: Any) -> None:
+    """The walker leaves the call to the library unless this holds."""
+
+
 def enumerate_(iterable: Iterable[Any], count: int) -> Iterator[Any]:
     for item in iterable:
         yield count, item
@@ -152,6 +156,17 @@ def vectorized(function: Callable[..., Any], dtype: Any, *args: Any) -> Any:
     return results
 
 
+def polyfit(x: Any, y: Any, deg: int, *args: Any, **kwargs: Any) -> Any:
+    x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
+    only_if(not (args or kwargs) and x.dtype == y.dtype == np.float64 and type(deg) is int)
+    only_if(x.ndim == y.ndim == 1 and len(x) == len(y) > deg >= 0)
+    powers = np.vander(x, deg + 1)
+    lengths = np.sqrt((powers * powers).sum(axis=0))
+    scaled, _, rank, _ = np.linalg.lstsq(powers / lengths, y, len(x) * 2.0**-52)
+    only_if(rank > deg)
+    return scaled / lengths
+
+
 def modular_power(base: int, exponent: int, modulus: int) -> int:
     """For an exponent that is not negative."""
     result, base = 1 % modulus, base % modulus
@@ -189,4 +204,5 @@ EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     np.apply_along_axis: apply_along_axis,
     np.ndenumerate: ndenumerate,
     np.piecewise: piecewise,
+    np.polyfit: polyfit,
 }

@@ -70,10 +70,19 @@ def trace_call(
 ) -> Trace:
     schemas: dict[object, Schema] = {}
     attempts = partial(_trace_from, function, args, kwargs, history, recognise, meter)
+    layouts: dict[type, Any] = {}
     try:
-        return attempts(Approach(schemas=schemas))
+        try:
+            return attempts(Approach(schemas=schemas, layouts=layouts))
+        except Unsupported as error:
+            if not layouts or error.raises or error.why in (Why.CALL, Why.UNPAID):
+                raise
+            schemas.clear()  # a few objects may be unrolled instead
+            return replace(attempts(Approach(schemas=schemas)), answers=None)
     except Unsupported as error:
-        if schemas and not error.raises:  # with loops unrolled, its containers may need no memory
+        if (
+            schemas or layouts
+        ) and not error.raises:  # with loops unrolled, its containers may need no memory
             error.answers = None
             with contextlib.suppress(Unsupported):
                 return replace(attempts(Approach()), answers=None)
@@ -165,12 +174,16 @@ def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
     if changes or (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
         lists = {"mixed_lists": w.mixed_lists, "by_reference": w.by_reference}
         return approach.changed(changes | lists)
+    if w.is_stale:
+        return replace(approach)
     if w.has_short:
         return replace(approach, allows_short=False)
     if isinstance(error, Unroll) and error.loop and error.loop not in approach.unrolled:
         return replace(approach, unrolled=approach.unrolled | {error.loop})
     if approach.crowded and not error.raises:
         return replace(approach, crowded=frozenset(), allows_crowds=False)
+    if w.unboxed - approach.boxed and not error.raises and error.why is not Why.CALL:
+        return replace(approach, boxed=approach.boxed | w.unboxed, unrolled=frozenset())
     return None
 
 
@@ -179,6 +192,10 @@ def _attempt(
 ) -> Trace:
     w.builder.python_operator = partial(_python_operator, w)
     with w.builder:
+        if w.approach.boxed:
+            from tracer.python.containers import arena_inputs, arenas  # few traces need them
+
+            w.arenas = arena_inputs.Inputs(arenas.Arenas(w)).owner
         w.prologue = w.builder.reserve()
         if w.dialect:
             w.builder.array_type = w.dialect.array_type
@@ -196,6 +213,10 @@ def _attempt(
             exporting.leave_with(w, calls.call_function(w, callee, given[: len(args)], named))
         if changes := adoption.stale_reads(w):
             raise Retry("a container is both read and changed", **changes)
+        if w.arenas and w.arenas.have_inputs:
+            w.arenas.inputs.finish()
+        if w.is_stale:
+            raise Restart
         write_back.guard_identities(w)
         write_back.require_no_other_threads(w)
         if w.crowds:

@@ -36,6 +36,7 @@ class LoopBody:
     size: int  # in nodes
     has_loop: bool
     may_leave: bool
+    rising: Names  # those that it only adds constants to
 
 
 _usages: weakref.WeakKeyDictionary[Tree, Usage] = weakref.WeakKeyDictionary()
@@ -82,6 +83,15 @@ def names_bound(nodes: Iterable[ast.AST]) -> Names:
     return frozenset(mentions(nodes).bound)
 
 
+def _name_that_may_fall(statement: ast.stmt) -> str | None:
+    match statement:
+        case ast.AugAssign(_, ast.Add(), ast.Constant(int())):
+            return None
+        case ast.AugAssign(ast.Name(name)):
+            return name
+    return None
+
+
 def body_of(loop: ast.For | ast.While) -> LoopBody:
     if loop not in _bodies:
         found, statements = mentions(loop.body), list(statements_in(loop.body))
@@ -91,5 +101,6 @@ def body_of(loop: ast.For | ast.While) -> LoopBody:
             found.size,
             any(isinstance(s, LOOPS) for s in statements),
             any(isinstance(s, ast.Break | ast.Return) for s in statements),
+            frozenset(found.bound - found.rebound - {*map(_name_that_may_fall, statements)}),
         )
     return _bodies[loop]

@@ -6,9 +6,9 @@ guards. Lengths come as numbers, and arrays are padded, so that no trace is spec
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence, Sized
+from collections.abc import Callable, Collection, Sequence, Sized
 from functools import reduce
-from itertools import chain, compress
+from itertools import chain, compress, starmap
 from operator import attrgetter, countOf, itemgetter
 from typing import Any, TypeAlias
 
@@ -29,11 +29,13 @@ from tracer.traces.schemas import (
 
 _Array: TypeAlias = np.ndarray[Any, Any]
 
+_OfOthers: TypeAlias = Callable[[type, list[Any], int], Schema]
 _PADDING = 2
 _MAX_DEPTH, _MAX_FIELDS = 4, 32
 _NUMBERS = frozenset(
     (*PYTHON_NUMBERS, *(np.dtype(code).type for code in "?bBhHiIefdFD"), np.int64, np.uint64)
 )
+_TIMES = (np.datetime64, np.timedelta64)
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE, _WARNS = 0x1, 0x100, 0x400, -(2**31)  # an ndarray's flags
 
 
@@ -41,7 +43,11 @@ class Misfit(Exception):
     """These values cannot be packed."""
 
 
-def schema_of(values: Collection[Any], depth: int = 0) -> Schema:
+def _refuse(kind: type, values: list[Any], depth: int) -> Schema:
+    raise Misfit
+
+
+def schema_of(values: Collection[Any], depth: int = 0, of_others: _OfOthers = _refuse) -> Schema:
     """Its `nested` has the Schema of the items of any lists among them, once for each place."""
     found = Schema()
     for kind in dict.fromkeys(map(type, values)):
@@ -50,27 +56,31 @@ def schema_of(values: Collection[Any], depth: int = 0) -> Schema:
             mine = Schema(numbers=(kind,))
         elif is_label(alike[0]) and len(labels := dict.fromkeys(alike)) <= MAX_LABELS:
             mine = Schema(labels=tuple(sorted(labels, key=repr)))
+        elif kind in _TIMES:
+            mine = Schema(times=tuple(dict.fromkeys(value.dtype for value in alike)))
         elif depth == _MAX_DEPTH:
             raise Misfit
         elif kind is list:
-            mine = Schema(nested=(schema_of([*chain.from_iterable(alike)], depth + 1),))
+            mine = Schema(nested=(schema_of([*chain.from_iterable(alike)], depth + 1, of_others),))
         elif (
             issubclass(kind, tuple)
             and kind.__len__ is tuple.__len__
             and kind.__iter__ is tuple.__iter__
         ):
-            mine = reduce(merged, (_of_tuples(alike, n, depth) for n in sorted({*map(len, alike)})))
+            lengths = sorted({*map(len, alike)})
+            mine = reduce(merged, (_of_tuples(alike, n, depth, of_others) for n in lengths))
         else:
-            raise Misfit
+            mine = of_others(kind, alike, depth)
         found = merged(found, mine)
     return found
 
 
-def _of_tuples(values: Sequence[Any], length: int, depth: int) -> Schema:
+def _of_tuples(values: Sequence[Any], length: int, depth: int, of_others: _OfOthers) -> Schema:
     if length > _MAX_FIELDS:
         raise Misfit
     columns = zip(*(value for value in values if len(value) == length), strict=True)
-    return Schema(tuples=((type(values[0]), tuple(schema_of(c, depth + 1) for c in columns)),))
+    fields = tuple(schema_of(column, depth + 1, of_others) for column in columns)
+    return Schema(tuples=((type(values[0]), fields),))
 
 
 def _numbers(kind: type, values: Collection[Any]) -> _Array:
@@ -118,36 +128,25 @@ class Rows:
             return None
 
     def _packed(self, container: Any) -> tuple[Any, ...]:
-        packer, items = _Packer(), [*container]
-        words, rows = _new_rows(len(items), self.keys.width + self.values.width)
-        if isinstance(container, dict | set):
-            packer.fill(self.keys, items, rows)
-        if not isinstance(container, set):
-            values = [*dict.values(container)] if isinstance(container, dict) else items
-            packer.fill(self.values, values, rows[:, self.keys.width :])
-        nested: list[Any] = []
-        for position, schema in enumerate(self.inner):
-            lists = packer.number(position)
-            starts = np.zeros(len(lists) + _PADDING, WORD)
-            np.cumsum(
-                np.fromiter(map(len, lists), WORD, len(lists)), out=starts[1 : len(lists) + 1]
-            )
-            inside = [*chain.from_iterable(lists)]
-            inner_words, inner_rows = _new_rows(len(inside), schema.width)
-            if len(inside) != starts[len(lists)]:
-                raise Misfit
-            packer.fill(schema, inside, inner_rows)
-            nested += len(lists), starts, inner_words
+        packer = Packer()
+        count, words = packer.container(container, self.keys, self.values)
+        nested = [*chain.from_iterable(starmap(packer.inner_lists, enumerate(self.inner)))]
         packer.finish(container)
-        return len(items), words, packer.lists, *nested
+        return count, words, packer.lists, *nested
 
 
-def _new_rows(count: int, width: int) -> tuple[_Array, _Array]:
+def keys_and_values(container: Any) -> tuple[list[Any], list[Any]]:
+    if isinstance(container, dict):
+        return [*container], [*container.values()]
+    return ([*container], []) if isinstance(container, set) else ([], [*container])
+
+
+def new_rows(count: int, width: int) -> tuple[_Array, _Array]:
     words = np.zeros((count + _PADDING) * max(width, 1), WORD)
     return words, words.reshape(-1, max(width, 1))[:count]
 
 
-class _Packer:
+class Packer:
     def __init__(self) -> None:
         self.lists: list[list[Any]] = []  # the first has the handle 1
         self._found: dict[
@@ -155,37 +154,84 @@ class _Packer:
         ] = {}  # with their handles' column
         self._parts: list[tuple[_Array, _Array, _Array]] = []  # rows that stand in for some others
 
+    def container(self, container: Any, keys: Schema, values: Schema) -> tuple[int, _Array]:
+        """Its length, and the words of its rows."""
+        given = keys_and_values(container)
+        words, rows = new_rows(count := max(map(len, given)), keys.width + values.width)
+        for schema, items, start in zip((keys, values), given, (0, keys.width), strict=True):
+            if len(items) not in (0, count):  # another thread has changed it
+                raise Misfit
+            self.fill(schema, items, rows[:, start:])
+        return count, words
+
+    def inner_lists(self, position: int, schema: Schema) -> tuple[int, _Array, _Array]:
+        """How many lists are of one kind, where each begins, and the words of their items."""
+        lists = self._number(position)
+        starts = np.zeros(len(lists) + _PADDING, WORD)
+        np.cumsum(np.fromiter(map(len, lists), WORD, len(lists)), out=starts[1 : len(lists) + 1])
+        inside = [*chain.from_iterable(lists)]
+        words, rows = new_rows(len(inside), schema.width)
+        if len(inside) != starts[len(lists)]:
+            raise Misfit
+        self.fill(schema, inside, rows)
+        return len(lists), starts, words
+
+    def form(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _NUMBERS or kind is list:
+            return kind
+        if issubclass(kind, tuple):
+            return kind, tuple.__len__(value)
+        return (kind, value) if is_label(value) else (value.dtype,) if kind in _TIMES else object
+
+    def nested_form(self, position: int) -> Any:
+        return list
+
+    def part_of(self, rows: _Array, chosen: _Array) -> _Array:
+        """Rows to fill in place of the chosen ones."""
+        part = np.zeros((np.count_nonzero(chosen), rows.shape[1]), WORD)
+        self._parts.append((rows, chosen, part))
+        return part
+
     def fill(self, schema: Schema, values: Sequence[Any], rows: _Array) -> None:
-        if not schema.has_tag:
-            return self._fill_option(schema, 0, values, rows) if values else None
+        if not (schema.has_tag and values):
+            return self.fill_option(schema, 0, values, rows) if values else None
         tags_by_form: dict[Any, int] = {}
         for group, forms in (
             ("labels", [(type(label), label) for label in schema.labels]),
             ("tuples", [(kind, len(fields)) for kind, fields in schema.tuples]),
-            ("nested", [list] * len(schema.nested)),
+            ("nested", [*map(self.nested_form, schema.nested)]),
+            ("objects", schema.objects),
+            ("times", [(dtype,) for dtype in schema.times]),
             ("numbers", schema.numbers),
         ):
-            tags_by_form |= {form: schema.tag_of(group, k) for k, form in enumerate(forms)}
+            for k, form in enumerate(forms):
+                tags_by_form.setdefault(form, schema.tag_of(group, k))
         try:
-            tags = np.array([tags_by_form[_form(value)] for value in values], WORD)
+            tags = np.array([tags_by_form[self.form(value)] for value in values], WORD)
         except KeyError:
             raise Misfit from None
         for tag in set(tags.tolist()):
-            chosen = tags == tag
-            part = np.zeros((np.count_nonzero(chosen), schema.width), WORD)
+            part = self.part_of(rows[:, : schema.width], chosen := tags == tag)
             part[:, 0] = tag
-            self._parts.append((rows[:, : schema.width], chosen, part))
-            self._fill_option(schema, tag, [*compress(values, chosen.tolist())], part)
+            self.fill_option(schema, tag, [*compress(values, chosen.tolist())], part)
 
-    def _fill_option(self, schema: Schema, tag: int, values: Sequence[Any], rows: _Array) -> None:
+    def fill_option(self, schema: Schema, tag: int, values: Sequence[Any], rows: _Array) -> None:
         if not schema.options:
             raise Misfit
         if (which := tag - schema.tag_of("numbers", 0)) >= 0:
             _write_numbers(
                 schema, _numbers(schema.numbers[which], values), rows[:, schema.has_tag :]
             )
+        elif (which := tag - schema.tag_of("times", 0)) >= 0:
+            if {*map(self.form, values)} != {(schema.times[which],)}:
+                raise Misfit
+            rows[:, schema.handle_at] = np.array(values, schema.times[which]).view(WORD)
+        elif tag >= schema.tag_of("objects", 0):
+            raise Misfit
         elif (which := tag - schema.tag_of("nested", 0)) >= 0:
-            if countOf(map(type, values), list) != len(values):
+            form = self.nested_form(schema.nested[which])
+            if {*map(type if form is list else self.form, values)} != {form}:
                 raise Misfit
             self._found.setdefault(schema.nested[which], []).append(
                 (values, rows[:, schema.handle_at])
@@ -198,10 +244,18 @@ class _Packer:
                 raise Misfit
             for k, (part, span) in enumerate(schema.fields_of(which)):
                 self.fill(part, [*map(itemgetter(k), values)], rows[:, span])
-        elif {*map(_form, values)} != {_form(schema.labels[tag])}:
+        elif {*map(self.form, values)} != {self.form(schema.labels[tag])}:
             raise Misfit
 
-    def number(self, position: int) -> list[list[Any]]:
+    def each_place(self, position: int, first: int) -> list[Any]:
+        """Give handles, from this one on, to the arrays of one kind. Each place has its own."""
+        arrays: list[Any] = []
+        for values, column in self._found.pop(position, []):
+            column[:] = np.arange(len(values)) + (first + len(arrays))
+            arrays += values
+        return arrays
+
+    def _number(self, position: int) -> list[list[Any]]:
         """Give handles to the lists of one kind."""
         found = self._found.pop(position, [])
         lists = {id(one): one for values, _ in found for one in values}
@@ -211,20 +265,12 @@ class _Packer:
         self.lists += lists.values()
         return [*lists.values()]
 
-    def finish(self, container: Any) -> None:
-        if len({id(container), *map(id, self.lists)}) <= len(self.lists):
+    def finish(self, *containers: Any) -> None:
+        lists = [*containers, *self.lists]
+        if self._found or len({*map(id, lists)}) < len(lists):
             raise Misfit  # one list is in places of two kinds
         for rows, chosen, part in reversed(self._parts):
             rows[chosen] = part
-
-
-def _form(value: Any) -> Any:
-    kind = type(value)
-    if kind in _NUMBERS or kind is list:
-        return kind
-    if issubclass(kind, tuple):
-        return kind, tuple.__len__(value)
-    return (kind, value) if is_label(value) else object
 
 
 def _write_numbers(schema: Schema, numbers: _Array, rows: _Array) -> None:
@@ -269,7 +315,7 @@ class Arrays:
         for dtype, number, ndim, flags in set(map(_DESCRIPTION, arrays)):
             if (dtype, number, ndim, flags & mask) != (self.dtype, self.dtype.num, rank, wanted):
                 return None
-        words, rows = _new_rows(len(arrays), 1 + rank)
+        words, rows = new_rows(len(arrays), 1 + rank)
         rows[:, 0] = np.fromiter(map(id, arrays), WORD, len(arrays))
         extents = np.fromiter(chain.from_iterable(map(attrgetter("shape"), arrays)), WORD)
         rows[:, 1:] = extents.reshape(-1, rank)

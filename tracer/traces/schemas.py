@@ -8,10 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracer.ir.records import record
+
 WORD, UNSIGNED, FLOAT = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
 PYTHON_NUMBERS = (bool, int, float, complex)
 EXACT_IN_A_FLOAT = 2**53
 MAX_LABELS = 64
+
+
+@record(frozen=True)
+class Pin:
+    """A label for a value that is the same throughout a call, and that objects refer to."""
+
+    number: int
+
+
+class Keyed(NamedTuple):
+    """An object as a key, if it is equal to others by its fields."""
+
+    itself: Any
+    fields: Any
 
 
 class Schema(NamedTuple):
@@ -24,6 +40,8 @@ class Schema(NamedTuple):
     labels: tuple[Any, ...] = ()  # constants, such as strings and None
     tuples: tuple[tuple[type, tuple[Schema, ...]], ...] = ()
     nested: tuple[Any, ...] = ()  # containers, which a handle refers to
+    objects: tuple[type, ...] = ()  # the classes of those in arenas, whose handle is their row
+    times: tuple[np.dtype[Any], ...] = ()  # dates and durations, with their ticks for a handle
     numbers: tuple[type, ...] = ()
 
     @property
@@ -51,16 +69,19 @@ class Schema(NamedTuple):
         return self.has_tag + bool(self.numbers) + self.is_complex
 
     @property
+    def fields_at(self) -> int:
+        return self.handle_at + bool(self.nested or self.objects or self.times)
+
+    @property
     def width(self) -> int:
-        own = self.handle_at + bool(self.nested)
-        return own + sum(part.width for _, fields in self.tuples for part in fields)
+        return self.fields_at + sum(part.width for _, fields in self.tuples for part in fields)
 
     def tag_of(self, group: str, position: int) -> int:
         return sum(map(len, self[: self._fields.index(group)])) + position
 
     def fields_of(self, which: int) -> Iterator[tuple[Schema, slice]]:
         """Those of one kind of tuple, with their words."""
-        start = self.handle_at + bool(self.nested)
+        start = self.fields_at
         for position, (_, fields) in enumerate(self.tuples):
             for part in fields:
                 if position == which:
@@ -85,10 +106,12 @@ def merged(a: Schema, b: Schema) -> Schema:
         tuple(dict.fromkeys(a.labels + b.labels)),
         tuple((kind, fields) for (kind, _), fields in tuples.items()),
         tuple(dict.fromkeys(a.nested + b.nested)),
+        tuple(dict.fromkeys(a.objects + b.objects)),
+        tuple(dict.fromkeys(a.times + b.times)),
         tuple(sorted({*a.numbers, *b.numbers}, key=lambda k: (k in PYTHON_NUMBERS, k.__name__))),
     )
 
 
 def is_label(value: Any) -> bool:
     is_plain_member = isinstance(value, enum.Enum) and not isinstance(value, int | float | str)
-    return value is None or type(value) in (str, bytes) or is_plain_member
+    return value is None or type(value) in (str, bytes, Pin) or is_plain_member

@@ -6,8 +6,9 @@ import _thread
 import operator
 import signal
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -22,6 +23,11 @@ _BYSTANDERS = ("ipykernel.", "IPython.", "tqdm.", "_pydev", "pydevd", "debugpy."
 def store_if(is_due: bool, store: Callable[..., None], *args: Any) -> None:
     if is_due:
         store(*args)
+
+
+def discard_attribute(target: object, name: str) -> None:
+    with suppress(AttributeError):  # the call may have both set and deleted it
+        delattr(target, name)
 
 
 def store_item(
@@ -55,7 +61,7 @@ def replace_entries(
     if before is None or is_alone() or list(before) != list(entries)[: len(before)]:
         if list(target) != list(entries)[: len(target)]:
             target.clear()
-        dict.update(target, entries)
+        (OrderedDict if type(target) is OrderedDict else dict).update(target, entries)
         return
     for key, old, new in changed(before, before.values(), entries.values()):
         store_item(operator.setitem, target, key, old, new, adds)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice, repeat
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tracer.traces.schemas import PYTHON_NUMBERS, Schema
+from tracer.traces.schemas import PYTHON_NUMBERS, Keyed, Pin, Schema
 
 Rows: TypeAlias = np.ndarray[Any, Any]
 # A container's type, its default factory, and the Schemas of its keys and of its values.
@@ -40,7 +40,7 @@ class OpenPool:
         self.buffers, self.arrays = buffers, arrays
         # The handle 0 is that of an option which was not taken.
         self.made: dict[int, Any] = dict(enumerate((None, *given)))
-        reader, handles = _Reader(descriptions, self), iter(range(1, len(given) + 1))
+        reader, handles = Reader(descriptions, self), iter(range(1, len(given) + 1))
         for position, count in enumerate(counts, 1):
             for handle in islice(handles, count):
                 self.made[handle].clear()
@@ -49,17 +49,23 @@ class OpenPool:
 
 
 def container(
-    descriptions: Sequence[Description], pool: OpenPool | None, buffer: Rows, *counts: int
+    descriptions: Sequence[Description],
+    pool: OpenPool | None,
+    arenas: Any,
+    buffer: Rows,
+    *counts: int,
 ) -> Any:
     """The one that the first Description is of."""
-    reader, result = _Reader(descriptions, pool), _empty(descriptions[0], counts)
+    reader, result = Reader(descriptions, pool, arenas), _empty(descriptions[0], counts)
     reader.pending[0].append((result, buffer, counts))
     reader.finish()
     return result
 
 
-def nested_container(descriptions: Sequence[Description], pool: OpenPool, handle: int) -> Any:
-    reader = _Reader(descriptions, pool)
+def nested_container(
+    descriptions: Sequence[Description], pool: OpenPool, arenas: Any, handle: int
+) -> Any:
+    reader = Reader(descriptions, pool, arenas)
     (result,) = reader.nested(0, np.array([handle]))
     reader.finish()
     return result
@@ -78,11 +84,14 @@ def _in_use(kind: type, buffer: Rows, counts: Sequence[int]) -> Rows:
     return buffer[: counts[0]]
 
 
-class _Reader:
+class Reader:
     """Containers are made empty, and filled later with all others of their kind."""
 
-    def __init__(self, descriptions: Sequence[Description], pool: OpenPool | None) -> None:
-        self.descriptions, self.pool = descriptions, pool
+    def __init__(
+        self, descriptions: Sequence[Description], pool: OpenPool | None, arenas: Any = None
+    ) -> None:
+        self.descriptions, self.pool, self.arenas = descriptions, pool, arenas
+        self.pins: Sequence[Any] = ()
         self.pending: defaultdict[int, list[tuple[Any, Rows, Sequence[int]]]] = defaultdict(list)
 
     def finish(self) -> None:
@@ -99,7 +108,7 @@ class _Reader:
             items = iter(self.values(keys, rows))
             if kind is not set:
                 items = zip(items, self.values(values, rows[:, keys.width :]), strict=True)
-            update: Any = set.update if kind is set else dict.update
+            update: Any = (kind if kind in (set, OrderedDict) else dict).update
             for target, _, counts in batch:
                 update(target, islice(items, counts[0] - counts[1]))
 
@@ -136,10 +145,22 @@ class _Reader:
     def _option(self, schema: Schema, tag: int, rows: Rows) -> Iterable[Any]:
         if (which := tag - schema.tag_of("numbers", 0)) >= 0:
             return _numbers(schema, schema.numbers[which], rows[:, schema.has_tag :])
+        if (which := tag - schema.tag_of("times", 0)) >= 0:
+            return rows[:, schema.handle_at].view(schema.times[which])
+        if (which := tag - schema.tag_of("objects", 0)) >= 0:
+            handles = rows[:, schema.handle_at].tolist()
+            return self.arenas.objects(schema.objects[which], handles)  # type: ignore[no-any-return]
         if (which := tag - schema.tag_of("nested", 0)) >= 0:
             return self.nested(schema.nested[which], rows[:, schema.handle_at]) if len(rows) else ()
         if (which := tag - schema.tag_of("tuples", 0)) < 0:
-            return repeat(schema.labels[tag], len(rows))
+            label = schema.labels[tag]
+            is_pin = type(label) is Pin and len(rows)
+            return repeat(self.pins[label.number] if is_pin else label, len(rows))
+        if schema.tuples[which][0] is Keyed:
+            part, span = next(schema.fields_of(which))
+            keys = [*self.values(part, rows[:, span])]
+            self.arenas.fill(part.objects)  # they are about to be hashed
+            return keys
         columns = [self.values(part, rows[:, span]) for part, span in schema.fields_of(which)]
         tuples = zip(*columns, strict=True) if columns else repeat((), len(rows))
         kind = schema.tuples[which][0]

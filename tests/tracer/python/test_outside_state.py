@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from accel import FallbackError, kernel
-from tests.support.walking import Walked, agrees
+from tests.support.walking import Walked, agrees, outcome
 from tracer.ir.program import For
 from tracer.traces.refusals import Unsupported
 
@@ -375,3 +375,30 @@ def test_a_loop_that_another_thread_stops(sets_it_too):
         threading.Thread(target=done.wait).start()
         with pytest.raises(FallbackError, match="waits for"):
             kernel(f, strict=True)(Box(turns=0))
+
+
+class Scratchpad:
+    def __init__(self):
+        self.old, self.kept = 1.0, 2.0
+
+
+def test_deleting_attributes():
+    def tidy(pad, x):
+        for value in x:
+            pad.temporary = value
+            if value > 1:
+                del pad.old
+            pad.kept += pad.temporary
+            del pad.temporary
+        return hasattr(pad, "old")
+
+    def renew(pad):
+        del pad.old
+        pad.old = 3.0
+
+    for x in ([0.5], [0.5, 2.0], [2.0, 2.0]):
+        ours, theirs, x = Scratchpad(), Scratchpad(), np.array(x)
+        want, got = outcome(tidy, (theirs, x)), outcome(Walked(tidy), (ours, x))
+        assert want[:2] == got[:2] and vars(want[2][0]) == vars(got[2][0])
+    Walked(renew)(pad := Scratchpad())
+    assert [*vars(pad).items()] == [("kept", 2.0), ("old", 3.0)]

@@ -34,7 +34,8 @@ SCIPY_UFUNCS = """erf erfc erfcx erfi erfcinv erfinv expit logit log_expit gamma
     j0 j1 y0 y1 i0 i1 i0e i1e k0 k1 k0e k1e jv yv iv kv jve yve ive kve hankel1 hankel2 beta betaln
     binom poch gammainc gammaincc exp1 expi exprel exp10 exp2 expm1 log1p cosm1 cbrt boxcox boxcox1p
     inv_boxcox inv_boxcox1p ellipk ellipe ellipkinc ellipeinc ellipj dawsn wofz voigt_profile spence
-    airy fresnel sici shichi sindg cosdg tandg chdtr chdtrc owens_t"""
+    airy fresnel sici shichi sindg cosdg tandg chdtr chdtrc owens_t stdtr stdtrit betainc
+    gammaincinv"""
 
 
 def check_origin(ufunc: np.ufunc) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracer.arrays.encodings.units import NAT
 from tracer.ir.expansions.terms import Term, op, rarely, where
-from tracer.ir.expr import INDEX, const
+from tracer.ir.expr import INDEX, const, is_op
 
 _FLOAT = np.dtype(np.float64)
 _NAT = Term(const(NAT, INDEX))
@@ -27,6 +27,11 @@ def _propagating(name: str, a: Term, b: Term) -> Term:
 
 def _comparison(name: str, a: Term, b: Term) -> Term:
     """NaT is the least count, so only the lesser operand needs a test."""
+    for k, operand in enumerate((a, b) if name != "not_equal" else ()):
+        if is_op(operand.expr, "where") and operand.expr.args[1] is _NAT.expr:
+            # It need not wait for the choice, which is often on the way to a branch.
+            is_missing, _, count = map(Term, operand.expr.args)
+            return ~is_missing & _comparison(name, *((a, count) if k else (count, b)))
     holds: Term = getattr(op, name)(a, b)
     lesser = b if name.startswith("greater") else a
     return holds | (a == NAT) if name == "not_equal" else holds & (lesser != NAT)

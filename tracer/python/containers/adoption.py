@@ -5,6 +5,7 @@ The call is traced again, and then treats such a container as one of its own fro
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
@@ -36,10 +37,12 @@ KINDS: dict[type, Kind] = {
 }
 
 
-def ask_for(container: Any) -> NoReturn:
+def ask_for(w: Walker, container: Any) -> NoReturn:
     reason = f"a change to {describe(container)} that Python holds"
     if type(container) is Outside and type(container.value) in KINDS:
         raise Retry(reason, adopted=frozenset([id(container.value)]))
+    if type(container) is Outside and type(container.value) is OrderedDict:
+        outside_items.pack_if_possible(w, container)
     raise Unsupported(reason, Why.OUTSIDE_WRITE)
 
 

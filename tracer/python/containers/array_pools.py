@@ -44,6 +44,14 @@ def has_views(w: Walker, origin: object) -> bool:
     return _is_known(w, "views", origin)
 
 
+def has_many_shapes(w: Walker, key: object) -> bool:
+    return _is_known(w, "shapes", key)
+
+
+def note_many_shapes(w: Walker, key: object) -> None:
+    _learn(w, "shapes", key)
+
+
 def add(w: Walker, pool: Pool, origin: object, array: Array) -> Expr:
     """Its handle. `origin` is that of the container's values."""
     if array.whole is not TRUE:
@@ -65,13 +73,13 @@ def add(w: Walker, pool: Pool, origin: object, array: Array) -> Expr:
 
 def _note_shape(w: Walker, key: object, array: Array) -> None:
     """Code that follows takes all to have this shape, until one has not."""
-    if _is_known(w, "shapes", key):
+    if has_many_shapes(w, key):
         return
     usual = w.shapes.setdefault(key, array.extents)
     if not all(map(w.builder.is_fixed, usual)) or not all(
         map(w.builder.equate, usual, array.extents)
     ):
-        _learn(w, "shapes", key)
+        note_many_shapes(w, key)
 
 
 def load(w: Walker, pool: Pool, origin: object, kind: Kind, handle: Expr) -> Array:

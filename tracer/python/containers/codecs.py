@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tracer.arrays import Array
+from tracer.arrays import Array, Encoded
 from tracer.arrays.values.elements import complex_parts
 from tracer.arrays.values.scalars import (
     NotStatic,
@@ -31,11 +31,12 @@ from tracer.ir.expr import INDEX, TRUE, DType, Expr, all_of, any_of, apply, cast
 from tracer.ir.records import record
 from tracer.python.containers import array_pools, rows
 from tracer.python.containers.pools import Pool
-from tracer.python.control import emitting, unions
+from tracer.python.control import boxing, emitting, unions
 from tracer.python.numbers import integers
 from tracer.python.numbers.integers import holds, opposite
 from tracer.python.state.objects import (
     ArrayList,
+    Boxed,
     Conflict,
     Dict,
     List,
@@ -56,6 +57,7 @@ from tracer.traces.schemas import (
     MAX_LABELS,
     PYTHON_NUMBERS,
     UNSIGNED,
+    Keyed,
     Schema,
     is_label,
     merged,
@@ -121,10 +123,16 @@ def is_storable(w: Walker, value: Any) -> bool:
             return all(_has_storable_items(w, held) for _, held in unions.options(w, option.value))
         if isinstance(option, Array):
             return not w.builder.has_memmaps and array_pools.kind_of(option) is not None
+        if type(option) is Boxed or boxing.could_be(w, option) or is_time(option):
+            return True
         is_container = isinstance(option, Container | Nested | Dict | Members)
         return is_number(option) or type(option) is Wide or is_label(option) or is_container
 
     return all(fits(option) for _, option in _options(w, value))
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, Encoded) and value.type in (np.datetime64, np.timedelta64)
 
 
 def has_array(w: Walker, value: Any) -> bool:
@@ -167,6 +175,14 @@ class Codec:
         w.approach.schemas[self.origin] = new
         return new != old
 
+    def make_room(self, w: Walker, other: Schema) -> None:
+        """For a container that exists. While its rows keep their width, the walk can go on."""
+        old = self.schema(w)
+        if self.widen(w, other):
+            new, w.is_stale = self.schema(w), True
+            if not old.options or (new.width, new.nested) != (old.width, old.nested):
+                raise Restart
+
     def schema_of(self, w: Walker, value: Any) -> Schema:
         return reduce(merged, (self._schema_of(w, option) for _, option in _options(w, value)))
 
@@ -177,6 +193,12 @@ class Codec:
             return Schema(labels=(value,))
         if type(value) is tuple or (isinstance(value, tuple) and is_named_tuple(type(value))):
             return Schema(tuples=((type(value), tuple(self.schema_of(w, v) for v in value)),))
+        if type(value) is Boxed:
+            return Schema(objects=(value.type,))
+        if is_time(value):
+            return Schema(times=(value.dtype,))
+        if boxing.could_be(w, value):
+            boxing.ask_for(w, [real_type(value)])
         return Schema(nested=(self._inner(w, value),))
 
     def _inner(self, w: Walker, value: Any) -> Kind:
@@ -193,8 +215,7 @@ class Codec:
 
     def encode(self, w: Walker, value: Any) -> list[Expr]:
         """A list or other container that is new becomes part of ours, and loses its old name."""
-        if self.learn(w, value):
-            raise Restart
+        self.make_room(w, self.schema_of(w, value))
         return self.words(w, self.schema(w), value)
 
     def words(self, w: Walker, schema: Schema, value: Any, given: Expr = TRUE) -> list[Expr]:
@@ -222,6 +243,12 @@ class Codec:
             tag = schema.tag_of("tuples", which)
             for item, (part, span) in zip(value, schema.fields_of(which), strict=True):
                 words[span] = self.words(w, part, item, given)
+        elif type(value) is Boxed:
+            tag = schema.tag_of("objects", schema.objects.index(value.type))
+            words[schema.handle_at] = index_of(value.handle)
+        elif is_time(value):
+            tag = schema.tag_of("times", schema.times.index(value.dtype))
+            words[schema.handle_at] = expr_of(value.plain)
         else:
             inner = self._inner(w, value)
             tag = schema.tag_of("nested", schema.nested.index(inner))
@@ -262,9 +289,10 @@ class Codec:
         options = list(schema.labels)
         for which, (kind, _) in enumerate(schema.tuples):
             fields = [self.decode(w, words[span], part) for part, span in schema.fields_of(which)]
-            options.append(
-                _member(w, *fields) if kind is _MemberAt else tuple.__new__(kind, fields)
-            )
+            if kind is _MemberAt:
+                options.append(_member(w, *fields))
+            else:
+                options.append(fields[0] if kind is Keyed else tuple.__new__(kind, fields))
         for inner in schema.nested:
             assert self.pool
             pool, handle = self.pool.in_use(), words[schema.handle_at]
@@ -273,6 +301,8 @@ class Codec:
                 options.append(array_pools.load(w, pool, self.origin, inner, own))
             else:
                 options.append(Nested(replace(inner, pool=pool), python_int(handle)))
+        options += [Boxed(kind, python_int(words[schema.handle_at])) for kind in schema.objects]
+        options += [_time(words[schema.handle_at], dtype) for dtype in schema.times]
         common_value = None
         for kind in schema.numbers:
             options.append(_number(schema, kind, words[schema.has_tag :], tests[len(options)]))
@@ -335,6 +365,12 @@ def _rename(w: Walker, old: Any, new: Nested) -> None:
             w.trail.assign(variable, new)
 
 
+def _time(ticks: Expr, dtype: DType) -> Encoded:
+    from tracer.arrays.encodings.times import Times  # few traces need it
+
+    return Times(scalar(ticks, np.int64), dtype)
+
+
 def _member(w: Walker, crowd: Any, position: Any) -> Member:
     if type(crowd) is not str or crowd not in w.crowds:
         _refuse("a container of objects from several lists")
@@ -370,9 +406,17 @@ def values_of(kind: Kind) -> Codec:
     return Codec(kind.origin, kind.pool)
 
 
-def described(w: Walker, root: Kind, *, for_reading: bool = False) -> tuple[Any, ...]:
-    """The Descriptions of a Kind and of all that are inside it."""
-    kinds, found = [replace(root, pool=None)], []
+def leaving(w: Walker, kind: Kind) -> tuple[Any, ...]:
+    """What `unpacking` needs to know of a container, besides its state."""
+    descriptions = described(w, kind)
+    parts = (part for found in descriptions for schema in found[2:] for part in schema.parts())
+    arenas = w.arenas if any(part.objects for part in parts) else None
+    return descriptions, kind.pool and kind.pool.in_use(), arenas
+
+
+def described(w: Walker, *roots: Kind, for_reading: bool = False) -> tuple[Any, ...]:
+    """The Descriptions of these Kinds and of all that are inside them."""
+    kinds, found = [replace(root, pool=None) for root in roots], []
 
     def numbered(schema: Schema) -> Schema:
         if any(kind is _MemberAt for kind, _ in schema.tuples):
@@ -391,7 +435,8 @@ def described(w: Walker, root: Kind, *, for_reading: bool = False) -> tuple[Any,
         if kind.family.type is set and not for_reading:
             note_order(w, kind, is_needed=True)
         schemas = (numbered(codec(kind).schema(w)) for codec in (keys_of, values_of))
-        found.append((kind.family.type, kind.setting, *schemas))
+        setting = kind.origin[1:] if kind.family is array_pools.ARRAYS else kind.setting
+        found.append((kind.family.type, setting, *schemas))
     return tuple(found)
 
 

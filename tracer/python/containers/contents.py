@@ -89,21 +89,21 @@ def like(sequence: Any, items: Sequence[Any]) -> Any:
     return Size(items) if type(sequence) is Size else tuple(items)
 
 
-def check_is_own(container: Any) -> None:
+def check_is_own(w: Walker, container: Any) -> None:
     if not isinstance(container, List | Dict):
-        adoption.ask_for(container)
+        adoption.ask_for(w, container)
 
 
 def end_of(w: Walker, target: Any) -> Any:
     """The list that takes what is appended to this one."""
     if type(target) is Outside and is_list(target):
         return w.changes.tail(target)
-    check_is_own(target)
+    check_is_own(w, target)
     return target
 
 
 def replace_items(w: Walker, target: Any, items: Sequence[Any]) -> None:
-    check_is_own(target)
+    check_is_own(w, target)
     w.trail.assign(target, tuple(items))
 
 
@@ -130,8 +130,11 @@ def _is_in_long_loop(w: Walker) -> bool:
     return any(n.free and n.free.isdisjoint(counters) for n in [*counters.values()][-1:])
 
 
-def as_records(w: Walker, target: List, *samples: Any) -> ArrayList:
-    """The contents of a list, which are made those of a list of records if they are not yet."""
+def as_records(w: Walker, target: List, *samples: Any, role: type = list) -> ArrayList:
+    """The contents of a list, which are made those of a list of records if they are not yet.
+
+    `role` tells it from another that is made so at the same place.
+    """
     held = contents_of(w, target)
     if isinstance(held, ArrayList):
         if not held.form.codec:
@@ -140,7 +143,7 @@ def as_records(w: Walker, target: List, *samples: Any) -> ArrayList:
         return held
     if w.loops and w.loops[-1].knows(target):
         raise array_lists.Grows(w, target, (*held, *samples)[-1], is_indexed=True, as_records=True)
-    origin = codecs.origin_at(w, w.site, list)
+    origin = codecs.origin_at(w, w.site, role)
     w.trail.assign(target, records := array_lists.as_records(w, held, w.site, origin, *samples))
     return records
 

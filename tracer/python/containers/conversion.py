@@ -17,6 +17,7 @@ from tracer.python.control import branches, unions
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
+    Boxed,
     Builtin,
     Closure,
     Deferred,
@@ -91,6 +92,7 @@ def plain(w: Walker, value: Any) -> Any:
             | Stream()
             | Indexed()
             | Member()
+            | Boxed()
             | Members()
         ):
             raise Unsupported(f"NumPy is given {describe(value)}")

@@ -6,6 +6,8 @@ chained. A removed entry stays as a dead row until the buffer is full and is bui
 
 from __future__ import annotations
 
+import dataclasses
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,11 +18,13 @@ from tracer.ir.expansions.terms import Term
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, const, where
 from tracer.python.containers import rows, stored
 from tracer.python.containers.codecs import Unstorable, bits, keys_of, values_of
-from tracer.python.control import branches, emitting
+from tracer.python.control import branches, emitting, unions
 from tracer.python.numbers.integers import compute, holds, opposite
+from tracer.python.state import classes
+from tracer.python.state.objects import Boxed, describe, retuple
 from tracer.python.state.stored import Container, Kind, Stored
-from tracer.python.state.walker import Restart, Walker
-from tracer.traces.schemas import FLOAT, UNSIGNED, Schema, merged
+from tracer.python.state.walker import Walker
+from tracer.traces.schemas import FLOAT, UNSIGNED, Keyed, Pin, Schema, merged
 from tracer.traces.unpacking import DEAD, END, HEAD, LINKS, NEXT
 
 _LEAST_CAPACITY = 8
@@ -52,9 +56,43 @@ def _identity(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:
     for word in words[schema.has_tag : schema.handle_at]:
         is_minus_zero = holds("equal", word, -(2**63)) if schema.dtype == FLOAT else FALSE
         yield where(is_minus_zero, index.ZERO, word)
+    yield from words[schema.handle_at : schema.fields_at]
+    for which, (kind, _) in enumerate(schema.tuples):
+        for part, span in [*schema.fields_of(which)][kind is Keyed :]:
+            yield from _identity(part, words[span])
+
+
+def _as_key(w: Walker, key: Any) -> Any:
+    """With each object in it that is equal to others by its fields made a Keyed."""
+    options = unions.options(w, key)
+    if len(options) > 1 and any(isinstance(option, Boxed | tuple) for _, option in options):
+        if any(type(v) is Boxed and not _is_by_identity(v.type) for _, v in options):
+            raise Unstorable("keys that are objects of several classes")
+        return unions.union([(when, _as_key(w, option)) for when, option in options])
+    if isinstance(key := unions.narrow(w, key), tuple):
+        return retuple(key, [_as_key(w, part) for part in key])
+    if type(key) is not Boxed or _is_by_identity(kind := key.type):
+        return key
+    is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+    if not (is_frozen and all(map(classes.is_generated, (kind.__eq__, kind.__hash__)))):
+        raise Unstorable(f"{describe(key)} as a key")
+    names = [field.name for field in dataclasses.fields(kind) if field.compare]
+    fields = [_as_key(w, w.call(getattr, (key, name), {})) for name in names]
+    if any(type(label) is Pin for s in w.arenas.schemas(kind) for label in s.labels):
+        raise Unstorable(f"{describe(key)} as a key")  # it is filled in before those are known
+    return Keyed(key, (str([*w.arenas.layouts].index(kind)), *fields))
+
+
+def _is_by_identity(kind: Any) -> bool:
+    return kind.__eq__ is object.__eq__ and kind.__hash__ is object.__hash__
+
+
+def _ticks(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:
+    if schema.times:
+        yield words[schema.handle_at]
     for which in range(len(schema.tuples)):
         for part, span in schema.fields_of(which):
-            yield from _identity(part, words[span])
+            yield from _ticks(part, words[span])
 
 
 def _floats(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:
@@ -104,17 +142,22 @@ class Table:
         stored.update(self.w, self.container, (buffer, *map(python_int, counts)))
 
     def key_words(self, key: Any, *, is_kept: bool) -> list[Expr]:
-        w, given = self.w, self.keys.schema_of(self.w, key)
+        w, key = self.w, _as_key(self.w, key) if self.w.arenas else key
+        given = self.keys.schema_of(w, key)
         for part in merged(self.schema, given).parts():
             if part.nested:
                 raise Unstorable("a key that cannot be hashed")
+            if part.times and len(part.times) + len(part.numbers) > 1:
+                raise Unstorable("keys that are dates or durations, in several units")
             if len({len(fields) for _, fields in part.tuples}) < len(part.tuples):
                 raise Unstorable("keys that are tuples of several classes")
-        if self.keys.widen(w, given if is_kept else _without_new_numbers(given, self.schema)):
-            raise Restart
+        self.keys.make_room(w, given if is_kept else _without_new_numbers(given, self.schema))
+        self.schema = self.keys.schema(w)
         words = self.keys.words(w, self.schema, key)
         for number in _floats(self.schema, words):  # Python finds a NaN by its identity
             w.insist(opposite(holds("isnan", number)), "a key that is NaN")
+        for ticks in _ticks(self.schema, words):  # and likewise a NaT
+            w.insist(holds("not_equal", ticks, -(2**63)), "a key that is NaT")
         return words
 
     def _bucket(self, buffer: Array, key: Sequence[Expr]) -> Expr:
@@ -214,7 +257,29 @@ class Table:
             filled.set(index.add(at, 1))
         return buffer, python_int(self.count), 0
 
-    def remove(self, at: Expr) -> None:
+    @property
+    def has_hint(self) -> bool:
+        """Whether the first row, once it is dead, tells how many are known to be."""
+        return self.container.kind.family.type is OrderedDict and self.width > LINKS
+
+    def first_live(self) -> Expr:
+        """There must be one."""
+        w, row = self.w, emitting.Cell(self.w, "first", index.ZERO)
+        with emitting.when(w, opposite(self.is_live(index.ZERO))):
+            row.set(rows.word(self.buffer, 0, LINKS) if self.has_hint else index.ZERO)
+            with emitting.until(w) as stop_if:
+                stop_if(self.is_live(at := row.get()))
+                row.set(index.add(at, 1))
+            if self.has_hint:
+                rows.put(self.buffer, 0, (row.get(),), LINKS)
+        return row.get()
+
+    def move_to_end(self, at: Expr) -> None:
+        words = rows.get(self.buffer, at, self.width - LINKS, LINKS)
+        self.remove(at, is_moved=True)
+        Table(self.w, self.container).insert(words[: self.schema.width], words[self.schema.width :])
+
+    def remove(self, at: Expr, *, is_moved: bool = False) -> None:
         w, buffer = self.w, self.buffer
         bucket = self._bucket(buffer, self._key_words_at(buffer, at))
         # The word that points at the entry: a bucket's HEAD, or another entry's NEXT.
@@ -226,7 +291,10 @@ class Table:
             column.set(index.of(NEXT))
         buffer.write((), (row.get(), column.get()), rows.word(buffer, at, NEXT))
         rows.put(buffer, at, (DEAD,), NEXT)
-        self.values.drop(w, buffer, at, LINKS + self.schema.width)
+        if not is_moved:
+            self.values.drop(w, buffer, at, LINKS + self.schema.width)
+        if self.has_hint:
+            rows.put(buffer, at, (0,), LINKS)
         self._update(buffer, self.used, index.add(self.dead, 1), index.add(self.removals, 1))
 
     def remove_last(self) -> tuple[Any, Any]:

@@ -5,13 +5,11 @@ A short one is read item by item instead, with a guard for each, until its lengt
 
 from __future__ import annotations
 
-import enum
 import operator
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -29,9 +27,16 @@ from tracer.ir.index import AXES
 from tracer.ir.program import BorrowItem
 from tracer.python.containers import codecs, record_lists, rows
 from tracer.python.containers.codecs import Codec, Unstorable
-from tracer.python.state import classes
-from tracer.python.state.objects import ArrayList, ItemType, List, Outside, is_named_tuple
-from tracer.python.state.outside import is_foreign, lasting_key, own_method
+from tracer.python.control import boxing
+from tracer.python.state.objects import (
+    ArrayList,
+    ItemType,
+    List,
+    Outside,
+    is_named_tuple,
+    real_type,
+)
+from tracer.python.state.outside import lasting_key
 from tracer.python.state.stored import Kind
 from tracer.python.state.walker import Walker
 from tracer.traces import crowds, packing
@@ -44,6 +49,7 @@ from tracer.traces.sources import Item, Viewed
 
 SHORT = 32
 _FEW_OBJECTS = 4
+_SHORT_TUPLE = 8  # such as a shape, whose items have to be known
 _WHOLE = ("__iter__", "keys", "values", "items", "most_common")
 _MAX_LENGTH = 2**48
 _NO_LOOP: Any = None
@@ -70,7 +76,11 @@ def is_packed(w: Walker, outside: Outside) -> bool:
 
 def pack_if_possible(w: Walker, outside: Outside, *, is_adopted: bool = False) -> None:
     """Have the container treated as one of the walked code's own, in memory, if it can be."""
-    if not can_be_packed(w) or not _fits(outside.value):
+    if not can_be_packed(w):
+        return
+    if not (_fits(outside.value) or _has_objects(w, outside)):
+        if len(outside.value) > SHORT or w.arenas:
+            boxing.ask_for(w, _classes_in(outside.value))
         return
     assert w.approach.schemas is not None
     w.approach.schemas["packed", origin_of(outside)] = codecs.NOTHING
@@ -84,6 +94,9 @@ def before_reading(w: Walker, outside: Outside) -> None:
     """Call it before all the items of a list or dict are read."""
     items = outside.value
     may_be_crowd = w.approach.allows_crowds and type(items) is list and len(items) > _FEW_OBJECTS
+    is_many = w.arenas and type(items) in (list, dict) and len(items) > _FEW_OBJECTS
+    if is_many and _has_objects(w, outside):
+        pack_if_possible(w, outside)
     if may_be_crowd and can_be_packed(w) and is_crowd(items):
         raise Retry("a list of like objects", crowded=frozenset([id(items)]))
     if type(outside.value) in (list, dict) and is_long_or_varies(w, outside):
@@ -92,14 +105,19 @@ def before_reading(w: Walker, outside: Outside) -> None:
             pack_if_possible(w, outside)
 
 
+def listed(w: Walker, value: Any) -> Any:
+    """A list to read in place of a long tuple from outside. Anything else stays as it is."""
+    is_tuple = type(value) is Outside and type(value.value) is tuple
+    if not (is_tuple and len(value.value) > _SHORT_TUPLE and is_long_or_varies(w, value)):
+        return value
+    items = w.approach.columns.setdefault(id(value.value), [*value.value])
+    return w.outside.read(items, Viewed(value.source, list), True) if _fits(items) else value
+
+
 def is_crowd(items: list[Any]) -> bool:
     """Whether they are objects of one plain class of the user's, whose arrays are alike."""
     kind = type(items[0])
-    is_users = all(map(classes.can_change, kind.__mro__[:-1])) and not is_foreign(kind)
-    if not ((is_users or kind is SimpleNamespace) and crowds.are_all(kind, items)):
-        return False
-    hooks = "__getattribute__", "__getattr__", "__class__", "__array__", "__array_ufunc__"
-    if issubclass(kind, enum.Enum) or own_method(kind, hooks.__contains__):
+    if not (boxing.is_plain(kind) and crowds.are_all(kind, items)):
         return False
     shapes = (
         {name: value.shape for name, value in vars(item).items() if type(value) is np.ndarray}
@@ -116,7 +134,8 @@ def before_using(w: Walker, value: Any, name: str) -> None:
         deque,
         set,
     )
-    if is_collection and (w.loops or name in _WHOLE):
+    is_reordered = name in ("move_to_end", "popitem") and real_type(value) is OrderedDict
+    if (is_collection and (w.loops or name in _WHOLE)) or (is_reordered and type(value) is Outside):
         pack_if_possible(w, value)
 
 
@@ -126,11 +145,30 @@ def length(w: Walker, outside: Outside) -> Any:
     return count
 
 
-def _schemas(container: Any) -> tuple[Schema, Schema]:
-    keys = container if isinstance(container, dict | set) else ()
-    values = () if isinstance(container, set) else container
-    values = dict.values(container) if isinstance(container, dict) else values
-    return packing.schema_of(keys), packing.schema_of(values)
+def _schemas(container: Any) -> list[Schema]:
+    return [*map(packing.schema_of, packing.keys_and_values(container))]
+
+
+def _classes_in(container: Any) -> set[type]:
+    """Those of the user's, among its keys and values and inside them."""
+    found: set[type] = set()
+
+    def note(kind: type, *_: Any) -> Schema:
+        found.add(kind)
+        return Schema()
+
+    with suppress(packing.Misfit):
+        for values in packing.keys_and_values(container):
+            packing.schema_of(values, 0, note)
+    return found if all(map(boxing.is_plain, found)) else set()
+
+
+def _has_objects(w: Walker, outside: Outside) -> bool:
+    """Whether it has boxed ones, or is going to."""
+    codec, found = Codec(origin_of(outside)), w.arenas and _classes_in(outside.value)
+    schemas = (codec.schema(w), Codec(("keys", codec.origin)).schema(w))
+    is_known = any(part.objects for schema in schemas for part in schema.parts())
+    return is_known or bool(found and found <= w.approach.boxed)
 
 
 def _fits(container: Any) -> bool:
@@ -188,30 +226,32 @@ class Packed:
         return self.array(position).remap((count, index.of(width)), (at,))
 
 
-def _learn(w: Walker, codec: Codec, found: Schema) -> None:
+def learn(w: Walker, codec: Codec, found: Schema) -> None:
     """Widen the Codec, and those of the lists inside it, to what the container has."""
     inner = Kind(codecs.LISTS, (codecs.LISTS, codec.origin))
 
     def with_kinds(schema: Schema) -> Schema:
         for items in schema.nested:
-            _learn(w, Codec(inner.origin), items)
+            if type(items) is Schema:
+                learn(w, Codec(inner.origin), items)
+        nested = dict.fromkeys(inner if type(items) is Schema else items for items in schema.nested)
         for kind, _ in schema.tuples:
             w.outside.watch(kind)
         tuples = tuple((kind, tuple(map(with_kinds, fields))) for kind, fields in schema.tuples)
-        return schema._replace(tuples=tuples, nested=(inner,) if schema.nested else ())
+        return schema._replace(tuples=tuples, nested=tuple(nested))
 
     codec.widen(w, with_kinds(found))
 
 
-def load(
-    w: Walker, outside: Outside, family: Any, setting: Any = None
-) -> tuple[Kind, Packed, Array]:
-    """The container's Kind and its rows, which have the words of a key and then of a value."""
+def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple[Kind, Expr, Array]:
+    """Its Kind, its length and its rows, which have the words of a key and then of a value."""
     kind = Kind(family, origin_of(outside), setting)
+    if _has_objects(w, outside):
+        return w.arenas.inputs.load(outside, kind)  # type: ignore[no-any-return]
     for codec, found in zip(
         (codecs.keys_of, codecs.values_of), _schemas(outside.value), strict=True
     ):
-        _learn(w, codec(kind), found)
+        learn(w, codec(kind), found)
     changes_inside = _is_written_inside(w, kind.origin)
     descriptions = codecs.described(w, kind, for_reading=not changes_inside)
     (_, _, keys, values), *inner = descriptions
@@ -235,7 +275,7 @@ def load(
                 kind.pool.refills = Constant(((list, None, keys, values), *inner)), *counts
         else:  # then all its lists are the walked code's own, and may change
             w.outside.guard(Holds, (Item(packed.source, 2),), operator.not_)
-    return kind, packed, packed.rows(1, packed.count, keys.width + values.width)
+    return kind, packed.count, packed.rows(1, packed.count, keys.width + values.width)
 
 
 def _for_packing(schema: Schema) -> Schema:
@@ -245,24 +285,30 @@ def _for_packing(schema: Schema) -> Schema:
 
 
 def _load_lists(w: Walker, kind: Kind, packed: Packed, position: int, width: int) -> None:
-    count, starts, words = (
-        packed.number(position),
-        packed.array(position + 1),
-        packed.array(position + 2),
-    )
-    width = max(width, 1)
+    count, starts, words = packed.number(position), *map(packed.array, (position + 1, position + 2))
     with at_the_start(w):
-        own = define("items", words.extents, words.at(AXES[:1]))
-        with w.builder.loop(count) as k:
-            first, stop = (w.builder.let(starts.at((at,))) for at in (k, index.add(k, 1)))
-            size = index.sub(stop, first)
-            at = index.add(index.mul(index.add(first, AXES[0]), width), AXES[1])
-            kind.pool.add(w, (own.remap((size, index.of(width)), (at,)), python_int(size)))
+        add_lists(w, kind.pool, count, starts, words, width)
+
+
+def add_lists(w: Walker, pool: Any, count: Expr, starts: Array, words: Array, width: int) -> None:
+    """Put in a Pool the lists that a packer gave."""
+    own, width = define("items", words.extents, words.at(AXES[:1])), max(width, 1)
+    with w.builder.loop(count) as k:
+        first, stop = (w.builder.let(starts.at((at,))) for at in (k, index.add(k, 1)))
+        size = index.sub(stop, first)
+        at = index.add(index.mul(index.add(first, AXES[0]), width), AXES[1])
+        pool.add(w, (own.remap((size, index.of(width)), (at,)), python_int(size)))
+
+
+def stands_for_many(w: Walker, model: Array) -> None:
+    inputs = w.builder.effects.inputs
+    inputs[model.func] = replace(inputs[model.func], stands_for_many=True)
 
 
 def of_list(w: Walker, outside: Outside) -> Any:
     """The contents of the List that stands for one from outside."""
-    if outside.value and is_long_or_varies(w, outside):
+    is_many = w.arenas and len(outside.value) > _FEW_OBJECTS and _has_objects(w, outside)
+    if outside.value and (is_long_or_varies(w, outside) or is_many):
         pack_if_possible(w, outside, is_adopted=True)
     if not is_packed(w, outside):
         return w.outside.items(outside)
@@ -270,24 +316,25 @@ def of_list(w: Walker, outside: Outside) -> Any:
     if kinds == {np.ndarray}:
         return _of_arrays(w, outside)
     needs_records = codecs.is_in_memory(w, origin) or origin in w.mixed_lists
+    needs_records |= _has_objects(w, outside)
     if (
         len(kinds) == 1
         and not needs_records
         and (numbers := packing.schema_of(outside.value[:1]).numbers)
     ):
         packed = Packed(w, outside, packing.Numbers(*numbers))
-        buffer = packed.array(1).remap((packed.count,), AXES[:1])
+        buffer = packed.array(1).remap((count := packed.count,), AXES[:1])
         least = int(buffer.dtype != np.float64)
         form = ItemType(
             _NO_LOOP, buffer.dtype, None, False, numbers[0], least, origin, frozenset(numbers)
         )
     else:
-        kind, packed, buffer = load(w, outside, codecs.LISTS)
+        kind, count, buffer = load(w, outside, codecs.LISTS)
         form = record_lists.form_of(w, _NO_LOOP, codecs.values_of(kind))
     if is_written(w, outside):
         with at_the_start(w):
             buffer = define("items", buffer.extents, buffer.at(AXES[: buffer.ndim]))
-    return ArrayList(form, buffer, python_int(packed.count), python_int(packed.count))
+    return ArrayList(form, buffer, python_int(count), python_int(count))
 
 
 def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
@@ -295,8 +342,7 @@ def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
     assert packer
     packed, rank = Packed(w, outside, packer), len(packer.is_common)
     given, model = packed.rows(1, packed.count, 1 + rank), packed.array(2, "item")
-    inputs = w.builder.effects.inputs
-    inputs[model.func] = replace(inputs[model.func], stands_for_many=True)
+    stands_for_many(w, model)
     model.writeable = packer.writeable
     varying = {k for k in range(rank) if not packer.is_common[k]} | {*range(rank, 2 * rank)}
     with at_the_start(w):

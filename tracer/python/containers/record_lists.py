@@ -81,13 +81,8 @@ def replace(w: Walker, codec: Codec, buffer: Array, at: Expr, words: list[Expr])
 
 
 def as_list(w: Walker, codec: Codec, items: ArrayList) -> tuple[Any, tuple[Any, ...]]:
-    descriptions = codecs.described(w, Kind(codecs.LISTS, codec.origin))
-    return unpacking.container, (
-        descriptions,
-        codec.pool and codec.pool.in_use(),
-        items.buffer,
-        items.count,
-    )
+    shared = codecs.leaving(w, Kind(codecs.LISTS, codec.origin, pool=codec.pool))
+    return unpacking.container, (*shared, items.buffer, items.count)
 
 
 def _columns(schema: Schema) -> list[tuple[Schema, int]]:

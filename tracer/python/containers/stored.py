@@ -91,7 +91,7 @@ def exported(w: Walker, container: Stored) -> tuple[Callable[..., Any], tuple[An
     kind = container.kind
     if kind.is_view:
         raise Unsupported("returning a view of a dict")
-    shared = codecs.described(w, kind), kind.pool and kind.pool.in_use()
+    shared = codecs.leaving(w, kind)
     if isinstance(container, Nested):
         return unpacking.nested_container, (*shared, container.handle)
     return unpacking.container, (*shared, *unions.single(w, container.value))

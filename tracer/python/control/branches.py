@@ -27,7 +27,7 @@ from tracer.ir.expr import (
     is_op,
     where,
 )
-from tracer.ir.program import Check, Exit, If, Label, Leave, Scope, Statement
+from tracer.ir.program import Check, Exit, If, Label, Leave, Realize, Scope, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder
 from tracer.python.control import joins, unions
@@ -162,6 +162,8 @@ def _join(
 ) -> Any:
     """Merge the paths' variables and results. `condition` tells the first path from the second."""
     w, boundary = junction.w, junction.boundary
+    if w.arenas:
+        w.arenas.before_join(boundary.start.variables)
     w.trail.undo(boundary.start.variables)
     boundary.enclose(inside)
     merged: dict[Variable | None, Any] = {}
@@ -182,6 +184,9 @@ def _join(
         part: _without_storage(boundary, part, flats, condition)
         for part in joins.scalar_parts(parts)
     }
+    if condition is not None and w.loops and any(map(_is_scalar_store, inside)):
+        # The branch stays, and a Choose would be a second one on the same condition.
+        exprs = {p: None if _chooses_by(e, condition) else e for p, e in exprs.items()}
     cells = {p: w.builder.allocate(p.name, p.dtype) for p, e in exprs.items() if e is None}
     joins.declare_arrays(parts)
     for path, flat in zip(paths, flats, strict=True):
@@ -208,6 +213,18 @@ def _join(
         elif isinstance(result := value, Conflict):
             raise Unsupported(value.reason)
     return result
+
+
+def _is_scalar_store(statement: Statement) -> bool:
+    return (
+        isinstance(statement, Realize)
+        and any(d.index for d in statement.definitions)
+        and not statement.domain
+    )
+
+
+def _chooses_by(e: Expr | None, condition: Expr) -> bool:
+    return isinstance(e, Choose) and e.args[0] is condition
 
 
 def _join_for(variable: Variable | None, boundary: BlockBoundary, values: Sequence[Any]) -> Any:

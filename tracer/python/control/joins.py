@@ -21,14 +21,29 @@ from tracer.arrays.values.scalars import PYTHON_DTYPES, Scalar, expr_of, is_numb
 from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expansions.digits import UINT64
-from tracer.ir.expr import BOOL, FALSE, INDEX, DType, Expr, Func, Sym, any_of, cast, const, where
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    INDEX,
+    TRUE,
+    DType,
+    Expr,
+    Func,
+    Sym,
+    all_of,
+    any_of,
+    cast,
+    const,
+    where,
+)
 from tracer.ir.program import Allocate, Statement, Take
 from tracer.ir.records import record
 from tracer.ir.walk import statements_in
-from tracer.python.control import unions, value_objects
+from tracer.python.control import boxing, unions, value_objects
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
+    Boxed,
     Builtin,
     Closure,
     Conflict,
@@ -52,8 +67,10 @@ from tracer.python.state.stored import Container, Nested
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import Savepoint, Walker
 from tracer.traces.refusals import Retry, Unsupported
+from tracer.traces.schemas import MAX_LABELS
 
 MAX_OPTIONS = 8
+_FEW_STRINGS = 4  # each is a case of its own, and any more share one
 
 
 class Mismatch(Unsupported):
@@ -105,6 +122,8 @@ class BlockBoundary:
                 return self.knows(value.func) and all(map(self.sees, parts))
             case Encoded():
                 return self.shows(value.plain)
+            case Boxed():
+                return self.shows(value.handle)
             case Variable():
                 return self.start.variables.knows(value)
             case Closure():
@@ -135,6 +154,7 @@ class Join:
         self._flags = [Component(f"{name}_is", BOOL) for _ in range(MAX_OPTIONS)]
         self._shared: Component | None = None  # holds the numbers of all types, if one dtype can
         self._common_type: type | None = None
+        self._strings: list[str] = []
 
     @property
     def is_awkward(self) -> bool:
@@ -166,6 +186,7 @@ class Join:
             elif not (new and was_guess):  # else it came from the guess; the next walk will tell
                 changed |= self.cases[key].widen(option)
         if len(self.cases) > MAX_OPTIONS:
+            boxing.suspect(self.boundary.w, options)
             raise Mismatch(f"{self.name!r} takes too many different forms")
         before = self.parts()
         self._arrange()
@@ -186,6 +207,10 @@ class Join:
             )
         if value is UNBOUND:
             return value
+        if type(value) is str and value not in self._strings:
+            self._strings += [value] * (len(self._strings) < _FEW_STRINGS)
+            if value not in self._strings:
+                return str
         return (type(value), value) if type(value) in (str, bytes) else id(value)
 
     def _new_lane(self, value: Any) -> Case:
@@ -195,7 +220,7 @@ class Join:
             return _ArrayCase(self.name, self.boundary, value, self.varies and not self.cases)
         if (record := _record(self.boundary, value)) is not None:
             return _RecordCase(self, record[1], record[2])
-        return _FixedCase(value)
+        return _StringCase(self.name, value) if self._key(value) is str else _FixedCase(value)
 
     def _arrange(self) -> None:
         """Let numbers of different types share a Component, so that their uses can share code."""
@@ -216,8 +241,21 @@ class Join:
                 return
 
     def samples(self) -> list[Any]:
-        """Values that teach a new Join what this one knows about numbers."""
-        return [case.sample() for case in self.cases.values() if isinstance(case, _NumberCase)]
+        """Values that teach a new Join what this one knows about numbers, alone or in tuples."""
+        return [
+            case.sample() if isinstance(case, _NumberCase) else case.rebuild(_any_value)
+            for key, case in self.cases.items()
+            if isinstance(case, _NumberCase) or (type(key) is tuple and self._is_plain(key))
+        ]
+
+    def _is_plain(self, key: Any) -> bool:
+        """Whether its values are numbers, None, boxed objects or tuples of those."""
+        if isinstance(case := self.cases[key], _RecordCase):
+            is_whole = type(key) is tuple and key[0] in (tuple, Boxed)
+            return is_whole and all(all(map(f._is_plain, f.cases)) for f in case.fields)
+        if isinstance(case, _NumberCase):
+            return not case.needs_sign and (case.only is None or is_constant(case.only))
+        return bool(key == id(None))
 
     def loosen_like(self, earlier: Join) -> None:
         """Let the arrays vary as those of an earlier Join for the same variable did."""
@@ -259,7 +297,12 @@ class Join:
         flags = [get(flag) for flag in self._flags[: len(values) - 1]]
         flags.append(integers.opposite(any_of(*flags)))
         common_value = scalar(get(self._shared), self._common_type) if self._shared else None
-        return unions.union(list(zip(flags, values, strict=True)), common_value)
+        options = [
+            (all_of(flag, when), option)
+            for flag, value in zip(flags, values, strict=True)
+            for when, option in (value.options if type(value) is Union else [(TRUE, value)])
+        ]
+        return unions.union(options, common_value)
 
 
 class _FixedCase:
@@ -277,6 +320,28 @@ class _FixedCase:
 
     def rebuild(self, get: Getter) -> Any:
         return self.value
+
+
+class _StringCase:
+    def __init__(self, name: str, value: str) -> None:
+        self.strings, self.part = [value], Component(name, INDEX)
+
+    def widen(self, value: str) -> bool:
+        self.strings += (new := [value] * (value not in self.strings))
+        if len(self.strings) > MAX_LABELS:
+            raise Mismatch(f"{self.part.name!r} holds too many different strings")
+        return bool(new)
+
+    def parts(self) -> list[Any]:
+        return [self.part]
+
+    def flatten(self, value: str, out: Flat) -> None:
+        out[self.part] = const(self.strings.index(value), INDEX)
+
+    def rebuild(self, get: Getter) -> Any:
+        tests = [integers.holds("equal", get(self.part), k) for k in range(len(self.strings) - 1)]
+        tests.append(integers.opposite(any_of(*tests)))
+        return unions.union(list(zip(tests, self.strings, strict=True)))
 
 
 class _NumberCase:
@@ -410,6 +475,10 @@ class _Held:
     ndim: int
 
 
+def _any_value(part: Component) -> Expr:
+    return Sym(part.name, part.dtype)
+
+
 def zero(part: Component) -> Expr:
     return const(0, part.dtype)
 
@@ -487,6 +556,8 @@ def _record(
             return (Instance, kind), (parts,), lambda v: value_objects.copy(kind, v)
         case Member():
             return value.crowd, (value.position,), partial(Member, value.crowd)
+        case Boxed():
+            return (Boxed, value.type), (value.handle,), partial(Boxed, value.type)
         case Nested():
             return (Nested, value.kind), (value.handle,), partial(Nested, value.kind)
         case Container() if not boundary.shows(value):
@@ -523,6 +594,7 @@ def snapshot(boundary: BlockBoundary, values: dict[Any, Any]) -> dict[Any, Any]:
             return value_objects.copy(value.type, copy(value.value, root))
         if value in owners:
             if isinstance(value, Instance):
+                boxing.suspect(boundary.w, [value])
                 retries.append(value_objects.proposal(boundary.w, value.type))
             shared.update((root, owners[value]))
             return value

@@ -26,7 +26,8 @@ def is_one(w: Walker, value: Any) -> bool:
 
 
 def _is_of_values(w: Walker, kind: type) -> bool:
-    return kind in w.approach.value_classes and kind not in w.approach.changing_classes
+    approach = w.approach
+    return kind in approach.value_classes and kind not in approach.changing_classes | approach.boxed
 
 
 def proposal(w: Walker, kind: type) -> Retry | None:
@@ -40,11 +41,22 @@ def give_up(kind: type) -> NoReturn:
     raise Retry(f"objects of {kind.__name__} cannot be copied", changing_classes=frozenset([kind]))
 
 
-def new(w: Walker, kind: type) -> Instance:
+def new(w: Walker, kind: type) -> Any:
+    if kind in w.approach.boxed:
+        return w.arenas.new(kind)
     if not _is_of_values(w, kind):
         return Instance(kind, {})
     w.trail.assign(w.objects_made, w.operate(operator.add, w.objects_made.value, 1))
     return Instance(kind, {NUMBER: w.objects_made.value})
+
+
+def fill(w: Walker, made: Any, attributes: dict[str, Any]) -> None:
+    """Give a new object attributes, without running any code of its class."""
+    if isinstance(made, Instance):
+        made.value = made.value | attributes
+        return
+    for name, value in attributes.items():
+        w.arenas.store(made, name, value)
 
 
 def check_can_change(w: Walker, owner: Any) -> None:

@@ -114,7 +114,7 @@ def set_key(w: Walker, generator: Any, seed: Any) -> None:
 
 def _made(w: Walker, kind: type, fields: dict[str, Any]) -> Instance:
     """Draws change only the arrays that it refers to, so a join may copy it."""
-    instance = value_objects.new(w, kind)
+    instance: Instance = value_objects.new(w, kind)
     instance.value = instance.value | fields
     return instance
 

@@ -17,6 +17,7 @@ from tracer.python.exits import formats, write_back
 from tracer.python.numbers import integers
 from tracer.python.state.objects import (
     ArrayList,
+    Boxed,
     Conflict,
     Deferred,
     Dict,
@@ -84,7 +85,7 @@ def _frozen(w: Walker, value: Any) -> Any:
         return Dict(
             value.name, {k: _frozen(w, v) for k, v in contents.contents_of(w, value).items()}
         )
-    if isinstance(value, Instance | Member | Stored) or (
+    if isinstance(value, Instance | Member | Boxed | Stored) or (
         isinstance(value, Outside) and not w.is_raising
     ):
         raise Unsupported(f"formatting {describe(value)}")
@@ -100,11 +101,19 @@ class _Writer:
         self._by_number: ResultExpr | None = None  # see `value_objects`
 
     def exit_value(self, value: Any) -> ExitValue:
-        return self.outputs.exit_value(self.result_expr(value))
+        return self._completed(self.result_expr(value))
 
     def with_changes(self, value: Any) -> ExitValue:
         result, self._is_storing = self.result_expr(value), True
-        return self.outputs.exit_value(write_back.with_stores(self.w, result, self.result_expr))
+        if self.w.arenas and self.w.arenas.must_store_back:
+            self.result_expr(self.w.arenas)
+        return self._completed(write_back.with_stores(self.w, result, self.result_expr))
+
+    def _completed(self, result: ResultExpr) -> ExitValue:
+        if self.w.arenas and id(self.w.arenas) in self.done:
+            steps = TupleOf((result, self._call(*self.w.arenas.last_step())))
+            result = Call(operator.getitem, (steps, Constant(0)))
+        return self.outputs.exit_value(result)
 
     def result_expr(self, value: Any) -> ResultExpr:
         if type(option := unions.narrow(self.w, value)) is not Union:
@@ -180,6 +189,8 @@ class _Writer:
                 return self._call(dict, tuple(contents.contents_of(w, value).items()))
             case Member():
                 return self._call(operator.getitem, value.crowd.given, value.position)
+            case Boxed():
+                return self._call(w.arenas.one, w.arenas, value.type, value.handle)
             case Instance():
                 return self._instance(value)
             case Container() | Nested():

@@ -35,6 +35,9 @@ def with_stores(w: Walker, result: ResultExpr, export: Callable[[Any], ResultExp
 
 def _stores(w: Walker, export: Callable[[Any], ResultExpr]) -> Iterator[Call]:
     for field in w.changes.fields.values():
+        if (was_deleted := w.usable(field.was_deleted.value)) is not False:
+            what = Constant(stores.discard_attribute), Passed(field.store.target)
+            yield Call(stores.store_if, (export(was_deleted), *what, Constant(field.key)))
         is_set = w.usable(field.is_set.value)
         is_known = is_set if type(is_set) is bool else unions.known(w, is_set.expr)
         if is_known is False or (value := _if_set(w, field)) is UNBOUND:
@@ -62,13 +65,17 @@ def _if_set(w: Walker, field: Field) -> Any:
     value = w.usable(field.value)
     if type(value) is not Union:
         return value
-    return unions.union([o for o in value.options if o[1] is not UNBOUND], value.common_value)
+    return unions.union(
+        [o for o in value.options if o[1] is not UNBOUND and o[1] is not MISSING],
+        value.common_value,
+    )
 
 
 def targets(w: Walker) -> tuple[Source, ...]:
     found = [field.store for field in w.changes.fields.values()]
     found += [w.changes.containers[key].store for key in w.changes.stored]
-    return tuple(dict.fromkeys(store.target for store in found))
+    roots = w.arenas.inputs.sources if w.arenas and w.arenas.have_inputs else ()
+    return tuple(dict.fromkeys((*(store.target for store in found), *roots)))
 
 
 def require_no_other_threads(w: Walker) -> None:

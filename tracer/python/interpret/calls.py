@@ -24,6 +24,7 @@ from tracer.python.operations import attributes, lookup, numpy_calls, sparse, st
 from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
+    Boxed,
     Builtin,
     Closure,
     Dict,
@@ -75,6 +76,11 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
                 return call(w, callee.value, args, kwargs)
             if "__accel_function__" in vars(callee.value):
                 return call(w, attributes.get(w, callee, "__accel_function__"), args, kwargs)
+            if str(callee.value.__module__).startswith("scipy.") and is_foreign(callee.value):
+                from tracer.python.library import scipy_calls  # few traces need it
+
+                if (result := scipy_calls.call(w, callee, args, kwargs)) is not MISSING:
+                    return result
             return call_function(w, callee, args, kwargs)
         case Closure():
             return _call_closure(w, callee, args, kwargs)
@@ -90,7 +96,7 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
             return caches.call(w, callee, args, kwargs)
         case Outside() if type(callee.value) is np.vectorize:
             return call(w, vectorize.from_outside(w, callee), args, kwargs)
-        case Outside() | Instance() | Member():
+        case Outside() | Instance() | Member() | Boxed():
             if found := lookup.special_method(w, callee, "__call__"):
                 return call(w, found, args, kwargs)
             raise Unsupported(f"{describe(callee)} cannot be traced", Why.CALL)
@@ -303,8 +309,7 @@ def _construct(w: Walker, kind: type, args: Sequence[Any], kwargs: dict[str, Any
     if issubclass(kind, BaseException):
         return exceptions.construct(w, kind, args, kwargs)
     if kind is types.SimpleNamespace and not args:
-        instance = value_objects.new(w, kind)
-        instance.value = instance.value | kwargs
+        value_objects.fill(w, instance := value_objects.new(w, kind), kwargs)
         return instance
     w.outside.watch(kind)
     new: Any = kind.__new__
@@ -361,7 +366,7 @@ def _initialise_dataclass(w: Walker, instance: Instance, init: Any, given: dict[
                 w, w.outside.read(f.default_factory, w.outside.keep(f.default_factory)), (), {}
             )
         if value is not MISSING and is_frozen:
-            instance.value = instance.value | {f.name: value}
+            value_objects.fill(w, instance, {f.name: value})
         elif value is not MISSING:
             storing.set_attribute(w, instance, f.name, value)
     if "__post_init__" in init.__code__.co_names:

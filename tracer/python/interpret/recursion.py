@@ -17,7 +17,7 @@ from tracer.building.suspensions import ENTERING, FINISHED, Resumable, Suspensio
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, Sym, read
 from tracer.ir.program import Let
-from tracer.python.control import branches, reading, unions, value_objects
+from tracer.python.control import boxing, branches, reading, unions, value_objects
 from tracer.python.control.branches import Junction
 from tracer.python.loops.repeating import RunTimeLoop
 from tracer.python.state.objects import Instance, Union, Wide
@@ -49,7 +49,10 @@ def call(w: Walker, callee: Activation, inline: Callable[[dict[str, Any]], Any])
 
 
 def _consider_a_loop(w: Walker, first: Activation, callee: Activation) -> None:
-    """A short recursion over constants or shapes is better in line, where its levels can fuse."""
+    """A short recursion over constants or shapes is better in line, where its levels can fuse.
+
+    Those of a tree in memory cannot.
+    """
     look = w.outside.look
     changed = {
         name: look(value)
@@ -58,7 +61,7 @@ def _consider_a_loop(w: Walker, first: Activation, callee: Activation) -> None:
     }
     first.inlined += 1
     is_plain = all(isinstance(value, Scalar | Wide | Union | float) for value in changed.values())
-    if is_plain or first.inlined > _MOST_INLINED:
+    if is_plain or w.arenas or first.inlined > _MOST_INLINED:
         recursive = {**w.approach.recursive, callee.tree: frozenset(changed)}
         raise Retry("a recursion", recursive=recursive)
 
@@ -164,6 +167,7 @@ class _Recursion:
         w, builder = self.w, self.w.builder
         self._check_is_unshared(result)
         for given in self._lent.keys() & self._own_containers(result):
+            boxing.suspect(w, [given])
             retry = isinstance(given, Instance) and value_objects.proposal(w, given.type)
             raise retry or Unsupported("a recursion returns a list or object that it was given")
         w.trail.assign(self._result, result)
@@ -226,6 +230,7 @@ class _Recursion:
     def _check_is_unshared(self, result: Any) -> None:
         """A copy must not be told from the original, by a change to either."""
         if any(variable.value is not held for variable, held in self._lent.items()):
+            boxing.suspect(self.w, self._lent)
             raise Unsupported("a recursion changes a list or object that another level made")
         outer = self.w.trail.changes(self._loop.boundary.start.variables)
         stored = {*self._own_containers({v: x for v, x in outer.items() if v.owner is not self})}
@@ -233,6 +238,7 @@ class _Recursion:
             scopes = (scope for scope in self.w.entered if scope.call in self.w.calls)
             names = [v.value for s in scopes for v in s.variables.values() if v not in outer]
             if not stored.isdisjoint(self._own_containers((result, *names))):
+                boxing.suspect(self.w, stored)
                 raise Unsupported("a list or object has two names across a recursive call")
 
 

@@ -153,8 +153,8 @@ def _delete(w: Walker, node: ast.Delete) -> None:
                 methods.delete_item(w, expressions.evaluate(w, base), expressions.evaluate(w, key))
             case ast.Tuple(inner) | ast.List(inner):
                 targets[:0] = inner
-            case _:
-                raise Unsupported("deleting an attribute")
+            case ast.Attribute(base, name):
+                storing.delete_attribute(w, expressions.evaluate(w, base), name)
 
 
 def _return(w: Walker, node: ast.Return) -> NoReturn:
@@ -257,7 +257,9 @@ def _describe_loop(
     assigned, updated = variables(body.rebound), variables(body.bound - body.rebound)
     consumer = w.scope.call.consumer
     may_leave = body.may_leave or bool(w.builder.handlers or (consumer and consumer.may_leave))
-    return Loop(node, turn, short, assigned, updated, in_turn, at_end, may_leave)
+    return Loop(
+        node, turn, short, assigned, updated, in_turn, at_end, may_leave, variables(body.rising)
+    )
 
 
 def _break(w: Walker, node: ast.Break | ast.Continue) -> NoReturn:

@@ -13,7 +13,7 @@ import math
 import operator
 import sys
 import types
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
@@ -24,7 +24,7 @@ import numpy as np
 
 from tracer.arrays import Array, memmaps
 from tracer.arrays.values.scalars import Traced, is_number, scalar
-from tracer.ir.expr import Expr
+from tracer.ir.expr import FALSE, Expr
 from tracer.python import equivalents
 from tracer.python.containers import codecs, contents, conversion
 from tracer.python.control import branches, reading, unions
@@ -38,6 +38,7 @@ from tracer.python.numbers import integers, rounding
 from tracer.python.operations import (
     arithmetic,
     attributes,
+    boxed,
     lookup,
     membership,
     methods,
@@ -48,6 +49,7 @@ from tracer.python.operations import (
 )
 from tracer.python.state.objects import (
     MISSING,
+    Boxed,
     Builtin,
     List,
     Members,
@@ -59,11 +61,11 @@ from tracer.python.state.objects import (
 )
 from tracer.python.state.outside import own_method
 from tracer.python.state.stored import Stored
-from tracer.python.state.walker import Walker
+from tracer.python.state.walker import PathEnded, Walker
 from tracer.syntax.surgery import parameters_of
 from tracer.traces.dialect import Size
 from tracer.traces.guards import Holds, IsSubclass
-from tracer.traces.refusals import Unsupported
+from tracer.traces.refusals import Unsupported, Why
 
 Implementation = Callable[..., Any]
 
@@ -258,6 +260,7 @@ def _of_collections() -> dict[Any, Implementation]:
     classes: dict[Any, Implementation] = {
         defaultdict: dicts.new_defaultdict,
         Counter: dicts.new_counter,
+        OrderedDict: dicts.new_ordered,
         deque: deques.new,
     }
     return heaps.IMPLEMENTATIONS | classes
@@ -310,7 +313,10 @@ def _getattr(w: Walker, value: Any, name: Any, *default: Any) -> Any:
         w.fail(TypeError, "getattr expected at most 3 arguments")
     if not default:
         return attributes.get(w, value, conversion.constant(w, name))
-    found = attributes.find(w, value, conversion.constant(w, name))
+    if type(value) is Boxed:
+        found = boxed.attribute(w, value, conversion.constant(w, name), lambda: default[0])
+    else:
+        found = attributes.find(w, value, conversion.constant(w, name))
     return default[0] if found is MISSING else found
 
 
@@ -320,7 +326,9 @@ def _setattr(w: Walker, target: Any, name: Any, value: Any) -> None:
     storing.set_attribute(w, target, name, value)
 
 
-def _hasattr(w: Walker, value: Any, name: Any) -> bool:
+def _hasattr(w: Walker, value: Any, name: Any) -> Any:
+    if type(value) is Boxed:
+        return boxed.has(w, value, conversion.constant(w, name))
     if isinstance(value, Traced):
         attributes.check_not_lazy(w, value)
         memmaps.check_attribute(value, conversion.constant(w, name))
@@ -364,6 +372,19 @@ def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
     if result.ndim != 1:
         raise Unsupported("fromiter on items that are not numbers")
     return result
+
+
+def _only_if(w: Walker, condition: Any) -> None:
+    holds, reason = (
+        branches.specialised(w, w.truth(condition)),
+        "these arguments of a library's function",
+    )
+    if holds is FALSE and w.caught is None:
+        raise Unsupported(reason, Why.CALL)
+    if holds is FALSE:  # in a handler, for an error that the library words differently
+        w.builder.undo()
+        raise PathEnded
+    w.insist(holds, reason)
 
 
 def _equivalent(kind: Any, function: Callable[..., Any]) -> Implementation:
@@ -436,6 +457,9 @@ def _table() -> dict[Any, Implementation]:
         getattr: _typed(_getattr),
         hasattr: _typed(_hasattr),
         setattr: _setattr,
+        delattr: lambda w, target, name: storing.delete_attribute(
+            w, target, conversion.constant(w, name)
+        ),
         super: _super,
         str: lambda w, value="": exporting.defer(w, str, value),
         repr: lambda w, value: exporting.defer(w, repr, value),
@@ -449,10 +473,12 @@ def _table() -> dict[Any, Implementation]:
         np.fromfunction: _fromfunction,
         np.fromiter: _fromiter,
         np.vectorize: vectorize.new,
+        equivalents.only_if: _only_if,
         **{kind: _equivalent(kind, f) for kind, f in equivalents.EQUIVALENTS.items()},
     }
 
 
+_SCIPY_EQUIVALENTS = f"{equivalents.__package__}.scipy_equivalents"
 _HASHABLE = (type, types.BuiltinFunctionType, types.FunctionType, type(np.sum))
 
 
@@ -463,6 +489,10 @@ def implementation(function: Any) -> Implementation | None:
         return None
     if function in _table():
         return _table()[function]
+    if getattr(function, "__module__", None) == _SCIPY_EQUIVALENTS:
+        from tracer.python.library import scipy_calls  # few traces need it
+
+        return scipy_calls.IMPLEMENTATIONS.get(function)
     if getattr(function, "__module__", None) in ("math", "cmath"):
         return maths.implementation(function)
     if getattr(function, "__module__", None) in ("collections", "heapq", "_heapq", "_bisect"):

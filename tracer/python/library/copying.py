@@ -19,6 +19,7 @@ from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
     ArrayList,
+    Boxed,
     Dict,
     Instance,
     List,
@@ -48,7 +49,7 @@ def shallow(w: Walker, value: Any) -> Any:
     if own := lookup.special_method(w, value, "__copy__"):
         return w.call(own, (), {})
     made = _blank(w, value, "__copy__")
-    made.value = made.value | _attributes(w, value)
+    value_objects.fill(w, made, _attributes(w, value))
     return made
 
 
@@ -74,7 +75,7 @@ def deep(w: Walker, root: Any) -> Any:
             made.value = {k: copy(v) for k, v in contents.entries_of(w, value).items()}
         else:
             done.append((value, made := _blank(w, value, "__deepcopy__")))
-            made.value = made.value | {k: copy(v) for k, v in _attributes(w, value).items()}
+            value_objects.fill(w, made, {k: copy(v) for k, v in _attributes(w, value).items()})
         return made
 
     return copy(root)
@@ -97,7 +98,7 @@ def _is_same(w: Walker, a: Any, b: Any) -> bool:
     return answer is TRUE
 
 
-def _blank(w: Walker, value: Any, hook: str) -> Instance:
+def _blank(w: Walker, value: Any, hook: str) -> Any:
     """An object of the same class, if copying does nothing but fill that in."""
     kind = real_type(value)
     is_usual = kind is types.SimpleNamespace or (
@@ -108,7 +109,11 @@ def _blank(w: Walker, value: Any, hook: str) -> Instance:
             for name in (hook, "__del__", *_HOOKS)
         )
     )
-    if not isinstance(value, Instance | Outside) or not is_usual or kind in copyreg.dispatch_table:
+    if (
+        not isinstance(value, Instance | Outside | Boxed)
+        or not is_usual
+        or kind in copyreg.dispatch_table
+    ):
         raise Unsupported(f"copying {describe(value)}")
     w.outside.watch(kind)
     return value_objects.new(w, kind)
@@ -118,7 +123,9 @@ def _has_slots(kind: type) -> bool:
     return any(vars(base).get("__slots__") for base in kind.__mro__)
 
 
-def _attributes(w: Walker, value: Instance | Outside) -> dict[str, Any]:
+def _attributes(w: Walker, value: Any) -> dict[str, Any]:
+    if isinstance(value, Boxed):
+        return w.arenas.attributes(value)  # type: ignore[no-any-return]
     if isinstance(value, Instance):
         return value_objects.attributes_of(w, value)
     holder = lookup.holder_of(value, "")

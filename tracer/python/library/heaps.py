@@ -69,7 +69,7 @@ def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any)
             raise Unsupported(f"{describe(target)} as a heap")
         if type(target) is Nested:
             return nested_lists.changing(w, target, lambda items: operation(w, items, *args))
-        contents.check_is_own(target)
+        contents.check_is_own(w, target)
         w.changes.note_method(target, "sort")
         outside_items.before_overwriting(w, target)
         return operation(w, target, *args)

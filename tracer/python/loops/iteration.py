@@ -26,7 +26,7 @@ from tracer.arrays.values.scalars import (
 from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, where
-from tracer.python.containers import array_lists, contents, conversion, stored
+from tracer.python.containers import array_lists, contents, conversion, outside_items, stored
 from tracer.python.containers.contents import append, is_sequence, items_of
 from tracer.python.control import branches, reading, unions
 from tracer.python.loops import repeating
@@ -250,7 +250,7 @@ def _over_stored(w: Walker, container: Stored, items: Any) -> Indexed:
 
 
 def indexed(w: Walker, value: Any) -> Indexed:
-    value = _iterable(w, value)
+    value = outside_items.listed(w, _iterable(w, value))
     if isinstance(value, Indexed):
         if value.spent:
             _spend(w, value.spent)

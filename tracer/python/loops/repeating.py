@@ -25,7 +25,14 @@ from tracer.python.state.changes import Field
 from tracer.python.state.objects import ArrayList, Conflict, Indexed
 from tracer.python.state.scopes import Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
-from tracer.python.state.walker import MAX_STATIC_TURNS, MAX_UNROLL, PathEnded, Unroll, Walker
+from tracer.python.state.walker import (
+    MAX_STATIC_TURNS,
+    MAX_UNROLL,
+    PathEnded,
+    Restart,
+    Unroll,
+    Walker,
+)
 from tracer.traces.refusals import Retry, Unsupported, Why
 
 _OWN_MODULES = __name__.removesuffix("loops.repeating")  # some are walked like the user's
@@ -176,6 +183,7 @@ class _Walk:
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
     frame: Frame | None = None  # of the statements that every turn runs
+    naturals: dict[Component, Variable] = field(default_factory=dict)  # taken not to be negative
     flags: Sequence[ast.expr] = ()  # from outside, that it waits for
     # Each place at which the turn takes up the carried values, with a Sym for each Component.
     beginnings: list[tuple[Reserved, dict[Component, Sym]]] = field(default_factory=list)
@@ -335,6 +343,8 @@ class RunTimeLoop:
             if not self._is_unrolled_for(w.growing.values()):
                 self._learn(walk)
             raise next(iter(w.growing.values()))
+        if w.is_stale and len(w.loops) == 1:
+            raise Restart
         if self._learn(walk) or any(
             map(self.boundary.knows, builder.effects.misjudged_since(clock))
         ):
@@ -379,7 +389,11 @@ class RunTimeLoop:
                 may_be_small = (self.lesson, variable.name, int) not in w.learned
                 may_be_small &= part.is_python_int and part.dtype == INDEX
                 if may_be_small and w.ranges.is_small_counter(starts.get(part, index.ZERO)):
-                    w.ranges.note_small_counter(head)
+                    is_natural = self._stays_natural(variable, starts.get(part, index.ZERO))
+                    w.ranges.note_small_counter(head, is_natural=is_natural)
+                    if is_natural:  # as a subscript, it then never counts from the end
+                        w.builder.assume(index.at_least(head, 0))
+                        walk.naturals[part] = variable
             walk.seen[variable] = join.rebuild(walk.heads.__getitem__)
         for variable, gain in self.steady.items():
             assert counter is not None
@@ -395,6 +409,12 @@ class RunTimeLoop:
             ends = {v: v.value for v in (*self.carried, *self.steady, *live)}
             walk.ends = joins.snapshot(self.boundary, ends)
         return w.builder.reserve()
+
+    def _stays_natural(self, variable: Variable, start: Expr) -> bool:
+        is_refuted = (self.lesson, variable.name, abs) in self.w.learned
+        return (
+            variable in self.loop.rising and not is_refuted and self.w.ranges.bounds(start)[0] >= 0
+        )
 
     def begin_again(self, wanted: Liveness) -> None:
         """Give these variables their values as a later turn begins, which runs what follows."""
@@ -487,6 +507,9 @@ class RunTimeLoop:
                     ends.get(part, index.ZERO)
                 ):
                     self.w.learned[self.lesson, variable.name, int] = found = True
+        for part, variable in walk.naturals.items():
+            if ranges.bounds(ends.get(part, index.ZERO))[0] < 0:
+                self.w.learned[self.lesson, variable.name, abs] = found = True
         return found
 
     def _finish(
@@ -525,7 +548,7 @@ class RunTimeLoop:
         for part, cell in cells.items():
             finals[part] = loaded = builder.load(cell)
             if part in walk.heads and w.ranges.is_noted_small_counter(walk.heads[part]):
-                w.ranges.note_small_counter(loaded)
+                w.ranges.note_small_counter(loaded, is_natural=part in walk.naturals)
             elif part in exported and part in ends and part.dtype == INDEX:
                 w.ranges.note(loaded, starts.get(part, index.ZERO), ends[part])
         for variable, join in (self.carried | self.exported).items():

@@ -18,11 +18,11 @@ from tracer.ir.expr import INDEX, all_of
 from tracer.ir.records import record
 from tracer.python import draws
 from tracer.python.containers import codecs, contents, conversion, outside_items, stored
-from tracer.python.control import branches, unions
+from tracer.python.control import boxing, branches, unions
 from tracer.python.exits import exceptions, exporting
 from tracer.python.loops import iteration, iterators
 from tracer.python.numbers import integers
-from tracer.python.operations import crowds, methods, sparse, storing
+from tracer.python.operations import boxed, crowds, methods, sparse, storing
 from tracer.python.operations.lookup import (
     bind_method,
     class_attribute,
@@ -34,6 +34,7 @@ from tracer.python.operations.lookup import (
 )
 from tracer.python.state.objects import (
     MISSING,
+    Boxed,
     Builtin,
     Deferred,
     Dict,
@@ -105,6 +106,8 @@ def check_not_lazy(w: Walker, value: Any) -> None:
 def class_of(w: Walker, value: Any) -> type:
     """What `type(value)` gives the user."""
     check_not_lazy(w, value)
+    if type(class_attribute(real_type(value), "__class__")) is property:
+        raise Unsupported(f"the class of {describe(value)}, which claims another")
     if type(value) is Size:
         raise Unsupported("the class of a tensor's shape")
     kind, *others = memmaps.possible_types(value) or (real_type(value),)
@@ -152,7 +155,11 @@ def find(w: Walker, value: Any, name: str) -> Any:
     elif is_named_tuple(kind) and name in _NAMED_TUPLE_METHODS:
         return method(_NAMED_TUPLE_METHODS[name], value)
     elif isinstance(value, Outside):
-        return _or_cached(w, value, name, of_outside(w, value, name))
+        if type(found := of_outside(w, value, name)) is Outside and type(found.value) is kind:
+            boxing.suspect(w, [value])  # a link of a chain or a tree
+        return _or_cached(w, value, name, found)
+    elif isinstance(value, Boxed):
+        return boxed.attribute(w, value, name)
     elif isinstance(value, Member):
         return crowds.attribute(w, value, name)
     elif isinstance(value, Instance):

@@ -51,6 +51,8 @@ def _give_up(why: str) -> NoReturn:
 
 def _crowd(w: Walker, given: Outside) -> Crowd:
     label, kind = f"crowd {id(given.value)}", type(given.value[0])
+    if kind in w.approach.boxed:
+        _give_up("are in memory")
     if label not in w.crowds:
         w.outside.watch(kind)
         w.outside.holds(given.source, partial(crowds.are_all, kind))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -221,6 +221,33 @@ def new_defaultdict(w: Walker, factory: Any = None, /, *args: Any, **named: Any)
     return result
 
 
+# OrderedDict
+
+
+def new_ordered(w: Walker, /, *args: Any, **named: Any) -> Container:
+    update(w, result := new(w, ORDERED_DICTS), *args, **named)
+    return result
+
+
+def _pop_end(w: Walker, mapping: Stored, last: Any = True) -> Any:
+    def take_first() -> Any:
+        item = _pair_at(table, at := table.first_live())
+        table.remove(at)
+        return item
+
+    table, empty = Table(w, mapping), partial(raise_key_error, w, "dictionary is empty")
+    if table.is_always_empty:
+        empty()
+    take = partial(branches.fork, w, w.truth(last), table.remove_last, take_first)
+    return branches.fork(w, index.at_least(table.count, 1), take, empty)
+
+
+def _move_to_end(w: Walker, mapping: Stored, key: Any, last: Any = True) -> None:
+    if last is not True:
+        raise Unsupported("moving a key to the start of an OrderedDict")
+    if_present(w, mapping, key, Table.move_to_end, partial(raise_key_error, w, key))
+
+
 # Counter
 
 
@@ -320,4 +347,5 @@ _COUNTER_METHODS: dict[str, Callable[..., Any]] = {
 }
 DICTS = Family(dict, _METHODS)
 DEFAULT_DICTS = Family(defaultdict, _METHODS | {"__getitem__": _get_or_make})
+ORDERED_DICTS = Family(OrderedDict, _METHODS | {"popitem": _pop_end, "move_to_end": _move_to_end})
 COUNTERS = Family(Counter, _METHODS | _COUNTER_METHODS)

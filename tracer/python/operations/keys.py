@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -12,11 +13,14 @@ from tracer.arrays.attributes import to_python
 from tracer.arrays.values.scalars import Scalar, is_number
 from tracer.ir.expr import FALSE, Expr, all_of
 from tracer.python.containers import codecs, contents, conversion, outside_items
-from tracer.python.control import branches, unions
+from tracer.python.control import boxing, branches, unions
 from tracer.python.exits import exceptions
 from tracer.python.numbers.integers import holds, opposite
+from tracer.python.state import classes
 from tracer.python.state.objects import (
+    Boxed,
     Dict,
+    Object,
     Outside,
     Union,
     Wide,
@@ -41,7 +45,7 @@ def varies(w: Walker, key: Any) -> bool:
         return any(varies(w, part) for part in key)
     if isinstance(key, Scalar):
         return key.expr.dtype.kind in "fc" or not w.builder.is_fixed(w.builder.simplify(key.expr))
-    return type(key) is Wide
+    return isinstance(key, Wide | Boxed) or codecs.is_time(key) or boxing.could_be(w, key)
 
 
 def constant(w: Walker, key: Any) -> Any:
@@ -71,12 +75,19 @@ def _exact(w: Walker, key: Any) -> Any:
     return to_python(key) if is_number(key) and issubclass(real_type(key), np.generic) else key
 
 
+def _is_surely_hashable(w: Walker, key: Any) -> bool:
+    hashing: Any = real_type(key := unions.single(w, key)).__hash__
+    is_plain = hashing is object.__hash__ or classes.is_generated(hashing)
+    return codecs.is_time(key) or (isinstance(key, Object) and is_plain)
+
+
 def search(
     w: Walker, keys: Sequence[Any], key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]
 ) -> Any:
     """`found` is given the one of these that is the same as the key."""
     if not keys:
-        _exact(w, unions.single(w, key))
+        if not _is_surely_hashable(w, key):
+            _exact(w, unions.single(w, key))
         return absent()
     matches = branches.truth_of(w, lambda: same(w, keys[0], key))
     rest = lambda: search(w, keys[1:], key, found, absent)  # noqa: E731
@@ -86,7 +97,7 @@ def search(
 def move_to_memory(w: Walker, mapping: Any, keys: Sequence[Any] = (), *values: Any) -> None:
     """Have a Dict made a hash table from its start, if it can be one. It is about to get these."""
     if outside := mapping if type(mapping) is Outside else w.changes.outside_of(mapping):
-        if w.loops and type(outside.value) is dict:
+        if w.loops and type(outside.value) in (dict, OrderedDict):
             outside_items.pack_if_possible(w, outside)
     elif type(mapping) is Dict:
         held = [option for _, option in unions.options(w, mapping.value) if type(option) is dict]

@@ -74,7 +74,7 @@ def _is_changed_in_a_loop(w: Walker, target: Any) -> bool:
 
 
 def _insert(w: Walker, target: Any, position: Any, item: Any) -> None:
-    check_is_own(target)
+    check_is_own(w, target)
     held, position = contents_of(w, target), iteration.as_int(w, position)
     if isinstance(held, ArrayList):
         return w.trail.assign(target, splicing.insert(w, held, index_of(position), item))
@@ -91,7 +91,7 @@ def _insert(w: Walker, target: Any, position: Any, item: Any) -> None:
 
 
 def _clear(w: Walker, target: Any) -> None:
-    check_is_own(target)
+    check_is_own(w, target)
     held = contents_of(w, target)
     is_kept = isinstance(held, ArrayList) and (
         held.form.shape is None or held.form.fields or held.form.codec
@@ -102,7 +102,7 @@ def _clear(w: Walker, target: Any) -> None:
 
 
 def _pop(w: Walker, target: Any, *position: Any) -> Any:
-    check_is_own(target)
+    check_is_own(w, target)
     held = contents_of(w, target)
     from_front = position == (0,) if is_constant(position) else False
     at_an_end = from_front or not position
@@ -125,7 +125,7 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
 
 
 def _reverse(w: Walker, target: Any) -> None:
-    check_is_own(target)
+    check_is_own(w, target)
     if array_lists.is_row(target):
         mixed_lists.refuse(w, contents_of(w, target).form, "reversing a row of")
     w.trail.assign(target, get_item(w, target, slice(None, None, -1)).value)
@@ -143,7 +143,7 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
     def edit(w: Walker, target: Any, *args: Any) -> Any:
         if args:
             keys.before_change(w, target, *args[: 2 if change is dict.setdefault else 1])
-        check_is_own(target)
+        check_is_own(w, target)
         held: Any = (
             dict(contents_of(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
         )
@@ -160,7 +160,7 @@ def _get(w: Walker, mapping: Any, key: Any, default: Any = None) -> Any:
 
 
 def _update(w: Walker, target: Any, source: Any = (), /, **named: Any) -> None:
-    check_is_own(target)
+    check_is_own(w, target)
     if isinstance(source, Stored):
         keys.move_to_memory(w, target)
     pairs = (*entries_of(w, source).items(),) if is_mapping(source) else source

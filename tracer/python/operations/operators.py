@@ -37,6 +37,7 @@ from tracer.python.operations.arithmetic import is_python_number
 from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
+    Boxed,
     Builtin,
     Deferred,
     Instance,
@@ -253,12 +254,12 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     left, right, reflected = real_type(a), real_type(b), _method_name(pure, reflected=True)
     compares = pure in _MIRRORED
     is_inherited = getattr(left, reflected, None) is getattr(right, reflected, None)
-    if right is not left and left in right.__mro__ and (compares or not is_inherited):
-        raise Unsupported(f"{name} on {describe(a)} and a subclass of it")  # which goes first
+    goes_first = right is not left and left in right.__mro__ and (compares or not is_inherited)
     if function is operator.ne and _only_defines_equality(a) and _only_defines_equality(b):
         return scalar(opposite(truth(w, _by_special_method(w, operator.eq, a, b))), bool)
     attempts = [(a, b, method) for method in dict.fromkeys(map(_method_name, (function, pure)))]
-    attempts += [(b, a, reflected)] if compares or right is not left else []
+    if compares or right is not left:
+        attempts.insert(len(attempts) - goes_first, (b, a, reflected))
     for receiver, other, method in attempts:
         found = _of_dataclass(w, receiver, method) or lookup.special_method(w, receiver, method)
         is_objects = lookup.class_attribute(real_type(receiver), method) is vars(object).get(method)
@@ -273,6 +274,12 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     have_declined = all(test is object.__eq__ or type(test) is FunctionType for test in tests)
     if function is operator.eq and have_declined and not (is_numpys(a) or is_numpys(b)):
         return scalar(identical(w, a, b), bool)
+    orders = (
+        lookup.class_attribute(kind, method) is vars(object).get(method)
+        for kind, method in ((left, _method_name(pure)), (right, reflected))
+    )
+    if compares and type(a) is type(b) is Boxed and all(orders):  # as for a tie in a heap
+        w.fail(TypeError, f"{left.__name__!r} and {right.__name__!r} have no order")
     raise Unsupported(f"{name} on {describe(a)} and {describe(b)}")
 
 
@@ -351,6 +358,8 @@ def identical(w: Walker, a: Any, b: Any) -> Expr:
     if isinstance(a, Outside | Function) and isinstance(b, Outside | Function):
         w.outside.guard(SameObject, a.source, b.source, a.value is b.value)
         return const(a.value is b.value, BOOL)
+    if type(a) is Boxed:
+        return index.equal(index_of(a.handle), index_of(b.handle))
     if Member in (type(a), type(b)):
         return crowds.are_one(w, a, b)
     if value_objects.is_one(w, a):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any, NoReturn
 
 from tracer.arrays.values.scalars import python_int
@@ -39,6 +39,7 @@ _FAMILIES: dict[type, Family] = {
     dict: dicts.DICTS,
     defaultdict: dicts.DEFAULT_DICTS,
     Counter: dicts.COUNTERS,
+    OrderedDict: dicts.ORDERED_DICTS,
     set: _GIVEN_SETS,
     deque: deques.DEQUES,
 }
@@ -48,24 +49,24 @@ def adopt(w: Walker, outside: Outside) -> Container:
     kind, setting = type(outside.value), None
     if kind is defaultdict:
         setting = w.outside.attribute(outside, "default_factory", False)
-    made, packed, given = outside_items.load(w, outside, _FAMILIES[kind], setting)
+    made, count, given = outside_items.load(w, outside, _FAMILIES[kind], setting)
     capacity = w.outside.read(
         packing.room_for(outside.value), Viewed(outside.source, packing.room_for), True, "room"
     ).expr
-    w.builder.require(index.within(capacity, 1, 2**48), index.at_least(capacity, packed.count))
+    w.builder.require(index.within(capacity, 1, 2**48), index.at_least(capacity, count))
     limit = _limit(w, outside) if kind is deque else None
     width = index.static(given.extents[1]) or 0
     with outside_items.at_the_start(w):
         if kind is deque:
             buffer = rows.new("items", capacity, width)
-            with w.builder.loop(packed.count) as k:
+            with w.builder.loop(count) as k:
                 rows.put(buffer, k, rows.get(given, k, width))
-            state = buffer, python_int(packed.count), 0, limit
+            state = buffer, python_int(count), 0, limit
         else:
             table = Table(w, hash_tables.new(w, made, capacity))
-            with w.builder.loop(packed.count) as k:
+            with w.builder.loop(count) as k:
                 table.link(table.buffer, k, rows.get(given, k, table.width - LINKS))
-            state = table.buffer, python_int(packed.count), 0, 0
+            state = table.buffer, python_int(count), 0, 0
     container: Container = from_the_start(Container(made, state))
     store = Store(stores.replace_queue if kind is deque else stores.replace_entries, outside.source)
     start = None if outside_items.is_written(w, outside) else state

@@ -9,16 +9,16 @@ from tracer.arrays.computing.reductions import check_all
 from tracer.arrays.families.order.sorting import lexical_order
 from tracer.arrays.selecting.views import flip
 from tracer.arrays.values.array import Array, define, empty
-from tracer.arrays.values.scalars import index_of, python_int, static_bool
+from tracer.arrays.values.scalars import expr_of, index_of, is_number, python_int, static_bool
 from tracer.ir import index
 from tracer.ir.expr import Expr, where
 from tracer.ir.index import AXES
 from tracer.python import equivalents
-from tracer.python.containers import array_lists, contents, conversion, mixed_lists
+from tracer.python.containers import array_lists, codecs, contents, conversion, mixed_lists
 from tracer.python.control import branches, unions
 from tracer.python.numbers.integers import holds, opposite, settled
 from tracer.python.operations import ordering
-from tracer.python.state.objects import ArrayList, Conflict, List, is_constant, real_type
+from tracer.python.state.objects import ArrayList, Conflict, List, Union, is_constant, real_type
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -27,7 +27,7 @@ _HAS_NAN = "a sort by keys that are NaN"
 
 
 def sort(w: Walker, target: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    contents.check_is_own(target)
+    contents.check_is_own(w, target)
     if real_type(reverse) not in (bool, int):
         raise Unsupported("this `reverse` of a sort")
     if array_lists.is_row(target):
@@ -50,7 +50,7 @@ def _sorted(w: Walker, items: List, keys: List, descends: bool) -> Any:
             return tuple(held[k] for k in order)
         if len(held) <= _MOST_EXCHANGED:
             return _by_exchanges(w, list(zip(found, held, strict=True)), descends)
-    held, found = (_in_memory(w, x) for x in (items, keys))
+    held, found = _in_memory(w, items, list), _in_memory(w, keys, tuple)
     columns = _columns(w, found)[::-1]
     if not descends:
         return array_lists.sliced(w, held, lexical_order(columns))
@@ -66,11 +66,18 @@ def _order_of_constants(keys: tuple[Any, ...], descends: bool) -> list[int]:
 def _numbers(w: Walker, key: Any) -> Iterator[Expr]:
     """Those by which a key is compared, in order."""
     key = settled(w, unions.narrow(w, key))
+    numbers = [(when, option) for when, option in unions.options(w, key) if is_number(option)]
+    if len(numbers) == 1 and type(key) is Union:  # as is one entry of a dict that is a record
+        w.insist(numbers[0][0], "a sort by keys of unlike types")
+        key = numbers[0][1]
     if type(key) is tuple and key:
         for part in key:
             yield from _numbers(w, part)
     elif all(type(label) is str for _, label in unions.options(w, key)):
         yield _rank(w, key)
+    elif codecs.is_time(key):
+        w.insist(holds("not_equal", ticks := expr_of(key.plain), -(2**63)), _HAS_NAN)
+        yield ticks
     elif (number := ordering.exact(w, key)) is not None:
         yield number
     else:
@@ -103,9 +110,9 @@ def _exchanged(w: Walker, condition: Expr, a: Any, b: Any) -> Any:
     return branches.fork(w, condition, lambda: (b, a), lambda: (a, b))
 
 
-def _in_memory(w: Walker, items: List) -> ArrayList:
+def _in_memory(w: Walker, items: List, role: type) -> ArrayList:
     held = contents.contents_of(w, items)
-    return held if isinstance(held, ArrayList) else contents.as_records(w, items)
+    return held if isinstance(held, ArrayList) else contents.as_records(w, items, role=role)
 
 
 def _columns(w: Walker, keys: ArrayList) -> list[Array]:

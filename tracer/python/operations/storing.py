@@ -18,13 +18,14 @@ from tracer.ir.expr import FALSE
 from tracer.ir.index import AXES
 from tracer.ir.program import Allocate
 from tracer.python.containers import conversion
-from tracer.python.control import branches, unions, value_objects
+from tracer.python.control import boxing, branches, unions, value_objects
 from tracer.python.operations import crowds, lookup
 from tracer.python.operations.lookup import class_attribute, is_inert, own_attributes
 from tracer.python.state import classes
 from tracer.python.state.changes import Holder, Store
 from tracer.python.state.objects import (
     MISSING,
+    Boxed,
     Builtin,
     Closure,
     Generator,
@@ -56,6 +57,7 @@ _PLAIN = (
 )
 # The libraries whose objects are only their fields. `random.gauss` keeps its second number in one.
 _NAMESPACES = ("types", "argparse", "_thread", "builtins", "random")
+_HOOKS = ("__setattr__", "__delattr__")
 _ONLY_WHILE_WALKING = Builtin | Closure | Generator | Indexed | Product | Stream
 
 
@@ -124,7 +126,12 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
     value_objects.check_can_change(w, owner)
     if isinstance(owner, Member):
         return crowds.assign(w, owner, name, value)
+    if isinstance(owner, Boxed):
+        return w.arenas.store(owner, name, value)  # type: ignore[no-any-return]
     if isinstance(owner, Instance):
+        links = (v for _, v in unions.options(w, value) if type(v) is Instance and v.type is kind)
+        if any(links) and (w.loops or w.is_recursing):  # a chain or a tree, of any size
+            boxing.ask_for(w, [kind])
         return w.trail.assign(owner, unions.single(w, owner.value) | {name: value})
     _check_can_leave(value)
     if type(owner) is types.ModuleType:
@@ -149,6 +156,29 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
         lookup.holder_of(owner, name), name, value, original, Store(setter, owner.source)
     )
     return None
+
+
+def delete_attribute(w: Walker, target: Any, name: str) -> None:
+    """`del target.name`, for an attribute that only the object can have."""
+
+    def operation() -> None:
+        kind = real_type(owner := unions.single(w, target))
+        found = class_attribute(kind, name)
+        is_usual = all(_is_plain(class_attribute(kind, hook)) for hook in _HOOKS)
+        is_own = found is MISSING or type(found) is types.MemberDescriptorType
+        if not (is_usual and is_own and boxing.is_plain(kind)) or isinstance(owner, Member):
+            raise Unsupported(f"deleting the attribute {name!r} of {describe(owner)}")
+        w.call(getattr, (owner, name), {})  # which fails if it is not there
+        value_objects.check_can_change(w, owner)
+        if isinstance(owner, Boxed):
+            w.arenas.delete(owner, name)
+        elif isinstance(owner, Instance):
+            kept = unions.single(w, owner.value).items()
+            w.trail.assign(owner, {key: value for key, value in kept if key != name})
+        else:
+            set_plainly(w, owner, name, MISSING)
+
+    branches.for_each_type(w, operation)
 
 
 def _through_descriptor(w: Walker, owner: Any, name: str, found: Any, value: Any) -> None:

@@ -95,6 +95,7 @@ def concatenated(w: Walker, a: Any, b: Any) -> Any:
 
 
 def length(w: Walker, value: Any) -> Any:
+    value = outside_items.listed(w, value)
     if tail := w.changes.tail_so_far(value):
         before = w.outside.read(len(value.value), Viewed(value.source, length_before), True, "len")
         w.builder.require(index.within(before.expr, 0, _MAX_LENGTH))
@@ -184,7 +185,8 @@ def _get_item(w: Walker, base: Any, key: Any) -> Any:
             w.fail(KeyError, key)
         return w.outside.item(base, key) if isinstance(base, Outside) else contents_of(w, base)[key]
     if is_sequence(base):
-        return _sequence_item(w, base, _subscript(w, key))
+        sequence = base if type(key) is slice else outside_items.listed(w, base)
+        return _sequence_item(w, sequence, _subscript(w, key))
     if isinstance(base, Range):
         if is_constant((base.start, base.stop, base.step, key)):
             return conversion.adopt(w.compute(operator.getitem, conversion.plain(w, base), key))
@@ -356,7 +358,7 @@ def _set_item(w: Walker, base: Any, key: Any, value: Any) -> None:
     elif type(base) is Outside and type(base.value) is dict and _has_entry(w, base, key):
         storing.set_entry(w, base, key, value)
     elif is_list(base) or is_mapping(base):
-        check_is_own(base)
+        check_is_own(w, base)
     else:
         lookup.call_special(w, base, "__setitem__", key, value)
 

@@ -54,13 +54,23 @@ class Store:
 class Field(Variable):
     """An attribute, an entry of a dict, a global or a cell. It starts UNBOUND unless `is_read`."""
 
-    __slots__ = ("holder", "is_read", "is_set", "key", "overtaken_by", "start", "store")
+    __slots__ = (
+        "holder",
+        "is_read",
+        "is_set",
+        "key",
+        "overtaken_by",
+        "start",
+        "store",
+        "was_deleted",
+    )
 
     def __init__(self, holder: Holder, key: Any, store: Store, *, is_read: bool) -> None:
         super().__init__(key if type(key) is str else "entry")
         self.holder, self.key, self.store, self.is_read = holder, key, store, is_read
         self.start: Any = MISSING  # if it is a number that has only been added to
         self.is_set: Variable = from_the_start(Variable(f"{self.name}_is_set", False))
+        self.was_deleted: Variable = from_the_start(Variable(f"{self.name}_was_deleted", False))
         self.overtaken_by: dict[Field, None] = {}  # later ones that may be set while this is not
 
 
@@ -81,6 +91,7 @@ class Walk(Protocol):
     """What Changes needs of the Walker that holds it."""
 
     approach: Any
+    arenas: Any
     builder: Any
     dialect: Any
     outside: Any
@@ -114,6 +125,8 @@ class Changes:
         """What stands for an object from outside, given what earlier walks found out about it."""
         w, key = self._w, id(outside.value)
         self.objects[type(outside.value)][outside.source] = outside.value
+        if type(outside.value) in w.approach.boxed:
+            return w.arenas.inputs.admit(outside)
         if key in w.approach.adopted or key in w.approach.crowded:
             self.reads += 1
             return w.adopt(outside)
@@ -123,7 +136,10 @@ class Changes:
 
     def are_pending(self) -> bool:
         """Whether the path that is being walked may have made any."""
-        return any(field.is_set.value is not False for field in self.fields.values()) or any(
+        if self._w.arenas and self._w.arenas.must_store_back:
+            return True
+        flags = (flag for f in self.fields.values() for flag in (f.is_set, f.was_deleted))
+        return any(flag.value is not False for flag in flags) or any(
             changed.variable.value is not changed.start for changed in self.containers.values()
         )
 
@@ -143,6 +159,7 @@ class Changes:
         return value
 
     def write(self, holder: Holder, key: Any, value: Any, original: Original, store: Store) -> None:
+        """MISSING deletes it."""
         w, place = self._w, (id(holder.value), key)
         self.check_allowed()
         self.holders[key][holder.source] = holder
@@ -161,10 +178,14 @@ class Changes:
                 self.class_keys.add(key)
         field = self.fields[place]
         field.start = field.start if value is self.sum else MISSING
-        if isinstance(holder.value, dict) and field.is_set.value is not True:
+        if value is MISSING:
+            later = [*self.fields.values()][[*self.fields].index(place) + 1 :]
+            field.overtaken_by |= {f: None for f in later if f.holder.value is holder.value}
+            w.trail.assign(field.was_deleted, True)
+        elif isinstance(holder.value, dict) and field.is_set.value is not True:
             self._keep_order(field)
         w.trail.assign(field, value)
-        w.trail.assign(field.is_set, True)
+        w.trail.assign(field.is_set, value is not MISSING)
 
     def _keep_order(self, field: Field) -> None:
         """New keys are stored in the order of the source, which has to be that of the run."""
@@ -178,7 +199,8 @@ class Changes:
         for later in field.overtaken_by:
             if later.is_set.value is False:
                 continue
-            if not (w.outside.has_key(names, field.key) or w.outside.has_key(names, later.key)):
+            kept = (f for f in (field, later) if f.was_deleted.value is False)
+            if not any(w.outside.has_key(names, f.key) for f in kept):
                 is_first = negation(expr_of(later.is_set.value))
                 in_order = any_of(expr_of(field.is_set.value), is_first)
                 w.insist(in_order, "new attributes in an order that depends on the data")
@@ -224,4 +246,4 @@ class Changes:
 
 
 def may_be_missing(value: Any) -> bool:
-    return type(value) is Union and any(option is UNBOUND for _, option in value.options)
+    return type(value) is Union and any(v is UNBOUND or v is MISSING for _, v in value.options)

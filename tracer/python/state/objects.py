@@ -137,7 +137,16 @@ class Member:
         return self.crowd.type
 
 
-Object = Outside | Instance | Member  # what may be of a class of the user's
+@record(eq=False, repr=False)
+class Boxed:
+    """An object in memory; see `arenas`."""
+
+    type: type
+    handle: Any  # an int
+    is_new: bool = False  # this is what its constructor was given, and gave
+
+
+Object = Outside | Instance | Member | Boxed  # what may be of a class of the user's
 
 
 @record(eq=False, repr=False)
@@ -337,7 +346,9 @@ _CONSTANT_BASES = (
 
 def real_type(value: Any) -> type:
     """What `type(value)` gives in the plain function. Not for a Union."""
-    if isinstance(value, Traced | Partial | Instance | Member | Indexed | Stream | Deferred):
+    if isinstance(
+        value, Traced | Partial | Instance | Member | Boxed | Indexed | Stream | Deferred
+    ):
         return (value.type is np.ndarray and current().array_type) or value.type
     if isinstance(value, Outside):
         return type(value.value)

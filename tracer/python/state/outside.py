@@ -124,6 +124,9 @@ class Observer:
         self.looks += value is None or issubclass(type(value), _FLAG_TYPES)
         return self._admitted(value, source, varying, name)
 
+    def look_again(self, source: Source) -> Any:
+        return self._read[source]
+
     def _admitted(self, value: Any, source: Source, varying: bool, name: str) -> Any:
         if source not in self._read:
             self._read[source] = self._admit(value, source, varying, name)

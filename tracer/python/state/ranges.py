@@ -47,9 +47,9 @@ class Ranges:
         if e.free and e not in limits and not any(e in known for known in self._known.values()):
             self._between[e] = limits
 
-    def note_small_counter(self, e: Expr) -> None:
+    def note_small_counter(self, e: Expr, *, is_natural: bool = False) -> None:
         self._small_counters.add(e)
-        self.note(e, index.of(-_COUNTER_BOUND), index.of(_COUNTER_BOUND))
+        self.note(e, index.of(0 if is_natural else -_COUNTER_BOUND), index.of(_COUNTER_BOUND))
 
     def is_noted_small_counter(self, e: Expr) -> bool:
         return e in self._small_counters

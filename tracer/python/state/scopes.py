@@ -39,6 +39,7 @@ class Loop:
     read_in_turn: Liveness = always
     read_after: Liveness = always
     may_leave: bool = False  # before the last turn
+    rising: Sequence[Variable] = ()  # a guess at those that never fall
     is_middle: bool = False  # of a loop whose first and last turns are walked apart
 
     def is_live(self, variable: Variable) -> bool:

@@ -100,6 +100,7 @@ class Approach:
     columns: dict[object, list[Any]] = field(default_factory=dict)  # theirs, kept for their `id`s
     value_classes: frozenset[type] = frozenset()  # see `value_objects`
     changing_classes: frozenset[type] = frozenset()  # those of them that proved not to be
+    boxed: frozenset[type] = frozenset()  # see `boxing`
     # Functions whose recursion is a loop, with the parameters that are known to change.
     recursive: Mapping[ast.AST, frozenset[str]] = field(default_factory=dict)
     inlines_recursion: bool = False  # however long, since a loop has failed
@@ -111,6 +112,9 @@ class Approach:
 
     # What each container in memory holds. All walks add to one dict. None allows no such container.
     schemas: dict[object, Schema] | None = None
+    # Likewise what the objects of each boxed class hold, and the number of each of their pins.
+    layouts: dict[type, Any] | None = None
+    pins: dict[object, int] = field(default_factory=dict)
 
 
 class Walker(ABC):
@@ -165,6 +169,9 @@ class Walker(ABC):
         self.crowds: dict[str, Crowd] = {}  # by label
         self.is_straight = True  # every call that passes the guards does the same operations
         self.steps_on_arrays: set[int] = set()  # those that have emitted more than scalar code
+        self.is_stale = False  # it has learned what its code ignores, and goes on to learn more
+        self.arenas: Any = None  # the Arenas, if any class is boxed
+        self.unboxed: set[type] = set()  # classes that may be why the walk fails
         self._steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self.entered: set[Scope] = set()
