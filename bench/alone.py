@@ -24,7 +24,8 @@ from tracer.traces.refusals import Why
 
 Function = Callable[..., Any]
 
-SIZES = (1000, 8, 30_000, 1_000_000)  # the first is compiled for, and mostly serves the others
+# The first is compiled for, and its time shows which of the others would take too long.
+SIZES = (1000, 8, 30_000, 1_000_000)
 OPERANDS = ("float64:C", "float32:F", "int64:C", "int8:F", "bool:C")  # F also strides vectors
 SLACK, OVERHEAD = 1.1, 1e-6  # the contract's
 _LONGEST = 0.006  # seconds: NumPy is not given a size at which it would take longer

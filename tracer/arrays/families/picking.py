@@ -22,7 +22,7 @@ from tracer.arrays.values.layout import is_contiguous
 from tracer.arrays.values.scalars import index_of, is_number
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
-from tracer.building.lone import FEW
+from tracer.building.lone import FEW, SMALL
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, all_of, any_of, cast, where
 from tracer.ir.index import AXES
@@ -82,7 +82,10 @@ def _compress_method(a: Any, condition: Any, axis: Any = None) -> Array:
 
 @implements(np.extract)
 def extract(condition: Any, arr: Any) -> Array:
-    return compress(flattened(condition), arr)
+    flags = flattened(condition)
+    if flags.dtype.kind == "b":  # NumPy finds their positions without a branch
+        current().gains_up_to = SMALL
+    return compress(flags, arr)
 
 
 @implements(np.putmask)
