@@ -52,7 +52,9 @@ _START = (
 
 def make(g):
     leaf = f"{_NEW}(x=0.5, link=None, u=b * 2, log=[])"
-    nodes = f"[{_NEW}(x=x, link={leaf}, u=b + x, log=[x]) for x in a[:{g.pick(1, 3, 6)}]]"
+    nodes = (
+        f"[{_NEW}(x=x, link={leaf}, u=b + x, log=[x]) for x, b in zip(a, [b] * {g.pick(1, 3, 6)})]"
+    )
     inputs = (
         Input("a", "float64", ("n",)),
         Input("b", "float64", ("m",)),

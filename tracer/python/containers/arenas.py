@@ -213,6 +213,7 @@ class Arenas(Exported):
         return Boxed(kind, python_int(self.arenas[kind].add()), is_new=True)
 
     def _open(self, owner: Boxed) -> tuple[Array, Expr]:
+        self.w.outside.looks += GIVEN in self.layouts[owner.type].facts  # see `waiting`
         self.is_busy |= len(self.w.loops) > 1
         self.is_in_use |= bool(self.w.builder.counters or (self.w.loops and owner.is_new))
         return self.arenas[owner.type].buffer(), index_of(owner.handle)
