@@ -106,8 +106,11 @@ def relations(result, args):
         )
         for a in arrays
     ]
-    pairs = list(itertools.combinations(arrays, 2))
-    return layouts, [(a is b, np.shares_memory(a, b)) for a, b in pairs]
+    spans = [(a, *np.lib.array_utils.byte_bounds(a)) for a in arrays]  # most pairs are far apart
+    return layouts, [
+        (a is b, a_low < b_high and b_low < a_high and np.shares_memory(a, b))
+        for (a, a_low, a_high), (b, b_low, b_high) in itertools.combinations(spans, 2)
+    ]
 
 
 def _outcome(run, names):

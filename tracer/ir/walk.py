@@ -150,9 +150,7 @@ def exprs_of(statement: Statement) -> list[Expr]:
     return [e for e in operands_of(statement) if isinstance(e, Expr)]
 
 
-def map_all_operands(
-    statement: _S, on_expr: Callable[[Expr], Expr], on_func: Callable[[Func], Func] | None = None
-) -> _S:
+def map_all_operands(statement: _S, on_expr: _OnExpr, on_func: _OnFunc | None = None) -> _S:
     """`map_operands` of the statement and of those in its blocks, at any depth."""
     return map_blocks(
         map_operands(statement, on_expr, on_func),
@@ -160,14 +158,8 @@ def map_all_operands(
     )
 
 
-def map_operands(
-    statement: _S, on_expr: Callable[[Expr], Expr], on_func: Callable[[Func], Func] | None = None
-) -> _S:
-    """The statement with what `operands_of` lists changed; itself if nothing changes."""
-    return _with_operands(statement, on_expr, on_func)
-
-
-def _with_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None) -> _T:
+def map_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None = None) -> _T:
+    """A statement with what `operands_of` lists changed; itself if nothing changes."""
     kind: Any = type(owner)
     old = _operand_values(kind)(owner)
     if (new := _mapped(old, on_expr, on_func)) is old:
@@ -191,7 +183,7 @@ def _mapped(values: tuple[Any, ...], on_expr: _OnExpr, on_func: _OnFunc | None) 
         elif isinstance(old, Func):
             new = on_func(old) if on_func else old
         elif old and isinstance(old, _RECORDS):
-            new = _with_operands(old, on_expr, on_func)
+            new = map_operands(old, on_expr, on_func)
         result.append(new)
         is_changed |= new is not old
     return tuple(result) if is_changed else values

@@ -49,7 +49,8 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.routines.ufuncs import ELEMENTWISE, MATMUL
+from tracer.ir.routines.table import loop_row, per_element
+from tracer.ir.routines.ufuncs import MATMUL
 
 FLOAT = np.dtype(np.float64)
 DIVIDE, INVALID = abi.FLAG_BITS["divide"], abi.FLAG_BITS["invalid"]
@@ -213,7 +214,8 @@ def test_extern_calls_matmul_and_keeps_earlier_flags():
     product = Extern(MATMUL, (matrices(data, 3, 4), matrices(data, 4, 5), matrices(out, 3, 5)))
     tail = Operand(out, index.of(30), (index.of(4),), (ONE,))
     absolute = Extern(
-        ELEMENTWISE[np.absolute], (Operand(data, ONE, (index.of(4),), (index.of(2),)), tail)
+        loop_row("ufuncs.absolute", np.absolute, cost=per_element(1), is_reentrant=True),
+        (Operand(data, ONE, (index.of(4),), (index.of(2),)), tail),
     )
     run = load(program([data, out], [x], Let(y, op("divide", 1, x)), product, absolute))
     values, got = np.arange(40.0) - 9, np.empty(34)
