@@ -12,10 +12,12 @@ from typing import NamedTuple
 from lower.analysis.accesses import (
     Access,
     accesses,
+    extent_of,
     is_scatter,
     large_axes,
     reduced_axes,
     stride_along,
+    typical,
 )
 from lower.analysis.cost import arithmetic
 from lower.analysis.pins import has_user_schedule
@@ -29,6 +31,8 @@ from tracer.ir.rewrite import postorder
 BLOCK_ROWS, BLOCK_VECTORS = 4, 2  # eight accumulators hide the latency of an addition
 _LEAST_COLUMNS = 16  # a shorter axis would be unrolled, not given lanes
 _MOST_ARITHMETIC = 12  # with more, the loads are not what it waits for
+_SHARE_OF_PEAK = 0.8  # that BLAS reaches, as the register block does on real numbers with AVX2
+_PASS_IN_TERMS = 16
 
 
 class Product(NamedTuple):
@@ -73,6 +77,20 @@ def register_block(s: Realize, target: Target) -> dict[Sym, int]:
     """What a tile of the nest should hold a whole number of, along each axis."""
     product = product_of(s)
     return {product.rows: BLOCK_ROWS, product.columns: panel_width(s, target)} if product else {}
+
+
+def prefers_blas(s: Realize, product: Product, target: Target) -> bool:
+    """Compares what one element of a dot product costs, in terms at the processor's peak.
+
+    Nothing fuses with a call of BLAS, so its result takes a pass of its own.
+    """
+    ours = _SHARE_OF_PEAK
+    if s.definitions[0].func.dtype.kind == "c":
+        ours /= 2  # the parts of each product are rounded and shuffled before they are added
+    if target.vector_bits < 256:
+        ours /= 2  # such a processor wants twice the accumulators, or cannot fuse the product
+    terms = typical(extent_of(s, product.depth))
+    return terms / _SHARE_OF_PEAK + _PASS_IN_TERMS < terms / ours
 
 
 def _is_light_reduction(s: Realize) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lower.analysis.accesses import may_regroup, narrow_term
+from lower.analysis.products import product_of
 from lower.layout.register import RegisterLayout
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Point
@@ -97,6 +98,9 @@ class Accumulators:
             operands = (frame.fetch(register), cast(value, register.dtype))
             if d.combine.name == "maximum" and is_op(term, "absolute") and is_plain:
                 frame.add(Assign(register, _larger_size(*operands)))
+            elif d.is_dot and is_op(value, "multiply") and value.dtype.kind == "f":
+                fused = apply(ops.MULTIPLY_ADD, (*value.args, operands[0]), register.dtype)
+                frame.add(Assign(register, fused))
             else:
                 frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
 
@@ -123,6 +127,8 @@ class Accumulators:
         dtype, varying = d.func.dtype, self.tile.lanes > 1
         terms = index.static(index.mul(*[self.nest.extents[var] for var in self.nest.reduced]))
         is_long = terms is None or terms > 2 * SUM_BLOCK_STEPS
+        if d.is_dot and not self.on_gpu and product_of(self.nest.statement):
+            is_long = False  # a panel is a block already
         sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
 
         def register(dtype: DType) -> Register:

@@ -1,0 +1,37 @@
+"""Products: which code takes them, and how they share a pass."""
+
+import numpy as np
+
+from tests.support.compiled import Compiled, data
+from tests.support.schedules import Schedule
+
+
+def row_by_row(a, b):
+    c = np.empty((len(a) - 1, len(b)), a.dtype)
+    for i in range(1, len(a)):
+        c[i - 1] = b[:, 1:] @ a[i, :-1]
+    return c
+
+
+def test_a_loop_of_complex_products_is_one_call_of_blas():
+    a, b = data(20, 30) * (1 + 2j), data(17, 30, seed=1) * 1j
+    assert "call of BLAS" in Compiled(row_by_row, a, b).check(by_norm=True).report
+
+
+def test_only_a_dot_product_fuses_its_terms():
+    def f(a, b):
+        return (a * b).sum()
+
+    a, b = np.zeros(200), np.full(200, 0.1)
+    a[0], a[64] = 0.3, -0.3  # fused, the second would leave the rounding error of the first
+    assert Compiled(f, a, b).run(a, b) == 0
+
+
+def test_sibling_products_share_their_rows_and_few_partial_results():
+    def f(a, x):
+        u = 1 / (a @ x)
+        return u, u @ a
+
+    compiled = Compiled(f, 5 + data(203, 1500), 5 + data(1500)).check(by_norm=True)
+    schedule = Schedule(compiled, np.empty((4000, 3500)), np.empty(3500))
+    assert 30 <= schedule.regions[0] <= 40
