@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -83,9 +82,9 @@ def _quotient_of_narrow(x: Expr, divisor: np.floating) -> Expr | None:
     if not 1e-9 < divisor < 1e9:
         return None
     # The first part is so short that its product is exact.
-    inverse, kept = 1 / Fraction(float(divisor)), np.finfo(x.dtype).nmant - 8 * source.itemsize
-    step = Fraction(2) ** (math.frexp(inverse)[1] - kept)
-    high, low = (x.dtype.type(float(part)) for part in (inverse - inverse % step, inverse % step))
+    size, kept = float(divisor), np.finfo(x.dtype).nmant - 8 * source.itemsize
+    first = 1 / size - 1 / size % 2.0 ** (math.frexp(1 / size)[1] - kept)
+    high, low = x.dtype.type(first), x.dtype.type((1 - first * size) / size)
     every = np.arange(np.iinfo(source).min, np.iinfo(source).max + 1).astype(x.dtype)
     if (every * high + every * low).tobytes() != (every / divisor).tobytes():
         return None
