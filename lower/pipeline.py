@@ -20,7 +20,8 @@ from lower.schedule.follow_schedules import follow_schedules
 from lower.schedule.fuse.fold_initial_values import fold_initial_values
 from lower.schedule.fuse.inline_producers import inline_producers
 from lower.schedule.fuse.name_versions import name_versions
-from lower.schedule.fuse.split_into_planes import split_into_planes
+from lower.schedule.fuse.split_short_axes import split_short_axes
+from lower.schedule.loops.call_blas import call_blas
 from lower.schedule.loops.delay_checks import delay_checks
 from lower.schedule.loops.feed_serial_nests import feed_serial_nests
 from lower.schedule.loops.tile_recurrences import (
@@ -87,6 +88,11 @@ def index_sets_as_masks(program: Program, context: Context) -> Program:
     return program if masked.body == program.body else _run(FUSION, masked, context)
 
 
+def short_axes_as_planes(program: Program, context: Context) -> Program:
+    split = split_short_axes(program, context)
+    return program if split.body == program.body else _run(FUSION, split, context)
+
+
 def recurrences_alone(program: Program, context: Context) -> Program:
     distributed = _with_loops("loops.distribute_loops")(program, context)
     unnoted = replace(context, notes=[])  # that the recurrences stay scalar is no news
@@ -112,6 +118,8 @@ PASSES = (
     _with_loops("fuse.carry_by_value"),
     loops_as_array_code,  # once fusion has rid their bodies of temporaries
     recurrences_alone,
+    short_axes_as_planes,
+    call_blas,
     _with_loops("storage.store_by_planes"),
     pack_operands,
     reduce_strength,
@@ -120,7 +128,6 @@ PASSES = (
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
     _with_routines("simplify.trim_sorts"),
-    split_into_planes,
     delay_checks,
     _with_loops("loops.pack_by_bits"),
     save_before_writes,  # before threads are dealt out, since only one may use the journal

@@ -15,9 +15,8 @@ from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
 from lower.cuda.tile_sizes import ACROSS_RECURRENCE, plan_tiles, single_out_long_rows
 from lower.limits import limit_loops, limit_rebindings
-from lower.pipeline import FUSION, Lowered, loops_as_array_code, lower_with
+from lower.pipeline import FUSION, Lowered, loops_as_array_code, lower_with, short_axes_as_planes
 from lower.schedule.follow_schedules import follow_schedules
-from lower.schedule.fuse.split_into_planes import split_into_planes
 from lower.schedule.loops.hoist_invariants import hoist_invariants
 from lower.schedule.loops.parallelize_loops import parallelize_loops
 from lower.schedule.loops.tile_recurrences import tile_recurrences
@@ -46,12 +45,12 @@ _PASSES = (
     limit_loops,
     hoist_invariants,
     loops_as_array_code,
+    short_axes_as_planes,
     reduce_strength,
     share_equal_funcs,
     choose_storage_orders,
     separate_overlaps,
     drop_dead_code,
-    split_into_planes,
     parallelize_loops,
     tile_recurrences,
     rotate_buffers,

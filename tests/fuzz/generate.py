@@ -8,6 +8,7 @@ from tests.fuzz.breaks import with_breaks
 from tests.fuzz.case import Case
 from tests.fuzz.families import (
     arrays,
+    blocks,
     containers,
     detours,
     draws,
@@ -43,6 +44,7 @@ FAMILIES = {
     "draws": Family(draws.make, 8, breaks=0.15),
     "stores": Family(stores.make, 8),
     "routines": Family(routines.make, 6, breaks=0.1),
+    "blocks": Family(blocks.make, 4),
     "objects": Family(objects.make, 8, breaks=0.15),
     "graphs": Family(graphs.make, 3, breaks=0.15),
     "containers": Family(containers.make, 8, breaks=0.1),

@@ -60,6 +60,8 @@ def _values(rng, dtype, shape, style):
         z = np.empty(shape, dtype)
         z.real, z.imag = (_values(rng, z.real.dtype, shape, style) for _ in range(2))
         return z
+    if style == "whole":  # so that sums are exact in any order
+        return np.asarray(rng.integers(-2, 3, shape)).astype(dtype)
     if dtype.kind == "f":
         common, rare = 4 * rng.standard_normal(shape), rng.choice(_SPECIALS, shape)
     else:

@@ -109,6 +109,16 @@ class Access:
         else:
             self._store_whole_or(parts, lambda: self._store_or_discard_lanes(parts))
 
+    def store_interleaved(self, numbers: Sequence[Number]) -> None:
+        """Each lane's element and those after it, which fill the gap to the next lane's."""
+        b, count = self.b, len(numbers)
+        stored = [casts.to_stored(b, x, self.dtype)[0] for x in numbers]
+        vectors = [b.splat(x, self.lanes) for x in stored]
+        for start in range(0, count * self.lanes, self.lanes):
+            sources = [(k % count, k // count) for k in range(start, start + self.lanes)]
+            pointer = b.offset(self.first, self.part_bytes, start)
+            b.store_whole(pointer, shuffles.assemble(b, vectors, sources))
+
     def store_or_discard(self, x: Number, is_wanted: Value) -> None:
         """One element, with no branch to mispredict."""
         self._store_or_discard(self.first, casts.to_stored(self.b, x, self.dtype), is_wanted)

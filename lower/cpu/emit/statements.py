@@ -11,6 +11,7 @@ import numpy as np
 from lower.analysis.draws import is_draw
 from lower.cpu import abi
 from lower.cpu.emit import casts, helpers, indices, journal, shuffles, storage
+from lower.cpu.emit.bundles import find_bundles
 from lower.cpu.emit.extern import extern
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.idle import is_safe_when_idle
@@ -69,8 +70,12 @@ def block(frame: Frame, body: Block) -> None:
 
 
 def _run(frame: Frame, body: Block) -> None:
+    bundles = find_bundles(body, frame.lanes) if frame.lanes > 1 and frame.b.mask is None else {}
     for count, statement in enumerate(body, 1):
-        _EMITTERS[type(statement)](frame, statement)
+        if isinstance(statement, Store) and statement in bundles:
+            _store_in_bundle(frame, statement, bundles[statement])
+        else:
+            _EMITTERS[type(statement)](frame, statement)
         if count % _STATEMENTS_PER_BLOCK == 0 and frame.lanes == 1:
             frame.b.end_block()
 
@@ -79,9 +84,9 @@ def finish(frame: Frame, signature: str, is_saved: Value | None = None) -> str:
     """The function's text, ending in the one way out that all paths take."""
     b = frame.b
     frame.leave(0)
-    for code, label in frame.ways_out.items():
+    for way, label in frame.ways_out.items():
         b.fall_into(label)
-        frame.leave(code)
+        frame.leave(way)
     b.fall_into("exit")
     if frame.has_bypassed:
         b.do("call void @llvm.x86.sse.sfence()")  # other threads may read the result next
@@ -133,6 +138,14 @@ def _store(frame: Frame, s: Store) -> None:
         access.store_or_bypass(value, frame.value(s.bypass))
     else:
         access.store(value, frame.lanes, s.combine)
+
+
+def _store_in_bundle(frame: Frame, s: Store, bundle: list[Store]) -> None:
+    """The first of a bundle does them all, if they lie so far apart in the lanes."""
+    if frame.index(s.address).step != len(bundle):
+        _store(frame, s)
+    elif s is bundle[0]:
+        _access(frame, s.func, s.address).store_interleaved([frame.number(t.value) for t in bundle])
 
 
 def _prefetch(frame: Frame, s: Prefetch) -> None:

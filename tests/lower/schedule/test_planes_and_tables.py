@@ -3,7 +3,8 @@
 import numpy as np
 
 from tests.support.compiled import Compiled, data
-from tracer.ir.program import Allocate, Check
+from tracer.ir.printer import format_program
+from tracer.ir.program import Allocate, Check, Realize
 
 
 def test_an_update_from_a_stack_of_planes_stores_no_stack():
@@ -34,3 +35,34 @@ def test_a_table_that_is_written_later_is_read_afresh():
         return first, x * table[0] + table[1]
 
     Compiled(f, data(30), np.array([1, 0])).check((data(30), np.array([2, 0])), exact=True)
+
+
+def test_planes_of_a_last_axis_take_one_pass():
+    def f(u):
+        total, goal = u.sum(axis=2), np.zeros(u.shape)
+        for k, weight in enumerate([4, 1, 1, 1, 1, 2, 2, 2, 2]):
+            goal[:, :, k] = total * weight
+        u += (goal - u) / 2
+
+    compiled = Compiled(f, data(21, 23, 9).round()).check(exact=True)
+    assert not compiled.scheduled(Allocate)
+    assert len(compiled.scheduled(Realize)) == 1
+
+
+def test_planes_that_read_each_other_stay_together():
+    def f(u):
+        goal = np.empty_like(u)
+        goal[..., 0], goal[..., 1], goal[..., 2] = u[..., 1], u[..., 2] * 2, 1
+        u[...] = goal + u[..., ::-1]
+
+    assert "into planes" not in Compiled(f, data(40, 41, 3)).check(exact=True).report
+
+
+def test_channels_are_stored_as_whole_vectors():
+    def f(image):
+        out = np.empty_like(image)
+        out[..., 2], out[..., 0], out[..., 1] = image[..., 0] // 2, image[..., 2] + 1, 7
+        return out, image / 255
+
+    image = np.arange(40 * 41 * 3).reshape(40, 41, 3).astype(np.uint8)
+    assert "/ 255" not in format_program(Compiled(f, image).check(exact=True).lowered.scheduled)

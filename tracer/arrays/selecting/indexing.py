@@ -22,6 +22,7 @@ from tracer.arrays.values.inputs import MAX_RANK
 from tracer.arrays.values.layout import memory_order, result_order
 from tracer.arrays.values.scalars import expr_of, is_number, is_python_number, scalar, type_of
 from tracer.arrays.values.selection import expanded, is_lazy, mask_of, select, under_mask
+from tracer.arrays.values.short_axes import short_length
 from tracer.building.builder import current
 from tracer.building.exit_values import calling
 from tracer.ir import index
@@ -30,6 +31,8 @@ from tracer.ir.index import AXES, ONE
 from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
 from tracer.traces.refusals import Unsupported
+
+_MOST_COMPONENTS = 16  # that lowering takes one by one
 
 
 @record
@@ -277,6 +280,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     if is_number(value) and (at := _element_position(array, key)) is not None:
         array.write((), at, convert(value, array.dtype))
         return
+    _settle_planes(array, key)
     subscript = parse(array, key)
     view = subscript.view
     if not subscript.arrays:
@@ -296,6 +300,15 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     source = _source(value, view.dtype, points.extents, checked=False)
     check_bounds(view, points)
     view.write(points.extents, points.at, source)
+
+
+def _settle_planes(array: Array, key: Any) -> None:
+    """`f[:, :, k] = ...` shows that a short last axis counts components, and so will not vary."""
+    if not isinstance(key, tuple) or len(key) < 2 or not _is_integer(key[-1]):
+        return
+    spans_rest = len(key) == array.ndim or key[0] is Ellipsis
+    if array.ndim > 2 and spans_rest and all(k is Ellipsis or type(k) is slice for k in key[:-1]):
+        short_length(array.extents[-1], _MOST_COMPONENTS)
 
 
 def _assign_under_mask(view: Array, axis: int, flags: Array, value: Any) -> bool:
