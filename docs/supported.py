@@ -116,7 +116,8 @@ would warn, or has a rule of its own for NaN.
 A `csr_matrix`, `csc_matrix`, `csr_array` or `csc_array` may be passed in, or made from
 `(data, indices, indptr)` and a `shape` and then kept inside the function. Its products with dense
 vectors and matrices compile, on either side. So do `T`, `diagonal`, `shape`, `nnz`, `dtype` and
-those three parts.
+those three parts. Sums keep SciPy's order, except that a large CSC matrix is added up in bands of
+columns, which threads share.
 
 ## Arrays
 

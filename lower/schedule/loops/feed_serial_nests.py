@@ -29,19 +29,23 @@ _STRIP = 1 << 15  # points
 _WORTH_STORING = 20
 
 
-def _costly_operands(s: Statement) -> list[Expr]:
+def _may_be_serial(s: Statement) -> bool:
     if not isinstance(s, Realize) or len(s.domain) != 1 or len(s.definitions) > 1:
-        return []
+        return False
+    (d,) = s.definitions
+    scatters = any(e.funcs for e in d.index)
+    return d.where is TRUE and bool(scatters or (d.combine and _costly_operands(s)))
+
+
+def _costly_operands(s: Realize) -> list[Expr]:
     (d,), (axis,) = s.definitions, s.domain
-    if not (d.combine or any(e.funcs for e in d.index)) or d.where is not TRUE:
-        return []
     operands = [e for e in (*d.index, d.value) if axis.var in e.free and d.func not in e.funcs]
     return [e for e in operands if arithmetic([e]) >= _WORTH_STORING]
 
 
-@on_blocks(_costly_operands)
+@on_blocks(_may_be_serial)
 def feed_serial_nests(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
-    nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _costly_operands(s)}
+    nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _may_be_serial(s)}
     nests = {n: s for n, s in nests.items() if _is_serial(s, place.facts)}
     if not nests:
         return block
@@ -54,8 +58,8 @@ def feed_serial_nests(block: Block, place: Place, aliases: Aliases, context: Con
                 graph.merge(nodes)
         siblings[key] = node
     for cluster in graph.in_order():
-        if cluster in nests:
-            together = [nests[n] for n in graph.members[cluster]]
+        together = [nests[n] for n in graph.members[cluster] if n in nests]
+        if together[1:] or any(map(_costly_operands, together)):
             result += _in_strips(together, place.facts, context)
         else:
             result.append(block[cluster])
@@ -96,6 +100,8 @@ def _in_strips(nests: list[Realize], facts: Facts, context: Context) -> Block:
         definitions.append(
             replace(d, index=point, value=stored.get(d.value, d.value), initial=None)
         )
-        context.notes.append(Remark(s.line, "its operands are computed ahead, a strip at a time"))
+        if _costly_operands(s):
+            remark = "its operands are computed ahead, a strip at a time"
+            context.notes.append(Remark(s.line, remark))
     body.append(replace(s, definitions=tuple(definitions)))
     return *starts, For(strip, index.ceil_quotient(axis.extent, size), tuple(body), line=line)
