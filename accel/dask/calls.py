@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
@@ -20,18 +19,17 @@ from accel.dask.programs import task_program
 from accel.dask.stages import Numbers, NumPyRaises, pure_stage, stages_of
 from accel.dask.tasks import Step
 from accel.errors import FallbackError
-from accel.serving.variants import MISSED, NEEDS_PYTHON
+from accel.serving.variants import MISSED, NEEDS_PYTHON, compiler_failure
 from lower.cpu.host import host_target
 from lower.locks import COMPILER
 from lower.pipeline import fuse
 from tracer.ir import interpreter
 from tracer.ir.digest import digest
 from tracer.ir.expr import Const, Func, const, read
-from tracer.ir.program import MISS, Exit, Program
+from tracer.ir.program import Program
 from tracer.ir.records import record
 from tracer.ir.shipping import pack
 from tracer.traces import replay
-from tracer.traces.guards import ArrayInput
 from tracer.traces.sources import Viewed
 from tracer.traces.trace import Trace
 
@@ -55,14 +53,13 @@ class OnDask:
     ) -> None:
         self.trace, self.guards = trace, trace.guards
         self._function, self._options, self._give_up = function, options, give_up
-        by_func = {g.func: g for g in self.guards.checks if isinstance(g, ArrayInput)}
+        by_func = {g.func: g for g in self.guards.arrays}
         self._inputs = [by_func[func] for func in trace.program.inputs]
 
     def run(self, binding: replay.Binding, watched: int) -> Any:
         failure = None
         with COMPILER:
-            entry = replace(self.trace.program, inputs=(), body=(Exit(0),))
-            if interpreter.run(entry, (), binding.parameters(entry))[0] == MISS:
+            if not interpreter.holds(self.trace.program.requires, binding.numbers):
                 return MISSED
             try:
                 finish = self.build(binding)[0]
@@ -74,7 +71,7 @@ class OnDask:
                 return NEEDS_PYTHON
             except Exception as error:
                 config.debug_exception()
-                failure = f"the compiler failed ({type(error).__name__}: {error})"
+                failure = compiler_failure(error)
         if failure:
             self._give_up(failure)
             return NEEDS_PYTHON

@@ -17,7 +17,6 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
-from tracer.arrays.computing.reductions import check_all
 from tracer.arrays.references import kind_of
 from tracer.arrays.selecting.subscripts import to_position
 from tracer.arrays.values.array import define, empty
@@ -42,7 +41,6 @@ from tracer.python.containers.list_items import (
     as_item,
     dtype_of,
     fields_of,
-    has_unsigned_ints,
     in_word,
     settled,
 )
@@ -85,7 +83,7 @@ class Grows(Unsupported):
         super().__init__(NOT_ALIKE)
         self.list, self.given, self.site = target, item, w.site
         self.line = w.builder.line
-        self.frames: list[object] = []  # of the builder, at each append
+        self.blocks: list[object] = []  # the Frame of each append
         self.as_records = as_records or record_lists.is_needed_for(w, item)
         try:
             self.item = None if self.as_records else settled(w, item)
@@ -364,31 +362,6 @@ def rows_of(w: Walker, array_list: ArrayList) -> Array:
     buffer: Array = array_list.buffer
     used = w.builder.simplify(index.maximum(index_of(array_list.used), 0))
     return buffer.remap((used, *buffer.extents[1:]), AXES[: buffer.ndim])
-
-
-def as_numpy_types(w: Walker, form: ItemType, rows: Array) -> Array:
-    """NumPy makes int64s of Python's ints if they all fit, and otherwise goes by their values."""
-    if not has_unsigned_ints(form):
-        return rows
-    use_types(w, form, "making an array of")
-    check_all(arrays.call(np.less, (rows, 2**63), {}), "an array of Python ints beyond 2**63")
-    signed: Array = rows.astype(INDEX)
-    return signed
-
-
-def as_positions(w: Walker, array_list: ArrayList) -> Array | None:
-    """A list of integers as a subscript, where NumPy takes an empty one for integers too."""
-    form = array_list.form
-    if form.codec:
-        return record_lists.as_positions(w, form.codec, rows_of(w, array_list))
-    are_integers = form.dtype.kind in "iu" and {bool, np.bool_}.isdisjoint(
-        {*form.kinds, *form.seen}
-    )
-    if w.dialect or form.shape is not None or not are_integers:
-        return None
-    rows = as_numpy_types(w, form, rows_of(w, array_list))
-    copy: Array = (rows[..., 0] if form.kinds else rows).copy()
-    return copy
 
 
 def item_at(w: Walker, array_list: ArrayList, position: Any) -> Any:

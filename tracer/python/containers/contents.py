@@ -112,7 +112,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
 
     def operation() -> None:
         if target in w.growing:
-            w.growing[target].frames.append(w.builder.frame)
+            w.growing[target].blocks.append(w.builder.frame)
         elif isinstance(held := contents_of(w, target), ArrayList):
             w.trail.assign(target, array_lists.append(w, held, item))
         elif w.loops and w.loops[-1].knows(target):

@@ -8,17 +8,18 @@ import numpy as np
 
 from tracer import arrays
 from tracer.arrays import Array
+from tracer.arrays.computing.reductions import check_all
 from tracer.arrays.values.array import define, empty
 from tracer.arrays.values.scalars import PYTHON_DTYPES, index_of, python_int
 from tracer.building.exit_values import raising
 from tracer.ir import index
-from tracer.ir.expr import TRUE, Expr, cast
+from tracer.ir.expr import INDEX, TRUE, Expr, cast
 from tracer.ir.index import AXES
 from tracer.python.containers import mixed_lists, record_lists
-from tracer.python.containers.array_lists import as_numpy_types, refuse, rows_of
+from tracer.python.containers.array_lists import refuse, rows_of, use_types
 from tracer.python.containers.list_items import has_unsigned_ints
 from tracer.python.numbers import integers
-from tracer.python.state.objects import ArrayList, Union
+from tracer.python.state.objects import ArrayList, ItemType, Union
 from tracer.python.state.walker import Walker
 
 _TOO_SHORT = "a list that has no item of its widest type"
@@ -104,7 +105,7 @@ def _usual_array(w: Walker, array_list: ArrayList, is_typed: bool) -> Array:
     if is_typed and has_unsigned_ints(form):
         copy.listed = int
         return copy
-    copy = as_numpy_types(w, form, copy)
+    copy = _as_numpy_types(w, form, copy)
     if form.type is not np.ndarray:
         python = (k for k in (*form.seen, *form.fields) if k in PYTHON_DTYPES)
         copy.listed = next((k for k in python if PYTHON_DTYPES[k] == copy.dtype), copy.dtype.type)
@@ -154,3 +155,28 @@ def joined(w: Walker, function: Any, array_list: ArrayList, axis: Any = 0) -> An
     else:
         refuse(array_list, f"{function.__name__} on")
     return result
+
+
+def _as_numpy_types(w: Walker, form: ItemType, rows: Array) -> Array:
+    """NumPy makes int64s of Python's ints if they all fit, and otherwise goes by their values."""
+    if not has_unsigned_ints(form):
+        return rows
+    use_types(w, form, "making an array of")
+    check_all(arrays.call(np.less, (rows, 2**63), {}), "an array of Python ints beyond 2**63")
+    signed: Array = rows.astype(INDEX)
+    return signed
+
+
+def as_positions(w: Walker, array_list: ArrayList) -> Array | None:
+    """A list of integers as a subscript, where NumPy takes an empty one for integers too."""
+    form = array_list.form
+    if form.codec:
+        return record_lists.as_positions(w, form.codec, rows_of(w, array_list))
+    are_integers = form.dtype.kind in "iu" and {bool, np.bool_}.isdisjoint(
+        {*form.kinds, *form.seen}
+    )
+    if w.dialect or form.shape is not None or not are_integers:
+        return None
+    rows = _as_numpy_types(w, form, rows_of(w, array_list))
+    copy: Array = (rows[..., 0] if form.kinds else rows).copy()
+    return copy

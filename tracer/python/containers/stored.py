@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer.python.containers import codecs, nested_lists, pools
 from tracer.python.control import branches, unions
-from tracer.python.state.objects import MISSING, Builtin, Dict, List, Partial, Union, describe
+from tracer.python.state.objects import MISSING, Dict, List, Partial, Union, describe
 from tracer.python.state.stored import Container, Family, Kind, Nested, Stored
 from tracer.python.state.walker import Walker
 from tracer.traces import unpacking
@@ -53,10 +53,7 @@ def method(container: Stored, name: str) -> Partial | None:
     ):
         return None
 
-    def call(w: Walker, /, *args: Any, **kwargs: Any) -> Any:
-        return branches.for_each_type(w, lambda: w.call(Builtin(function), args, kwargs))
-
-    return Partial(Builtin(call), (container,), {}, type(len))
+    return Partial(branches.typed(function), (container,), {}, type(len))
 
 
 def invoke(w: Walker, container: Stored, name: str, *args: Any) -> Any:

@@ -33,7 +33,7 @@ from tracer.ir.rewrite import postorder
 from tracer.python.control import joins, unions
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
 from tracer.python.numbers.integers import compute, opposite
-from tracer.python.state.objects import Conflict, Union
+from tracer.python.state.objects import Builtin, Conflict, Union
 from tracer.python.state.scopes import Liveness, always
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Restart, Walker
@@ -374,6 +374,15 @@ def for_each_type(w: Walker, operation: Action) -> Any:
     condition = specialised(w, condition) if value.common_value is None else condition
     arms = lambda: given(first), lambda: given(others)
     return (_fork_if_cheap if value.is_lopsided else fork)(w, condition, *arms)
+
+
+def typed(implementation: Callable[..., Any]) -> Builtin:
+    """A function of ours that runs under `for_each_type`."""
+
+    def call(w: Walker, /, *args: Any, **kwargs: Any) -> Any:
+        return for_each_type(w, lambda: w.call(Builtin(implementation), args, kwargs))
+
+    return Builtin(call)
 
 
 def _fork_if_cheap(w: Walker, condition: Expr, usual: Action, rare: Action) -> Any:

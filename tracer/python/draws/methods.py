@@ -207,13 +207,6 @@ _FUNCTIONS: dict[Any, _Implementation] = {
 }
 
 
-def _for_each_type(implementation: _Implementation) -> Builtin:
-    def call(w: Walker, /, *args: Any, **kwargs: Any) -> Any:
-        return branches.for_each_type(w, lambda: w.call(Builtin(implementation), args, kwargs))
-
-    return Builtin(call)
-
-
 def attribute(w: Walker, generator: Any, name: str) -> Any:
     """One that is written in C and that can be traced; else None."""
     kind = real_type(generator)
@@ -228,7 +221,7 @@ def attribute(w: Walker, generator: Any, name: str) -> Any:
             return None
         if isinstance(generator, Outside):
             w.outside.guard(Lacks, Attribute(generator.source, "__dict__"), name)
-    bound = method(_for_each_type(found).function, generator)
+    bound = method(branches.typed(found).function, generator)
     return bound if kind is _PYTHONS else Partial(bound.function, bound.args, {})
 
 
@@ -239,9 +232,9 @@ def in_place_of(w: Walker, callee: Any) -> Any:
         if (found := METHODS.get(type(real.__self__), {}).get(real.__name__)) is None:
             return None
         w.outside.guard(Equals, Attribute(callee.source, "__name__"), real.__name__)
-        return Partial(_for_each_type(found), (w.outside.attribute(callee, "__self__"),), {})
+        return Partial(branches.typed(found), (w.outside.attribute(callee, "__self__"),), {})
     if real not in _FUNCTIONS:
         return None
     if isinstance(callee, Outside):
         w.outside.guard(Is, callee.source, real)
-    return _for_each_type(_FUNCTIONS[real])
+    return branches.typed(_FUNCTIONS[real])

@@ -265,8 +265,8 @@ class RunTimeLoop:
         for growth in growths:
             self.carried.pop(growth.list, None)
             self.lost.pop(growth.list, None)
-            count = index.of(len(growth.frames))
-            is_each_turn = {*growth.frames} == {self._walk.frame}
+            count = index.of(len(growth.blocks))
+            is_each_turn = {*growth.blocks} == {self._walk.frame}
             if not (is_each_turn and self._presume(growth.list, (count, count))):
                 self._carry(growth.list)
 

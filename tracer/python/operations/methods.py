@@ -106,12 +106,11 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
     held = contents_of(w, target)
     from_front = position == (0,) if is_constant(position) else False
     at_an_end = from_front or not position
-    if isinstance(held, ArrayList) and at_an_end:
-        rest, item = array_lists.pop(w, held, from_front=from_front)
-        w.trail.assign(target, rest)
-        return item
     if isinstance(held, ArrayList):
-        rest, item = splicing.pop(w, held, iteration.as_int(w, *position))
+        if at_an_end:
+            rest, item = array_lists.pop(w, held, from_front=from_front)
+        else:
+            rest, item = splicing.pop(w, held, iteration.as_int(w, *position))
         w.trail.assign(target, rest)
         return item
     if held and _is_changed_in_a_loop(w, target):

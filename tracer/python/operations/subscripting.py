@@ -25,7 +25,7 @@ from tracer.arrays.values.scalars import (
 )
 from tracer.ir import index
 from tracer.ir.expr import Expr
-from tracer.python.containers import array_lists, codecs, conversion, outside_items
+from tracer.python.containers import array_lists, codecs, conversion, list_stacking, outside_items
 from tracer.python.containers.contents import (
     as_records,
     check_is_own,
@@ -155,7 +155,7 @@ def _subscript(w: Walker, key: Any) -> Any:
         return tuple([_subscript(w, part) for part in key])
     if (
         is_array_list(w, key)
-        and (positions := array_lists.as_positions(w, contents_of(w, key))) is not None
+        and (positions := list_stacking.as_positions(w, contents_of(w, key))) is not None
     ):
         return positions
     key = unions.by_value(w, key, conversion.INTEGERS) if _is_union_without_bools(key) else key
