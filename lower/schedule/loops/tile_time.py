@@ -58,7 +58,7 @@ from tracer.ir.walk import copied, map_all_operands, map_blocks
 _LEAST_TURNS = 3
 _MOST_TURNS = 32  # in a pass
 _REGION_WORK = (
-    1 << 30
+    1 << 29
 )  # after that much the threads meet, so that a signal's handler sees whole turns
 _PASS_WORK = 1 << 20  # of one band: enough to hide the wait for its neighbours
 _BANDS = 16  # at least, where there are rows enough
@@ -242,10 +242,11 @@ def _in_passes(loop: For, turns: Expr, sweep: Sweep, facts: Facts, context: Cont
     )
     count = index.mul(2, plan.bands, index.ceil_quotient(length, plan.turns))
     leaving = tuple(Hold(slot, func, index.ZERO) for slot, func in buffers.left_in.items())
+    total = index.mul(index.minimum(turns, span), turn_work(loop))  # known ahead, for the poll
     one_region = (
         *(Take(given[func], slot, line=line) for func, slot in buffers.slots.items()),
         Let(length, index.minimum(index.sub(turns, before), span), line=line),
-        Parallel(tile, count, one_tile, index.mul(length, turn_work(loop)), plan.bands, line=line),
+        Parallel(tile, count, one_tile, total, plan.bands, line=line),
         *_moved_on(buffers, buffers.slots, length, leaving),
     )
     passes = index.quotient(_REGION_WORK, index.mul(plan.turns, turn_work(loop)))

@@ -1,5 +1,8 @@
 """Loops whose turns are reordered: the answers stay, and the work divides among threads."""
 
+import signal
+import threading
+
 import numpy as np
 import pytest
 
@@ -103,7 +106,7 @@ def drift(u, steps):
 @pytest.mark.parametrize(("f", "fields"), [(acoustics, 3), (drift, 1)])
 def test_a_time_loop_divides_among_threads_with_no_more_barriers(f, fields):
     compiled = Compiled(f, *[data(40, 50) for _ in range(fields)], 3)
-    args = *[np.empty((400, 2000)) for _ in range(fields)], 15
+    args = *[np.empty((400, 2000)) for _ in range(fields)], 9
     few, many = (Schedule(compiled, *args, threads=threads) for threads in (8, 64))
     assert len(few.regions) == len(many.regions) <= 3  # the loop, and copies before and after
     assert few.serial_nests == many.serial_nests == 0
@@ -119,6 +122,20 @@ def test_a_time_loop_gives_the_same_bits_on_any_number_of_threads():
     finally:
         runtime.set_threads(None)
     compiled.check(*[(data(rows, 50), 4) for rows in (9, 10)], exact=True)
+
+
+def test_a_signal_ends_a_time_loop():
+    def count_up(u, v, steps):
+        for _ in range(steps):
+            v[...] = np.roll(u, 1, 0) + 1
+            u[...] = np.roll(v, -1, 0)
+
+    u, v = np.zeros((200, 500)), np.zeros((200, 500))
+    compiled = Compiled(count_up, u.copy(), v.copy(), 3).check(exact=True)
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        compiled.run(u, v, 10**9)
+    assert u.min() > 0
 
 
 def shift_down(a):

@@ -111,8 +111,12 @@ class Facts:
 
     def bounding(self, contents: Mapping[Func, tuple[Expr, Expr]]) -> Facts:
         """These facts, and the least and greatest element that each of these Funcs ever has."""
-        new = {(f, bool(k)): (ends[k],) for f, ends in contents.items() for k in (0, 1)}
-        return Facts({**self.limits, **new}, self.known, self.maybe_unallocated) if new else self
+        if not contents:
+            return self
+        limits = self.limits.copy()
+        for func, (low, high) in contents.items():
+            limits[func, False], limits[func, True] = (low,), (high,)
+        return Facts(limits, self.known, self.maybe_unallocated)
 
     def at_least(self, a: Index, b: Index) -> bool:
         return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
