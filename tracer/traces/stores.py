@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 _SUMMED = (int, float, np.float64)
+_VALUES = (int, float, complex, str, np.number)
 # Their threads serve a notebook or a progress bar, and leave the user's objects alone.
 _BYSTANDERS = ("ipykernel.", "IPython.", "tqdm.", "_pydev", "pydevd", "debugpy.")
 
@@ -36,10 +37,13 @@ def store_item(
     """If the call only `adds` to a number, what other threads have added meanwhile stays."""
     if not (_thread._count() and adds and type(before) in _SUMMED and type(value) in _SUMMED):
         return store(target, key, value)
-    read: Any = operator.getitem if store is operator.setitem else getattr
     added = value - before if type(value) is type(before) is int else float(value) - float(before)
-    # No bytecode runs between the reads and the store, so neither does another thread.
-    now, again = (map(read, [target], [key]) for _ in range(2))
+    # Python switches threads only at calls and loops. None comes between the read and the store.
+    if store is operator.setitem:
+        now = target[key] if type(target) is list or key in target else before
+        target[key] = value if now == before else now + added
+        return None
+    now, again = map(getattr, [target], [key]), map(getattr, [target], [key])
     totals = map({before: value}.get, now, map(operator.add, again, [added]))
     return next(map(store, [target], [key], totals))
 
@@ -66,8 +70,6 @@ def replace_entries(
     for key, old, new in changed(before, before.values(), entries.values()):
         store_item(operator.setitem, target, key, old, new, adds)
     for key, new in islice(entries.items(), len(before), None):
-        if adds and type(new) in _SUMMED:
-            target.setdefault(key, 0)
         store_item(operator.setitem, target, key, 0, new, adds)
 
 
@@ -80,9 +82,9 @@ def _is_same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(_is_same, a, b))
-    if not isinstance(a, int | float | complex | str | np.number):
+    if not isinstance(a, _VALUES) or (a != b and a == a):
         return False
-    return bool(a == b) if a and a == a and not np.iscomplexobj(a) else repr(a) == repr(b)
+    return bool(a and a == b and type(a) in _SUMMED) or repr(a) == repr(b)  # zeros and NaNs
 
 
 def replace_queue(target: deque[Any], items: deque[Any]) -> None:

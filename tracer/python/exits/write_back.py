@@ -46,6 +46,8 @@ def _stores(w: Walker, export: Callable[[Any], ResultExpr]) -> Iterator[Call]:
         if field.start is MISSING:
             call = Call(store, (*args, export(value)))
         else:
+            if type(field.holder.value) is dict:  # where a sum is cheaper to store
+                store, args = operator.setitem, (Passed(field.holder.source), args[1])
             sums = export(field.start), export(value), Constant(True)
             call = Call(stores.store_item, (Constant(store), *args, *sums))
         due = () if is_known else (export(is_set), Constant(call.function))
