@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.analysis.accesses import accesses, stride_order, window
-from lower.analysis.calls import keeps_to_one_thread, routine_work
+from lower.analysis.calls import gains_from_threads, keeps_to_one_thread, routine_work
 from lower.analysis.cost import work
 from lower.analysis.effects import effects, mentions
 from lower.analysis.pins import has_user_schedule
@@ -202,7 +202,7 @@ class _Group:
         turns = index.ceil_quotient(self.extent, size)
         loop: Statement = For(turn, turns, body, line=self.line)
         if calls[0].routine.is_reentrant and not self.place.in_parallel:
-            shared = where(all_of(*map(keeps_to_one_thread, calls)), total, ZERO)
+            shared = where(all_of(*map(gains_from_threads, calls)), total, ZERO)
             loop = Parallel(turn, turns, body, shared, line=self.line)
         return Let(size, self._size(calls, total)), loop
 
