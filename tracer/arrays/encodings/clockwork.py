@@ -10,7 +10,8 @@ import numpy as np
 
 from tracer.arrays.encodings.units import NAT
 from tracer.ir.expansions.terms import Term, op, rarely, where
-from tracer.ir.expr import INDEX, const, is_op
+from tracer.ir.expr import FALSE, INDEX, const, is_op
+from tracer.ir.index import AXES
 
 _FLOAT = np.dtype(np.float64)
 _NAT = Term(const(NAT, INDEX))
@@ -31,7 +32,10 @@ def _comparison(name: str, a: Term, b: Term) -> Term:
         if is_op(operand.expr, "where") and operand.expr.args[1] is _NAT.expr:
             # It need not wait for the choice, which is often on the way to a branch.
             is_missing, _, count = map(Term, operand.expr.args)
-            return ~is_missing & _comparison(name, *((a, count) if k else (count, b)))
+            rest = _comparison(name, *((a, count) if k else (count, b)))
+            if operand.expr.free.isdisjoint(AXES):
+                return rarely(is_missing, Term(FALSE), rest)
+            return ~is_missing & rest
     holds: Term = getattr(op, name)(a, b)
     lesser = b if name.startswith("greater") else a
     return holds | (a == NAT) if name == "not_equal" else holds & (lesser != NAT)

@@ -184,9 +184,10 @@ def _join(
         part: _without_storage(boundary, part, flats, condition)
         for part in joins.scalar_parts(parts)
     }
-    if condition is not None and w.loops and any(map(_is_scalar_store, inside)):
-        # The branch stays, and a Choose would be a second one on the same condition.
-        exprs = {p: None if _chooses_by(e, condition) else e for p, e in exprs.items()}
+    is_chosen = any(isinstance(e, Choose) and e.args[0] is condition for e in exprs.values())
+    if is_chosen and w.loops and any(map(_is_scalar_store, inside)):
+        # A Choose would be a second branch on the same condition, so the first sets all.
+        exprs = {p: e if flats[0].get(p) is flats[1].get(p) else None for p, e in exprs.items()}
     cells = {p: w.builder.allocate(p.name, p.dtype) for p, e in exprs.items() if e is None}
     joins.declare_arrays(parts)
     for path, flat in zip(paths, flats, strict=True):
@@ -221,10 +222,6 @@ def _is_scalar_store(statement: Statement) -> bool:
         and any(d.index for d in statement.definitions)
         and not statement.domain
     )
-
-
-def _chooses_by(e: Expr | None, condition: Expr) -> bool:
-    return isinstance(e, Choose) and e.args[0] is condition
 
 
 def _join_for(variable: Variable | None, boundary: BlockBoundary, values: Sequence[Any]) -> Any:
