@@ -114,7 +114,10 @@ def _load(frame: Frame, s: Load) -> None:
         last = index.address([index.sub(n, 1) for n in s.func.extents], s.func.strides)
         return frame.value(last) if all(map(frame.sees, last.free)) else None
 
-    frame.bind(s.sym, _access(frame, s.func, s.address).load(last_address))
+    if s.func in frame.flags and frame.lanes == 1:  # LLVM would compare it anew in each turn
+        frame.bind(s.sym, frame.b.resize(frame.b.load(frame.data(s.func), "i8"), "i1"))
+    else:
+        frame.bind(s.sym, _access(frame, s.func, s.address).load(last_address))
 
 
 def _operands(frame: Frame, s: Store) -> tuple[Access, Number]:

@@ -134,6 +134,8 @@ def acquire(frame: Frame, s: Acquire) -> None:
     if on_stack:
         assert size_bytes is not None
         frame.bind(func, b.buffer(size_bytes, func))
+        if func.dtype.kind == "b" and not func.ndim and func not in frame.survey.held:
+            frame.flags.add(func)
     elif s.memory is Memory.RESULT:
         frame.bind(func, _acquire_result(frame, s))
     else:
