@@ -13,6 +13,7 @@ M1_PRO = {
     "hw.perflevel0.l2cachesize": 12 << 20,
     "hw.perflevel1.name": "Efficiency",
     "hw.perflevel1.logicalcpu": 2,
+    "hw.cachelinesize": 128,
     "hw.l1dcachesize": 64 << 10,
     "hw.l2cachesize": 4 << 20,
 }

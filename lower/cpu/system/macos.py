@@ -32,7 +32,9 @@ def cache_sizes() -> dict[str, int]:
         sizes = l1, l2 // sharers, l3 or l2
     else:
         sizes = _number("hw.l1dcachesize"), _number("hw.l2cachesize"), _number("hw.l3cachesize")
-    return {f"l{level}_bytes": size for level, size in enumerate(sizes, 1) if size}
+    found = {f"l{level}_bytes": size for level, size in enumerate(sizes, 1)}
+    found["line_bytes"] = _number("hw.cachelinesize")
+    return {name: size for name, size in found.items() if size}
 
 
 def usable_cores() -> int:

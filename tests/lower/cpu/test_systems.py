@@ -79,7 +79,8 @@ def test_linux_knows_a_cpu_by_its_features(monkeypatch, facts):
 def test_macos_counts_only_performance_cores_and_their_share_of_the_cache(monkeypatch):
     monkeypatch.setattr(ctypes.pythonapi, "sysctlbyname", sysctl_of(M1_PRO), raising=False)
     assert macos.usable_cores() == 8
-    assert macos.cache_sizes() == {"l1_bytes": 128 << 10, "l2_bytes": 3 << 20, "l3_bytes": 12 << 20}
+    sizes = {"l1_bytes": 128 << 10, "l2_bytes": 3 << 20, "l3_bytes": 12 << 20, "line_bytes": 128}
+    assert macos.cache_sizes() == sizes
     assert "M1 Pro" in macos.describe_cpu()
 
 
