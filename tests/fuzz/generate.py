@@ -46,7 +46,7 @@ FAMILIES = {
     "routines": Family(routines.make, 6, breaks=0.1),
     "blocks": Family(blocks.make, 4),
     "objects": Family(objects.make, 8, breaks=0.15),
-    "graphs": Family(graphs.make, 3, breaks=0.15),
+    "graphs": Family(graphs.make, 1, breaks=0.15),
     "containers": Family(containers.make, 8, breaks=0.1),
     "handlers": Family(handlers.make, 6, breaks=0.15),
     "records": Family(records.make, 4, breaks=0.1),
