@@ -15,8 +15,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Expr, Func, Role, Sym
 from tracer.ir.program import Allocate, Block, For, Let, Parallel
 from tracer.ir.records import record
-from tracer.ir.rewrite import substituter
-from tracer.ir.walk import blocks_of, map_all_operands
+from tracer.ir.walk import Renamer, blocks_of
 
 # Passes make new Funcs of a temporary, but keep these.
 _Likeness: TypeAlias = tuple[str, tuple[Expr, ...]]
@@ -49,11 +48,9 @@ def in_strips(loop: For, turns: Expr, facts: Facts, change: Callable[[For, Facts
     """The loop, so many turns at a time, with `change` applied to the loop over one strip."""
     size, length, strip = Sym("strip_size"), Sym("length"), Sym("strip")
     count, start, line = Sym("strips", role=Role.TILE_COUNT), index.mul(strip, size), loop.line
-    shifted = substituter({loop.var: index.add(loop.var, start)})
-
-    inner = replace(
-        loop, extent=length, body=tuple(map_all_operands(s, shifted) for s in loop.body)
-    )
+    # The extents of a temporary may follow the counter too.
+    moved = Renamer(lambda e: index.add(e, start) if e is loop.var else e)
+    inner = replace(loop, extent=length, body=moved.block(loop.body))
     body = (
         Let(length, index.minimum(index.sub(loop.extent, start), size), line=line),
         *change(inner, facts.assuming(index.at_least(length, 1))),

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.support.compiled import Compiled, data
 from tests.support.schedules import Schedule
+from tracer.ir.program import For
 
 
 def row_by_row(a, b):
@@ -35,3 +36,19 @@ def test_sibling_products_share_their_rows_and_few_partial_results():
     compiled = Compiled(f, 5 + data(203, 1500), 5 + data(1500)).check(by_norm=True)
     schedule = Schedule(compiled, np.empty((4000, 3500)), np.empty(3500))
     assert 30 <= schedule.regions[0] <= 40
+
+
+def test_shrinking_products_in_strips_stay_inside_their_temporaries():
+    def f(a, b, n):
+        c = a + b
+        for i in range(n):
+            c[i, i + 1 :] += b[i] @ a[:, i + 1 :]
+        for i in range(n):
+            c[i, i + 1 :] = (a + b)[i + 1 :] @ a[i]
+        return c
+
+    a, b = ((9 * data(n, n)).astype(np.int32) for n in (30, 60))
+    args = a.T, b[::2, ::2], 30
+    compiled = Compiled(f, *args, large_bytes=1500)
+    assert np.array_equal(compiled.run(*args), f(*args))
+    assert any(loop.var.name == "strip" for loop in compiled.scheduled(For))
