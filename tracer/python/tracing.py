@@ -80,9 +80,8 @@ def trace_call(
             schemas.clear()  # a few objects may be unrolled instead
             return replace(attempts(Approach(schemas=schemas)), answers=None)
     except Unsupported as error:
-        if (
-            schemas or layouts
-        ) and not error.raises:  # with loops unrolled, its containers may need no memory
+        # With loops unrolled, its containers may need no memory.
+        if (schemas or layouts) and not error.raises:
             error.answers = None
             with contextlib.suppress(Unsupported):
                 return replace(attempts(Approach()), answers=None)

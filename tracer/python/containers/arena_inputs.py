@@ -6,14 +6,14 @@ that can be reached from them by the attributes that the code uses, and the aren
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from tracer import arrays
 from tracer.arrays import Array
 from tracer.arrays.values.inputs import is_supported
-from tracer.arrays.values.scalars import input_scalar, is_twin
+from tracer.arrays.values.scalars import is_twin
 from tracer.ir import index
 from tracer.ir.expr import Expr
 from tracer.ir.index import AXES
@@ -21,6 +21,7 @@ from tracer.ir.program import BorrowItem
 from tracer.python.containers import array_pools, codecs, outside_items, rows
 from tracer.python.containers.arenas import GIVEN, Arenas, origin_of
 from tracer.python.containers.codecs import Codec, Unstorable
+from tracer.python.containers.outside_items import Packed
 from tracer.python.control import boxing
 from tracer.python.state.objects import Boxed, Outside
 from tracer.python.state.stored import Kind
@@ -151,7 +152,7 @@ class Inputs:
             owner.are_lists_changed,
         )
         pool = owner.pool if census.of_type(list) or census.of_type(np.ndarray) else None
-        self._load(census, _Parts(self, parts), pool)
+        self._load(census, Packed(w, owner.census, parts), pool)
 
     def _pinned(self, number: int) -> Any:
         value = self.owner.pins[number]
@@ -187,46 +188,27 @@ class Inputs:
             ),
         )
 
-    def _load(self, census: arenas.Census, parts: _Parts, pool: Any) -> None:
-        w = self.w
+    def _load(self, census: arenas.Census, parts: Packed, pool: Any) -> None:
+        w, at = self.w, itertools.count(arenas.PACKED)
         with self.owner.at_the_start():
             for arena in self.owner.arenas.values():
-                count = parts.number()
-                arena.replace(index.add(count, 1), parts.rows(count, arena.width), count)
+                count = parts.number(next(at))
+                arena.replace(index.add(count, 1), parts.rows(next(at), count, arena.width), count)
                 arena.count.set(count)
             for _, _, buffer in self.containers:
-                given = parts.rows(buffer.extents[0], index.static(buffer.extents[1]) or 1)
+                given = parts.rows(
+                    next(at), buffer.extents[0], index.static(buffer.extents[1]) or 1
+                )
                 buffer.write(buffer.extents, AXES[:2], given.at(AXES[:2]))
             for _, (_, _, _, items) in census.of_type(list):
-                lists = parts.number(), parts.array(), parts.array()
+                lists = parts.number(next(at)), parts.array(next(at)), parts.array(next(at))
                 outside_items.add_lists(w, pool, *lists, items.width)
             for _, (_, (_, ndim), _, _) in census.of_type(np.ndarray):
-                count = parts.number()
-                given, model = parts.rows(count, 1 + ndim), parts.array()
+                count = parts.number(next(at))
+                given, model = parts.rows(next(at), count, 1 + ndim), parts.array(next(at))
                 outside_items.stands_for_many(w, model)
                 with w.builder.loop(count) as k:
                     address, *extents = rows.get(given, k, 1 + ndim)
                     handle = pool.add(w, (rows.new("nothing", 0, 1),))
                     w.builder.emit(BorrowItem(pool.arrays, model.func, address, handle))
                     rows.put(pool.headers(w, handle), handle, (0, 0, *extents))
-
-
-class _Parts:
-    """The numbers and arrays of a census, in turn, as inputs of the program."""
-
-    def __init__(self, inputs: Inputs, parts: list[Any]) -> None:
-        source = inputs.owner.census
-        self.w = inputs.w
-        self._next = ((Item(source, k), parts[k]) for k in range(arenas.PACKED, len(parts)))
-
-    def number(self) -> Expr:
-        found = input_scalar(*next(self._next), "count").expr
-        self.w.builder.require(index.within(found, 0, 2**48))
-        return found
-
-    def array(self) -> Array:
-        return arrays.input_array(*next(self._next), "items")
-
-    def rows(self, count: Expr, width: int) -> Array:
-        at = index.add(index.mul(AXES[0], width), AXES[1])
-        return self.array().remap((count, index.of(width)), (at,))

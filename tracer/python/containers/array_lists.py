@@ -97,11 +97,8 @@ class Grows(Unsupported):
             self.as_records, self.item = True, None
         self.is_indexed = is_indexed  # by data, so that unrolling the loop would not do
         self.types = frozenset((object,)) if self.as_records else mixed_lists.types_in(w, item)
-        self.width = mixed_lists.width_of(w, unions.single(w, item)) if self._is_row else None
-
-    @property
-    def _is_row(self) -> bool:
-        return list in self.types and object not in self.types
+        is_table = list in self.types and object not in self.types
+        self.width = mixed_lists.width_of(w, unions.single(w, item)) if is_table else None
 
 
 def refuse(array_list: ArrayList, what: str) -> NoReturn:
@@ -367,18 +364,16 @@ def rows_of(w: Walker, array_list: ArrayList) -> Array:
 def item_at(w: Walker, array_list: ArrayList, position: Any) -> Any:
     form = array_list.form
     use_types(w, form, "reading items of different kinds from")
+    rows = rows_of(w, array_list)
     if form.codec:
-        rows = rows_of(w, array_list)
         return record_lists.read(w, form.codec, rows, _position(rows, position))
     if form.kinds:
-        rows = rows_of(w, array_list)
         return mixed_lists.read(w, form, rows, _position(rows, position))
     if form.shape is None:
-        return scalar(expr_of(arrays.get_item(rows_of(w, array_list), position)), form.type)
+        return scalar(expr_of(arrays.get_item(rows, position)), form.type)
     if form.fields:
-        row = arrays.get_item(rows_of(w, array_list), position)
+        row = arrays.get_item(rows, position)
         return tuple(scalar(expr_of(row[k]), kind) for k, kind in enumerate(form.fields))
-    rows = rows_of(w, array_list)
     at = _position(rows, position)
     if form.references:
         return form.references.load(rows, at)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -265,16 +265,16 @@ class Codec:
         pool = self.pool.in_use()
         if isinstance(value, Array):
             if not pool.arrays:
-                _refuse("an array in a container that shares the lists of another")
+                raise Unstorable("an array in a container that shares the lists of another")
             return array_pools.add(w, pool, self.origin, value)
         if type(value) is List:
             state = _copy_of_list(w, Codec(inner.origin, pool), value)
         elif value.kind.pool and value.kind.pool.is_used:
-            _refuse("a container that holds others is put in a third")
+            raise Unstorable("a container that holds others is put in a third")
         else:
             state = unions.single(w, value.value)
         if w.changes.outside_of(value):
-            _refuse("a container from outside is put in one that is filled at run time")
+            raise Unstorable("a container from outside is put in one that is filled at run time")
         handle = pool.add(w, state)
         w.trail.assign(value, Conflict("a list, dict or set is used after it was put in another"))
         if given is TRUE:
@@ -324,28 +324,9 @@ class Codec:
     def drop(self, w: Walker, buffer: Array, at: Expr, first: int = 0) -> None:
         """Call it before the value in this row, from this column on, is overwritten or removed."""
         if self.pool and self.has_nested(w):
-            self._drop(
-                w,
-                self.pool.in_use(),
-                self.schema(w),
-                rows.get(buffer, at, self.schema(w).width, first),
-            )
-
-    def _drop(self, w: Walker, pool: Pool, schema: Schema, words: Sequence[Expr]) -> None:
-        for which, inner in enumerate(schema.nested):
-            is_there = index.at_least(words[schema.handle_at], 1)
-            if schema.has_tag:
-                is_there = all_of(
-                    is_there, holds("equal", words[0], schema.tag_of("nested", which))
-                )
-            with emitting.when(w, is_there):
-                if inner.family is array_pools.ARRAYS:
-                    array_pools.release(w, pool, words[schema.handle_at])
-                else:
-                    pool.drop(w, index.ONE)
-        for which in range(len(schema.tuples)):
-            for part, span in schema.fields_of(which):
-                self._drop(w, pool, part, words[span])
+            pool, schema = self.pool.in_use(), self.schema(w)
+            for part, words in parts_of(schema, rows.get(buffer, at, schema.width, first)):
+                _drop_nested(w, pool, part, words)
 
     def drop_all(self, w: Walker, count: Expr) -> None:
         self.check_no_arrays(w, "emptying")
@@ -355,7 +336,27 @@ class Codec:
     def check_no_arrays(self, w: Walker, what: str) -> None:
         """An array's handle is in one row alone, and is let go with that row."""
         if self.has_arrays(w):
-            _refuse(f"{what} a container of arrays that is filled at run time")
+            raise Unstorable(f"{what} a container of arrays that is filled at run time")
+
+
+def parts_of(schema: Schema, words: Sequence[Expr]) -> Iterator[tuple[Schema, Sequence[Expr]]]:
+    """A value, and then all the fields of its tuples, each with its own words."""
+    yield schema, words
+    for which in range(len(schema.tuples)):
+        for part, span in schema.fields_of(which):
+            yield from parts_of(part, words[span])
+
+
+def _drop_nested(w: Walker, pool: Pool, schema: Schema, words: Sequence[Expr]) -> None:
+    for which, inner in enumerate(schema.nested):
+        is_there = index.at_least(words[schema.handle_at], 1)
+        if schema.has_tag:
+            is_there = all_of(is_there, holds("equal", words[0], schema.tag_of("nested", which)))
+        with emitting.when(w, is_there):
+            if inner.family is array_pools.ARRAYS:
+                array_pools.release(w, pool, words[schema.handle_at])
+            else:
+                pool.drop(w, index.ONE)
 
 
 def _rename(w: Walker, old: Any, new: Nested) -> None:
@@ -373,17 +374,13 @@ def _time(ticks: Expr, dtype: DType) -> Encoded:
 
 def _member(w: Walker, crowd: Any, position: Any) -> Member:
     if type(crowd) is not str or crowd not in w.crowds:
-        _refuse("a container of objects from several lists")
+        raise Unstorable("a container of objects from several lists")
     return Member(w.crowds[crowd], position)
 
 
 def _depth(origin: object) -> int:
     """Of lists within lists."""
     return 1 + _depth(origin[1]) if type(origin) is tuple and origin[0] is LISTS else 0
-
-
-def _refuse(reason: str) -> NoReturn:
-    raise Unstorable(reason)
 
 
 def for_new(w: Walker, origin: object) -> Codec:
@@ -420,7 +417,7 @@ def described(w: Walker, *roots: Kind, for_reading: bool = False) -> tuple[Any, 
 
     def numbered(schema: Schema) -> Schema:
         if any(kind is _MemberAt for kind, _ in schema.tuples):
-            _refuse("a container of objects from a long list leaves the function")
+            raise Unstorable("a container of objects from a long list leaves the function")
         for number in () if for_reading else set(schema.numbers) - {*PYTHON_NUMBERS}:
             check_type_is_known(np.dtype(number))
         kinds.extend(inner for inner in schema.nested if inner not in kinds)
@@ -429,7 +426,7 @@ def described(w: Walker, *roots: Kind, for_reading: bool = False) -> tuple[Any, 
 
     for kind in kinds:
         if array_pools.has_views(w, kind.origin):
-            _refuse("returning views of arrays in a container that is filled at run time")
+            raise Unstorable("returning views of arrays in a container that is filled at run time")
         if kind.family is array_pools.ARRAYS:
             check_type_is_known(kind.origin[1])
         if kind.family.type is set and not for_reading:
@@ -455,7 +452,7 @@ def _copy_of_list(w: Walker, codec: Codec, items: List) -> tuple[Any, ...]:
             rows.put(buffer, position, words)
         return buffer, len(held)
     if isinstance(held, ArrayList) and held.form.is_row:
-        _refuse("a row of one list is put in another")
+        raise Unstorable("a row of one list is put in another")
     count = w.call(len, (items,), {})
     buffer = rows.new("items", index.maximum(index_of(count), 0), codec.schema(w).width)
     with w.builder.loop(index_of(count)) as k:

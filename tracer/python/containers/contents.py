@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tracer.python.containers import adoption, array_lists, codecs, outside_items
 from tracer.python.control import branches, unions
-from tracer.python.state.objects import (
-    ArrayList,
-    Conflict,
-    Dict,
-    List,
-    Outside,
-    describe,
-    is_named_tuple,
-)
-from tracer.python.state.walker import Unroll, Walker
+from tracer.python.state.objects import ArrayList, Dict, List, Outside, describe, is_named_tuple
+from tracer.python.state.walker import Walker
 from tracer.traces.dialect import Size
 from tracer.traces.refusals import Unsupported
 
@@ -42,10 +34,7 @@ def is_mapping(value: Any) -> bool:
 def contents_of(w: Walker, container: List | Dict) -> Any:
     if container in w.growing:
         raise w.growing[container]
-    held = unions.single(w, container.value)
-    if type(held) is Conflict:
-        raise Unroll(held.reason, held.loop)
-    return held
+    return unions.single(w, container.value)
 
 
 def items_of(w: Walker, sequence: Any) -> tuple[Any, ...]:
@@ -70,17 +59,6 @@ def keys_of(w: Walker, mapping: Any) -> tuple[Any, ...]:
     if isinstance(mapping, Outside):
         outside_items.before_reading(w, mapping)
     return w.outside.keys(mapping) if isinstance(mapping, Outside) else (*contents_of(w, mapping),)
-
-
-def same_keys(w: Walker, mapping: Any) -> Callable[[], None]:
-    """A test that a dict still has the keys that it has now."""
-    known = keys_of(w, mapping)
-
-    def check() -> None:
-        if isinstance(mapping, Dict) and keys_of(w, mapping) != known:
-            raise Unsupported("a dict changes its keys while it is iterated over or viewed")
-
-    return check
 
 
 def like(sequence: Any, items: Sequence[Any]) -> Any:
@@ -115,7 +93,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
             w.growing[target].blocks.append(w.builder.frame)
         elif isinstance(held := contents_of(w, target), ArrayList):
             w.trail.assign(target, array_lists.append(w, held, item))
-        elif w.loops and w.loops[-1].knows(target):
+        elif w.predates_loop(target):
             w.growing[target] = array_lists.Grows(w, target, item, is_indexed=_is_in_long_loop(w))
             operation()
         else:
@@ -141,7 +119,7 @@ def as_records(w: Walker, target: List, *samples: Any, role: type = list) -> Arr
             codecs.move_to_memory(w, held.form.origin)
             array_lists.refuse(held, "this use of")
         return held
-    if w.loops and w.loops[-1].knows(target):
+    if w.predates_loop(target):
         raise array_lists.Grows(w, target, (*held, *samples)[-1], is_indexed=True, as_records=True)
     origin = codecs.origin_at(w, w.site, role)
     w.trail.assign(target, records := array_lists.as_records(w, held, w.site, origin, *samples))

@@ -103,11 +103,9 @@ def as_list(w: Walker, value: Any) -> Any:
     """A List to read in place of a nested list or a deque. Anything else stays as it is."""
     if type(value) is Nested and real_type(value) is list:
         return nested_lists.opened(w, value)
-    return (
-        w.call(list, (value,), {})
-        if isinstance(value, Stored) and real_type(value) is deque
-        else value
-    )
+    if isinstance(value, Stored) and real_type(value) is deque:
+        return w.call(list, (value,), {})
+    return value
 
 
 def as_integers(w: Walker, value: Any) -> Any:
@@ -125,11 +123,9 @@ def as_integers(w: Walker, value: Any) -> Any:
 def as_items(w: Walker, value: Any) -> Any:
     """`as_integers`, where NumPy converts a list item by item, and makes no array of it first."""
     array_list = unions.single(w, value.value) if type(value) is List and not w.dialect else None
-    return (
-        list_stacking.as_array(w, array_list, is_typed=True)
-        if type(array_list) is ArrayList
-        else as_integers(w, value)
-    )
+    if type(array_list) is ArrayList:
+        return list_stacking.as_array(w, array_list, is_typed=True)
+    return as_integers(w, value)
 
 
 def adopt(value: Any) -> Any:

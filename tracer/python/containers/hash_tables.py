@@ -17,7 +17,7 @@ from tracer.ir import index
 from tracer.ir.expansions.terms import Term
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, all_of, const, where
 from tracer.python.containers import rows, stored
-from tracer.python.containers.codecs import Unstorable, bits, keys_of, values_of
+from tracer.python.containers.codecs import Unstorable, bits, keys_of, parts_of, values_of
 from tracer.python.control import branches, emitting, unions
 from tracer.python.numbers.integers import compute, holds, opposite
 from tracer.python.state import classes
@@ -87,22 +87,6 @@ def _is_by_identity(kind: Any) -> bool:
     return kind.__eq__ is object.__eq__ and kind.__hash__ is object.__hash__
 
 
-def _ticks(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:
-    if schema.times:
-        yield words[schema.handle_at]
-    for which in range(len(schema.tuples)):
-        for part, span in schema.fields_of(which):
-            yield from _ticks(part, words[span])
-
-
-def _floats(schema: Schema, words: Sequence[Expr]) -> Iterator[Expr]:
-    if schema.dtype == FLOAT:
-        yield from (bits(word, FLOAT) for word in words[schema.has_tag : schema.handle_at])
-    for which in range(len(schema.tuples)):
-        for part, span in schema.fields_of(which):
-            yield from _floats(part, words[span])
-
-
 def _without_new_numbers(given: Schema, known: Schema) -> Schema:
     """Less the types of number that can be looked for among the known ones as they are."""
     both = merged(known, given)
@@ -154,10 +138,13 @@ class Table:
         self.keys.make_room(w, given if is_kept else _without_new_numbers(given, self.schema))
         self.schema = self.keys.schema(w)
         words = self.keys.words(w, self.schema, key)
-        for number in _floats(self.schema, words):  # Python finds a NaN by its identity
-            w.insist(opposite(holds("isnan", number)), "a key that is NaN")
-        for ticks in _ticks(self.schema, words):  # and likewise a NaT
-            w.insist(holds("not_equal", ticks, -(2**63)), "a key that is NaT")
+        parts = [*parts_of(self.schema, words)]
+        for part, own in parts:  # Python finds a NaN by its identity
+            for word in own[part.has_tag : part.handle_at] if part.dtype == FLOAT else ():
+                w.insist(opposite(holds("isnan", bits(word, FLOAT))), "a key that is NaN")
+        for part, own in parts:  # and likewise a NaT
+            if part.times:
+                w.insist(holds("not_equal", own[part.handle_at], -(2**63)), "a key that is NaT")
         return words
 
     def _bucket(self, buffer: Array, key: Sequence[Expr]) -> Expr:

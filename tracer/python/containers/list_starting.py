@@ -23,8 +23,8 @@ from tracer.python.state.objects import ArrayList, ItemType, real_type
 from tracer.python.state.walker import Unroll, Walker
 
 
-def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> None:
-    """Turn the list into an ArrayList that can hold what it has, and items like the new one."""
+def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> ArrayList:
+    """An ArrayList that holds what the list has, and has room for items like the new one."""
     held, sample = unions.narrow(w, growth.list.value), growth.item
     w.builder.line = growth.line
     if w.dialect:
@@ -33,21 +33,16 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> N
         raise NotStatic(NOT_ALIKE)
     origin = loop, growth.site
     if origin in w.by_reference:
-        w.trail.assign(growth.list, _start_references(w, held, sample, loop, origin))
-        return
+        return _start_references(w, held, sample, loop, origin)
     if growth.as_records or codecs.is_in_memory(w, origin):
-        w.trail.assign(growth.list, as_records(w, held, loop, origin, growth.given))
-        return
+        return as_records(w, held, loop, origin, growth.given)
     if isinstance(sample, Array):
         w.packed.add(origin)
     if origin in w.mixed_lists:
         if growth.width and not boundary.sees(growth.width):
             raise NotStatic(NOT_ALIKE)
         array_list = mixed_lists.new(w, loop, origin, index.of(len(held)), growth.width)
-        w.trail.assign(
-            growth.list, functools.reduce(functools.partial(append, w), held, array_list)
-        )
-        return
+        return functools.reduce(functools.partial(append, w), held, array_list)
     seen = growth.types.union(*(mixed_lists.types_in(w, value) for value in held))
     try:
         items = made_alike(w, [as_item(w, value) for value in (*held, sample)])
@@ -69,14 +64,10 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> N
     if shape is None or form.fields:
         form = mixed_lists.reused(w, form, origin, *map(real_type, items), form.fields)
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
-    array_list, form.early = (
-        ArrayList(form, buffer, 0, 0),
-        form.early if shape is None else len(held),
-    )
-    for value in held:
-        array_list = append(w, array_list, value)
+    form.early = form.early if shape is None else len(held)
+    array_list = functools.reduce(functools.partial(append, w), held, ArrayList(form, buffer, 0, 0))
     form.least = max(form.least, 0 if anchored else len(held) + 1)
-    w.trail.assign(growth.list, array_list)
+    return array_list
 
 
 def _start_references(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -45,7 +45,7 @@ from tracer.traces.guards import Holds
 from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.results import Constant, Passed
 from tracer.traces.schemas import Schema
-from tracer.traces.sources import Item, Viewed
+from tracer.traces.sources import Item, Source, Viewed
 
 SHORT = 32
 _FEW_OBJECTS = 4
@@ -205,12 +205,8 @@ def snapshot(outside: Outside) -> Outside:
 class Packed:
     """What a packer gives, as inputs of the program."""
 
-    def __init__(self, w: Walker, outside: Outside, packer: Any) -> None:
-        self.w, self.source = w, Viewed(snapshot(outside).source, packer)
-        if (parts := packer(outside.value)) is None:
-            raise Unstorable("a container from outside with an int that is too large, or in itself")
-        self.parts = parts
-        self.count = self.number(0)
+    def __init__(self, w: Walker, source: Source, parts: Sequence[Any]) -> None:
+        self.w, self.source, self.parts = w, source, parts
 
     def number(self, position: int) -> Expr:
         found = input_scalar(Item(self.source, position), self.parts[position], "count").expr
@@ -224,6 +220,14 @@ class Packed:
         width = max(width, 1)
         at = index.add(index.mul(AXES[0], width), AXES[1])
         return self.array(position).remap((count, index.of(width)), (at,))
+
+
+def _pack(w: Walker, outside: Outside, packer: Any) -> tuple[Packed, Expr]:
+    """With the number of items."""
+    if (parts := packer(outside.value)) is None:
+        raise Unstorable("a container from outside with an int that is too large, or in itself")
+    packed = Packed(w, Viewed(snapshot(outside).source, packer), parts)
+    return packed, packed.number(0)
 
 
 def learn(w: Walker, codec: Codec, found: Schema) -> None:
@@ -252,7 +256,7 @@ def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple
         (codecs.keys_of, codecs.values_of), _schemas(outside.value), strict=True
     ):
         learn(w, codec(kind), found)
-    changes_inside = _is_written_inside(w, kind.origin)
+    changes_inside = codecs.is_in_memory(w, ("written inside", kind.origin))
     descriptions = codecs.described(w, kind, for_reading=not changes_inside)
     (_, _, keys, values), *inner = descriptions
     if any(description[0] is not list for description in inner):
@@ -260,7 +264,7 @@ def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple
     packer = packing.Rows(
         _for_packing(keys), _for_packing(values), tuple(_for_packing(d[3]) for d in inner)
     )
-    packed = Packed(w, outside, packer)
+    packed, count = _pack(w, outside, packer)
     with at_the_start(w):
         kind = replace(kind, pool=codecs.for_new(w, kind.origin).pool)
     for position, schema in enumerate(packer.inner):
@@ -275,7 +279,7 @@ def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple
                 kind.pool.refills = Constant(((list, None, keys, values), *inner)), *counts
         else:  # then all its lists are the walked code's own, and may change
             w.outside.guard(Holds, (Item(packed.source, 2),), operator.not_)
-    return kind, packed.count, packed.rows(1, packed.count, keys.width + values.width)
+    return kind, count, packed.rows(1, count, keys.width + values.width)
 
 
 def _for_packing(schema: Schema) -> Schema:
@@ -322,8 +326,8 @@ def of_list(w: Walker, outside: Outside) -> Any:
         and not needs_records
         and (numbers := packing.schema_of(outside.value[:1]).numbers)
     ):
-        packed = Packed(w, outside, packing.Numbers(*numbers))
-        buffer = packed.array(1).remap((count := packed.count,), AXES[:1])
+        packed, count = _pack(w, outside, packing.Numbers(*numbers))
+        buffer = packed.array(1).remap((count,), AXES[:1])
         least = int(buffer.dtype != np.float64)
         form = ItemType(
             _NO_LOOP, buffer.dtype, None, False, numbers[0], least, origin, frozenset(numbers)
@@ -340,8 +344,9 @@ def of_list(w: Walker, outside: Outside) -> Any:
 def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
     packer, origin = packing.Arrays.like(outside.value), origin_of(outside)
     assert packer
-    packed, rank = Packed(w, outside, packer), len(packer.is_common)
-    given, model = packed.rows(1, packed.count, 1 + rank), packed.array(2, "item")
+    packed, count = _pack(w, outside, packer)
+    rank = len(packer.is_common)
+    given, model = packed.rows(1, count, 1 + rank), packed.array(2, "item")
     stands_for_many(w, model)
     model.writeable = packer.writeable
     varying = {k for k in range(rank) if not packer.is_common[k]} | {*range(rank, 2 * rank)}
@@ -351,21 +356,17 @@ def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
     form = ItemType(_NO_LOOP, INDEX, shape, False, np.ndarray, 1, origin, frozenset((object,)))
     form.references = references
     with at_the_start(w):
-        table = rows.new("descriptions", packed.count, references.width)
-        with w.builder.loop(packed.count) as k:
+        table = rows.new("descriptions", count, references.width)
+        with w.builder.loop(count) as k:
             address, *extents = rows.get(given, k, 1 + rank)
             w.builder.emit(BorrowItem(references.slot, model.func, address, k))
             rows.put(table, k, (*extents, *index.dense_strides(extents), 0, 1))
-    return ArrayList(form, table, python_int(packed.count), python_int(packed.count))
+    return ArrayList(form, table, python_int(count), python_int(count))
 
 
 def is_written(w: Walker, outside: Outside) -> bool:
     """Whether items are replaced in a list's buffer, which its variable does not show."""
     return codecs.is_in_memory(w, ("written", origin_of(outside)))
-
-
-def _is_written_inside(w: Walker, origin: object) -> bool:
-    return codecs.is_in_memory(w, ("written inside", origin))
 
 
 def before_overwriting(w: Walker, target: List) -> None:

@@ -38,20 +38,14 @@ def version_of(w: Walker, nested: Nested) -> Variable:
 
 class Pool(Exported):
     def __init__(self, w: Walker, *, has_arrays: bool) -> None:
-        self.arrays: Any = (
-            w.builder.item_slot("arrays") if has_arrays else None
-        )  # by the same handles
+        # The arrays go by the same handles.
+        self.arrays: Any = w.builder.item_slot("arrays") if has_arrays else None
         self.slot, self.born, self.is_used = w.builder.item_slot("nested"), now(), False
         self.instead: Pool | None = None  # another container's, whose items this one was given
         self.given: Source | None = None  # the lists from outside that have its first handles
         self.origin: object = None  # of the container that has those
-        self.refills: tuple[
-            ResultExpr, ...
-        ] = ()  # if they change: how to read them, and their counts
+        self.refills: tuple[ResultExpr, ...] = ()  # if they change: how to read them, and how many
         self.forms: dict[object, Any] = {}  # of the lists
-        self._begin(w)
-
-    def _begin(self, w: Walker) -> None:
         headers = rows.new("headers", _FIRST_ROOM, HEADER_WIDTH)
         rows.put(headers, 0, (1, _FIRST_ROOM, *[0] * (HEADER_WIDTH - 2)))
         self._hold(w, index.ZERO, headers)

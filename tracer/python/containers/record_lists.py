@@ -152,10 +152,8 @@ def _as_table(w: Walker, inner: Kind, items: Array) -> Array:
         return buffer.remap((index.maximum(index_of(count), 0), buffer.extents[1]), AXES[:2])  # type: ignore[no-any-return]
 
     model = as_array(w, codec, row(index.ZERO))
-    result, axes = (
-        empty("items", model.dtype, (items.extents[0], *model.extents)),
-        AXES[: model.ndim],
-    )
+    result = empty("items", model.dtype, (items.extents[0], *model.extents))
+    axes = AXES[: model.ndim]
     with w.builder.loop(items.extents[0]) as k:
         w.insist(has_widest(w, codec, words := row(k)), "an array of lists of unlike numbers")
         numbers = as_array(w, codec, words)

@@ -40,7 +40,7 @@ def state_of(w: Walker, container: Stored, width: int) -> tuple[Any, ...]:
 def update(w: Walker, container: Stored, state: tuple[Any, ...], *, is_new: bool = True) -> None:
     """Without `is_new`, only what is in the buffer has changed."""
     if isinstance(container, Container):
-        w.trail.assign(container, (*state[:1], *state[1:]))
+        w.trail.assign(container, (*state[:1], *state[1:]))  # a new tuple, so that it counts
     else:
         assert container.kind.pool
         container.kind.pool.save(w, container, state, is_new=is_new)
@@ -48,12 +48,8 @@ def update(w: Walker, container: Stored, state: tuple[Any, ...], *, is_new: bool
 
 def method(container: Stored, name: str) -> Partial | None:
     family = container.kind.family
-    if not (
-        function := (nested_lists.METHODS if family.type is list else family.methods).get(name)
-    ):
-        return None
-
-    return Partial(branches.typed(function), (container,), {}, type(len))
+    function = (nested_lists.METHODS if family.type is list else family.methods).get(name)
+    return Partial(branches.typed(function), (container,), {}, type(len)) if function else None
 
 
 def invoke(w: Walker, container: Stored, name: str, *args: Any) -> Any:

@@ -373,6 +373,11 @@ def for_each_type(w: Walker, operation: Action) -> Any:
     return (_fork_if_cheap if value.is_lopsided else fork)(w, condition, *arms)
 
 
+def for_each_option(w: Walker, value: Any, operation: Callable[[Any], Any]) -> Any:
+    """`for_each_type`, for an operation that is sure to need the type of this value."""
+    return for_each_type(w, lambda: operation(unions.single(w, value)))
+
+
 def typed(implementation: Callable[..., Any]) -> Builtin:
     """A function of ours that runs under `for_each_type`."""
 

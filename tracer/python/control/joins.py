@@ -182,7 +182,7 @@ class Join:
         changed = bool(new)
         for key, option in keyed:
             if key not in self.cases:
-                self.cases[key] = self._new_lane(option)
+                self.cases[key] = self._new_case(option)
             elif not (new and was_guess):  # else it came from the guess; the next walk will tell
                 changed |= self.cases[key].widen(option)
         if len(self.cases) > MAX_OPTIONS:
@@ -213,7 +213,7 @@ class Join:
                 return str
         return (type(value), value) if type(value) in (str, bytes) else id(value)
 
-    def _new_lane(self, value: Any) -> Case:
+    def _new_case(self, value: Any) -> Case:
         if type(value) is Wide or is_number(value):
             return _NumberCase(self.name, self.boundary, value)
         if isinstance(value, Array):
@@ -385,9 +385,8 @@ class _NumberCase:
         return bool(back == self.only) and (self.kind is int or dtype.kind in "fc")
 
     def sample(self) -> Any:
-        return self.only if is_constant(self.only) and self.only is not None else self._unknown()
-
-    def _unknown(self) -> Scalar:
+        if is_constant(self.only) and self.only is not None:
+            return self.only
         return Scalar(Sym(self.own.name, self.own.dtype), self.kind)
 
     def parts(self) -> list[Any]:

@@ -61,9 +61,7 @@ def fill(w: Walker, made: Any, attributes: dict[str, Any]) -> None:
 
 def check_can_change(w: Walker, owner: Any) -> None:
     """In a loop, it may be a later statement that has copied the object."""
-    if is_one(w, owner) and (
-        type(owner) is Outside or owner.is_copied or (w.loops and w.loops[-1].knows(owner))
-    ):
+    if is_one(w, owner) and (type(owner) is Outside or owner.is_copied or w.predates_loop(owner)):
         give_up(real_type(owner))
 
 

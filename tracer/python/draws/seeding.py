@@ -90,10 +90,8 @@ def seed_again(w: Walker, generator: Any, seed: Any = None) -> None:
         value_objects.check_can_change(w, source)
         w.trail.assign(source, unions.single(w, source.value) | {SEED: None})
     else:
-        holder, store = (
-            Holder(source.value, source.source),
-            Store(generators.forget_seed, source.source),
-        )
+        holder = Holder(source.value, source.source)
+        store = Store(generators.forget_seed, source.source)
         w.changes.write(holder, SEED, None, lambda _: MISSING, store)
 
 

@@ -56,8 +56,7 @@ def attribute(error: Deferred, name: str) -> Any:
 
 
 def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
-    def leave() -> NoReturn:
-        one = unions.single(w, error)
+    def leave(one: Any) -> NoReturn:
         kind = one if isinstance(one, type) else real_type(one)
         if not issubclass(kind, BaseException):
             raise Unsupported(f"raising {describe(one)}")
@@ -73,7 +72,7 @@ def raise_error(w: Walker, error: Any, *cause: Any) -> NoReturn:
         w.builder.fail(replace(raised, error=kind))
         raise PathEnded
 
-    branches.for_each_type(w, leave)
+    branches.for_each_option(w, error, leave)
     raise PathEnded
 
 

@@ -168,8 +168,8 @@ class _Writer:
             return w.outside.lazy.exported(value, result_expr) if w.outside.lazy else result_expr
         if is_constant(value) and not _has_size(value):
             return Constant(value)
-        if isinstance(value, Variable) and (source := w.changes.source_of(value)):
-            return Passed(source)
+        if isinstance(value, Variable) and (outside := w.changes.outside_of(value)):
+            return Passed(outside.source)
         match value:
             case Unread() | Outside() | Function():
                 return Passed(value.source)

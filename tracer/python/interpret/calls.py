@@ -15,7 +15,7 @@ import numpy as np
 from tracer.building.temporarily import temporarily
 from tracer.python import draws
 from tracer.python.containers.conversion import on_constants
-from tracer.python.control import branches, unions, value_objects
+from tracer.python.control import branches, value_objects
 from tracer.python.exits import exceptions
 from tracer.python.interpret import expressions, statements
 from tracer.python.library import builtins, caches, vectorize
@@ -87,9 +87,7 @@ def call(w: Walker, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         case Partial():
             return call(w, callee.function, (*callee.args, *args), callee.keywords | kwargs)
         case Union():
-            return branches.for_each_type(
-                w, lambda: call(w, unions.single(w, callee), args, kwargs)
-            )
+            return branches.for_each_option(w, callee, lambda one: call(w, one, args, kwargs))
         case Outside() if lookup.is_kernel(callee.value):
             return call(w, w.outside.attribute(callee, "__accel_function__"), args, kwargs)
         case Outside() if type(callee.value) is caches.CACHED:
@@ -135,17 +133,11 @@ def call_function(
     yields = bool(real.__code__.co_flags & inspect.CO_GENERATOR)
     if real.__code__.co_flags & _AWAITS or (yields and not (w.calls and tree_of(real))):
         raise Unsupported(f"{real.__name__} is a generator or a coroutine", Why.GENERATOR)
-
-    def default(name: str, from_end: int | None) -> Any:
-        return w.outside.default(function, name, from_end) or MISSING
-
-    values = bind(w, _signature_of_code(real.__code__), args, kwargs, default)
+    values = _bind_to(w, function, args, kwargs)
     if (tree := tree_of(real)) is None:
-        from tracer.python.interpret.sourceless import (
-            run_without_source,  # rare, and slow to import
-        )
+        from tracer.python.interpret import sourceless  # rare, and slow to import
 
-        return run_without_source(w, function, values)
+        return sourceless.run_without_source(w, function, values)
     return _enter(w, Activation(tree, function, not is_library, w.builder.line), None, values)
 
 
@@ -247,13 +239,17 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
     return branches.converge(w, body)
 
 
-def _signature_of_code(code: types.CodeType) -> Signature:
+def _bind_to(
+    w: Walker, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    code = function.value.__code__
     names = iter(code.co_varnames)
     positional = [next(names) for _ in range(code.co_argcount)]
     keyword_only = [next(names) for _ in range(code.co_kwonlyargcount)]
     rest = next(names) if code.co_flags & inspect.CO_VARARGS else None
     named_rest = next(names) if code.co_flags & inspect.CO_VARKEYWORDS else None
-    return Signature(positional, code.co_posonlyargcount, keyword_only, rest, named_rest)
+    signature = Signature(positional, code.co_posonlyargcount, keyword_only, rest, named_rest)
+    return bind(w, signature, args, kwargs, partial(w.outside.default, function))
 
 
 def _signature_of_tree(tree: Tree) -> Signature:
@@ -274,7 +270,7 @@ def bind(
     kwargs: dict[str, Any],
     default: Callable[[str, int | None], Any],
 ) -> dict[str, Any]:
-    """The value of each parameter. `default` is as for `Observer.default`, or gives MISSING."""
+    """The value of each parameter. `default` is as for `Observer.default`."""
     positional = signature.positional
     values = dict(zip(positional, args, strict=False))
     rest = tuple(map(w.outside.look, args[len(positional) :]))
@@ -342,12 +338,7 @@ def _bind_generated(
     w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
     """The arguments of a constructor that the standard library wrote."""
-    pinned = Function(function, w.outside.keep(function), True)
-
-    def default(name: str, from_end: int | None) -> Any:
-        return w.outside.default(pinned, name, from_end) or MISSING
-
-    return bind(w, _signature_of_code(function.__code__), (None, *args), kwargs, default)
+    return _bind_to(w, Function(function, w.outside.keep(function), True), (None, *args), kwargs)
 
 
 def _initialise_dataclass(w: Walker, instance: Instance, init: Any, given: dict[str, Any]) -> None:

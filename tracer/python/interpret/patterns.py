@@ -41,9 +41,7 @@ def match(w: Walker, pattern: ast.pattern, subject: Any) -> Match:
         case ast.MatchOr(alternatives):
             return _first(w, alternatives, subject)
     if type(subject := unions.narrow(w, subject)) is Union:
-        return _joined(
-            branches.for_each_type(w, lambda: _flat(match(w, pattern, unions.single(w, subject))))
-        )
+        return _joined(branches.for_each_option(w, subject, lambda v: _flat(match(w, pattern, v))))
     if isinstance(pattern, ast.MatchSequence):
         return _sequence(w, pattern.patterns, subject)
     if isinstance(pattern, ast.MatchMapping):
@@ -54,9 +52,8 @@ def match(w: Walker, pattern: ast.pattern, subject: Any) -> Match:
 
 def _flat(found: Match) -> tuple[Any, dict[str, Any]]:
     """As a value that can cross a join."""
-    return scalar(found.holds, bool), dict(
-        sorted(found.captures.items())
-    ) if found.holds is not FALSE else {}
+    captures = {} if found.holds is FALSE else dict(sorted(found.captures.items()))
+    return scalar(found.holds, bool), captures
 
 
 def _joined(result: tuple[Any, Any]) -> Match:

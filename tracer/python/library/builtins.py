@@ -95,7 +95,7 @@ def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
 
     if ndigits is None:
         return on_number(w, number, rounded)
-    return branches.for_each_type(w, lambda: on_number(w, unions.single(w, number), rounded))
+    return branches.for_each_option(w, number, lambda one: on_number(w, one, rounded))
 
 
 def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
@@ -128,22 +128,15 @@ def _fold_from_first(
 
     def step(so_far: Any, given: Any) -> Any:
         item = prepare(given)
-
-        def operation() -> Any:
-            held = unions.single(w, so_far)
-            return (combine(held[0], item) if held else item,)
-
-        return branches.for_each_type(w, operation)
+        return branches.for_each_option(
+            w, so_far, lambda held: (combine(held[0], item) if held else item,)
+        )
 
     return fold(w, iterable, (), step)
 
 
 def _only(w: Walker, found: Any, otherwise: Callable[[], Any]) -> Any:
-    def operation() -> Any:
-        held = unions.single(w, found)
-        return held[0] if held else otherwise()
-
-    return branches.for_each_type(w, operation)
+    return branches.for_each_option(w, found, lambda held: held[0] if held else otherwise())
 
 
 def _reduce(w: Walker, function: Any, iterable: Any, *initial: Any) -> Any:
@@ -375,10 +368,8 @@ def _fromiter(w: Walker, iter: Any, dtype: Any) -> Any:
 
 
 def _only_if(w: Walker, condition: Any) -> None:
-    holds, reason = (
-        branches.specialised(w, w.truth(condition)),
-        "these arguments of a library's function",
-    )
+    holds = branches.specialised(w, w.truth(condition))
+    reason = "these arguments of a library's function"
     if holds is FALSE and w.caught is None:
         raise Unsupported(reason, Why.CALL)
     if holds is FALSE:  # in a handler, for an error that the library words differently

@@ -148,15 +148,14 @@ def _fields(w: Walker, value: Any) -> tuple[dataclasses.Field[Any], ...]:
 
 
 def replace(w: Walker, value: Any, /, **changes: Any) -> Any:
-    def operation() -> Any:
-        old = unions.single(w, value)
+    def operation(old: Any) -> Any:
         fields = _fields(w, old)
         if any(not f.init and f.name in changes for f in fields):
             raise Unsupported("replacing a field that the constructor does not take")
         kept = [f.name for f in fields if f.init and f.name not in changes]
         return w.call(real_type(old), (), changes | {n: attributes.get(w, old, n) for n in kept})
 
-    return branches.for_each_type(w, operation)
+    return branches.for_each_option(w, value, operation)
 
 
 def as_dict(w: Walker, value: Any) -> Dict:

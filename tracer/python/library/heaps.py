@@ -14,7 +14,7 @@ from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import INDEX, Expr, cast
 from tracer.python.containers import array_lists, contents, nested_lists, outside_items, rows
-from tracer.python.control import branches, emitting, unions
+from tracer.python.control import branches, emitting
 from tracer.python.numbers.integers import compute, opposite
 from tracer.python.operations import ordering
 from tracer.python.state.objects import ArrayList, List, describe, real_type
@@ -63,8 +63,7 @@ class _Heap:
 
 
 def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any) -> Any:
-    def attempt() -> Any:
-        target = unions.single(w, heap)
+    def attempt(target: Any) -> Any:
         if real_type(target) is not list:
             raise Unsupported(f"{describe(target)} as a heap")
         if type(target) is Nested:
@@ -74,7 +73,7 @@ def _on_list(operation: Callable[..., Any], w: Walker, heap: Any, /, *args: Any)
         outside_items.before_overwriting(w, target)
         return operation(w, target, *args)
 
-    return branches.for_each_type(w, attempt)
+    return branches.for_each_option(w, heap, attempt)
 
 
 def _is_empty(w: Walker, heap: List) -> bool:
@@ -85,7 +84,7 @@ def _is_empty(w: Walker, heap: List) -> bool:
 
 
 def _push(w: Walker, heap: List, item: Any) -> None:
-    if _is_empty(w, heap) and not (w.loops and w.loops[-1].knows(heap)):
+    if _is_empty(w, heap) and not w.predates_loop(heap):
         return contents.append(w, heap, item)
     contents.as_records(w, heap, item)
     contents.append(w, heap, item)

@@ -17,7 +17,7 @@ from tracer.python.loops import iteration
 from tracer.python.numbers import integers
 from tracer.python.numbers.integers import FLOAT, compute, holds
 from tracer.python.operations import arithmetic, operators
-from tracer.python.state.objects import Union, real_type
+from tracer.python.state.objects import real_type
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
@@ -76,8 +76,7 @@ def compensated_sum(w: Walker, iterable: Any, start: Any) -> Any:
 
 
 def _may_be(w: Walker, value: Any, *kinds: type) -> bool:
-    options = unions.options(w, value) if type(value) is Union else [(None, value)]
-    return any(real_type(option) in kinds for _, option in options)
+    return any(real_type(option) in kinds for _, option in unions.options(w, value))
 
 
 def _add(w: Walker, total: Any, error: Any, exact: Any, item: Any) -> tuple[Any, Any, Any]:

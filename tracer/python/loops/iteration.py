@@ -273,7 +273,7 @@ def indexed(w: Walker, value: Any) -> Indexed:
     if isinstance(value, Outside) and contents.is_sequence(value):
         value = contents.items_of(w, value)
     elif contents.is_mapping(value):
-        return _over_keys(w, value)
+        return over_keys(w, value)
     elif isinstance(value, Product):
         value = unrolled(w, value)
     if isinstance(value, tuple | str | bytes):
@@ -283,8 +283,12 @@ def indexed(w: Walker, value: Any) -> Indexed:
     raise Unsupported(f"iterating over {describe(value)}")
 
 
-def _over_keys(w: Walker, mapping: Any) -> Indexed:
-    keys, check = contents.keys_of(w, mapping), contents.same_keys(w, mapping)
+def over_keys(w: Walker, mapping: Any) -> Indexed:
+    keys = contents.keys_of(w, mapping)
+
+    def check() -> None:
+        if isinstance(mapping, Dict) and contents.keys_of(w, mapping) != keys:
+            raise Unsupported("a dict changes its keys while it is iterated over or viewed")
 
     def item(position: int) -> Any:
         check()
@@ -322,11 +326,9 @@ def _over_list(w: Walker, items: List) -> Indexed:
     def item(position: Any) -> Any:
         _check_size(w, items, first)
         held = contents.contents_of(w, items)
-        return (
-            array_lists.item_at(w, held, position)
-            if isinstance(held, ArrayList)
-            else held[position]
-        )
+        if isinstance(held, ArrayList):
+            return array_lists.item_at(w, held, position)
+        return held[position]
 
     checks = (partial(_check_size, w, items, first),)
     if isinstance(first, ArrayList):
@@ -400,9 +402,7 @@ def each(
 def unrolled(w: Walker, iterable: Any) -> tuple[Any, ...]:
     iterable = unwrapped(w, iterable)
     if isinstance(iterable, Generator | Stream | Product):
-        items = List("list", ())
-        extend(w, items, iterable)
-        return contents.items_of(w, items)
+        return items_of(w, listed(w, iterable))
     found = indexed(w, iterable)
     length = w.builder.simplify(index.maximum(found.length, 0))
     if (count := w.builder.hint(length)) is None:

@@ -129,9 +129,8 @@ def backwards(w: Walker, iterable: Any) -> Any:
 
 
 def pairwise(w: Walker, iterable: Any) -> Any:
-    if not isinstance(
-        iterable := unwrapped(w, iterable), Range | tuple | Outside
-    ):  # each item must be taken once, in turn
+    iterable = unwrapped(w, iterable)
+    if not isinstance(iterable, Range | tuple | Outside):  # each item must be taken once, in turn
         return like_library(w, itertools.pairwise, equivalents.pairwise, iterable)
     items = indexed(w, iterable)
 

@@ -255,11 +255,12 @@ class RunTimeLoop:
 
     def _start_array_lists(self, growths: Sequence[Grows]) -> None:
         w = self.w
-        growths = [growth for growth in growths if w.loops[-1].knows(growth.list)]
+        growths = [growth for growth in growths if w.predates_loop(growth.list)]
         if self._is_unrolled_for(growths):
             raise Unsupported("a list that grows at run time", Why.RUN_TIME_VALUE)
         for growth in growths:
-            list_starting.start(w, growth, self.loop.node, self.boundary)
+            array_list = list_starting.start(w, growth, self.loop.node, self.boundary)
+            w.trail.assign(growth.list, array_list)
         self.boundary.start = w.save()
         w.loops[-1] = self.boundary.start.variables
         for growth in growths:

@@ -47,8 +47,10 @@ _INTEGER = {
     **dict.fromkeys((operator.floordiv, operator.mod), integers.divide),
 }
 _INEXACT = {operator.add: "add", operator.sub: "subtract", operator.mul: "multiply"}
-_MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge}
-_MIRRORED |= {mirrored: function for function, mirrored in _MIRRORED.items()}
+MIRRORED: dict[Any, Any] = {
+    **{operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq},
+    **{operator.gt: operator.lt, operator.ge: operator.le, operator.ne: operator.ne},
+}
 _DIVISIONS = {
     operator.truediv: "divide",
     operator.floordiv: "floor_divide",
@@ -98,7 +100,7 @@ def binary(w: Walker, function: Any, a: Any, b: Any) -> Any:
 
 def _compare_with_int(w: Walker, function: Any, a: Any, b: Any) -> Expr:
     if real_type(a) is not int:
-        function, a, b = _MIRRORED.get(function, function), b, a
+        function, a, b = MIRRORED[function], b, a
     if real_type(b) is float:
         return rounding.compare(w, function, a, expr_of(b))
     real, imag = complex_parts(expr_of(b))

@@ -79,7 +79,7 @@ def get(w: Walker, value: Any, name: str) -> Any:
             if name in methods.VIEWS:
                 return method(methods.VIEWS[name], value)
             return method(functools.partial(_call_on_each, name), value)
-        return branches.for_each_type(w, lambda: get(w, unions.single(w, value), name))
+        return branches.for_each_option(w, value, lambda one: get(w, one, name))
 
     def present() -> Any:
         if (found := find(w, value, name)) is MISSING:
@@ -92,9 +92,7 @@ def get(w: Walker, value: Any, name: str) -> Any:
 
 def _call_on_each(name: str, w: Walker, value: Union, /, *args: Any, **kwargs: Any) -> Any:
     """A bound method could not cross the join of the Union's options, but its result can."""
-    return branches.for_each_type(
-        w, lambda: w.call(get(w, unions.single(w, value), name), args, kwargs)
-    )
+    return branches.for_each_option(w, value, lambda one: w.call(get(w, one, name), args, kwargs))
 
 
 def check_not_lazy(w: Walker, value: Any) -> None:
@@ -256,11 +254,9 @@ def _replace(w: Walker, record: Any, /, **changes: Any) -> Any:
 
 
 def _conjugate(w: Walker, number: Any) -> Any:
-    return (
-        scalar(integers.compute("conjugate", number.expr), complex)
-        if number.type is complex
-        else number
-    )
+    if number.type is not complex:
+        return number
+    return scalar(integers.compute("conjugate", number.expr), complex)
 
 
 def _is_integer(w: Walker, number: Any) -> Any:

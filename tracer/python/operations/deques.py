@@ -13,7 +13,7 @@ from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import FALSE, Expr, all_of, where
 from tracer.python.containers import codecs, rows, stored
-from tracer.python.control import branches, emitting, unions
+from tracer.python.control import branches, emitting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import compute
 from tracer.python.operations import membership
@@ -78,7 +78,7 @@ def new(w: Walker, iterable: Any = (), maxlen: Any = None) -> Container:
         w.builder.check(is_natural, raising(ValueError, "maxlen must be non-negative"))
         return limit
 
-    limit = branches.for_each_type(w, lambda: limit_of(unions.single(w, maxlen)))
+    limit = branches.for_each_option(w, maxlen, limit_of)
     kind = stored.new_kind(w, DEQUES, codecs.origin_at(w, w.site, deque))
     buffer = rows.new("items", _FIRST_CAPACITY, codecs.values_of(kind).schema(w).width)
     _extend("append", w, result := Container(kind, (buffer, 0, 0, limit)), iterable)
@@ -97,13 +97,10 @@ def _append(w: Walker, container: Stored, item: Any, *, at_front: bool = False) 
             ring.codec.drop(
                 w, ring.buffer, ring.row(index.sub(ring.count, 1) if at_front else index.ZERO)
             )
-    ring.first = (
-        row
-        if at_front
-        else ring.first
-        if is_full is FALSE
-        else where(is_full, ring.row(index.ONE), ring.first)
-    )
+    if at_front:
+        ring.first = row
+    elif is_full is not FALSE:
+        ring.first = where(is_full, ring.row(index.ONE), ring.first)
     ring.count = where(is_full, ring.count, index.add(ring.count, 1))
     ring.save()
 

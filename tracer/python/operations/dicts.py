@@ -128,12 +128,17 @@ def remove(w: Walker, mapping: Stored, key: Any) -> None:
     if_present(w, mapping, key, Table.remove, partial(raise_key_error, w, key))
 
 
-def _pop_item(w: Walker, mapping: Stored) -> Any:
-    table = Table(w, mapping)
-    empty = partial(raise_key_error, w, "popitem(): dictionary is empty")
+def _pop_item(if_empty: str, w: Walker, mapping: Stored, last: Any = True) -> Any:
+    def take_first() -> Any:
+        item = _pair_at(table, at := table.first_live())
+        table.remove(at)
+        return item
+
+    table, empty = Table(w, mapping), partial(raise_key_error, w, if_empty)
     if table.is_always_empty:
         empty()
-    return branches.fork(w, index.at_least(table.count, 1), table.remove_last, empty)
+    take = partial(branches.fork, w, w.truth(last), table.remove_last, take_first)
+    return branches.fork(w, index.at_least(table.count, 1), take, empty)
 
 
 def length(w: Walker, mapping: Stored) -> Any:
@@ -229,19 +234,6 @@ def new_ordered(w: Walker, /, *args: Any, **named: Any) -> Container:
     return result
 
 
-def _pop_end(w: Walker, mapping: Stored, last: Any = True) -> Any:
-    def take_first() -> Any:
-        item = _pair_at(table, at := table.first_live())
-        table.remove(at)
-        return item
-
-    table, empty = Table(w, mapping), partial(raise_key_error, w, "dictionary is empty")
-    if table.is_always_empty:
-        empty()
-    take = partial(branches.fork, w, w.truth(last), table.remove_last, take_first)
-    return branches.fork(w, index.at_least(table.count, 1), take, empty)
-
-
 def _move_to_end(w: Walker, mapping: Stored, key: Any, last: Any = True) -> None:
     if last is not True:
         raise Unsupported("moving a key to the start of an OrderedDict")
@@ -330,7 +322,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "get": _get,
     "setdefault": _set_default,
     "pop": _pop,
-    "popitem": _pop_item,
+    "popitem": lambda w, mapping: _pop_item("popitem(): dictionary is empty", w, mapping),
     "update": update,
     "copy": _copy,
     "__or__": _merged,
@@ -347,5 +339,8 @@ _COUNTER_METHODS: dict[str, Callable[..., Any]] = {
 }
 DICTS = Family(dict, _METHODS)
 DEFAULT_DICTS = Family(defaultdict, _METHODS | {"__getitem__": _get_or_make})
-ORDERED_DICTS = Family(OrderedDict, _METHODS | {"popitem": _pop_end, "move_to_end": _move_to_end})
+ORDERED_DICTS = Family(
+    OrderedDict,
+    _METHODS | {"popitem": partial(_pop_item, "dictionary is empty"), "move_to_end": _move_to_end},
+)
 COUNTERS = Family(Counter, _METHODS | _COUNTER_METHODS)

@@ -115,21 +115,17 @@ def before_change(w: Walker, mapping: Any, key: Any, *values: Any) -> None:
     forms = unions.options(w, mapping.value)
     if varies(w, key) or len(forms) > 2:
         move_to_memory(w, mapping, (key,), *values)
-    elif w.loops and w.loops[-1].knows(mapping) and _has_choice(w, key):
+    elif w.predates_loop(mapping) and _has_choice(key):
         entries = contents.contents_of(w, mapping)
-        if not values or any(option not in entries for _, option in _choices(w, key)):
+        choices = [option for _, option in key.options] if type(key) is Union else [key]
+        if not (values and all(is_constant(one) and one in entries for one in choices)):
             move_to_memory(w, mapping, (key,), *values)
 
 
-def _has_choice(w: Walker, key: Any) -> bool:
+def _has_choice(key: Any) -> bool:
     if isinstance(key, tuple):
-        return any(_has_choice(w, part) for part in key)
+        return any(map(_has_choice, key))
     return type(key) is Union
-
-
-def _choices(w: Walker, key: Any) -> Sequence[tuple[Any, Any]]:
-    options = key.options if type(key) is Union else ((None, key),)
-    return [(when, option if is_constant(option) else object()) for when, option in options]
 
 
 def raise_key_error(w: Walker, key: Any) -> NoReturn:

@@ -190,11 +190,10 @@ def of_outside(w: Walker, base: Outside, name: str) -> Any:
 
     def unless_set(varying: bool) -> Any:
         original = functools.partial(original_attribute, w, base, name)
-        if found is MISSING or type(found) is types.MemberDescriptorType:
+        has_no_default = type(found) in (types.MemberDescriptorType, functools.cached_property)
+        if found is MISSING or has_no_default:
             return original(varying)
         is_own = name in own_attributes(base.value)
-        if type(found) is functools.cached_property:
-            return original(varying)
         if name in w.changes.class_keys and kind.__dictoffset__:
             w.outside.has_key(Outside(holder.value, holder.source, False), name)
         return original(varying) if is_own else _in_defining_class(w, kind, name, original)
@@ -222,11 +221,9 @@ def original_attribute(w: Walker, base: Outside, name: str, will_vary: bool) -> 
     if has_hook and found is MISSING and kind.__dictoffset__:  # a guard must not run it
         names = Outside(own_attributes(real), Attribute(base.source, "__dict__"), True)
         w.outside.watch(kind)
-        return (
-            w.outside.original_item(names, name, True)
-            if w.outside.has_key(names, name)
-            else MISSING
-        )
+        if not w.outside.has_key(names, name):
+            return MISSING
+        return w.outside.original_item(names, name, True)
     if type(found) is functools.cached_property and kind.__dictoffset__:
         w.outside.guard(Lacks, Attribute(base.source, "__dict__"), name)
         return MISSING

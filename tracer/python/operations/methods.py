@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tracer.arrays.values.scalars import index_of
-from tracer.ir import index
 from tracer.python.containers import (
     array_lists,
     codecs,
@@ -26,8 +26,6 @@ from tracer.python.containers.contents import (
     is_list,
     is_mapping,
     items_of,
-    keys_of,
-    same_keys,
 )
 from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
@@ -35,25 +33,15 @@ from tracer.python.loops.iteration import extend
 from tracer.python.operations import keys
 from tracer.python.operations.membership import count_in, index_in
 from tracer.python.operations.subscripting import get_item, set_item, with_key
-from tracer.python.state.objects import (
-    ArrayList,
-    Dict,
-    Indexed,
-    Union,
-    describe,
-    is_constant,
-    real_type,
-)
+from tracer.python.state.objects import ArrayList, Dict, Union, describe, is_constant, real_type
 from tracer.python.state.stored import Container, Stored
 from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported
 
-_KEYS, _VALUES, _ITEMS = (type(getattr({}, name)()) for name in ("keys", "values", "items"))
-
 
 def delete_item(w: Walker, base: Any, key: Any) -> None:
-    def delete() -> None:
-        w.changes.note_method(target := unions.single(w, base), "pop")
+    def delete(target: Any) -> None:
+        w.changes.note_method(target, "pop")
         if isinstance(target, Stored):
             stored.invoke(w, target, "__delitem__", key)
         elif is_list(target) and type(key) is not slice:
@@ -61,7 +49,7 @@ def delete_item(w: Walker, base: Any, key: Any) -> None:
         else:
             _edit(lambda held, key: held.__delitem__(key))(w, target, key)
 
-    branches.for_each_type(w, delete)
+    branches.for_each_option(w, base, delete)
 
 
 def _for_each_form(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -69,20 +57,12 @@ def _for_each_form(operation: Callable[..., Any]) -> Callable[..., Any]:
     return lambda w, *args: branches.for_each_type(w, lambda: operation(w, *args))
 
 
-def _is_changed_in_a_loop(w: Walker, target: Any) -> bool:
-    return bool(w.loops) and w.loops[-1].knows(target)
-
-
 def _insert(w: Walker, target: Any, position: Any, item: Any) -> None:
     check_is_own(w, target)
     held, position = contents_of(w, target), iteration.as_int(w, position)
     if isinstance(held, ArrayList):
         return w.trail.assign(target, splicing.insert(w, held, index_of(position), item))
-    if (
-        _is_changed_in_a_loop(w, target)
-        and codecs.is_storable(w, item)
-        and not codecs.has_array(w, item)
-    ):
+    if w.predates_loop(target) and codecs.is_storable(w, item) and not codecs.has_array(w, item):
         raise array_lists.Grows(w, target, item, is_indexed=True)
     if keys.varies(w, position):
         contents.as_records(w, target, item)
@@ -113,7 +93,7 @@ def _pop(w: Walker, target: Any, *position: Any) -> Any:
             rest, item = splicing.pop(w, held, iteration.as_int(w, *position))
         w.trail.assign(target, rest)
         return item
-    if held and _is_changed_in_a_loop(w, target):
+    if held and w.predates_loop(target):
         raise array_lists.Grows(w, target, held[-1], is_indexed=keys.varies(w, position))
     if keys.varies(w, position):
         if not held:
@@ -136,8 +116,8 @@ def sort(w: Walker, target: Any, /, *, key: Any = None, reverse: Any = False) ->
     branches.for_each_type(w, lambda: sorting.sort(w, target, key=key, reverse=reverse))
 
 
-def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
-    """A method that runs on a copy of the real list or dict. Its first arguments are constants."""
+def _edit(change: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that runs on a copy of the real list or dict. Its first argument is a constant."""
 
     def edit(w: Walker, target: Any, *args: Any) -> Any:
         if args:
@@ -146,8 +126,8 @@ def _edit(change: Callable[..., Any], constants: int = 1) -> Callable[..., Any]:
         held: Any = (
             dict(contents_of(w, target)) if isinstance(target, Dict) else [*items_of(w, target)]
         )
-        fixed = conversion.constant(w, args[:constants])
-        result = w.compute(change, held, *fixed, *args[constants:])
+        fixed = conversion.constant(w, args[:1])
+        result = w.compute(change, held, *fixed, *args[1:])
         w.trail.assign(target, held if isinstance(target, Dict) else tuple(held))
         return result
 
@@ -198,21 +178,21 @@ def _view_of_any(part: str, w: Walker, mapping: Any) -> Any:
     return dicts.view(part, w, mapping)
 
 
-def _view(kind: type, w: Walker, mapping: Any) -> Any:
+def _view(part: str, w: Walker, mapping: Any) -> Any:
     """`keys()`, `values()` or `items()`, which show the dict as it is when they are read."""
     if type(mapping) is Dict and type(unions.narrow(w, mapping.value)) is Union:
         keys.move_to_memory(w, mapping)
-        return _view_of_any(kind.__name__.removeprefix("dict_"), w, mapping)
-    known, check = keys_of(w, mapping), same_keys(w, mapping)
+        return _view_of_any(part, w, mapping)
+    known = iteration.over_keys(w, mapping)
 
     def item(position: int) -> Any:
-        check()
-        if kind is _KEYS:
-            return known[position]
-        value = get_item(w, mapping, known[position])
-        return value if kind is _VALUES else (known[position], value)
+        key = known.item(position)
+        if part == "keys":
+            return key
+        value = get_item(w, mapping, key)
+        return value if part == "values" else (key, value)
 
-    return Indexed(index.of(len(known)), item, True, kind, checks=(check,))
+    return replace(known, item=item, type=type(getattr({}, part)()))
 
 
 VIEWS = {part: partial(_view_of_any, part) for part in ("keys", "values", "items")}
@@ -220,8 +200,7 @@ SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {"index": index_in, "count": c
 
 
 LIST_METHODS: dict[str, Callable[..., Any]] = {
-    "index": index_in,
-    "count": count_in,
+    **SEQUENCE_METHODS,
     "append": append,
     "pop": _for_each_form(_pop),
     "remove": _for_each_form(
@@ -240,8 +219,6 @@ DICT_METHODS: dict[str, Callable[..., Any]] = {
     "get": _for_each_form(_get),
     "update": _update,
     "copy": _for_each_form(new_dict),
-    "keys": partial(_view, _KEYS),
-    "values": partial(_view, _VALUES),
-    "items": partial(_view, _ITEMS),
+    **{part: partial(_view, part) for part in VIEWS},
     **{name: _for_each_form(_edit(getattr(dict, name))) for name in ("pop", "setdefault", "clear")},
 }

@@ -40,13 +40,10 @@ def _as_either_array(
     """The first argument, if it is a list whose array's dtype or shape depends on the data."""
     if w.dialect or not (args and type(args[0]) is List) or _is_among(function, _JOINERS):
         return None
-    array_list = unions.narrow(w, args[0].value)
+    if type(array_list := unions.narrow(w, args[0].value)) is not ArrayList:
+        return None
     is_typed = _dtype_given(function, args, kwargs)
-    return (
-        list_stacking.as_either_array(w, array_list, is_typed=is_typed)
-        if type(array_list) is ArrayList
-        else None
-    )
+    return list_stacking.as_either_array(w, array_list, is_typed=is_typed)
 
 
 def call(w: Walker, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

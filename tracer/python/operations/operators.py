@@ -33,7 +33,7 @@ from tracer.python.exits import exporting
 from tracer.python.loops import iteration
 from tracer.python.numbers.integers import COMPARISONS, holds, opposite
 from tracer.python.operations import arithmetic, crowds, lookup, sparse, subscripting, wording
-from tracer.python.operations.arithmetic import is_python_number
+from tracer.python.operations.arithmetic import MIRRORED, is_python_number
 from tracer.python.state import classes
 from tracer.python.state.objects import (
     MISSING,
@@ -61,12 +61,6 @@ from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Viewed
 
 IN_PLACE = {function: updating for updating, function in NOT_IN_PLACE.items()}
-
-
-_MIRRORED: dict[Any, Any] = {
-    **{operator.lt: operator.gt, operator.le: operator.ge, operator.eq: operator.eq},
-    **{operator.gt: operator.lt, operator.ge: operator.le, operator.ne: operator.ne},
-}
 _ON_ANY_INTS = (*COMPARISONS, operator.truediv)
 _ON_OBJECTS = (operator.add, operator.sub, operator.mul, operator.truediv)
 _ARRAY_LIKE = (
@@ -151,8 +145,8 @@ def _beside(w: Walker, function: Any, value: Any, other: Any) -> Any:
 
 
 def _method_name(function: Any, *, reflected: bool = False) -> str:
-    if reflected and function in _MIRRORED:
-        function, reflected = _MIRRORED[function], False
+    if reflected and function in MIRRORED:
+        function, reflected = MIRRORED[function], False
     return f"__{'r' * reflected}{function.__name__.strip('_')}__"
 
 
@@ -252,7 +246,7 @@ def _by_special_method(w: Walker, function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.strip("_")
     pure = NOT_IN_PLACE.get(function, function)
     left, right, reflected = real_type(a), real_type(b), _method_name(pure, reflected=True)
-    compares = pure in _MIRRORED
+    compares = pure in MIRRORED
     is_inherited = getattr(left, reflected, None) is getattr(right, reflected, None)
     goes_first = right is not left and left in right.__mro__ and (compares or not is_inherited)
     if function is operator.ne and _only_defines_equality(a) and _only_defines_equality(b):
@@ -303,7 +297,7 @@ def _of_dataclass(w: Walker, receiver: Any, name: str) -> Any:
 
 def unary(w: Walker, function: Any, a: Any) -> Any:
     if type(a) is Union:
-        return branches.for_each_type(w, lambda: unary(w, function, unions.single(w, a)))
+        return branches.for_each_option(w, a, lambda one: unary(w, function, one))
     if is_python_number(a):
         return arithmetic.unary(w, function, a)
     if is_numpys(a):

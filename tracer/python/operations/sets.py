@@ -14,7 +14,7 @@ from tracer.python.containers import codecs, stored
 from tracer.python.containers.hash_tables import Table
 from tracer.python.control import branches, unions
 from tracer.python.loops import iteration
-from tracer.python.numbers.integers import opposite
+from tracer.python.numbers.integers import COMPARISONS, opposite
 from tracer.python.operations import dicts, set_order
 from tracer.python.state.objects import Members, Outside, Stream, describe, real_type
 from tracer.python.state.stored import Container, Family, Stored
@@ -182,7 +182,6 @@ _COMBINATIONS = {
     "sub": _difference,
     "xor": _symmetric_difference,
 }
-_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 
 SETS = Family(
     set,
@@ -200,7 +199,7 @@ SETS = Family(
         **{function.__name__[1:]: function for function in _COMBINATIONS.values()},
         **{f"__{name}__": _operator(f) for name, f in _COMBINATIONS.items()},
         **{f"__r{name}__": _operator(f, reflected=True) for name, f in _COMBINATIONS.items()},
-        **{f"__{f.__name__}__": _operator(partial(_compare, f)) for f in _COMPARISONS},
+        **{f"__{f.__name__}__": _operator(partial(_compare, f)) for f in COMPARISONS},
         "__ior__": _operator(partial(_by_each, "add")),
         "__isub__": _operator(partial(_by_each, "discard")),
         "__iand__": _operator(partial(_in_place, _intersection)),

@@ -64,8 +64,7 @@ _ONLY_WHILE_WALKING = Builtin | Closure | Generator | Indexed | Product | Stream
 def set_attribute(w: Walker, target: Any, name: str, value: Any) -> None:
     """`target.name = value`."""
 
-    def operation() -> None:
-        owner = unions.single(w, target)
+    def operation(owner: Any) -> None:
         if type(owner) is Array and name == "shape":
             _reshape_in_place(w, owner, conversion.plain(w, value))
         elif isinstance(owner, Traced):
@@ -79,7 +78,7 @@ def set_attribute(w: Walker, target: Any, name: str, value: Any) -> None:
         else:
             lookup.call_special(w, owner, "__setattr__", name, value)
 
-    branches.for_each_type(w, operation)
+    branches.for_each_option(w, target, operation)
 
 
 def _reshape_in_place(w: Walker, array: Array, shape: Any) -> None:
@@ -161,8 +160,8 @@ def set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
 def delete_attribute(w: Walker, target: Any, name: str) -> None:
     """`del target.name`, for an attribute that only the object can have."""
 
-    def operation() -> None:
-        kind = real_type(owner := unions.single(w, target))
+    def operation(owner: Any) -> None:
+        kind = real_type(owner)
         found = class_attribute(kind, name)
         is_usual = all(_is_plain(class_attribute(kind, hook)) for hook in _HOOKS)
         is_own = found is MISSING or type(found) is types.MemberDescriptorType
@@ -178,7 +177,7 @@ def delete_attribute(w: Walker, target: Any, name: str) -> None:
         else:
             set_plainly(w, owner, name, MISSING)
 
-    branches.for_each_type(w, operation)
+    branches.for_each_option(w, target, operation)
 
 
 def _through_descriptor(w: Walker, owner: Any, name: str, found: Any, value: Any) -> None:

@@ -88,9 +88,7 @@ def repeated(w: Walker, sequence: Any, count: Any) -> Any:
 def concatenated(w: Walker, a: Any, b: Any) -> Any:
     if not (is_array_list(w, a) or is_array_list(w, b)):
         return like(b if type(b) is Size else a, items_of(w, a) + items_of(w, b))
-    result = List("list", ())
-    for part in a, b:
-        extend(w, result, part)
+    extend(w, result := iteration.listed(w, a), b)
     return result
 
 
@@ -126,11 +124,9 @@ def length(w: Walker, value: Any) -> Any:
 def has_key(w: Walker, mapping: Any, key: Any) -> bool:
     key = conversion.constant(w, key)
     w.compute(hash, key)
-    return (
-        w.outside.has_key(mapping, key)
-        if isinstance(mapping, Outside)
-        else key in contents_of(w, mapping)
-    )
+    if isinstance(mapping, Outside):
+        return w.outside.has_key(mapping, key)
+    return key in contents_of(w, mapping)
 
 
 def with_key(
@@ -372,7 +368,7 @@ def _move_to_memory(w: Walker, target: List, position: Expr) -> None:
     items, varies = items_of(w, target), not w.builder.is_fixed(w.builder.simplify(position))
     if not (varies and items):
         return
-    if w.loops and w.loops[-1].knows(target) and all(map(is_number, items)):
+    if w.predates_loop(target) and all(map(is_number, items)):
         raise array_lists.Grows(w, target, items[-1], is_indexed=True)
     # A few labels, tuples or rows are better picked by branches. Empty lists are there to grow.
     is_constant_size = all(

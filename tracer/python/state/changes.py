@@ -234,11 +234,6 @@ class Changes:
         own = (c for c in self.containers.values() if c.variable is variable and not c.is_tail)
         return next((changed.outside for changed in own), None)
 
-    def source_of(self, variable: Any) -> Source | None:
-        """Where to find the container that this variable stands for, if it is one from outside."""
-        outside = self.outside_of(variable)
-        return outside.source if outside else None
-
     def check_allowed(self) -> None:
         if self._w.dialect or self._w.outside.lazy:
             reason = "a change to an object from outside, among arrays of another library"

@@ -382,8 +382,8 @@ class Observer:
             return self.read(names[name], Item(self.keep(names), name), varying, name)
         return found
 
-    def default(self, function: Function, name: str, from_end: int | None) -> Unread | None:
-        """The default of a parameter; `from_end` counts positional ones from the last, at 1."""
+    def default(self, function: Function, name: str, from_end: int | None) -> Any:
+        """A parameter's, or MISSING. `from_end` counts positional ones from the last, at 1."""
         real = function.value
         if from_end is None:
             source = Attribute(function.source, "__kwdefaults__")
@@ -391,11 +391,11 @@ class Observer:
             if name in named:
                 return Unread(named[name], Item(source, name), False, name)
             self.holds(source, lambda now: name not in (now or ()))
-            return None
+            return MISSING
         source, defaults = Attribute(function.source, "__defaults__"), real.__defaults__ or ()
         if from_end > len(defaults):
             self.holds(source, lambda now: from_end > len(now or ()))
-            return None
+            return MISSING
         self.guard(HasType, source, tuple)
         self.guard(HasLength, source, len(defaults))
         return Unread(defaults[-from_end], Item(source, len(defaults) - from_end), False, name)

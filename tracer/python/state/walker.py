@@ -105,16 +105,16 @@ class Approach:
     recursive: Mapping[ast.AST, frozenset[str]] = field(default_factory=dict)
     inlines_recursion: bool = False  # however long, since a loop has failed
 
-    def changed(self, changes: Mapping[str, Any]) -> Approach:
-        """Frozen sets are added to those that it has."""
-        more = {k: getattr(self, k) | v for k, v in changes.items() if type(v) is frozenset}
-        return replace(self, **{**changes, **more})
-
     # What each container in memory holds. All walks add to one dict. None allows no such container.
     schemas: dict[object, Schema] | None = None
     # Likewise what the objects of each boxed class hold, and the number of each of their pins.
     layouts: dict[type, Any] | None = None
     pins: dict[object, int] = field(default_factory=dict)
+
+    def changed(self, changes: Mapping[str, Any]) -> Approach:
+        """Frozen sets are added to those that it has."""
+        more = {k: getattr(self, k) | v for k, v in changes.items() if type(v) is frozenset}
+        return replace(self, **{**changes, **more})
 
 
 class Walker(ABC):
@@ -237,6 +237,10 @@ class Walker(ABC):
     def is_recursing(self) -> bool:
         return len({call.tree for call in self.calls}) < len(self.calls)
 
+    def predates_loop(self, variable: Variable) -> bool:
+        """Whether it is older than the innermost run-time loop, so that all turns share it."""
+        return bool(self.loops) and self.loops[-1].knows(variable)
+
     def step(self) -> None:
         self.meter.step()
         self._steps += 1
@@ -329,13 +333,10 @@ class Walker(ABC):
 
         Only an `error` whose class is given can reach a handler without Python's help.
         """
-        self._check(condition, calling(_repeat, operation, *operands, error=error), protects)
+        self.insist(condition, calling(_repeat, operation, *operands, error=error), protects)
 
-    def insist(self, condition: Expr, reason: str, protects: bool = True) -> None:
-        """Unless the condition holds, the call is beyond compiled code, and Python runs it."""
-        self._check(condition, reason, protects)
-
-    def _check(self, condition: Expr, failure: ExitValue | str, protects: bool) -> None:
+    def insist(self, condition: Expr, failure: ExitValue | str, protects: bool = True) -> None:
+        """Unless the condition holds, the call fails so. Given only a reason, Python runs it."""
         if (hint := self.builder.hint(condition)) is not None and not hint:
             self.builder.emit(Let(opaque := Sym("fits", BOOL), condition))
             condition = opaque
