@@ -65,7 +65,7 @@ def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
 
 _with_loops = partial(_on_demand, (For, While))
 _with_routines = partial(_on_demand, (Extern,))
-
+_vectorize_loops = _with_loops("loops.vectorize_loops")
 
 FUSION = (
     drop_unit_axes,
@@ -78,8 +78,8 @@ FUSION = (
 )
 
 
-def loops_as_array_code(program: Program, context: Context) -> Program:
-    widened = _with_loops("loops.vectorize_loops")(program, context)
+def loops_as_array_code(program: Program, context: Context, by: Pass = _vectorize_loops) -> Program:
+    widened = by(program, context)
     return program if widened is program else _run(FUSION, widened, context)
 
 

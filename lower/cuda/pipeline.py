@@ -20,13 +20,14 @@ from lower.schedule.follow_schedules import follow_schedules
 from lower.schedule.loops.hoist_invariants import hoist_invariants
 from lower.schedule.loops.parallelize_loops import parallelize_loops
 from lower.schedule.loops.tile_recurrences import tile_recurrences
+from lower.schedule.loops.vectorize_loops import vectorize_rectangular_loops
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
 from lower.schedule.storage.rotate_buffers import rotate_buffers
 from lower.schedule.storage.separate_overlaps import separate_overlaps
-from lower.schedule.tiles.group_and_tile import group_and_tile
+from lower.schedule.tiles.group_and_tile import group_and_tile_bare_nests
 from lower.target import Target
 from tracer.ir.analysis.aliases import has_fields
 from tracer.ir.expr import DType
@@ -38,13 +39,19 @@ from tracer.ir.walk import statements_in
 _TARGET = Target("nvptx64-nvidia-cuda", "", "", SHARED_BYTES, SHARED_BYTES)
 # Every GPU takes 4 KiB. Another variant may widen each to 8 bytes, and add one for its scratch.
 _MOST_PARAMETERS = 4096 // 8 - 1
+
+
+def rectangular_loops_as_array_code(program: Program, context: Context) -> Program:
+    return loops_as_array_code(program, context, by=vectorize_rectangular_loops)
+
+
 # None saves what it overwrites: the caller saves whole arrays.
 _PASSES = (
     limit_rebindings,
     *FUSION,
     limit_loops,
     hoist_invariants,
-    loops_as_array_code,
+    rectangular_loops_as_array_code,
     short_axes_as_planes,
     reduce_strength,
     share_equal_funcs,
@@ -54,7 +61,7 @@ _PASSES = (
     parallelize_loops,
     tile_recurrences,
     rotate_buffers,
-    group_and_tile,
+    group_and_tile_bare_nests,
     follow_schedules,
     drop_dead_code,
     single_out_long_rows,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from lower.analysis.accesses import accesses, is_small
 from lower.analysis.dependences import carried_funcs
@@ -63,10 +64,9 @@ _RAGGED = "its inner extents change from turn to turn"
 _MAX_ERRORS = 3  # each keeps a copy of the loop
 
 
-@on_statements(For)
-def vectorize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
+def _vectorized(s: For, facts: Facts, aliases: Aliases, context: Context, triangles: bool) -> Block:
     def widen(loop: For, facts: Facts) -> Block:
-        return as_axis(loop, facts, aliases, context)
+        return as_axis(loop, facts, aliases, context, triangles=triangles)
 
     try:
         widened = widen(s, facts)  # which also shows that the sizes below serve for every turn
@@ -82,6 +82,10 @@ def vectorize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) ->
         return (s,)
 
 
+vectorize_loops = on_statements(For)(partial(_vectorized, triangles=True))
+vectorize_rectangular_loops = on_statements(For)(partial(_vectorized, triangles=False))
+
+
 def _large_temporaries(loop: For) -> list[Func]:
     return [s.func for s in find_all(Allocate, loop.body) if is_large(s.func)]
 
@@ -92,12 +96,13 @@ def as_axis(
     aliases: Aliases,
     context: Context,
     prepare: Callable[[Block], Block] = tuple,
+    triangles: bool = True,  # whether slices may grow or shrink with the counter
 ) -> Block:
     """Raises NotStraight if it cannot be done. `prepare` may change the straightened body."""
     if has_fixed_loops(original):
         raise NotStraight("the loops inside it are scheduled by hand")
     loop = replace(original, body=prepare(straighten(original.body, aliases)))
-    square = None if context.machine.lanes_are_threads else squared_off(loop, facts)
+    square = squared_off(loop, facts) if triangles else None
     loop = square or loop
     for func in carried_funcs(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
@@ -163,13 +168,10 @@ def _as_accumulation(d: Definition) -> Definition | None:
         if isinstance(value, Choose):
             (if_then, then), (if_not, otherwise) = map(step, value.args[1:])
             test = value.args[0]
-            if FALSE in (if_then, if_not):
-                test, changes, term = (
-                    (test, if_then, then)
-                    if if_not is FALSE
-                    else (negation(test), if_not, otherwise)
-                )
-                return both(test, changes), term
+            if if_not is FALSE:
+                return both(test, if_then), then
+            if if_then is FALSE:
+                return both(negation(test), if_not), otherwise
             return choose(test, if_then, if_not), choose(test, then, otherwise)
         if is_op(value, "subtract") and value.args[0] is element:
             combiners.add(OPS["add"])

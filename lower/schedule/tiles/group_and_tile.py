@@ -26,8 +26,13 @@ _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the p
 _MAX_SIBLINGS = 3  # tried for each stage
 
 
-def group_and_tile(program: Program, context: Context) -> Program:
-    aliases, unwraps = find_aliases(program), not context.machine.lanes_are_threads
+def group_and_tile_bare_nests(program: Program, context: Context) -> Program:
+    """Nests under `np.errstate` and loops over rows stay out of the groups."""
+    return group_and_tile(program, context, unwraps=False)
+
+
+def group_and_tile(program: Program, context: Context, unwraps: bool = True) -> Program:
+    aliases = find_aliases(program)
 
     def visit(block: Block, place: Place) -> Block:
         if unwraps:
@@ -58,11 +63,10 @@ class _Grouper:
         self.private = place.private(block)
         self.whole = stored_whole(block)
         self.mentions = mentions(block)
+        nests = (unwrapped(s) if unwraps else (s, None) for s in block)
         self.stages = {
             node: Stage(s, wrapper)
-            for node, (s, wrapper) in enumerate(
-                unwrapped(t) if unwraps else (t, None) for t in block
-            )
+            for node, (s, wrapper) in enumerate(nests)
             if isinstance(s, Realize)
             and s.domain
             and not s.definitions[0].loops
