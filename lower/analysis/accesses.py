@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from lower.analysis.traversal import in_domain
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Choose, Expr, Func, Sym, is_op, union
+from tracer.ir.expr import TRUE, Choose, Const, Expr, Func, Sym, is_op, union
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.rewrite import postorder, reads_in, substituter
 from tracer.ir.walk import map_operands
@@ -104,6 +104,11 @@ def typical(e: Expr) -> int:
     )
 
 
+def constant_slope(e: Expr, var: Sym) -> int | None:
+    slope = index.slope(e, var)
+    return None if slope is None else index.static(slope)
+
+
 @lru_cache(maxsize=4096)
 def stride_along(address: Expr, var: Sym) -> int | None:
     """The typical size of a step along `var`; None for a gather."""
@@ -191,6 +196,12 @@ def pure_axes(s: Realize) -> dict[Sym, int] | None:
         return None
     dims = covering_axes(s.domain, d)
     return dims if dims is not None and len(dims) == len(s.domain) else None
+
+
+def constant_fill(s: Realize) -> Const | None:
+    """The constant that a Realize gives to all of one Func, if that is what it does."""
+    value = s.definitions[0].value
+    return value if isinstance(value, Const) and pure_axes(s) is not None else None
 
 
 def reduced_axes(s: Realize, d: Definition) -> list[Sym]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from lower.analysis.accesses import SHORT, Access, accesses
-from lower.analysis.effects import effects
+from lower.analysis.effects import effects, may_skip_rest
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Role, Sym, is_op
-from tracer.ir.program import Block, Exit, For, Parallel, Realize
-from tracer.ir.walk import blocks_of, escapes, statements_in
+from tracer.ir.program import Block, For, Parallel, Realize
+from tracer.ir.walk import blocks_of
 
 _Terms: TypeAlias = dict[tuple[Expr, ...], float]
 _LEAST_SHARE = 1 / 8
@@ -28,15 +28,10 @@ def sweeps(
         if isinstance(s, Realize):
             wanted = (a for a in accesses(s) if only in (None, a.func))
             yield from ((s, a) for a in wanted if covers_most(s, a, outer))
-        elif isinstance(s, For | Parallel) and not _may_be_left(s):
+        elif isinstance(s, For | Parallel) and not may_skip_rest(s):
             yield from sweeps(s.body, {**outer, s.var: s.extent}, only)
         else:
             yield from (found for body in blocks_of(s) for found in sweeps(body, outer, only))
-
-
-def _may_be_left(loop: For | Parallel) -> bool:
-    inside = list(statements_in(loop.body)) if effects(loop).diverts else []
-    return bool(inside and escapes(loop)) or any(isinstance(s, Exit) for s in inside)
 
 
 def covers_most(s: Realize, access: Access, outer: Mapping[Sym, Expr] = {}) -> bool:

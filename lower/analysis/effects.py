@@ -24,7 +24,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, operands_of, statements_in
+from tracer.ir.walk import blocks_of, escapes, find_all, operands_of, statements_in
 
 
 @record(frozen=True)
@@ -97,6 +97,11 @@ def _combine(statement: Statement, own: Effects) -> Effects:
         checks=any(p.checks for p in parts),
         diverts=any(p.diverts for p in parts),
     )
+
+
+def may_skip_rest(s: Statement) -> bool:
+    """A Check does not count: it ends in an error, or in Python making the later writes."""
+    return effects(s).diverts and (bool(escapes(s)) or any(find_all(Exit, (s,))))
 
 
 def bound_in(block: Block) -> set[Sym | Func]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lower.analysis.accesses import (
     Access,
     accesses,
+    constant_slope,
     extent_of,
     is_scatter,
     large_axes,
@@ -22,7 +23,6 @@ from lower.analysis.accesses import (
 from lower.analysis.cost import arithmetic
 from lower.analysis.pins import has_user_schedule
 from lower.target import Target
-from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Choose, Expr, Sym, conjuncts, is_op
 from tracer.ir.program import Realize
@@ -110,11 +110,9 @@ def _is_light_reduction(s: Realize) -> bool:
 
 
 def _bound_only(limits: tuple[Expr, ...], axis: Sym, other: Sym, columns: Sym) -> bool:
-    def step(limit: Expr, var: Sym) -> int | None:
-        slope = index.slope(limit, var)
-        return None if slope is None else index.static(slope)
-
     return all(
-        step(e, axis) in (1, -1) and other not in e.free and step(e, columns) is not None
+        constant_slope(e, axis) in (1, -1)
+        and other not in e.free
+        and constant_slope(e, columns) is not None
         for e in limits
     )

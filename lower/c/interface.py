@@ -78,10 +78,8 @@ class Signature:
             variable = source.name(x, x.name)
             variable.line = -1
             self._names[x] = variable.name
-        stored, aliases = (
-            {s.func for s in self._statements if isinstance(s, Store)},
-            SlotGraph(loops.body, loops.overlaps),
-        )
+        stored = {s.func for s in self._statements if isinstance(s, Store)}
+        aliases = SlotGraph(loops.body, loops.overlaps)
         self._written = {f for f in loops.inputs if aliases.family(f) & stored}
 
     def prototype(self) -> str:

@@ -59,9 +59,8 @@ class Executable:
         for value, dtype in zip(parameters, self.parameter_dtypes, strict=True):
             cells.append(dtype.type(value).tobytes().ljust(abi.CELL_BYTES, b"\0"))
         results = (ctypes.c_uint64 * (2 * self.result_cells + 2))()
-        request = (revoke_on | REVOKE if revoke_on else ALL_FLAGS) | (
-            ONE_THREAD if one_thread else 0
-        )
+        request = revoke_on | REVOKE if revoke_on else ALL_FLAGS
+        request |= ONE_THREAD if one_thread else 0
         status = self._run(self.address, b"".join(cells), results, request)
         code = status >> FLAG_SHIFT
         values = tuple(

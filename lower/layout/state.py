@@ -30,6 +30,12 @@ class Layouts:
         layout = self.known.get(tensor)
         return layout if isinstance(layout, RegisterLayout) else None
 
+    def settled(self, tensor: Tensor) -> RegisterLayout:
+        """The same once inference has ended, when every tile has one."""
+        layout = self.known[tensor]
+        assert isinstance(layout, RegisterLayout)
+        return layout
+
     def shared(self, func: Func) -> SharedLayout | None:
         layout = self.known.get(func)
         return layout if isinstance(layout, SharedLayout) else None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 from lower.analysis.pins import error_at, refusal
 from lower.errors import LayoutError
@@ -18,22 +17,17 @@ from tracer.ir.expr import Apply
 
 def working_layout(i: Instruction, layouts: Layouts) -> RegisterLayout:
     """The layout in which an instruction runs, and so needs its operands."""
-    if isinstance(i, Store):
-        layout = transfer_layout(i, layouts)
-    else:
-        assert isinstance(i, Elementwise | Load)
-        layout = layouts.register(i.result)
-    assert layout is not None
-    return layout
+    if isinstance(i, Elementwise | Load):
+        return layouts.settled(i.result)
+    assert isinstance(i, Store)
+    return transfer_layout(i, layouts) or layouts.settled(i.nest)
 
 
 def _uncovered(i: Instruction, layouts: Layouts) -> Iterator[tuple[Value, RegisterLayout]]:
     """Operands of full shape that lie in other lanes. Broadcast ones are simply loaded again."""
-    needed = working_layout(i, layouts)
-    tile = layouts.register(i.nest)
+    needed, tile = working_layout(i, layouts), layouts.settled(i.nest)
     for value in i.operands:
-        have = layouts.register(value)
-        assert have is not None and tile is not None
+        have = layouts.settled(value)
         if have is not needed and have.shape == tile.shape and not have.covers(needed):
             yield value, needed
 
@@ -45,33 +39,18 @@ def insert_conversions(layouts: Layouts) -> None:
             layouts.conversions |= {pair: None for pair in found if pair[0] == i.result}
 
 
-def _check_operands(i: Instruction, layouts: Layouts) -> str | None:
+def _check_instruction(i: Instruction, layouts: Layouts) -> str | None:
+    have, tile = working_layout(i, layouts), layouts.settled(i.nest)
+    if isinstance(i, Elementwise | Load) and have is not tile:
+        if (have.shape, have.lanes) != (fitted(tile, i.result).shape, tile.lanes):
+            return f"{have.summary} does not fit {tile.summary}"
+    elif isinstance(i, Reduce):
+        reduced = have.reduce(i.nest.absent(i.access.free))
+        if layouts.register(i.result) != reduced:
+            return f"the result of a reduction must be laid out as {reduced.summary}"
     if any(pair not in layouts.conversions for pair in _uncovered(i, layouts)):
         return "a lane lacks an operand of an element that it holds"
     return None
-
-
-def _check_result(i: Elementwise | Load, layouts: Layouts) -> str | None:
-    have, tile = layouts.register(i.result), layouts.register(i.nest)
-    assert have is not None and tile is not None
-    if have is not tile and (have.shape, have.lanes) != (fitted(tile, i.result).shape, tile.lanes):
-        return f"{have.summary} does not fit {tile.summary}"
-    return _check_operands(i, layouts)
-
-
-def _check_reduction(i: Reduce, layouts: Layouts) -> str | None:
-    reduced = working_layout(i, layouts).reduce(i.nest.absent(i.access.free))
-    if layouts.register(i.result) != reduced:
-        return f"the result of a reduction must be laid out as {reduced.summary}"
-    return _check_operands(i, layouts)
-
-
-_CHECKS: dict[type[Instruction], Callable[[Any, Layouts], str | None]] = {
-    Elementwise: _check_result,
-    Load: _check_result,
-    Store: _check_operands,
-    Reduce: _check_reduction,
-}
 
 
 def _check_tile(nest: Nest, tile: RegisterLayout, layouts: Layouts) -> str | None:
@@ -95,13 +74,12 @@ def _check_tile(nest: Nest, tile: RegisterLayout, layouts: Layouts) -> str | Non
 
 def validate(layouts: Layouts) -> None:
     for nest in layouts.program.nests:
-        tile = layouts.register(nest)
-        assert tile is not None
+        tile = layouts.settled(nest)
         if fault := _check_tile(nest, tile, layouts):
             stores = [t for t in layouts.program.transfers[nest] if isinstance(t, Store)]
             raise _error(stores[-1], f"{tile.summary} is not valid: {fault}")
     for i in layouts.program.instructions:
-        if fault := _CHECKS[type(i)](i, layouts):
+        if fault := _check_instruction(i, layouts):
             raise _error(i, fault)
 
 

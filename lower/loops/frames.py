@@ -131,25 +131,18 @@ class Frame:
                 self.remember(e, point, value)
         return [ready[e] for e in roots]
 
-    def _known(self, e: Expr, point: Point) -> Expr:
-        value = self.recall(e, point)
-        assert value is not None
-        return value
-
     def _lower(self, e: Expr, point: Point, ready: Mapping[Expr, Expr]) -> Expr:
         if isinstance(e, Choose):
-            return self._branch(e, point)
+            condition = ready[e.args[0]]
+            if isinstance(condition, Const):
+                return ready[e.args[1 if condition is TRUE else 2]]
+            return self._branch(e, condition, point)
         args = [ready[a] for a in e.args]
-        return (
-            self.load(e.func, self.address(e.func, args))
-            if isinstance(e, Read)
-            else rebuild(e, args)
-        )
+        if isinstance(e, Read):
+            return self.load(e.func, self.address(e.func, args))
+        return rebuild(e, args)
 
-    def _branch(self, e: Choose, point: Point) -> Expr:
-        condition = self._known(e.args[0], point)
-        if isinstance(condition, Const):
-            return self._known(e.args[1 if condition is TRUE else 2], point)
+    def _branch(self, e: Choose, condition: Expr, point: Point) -> Expr:
         varies = any(self.lowering.lane in at.free for var, at in point.items() if var in e.free)
         result = Register("chosen", e.dtype, varies)
         arms = [(condition, e.args[1]), (negation(condition), e.args[2])]

@@ -61,11 +61,8 @@ def allocate_late(block: Block) -> Block:
             used = effects(s).funcs
             result += [waiting.pop(func) for func in list(waiting) if func in used]
             result.append(s)
-    return (
-        (*result, *waiting.values())
-        if not block or not isinstance(block[-1], Exit)
-        else tuple(result)
-    )
+    exits = block and isinstance(block[-1], Exit)
+    return tuple(result) if exits else (*result, *waiting.values())
 
 
 def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list[Func]]:

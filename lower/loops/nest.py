@@ -33,9 +33,7 @@ def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering, streams: Stream
 class _NestBuilder:
     def __init__(self, nest: Nest, layouts: Layouts, lowering: Lowering, streams: Streams) -> None:
         self.nest, self.layouts, self.lowering, self.streams = nest, layouts, lowering, streams
-        tile = layouts.register(nest)
-        assert tile is not None
-        self.tile = tile
+        self.tile = tile = layouts.settled(nest)
         self.stores = [
             t for t in layouts.program.transfers[nest] if isinstance(t, StoreInstruction)
         ]
@@ -106,8 +104,7 @@ class _NestBuilder:
 
     def _convert(self, frame: Frame, at: Position) -> None:
         for value, needed in self.conversions:
-            have = self.layouts.register(value)
-            assert have is not None
+            have = self.layouts.settled(value)
             old, new = list(at.slots(have)), list(at.slots(needed))
             values = [frame.evaluate([value.expr], point)[0] for _, point in old]
             owners = {

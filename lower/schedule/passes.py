@@ -37,11 +37,8 @@ def on_statements(
                 new = change(cast(_S, s), facts, aliases, context) if is_wanted(s) else None
                 return (s,) if new is None else new
 
-            return (
-                block
-                if serial and place.in_parallel
-                else map_statements(block, place.facts, replaced)
-            )
+            is_skipped = serial and place.in_parallel
+            return block if is_skipped else map_statements(block, place.facts, replaced)
 
         return on_blocks(is_wanted, outside_in if serial else inside_out)(on_block)
 

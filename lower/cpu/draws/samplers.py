@@ -124,14 +124,15 @@ _Attempt: TypeAlias = Callable[[Filling, Value, int, Value], Value]  # given a w
 def _bounded(attempt: _Attempt, f: Filling, span: Value) -> None:
     """A range that fits half a word takes only that, and one of a single number takes nothing."""
     c, g, bits = f.c, f.g, min(WIDTHS[f.kind], 32)
-    is_wide = span.above(2**32 - 1)
-    with c.when(span.differs(0) & ~is_wide):
-        f.run(lambda: _piece(f, 1) if bits == 1 else attempt(f, _piece(f, bits), bits, span))
-    with c.when(span.equals(0), rarely=True):
-        f.run(lambda: span)
-    if f.kind == "i64":
-        with c.when(is_wide, rarely=True):
-            f.run(lambda: attempt(f, g.word(), 64, span))
+    with g.at_hand(f.count):
+        is_wide = span.above(2**32 - 1)
+        with c.when(span.differs(0) & ~is_wide):
+            f.run(lambda: _piece(f, 1) if bits == 1 else attempt(f, _piece(f, bits), bits, span))
+        with c.when(span.equals(0), rarely=True):
+            f.run(lambda: span)
+        if f.kind == "i64":
+            with c.when(is_wide, rarely=True):
+                f.run(lambda: attempt(f, g.word(), 64, span))
 
 
 def _partner(f: Filling, last: Value) -> Value:
@@ -219,18 +220,13 @@ def each(sample: Callable[..., Value], in_line: bool = False) -> Writer:
     return write
 
 
-def _integers(attempt: _Attempt, f: Filling, span: Value) -> None:
-    with f.g.at_hand(f.count):
-        _bounded(attempt, f, span)
-
-
 EXPORTED = each(_exported)  # for a routine that has no row here
 WRITERS: dict[str, Writer] = {
     "uniform": each(_uniform, in_line=True),
     "standard_normal": each(partial(_ziggurat, ziggurats.NORMAL), in_line=True),
     "standard_exponential": each(partial(_ziggurat, ziggurats.EXPONENTIAL), in_line=True),
-    "scaled": partial(_integers, _by_scaling),
-    "masked": partial(_integers, _by_mask),
+    "scaled": partial(_bounded, _by_scaling),
+    "masked": partial(_bounded, _by_mask),
     "partners": each(_partner, in_line=True),
     "bits": each(_bits),
     "below": each(_below),

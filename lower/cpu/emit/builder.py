@@ -429,12 +429,12 @@ class Builder:
             self._buffers[key] = self.on_entry("ptr", f"alloca [{size} x i8], align {alignment}")
         return self._buffers[key]
 
-    def load(self, pointer: Value, kind: str, lanes: int = 1) -> Value:
-        instruction = f"load {type_of(kind, lanes)}, {pointer}, align {_alignment(kind)}"
+    def load(self, pointer: Value, kind: str, lanes: int = 1, align: int | None = None) -> Value:
+        instruction = f"load {type_of(kind, lanes)}, {pointer}, align {align or _alignment(kind)}"
         return self.here(kind, lanes, instruction)
 
-    def store(self, pointer: Value, x: Value) -> None:
-        self.do(f"store {x}, {pointer}, align {_alignment(x.kind)}")
+    def store(self, pointer: Value, x: Value, align: int | None = None) -> None:
+        self.do(f"store {x}, {pointer}, align {align or _alignment(x.kind)}")
 
     def store_whole(self, pointer: Value, x: Value) -> None:
         """LLVM would mask the store of a blend with the old value: several times slower."""

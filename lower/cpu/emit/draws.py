@@ -40,8 +40,7 @@ def hold_locks(frame: Frame, statements: Sequence[Extern]) -> None:
     cells = [frame.inputs[state] for state in states if state in frame.inputs]
     if cells:
         arrays = words(b, [b.load(b.offset(cell, 8, 1), "ptr") for cell in cells], "operands")
-        status = b.runtime("accel_hold_locks", CALL, arrays, i64(len(cells)))
-        frame.fail_if(b.compare("ne", status, 0))
+        frame.check_status(b.runtime("accel_hold_locks", CALL, arrays, i64(len(cells))))
 
 
 def draw(frame: Frame, s: Extern) -> None:
@@ -59,17 +58,14 @@ def draw(frame: Frame, s: Extern) -> None:
         _need_gil(frame)
     if s.routine in _CHORES:
         kinds = [x.kind for x in arguments]
-        b.call(
-            "void", _function(frame, engine, s.routine.title, _CHORES[s.routine], kinds), *arguments
-        )
+        chore = _function(frame, engine, s.routine.title, _CHORES[s.routine], kinds)
+        b.call("void", chore, *arguments)
     else:
         _sample(frame, s, arguments)
 
 
 def _argument(frame: Frame, x: Operand | Expr) -> Value:
-    if isinstance(x, Expr):
-        return frame.value(x)
-    return frame.b.offset(frame.data(x.func), x.func.dtype.itemsize, frame.value(x.offset))
+    return frame.value(x) if isinstance(x, Expr) else frame.pointer(x.func, x.offset)
 
 
 def _need_gil(frame: Frame) -> None:
@@ -90,7 +86,7 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
         work = frame.value(s.routine.cost([window.extents for window in s.windows]))
         if frame.outer is None and (is_long := b.compare("sge", work, _LONG_WORK)).constant != 0:
             with b.when(is_long):
-                frame.fail_if(b.compare("ne", b.runtime("accel_poll", CALL), 0))
+                frame.check_status(b.runtime("accel_poll", CALL))
     title = s.routine.title
 
     def write(g: Stream, out: code.Value, *rest: code.Value) -> None:
@@ -111,7 +107,7 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
         functions = [Value("ptr", 1, name) for name in (fill, advance)]
         in_parts = b.load(Value("ptr", 1, f"@{_imported(frame, draws.IN_PARTS)}"), "ptr")
         status = b.call("i64", in_parts.text, CALL, *functions, state, i64(engine.size), *run)
-        frame.fail_if(b.compare("ne", status, 0))
+        frame.check_status(status)
     else:
         b.call("void", fill, *arguments)
 

@@ -35,11 +35,6 @@ def extern(frame: Frame, s: Extern) -> None:
         b.runtime("accel_set_flags", before)
 
 
-def _address(frame: Frame, window: Operand) -> Value:
-    func = window.func
-    return frame.b.offset(frame.data(func), func.dtype.itemsize, frame.value(window.offset))
-
-
 def _steps(frame: Frame, window: Operand) -> list[Value]:
     itemsize = window.func.dtype.itemsize
     return [frame.b.binary("mul", frame.value(e), itemsize) for e in window.strides]
@@ -59,7 +54,7 @@ def _dimensions(s: Extern) -> list[Expr]:
 def _call_loop(frame: Frame, s: Extern, record: Value) -> None:
     b = frame.b
     dimensions = [frame.value(e) for e in _dimensions(s)]
-    pointers = [_address(frame, window) for window in s.windows]
+    pointers = [frame.pointer(window.func, window.offset) for window in s.windows]
     steps = [_steps(frame, window) for window in s.windows]
     ordered = [row[0] for row in steps] + [step for row in steps for step in row[1:]]
     with b.when(b.compare("sgt", dimensions[0], 0)):
@@ -73,7 +68,7 @@ def _call_loop(frame: Frame, s: Extern, record: Value) -> None:
 
 def _c_argument(frame: Frame, x: Operand | Expr) -> Value:
     if isinstance(x, Operand):
-        return _address(frame, x)
+        return frame.pointer(x.func, x.offset)
     value = frame.value(x)
     # Some C compilers count on the caller to have widened a narrow integer.
     return frame.b.resize(value, "i32", x.dtype.kind == "i") if value.bits < 32 else value
@@ -94,8 +89,7 @@ def _call_c(frame: Frame, s: Extern, record: Value) -> None:
 def _call_own(frame: Frame, s: Extern, record: Value) -> None:
     b = frame.b
     arguments = [_c_argument(frame, x) for x in s.arguments]
-    status = b.call("i64", b.load(record, "ptr").text, CALL, *arguments)
-    frame.fail_if(b.compare("ne", status, 0))
+    frame.check_status(b.call("i64", b.load(record, "ptr").text, CALL, *arguments))
 
 
 _CALLERS = {Convention.LOOP: _call_loop, Convention.OWN: _call_own, Convention.C: _call_c}

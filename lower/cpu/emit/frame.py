@@ -126,6 +126,9 @@ class Frame:
         assert isinstance(pointer, Value)
         return pointer
 
+    def pointer(self, func: Func, offset: Expr) -> Value:
+        return self.b.offset(self.data(func), func.dtype.itemsize, self.value(offset))
+
     def has_register(self, register: Register) -> bool:
         return (register, self.lanes if register.varying else 1) in self._registers
 
@@ -162,6 +165,9 @@ class Frame:
 
     def fail_if(self, condition: Value) -> None:
         self.leave_if(condition, RAISED)
+
+    def check_status(self, status: Value) -> None:
+        self.fail_if(self.b.compare("ne", status, 0))
 
     # Expressions
 

@@ -167,7 +167,7 @@ def confined(b: Builder, x: Value, wrap: Value, last: Value) -> Value:
 
 def quotient(b: Builder, x: Sum, divisor: Value) -> Sum:
     """For a step of 1 and a uniform divisor: lane 0's quotient, plus a small count in each lane."""
-    base, divisor = base_of(b, x), integers.at_least_one(b, divisor, "smax")
+    base, divisor = base_of(b, x), b.intrinsic("smax", divisor, 1)
     first = integers.quotient(b, base, divisor)
     room = b.binary("sub", divisor, b.binary("sub", base, b.binary("mul", first, divisor)))
     # A divisor above the number of lanes is crossed once at most, as that number would be.

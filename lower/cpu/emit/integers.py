@@ -99,16 +99,13 @@ def _scalar_if_uniform(x: Value) -> Value:
     return x.scalar or x if x.constant is None else constant(x.kind, x.constant)
 
 
-def at_least_one(b: Builder, x: Value, maximum: str) -> Value:
-    """`maximum` is "smax" or "umax"."""
-    if x.integer is None:
-        return b.intrinsic(maximum, x, 1)
-    return x.like(max(x.integer, 1) if maximum == "smax" else x.integer or 1)
+def _nonzero(b: Builder, x: Value) -> Value:
+    return b.intrinsic("umax", x, 1) if x.integer is None else x.like(x.integer or 1)
 
 
 def quotient(b: Builder, x: Value, y: Value) -> Value:
     """Signed and rounded down, with a divisor below 1 taken as 1."""
-    y = at_least_one(b, _scalar_if_uniform(y), "smax")
+    y = b.intrinsic("smax", _scalar_if_uniform(y), 1)
     if y.integer is not None and y.integer.bit_count() == 1:
         return b.binary("ashr", x, y.integer.bit_length() - 1)
     sign = b.binary("ashr", x, x.bits - 1)
@@ -120,7 +117,7 @@ def _signed_division(b: Builder, x: Value, y: Value, floor: bool) -> tuple[Value
         whole = quotient(b, x, y)
         return whole, b.binary("sub", x, b.binary("mul", whole, y))
     size = absolute(b, y) if y.integer is None else y.like(abs(y.integer))
-    whole = _unsigned_quotient(b, absolute(b, x), at_least_one(b, size, "umax"))
+    whole = _unsigned_quotient(b, absolute(b, x), _nonzero(b, size))
     signs_differ = b.compare("slt", b.binary("xor", x, y), 0)
     whole = b.select(signs_differ, b.negate(whole), whole)
     rest = b.binary("sub", x, b.binary("mul", whole, y))
@@ -162,7 +159,7 @@ def _divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
     if signed:
         whole, rest = _signed_division(b, x, y, floor=name != "fmod")
     else:
-        whole = _unsigned_quotient(b, x, at_least_one(b, y, "umax"))
+        whole = _unsigned_quotient(b, x, _nonzero(b, y))
         rest = b.binary("sub", x, b.binary("mul", whole, y))
     result = whole if name == "floor_divide" else rest
     if signed and name == "floor_divide" and y.integer in (None, -1):

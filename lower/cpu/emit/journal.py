@@ -19,7 +19,7 @@ def save(frame: Frame, s: Save) -> None:
     def call_runtime() -> None:
         storage = NULL if is_input else b.load(frame.handles[s.func], "ptr")
         run = frame.value(s.count), b.binary("mul", frame.value(s.stride), s.func.unit), i64(size)
-        frame.fail_if(b.compare("ne", b.runtime("accel_save", CALL, storage, first, *run), 0))
+        frame.check_status(b.runtime("accel_save", CALL, storage, first, *run))
 
     if s.count is not index.ONE or not is_input:
         return call_runtime()

@@ -48,6 +48,7 @@ class Access:
         self.part_bytes = BITS[self.kind] // 8
         self.parts = part_count(dtype)
         self.is_packed, self.unit = bool(packing), packing or dtype.itemsize
+        self.align = 1 if packing else None
         self.first = indices.address_in(b, data, self.unit, address)
 
     def load(self, last: Callable[[], Value | None] = lambda: None) -> Number:
@@ -146,17 +147,11 @@ class Access:
     def _load_parts(self, pointer: Value) -> list[Value]:
         b = self.b
         pointers = (b.offset(pointer, self.part_bytes, k) for k in range(self.parts))
-        if self.is_packed:
-            return [b.here(self.kind, 1, f"load {self.kind}, {p}, align 1") for p in pointers]
-        return [b.load(p, self.kind) for p in pointers]
+        return [b.load(p, self.kind, align=self.align) for p in pointers]
 
     def _store_parts(self, pointer: Value, parts: Sequence[Value]) -> None:
         for k, part in enumerate(parts):
-            place = self.b.offset(pointer, self.part_bytes, k)
-            if self.is_packed:
-                self.b.do(f"store {part}, {place}, align 1")
-            else:
-                self.b.store(place, part)
+            self.b.store(self.b.offset(pointer, self.part_bytes, k), part, self.align)
 
     def _store_or_discard(self, pointer: Value, parts: Sequence[Value], is_wanted: Value) -> None:
         """Unless the stores are volatile, LLVM brings the branch back."""

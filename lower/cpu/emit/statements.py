@@ -350,7 +350,7 @@ def _poll(frame: Frame, s: Poll) -> None:
             is_home = b.compare("eq", *[b.convert("ptrtoint", p, "i64") for p in pointers])
             settled, pause = b.resize(is_home, "i64"), b.select(is_home, pause, 0)
         b.store(frame.countdown, pause)
-        frame.fail_if(b.compare("ne", b.runtime("accel_poll_at", CALL, settled), 0))
+        frame.check_status(b.runtime("accel_poll_at", CALL, settled))
 
 
 # Tasks
@@ -366,7 +366,7 @@ def _parallel(frame: Frame, s: Parallel) -> None:
             status = b.runtime("accel_in_rounds", CALL, task, closure, turns, work, places)
         else:
             status = helpers.call(frame, "run", task, closure, turns, work)
-        frame.fail_if(b.compare("ne", status, 0))
+        frame.check_status(status)
 
 
 def _count_threads(frame: Frame, s: CountThreads) -> None:

@@ -163,9 +163,8 @@ def _slot_data(frame: Frame, slot: Slot) -> Value:
 
 
 def hold(frame: Frame, s: Hold) -> None:
-    b = frame.b
-    data = b.offset(frame.data(s.func), s.func.dtype.itemsize, frame.value(s.offset))
-    b.store(_slot_data(frame, s.slot), data)
+    data = frame.pointer(s.func, s.offset)
+    frame.b.store(_slot_data(frame, s.slot), data)
     _share(frame, s.slot, _storage_of(frame, s.func))
 
 
@@ -182,17 +181,15 @@ def _references(frame: Frame, slot: Slot) -> Value:
 
 
 def hold_item(frame: Frame, s: HoldItem) -> None:
-    b = frame.b
-    data = b.offset(frame.data(s.func), s.func.dtype.itemsize, frame.value(s.offset))
+    data = frame.pointer(s.func, s.offset)
     item = frame.value(s.position), _storage_of(frame, s.func), data
-    status = b.runtime("accel_hold_item", CALL, _references(frame, s.slot), *item)
-    frame.fail_if(b.compare("ne", status, 0))
+    frame.check_status(frame.b.runtime("accel_hold_item", CALL, _references(frame, s.slot), *item))
 
 
 def borrow_item(frame: Frame, s: BorrowItem) -> None:
     item = frame.value(s.position), frame.value(s.offset)
     status = frame.b.runtime("accel_borrow_item", CALL, _references(frame, s.slot), *item)
-    frame.fail_if(frame.b.compare("ne", status, 0))
+    frame.check_status(status)
 
 
 def take_item(frame: Frame, s: TakeItem) -> None:

@@ -47,10 +47,8 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
     trim(address_of(call.spare_arrays), 0, 0)
     if code == RAISED and not PyErr_Occurred():
         PyErr_NoMemory()
-    if code == RERUN and PyErr_ExceptionMatches(
-        PyExc_MemoryError
-    ):  # Python can tell where it fails
-        PyErr_Clear()
+    if code == RERUN and PyErr_ExceptionMatches(PyExc_MemoryError):
+        PyErr_Clear()  # Python can tell where it fails
     if code == RERUN and PyErr_Occurred():  # an atomic program was interrupted
         code = RAISED
     return code << FLAG_SHIFT | flags

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from lower.analysis.accesses import exprs_in, extent_of, typical
+from lower.analysis.accesses import constant_slope, exprs_in, extent_of, typical
 from lower.analysis.cost import arithmetic
 from tracer.ir import index
 from tracer.ir.expr import (
@@ -37,9 +37,7 @@ _MOST_COPIED = 100  # the arithmetic of a loop that may be written out once more
 class Interior:
     definitions: tuple[Definition, ...]  # as they are where all limits hold
     limits: tuple[Expr, ...]  # each is at least 0 there, and has a slope of 1 or -1 in the axis
-    is_half: bool = (
-        False  # its one limit may well lie in the middle, as where two arrays are joined
-    )
+    is_half: bool = False  # its one limit may well lie in the middle, as where arrays are joined
 
 
 def find_interior(
@@ -54,8 +52,7 @@ def find_interior(
     limits: dict[Expr, int] = {}  # each with a guess at how far it is from the centre
 
     def settle(gap: Expr) -> bool | None:
-        slope = index.slope(gap, axis)
-        if gap.funcs or slope is None or index.static(slope) not in (1, -1) or inner & gap.free:
+        if gap.funcs or constant_slope(gap, axis) not in (1, -1) or inner & gap.free:
             return None
         usual = typical(at_centre(gap))  # a guess, which decides speed alone
         if usual == 0 and index.at_least(0, gap) in nodes:

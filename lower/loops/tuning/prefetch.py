@@ -6,7 +6,7 @@ turn asks for its share of the next tile's rows, in the order in which they lie 
 
 from __future__ import annotations
 
-from lower.analysis.accesses import Access, accesses, memory_order, variables
+from lower.analysis.accesses import Access, accesses, constant_slope, memory_order, variables
 from lower.analysis.effects import bound_in
 from lower.loops.ir import Prefetch
 from tracer.ir import index
@@ -46,8 +46,7 @@ def prefetches(tile: Block, line_bytes: int) -> dict[Statement, Block]:
 def _share_of_next_tile(
     loop: For, s: Realize, a: Access, rows: Range, along: Sym, line_bytes: int
 ) -> For | None:
-    step, pitch = index.slope(a.address, along), index.slope(a.address, rows.var)
-    direction = step and index.static(step)
+    direction, pitch = constant_slope(a.address, along), index.slope(a.address, rows.var)
     if direction not in (1, -1) or not (pitch and pitch.free):
         return None
     if a.address.funcs or loop.var in rows.extent.free:

@@ -100,12 +100,9 @@ def bypassing(tile: Block, turns: Expr, target: Target) -> dict[Func, Expr]:
 
 def _in_next_tile(address: Expr) -> Expr:
     """Tiles are numbered in row-major order, so the number that is bound last changes."""
-    numbers = sorted(
-        (s for s in address.free if s.role is Role.TILE_NUMBER), key=lambda s: s.serial
-    )
-    if not numbers:
-        return address
-    return substitute(address, {numbers[-1]: index.add(numbers[-1], 1)})
+    numbers = (s for s in address.free if s.role is Role.TILE_NUMBER)
+    last = max(numbers, key=lambda s: s.serial, default=None)
+    return substitute(address, {last: index.add(last, 1)}) if last else address
 
 
 def fetch_ahead(frame: Frame, at: Position, streams: Streams, line_bytes: int) -> None:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
-from lower.analysis.accesses import SHORT, covering_axes, memory_order, pure_axes, reduced_axes
+from lower.analysis.accesses import SHORT, constant_fill, covering_axes, memory_order, reduced_axes
 from lower.analysis.cost import arithmetic
 from lower.analysis.effects import effects
 from lower.analysis.traversal import Place, outside_in
 from lower.context import Context
 from tracer.ir import index
-from tracer.ir.expr import Const, Expr, Func, apply, choose
+from tracer.ir.expr import Expr, Func, apply, choose
 from tracer.ir.program import Allocate, Block, Definition, Program, Realize, Statement
 from tracer.ir.rewrite import substituter
 
@@ -37,7 +37,7 @@ def fold_initial_values(program: Program, context: Context) -> Program:
             if d.func in earlier and _reduces_into_all(s, d):
                 fill, initial = earlier[d.func]
                 result[fill], result[position] = None, _starting_from(initial, s, d)
-            elif d.func in unshared and isinstance(d.value, Const) and pure_axes(s) is not None:
+            elif d.func in unshared and constant_fill(s):
                 filled[d.func] = position, d.value
         return tuple(s for s in result if s is not None)
 

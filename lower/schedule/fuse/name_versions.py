@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
-from lower.analysis.accesses import SHORT, pure_axes, shifted_axis, variables
+from lower.analysis.accesses import SHORT, constant_fill, pure_axes, shifted_axis, variables
 from lower.analysis.coverage import sweeps
 from lower.analysis.effects import effects
 from lower.analysis.pins import has_user_schedule
@@ -34,7 +33,6 @@ from tracer.ir.program import Allocate, Block, Definition, Program, Range, Reali
 from tracer.ir.redirect import renamed
 from tracer.ir.rewrite import substituter
 
-_S = TypeVar("_S", bound=Statement)
 _MAX_PIECES = 6
 
 
@@ -57,7 +55,7 @@ def _name_versions(block: Block, place: Place) -> Block:
     def is_swept(func: Func) -> bool:
         """Otherwise a Definition of every element would touch more than NumPy does."""
         found = sweeps(block, only=func)
-        return any(not (a.writes and _is_constant_fill(s)) for s, a in found)
+        return any(not (a.writes and constant_fill(s)) for s, a in found)
 
     for s in block:
         used = effects(s)
@@ -84,10 +82,6 @@ def _name_versions(block: Block, place: Place) -> Block:
         written |= used.writes
         result.append(s)
     return tuple(result)
-
-
-def _is_constant_fill(s: Realize) -> bool:
-    return isinstance(s.definitions[0].value, Const) and pure_axes(s) is not None
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:

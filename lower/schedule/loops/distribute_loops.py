@@ -6,6 +6,7 @@ What stays is the recurrence alone. The rest is in loops of its own, which can b
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from lower.analysis.accesses import large_axes
@@ -22,7 +23,7 @@ from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Apply, Choose, Expr, Sym
 from tracer.ir.program import Allocate, Block, Check, For, Let, Realize, Statement
-from tracer.ir.rewrite import postorder, rebuild
+from tracer.ir.rewrite import postorder, rebuild, rewriter
 from tracer.ir.walk import exprs_of, map_operands, statements_in
 
 _STRIP = 1 << 14  # turns: enough to share among threads, while their values stay in the cache
@@ -69,20 +70,16 @@ def _with_costly_steps_apart(body: Block) -> Block:
             result.append(Let(sym, e, line=line))
         return named.get(e, e)
 
-    def apart(root: Expr, line: int) -> Expr:
-        done: dict[Expr, Expr] = {}
-        for e in postorder([root], lambda e: not isinstance(e, Choose)):
-            args = [done.get(a, a) for a in e.args]
-            is_costly = isinstance(e, Apply) and e.op.cost >= _COSTLY and e.dtype.kind in "fc"
-            if is_costly and not e.funcs and axes.isdisjoint(e.free):
-                done[e] = name(rebuild(e, [name(a, line) for a in args]), line)
-            else:
-                done[e] = rebuild(e, args)
-        return done.get(root, root)
+    def apart(e: Expr, line: int) -> Expr:
+        is_costly = isinstance(e, Apply) and e.op.cost >= _COSTLY and e.dtype.kind in "fc"
+        if is_costly and not e.funcs and axes.isdisjoint(e.free):
+            return name(rebuild(e, [name(a, line) for a in e.args]), line)
+        return e
 
     for s in body:
         if isinstance(s, Let) or (isinstance(s, Realize) and s.definitions[0].where is TRUE):
-            s = map_operands(s, lambda e, line=s.line: apart(e, line))  # type: ignore[misc]
+            rule = partial(apart, line=s.line)
+            s = map_operands(s, rewriter(rule, lambda e: not isinstance(e, Choose)))
         result.append(s)
     return tuple(result)
 

@@ -80,17 +80,15 @@ def _iteration(s: Statement) -> _Iteration | None:
 
 @on_statements(Scope, _iteration, serial=True)
 def finish_tiles(s: Scope, facts: Facts, aliases: Aliases, context: Context) -> Block:
-    if not can_finish_by_tiles(s, aliases):
+    if not (found := finishable_by_tiles(s, aliases)):
         return (s,)
-    found = _iteration(s)
-    assert found
     context.notes.append(Remark(found.loop.line, "each tile leaves the loop when it is done"))
     return *s.body[:-1], *_tiled(replace(s, body=(found.loop,)), found, facts, context)
 
 
-def can_finish_by_tiles(s: Statement, aliases: Aliases) -> bool:
+def finishable_by_tiles(s: Statement, aliases: Aliases) -> _Iteration | None:
     found = _iteration(s)
-    return found is not None and _is_pointwise(found, aliases) and _rests_when_done(found)
+    return found if found and _is_pointwise(found, aliases) and _rests_when_done(found) else None
 
 
 def _is_pointwise(found: _Iteration, aliases: Aliases) -> bool:

@@ -102,11 +102,8 @@ def _through_cell(body: Block, position: int, previous: Expr, cell: Func) -> Blo
         return None
     assert isinstance(store, Realize)
     (d,) = store.definitions
-    copy = (
-        replace(store, definitions=(replace(d, value=kept),))
-        if d.value.args or d.value.funcs
-        else store
-    )
+    is_computed = d.value.args or d.value.funcs
+    copy = replace(store, definitions=(replace(d, value=kept),)) if is_computed else store
     value = where(d.where, d.value, read(d.func, d.index))
     return *before, scalar_store(cell, (), value, store.line), copy, *body[position + 1 :]
 

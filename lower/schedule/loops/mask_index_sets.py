@@ -16,7 +16,7 @@ from lower.analysis.effects import bound_in, effects, own_effects
 from lower.analysis.traversal import Place, facts_after, in_domain, outside_in
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.loops.finish_tiles import can_finish_by_tiles
+from lower.schedule.loops.finish_tiles import finishable_by_tiles
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
@@ -87,7 +87,7 @@ def mask_index_sets(program: Program, context: Context) -> Program:
             with suppress(_NoIndexSet):
                 ahead, scope = _under_mask(found, (*block[:at], *setup), label, place.facts)
                 scope = _blended(scope, aliases)
-                if not any(map(escapes, setup)) and can_finish_by_tiles(scope, aliases):
+                if not any(map(escapes, setup)) and finishable_by_tiles(scope, aliases):
                     context.notes.append(Remark(loop.line, "its set of positions becomes a mask"))
                     block = (*ahead, scope, *block[at + 1 :])
         return block

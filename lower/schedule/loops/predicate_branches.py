@@ -10,15 +10,13 @@ from lower.context import Context
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Func, Sym, negation, read, where
-from tracer.ir.program import Allocate, Block, For, If, Let, Program, Realize, Statement, While
+from tracer.ir.program import Allocate, Block, If, Let, Program, Realize, Statement
 from tracer.ir.walk import statements_in
 
 _MAX_STATEMENTS = 12
 
 
 def predicate_branches(program: Program, context: Context) -> Program:
-    if not any(isinstance(s, For | While) for s in statements_in(program.body)):
-        return program
     aliases = find_aliases(program)
     sources: dict[Sym, frozenset[Func]] = {}  # the memory that each value comes from
     for s in statements_in(program.body):

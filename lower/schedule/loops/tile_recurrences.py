@@ -118,14 +118,11 @@ def _stages(loop: For, facts: Facts, aliases: Aliases) -> list[Stage] | None:
     arrays = frozenset().union(*[effects(s).writes for s in nests])
     if not used.writes <= arrays | bound_in(loop.body):
         return None
-    for s in statements:
-        if isinstance(s, Realize) and s.domain:
-            if is_scatter(s, s.definitions[0], facts):
-                return None
-        elif (
-            not isinstance(s, Allocate | Let | Realize | If | For) or own_effects(s).funcs & arrays
-        ):
+    for s in (s for s in statements if not is_nest(s)):
+        if not isinstance(s, Allocate | Let | Realize | If | For) or own_effects(s).funcs & arrays:
             return None
+    if any(is_scatter(s, s.definitions[0], facts) for s in nests):
+        return None
     return [Stage(s) for s in nests]
 
 
@@ -157,16 +154,14 @@ def _free_axis(group: Group, var: Sym, varying: set[Sym | Func]) -> _FreeAxis | 
                 shift = shifts.get(own)
                 if not shift or shift != found.setdefault(access.func, shift):
                     return None
-                if shift[1].free & varying or (
-                    access.func in varying and shift[1] is not index.ZERO
-                ):
+                is_scratch = access.func in varying
+                if shift[1].free & varying or (is_scratch and shift[1] is not index.ZERO):
                     return None
     if any(extent.free & varying for extent in extents):
         return None
     names = {stage.statement: own for stage, own in group.axes[var].vars.items()}
-    return _FreeAxis(
-        names, reduce(index.maximum, extents), {f: dim for f, (dim, _) in found.items()}
-    )
+    dims = {func: dim for func, (dim, _) in found.items()}
+    return _FreeAxis(names, reduce(index.maximum, extents), dims)
 
 
 def _is_strided(loop: For, group: Group) -> bool:

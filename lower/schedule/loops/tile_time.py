@@ -57,9 +57,7 @@ from tracer.ir.walk import copied, map_all_operands, map_blocks
 
 _LEAST_TURNS = 3
 _MOST_TURNS = 32  # in a pass
-_REGION_WORK = (
-    1 << 29
-)  # after that much the threads meet, so that a signal's handler sees whole turns
+_REGION_WORK = 1 << 29  # then the threads meet, so that a signal's handler sees whole turns
 _PASS_WORK = 1 << 20  # of one band: enough to hide the wait for its neighbours
 _BANDS = 16  # at least, where there are rows enough
 _BAND_SPANS = (6, 32)  # the least and the most height, in the rows that a wedge grows by in a turn

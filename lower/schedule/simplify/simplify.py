@@ -70,7 +70,8 @@ def _simplified(block: Block, facts: Facts, aliases: Aliases) -> Block:
             s = _if_settled(_simplify_realize(s, facts, aliases))
         elif isinstance(s, Let | Check | If):
             s = map_operands(s, _simplifier(facts))
-        if not (isinstance(s, Check) and s.condition is TRUE) and not _does_nothing(s):
+        is_empty = isinstance(s, Realize) and not s.definitions
+        if not is_empty and not (isinstance(s, Check) and s.condition is TRUE):
             result.append(s)
         facts = facts_after(s, facts)
     return tuple(result)
@@ -83,10 +84,6 @@ def _if_settled(s: Realize) -> Realize:
         if is_settled and d.where is TRUE and not d.index and not has_user_schedule(d):
             return scalar_store(d.func, (), d.value, s.line)
     return s
-
-
-def _does_nothing(s: Statement) -> bool:
-    return isinstance(s, Realize) and not s.definitions
 
 
 def _simplify_realize(s: Realize, facts: Facts, aliases: Aliases) -> Realize:

@@ -7,33 +7,30 @@ from dataclasses import replace
 
 from lower.analysis.accesses import accesses
 from lower.analysis.effects import bound_in, effects
-from lower.analysis.traversal import Place, allocates, outside_in
+from lower.analysis.traversal import Place, allocates
 from lower.context import Context
+from lower.schedule.passes import on_blocks
 from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.intervals import Interval, hull, interval, up_to
 from tracer.ir.expr import Expr, Func, Sym
-from tracer.ir.program import Block, Extern, For, Program, Realize, Statement
+from tracer.ir.program import Block, Extern, For, Realize, Statement
 from tracer.ir.rewrite import reads_in
-from tracer.ir.walk import blocks_of, exprs_of, statements_in
-
-
-def trim_sorts(program: Program, context: Context) -> Program:
-    if not any(map(_is_argsort, statements_in(program.body))):
-        return program
-
-    def change(block: Block, place: Place) -> Block:
-        return tuple(
-            _trimmed(s, block[k + 1 :])
-            if isinstance(s, Extern) and _is_argsort(s) and _is_local(s, block, place)
-            else s
-            for k, s in enumerate(block)
-        )
-
-    return outside_in(program, change)
+from tracer.ir.walk import blocks_of, exprs_of
 
 
 def _is_argsort(s: Statement) -> bool:
     return isinstance(s, Extern) and s.routine.name == "order.argsort"
+
+
+@on_blocks(_is_argsort)
+def trim_sorts(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    return tuple(
+        _trimmed(s, block[k + 1 :])
+        if isinstance(s, Extern) and _is_argsort(s) and _is_local(s, block, place)
+        else s
+        for k, s in enumerate(block)
+    )
 
 
 def _is_local(s: Extern, block: Block, place: Place) -> bool:

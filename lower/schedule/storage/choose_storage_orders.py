@@ -34,21 +34,16 @@ def _choose_orders(block: Block, place: Place) -> Block:
     if not free:
         return block
     writers = Counter(f for s in block for f in effects(s).writes)
+    free = {func for func in free if writers[func] == 1}
     for s in block:
         free -= _needs_order(s) if isinstance(s, Realize) else effects(s).funcs
     moved: dict[Func, Func] = {}
     result = []
     for s in block:
         s = renamed(s, {f: moved[f] for f in effects(s).funcs if f in moved})
-        func = s.definitions[0].func if isinstance(s, Realize) else None
-        if (
-            isinstance(s, Realize)
-            and func in free
-            and writers[func] == 1
-            and (better := _better(s))
-        ):
-            moved[func] = better
-            s = renamed(s, {func: better})
+        if isinstance(s, Realize) and s.definitions[0].func in free and (new := _better(s)):
+            moved[s.definitions[0].func] = new
+            s = renamed(s, {s.definitions[0].func: new})
         result.append(s)
     return tuple(
         replace(s, func=moved[s.func]) if isinstance(s, Allocate) and s.func in moved else s

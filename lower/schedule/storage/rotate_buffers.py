@@ -88,8 +88,7 @@ def _is_bulk(s: Realize) -> bool:
         return False
     for e, whole in zip(d.index, d.func.extents, strict=True):
         own = [extents[var] for var in extents if var in e.free]
-        border = index.static(index.sub(whole, own[0])) if len(own) == 1 else None
-        if border is None or not is_small(index.of(border)):
+        if len(own) != 1 or not is_small(index.sub(whole, own[0])):
             return False
     return True
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from lower.analysis.accesses import memory_order
 from lower.analysis.cost import turn_work
-from lower.analysis.effects import effects
+from lower.analysis.effects import effects, may_skip_rest
 from lower.analysis.traversal import entry_facts, in_domain
 from lower.context import Context
 from lower.notes import Remark
@@ -103,11 +103,10 @@ def _may_lack_memory(program: Program) -> Expr:
     for func in funcs:
         sizes = (cast(n, _FLOAT) for n in func.extents)  # their product may not fit an integer
         size = reduce(lambda a, b: apply(OPS["multiply"], (a, b), _FLOAT), sizes)
-        if size.free <= frozenset(program.parameters):
-            most = const(_LARGE_BYTES / func.dtype.itemsize, _FLOAT)
-            tests.append(apply(OPS["greater"], (size, most), BOOL))
-        else:
+        if not size.free <= frozenset(program.parameters):
             return TRUE
+        most = const(_LARGE_BYTES / func.dtype.itemsize, _FLOAT)
+        tests.append(apply(OPS["greater"], (size, most), BOOL))
     return any_of(*tests)
 
 
@@ -134,11 +133,6 @@ def _find_at_risk(
             starts = [_find_at_risk(inner, follows, scopes, found) for inner in blocks_of(s)]
             follows = any(starts)
     return follows
-
-
-def _may_skip_rest(s: Statement) -> bool:
-    """A Check does not count: it ends in an error, or in Python making the later writes."""
-    return bool(escapes(s)) or any(isinstance(t, Exit) for t in statements_in((s,)))
 
 
 @record(frozen=True)
@@ -211,7 +205,7 @@ class _Footprint:
         if isinstance(s, Let) and s.sym in self.free:
             is_index = s.sym.dtype == INDEX and not s.value.funcs
             return self.with_value(s.sym, s.value) if is_index else None
-        return None if _may_skip_rest(s) or not used.binds.isdisjoint(self.free) else self
+        return None if may_skip_rest(s) or not used.binds.isdisjoint(self.free) else self
 
     def covers_func(self, facts: Facts) -> bool:
         size = facts.simplify(index.mul(*self.func.extents))
@@ -332,7 +326,7 @@ class _Saver:
         axes = (Range(s.var, s.extent),) if isinstance(s, For) else ()
         self._loops += 1
         ahead, body = self.block(s.body, in_domain(facts, axes), done)
-        runs_out, has_checks = not _may_skip_rest(s), effects(s).checks
+        runs_out, has_checks = not may_skip_rest(s), effects(s).checks
         lifted, kept = [], []
         for footprint in ahead:
             varies = any(axis.var in footprint.free for axis in axes)

@@ -5,14 +5,14 @@ Pages that are not touched then cost neither memory nor time, as with `np.zeros`
 
 from __future__ import annotations
 
-from lower.analysis.accesses import pure_axes
+from lower.analysis.accesses import constant_fill
 from lower.analysis.coverage import sweeps
 from lower.analysis.effects import effects
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place, outside_in
 from lower.context import Context
 from tracer.ir import index
-from tracer.ir.expr import TRUE, Const, Func
+from tracer.ir.expr import TRUE, Func
 from tracer.ir.program import Allocate, Block, If, Program, Realize, Statement
 
 
@@ -41,13 +41,9 @@ def zero_lazily(program: Program, context: Context) -> Program:
 
 
 def _fills_with_zeros(s: Statement) -> bool:
-    if (
-        not isinstance(s, Realize)
-        or pure_axes(s) is None
-        or has_user_schedule(d := s.definitions[0])
-    ):
+    if not isinstance(s, Realize) or not (fill := constant_fill(s)):
         return False
-    return isinstance(d.value, Const) and not any(d.value.value.tobytes())
+    return not has_user_schedule(s.definitions[0]) and not any(fill.value.tobytes())
 
 
 def _is_overwritten(func: Func, later: Block) -> bool:

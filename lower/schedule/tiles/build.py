@@ -28,10 +28,8 @@ from tracer.ir.schedule import Pin
 # What combines partial results, by the axes that it reduces and those that it keeps.
 _Finals = dict[tuple[tuple[Range, ...], tuple[Range, ...], Wrapper], list[Definition]]
 _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained from tiles
-_ROW_TILES, _ROW_STEP = (
-    64,
-    8,
-)  # a row may be far longer than was guessed, so threads need many tiles
+# A row may be far longer than was guessed, so threads need many tiles.
+_ROW_TILES, _ROW_STEP = 64, 8
 
 
 def tile_group(group: Group, place: Place, context: Context) -> Block:
@@ -174,15 +172,13 @@ def _with_partials(
     """Give each tile its own accumulator, and combine those afterwards in a fixed order."""
     s = nest.statement
     reduced = reduced_axes(s, d)
-    across = [cuts[var] for var in memory_order(s) if var in reduced and var in cuts]
+    across = [var for var in memory_order(s) if var in reduced and var in cuts]
     if not across:
         return d
     assert d.combine is not None
     extents = {r.var: t.clamped(r.extent) for r in s.domain}
     kept = [Range(var, extents[var]) for var in memory_order(s) if var not in reduced]
-    tiles = [
-        Range(var, cuts[var].count) for var in memory_order(s) if var in reduced and var in cuts
-    ]
+    tiles = [Range(var, cuts[var].count) for var in across]
     dtype = d.func.dtype
     partial = index.dense_func(f"{d.func.name}_parts", dtype, [r.extent for r in tiles + kept])
     partial = replace(partial, role=Role.PARTIAL_RESULTS)
@@ -192,7 +188,7 @@ def _with_partials(
     final = replace(final, pins=tuple(Pin(p.name, p.line, shared=p.shared) for p in d.pins))
     alike = finals.setdefault((tuple(tiles), tuple(kept), nest.wrapper), [])
     alike.append(replace(final, regular=True))
-    point = (*[cut.number for cut in across], *[r.var for r in kept])
+    point = (*[cuts[var].number for var in across], *[r.var for r in kept])
     neutral = const(ops.identity(d.combine, dtype), dtype)
     pins = tuple(replace(pin, shared=None) for pin in d.pins)
     if t.run:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lower.analysis.accesses import accesses, memory_order, reduced_axes
+from lower.analysis.accesses import accesses, constant_slope, memory_order, reduced_axes
 from lower.analysis.pins import pins_of
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
@@ -61,11 +61,10 @@ def _limits_on(outer: Sym, inner: Sym, length: Expr, roots: Iterable[Expr]) -> l
     def enter(e: Expr) -> bool:
         if isinstance(e, Read) or not (outer in e.free or inner in e.free):
             return False
-        if is_op(e, "nonnegative") and inner not in e.free:
-            slope = index.slope(e.args[0], outer)
-            if slope is not None and index.static(slope) in (1, -1):
-                limits.append(e)
-                return False
+        is_limit = is_op(e, "nonnegative") and inner not in e.free
+        if is_limit and constant_slope(e.args[0], outer) in (1, -1):
+            limits.append(e)
+            return False
         return not (isinstance(e, Poly | Sym) and _joins(e, outer, inner, length, pending))
 
     pending, seen = list(roots), set[Expr]()

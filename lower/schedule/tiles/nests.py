@@ -10,10 +10,10 @@ from lower.analysis.pins import error_at, inheriting, pins_of
 from lower.schedule.tiles.halos import Group, Stage
 from lower.schedule.tiles.wrapped import Wrapper
 from tracer.ir.analysis.footprints import NO_HALO, Halo
-from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
+from tracer.ir.expr import TRUE, Apply, Const, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.records import record
-from tracer.ir.rewrite import postorder, rebuild, substituter
+from tracer.ir.rewrite import postorder, rewriter, substituter
 from tracer.ir.walk import map_operands
 
 
@@ -117,11 +117,8 @@ def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
 
 
 def _differ_by_constant(x: Access, y: Access) -> bool:
-    return any(
-        not i.free and not j.free and not i.args and not j.args and i is not j
-        for i, j in zip(x.index, y.index, strict=True)
-        if not i.funcs and not j.funcs
-    )
+    pairs = zip(x.index, y.index, strict=True)
+    return any(isinstance(i, Const) and isinstance(j, Const) and i is not j for i, j in pairs)
 
 
 def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
@@ -133,15 +130,8 @@ def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
         value = choose(d.where, d.value, const(0, d.func.dtype))
         stored[element] = where(d.where, value, stored.get(element, element))
     funcs = {d.func for d in earlier}
-    done: dict[Expr, Expr] = {}
-
-    def forward(root: Expr) -> Expr:
-        # Reads are looked up as they were written: what they stand for reads the older values.
-        for e in postorder([root], lambda e: e not in done and not funcs.isdisjoint(e.funcs)):
-            done[e] = stored.get(e) or rebuild(e, [done.get(a, a) for a in e.args])
-        return done.get(root, root)
-
-    return map_operands(s, forward)
+    # Reads are looked up as they were written: what they stand for reads the older values.
+    return map_operands(s, rewriter(lambda e: e, lambda e: not funcs.isdisjoint(e.funcs), stored))
 
 
 def _without_unread(nests: list[GroupNest], local: frozenset[Func]) -> list[GroupNest]:

@@ -29,10 +29,8 @@ _MOST_TILE_WORK = 1 << 19  # of a tile that needs little cache, so that there ar
 _MIN_POINTS = 512
 _ROWS_PER_HALO = 8  # so at most an eighth is recomputed
 _ROWS_PER_PARTIAL = 16
-_ROWS_PER_RUN, _RUNS = (
-    256,
-    32,
-)  # at most so many share one, as long as there are so many to deal out
+_ROWS_PER_RUN = 256  # at most so many share one partial result,
+_RUNS = 32  # as long as there are so many runs to deal out
 _TRANSPOSED_ROWS = 128
 # The register blocks of a product, down and across. A panel is packed once for all the rows.
 _BLOCKS_PER_TILE = (32, 4)
@@ -149,8 +147,7 @@ def _least_size(nests: Sequence[GroupNest], var: Sym) -> int:
     size = 1
     for nest in nests:
         s = nest.statement
-        low, high = nest.halos[var]
-        size = max(size, (high - low) * _ROWS_PER_HALO)
+        size = max(size, nest.halos[var].width * _ROWS_PER_HALO)
         if any(var in reduced_axes(s, d) and _keeps_an_axis(d.index) for d in s.definitions):
             size = max(size, _ROWS_PER_PARTIAL)
         if var in crossed_axes(s):

@@ -21,7 +21,10 @@ from lower.analysis.effects import bound_in, effects, mentions
 from lower.analysis.traversal import Place, facts_after, in_domain, inside_out
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.copies import copy_whole
+from lower.schedule.passes import on_blocks
 from tracer.ir import index
+from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, Expr, Func, Read, Role, Sym, read
 from tracer.ir.index import AXES, ONE, ZERO
@@ -29,37 +32,30 @@ from tracer.ir.program import (
     Allocate,
     Block,
     Check,
-    Definition,
     Extern,
     For,
     Let,
     Operand,
     Parallel,
-    Program,
     Quiet,
     Range,
     Realize,
     Statement,
     scalar_store,
 )
-from tracer.ir.rewrite import postorder, rewriter
+from tracer.ir.rewrite import reads_in, rewriter
 from tracer.ir.routines.table import named
 from tracer.ir.walk import blocks_of, exprs_of, map_all_operands, statements_in
 
 _TILE = 1 << 13  # elements of a draw that has threads of its own
 
 
-def stream_draws(program: Program, context: Context) -> Program:
-    if not any(map(is_draw, statements_in(program.body))):
-        return program
-
-    def change(block: Block, place: Place) -> Block:
-        for s in () if place.in_parallel else reversed(block):
-            if draw := _whole_draw(s):
-                block = _streamed(block, s, draw, place, context) or _shared(block, s, draw)
-        return block
-
-    return inside_out(program, change)
+@on_blocks(is_draw, inside_out)
+def stream_draws(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
+    for s in () if place.in_parallel else reversed(block):
+        if draw := _whole_draw(s):
+            block = _streamed(block, s, draw, place, context) or _shared(block, s, draw)
+    return block
 
 
 def _whole_draw(s: Statement) -> Extern | None:
@@ -122,20 +118,13 @@ def _streamed(
 
     context.notes.append(Remark(draw.line, "its numbers are drawn a tile at a time"))
     body = tuple(map_all_operands(t, rewriter(redirect)) for t in loop.body)
-    before, new = (
-        tuple(t for t in block[:start] if t is not allocation),
-        Allocate(piece, line=s.line),
-    )
+    before = tuple(t for t in block[:start] if t is not allocation)
+    new = Allocate(piece, line=s.line)
     if _can_skip(draw):
         ahead, own = _forked(fill(loop.var), first, total)
         work = index.add(loop.work, routine_work(draw))
-        return (
-            *before,
-            *ahead,
-            *between,
-            replace(loop, body=(new, *own, *body), work=work),
-            *block[end + 1 :],
-        )
+        loop = replace(loop, body=(new, *own, *body), work=work)
+        return (*before, *ahead, *between, loop, *block[end + 1 :])
 
     state = draw.arguments[:2]
     counter, turn = (index.dense_func(name, INDEX) for name in ("tiles_drawn", "tile"))
@@ -172,8 +161,7 @@ def _reads(block: Block, func: Func, facts: Facts) -> Iterator[tuple[Read, Facts
     for s in block:
         if func in effects(s).reads:
             inside = in_domain(facts, s.domain) if isinstance(s, Realize) else facts
-            nodes = postorder(exprs_of(s))
-            yield from ((e, inside) for e in nodes if isinstance(e, Read) and e.func is func)
+            yield from ((e, inside) for e in reads_in(exprs_of(s)) if e.func is func)
             if isinstance(s, For):
                 inside = in_domain(facts, (Range(s.var, s.extent),))
             for inner in blocks_of(s):
@@ -183,19 +171,13 @@ def _reads(block: Block, func: Func, facts: Facts) -> Iterator[tuple[Read, Facts
 
 def _step(loop: Parallel, func: Func, facts: Facts) -> Expr | None:
     """The length of the runs that the Func can be cut into, so that a turn reads only its own."""
-    steps, local = set[Expr](), bound_in((loop,))
+    steps, varying = set[Expr](), bound_in((loop,)).union(AXES)
     for e, known in _reads(loop.body, func, in_domain(facts, (Range(loop.var, loop.extent),))):
-        for position, unit in (
-            (e.args[0], func.strides[0]),
-            (index.address(e.args, func.strides), ONE),
-        ):
+        by_rows, flat = (e.args[0], func.strides[0]), (index.address(e.args, func.strides), ONE)
+        for position, unit in by_rows, flat:
             step, rest = index.split(position, loop.var)
-            is_fixed = step is not ZERO and not step.funcs and local.isdisjoint(step.free)
-            if (
-                is_fixed
-                and step.free.isdisjoint(AXES)
-                and known.decide(index.within(rest, 0, step))
-            ):
+            is_fixed = step is not ZERO and not step.funcs and varying.isdisjoint(step.free)
+            if is_fixed and known.decide(index.within(rest, 0, step)):
                 steps.add(index.mul(step, unit))
                 break
         else:
@@ -223,9 +205,7 @@ def _forked(fill: Extern, first: Expr, total: Expr) -> tuple[Block, Block]:
     start, own = (index.dense_func("generator", state.func.dtype, state.extents) for _ in range(2))
 
     def copy(to: Func, source: Func) -> Block:
-        words = Definition(to, AXES[:1], read(source, AXES[:1]))
-        domain = (Range(AXES[0], state.extents[0]),)
-        return Allocate(to, line=fill.line), Realize(domain, (words,), line=fill.line)
+        return Allocate(to, line=fill.line), copy_whole(to, source, fill.line)
 
     def advance(func: Func, steps: Expr) -> Extern:
         arguments = engine, replace(state, func=func), steps

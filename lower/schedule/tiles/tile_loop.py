@@ -114,7 +114,6 @@ class Tiling:
         return map_blocks(
             s, lambda body: tuple(self.confine(t, cuts, scratch, relocate) for t in body)
         )
-        return s
 
     def finish(self, work: Expr) -> Block:
         body = tuple(self.inside)
@@ -136,10 +135,8 @@ def relocator(
     for func, dims in windows.items():
         extents, origins[func] = list(func.extents), [index.ZERO] * func.ndim
         for dim, (cut, (low, high)) in dims.items():
-            extents[dim], origins[func][dim] = (
-                index.add(cut.size, high - low),
-                index.add(cut.start, low),
-            )
+            extents[dim] = index.add(cut.size, high - low)
+            origins[func][dim] = index.add(cut.start, low)
         order = sorted(stride_order(func), key=lambda dim: windows_last and dim in dims)
         scratch[func] = index.dense_func(func.name, func.dtype, extents, order)
 
