@@ -16,8 +16,8 @@ from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
 from tracer.arrays.selecting import indexing
 from tracer.arrays.values.array import Array
-from tracer.arrays.values.encoded import Encoded, NeedsEncoding, encoded_in
-from tracer.arrays.values.scalars import is_python_number, type_of
+from tracer.arrays.values.encoded import Encoded, NeedsEncoding
+from tracer.arrays.values.scalars import found_in, is_python_number, type_of
 from tracer.building.builder import current
 from tracer.ir.records import record
 from tracer.traces.refusals import Unsupported, Why
@@ -154,7 +154,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         given = args
     try:
         if current().has_encoded:
-            for found in encoded_in([given, [*kwargs.values()]]):
+            for found in found_in(Encoded, (given, kwargs)):
                 return found.call(function, given, kwargs)
         return traced(*args, **kwargs)
     except NeedsEncoding as need:

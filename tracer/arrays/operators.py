@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.computing.mapping import elementwise, elementwise_into
-from tracer.arrays.computing.ufuncs import apply_ufunc, loop_dtypes
+from tracer.arrays.computing.ufuncs import ORDERINGS, apply_ufunc, loop_dtypes
 from tracer.arrays.dispatch import call
 from tracer.arrays.values.arguments import sample_of
 from tracer.arrays.values.array import Array
@@ -55,7 +55,6 @@ _OVERFLOWS: dict[np.ufunc, ops.Op] = {
     np.multiply: ops.MULTIPLY_OVERFLOWS,
 }
 _SIGN_CHANGES = (np.negative, np.absolute)
-_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_SPECIALISED_EXPONENT = 16
 
@@ -103,7 +102,7 @@ def _on_numbers(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[A
         except (ArithmeticError, TypeError, ValueError):
             pass  # the warning or the error belongs to run time
     # np.float64 is a float, so Python's complex does not hand the operation over to it.
-    if [*map(type_of, operands)] == [complex, np.float64] and ufunc not in _ORDERINGS:
+    if [*map(type_of, operands)] == [complex, np.float64] and ufunc not in ORDERINGS:
         operands = operands[0], scalar(expr_of(operands[1]), float)
     if all(map(is_python_number, operands)):
         if builder.python_operator is None:

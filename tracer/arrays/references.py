@@ -47,11 +47,8 @@ class References(Exported):
 
     def __init__(self, samples: Sequence[Array], varying: Collection[int]) -> None:
         builder, first = current(), samples[0]
-        self.slot, self.kind, self.order = (
-            builder.item_slot("items"),
-            kind_of(first),
-            memory_order(first),
-        )
+        self.slot = builder.item_slot("items")
+        self.kind, self.order = kind_of(first), memory_order(first)
         self.dtype, self.ndim = first.dtype, first.ndim
         self._storage, self._lens, self._writeable = first.func.dtype, first.lens, first.writeable
         self._known = {

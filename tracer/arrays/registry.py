@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -36,3 +37,13 @@ def ufunc_method(name: str) -> Callable[[_F], _F]:
         return implementation
 
     return enter
+
+
+@cache
+def numpy_accepts(function: Callable[..., Any], *args: Any) -> bool:
+    """Whether this version of NumPy takes a call that others reject."""
+    try:
+        function(*args)
+    except (OverflowError, ValueError):
+        return False
+    return True

@@ -14,7 +14,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
 from typing import Any, NoReturn, Protocol, Self
@@ -31,6 +31,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, TRUE, Apply, Choose, DType, Expr, Func, Read, Sym, is_op, read
 from tracer.ir.ops import Op
 from tracer.ir.program import (
+    ERROR_KINDS,
     RERUN,
     UNDO,
     Allocate,
@@ -42,6 +43,7 @@ from tracer.ir.program import (
     Leave,
     Let,
     Program,
+    Quiet,
     Range,
     Realize,
     Slot,
@@ -52,7 +54,7 @@ from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, exprs_of, map_blocks, statements_in
 from tracer.traces.guards import ArrayInput, Guard, Guards, Holds
 from tracer.traces.mappings import meet_in_a_file
-from tracer.traces.refusals import Unsupported
+from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.results import Call, ResultExpr, TupleOf
 from tracer.traces.trace import History, Trace
 
@@ -294,6 +296,12 @@ class Builder(Knowledge):
             yield counter
         self.emit(For(counter, turns, tuple(body), line=line))
 
+    @contextmanager
+    def loops(self, extents: Sequence[Expr], *, exact: bool = False) -> Iterator[list[Sym]]:
+        """A nest of them, outermost first."""
+        with ExitStack() as nest:
+            yield [nest.enter_context(self.loop(extent, exact=exact)) for extent in extents]
+
     def reserve(self) -> Reserved:
         place = Reserved()
         self.emit(place)
@@ -417,6 +425,12 @@ class Builder(Knowledge):
         """Give up, because Python raises if it gets here."""
         raise Unsupported(str(reason), raises=self.certain)
 
+    def must_decide(self, condition: Expr, question: str) -> bool:
+        """Like `decide`, but give up if the answer varies."""
+        if (answer := self.decide(condition)) is None:
+            raise Unsupported(f"whether {question} is known only at run time", Why.RUN_TIME_VALUE)
+        return answer
+
     def _code(self, exit_value: ExitValue) -> int:
         result_expr = exit_value.result_expr
         if self.warnings:
@@ -512,6 +526,14 @@ class Builder(Knowledge):
             dirty = dirty or any(endings)
             result.append(statement)
         return tuple(result), dirty
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Discard all the floating-point errors of what is emitted inside."""
+    with current().block(certain=True) as body:
+        yield
+    current().emit(Quiet(ERROR_KINDS, tuple(body)))
 
 
 def _spliced(block: Sequence[Statement]) -> Block:

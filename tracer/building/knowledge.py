@@ -16,6 +16,7 @@ import numpy as np
 from tracer.ir import index, ops
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import (
+    BOOL,
     FALSE,
     INDEX,
     TRUE,
@@ -209,7 +210,7 @@ class Knowledge:
         if e.dtype == INDEX:
             self.equate(e, int(value))
         else:
-            self.require(_same_value(e, value))
+            self.require(apply(ops.OPS["equal"], (e, const(value, e.dtype)), BOOL))
         return value.item()
 
     def requirements(self) -> tuple[Expr, ...]:
@@ -272,10 +273,6 @@ class Knowledge:
             a, b = (self._bound(arg, counter, last, upper) for arg in e.args)
             return a and b and (index.minimum if is_op(e, "minimum") else index.maximum)(a, b)
         return None
-
-
-def _same_value(e: Expr, value: Any) -> Expr:
-    return apply(ops.OPS["equal"], (e, const(value, e.dtype)), TRUE.dtype)
 
 
 def _evaluate(node: Expr, operands: list[Any]) -> Any:

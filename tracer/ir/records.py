@@ -7,7 +7,7 @@ It is still a dataclass, so `field`, `fields` and `replace` apply. Only mypy enf
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields
 from functools import cache
 from operator import attrgetter
@@ -84,9 +84,13 @@ def _init_code(form: tuple[tuple[bool, bool], ...]) -> CodeType:
     return code
 
 
+def getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
+    """Like `attrgetter`, but it gives a tuple however few the names are."""
+    return attrgetter(*names) if names[1:] else lambda r: tuple([getattr(r, n) for n in names])
+
+
 def _comparisons(names: list[str], hashable: bool) -> dict[str, Any]:
-    key: Callable[[Any], tuple[Any, ...]]
-    key = attrgetter(*names) if names[1:] else lambda r: tuple([getattr(r, n) for n in names])
+    key = getter(names)
 
     def equal(self: Any, other: Any) -> Any:
         return key(self) == key(other) if type(other) is type(self) else NotImplemented

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
@@ -24,6 +23,7 @@ from tracer.ir.program import (
     Scope,
     Statement,
 )
+from tracer.ir.records import getter
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.schedule import Loops, Pin
 
@@ -58,14 +58,7 @@ def _all_fields(kind: type) -> tuple[str, ...]:
     return tuple(f.name for f in fields(kind))
 
 
-def _getter(kind: type) -> _Getter:
-    names = _operand_fields(kind)
-    if len(names) > 1:
-        return attrgetter(*names)
-    return lambda owner: tuple([getattr(owner, name) for name in names])
-
-
-_operand_values: Callable[[type], _Getter] = cache(_getter)
+_operand_values: Callable[[type], _Getter] = cache(lambda kind: getter(_operand_fields(kind)))
 
 
 def blocks_of(statement: Statement) -> list[Block]:

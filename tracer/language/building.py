@@ -4,31 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from tracer.arrays.values.elements import FLOAT, element
 from tracer.ir import expr as ir
 from tracer.ir import index, program
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import propagate
 from tracer.ir.analysis.intervals import Interval, hull, interval, up_to
-from tracer.ir.expr import (
-    BOOL,
-    FALSE,
-    TRUE,
-    Const,
-    Expr,
-    Read,
-    Sym,
-    all_of,
-    apply,
-    cast,
-    conjuncts,
-    read,
-)
-from tracer.ir.ops import OPS
+from tracer.ir.expr import FALSE, TRUE, Const, Expr, Read, Sym, all_of, cast, conjuncts, read
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
@@ -39,7 +26,7 @@ from tracer.language.placement import Placement, place
 from tracer.language.positions import position
 
 _LOWEST, _HIGHEST = int(np.iinfo(VAR_DTYPE).min), int(np.iinfo(VAR_DTYPE).max)
-_MAX_SIZE, _DOUBLE = 2**56, np.dtype(np.float64)
+_MAX_SIZE = 2**56
 
 Evaluator = Callable[[Expr], int]
 Box = list[Interval]
@@ -113,7 +100,8 @@ class _Builder:
         self.placements = place(self.funcs)
         self.errors: dict[Expr, Callable[[Evaluator], Exception]] = {}
         self.facts = Facts()
-        for sym in (*self.shape, *[n for source in self.inputs for n in source.extents]):
+        self.extents = [*self.shape, *[n for source in self.inputs for n in source.extents]]
+        for sym in self.extents:
             least = int(sym in self.shape)
             self._require(index.within(sym, least, _HIGHEST + 1), _too_long)
         self.regions: dict[Source, Region] = {}
@@ -137,10 +125,9 @@ class _Builder:
         roots = [e for f in self.funcs for d in f.definitions for e in (*d.index, d.value.node)]
         owners = (owner_of(e) for e in postorder(roots) if isinstance(e, Sym))
         params = [owner for owner in owners if isinstance(owner, Param)]
-        extents = [*self.shape, *[n for source in self.inputs for n in source.extents]]
-        parameters = (*extents, *[param.sym for param in params])
+        parameters = (*self.extents, *[param.sym for param in params])
         inputs = tuple(self.storage[source] for source in self.inputs)
-        result = Program(inputs, parameters, tuple(body), tuple(self.errors))  # type: ignore[arg-type]
+        result = Program(inputs, parameters, tuple(body), tuple(self.errors))
         return Pipeline(result, self.inputs, params, self.errors)
 
     def _require(self, condition: Expr, error: Callable[[Evaluator], Exception]) -> None:
@@ -284,9 +271,8 @@ def _is_addressable(extents: list[Expr]) -> Expr:
     """In floating point, where the product cannot wrap."""
     if len(extents) < 2:
         return TRUE
-    sizes = [cast(extent, _DOUBLE) for extent in extents]
-    size = reduce(lambda a, b: apply(OPS["multiply"], (a, b), _DOUBLE), sizes)
-    return apply(OPS["less"], (size, ir.const(_MAX_SIZE, _DOUBLE)), BOOL)
+    size = reduce(partial(element, "multiply"), [cast(extent, FLOAT) for extent in extents])
+    return element("less", size, _MAX_SIZE)
 
 
 def _too_large(func: Func) -> Callable[[Evaluator], Exception]:

@@ -9,13 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tracer.arrays.computing.ufuncs import compare_wide
+from tracer.arrays.computing.ufuncs import COMPARISONS, compare_wide
 from tracer.arrays.values.inputs import is_supported
 from tracer.ir import ops
 from tracer.ir.expr import BOOL, Const, DType, Expr, Func, Sym, apply, cast, const, where
 
 VAR_DTYPE: DType = np.dtype(np.int32)
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _WEAK = (int, float, complex)
 
 _serials = itertools.count()
@@ -258,7 +257,7 @@ def _call(ufunc: np.ufunc, *operands: Any, output: int = 0) -> Expression:
         return tuple(map(supported, ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))))
 
     loop = loop_for(operands)
-    if ufunc in _COMPARISONS and loop[0].kind in "iu":  # integers compare by value
+    if ufunc in COMPARISONS and loop[0].kind in "iu":  # integers compare by value
         limits = np.iinfo(loop[0])
         outside = [type(x) is int and not limits.min <= x <= limits.max for x in operands]
         if any(outside) or loop[0] != loop[1]:

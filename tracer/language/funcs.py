@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ import numpy as np
 from tracer.arrays.values.inputs import MAX_RANK
 from tracer.ir import expr as ir
 from tracer.ir import index
-from tracer.ir.expr import DType, Expr, Read, Sym, is_op, read
+from tracer.ir.expr import DType, Expr, Sym, is_op, read
 from tracer.ir.lines import Line
 from tracer.ir.ops import COMBINERS, OPS, Op
 from tracer.ir.records import record
@@ -252,9 +252,9 @@ class Func(Source):
         domains = sorted({v.domain for v in uses if isinstance(v, RVar)}, key=lambda d: d.serial)
         if domains and not self.definitions:
             raise ValueError(f"only an update of {self.name} can use the RDom {domains[0]}")
-        for own in self._own_reads([*at, node]):
+        for own in reads_in([*at, node]):
             for dim, var in pure.items():
-                if own.args[dim] is not var.node:
+                if own.func is self.handle and own.args[dim] is not var.node:
                     raise ValueError(
                         f"an update of {self.name} over {var} can read {self.name} only at that "
                         f"{var}; run over an RDom instead"
@@ -262,9 +262,6 @@ class Func(Source):
         rvars = tuple(axis for domain in domains for axis in domain.axes)
         is_update = bool(self.definitions)
         return Definition(self, at, Expression(node), uses, line, is_update, pure, rvars)
-
-    def _own_reads(self, roots: Iterable[Expr]) -> list[Read]:
-        return [r for r in reads_in(roots) if r.func is self.handle]
 
 
 def bare_variable(e: Expr) -> Variable | None:

@@ -51,12 +51,6 @@ def for_each(value: Expr, stack: Sequence[Expr]) -> Array:
     return define("operand", (), value).remap(stack, ())
 
 
-def moved_last(array: Array, axis: int) -> Array:
-    extents, last = list(array.extents), array.ndim - 1
-    extents.append(extents.pop(axis))
-    return array.remap(extents, [*AXES[:axis], AXES[last], *AXES[axis:last]])
-
-
 def call_routine(name: str, *arguments: Array | Expr) -> None:
     """The arrays start with the axes of one stack, over which the call is repeated."""
     builder, row = current(), routine(name)

@@ -17,10 +17,7 @@ from tracer.ir.index import AXES
 
 
 def _elements(operands: Sequence[Any], ndim: int) -> list[Expr]:
-    return [
-        x.spread(ndim) if isinstance(x, Array) else x if isinstance(x, Expr) else expr_of(x)
-        for x in operands
-    ]
+    return [x.spread(ndim) if isinstance(x, Array) else expr_of(x) for x in operands]
 
 
 def _common_extents(operands: Sequence[Any]) -> list[Expr]:

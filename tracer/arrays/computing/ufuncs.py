@@ -26,7 +26,8 @@ from tracer.ir.index import AXES, ONE
 from tracer.traces.guards import Holds
 from tracer.traces.refusals import Unsupported, Why
 
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
+COMPARISONS = (*ORDERINGS, np.equal, np.not_equal)
 
 # Loops run on other threads without the GIL, so only those that never call Python are allowed.
 SCIPY_UFUNCS = """erf erfc erfcx erfi erfcinv erfinv expit logit log_expit gamma gammaln gammasgn
@@ -144,11 +145,11 @@ def _prepare(
     ufunc: np.ufunc, operands: list[Any], loop: tuple[DType, ...], mask: Any, has_out: bool
 ) -> tuple[list[Any], list[Callable[..., Expr]]]:
     """The operands with Python numbers converted, and a function of elements for each result."""
-    if ufunc in _COMPARISONS and loop[0].kind in "iu":
+    if ufunc in COMPARISONS and loop[0].kind in "iu":
         exact = _exact_comparison(ufunc, operands, loop)
         if exact is not None:
             return exact[0], [exact[1]]
-    if ufunc in _COMPARISONS[:4] and loop[0].kind == "c":
+    if ufunc in ORDERINGS and loop[0].kind == "c":
         for x in operands:  # NumPy's loop raises the flag for a NaN
             is_number = partial(apply_ufunc, np.equal, x, x)
             warns_unless_all(f"invalid value encountered in {ufunc.__name__}", is_number, "invalid")
@@ -216,8 +217,7 @@ def _half_power_is_sqrt(dtype: DType) -> bool:
 def _power(operands: list[Any], dtype: DType, mask: Any, has_out: bool) -> Callable[..., Expr]:
     base, exponent = operands
     uniform = not isinstance(exponent, Array) or not exponent.ndim
-    signed = (exponent.dtype if isinstance(exponent, Expr) else dtype_of(exponent)).kind == "i"
-    if dtype.kind == "i" and signed:
+    if dtype.kind == "i" and dtype_of(exponent).kind == "i":
         _check_exponent(base, exponent, mask, has_out)
 
     def compute(x: Expr, y: Expr) -> Expr:
@@ -242,9 +242,7 @@ def _check_exponent(base: Any, exponent: Any, mask: Any, has_out: bool) -> None:
     # Only NumPy can tell which elements of `out` it writes before it raises.
     failure = message if has_out else raising(ValueError, message)
     if isinstance(exponent, Array) or not current().ensure(
-        index.at_least(
-            cast(exponent if isinstance(exponent, Expr) else expr_of(exponent), INDEX), 0
-        )
+        index.at_least(cast(expr_of(exponent), INDEX), 0)
     ):
         check_all(elementwise("exponent", acceptable, exponent, base, mask), failure)
 

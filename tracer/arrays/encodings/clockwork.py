@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.encodings.units import NAT
+from tracer.arrays.values.elements import FLOAT
 from tracer.ir.expansions.terms import Term, op, rarely, where
 from tracer.ir.expr import FALSE, INDEX, const, is_op
 from tracer.ir.index import AXES
 
-_FLOAT = np.dtype(np.float64)
 _NAT = Term(const(NAT, INDEX))
 
 
@@ -46,7 +46,7 @@ def _skipping(name: str, a: Term, b: Term) -> Term:
 
 
 def _by_float(name: str, a: Term, b: Term) -> Term:
-    value = getattr(op, name)(a.to(_FLOAT), where(a == NAT, b.like(1), b))
+    value = getattr(op, name)(a.to(FLOAT), where(a == NAT, b.like(1), b))
     is_finite = op.isfinite(value)
     return where(is_finite & (a != NAT), where(is_finite, value, 0).to(INDEX), _NAT)
 
@@ -58,7 +58,7 @@ def _by_int(a: Term, b: Term) -> Term:
 
 
 def _ratio(a: Term, b: Term) -> Term:
-    return rarely(_is_missing(a, b), Term(const(np.nan, _FLOAT)), a.to(_FLOAT) / b.to(_FLOAT))
+    return rarely(_is_missing(a, b), Term(const(np.nan, FLOAT)), a.to(FLOAT) / b.to(FLOAT))
 
 
 def _remainder(a: Term, b: Term) -> Term:
@@ -90,9 +90,8 @@ LOOPS: dict[tuple[str, str], Callable[..., Any]] = {
     ("divide", "tt"): _ratio,
     ("floor_divide", "tt"): op.floor_divide,
     ("remainder", "tt"): _remainder,
-    **{
-        (name, "t"): getattr(op, name) for name in ("negative", "absolute", "positive")
-    },  # NaT wraps
+    # NaT wraps round to itself.
+    **{(name, "t"): getattr(op, name) for name in ("negative", "absolute", "positive")},
     **{(name, "t"): _is_missing for name in ("isnat", "isnan")},
     ("isfinite", "t"): lambda a: a != NAT,
 }

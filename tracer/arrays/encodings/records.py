@@ -10,11 +10,12 @@ import numpy as np
 
 from tracer.arrays.encodings.times import Times
 from tracer.arrays.selecting import indexing
+from tracer.arrays.selecting.views import alias
 from tracer.arrays.values.arguments import items_of, to_axis
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.encoded import Encoded, is_encoded
 from tracer.arrays.values.inputs import input_array, is_supported
-from tracer.arrays.values.scalars import Traced, is_number, is_twin, python_int, static_int, type_of
+from tracer.arrays.values.scalars import Traced, is_number, is_twin, static_int, type_of
 from tracer.building.builder import Reserved, current
 from tracer.building.exit_values import Outputs
 from tracer.ir import index, ops
@@ -64,13 +65,8 @@ class _Storage:
         inner = [index.mul(step, size // unit) for step in index.dense_strides(shape)]
         element = INDEX if dtype.base.kind in "mM" else dtype.base
         extents, strides = (*words.extents[:-1], *shape), (*outer, *inner)
-        return Func(
-            f"{words.name}.{name}",
-            element,
-            extents,
-            strides,
-            packing=None if unit == size else unit,
-        )
+        packing = None if unit == size else unit
+        return Func(f"{words.name}.{name}", element, extents, strides, packing=packing)
 
 
 class Records(Encoded):
@@ -87,10 +83,9 @@ class Records(Encoded):
         start: int | None = None,
     ) -> None:
         super().__init__(plain, dtype, kind)
-        is_known = storage is not None and storage.words is plain.func
-        self._storage = (
-            storage if storage and is_known else _Storage(plain.func, current().reserve())
-        )
+        if storage is None or storage.words is not plain.func:
+            storage = _Storage(plain.func, current().reserve())
+        self._storage: _Storage = storage
         self._start = start  # if these are a field of larger records: where in those
 
     @property
@@ -178,20 +173,13 @@ class Records(Encoded):
     def get_item(self, key: Any) -> Any:
         if type(key := self._name_of(key)) is str:
             column = self.field(key)
-            return (
-                Traced.operations.get_item(column, ())
-                if self._is_one and not column.ndim
-                else column
-            )
+            is_scalar = self._is_one and not column.ndim
+            return Traced.operations.get_item(column, ()) if is_scalar else column
         if type(key) is list and key and all(type(name) is str for name in key):
             if not set(key) <= set(self._names) or len(set(key)) < len(key):
                 raise self.refusal("these fields")
             return Records(
-                self.plain.remap(self.plain.extents, AXES[: self.plain.ndim]),
-                self.dtype[key],
-                self.type,
-                self._storage,
-                self._start,
+                alias(self.plain), self.dtype[key], self.type, self._storage, self._start
             )
         parts = key if type(key) is tuple else (key,)
         has_ellipsis = any(part is ... for part in parts)
@@ -243,9 +231,7 @@ class Records(Encoded):
         is_plain = function is getattr(np, name, None) and self.type is np.ndarray
         given = args[0] if args else None
         if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
-            return {"shape": self.shape, "ndim": self.ndim}.get(
-                name, python_int(index.mul(*self.extents))
-            )
+            return self.attribute(name, lambda: None)
         if name == "asarray" and is_plain and len(args) == 1 and given is self and not kwargs:
             return self
         if not (is_method or is_plain) or name not in _MOVERS or kwargs.keys() - {"axis"}:

@@ -13,14 +13,21 @@ from tracer.arrays.computing.mapping import elementwise
 from tracer.arrays.computing.reductions import check_all
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.encodings.clockwork import LOOPS
-from tracer.arrays.encodings.units import NAT, rescaled, unit_of
+from tracer.arrays.encodings.units import NAT, rescaled
 from tracer.arrays.selecting import indexing
 from tracer.arrays.values.arguments import as_array, dtype_of, operand, sample_of, to_axis, truth
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import ask_numpy, cast_element, convert
-from tracer.arrays.values.encoded import Encoded, encoded_in, is_encoded
+from tracer.arrays.values.encoded import Encoded, is_encoded
 from tracer.arrays.values.inputs import input_array, is_supported
-from tracer.arrays.values.scalars import Traced, input_scalar, is_number, is_python_number, scalar
+from tracer.arrays.values.scalars import (
+    Traced,
+    found_in,
+    input_scalar,
+    is_number,
+    is_python_number,
+    scalar,
+)
 from tracer.ir.expansions.terms import Term, where
 from tracer.ir.expr import INDEX, DType, Expr
 from tracer.traces.encodings import as_ticks
@@ -101,7 +108,7 @@ def _counts(value: Any, dtype: DType) -> Any:
         return [_counts(item, dtype) for item in value]
     value = _literal(dtype.type, value) if type(value) is str else value
     if isinstance(value, Times) and value.dtype.kind == dtype.kind:
-        is_checked = not isinstance(value.plain, Array) and unit_of(dtype)[0] == "generic"
+        is_checked = not isinstance(value.plain, Array) and np.datetime_data(dtype)[0] == "generic"
         if is_checked and value.dtype != dtype:
             raise _refuse("dropping a unit")
         if value.dtype == dtype:
@@ -118,8 +125,8 @@ def _counts(value: Any, dtype: DType) -> Any:
 
 def _with_unit(dtype: DType, value: Any) -> DType:
     """A dtype without a unit takes that of the values."""
-    found = [x.dtype for x in encoded_in([value]) if x.dtype.kind == dtype.kind]
-    if unit_of(dtype)[0] != "generic":
+    found = [x.dtype for x in found_in(Encoded, value) if x.dtype.kind == dtype.kind]
+    if np.datetime_data(dtype)[0] != "generic":
         return dtype
     if not found and not (is_number(value) or isinstance(value, Array)):
         raise _refuse("a unit that depends on the values")
@@ -170,7 +177,7 @@ def _astype(_: Any, a: Any, dtype: Any, *, copy: Any = True) -> Any:
 
 
 def _view(_: Any, a: Any, dtype: Any) -> Any:
-    plain, goal = a.plain if isinstance(a, Times) else a, _asked(dtype)
+    plain, goal = _plain(a), _asked(dtype)
     if dtype_of(plain) != INDEX or not (goal == INDEX or goal.kind in "mM"):
         raise _refuse("this view")
     plain = _numpy(np.ndarray.view, plain) if isinstance(plain, Array) else plain
@@ -284,7 +291,7 @@ def _common(*values: Any) -> DType:
 
 
 def _on_counts(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
-    if not isinstance(a, Times) or any(encoded_in([args, [*kwargs.values()]])) or "dtype" in kwargs:
+    if not isinstance(a, Times) or [*found_in(Encoded, (args, kwargs))] or "dtype" in kwargs:
         raise _refuse(f"{function.__name__} with these arguments")
     is_method = function is not getattr(np, function.__name__, None)
     return _numpy(function, as_array(a.plain) if is_method else a.plain, *args, **kwargs)

@@ -25,12 +25,8 @@ _MONTHS = {"Y": Fraction(12), "M": Fraction(1)}
 _ERA_DAYS, _DAYS_TO_1970, _MONTHS_TO_1970 = 146097, 719468, 1970 * 12 - 2
 
 
-def unit_of(dtype: DType) -> tuple[str, int]:
-    return np.datetime_data(dtype)
-
-
 def rescaled(ticks: Expr, source: DType, goal: DType) -> Expr:
-    (old, old_count), (new, new_count) = unit_of(source), unit_of(goal)
+    (old, old_count), (new, new_count) = np.datetime_data(source), np.datetime_data(goal)
     if (old, old_count) == (new, new_count) or "generic" in (old, new):
         return ticks
     count = Term(ticks)

@@ -21,7 +21,7 @@ from tracer.building.builder import current
 from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expr import BOOL, INDEX, Expr, cast, const, where
-from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.refusals import Unsupported
 
 
 def _both_nan(a: Any, b: Any) -> Any:
@@ -75,10 +75,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
         return False
     for one, other in zip(a.extents, b.extents, strict=True):
         if not builder.equate(one, other):
-            if builder.decide(index.equal(one, other)) is None:
-                raise Unsupported(
-                    "whether two shapes are equal is known only at run time", Why.RUN_TIME_VALUE
-                )
+            builder.must_decide(index.equal(one, other), "two shapes are equal")
             return False
     same = apply_ufunc(np.equal, a, b)
     return scalar(expr_of(all_(same | _both_nan(a, b) if is_set(equal_nan) else same)), bool)

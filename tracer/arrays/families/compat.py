@@ -153,11 +153,9 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     if result_type(x, *(bound for bound in bounds if bound is not None)) != dtype:
         raise Unsupported("clip of integers to bounds of another dtype")
     result = x if min is None and max is None else pointwise.clip(x, *bounds)
-    return (
-        creation.copied(result, order="C")
-        if isinstance(result, Array) and result.ndim
-        else as_array(result)[()]
-    )
+    if isinstance(result, Array) and result.ndim:
+        return creation.copied(result, order="C")
+    return as_array(result)[()]
 
 
 def sort(x: Any, /, *, axis: Any = -1, descending: Any = False, stable: Any = True) -> Any:

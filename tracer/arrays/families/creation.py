@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.computing.mapping import elementwise, elementwise_into, unchanged
-from tracer.arrays.registry import FUNCTIONS, implements
+from tracer.arrays.registry import FUNCTIONS, implements, numpy_accepts
 from tracer.arrays.selecting.indexing import assign
 from tracer.arrays.selecting.overlapping import check_masked_copy
 from tracer.arrays.selecting.views import expand_dims, real
@@ -98,14 +98,6 @@ def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
     return uninitialised(shape, dtype, order)
 
 
-def _ints_are_weak_in_copies() -> bool:
-    try:
-        np.full(1, 256, np.uint8)
-    except OverflowError:
-        return True
-    return False
-
-
 @implements(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     source, mask = operand(src), where if where is True else operand(where)
@@ -115,7 +107,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         raise Unsupported("a cast that discards an imaginary part")
     sample = type_of(source)(1) if is_number(source) else sample_of(source)
     ask_numpy(np.copyto, np.empty(1, dst.dtype), sample, casting)
-    if type_of(source) is int and _ints_are_weak_in_copies():
+    if type_of(source) is int and not numpy_accepts(np.full, 1, 256, np.uint8):  # so it is weak
         source = convert(source, dst.dtype)
     elif isinstance(source, Array):
         source = without_leading_ones(source, dst.ndim)

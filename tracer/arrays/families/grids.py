@@ -174,11 +174,8 @@ def _bounds(span: Any) -> tuple[Any, Any, Any]:
     """A slice's start, stop and step. An imaginary step stands for a number of points."""
     if not isinstance(span, slice):
         raise Unsupported("a grid of other than slices")
-    bounds = (
-        0 if span.start is None else span.start,
-        span.stop,
-        1 if span.step is None else span.step,
-    )
+    start = 0 if span.start is None else span.start
+    bounds = start, span.stop, 1 if span.step is None else span.step
     if not all(is_number(x) and dtype_of(x).str[1:] in ("i8", "f8", "c16") for x in bounds):
         raise Unsupported("a grid whose bounds are not int64 or float64")
     if result_type(*bounds[:2]).kind == "c":

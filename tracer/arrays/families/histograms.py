@@ -84,12 +84,8 @@ def _even_bins(data: Array, bins: Any, span: Any) -> tuple[Array, Expr, Expr]:
     distinct = all_(edges[:-1] < edges[1:])
     builder.check(expr_of(distinct), raising(ValueError, "Too many bins for data range."))
 
-    x, first, last = (
-        cast(data.at(AXES[: data.ndim]), dtype),
-        convert(low, dtype),
-        convert(high, dtype),
-    )
-    return edges, *_in_even_bins(x, edges, first, last)
+    x = cast(data.at(AXES[: data.ndim]), dtype)
+    return edges, *_in_even_bins(x, edges, convert(low, dtype), convert(high, dtype))
 
 
 def _in_even_bins(x: Expr, edges: Array, first: Expr, last: Expr) -> tuple[Expr, Expr]:

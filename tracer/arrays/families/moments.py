@@ -114,11 +114,8 @@ def cov(
     dtype = to_dtype(dtype, np.result_type(FLOAT, *(x.dtype for x in given)))
     if dtype.kind not in "fc":
         raise Unsupported("a covariance of integer dtype")
-    data = (
-        concatenate([asarray(x, dtype) for x in given])
-        if y is not None
-        else asarray(given[0], dtype)
-    )
+    given = [asarray(x, dtype) for x in given]
+    data = given[0] if y is None else concatenate(given)
     lost = int(not is_set(bias)) if ddof is None else index.clamp(index_of(ddof), -(2**60), 2**60)
     freedom = index.sub(data.extents[1], lost)
     for count in (freedom, *data.extents):

@@ -28,7 +28,7 @@ from tracer.arrays.families.statistics import EMPTY, NO_FREEDOM, argmax, argmin,
 from tracer.arrays.registry import implements
 from tracer.arrays.values.arguments import MISSING, as_array, dtype_of, to_dtype, unwrapped
 from tracer.arrays.values.array import Array
-from tracer.arrays.values.elements import FLOAT, convert, element, real_dtype
+from tracer.arrays.values.elements import FLOAT, complex_parts, convert, element, real_dtype
 from tracer.arrays.values.layout import order_like
 from tracer.arrays.values.scalars import is_number, static_bool
 from tracer.building import cautions
@@ -201,8 +201,7 @@ def nan_to_num(
 
     def finite(e: Expr) -> Expr:
         if e.dtype.kind == "c":
-            parts = [finite(apply(part, (e,), dtype)) for part in (ops.REAL, ops.IMAG)]
-            return apply(ops.COMPLEX, parts, e.dtype)
+            return apply(ops.COMPLEX, [finite(part) for part in complex_parts(e)], e.dtype)
         bounded = where(
             element("equal", e, np.inf), high, where(element("equal", e, -np.inf), low, e)
         )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from tracer.arrays.computing.mapping import elementwise, elementwise_into
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied
 from tracer.arrays.families.positions import nonzero
-from tracer.arrays.registry import implements
+from tracer.arrays.registry import implements, numpy_accepts
 from tracer.arrays.values.arguments import MISSING, dtype_of, operand, result_type, sample_of
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import ask_numpy, complex_parts, convert, element, fits
@@ -32,15 +30,6 @@ from tracer.ir.expr import BOOL, DType, Expr, apply, cast
 from tracer.traces.refusals import Unsupported
 
 
-@cache
-def _accepts(function: Callable[..., Any], *args: Any) -> bool:
-    try:
-        function(*args)
-    except (OverflowError, ValueError):
-        return False
-    return True
-
-
 @implements(np.where)
 def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
     if x is MISSING:
@@ -50,7 +39,7 @@ def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
     choices = operand(x), operand(y)
     dtype = result_type(*choices)
     # Depending on NumPy's version, a Python int that does not fit wraps or raises.
-    wraps = _accepts(np.where, True, np.uint8(0), 256)
+    wraps = numpy_accepts(np.where, True, np.uint8(0), 256)
     x, y = (convert(v, dtype) if is_python_number(v) and not wraps else v for v in choices)
 
     def pick(flag: Expr, a: Expr, b: Expr) -> Expr:
@@ -63,7 +52,7 @@ def _effective_bound(bound: Any, dtype: DType, upper: bool) -> Any:
     """Newer versions ignore a Python int that lies beyond the dtype's range on its own side."""
     if type_of(bound) is not int or dtype.kind not in "iu":
         return bound
-    if not _accepts(np.clip, np.uint8(0), -1, 256):
+    if not numpy_accepts(np.clip, np.uint8(0), -1, 256):
         return bound
     limit = int(np.iinfo(dtype).max if upper else np.iinfo(dtype).min)
     if not isinstance(bound, Scalar):

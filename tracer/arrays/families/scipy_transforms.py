@@ -15,11 +15,10 @@ from tracer.arrays.selecting.views import window
 from tracer.arrays.values.arguments import to_axis
 from tracer.arrays.values.array import Array, define
 from tracer.arrays.values.elements import FLOAT, element, real_dtype
-from tracer.building.builder import current
+from tracer.building.builder import current, quietly
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of, any_of, cast, const, negation, where
 from tracer.ir.index import AXES
-from tracer.ir.program import ERROR_KINDS, Quiet
 from tracer.traces.refusals import Unsupported
 
 # SciPy keeps its plans and NumPy's loops do not, so a few long lines are better left to SciPy.
@@ -49,6 +48,7 @@ def _completed(half: Array, steps: _Steps, is_inverse: bool) -> Array:
     return define("spectrum", extents, where(is_as_found, value, element("conjugate", value)))
 
 
+@quietly()
 def _transform(kind: str, array: Array, dims: list[int], lengths: list[Any], norm: Any) -> Array:
     builder, plain = current(), kind.replace("r", "")
     kinds = [*[plain] * (len(dims) - 1), kind]
@@ -73,13 +73,6 @@ def _transform(kind: str, array: Array, dims: list[int], lengths: list[Any], nor
     return half if kind == "rfft" else _completed(half, steps, kind == "ifft")
 
 
-def _quietly(kind: str, array: Array, dims: list[int], lengths: list[Any], norm: Any) -> Array:
-    with current().block(certain=True) as body:
-        result = _transform(kind, array, dims, lengths, norm)
-    current().emit(Quiet(ERROR_KINDS, tuple(body)))
-    return result
-
-
 def _signal(x: Any, overwrite_x: Any, workers: Any) -> Array:
     is_valid = workers is None or (type(workers) is int and (workers > 0 or workers == -1))
     if is_set(overwrite_x) or not is_valid:
@@ -97,7 +90,7 @@ def _one_dimension(kind: str) -> Callable[..., Array]:
         workers: Any = None,
     ) -> Array:
         array = _signal(x, overwrite_x, workers)
-        return _quietly(kind, array, [to_axis(axis, array.ndim)], [n], norm)
+        return _transform(kind, array, [to_axis(axis, array.ndim)], [n], norm)
 
     return transform
 
@@ -112,7 +105,7 @@ def _many_dimensions(kind: str, default_axes: Any) -> Callable[..., Array]:
         workers: Any = None,
     ) -> Array:
         array = _signal(x, overwrite_x, workers)
-        return _quietly(kind, array, *transforms.axes_and_lengths(array, s, axes), norm)
+        return _transform(kind, array, *transforms.axes_and_lengths(array, s, axes), norm)
 
     return transform
 

@@ -22,14 +22,13 @@ from tracer.arrays.values.arguments import (
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import FLOAT, convert, element
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
-from tracer.building.builder import current
+from tracer.building.builder import current, quietly
 from tracer.building.exit_values import raising
 from tracer.building.lone import FEW
 from tracer.ir import index
 from tracer.ir.expr import INDEX, TRUE, Expr, all_of, any_of, cast, choose, negation, where
 from tracer.ir.index import AXES, ZERO
 from tracer.ir.ops import OPS
-from tracer.ir.program import ERROR_KINDS, Quiet
 from tracer.traces.refusals import Unsupported
 
 # A binary search is written out step by step, for tables of up to 2**depth - 1 entries.
@@ -170,13 +169,12 @@ def interp(
     _check_sorted(knots, keys)
     builder, table = current(), _Knots(knots, values, left, right)
     is_long = all_of(index.at_least(keys.count, _RUN), index.less(2 ** _DEPTHS[2], knots.count))
-    with builder.block(certain=True) as body:
+    with quietly():  # NumPy reports no errors from here
         if keys.ndim == 1 and builder.decide(is_long):
             result = _in_runs(table, keys)
         else:
             key = cast(keys.at(AXES[: keys.ndim]), FLOAT)
             result = define("interp", keys.extents, table.value(key, table.interval(key)))
-    builder.emit(Quiet(ERROR_KINDS, tuple(body)))  # NumPy reports none from here
     return unwrapped(result)
 
 

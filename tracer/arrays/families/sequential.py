@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -129,8 +128,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
             view.write(points.extents, points.at, value, op)
             return
     saved = [define("at", points.extents, e) for e in (*points.at, *values)]
-    with ExitStack() as loops:
-        turn = [loops.enter_context(builder.loop(extent)) for extent in points.extents]
+    with builder.loops(points.extents) as turn:
         elements = [builder.let(array.at(turn)) for array in saved]
         position = elements[: view.ndim]
         result = on_elements(ufunc, loop, view.at(position), *elements[view.ndim :])

@@ -175,10 +175,8 @@ def _check_one_position(value: Any) -> None:
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     _check_one_position(obj)
     array, axis = _array_and_axis(arr, axis)
-    position, length = (
-        to_position(obj, array.extents[axis], axis),
-        index.sub(array.extents[axis], 1),
-    )
+    position = to_position(obj, array.extents[axis], axis)
+    length = index.sub(array.extents[axis], 1)
     before, after = (window(array, axis, start, length) for start in (0, 1))
     axes = AXES[: array.ndim]
     value = choose(index.less(AXES[axis], position), before.at(axes), after.at(axes))
@@ -196,11 +194,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = moveaxis(new, 0, axis)
     new = stretched(new, window(array, axis, 0, new.extents[axis]).extents)
     before, after = _cut(array, axis, [obj])
-    return new_array(concatenate((before, new, after), axis), order=_order_letter(array), copy=None)
-
-
-def _order_letter(array: Array) -> str:
-    return "C" if order_like(array, "A") == list(range(array.ndim)) else "F"
+    order = "C" if order_like(array, "A") == list(range(array.ndim)) else "F"
+    return new_array(concatenate((before, new, after), axis), order=order, copy=None)
 
 
 def _cut(array: Array, axis: int, places: Sequence[Any]) -> list[Array]:

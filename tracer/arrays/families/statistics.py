@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -168,7 +169,9 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return count
 
 
-def _position_of(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
+def _position_of(
+    ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+) -> Any:
     array, keepdims = as_array(a), is_set(keepdims)
     axes = range(array.ndim) if axis is None else [to_axis(axis, array.ndim)]
     if len(axes) == array.ndim and not keepdims and _is_long_input(array):
@@ -226,11 +229,5 @@ def _by_blocks(ufunc: np.ufunc, vector: Array) -> Array:
     return define("position", (), index.add(start, current().let(inside.at(()))))
 
 
-@implements(np.argmax, method="argmax")
-def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return _position_of(np.maximum, a, axis, out, keepdims)
-
-
-@implements(np.argmin, method="argmin")
-def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return _position_of(np.minimum, a, axis, out, keepdims)
+argmax = implements(np.argmax, method="argmax")(partial(_position_of, np.maximum))
+argmin = implements(np.argmin, method="argmin")(partial(_position_of, np.minimum))

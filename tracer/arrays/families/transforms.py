@@ -12,7 +12,6 @@ from tracer.arrays.computing.externs import (
     call_routine,
     for_each,
     in_memory,
-    moved_last,
     require_ndarrays,
     routine,
 )
@@ -20,6 +19,7 @@ from tracer.arrays.computing.reductions import deliver
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied
 from tracer.arrays.registry import implements
+from tracer.arrays.selecting.views import moveaxis
 from tracer.arrays.values.arguments import as_array, items_of, to_axis, to_extent
 from tracer.arrays.values.array import Array, empty
 from tracer.arrays.values.elements import element, real_dtype
@@ -74,10 +74,10 @@ def run_transform(
         builder.raises("a real transform of complex numbers")
     complex_, extents = np.result_type(real, 1j), list(array.extents)
     extents[axis] = index.add(index.quotient(points, 2), 1) if kind == "rfft" else points
-    lines = moved_last(in_memory(array, real if kind == "rfft" else complex_), axis)
+    lines = moveaxis(in_memory(array, real if kind == "rfft" else complex_), axis, -1)
     factor = for_each(scale, lines.extents[:-1])
     result = empty(kind, real if kind == "irfft" else complex_, extents, order)
-    operands = lines, factor, moved_last(result, axis)
+    operands = lines, factor, moveaxis(result, axis, -1)
     if kind != "rfft":
         call_routine(f"fft.{kind}", *operands)
         return result

@@ -36,7 +36,7 @@ from tracer.ir.expr import Expr, apply, const
 from tracer.ir.index import AXES, ONE
 from tracer.ir.ops import Op
 from tracer.traces.guards import Holds
-from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.refusals import Unsupported
 
 
 def alias(array: Array) -> Array:
@@ -134,12 +134,7 @@ def laid_along(vector: Array, axis: int, ndim: int) -> Array:
 
 
 def is_single(extent: Expr) -> bool:
-    single = current().decide(index.equal(extent, 1))
-    if single is None:
-        raise Unsupported(
-            "whether an axis has one element is known only at run time", Why.RUN_TIME_VALUE
-        )
-    return single
+    return current().must_decide(index.equal(extent, 1), "an axis has one element")
 
 
 @implements(np.squeeze, method="squeeze")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -114,8 +113,7 @@ def _check_listed(array: Array, dtype: DType | None) -> None:
     """NumPy casts an array's elements whatever they are, but a list's numbers have to fit."""
     if array.listed is None or dtype is None or np.can_cast(array.dtype, dtype):
         return
-    with ExitStack() as loops:
-        at = [loops.enter_context(current().loop(extent)) for extent in array.extents]
+    with current().loops(array.extents) as at:
         convert(scalar(array.at(at), array.listed), dtype)
 
 

@@ -106,7 +106,7 @@ def _check_lengths(valid: Expr, doubtful: bool, error: type[Exception], a: Expr,
         current().check(valid, raising(error, f"{_MISMATCH}: lengths {{}} and {{}}", a, b))
 
 
-def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueError) -> None:
+def fit(array: Array, extents: Sequence[Expr]) -> None:
     """Go on only if the array broadcasts to these extents. After this, `Array.spread` reads it."""
     builder = current()
     if array.ndim > len(extents):
@@ -116,8 +116,8 @@ def fit(array: Array, extents: Sequence[Expr], error: type[Exception] = ValueErr
             continue
         if builder.broadcasts_at_run_time and _may_be_one(have):
             builder.elastic.add(have)
-        if not _stretches(have, wanted, error, False):
-            _check_equal(have, wanted, error, both_ways=False)
+        if not _stretches(have, wanted, ValueError, both_ways=False):
+            _check_equal(have, wanted, ValueError, both_ways=False)
 
 
 def stretched(array: Array, extents: Sequence[Expr]) -> Array:

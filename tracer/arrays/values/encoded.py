@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,11 +120,3 @@ class Encoded(Traced):
                         given.append(TupleOf((Passed(one.source), Passed(one.source.base))))
         described = Constant(self.dtype), Constant(self.type)
         return Call(decoded, (_DECODED, outputs.result_expr(plain), *described, *given))
-
-
-def encoded_in(values: Any) -> Iterator[Encoded]:
-    for value in values:
-        if isinstance(value, Encoded):
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from encoded_in(value)

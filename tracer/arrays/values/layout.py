@@ -10,7 +10,7 @@ from tracer.building.builder import current
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of, any_of
 from tracer.ir.index import ONE
-from tracer.traces.refusals import Unsupported, Why
+from tracer.traces.refusals import Unsupported
 
 
 def moving_ranks(array: Array, ndim: int) -> list[int]:
@@ -84,9 +84,5 @@ def contiguity(array: Array, order: Sequence[int]) -> Expr:
 
 
 def is_contiguous(array: Array, order: str = "C") -> bool:
-    decided = current().decide(contiguity(array, plain_order(order, array.ndim)))
-    if decided is None:
-        raise Unsupported(
-            "whether an array is contiguous is known only at run time", Why.RUN_TIME_VALUE
-        )
-    return decided
+    condition = contiguity(array, plain_order(order, array.ndim))
+    return current().must_decide(condition, "an array is contiguous")

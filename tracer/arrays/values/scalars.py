@@ -180,9 +180,11 @@ def is_python_number(value: Any) -> bool:
 
 
 def expr_of(number: Any) -> Expr:
-    """A number, traced or plain, as an expression of its own dtype."""
+    """A number, traced or plain, as an expression of its own dtype. An expression is itself."""
     if isinstance(number, Scalar):
         return number.expr
+    if isinstance(number, Expr):
+        return number
     if type(number) is int and not -(2**63) <= number < 2**63:
         if not 0 <= number < 2**64:
             raise Unsupported("a Python int that needs more than 64 bits", Why.LARGE_INT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from tracer.arrays.values.array import Array, define, empty
@@ -69,8 +69,7 @@ class Mask:
         self.is_packed = True
         filled = builder.allocate("filled", INDEX)
         builder.store(filled, ZERO)
-        with ExitStack() as loops:
-            at = [loops.enter_context(builder.loop(n, exact=True)) for n in self.extents]
+        with builder.loops(self.extents, exact=True) as at:
             row = builder.load(filled)
             yield at, row, index.less(row, count)
             builder.store(filled, index.add(row, cast(self.flags.at(at), INDEX)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from tracer.ir import index
@@ -40,14 +40,6 @@ def _of_any(combine: Callable[[Expr, Expr], Expr], ends: Iterable[Expr | None]) 
     return reduce(combine, known) if known else None
 
 
-def _least(a: Expr, b: Expr) -> Expr:
-    return _flat("minimum", index.minimum, a, b)
-
-
-def _greatest(a: Expr, b: Expr) -> Expr:
-    return _flat("maximum", index.maximum, a, b)
-
-
 def _flat(name: str, extreme: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr:
     """Of operands that differ by a constant only one is kept, so stencils keep short bounds."""
     kept: list[Expr] = []
@@ -62,6 +54,10 @@ def _flat(name: str, extreme: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) ->
         else:
             kept[k] = extreme(kept[k], e)
     return reduce(extreme, kept)
+
+
+_least = partial(_flat, "minimum", index.minimum)
+_greatest = partial(_flat, "maximum", index.maximum)
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:

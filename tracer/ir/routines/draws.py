@@ -254,7 +254,7 @@ def _each(method: str, generator: Any, out: _Array, argument: int) -> Any:
     return [getattr(generator, method)(argument) for _ in out]
 
 
-def _legacy(method: str, parameters: int, keeps: Kept | None = Kept.SPARE) -> Sampler:
+def _legacy(method: str, parameters: int, keeps: Kept | None) -> Sampler:
     """NumPy promises never to change these."""
     return _sampler(
         f"legacy_{method}",
@@ -283,19 +283,15 @@ for _z in (ziggurats.NORMAL, ziggurats.EXPONENTIAL):
     MODERN[_z.method] = _sampler(
         _z.method, np.random.Generator, _draw, 0, 20, _check, f"random_{_z.method}"
     )
-for _count, _names in enumerate(
-    ("standard_exponential", "pareto weibull power rayleigh geometric")
+for _names, _count, _keeps in (
+    ("standard_exponential", 0, None),
+    ("pareto weibull power rayleigh geometric", 1, None),
+    ("binomial", 2, Kept.SET_UP),
+    ("standard_normal standard_cauchy", 0, Kept.SPARE),
+    ("standard_gamma chisquare standard_t", 1, Kept.SPARE),
+    ("gamma beta f lognormal wald negative_binomial", 2, Kept.SPARE),
 ):
-    LEGACY |= {name: _legacy(name, _count, None) for name in _names.split()}
-LEGACY["binomial"] = _legacy("binomial", 2, Kept.SET_UP)
-for _count, _names in enumerate(
-    (
-        "standard_normal standard_cauchy",
-        "standard_gamma chisquare standard_t",
-        "gamma beta f lognormal wald negative_binomial",
-    )
-):
-    LEGACY |= {name: _legacy(name, _count) for name in _names.split()}
+    LEGACY |= {name: _legacy(name, _count, _keeps) for name in _names.split()}
 
 
 # Setting and moving a state

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 from tracer.arrays.values.array import Array, define, empty
+from tracer.building.builder import quietly
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr
 from tracer.ir.index import AXES, ONE, ZERO
-from tracer.ir.program import ERROR_KINDS, Operand, Quiet
+from tracer.ir.program import ERROR_KINDS, Operand
 from tracer.ir.rewrite import substitute
 from tracer.ir.routines.draws import SET_UP_WORDS, Kept, Sampler
 from tracer.python.draws import states
@@ -43,8 +44,8 @@ def fill(
     out, axes = empty("draw", dtype, extents), AXES[: len(extents)]
     varying = [k for k, axis in enumerate(axes) if any(axis in e.free for e in parameters)]
     looped = out.extents[: max(varying, default=-1) + 1]
-    with _quietly(w, sampler.raises_flags), ExitStack() as loops:
-        at = [loops.enter_context(w.builder.loop(extent)) for extent in looped]
+    is_loud = sampler.raises_flags and w.builder.quiet != ERROR_KINDS
+    with quietly() if is_loud else nullcontext(), w.builder.loops(looped) as at:
         first = [*at, *[ZERO] * (out.ndim - len(at))]
         count = index.mul(*out.extents[len(at) :])
         run = Operand(out.func, index.address(first, out.func.strides), (count,), (ONE,))
@@ -53,13 +54,3 @@ def fill(
         ]
         state.call(w, sampler.routine, run, *values, *kept)
     return out
-
-
-@contextmanager
-def _quietly(w: Walker, is_needed: bool) -> Iterator[None]:
-    if not is_needed or w.builder.quiet == ERROR_KINDS:
-        yield
-        return
-    with w.builder.block(certain=True) as body:
-        yield
-    w.builder.emit(Quiet(ERROR_KINDS, tuple(body)))

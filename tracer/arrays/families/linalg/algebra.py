@@ -11,7 +11,7 @@ from tracer.arrays.computing.reductions import amax, amin, is_set, sum_
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import asarray
 from tracer.arrays.families.linalg.products import matmul
-from tracer.arrays.registry import implements
+from tracer.arrays.registry import implements, numpy_accepts
 from tracer.arrays.selecting.reshaping import reshaped
 from tracer.arrays.selecting.views import diagonal, expand_dims, moveaxis, plane
 from tracer.arrays.values.arguments import as_array, check_size, result_type, to_axes
@@ -52,9 +52,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: bool) ->
 def _extreme(size: Any, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     if order < 0:
         return amin(size, axes, keepdims=keepdims)
-    try:
-        np.linalg.norm(np.zeros(0), np.inf)
-    except ValueError:  # older versions have no norm for an empty array
+    if not numpy_accepts(np.linalg.norm, (), np.inf):  # older versions have none for an empty array
         return amax(size, axes, keepdims=keepdims)
     return amax(size, axes, keepdims=keepdims, initial=0)
 

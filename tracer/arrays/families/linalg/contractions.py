@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 
@@ -96,8 +94,8 @@ def _sum_of_products(
     extents = [sizes[label] for label in labels]
     if len(terms) == 2 and summed and dtype.char in "fdFD":
         total = define(name, extents[: len(output)], const(0, dtype), order or None)
-        dot = Definition(total.func, tuple(total.locate(AXES[: total.ndim])), value, OPS[plus])
-        current().emit(Realize(tuple(map(Range, AXES, extents)), (replace(dot, is_dot=True),)))
+        dot = Definition(total.func, total.coordinates, value, OPS[plus], is_dot=True)
+        current().emit(Realize(tuple(map(Range, AXES, extents)), (dot,)))
         return total
     total = fold(name, OPS[plus], extents, value, summed, order=[*order, *summed])
     if len(terms) == 2 and not output and dtype.char in "fdFD?":  # BLAS, or a search
@@ -173,8 +171,8 @@ def _matrix_product(
     in_place = [dim for dim in order if dim in natural] == natural
     layout = order if in_place else [*(dim for dim in order if dim not in natural), *natural]
     result = empty(name, dtype, [sizes[label] for label in output], layout)
-    with ExitStack() as loops:
-        turns = {label: loops.enter_context(builder.loop(sizes[label])) for label in batch[:-1]}
+    with builder.loops([sizes[label] for label in batch[:-1]]) as counters:
+        turns = dict(zip(batch[:-1], counters, strict=True))
 
         def operand(term: Term, *axes: list[Label]) -> Operand:
             steps, axes = term.steps, (batch[-1:], *axes)

@@ -16,6 +16,7 @@ from tracer.arrays.families.linalg.stacks import (
     dtypes_for,
     named_like,
     narrowed,
+    prepared,
     run,
 )
 from tracer.arrays.families.statistics import count_nonzero
@@ -36,9 +37,7 @@ _RANK = np.dtype(np.intc)
 
 def _prepared(a: Any, *, square: bool = False) -> tuple[Array, DType]:
     require_ndarrays("a factorisation")
-    array = as_matrices(a, square=square)
-    work, dtype = dtypes_for(array)
-    return in_memory(array, work), dtype
+    return prepared(a, square=square)
 
 
 def _check_converged(values: Array) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from tracer.arrays.families.linalg.stacks import (
     dtypes_for,
     named_like,
     narrowed,
+    prepared,
     run,
 )
 from tracer.arrays.registry import implements
@@ -31,13 +31,13 @@ from tracer.arrays.values.broadcasting import broadcast
 from tracer.arrays.values.elements import FLOAT, element, real_dtype
 from tracer.arrays.values.scalars import expr_of
 from tracer.arrays.values.short_axes import are_many, short_length
-from tracer.building.builder import current
+from tracer.building.builder import current, quietly
 from tracer.building.exit_values import raising
 from tracer.ir import index
 from tracer.ir.expansions.terms import Term
 from tracer.ir.expr import DType, Expr, cast, negation
 from tracer.ir.index import AXES, ZERO
-from tracer.ir.program import ERROR_KINDS, If, Quiet
+from tracer.ir.program import If
 from tracer.traces.refusals import Unsupported
 
 _LARGEST_IN_STACKS, _LARGEST_IN_LOOPS = 8, 4
@@ -57,9 +57,8 @@ def _check_regular(matrices: Array, result: Array) -> None:
     builder, stack = current(), matrices.extents[:-2]
     has_nan = _has("isnan", partial(element, "isnan"), result)
     with builder.block() as body:
-        with builder.block(certain=True) as call:
+        with quietly():
             sign, _ = run("slogdet", stack, [matrices], ((), matrices.dtype), ((), FLOAT))
-        builder.emit(Quiet(ERROR_KINDS, tuple(call)))
         is_regular = apply_ufunc(np.not_equal, sign, 0)
         check_all(is_regular, raising(np.linalg.LinAlgError, "Singular matrix"))
     builder.emit(If(has_nan, tuple(body)))
@@ -96,10 +95,9 @@ def _mended(result: Array, by_lapack: Callable[..., Array], *operands: Array) ->
     """Compute anew, one at a time, those items of a stack that came out in doubt."""
     builder, stack = current(), operands[0].extents[:-2]
     is_in_doubt = _has("doubt", _is_not_finite, result)
-    with builder.block() as body, ExitStack() as loops:
+    with builder.block() as body, builder.loops(stack) as turns:
         arrays = [result, *operands]
-        for extent in stack:
-            turn = loops.enter_context(builder.loop(extent))
+        for turn in turns:
             arrays = [plane(array, 0, turn) for array in arrays]
         goal, *items = arrays
         needs_it = _has("doubt", _is_not_finite, goal) if stack else is_in_doubt
@@ -157,10 +155,8 @@ def solve(a: Any, b: Any) -> Array:
     core = right.extents[-2:]
     same_extents(left.extents[-1:], core[:1], "solve: the operands' dimensions do not match")
     stack = broadcast([left.extents[:-2], right.extents[:-2]])
-    matrices, right = (
-        _spread(left, stack, left.extents[-2:], work),
-        _spread(right, stack, core, work),
-    )
+    matrices = _spread(left, stack, left.extents[-2:], work)
+    right = _spread(right, stack, core, work)
     is_narrow = not core[1:] or current().ensure(index.at_least(_LARGEST_IN_STACKS, core[1]))
     if not (is_narrow and (order := _small_order(matrices))):
         return narrowed(_solve_by_lapack(matrices, right), dtype)
@@ -175,13 +171,6 @@ def solve(a: Any, b: Any) -> Array:
     return narrowed(_mended(found, _solve_by_lapack, matrices, right), dtype)
 
 
-def _prepared(a: Any) -> tuple[Array, DType]:
-    """The matrices as the loops take them, and the result's dtype."""
-    array = as_matrices(a, square=True)
-    work, dtype = dtypes_for(array)
-    return in_memory(array, work), dtype
-
-
 def _inverse_by_lapack(matrices: Array) -> Array:
     stack, core = matrices.extents[:-2], matrices.extents[-2:]
     (result,) = run("inv", stack, [matrices], (core, matrices.dtype))
@@ -191,7 +180,7 @@ def _inverse_by_lapack(matrices: Array) -> Array:
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Array:
-    matrices, dtype = _prepared(a)
+    matrices, dtype = prepared(a, square=True)
     if not (order := _small_order(matrices)):
         return narrowed(_inverse_by_lapack(matrices), dtype)
     found = _small_solution(
@@ -206,7 +195,7 @@ def _determinant_by_lapack(matrices: Array) -> Array:
 
 @implements(np.linalg.det)
 def det(a: Any) -> Any:
-    matrices, dtype = _prepared(a)
+    matrices, dtype = prepared(a, square=True)
     if not (order := _small_order(matrices)):
         return unwrapped(narrowed(_determinant_by_lapack(matrices), dtype))
     value = small.determinant(_terms(matrices, order, order))
@@ -216,7 +205,7 @@ def det(a: Any) -> Any:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    matrices, dtype = _prepared(a)
+    matrices, dtype = prepared(a, square=True)
     sign, size = run(
         "slogdet", matrices.extents[:-2], [matrices], ((), matrices.dtype), ((), FLOAT)
     )
@@ -240,7 +229,7 @@ def _transposed(matrix: small.Matrix) -> small.Matrix:
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: Any = False) -> Array:
-    matrices, dtype = _prepared(a)
+    matrices, dtype = prepared(a, square=True)
     if not current().ensure(index.at_least(matrices.extents[-1], 2)):
         raise Unsupported("the Cholesky factor of a single number")
     by_lapack = partial(_factor_by_lapack, upper := is_set(upper))

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tracer.arrays.values.arguments import same_extents
 from tracer.arrays.values.array import Array, define, empty
-from tracer.arrays.values.elements import element
+from tracer.arrays.values.elements import UNSIGNED, element
 from tracer.arrays.values.scalars import index_of
 from tracer.arrays.values.short_axes import short_length
 from tracer.building.builder import current
@@ -24,7 +25,6 @@ from tracer.ir.program import If
 from tracer.ir.records import record
 from tracer.traces.refusals import Unsupported
 
-_UNSIGNED = np.dtype(np.uint64)
 _MOST_UNROLLED = 4  # columns of the dense matrix
 _BANDED_FROM = 1 << 15  # products
 _ENTRIES_PER_SUM = 2  # a band needs so many, to repay each of its own sums
@@ -47,9 +47,7 @@ class Compressed:
     @property
     def transposed(self) -> Compressed:
         rows, columns = self.shape
-        return Compressed(
-            self.data, self.indices, self.starts, (columns, rows), not self.is_by_rows
-        )
+        return replace(self, shape=(columns, rows), is_by_rows=not self.is_by_rows)
 
     @property
     def lines(self) -> Expr:
@@ -85,7 +83,7 @@ class Compressed:
 
 def _at_most(position: Expr, last: Expr) -> Expr:
     """One comparison, in which a negative position is too large."""
-    return cast(element("minimum", cast(position, _UNSIGNED), cast(last, _UNSIGNED)), INDEX)
+    return cast(element("minimum", cast(position, UNSIGNED), cast(last, UNSIGNED)), INDEX)
 
 
 def product(matrix: Compressed, dense: Array) -> Array:

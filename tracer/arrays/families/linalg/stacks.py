@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tracer.arrays.computing.externs import call_routine
+from tracer.arrays.computing.externs import call_routine, in_memory
 from tracer.arrays.values.arguments import as_array, same_extents
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import FLOAT
@@ -46,6 +46,13 @@ def as_matrices(a: Any, *, square: bool) -> Array:
         same_extents(array.extents[-1:], array.extents[-2:-1], message, np.linalg.LinAlgError)
     check_operand(array)
     return array
+
+
+def prepared(a: Any, *, square: bool) -> tuple[Array, DType]:
+    """The matrices as the loops take them, and the result's dtype."""
+    array = as_matrices(a, square=square)
+    work, dtype = dtypes_for(array)
+    return in_memory(array, work), dtype
 
 
 def run(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.arrays.computing.externs import call_routine, moved_last, require_ndarrays
+from tracer.arrays.computing.externs import call_routine, require_ndarrays
 from tracer.arrays.computing.reductions import check_all, fold
 from tracer.arrays.families.creation import copied
 from tracer.arrays.families.order import networks
@@ -106,12 +106,12 @@ def _by_network(lines: Array, length: int, is_stable: bool) -> list[Expr]:
 
 
 def sorted_along(array: Array, axis: int, is_stable: bool) -> Array:
-    lines, length = moved_last(array, axis), None
+    lines, length = moveaxis(array, axis, -1), None
     if array.dtype.char not in "?eFD" and are_many(lines.extents[:-1]):
         length = short_length(lines.extents[-1], _LONGEST_NETWORK)
     places = _by_network(lines, length, is_stable) if length else []
     result = empty("sort", array.dtype, array.extents, order_like(array))
-    goal = moved_last(result, axis)
+    goal = moveaxis(result, axis, -1)
     for k, value in enumerate(places):
         plane(result, axis, k).write(goal.extents[:-1], AXES[: array.ndim - 1], value)
     if not places:
@@ -138,7 +138,7 @@ def _updated(a: Any, axis: Any) -> tuple[Array, int]:
 def _sort_method(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> None:
-    lines = moved_last(*_updated(a, axis))
+    lines = moveaxis(*_updated(a, axis), -1)
     _sort_into(lines, lines, _is_stable(kind, order, stable))
 
 
@@ -167,7 +167,7 @@ def argsort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
     array, dim = _along(a, axis)
-    return _moved_back(order_of(moved_last(array, dim), _is_stable(kind, order, stable)), dim)
+    return _moved_back(order_of(moveaxis(array, dim, -1), _is_stable(kind, order, stable)), dim)
 
 
 def gathered(lines: Array, order: Array) -> Array:
@@ -195,7 +195,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
     for array in arrays[1:]:
         same_extents(array.extents, arrays[0].extents, "all keys need to be the same shape")
     dim = to_axis(axis, arrays[0].ndim)
-    return _moved_back(lexical_order([moved_last(array, dim) for array in arrays]), dim)
+    return _moved_back(lexical_order([moveaxis(array, dim, -1) for array in arrays]), dim)
 
 
 def _partition(name: str, dense: Array, axis: int, kth: Any, *results: Array) -> None:
