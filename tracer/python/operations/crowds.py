@@ -216,7 +216,8 @@ def finish(w: Walker) -> None:
             continue
         _guard_distinct(w, {crowd.given.source: crowd.given.value for crowd in alike}, others)
     if logs := [log[0] for crowd in w.crowds.values() for log in crowd.appended.values()]:
-        lists = {given.source: given.value for given in logs} | w.changes.inside
+        lists = {given.source: given.value for given in logs}
+        lists |= {source: inner for source, (inner, _) in w.changes.inside.items()}
         _guard_distinct(w, lists, w.changes.objects[list])
     if not any(crowd.is_busy for crowd in w.crowds.values()):
         _check_it_pays(w)
