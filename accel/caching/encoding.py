@@ -212,11 +212,10 @@ class Decoder:
             elif make := _FROM_TEXT.get(each[0]):
                 values.append(make(*each[1:]))
             else:
-                values.append(self._in_this_call(*each))
+                values.append(self._in_this_call(each))
         return values[row]
 
-    def _in_this_call(self, tag: str, *operands: Any) -> Any:
-        whole: Row = [tag, *operands]
+    def _in_this_call(self, whole: Row) -> Any:
         match whole:
             case "sym", *parts:
                 sym = next(self._syms)
@@ -227,7 +226,7 @@ class Decoder:
                 if not self._binding.passes(self.values[row]):
                     raise Mismatch
                 return self.values[row]
-            case "found" | "type", row, digest:
+            case ("found" | "type") as tag, row, digest:
                 self._load_lazy_module(self.values[row])
                 found = self._binding.value(self.values[row])
                 return self._meet(found if tag == "found" else type(found), digest)

@@ -77,8 +77,8 @@ class Identities:
             yield self._describe((value.__code__, value.__globals__, value.__builtins__))
             yield [*map(self._number, value.__closure__ or ())]
         elif kind is dict:  # a namespace; guards look at each name that is read
-            yield (name := value.get("__name__")) if type(value.get("__name__")) is str else None
-            yield _version(name) if type(value.get("__name__")) is str else None
+            yield name if type(name := value.get("__name__")) is str else None
+            yield _version(name)
         elif issubclass(kind, types.ModuleType):
             names = object.__getattribute__(value, "__dict__")
             yield self._describe(names), "__getattr__" in names

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -184,12 +184,9 @@ def _frames(function: FunctionType, places: Any) -> list[tuple[FunctionType, ast
     position, rank, *lines = places
     frames = [(function, _nodes_at(function, position)[rank])]
     for code, names, line in lines:
-        frames.append((_stand_in(code, names), ast.Pass(lineno=line or code.co_firstlineno)))
+        stand_in = FunctionType(code, names, closure=tuple(CellType() for _ in code.co_freevars))
+        frames.append((stand_in, ast.Pass(lineno=line or code.co_firstlineno)))
     return frames
-
-
-def _stand_in(code: CodeType, names: dict[str, Any]) -> FunctionType:
-    return FunctionType(code, names, closure=tuple(CellType() for _ in code.co_freevars))
 
 
 def _position(node: ast.AST) -> tuple[object, ...]:

@@ -14,8 +14,7 @@ from accel.serving import gpu
 from lower.cpu import host, system
 from lower.cuda import driver
 
-_REQUIRED = ("accel-kernel", "numpy", "llvmlite")
-_OPTIONAL = ("numba-cuda", "dask")
+_PACKAGES = ("accel-kernel", "numpy", "llvmlite", "numba-cuda", "dask")
 
 
 def describe_installation() -> Table:
@@ -25,7 +24,7 @@ def describe_installation() -> Table:
         ("Threads", f"{config.num_threads()} (usable cores: {system.usable_cores()})"),
         ("GPU", _gpu()),
         ("Python", f"{platform.python_version()} ({platform.python_implementation()})"),
-        *((name, config.version_of(name) or "not installed") for name in (*_REQUIRED, *_OPTIONAL)),
+        *((name, config.version_of(name) or "not installed") for name in _PACKAGES),
         ("Cache", _cache()),
         ("Settings", " ".join(settings) or "none"),
     ]

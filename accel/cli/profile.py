@@ -11,7 +11,7 @@ from typing import Any
 from accel.calling.frames import uncounted
 from accel.cli.verify import Check, verify
 from accel.kernel import Kernel
-from accel.serving.dispatch import FALLBACKS, Dispatcher
+from accel.serving.dispatch import FALLBACKS, Arguments, Dispatcher, Keywords
 from accel.serving.float_errors import watched_flags
 from accel.serving.regions import Regions
 from accel.serving.variants import Delegated, Variant
@@ -32,18 +32,17 @@ class Profile:
     fallbacks: int = 0
     # Why calls ran a part in NumPy: each cause has its counts in every kernel that met it.
     reasons: dict[tuple[Place, str], set[Tally]] = field(default_factory=dict)
-    in_numpy: Tally = field(
-        default_factory=Tally
-    )  # whole calls, for a function that cannot be split
+    in_numpy: Tally = field(default_factory=Tally)  # whole calls, if the function cannot be split
     regions: set[Regions] = field(default_factory=set)
     checks: list[Check] = field(default_factory=list)
 
     def causes(self) -> dict[tuple[Place, str], set[Tally]]:
         found = dict(self.reasons)
         for regions in self.regions:
+            untallied = [self.in_numpy] if regions.splitter.cannot_split else []
             for b, tally in regions.tallied():
                 tallies = found.setdefault((Place(b.file, b.line), b.reason), set())
-                tallies.update([tally] if tally else [self.in_numpy] * regions.cannot_split)
+                tallies.update([tally] if tally else untallied)
         return found
 
 
@@ -107,11 +106,7 @@ class Profiler:
         return observed
 
     def specialised(
-        self,
-        dispatcher: Dispatcher,
-        variant: Variant,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, dispatcher: Dispatcher, variant: Variant, args: Arguments, kwargs: Keywords
     ) -> None:
         thread = self._thread
         thread.specialisations += 1

@@ -10,12 +10,15 @@ import dask.array as da
 import numpy as np
 
 from accel.dask import NotChunkable
+from accel.interop.library import leaves
 from tracer.arrays.lazy import computed
 from tracer.arrays.values.scalars import PYTHON_DTYPES
 from tracer.traces import replay
 from tracer.traces.results import Call, Constant, Output, Passed, ResultExpr, TupleOf, new_instance
 from tracer.traces.sources import Viewed
 from tracer.traces.views import rebuild_view
+
+_ONLY_HOLD = list, dict, tuple.__new__, new_instance  # they do not look at their items
 
 
 class Owner:
@@ -85,7 +88,8 @@ def _build(result_expr: ResultExpr, values: Sequence[Any], binding: replay.Bindi
                 return built(value)
             case Call(function, args):
                 arguments = [built(arg) for arg in args]
-                if not _only_holds(function) and _has_dask(arguments):
+                are_lazy = (hasattr(type(x), "__dask_graph__") for x in leaves(arguments))
+                if function not in _ONLY_HOLD and any(are_lazy):
                     raise NotChunkable("it makes text or a Python object from the data")
                 return function(*arguments)
             case Constant(value):
@@ -103,16 +107,6 @@ def _build(result_expr: ResultExpr, values: Sequence[Any], binding: replay.Bindi
         return done[part]
 
     return built(result_expr)
-
-
-def _only_holds(function: Callable[..., Any]) -> bool:
-    return function in (list, dict, tuple.__new__, new_instance)
-
-
-def _has_dask(value: Any) -> bool:
-    if isinstance(value, tuple | list | dict):
-        return any(map(_has_dask, value.values() if isinstance(value, dict) else value))
-    return hasattr(type(value), "__dask_graph__")
 
 
 def _view(

@@ -16,6 +16,7 @@ from accel.errors import FallbackError
 from accel.serving.float_errors import Precedent, Precedents, watched_flags
 from accel.serving.notices import Notice, warn_of_fallback
 from accel.serving.suspects import Suspects
+from accel.serving.variants import compiler_failure
 from lower.cpu.portable import Executable
 from lower.locks import COMPILER
 from tracer.ir import interpreter
@@ -139,7 +140,7 @@ class Step:
             return compiler.executable(program, self.__name__)
         except Exception as error:
             config.debug_exception()
-            reason = f"the compiler failed ({type(error).__name__}: {error})"
+            reason = compiler_failure(error)
             if self._options.strict:
                 raise FallbackError(reason, self.__name__) from error
             warn_of_fallback(_HERE, f"{self.__name__} runs in NumPy: {reason}", self._options)

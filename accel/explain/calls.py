@@ -73,7 +73,7 @@ def explain(kernel: Decorated, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             is_lone = not lone.where_it_gains(plan.trace)
         if plan.on_gpu and kernel.options.device == "cpu":
             return _not_compiled(kernel, ON_THE_WRONG_DEVICE, Why.DEVICE)
-        plan.lowered  # noqa: B018 - so that what it raises is reported
+        plan.conditions, plan.lowered  # noqa: B018 - so that what they raise is reported
         if not plan.on_gpu:
             plan.llvm()
     except Unsupported as refusal:
@@ -120,7 +120,7 @@ def _plan(
             remarks.append(f"The code of earlier calls does not serve this one: {reason}")
     binding = replay.bind(trace.guards, args, kwargs)
     parameters = binding.parameters(trace.program) if binding else trace.example
-    return Plan.of(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
+    return Plan(kernel.__qualname__, function, trace, kernel.options, parameters), remarks
 
 
 def _source_of(kernel: Decorated) -> Source:
@@ -230,7 +230,7 @@ def _remarks_on_regions(
         return [f"A part of {message}" for message in dict.fromkeys(kernel._state.warned)]
     if has_code:
         return []
-    if regions.cannot_split:
+    if regions.splitter.cannot_split:
         return ["It cannot be split, since it yields, has no source or looks at its own frame."]
     if any(stay.why in (Why.SUBCLASS, Why.DTYPE) for stay in stays):
         return ["All that is computed from such an array stays in NumPy."]
@@ -272,9 +272,9 @@ def _region_conditions(plan: Plan, schedule: Schedule) -> str:
 def _region_plans(regions: Regions, options: Options) -> list[Plan]:
     """The latest code of each region."""
     plans = []
-    for part in sorted(regions.parts(), key=lambda part: (part.file, part.first_line)):
+    for part in sorted(regions.splitter.parts, key=lambda part: (part.file, part.first_line)):
         state = cast("Region", part.kernel).dispatcher
         title = f"{part.function}, lines {part.first_line} to {part.last_line}"
         for trace in [v.trace for v in state.variants if not isinstance(v, Delegated)][-1:]:
-            plans.append(Plan.of(title, state.function, trace, options, trace.example))
+            plans.append(Plan(title, state.function, trace, options, trace.example))
     return plans

@@ -162,7 +162,7 @@ class _Reader:
         )
 
     def _spots(self, s: Statement) -> list[Spot]:
-        return self.source.spots(s.line, self.plan.file)
+        return self.source.spots(s.line, self.plan.function.__code__.co_filename)
 
     def _where(self, s: Statement) -> str:
         return next(map(self.source.name, self._spots(s)), f"line {s.line}")
@@ -302,16 +302,10 @@ class _Reader:
         owners = {step.statement: g for g, members in self.members.items() for step in members}
         for s, _ in steps(self.lowered.scheduled.body, self.sizes, is_scalar_sweep):
             used = effects(s)
-            needs: list[object] = [
-                *used.reads,
-                *used.syms,
-                *([s.slot] if isinstance(s, Take) else ()),
-            ]
-            gives: list[object] = [
-                *used.writes,
-                *used.binds,
-                *([s.slot] if isinstance(s, Hold) else ()),
-            ]
+            needs: list[object] = [*used.reads, *used.syms]
+            gives: list[object] = [*used.writes, *used.binds]
+            if isinstance(s, Take | Hold):
+                (needs if isinstance(s, Take) else gives).append(s.slot)
             earlier = {g for name in needs for g in writers[name]}
             if group := owners.get(s):
                 earlier |= set(group.follows)

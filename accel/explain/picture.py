@@ -12,6 +12,7 @@ from itertools import groupby
 from accel.explain import words
 from accel.explain.groups import Group
 from accel.explain.report import PYTHON, Report, Stay
+from accel.measuring.memory import format_bytes
 
 _MOST_GROUPS = 60
 _LEFT, _BOX_WIDTH, _BOX_HEIGHT, _PITCH, _ARROWS = 26, 400, 38, 46, 90
@@ -42,7 +43,7 @@ def picture(report: Report) -> str:
             continue
         style = f'fill="{tints[row.label]}" stroke="{solids[row.label]}"'
         flow = f"{words.some(row.reads, 3)} → {words.some(row.writes, 3)}".strip()
-        amount = words.size(row.moved) if row.moved else ""
+        amount = format_bytes(row.moved) if row.moved else ""
         parts += _box(top, style, row.label, flow, report.lines_of(row), amount)
         parts.append(
             f'<rect x="{_LEFT}" y="{top + _BOX_HEIGHT - 3}" height="3" '

@@ -26,23 +26,15 @@ if TYPE_CHECKING:
 @record(frozen=True)
 class Plan:
     title: str
-    file: str  # of its outermost function
-    conditions: list[str]  # under which it serves a call
+    function: FunctionType  # the outermost
     trace: Trace
     options: Options
     parameters: Sequence[Any]  # their values in the call that is explained
 
-    @classmethod
-    def of(
-        cls,
-        title: str,
-        function: FunctionType,
-        trace: Trace,
-        options: Options,
-        parameters: Sequence[Any],
-    ) -> Plan:
-        file = function.__code__.co_filename
-        return cls(title, file, describe(function, trace), trace, options, parameters)
+    @cached_property
+    def conditions(self) -> list[str]:
+        """Under which it serves a call."""
+        return describe(self.function, self.trace)
 
     @property
     def on_gpu(self) -> bool:

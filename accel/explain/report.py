@@ -13,6 +13,7 @@ from accel.explain.groups import Group, Schedule
 from accel.explain.hints import HINTS
 from accel.explain.source import Source, Spot
 from accel.explain.traffic import Traffic
+from accel.measuring.memory import format_bytes
 from tracer.ir.records import record
 from tracer.traces.refusals import Why
 
@@ -103,8 +104,8 @@ class Report:
             return [], []
         table: list[tuple[str, ...]] = [("", "passes", "read and written", "temporaries")]
         for name, t in (("accel", ours), ("NumPy", numpys)):
-            temporaries = f"{t.temporaries:,}" + f" ({words.size(t.allocated)})" * bool(t.allocated)
-            table.append((name, f"{t.passes:,}", words.size(t.moved), temporaries))
+            size = f" ({format_bytes(t.allocated)})" if t.allocated else ""
+            table.append((name, f"{t.passes:,}", format_bytes(t.moved), f"{t.temporaries:,}{size}"))
         notes = ["for one run of each region, at the sizes it first met"] * self.is_split
         if loops := {spot for schedule in self.schedules for spot in schedule.open_loops}:
             places = words.some((self.source.name(spot) for spot in sorted(loops)), 3)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import linecache
-import os
 import warnings
 from collections.abc import Iterable
 from functools import cache, cached_property
@@ -13,11 +12,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from tracer import ir
+from accel import config
 from tracer.ir.lines import Line
-
-_OUR_FOLDERS = tuple(f"{Path(file).parents[1]}{os.sep}" for file in (__file__, ir.__file__))
-_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp)
+from tracer.syntax.surgery import COMPREHENSIONS, LOOPS
 
 
 class Spot(NamedTuple):
@@ -26,7 +23,7 @@ class Spot(NamedTuple):
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith(_OUR_FOLDERS)
+    return not file.startswith(config.FOLDERS)
 
 
 class _File:
@@ -38,9 +35,8 @@ class _File:
         """Outer ones first. There are none if the text is lost, or is no longer Python."""
         with (
             contextlib.suppress(SyntaxError, ValueError, RecursionError),
-            warnings.catch_warnings(),
+            warnings.catch_warnings(action="ignore"),
         ):
-            warnings.simplefilter("ignore")
             return list(ast.walk(ast.parse("".join(self.lines))))
         return []
 
@@ -58,7 +54,7 @@ class _File:
 
     @cached_property
     def loops(self) -> set[int]:
-        return {node.lineno for node in self.nodes if isinstance(node, _LOOPS)}
+        return {node.lineno for node in self.nodes if isinstance(node, LOOPS + COMPREHENSIONS)}
 
     @cached_property
     def functions(self) -> list[range]:

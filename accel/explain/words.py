@@ -30,14 +30,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def size(number: float) -> str:
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if number < 999.5 or unit == "TB":
-            break
-        number /= 1000
-    return f"{number:.3g} {unit}"
-
-
 def some(names: Iterable[str], most: int) -> str:
     listed = list(names)
     if len(listed) <= most:

@@ -199,8 +199,7 @@ class AskedLibrary(Library):
         return value
 
     def ask(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 with np.errstate(divide="ignore", invalid="ignore"):
                     answer = function(*args, **kwargs)

@@ -88,10 +88,6 @@ def clip(asked: Asked, x: Any, /, min: Any = None, max: Any = None) -> Any:
     return x
 
 
-def _matmul(asked: Asked, a: Any, b: Any, /) -> Any:
-    return numpy(np.matmul, converted(a, asked.dtype), converted(b, asked.dtype))
-
-
 def _named(make: Callable[[np.ufunc], Rule], names: str) -> dict[str, Rule]:
     return {name: make(getattr(np, name)) for name in names.split()}
 
@@ -118,7 +114,7 @@ RULES: dict[str, Rule] = {
     "round": _rounding(np.rint),
     "where": Rule(_where),
     "clip": Rule(clip),
-    "matmul": Rule(_matmul),
+    "matmul": binary(np.matmul),
 }
 
 _OPERATORS = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide mod:remainder

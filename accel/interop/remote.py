@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -26,15 +26,8 @@ class Interface:
         }
 
 
-class _Description:
-    def __init__(self, interface: dict[str, Any]) -> None:
-        self.__array_interface__ = interface
-
-
 @lru_cache(maxsize=256)  # allocators hand out the same addresses again and again
-def remote(
-    address: int, dtype: DType, shape: Ints, strides: Ints | None, read_only: bool = False
-) -> Remote | None:
+def remote(address: int, dtype: DType, shape: Ints, strides: Ints | None) -> Remote | None:
     """None if compiled code cannot take such an array. `strides` are in bytes."""
     if not is_supported(dtype) or len(shape) > MAX_RANK:
         return None
@@ -44,4 +37,4 @@ def remote(
     if not address or any(n % dtype.itemsize for n in (address, *(strides or ()))):
         return None
     interface = Interface(address, dtype, shape, strides).__cuda_array_interface__
-    return np.asarray(_Description(interface | {"data": (address, read_only)})).view(Remote)
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(Remote)

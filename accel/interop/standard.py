@@ -124,14 +124,6 @@ def _joining(function: Any) -> Rule:
     return Rule(join)
 
 
-def _diff(asked: Asked, x: Any, /, n: Any = 1, axis: Any = -1) -> Any:
-    return numpy(np.diff, x, n, axis)
-
-
-def _take(asked: Asked, x: Any, indices: Any, /, *, axis: Any = None) -> Any:
-    return numpy(np.take, x, indices, axis=axis)
-
-
 def _attribute(name: str) -> Rule:
     return Rule(lambda asked, x, /: arrays.attribute(x, name))
 
@@ -172,6 +164,6 @@ RULES: dict[str, Rule] = {
     "roll": Rule(lambda _, x, /, shift, axis=None: numpy(np.roll, x, shift, checked_axis(axis))),
     "concat": _joining(np.concatenate),
     "stack": _joining(np.stack),
-    "diff": Rule(_diff),
-    "take": Rule(_take),
+    "diff": Rule(lambda _, x, /, n=1, axis=-1: numpy(np.diff, x, n, axis)),
+    "take": Rule(lambda _, x, indices, /, *, axis=None: numpy(np.take, x, indices, axis=axis)),
 }

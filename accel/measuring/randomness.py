@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +9,8 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+
+from tracer.syntax.code_objects import closure_of
 
 
 def rewinder(function: FunctionType) -> Callable[[], None]:
@@ -38,6 +39,4 @@ def _visible_to(function: FunctionType) -> Iterator[Any]:
     yield from list(function.__globals__.values())
     yield from function.__defaults__ or ()
     yield from (function.__kwdefaults__ or {}).values()
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # it is empty
-            yield cell.cell_contents
+    yield from closure_of(function).values()

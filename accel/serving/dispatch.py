@@ -84,11 +84,7 @@ class Observer(Protocol):
         """What takes the kernel's calls from now on. It passes them to `dispatcher.front`."""
 
     def specialised(
-        self,
-        dispatcher: Dispatcher,
-        variant: Variant,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, dispatcher: Dispatcher, variant: Variant, args: Arguments, kwargs: Keywords
     ) -> None:
         """A function or a region has a new variant, which is about to serve this call."""
 
@@ -259,9 +255,8 @@ class Dispatcher:
         except LimitError as error:
             return Delegated(guards, self._give_up(f"limit: {error}", args)), False
         except (GpuUnavailableError, NoCudaLowering) as error:
-            return Delegated(
-                guards, self._give_up(f"it cannot run on the GPU: {error}", args)
-            ), False
+            reason = f"it cannot run on the GPU: {error}"
+            return Delegated(guards, self._give_up(reason, args)), False
         except Exception as error:
             if isinstance(error, LayoutError) and self.options.schedule:
                 raise

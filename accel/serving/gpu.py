@@ -29,8 +29,8 @@ _INSTALL = 'pip install ".[cuda13]" in a clone of accel, or ".[cuda12]" for CUDA
 
 
 @functools.cache
-def _toolchain_versions() -> tuple[str, str]:
-    """Read without importing numba, which a process with a warm cache never needs."""
+def require_toolchain() -> tuple[str, str]:
+    """Its versions, read without importing numba, which a process with a warm cache never needs."""
     try:
         versions = metadata.version("numba-cuda"), metadata.version("numba")
     except metadata.PackageNotFoundError:
@@ -40,10 +40,6 @@ def _toolchain_versions() -> tuple[str, str]:
             f"running on a GPU needs numba-cuda {NUMBA_CUDA}x, not {versions[0]}: {_INSTALL}"
         )
     return versions
-
-
-def require_toolchain() -> None:
-    _toolchain_versions()
 
 
 def require_gpu() -> None:
@@ -124,10 +120,9 @@ class OnGpu:
         copies = {}
         for source, view in zip(sources, inputs, strict=True):
             copies[id(binding.value(source))] = transfers.copy_of(device, view)
-        positional, keywords = self.guards.positional, self.guards.keywords
-        given = [binding.value(Argument(k)) for k in range(positional + len(keywords))]
-        args = [copies.get(id(value), value) for value in given]
-        self._function(*args[:positional], **dict(zip(keywords, args[positional:], strict=True)))
+        args = [copies.get(id(value), value) for value in binding.args]
+        kwargs = {name: copies.get(id(value), value) for name, value in binding.kwargs.items()}
+        self._function(*args, **kwargs)
 
     def _there_and_back(
         self, binding: replay.Binding, inputs: Sequence[Any], parameters: Any
@@ -169,7 +164,7 @@ class OnGpu:
     def _load_or_compile(self, kernel: KernelSource, capability: tuple[int, int]) -> bytes:
         options = self._compiler.options
         details = kernel.name, kernel.threads, kernel.signature, capability, options.fastmath
-        tools = *_toolchain_versions(), toolchain.version()
+        tools = *require_toolchain(), toolchain.version()
         key = disk_cache.key("cubin", kernel.source, repr((details, tools)))
         if options.cache and (found := disk_cache.load(key)):
             self._compiler.disk_hits += 1

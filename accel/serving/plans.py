@@ -57,7 +57,7 @@ def write_plan(variant: Variant) -> WrittenPlan | None:
     cells = 0
     if isinstance(variant, Compiled):
         executable, results = variant.executable, variant.trace.results
-        if variant.written:  # or else the call needs a revocable variant
+        if guards.written:  # or else the call needs a revocable variant
             writer.no_error_filter()
         if variant.report.may_copy:
             writer.check(g.Is(s.CellContents(variant.report.is_curious), False))

@@ -10,7 +10,7 @@ from accel import config
 from accel.calling.frames import uncounted
 from accel.calling.recursion import Recursion
 from accel.serving.notices import warn_of_fallback
-from tracer.regions import Break, Part, Spawn, Splitter, Tally
+from tracer.regions import Break, Spawn, Splitter, Tally
 from tracer.traces.refusals import Unsupported
 
 
@@ -27,14 +27,14 @@ class Regions:
         self._function, self._options = function, options
         self._plain = recursion.run if recursion else function
         self._latest: tuple[Callable[..., Any], object] = function, None
-        self._splitter = Splitter(spawn, self._report, recursion.cycle if recursion else None)
+        self.splitter = Splitter(spawn, self._report, recursion.cycle if recursion else None)
         self._has_warned = False
 
     def split(
         self, error: Unsupported, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Callable[..., Any]:
         """What to call instead of the function, given why its trace failed on these arguments."""
-        run = self._splitter.split(self._function, error, args, kwargs)
+        run = self.splitter.split(self._function, error, args, kwargs)
         run = self._plain if run is self._function else run
         if not error.raises:
             self._latest = run, _version(self._function)
@@ -46,25 +46,13 @@ class Regions:
         run, version = self._latest
         return (run if _version(self._function) == version else self._function)(*args, **kwargs)
 
-    @property
-    def breaks(self) -> list[Break]:
-        """What calls so far had to leave to Python."""
-        return list(self._splitter.breaks.found)
-
     def tallied(self) -> list[tuple[Break, Tally | None]]:
         """The breaks that have run, the most frequent first. Not all can be counted."""
-        found = [(b, self._splitter.breaks.tally(b)) for b in self.breaks]
-        is_counting = bool(self._splitter.parts or Tally.clock)  # or the plain function runs
+        breaks = self.splitter.breaks
+        found = [(b, breaks.tally(b)) for b in list(breaks.found)]  # another thread may add some
+        is_counting = bool(self.splitter.parts or Tally.clock)  # or the plain function runs
         ran = [(b, tally) for b, tally in found if tally or not (b.is_foreseen and is_counting)]
         return sorted(ran, key=lambda pair: -pair[1].runs if pair[1] else 0)
-
-    @property
-    def cannot_split(self) -> bool:
-        return self._splitter.cannot_split
-
-    def parts(self) -> list[Part]:
-        """The regions that calls so far have compiled."""
-        return list(self._splitter.parts)
 
     def _report(self, error: Exception) -> None:
         config.debug_exception()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,14 +18,6 @@ _Array: TypeAlias = np.ndarray[Any, Any]
 _WIDEST_ITEM = 16
 
 
-class _Span:
-    """Bytes of the host's memory, which some array keeps alive."""
-
-    def __init__(self, low: int, high: int) -> None:
-        interface = {"version": 3, "typestr": "|u1", "shape": (high - low,), "data": (low, True)}
-        self.__array_interface__ = interface
-
-
 def upload(device: Device, arrays: Sequence[_Array]) -> tuple[list[int], list[Memory]]:
     """The address on the device of each array's first element, and the memory that they lie in."""
     addresses: dict[int, int] = {}
@@ -33,7 +26,8 @@ def upload(device: Device, arrays: Sequence[_Array]) -> tuple[list[int], list[Me
         padding = low % _WIDEST_ITEM if len(group) > 1 else 0  # so that each stays aligned
         allocations.append(device.allocate(padding + high - low))
         start = allocations[-1].address + padding
-        device.copy_to_device(start, np.asarray(_Span(low, high)))
+        span = {"version": 3, "typestr": "|u1", "shape": (high - low,), "data": (low, True)}
+        device.copy_to_device(start, np.asarray(SimpleNamespace(__array_interface__=span)))
         addresses |= {id(array): start + array.ctypes.data - low for array in group}
     return [addresses.get(id(array), allocations[0].address) for array in arrays], allocations
 

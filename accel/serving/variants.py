@@ -46,10 +46,6 @@ class Compiled:
     def guards(self) -> Guards:
         return self.trace.guards
 
-    @property
-    def written(self) -> list[Source]:
-        return [g.source for g in self.guards.written]
-
     def run(self, binding: replay.Binding, watched: int) -> Any:
         """Serve a call through ctypes. A Delegated says that Python should run it instead."""
         program = self.trace.program

@@ -9,7 +9,7 @@ is rebuilt to call the pieces. Syntax trees are shared between all of these and 
 """
 
 from tracer.regions.breaks import Break, Tally
-from tracer.regions.plans import Advise, Part, Spawn
+from tracer.regions.plans import Spawn
 from tracer.regions.splitter import Splitter
 
-__all__ = ["Advise", "Break", "Part", "Spawn", "Splitter", "Tally"]
+__all__ = ["Break", "Spawn", "Splitter", "Tally"]

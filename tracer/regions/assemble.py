@@ -12,6 +12,7 @@ from tracer.regions import borders, hoist
 from tracer.regions.divide import Divider, HelperCall, Region
 from tracer.regions.scope import Scope
 from tracer.syntax import surgery
+from tracer.syntax.code_objects import nested
 from tracer.syntax.flow import NO_NAMES, Names
 from tracer.syntax.surgery import Block
 
@@ -114,8 +115,7 @@ def compiled(scope: Scope, tree: ast.FunctionDef, cells: Sequence[str] = ()) -> 
     flags = original.co_flags & __future__.annotations.compiler_flag
     module = ast.Module([outer], [])
     code: CodeType = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
-    for _ in range(2):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    code = nested(nested(code)[0])[0]
     constants = tuple(_as_in(original, constant) for constant in code.co_consts)
     return code.replace(co_name=original.co_name, co_consts=constants)
 
@@ -128,6 +128,5 @@ def _as_in(original: CodeType, constant: object) -> object:
 
     if not isinstance(constant, CodeType) or constant.co_varnames[:1] == (".0",):  # a comprehension
         return constant
-    nested = (c for c in original.co_consts if isinstance(c, CodeType))
-    same = [code for code in nested if place(code) == place(constant)]
+    same = [code for code in nested(original) if place(code) == place(constant)]
     return same[0] if len(same) == 1 else constant

@@ -101,9 +101,6 @@ class Breaks:
         return surgery.all_located(block, s)
 
 
-def is_installed(code: CodeType) -> bool:
-    return any(folder in code.co_filename for folder in _INSTALLED)
-
-
 def _is_users(code: CodeType, outermost: CodeType) -> bool:
-    return not is_installed(code) or code.co_filename == outermost.co_filename
+    is_installed = any(folder in code.co_filename for folder in _INSTALLED)
+    return not is_installed or code.co_filename == outermost.co_filename

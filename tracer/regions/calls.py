@@ -35,16 +35,9 @@ _INTRUSIVE = frozenset(
 )
 _DRAWS = frozenset(("integers", "normal", "random", "standard_normal", "uniform"))
 _QUIET_METHODS = frozenset(dir(np.ndarray)) - _INTRUSIVE - {"sort"} | _DRAWS
+_LOGGING = frozenset(("debug", "error", "info", "warning", "write"))
 # Nobody rebinds these in the middle of a call to them.
-_STEADY_METHODS = _QUIET_METHODS | {
-    "append",
-    "debug",
-    "error",
-    "extend",
-    "info",
-    "warning",
-    "write",
-}
+_STEADY_METHODS = _QUIET_METHODS | _LOGGING | {"append", "extend"}
 
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.AugAssign)
 WORTH_TRACING = 2  # operations; a lone one has nothing to fuse with

@@ -99,9 +99,8 @@ class Divider:
     def _settled(self, block: Block, context: Context) -> Iterator[tuple[ast.stmt, Context]]:
         """The statements, less what a region cannot hold or is known to fail on."""
         for statement, own in self.scope.flow.contexts(block, context):
-            if statement in self.in_python.statements:
-                yield statement, own
-            elif pieces := self._taken_apart(statement, own):
+            is_python = statement in self.in_python.statements
+            if not is_python and (pieces := self._taken_apart(statement, own)):
                 yield from self._settled(pieces, own)
             else:
                 yield statement, own

@@ -38,12 +38,14 @@ def move_out(
     in_python: PythonStatements,
 ) -> Block | None:
     """The loop with the block that holds the break moved behind it; None if that is no gain."""
+    if in_python.pauses.get(loop, 0) >= _MOST_PAUSES:
+        return None
     if any(statement in on_path for statement in loop.orelse):
         return _after_else(loop, scope, in_python)
     position, branch = next(((k, s) for k, s in enumerate(loop.body) if s in on_path), (0, None))
     if not isinstance(branch, ast.If) or not any(s in on_path for s in branch.body):
         return None
-    if in_python.pauses.get(loop, 0) >= _MOST_PAUSES or _jumps(loop.orelse, scope):
+    if scope.flow.of_block(loop.orelse).ways.keys() & {Way.BREAK, Way.CONTINUE}:
         return None
     is_last_turn = not scope.flow.of_block(branch.body).ways.keys() & {Way.ON, Way.CONTINUE}
     if not is_last_turn and not (_is_periodic(branch.test) and _can_resume(loop, scope)):
@@ -64,11 +66,7 @@ def move_out(
     return [*map(in_python.add, all_located([*before, outer], loop))]
 
 
-def _after_else(
-    loop: ast.For | ast.While, scope: Scope, in_python: PythonStatements
-) -> Block | None:
-    if in_python.pauses.get(loop, 0) >= _MOST_PAUSES:
-        return None
+def _after_else(loop: ast.For | ast.While, scope: Scope, in_python: PythonStatements) -> Block:
     finished = scope.temporary(HELD)
     inner = changed(loop, orelse=all_located([_set(finished, True)], loop.orelse[0]))
     in_python.pauses[inner] = in_python.pauses.get(loop, 0) + 1
@@ -80,10 +78,6 @@ def _after_else(
 
 def _set(name: str, value: bool) -> ast.stmt:
     return assign([name], ast.Constant(value))
-
-
-def _jumps(block: Block, scope: Scope) -> bool:
-    return bool(scope.flow.of_block(block).ways.keys() & {Way.BREAK, Way.CONTINUE})
 
 
 def _is_periodic(test: ast.expr) -> bool:

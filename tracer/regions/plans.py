@@ -208,11 +208,9 @@ class Plan:
         return block
 
     def without_foreign(self, block: Block, names: foreign.Found) -> Block | None:
-        pieces = (
-            foreign.leave_users_to_python(block, names, self.scope, self.divider.in_python)
-            if names
-            else block
-        )
+        if not names:
+            return None
+        pieces = foreign.leave_users_to_python(block, names, self.scope, self.divider.in_python)
         return None if pieces == block else pieces
 
     def changed(self, placeholder: Placeholder) -> None:

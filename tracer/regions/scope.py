@@ -6,11 +6,11 @@ import ast
 import inspect
 import linecache
 import re
-from collections.abc import Iterator
 from itertools import count
 from types import FunctionType, ModuleType
 
 from tracer.syntax import surgery
+from tracer.syntax.code_objects import closure_of
 from tracer.syntax.flow import NO_NAMES, Context, Flow, Names, Way
 from tracer.syntax.names import last_name, mentions
 from tracer.syntax.surgery import PREFIX, Block
@@ -35,7 +35,7 @@ class Scope:
         self.flow = Flow()
         self.parameters = surgery.parameters_of(tree.args)
         self.free = frozenset(self.code.co_freevars)
-        self.free_modules = dict(_modules_in_closure(function))
+        self.free_modules = {n: x for n, x in closure_of(function).items() if type(x) is ModuleType}
 
         body = tree.body if isinstance(tree.body, list) else [ast.Return(tree.body)]
         body = surgery.all_located([*body, ast.Return(None)], tree)
@@ -111,15 +111,6 @@ def _reads_locals(call: ast.Call) -> bool:
         return True
     text = any(isinstance(arg, ast.Constant | ast.JoinedStr) for arg in call.args[:1])
     return text and name in _EVALUATES_TEXT
-
-
-def _modules_in_closure(function: FunctionType) -> Iterator[tuple[str, ModuleType]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            if type(cell.cell_contents) is ModuleType:
-                yield name, cell.cell_contents
-        except ValueError:  # the cell is empty
-            continue
 
 
 def _always_lists(body: Block) -> Names:

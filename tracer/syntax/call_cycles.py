@@ -16,6 +16,8 @@ from itertools import islice, product
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from tracer.syntax.code_objects import closure_of, codes_in
+
 _MOST_OBJECTS = 500
 _MOST_ITEMS = 64  # of one container
 _GLOBAL_LOAD = dis.opmap["LOAD_GLOBAL"]
@@ -93,11 +95,10 @@ class _Graph:
 
     def _visit_function(self, function: FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # the cell is empty
-                self._link(function, name, cell.cell_contents)
+        for name, value in closure_of(function).items():
+            self._link(function, name, value)
         attributes: set[str] = set()
-        for name, is_global in sorted(set(self._names_in(code))):
+        for name, is_global in sorted({x for c in codes_in(code) for x in self._names_in(c)}):
             if not is_global:
                 attributes.add(name)
             elif name in scope:
@@ -162,10 +163,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _names_of_either_kind(code: CodeType) -> Iterator[tuple[str, bool]]:
-    yield from product(code.co_names, (False, True))
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_of_either_kind(constant)
+    return product(code.co_names, (False, True))
 
 
 def _names_in(code: CodeType) -> Iterator[tuple[str, bool]]:
@@ -173,6 +171,3 @@ def _names_in(code: CodeType) -> Iterator[tuple[str, bool]]:
     for instruction in dis.get_instructions(code):
         if instruction.opcode in dis.hasname:
             yield instruction.argval, instruction.opcode == _GLOBAL_LOAD
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)

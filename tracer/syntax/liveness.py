@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import weakref
-from collections.abc import Iterable
 from dataclasses import field
 
 from tracer.ir.records import record
@@ -77,10 +76,6 @@ def liveness_of(tree: Tree) -> Usage:
     if not usage.after and isinstance(tree, ast.FunctionDef):
         visit(tree.body, Context(dict.fromkeys(Way, NO_NAMES), NO_NAMES, NO_NAMES, NO_NAMES))
     return usage
-
-
-def names_bound(nodes: Iterable[ast.AST]) -> Names:
-    return frozenset(mentions(nodes).bound)
 
 
 def _name_that_may_fall(statement: ast.stmt) -> str | None:

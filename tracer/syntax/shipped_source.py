@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import linecache
 from collections.abc import Iterator
-from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import TypeAlias, TypeGuard
+
+from tracer.syntax.code_objects import closure_of, codes_in
 
 Excerpt: TypeAlias = tuple[str, int, str]  # a function's name, its first line's number, its text
 
@@ -52,10 +53,6 @@ def _is_local(value: object) -> TypeGuard[FunctionType]:
 
 
 def _used_by(function: FunctionType) -> Iterator[object]:
-    codes = [function.__code__]
-    for code in codes:
-        codes += [value for value in code.co_consts if isinstance(value, CodeType)]
+    for code in codes_in(function.__code__):
         yield from map(function.__globals__.get, code.co_names)
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is still empty
-            yield cell.cell_contents
+    yield from closure_of(function).values()

@@ -19,6 +19,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+from tracer.syntax.code_objects import codes_in, nested
 from tracer.syntax.shipped_source import received_for
 from tracer.syntax.stand_ins import original_of
 
@@ -50,8 +51,7 @@ def tree_of(function: FunctionType) -> Tree | None:
     """The function's tree, with true line numbers and private names mangled. Do not change it."""
     code = function.__code__
     if id(code) not in _trees:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the user saw the SyntaxWarnings on import
+        with warnings.catch_warnings(action="ignore"):  # the user saw the SyntaxWarnings on import
             register(code, _search(original_of(function)))
     return _trees[id(code)][1]
 
@@ -154,30 +154,21 @@ def _compiles_to(tree: Tree, function: FunctionType) -> bool:
         module: Any = ast.parse(f"{text}def outer({', '.join(code.co_freevars)}): pass")
         wrapped = ast.copy_location(ast.Expr(bare), bare) if isinstance(bare, ast.Lambda) else bare
         module.body[-1].body = [wrapped]
-        if _has_rewritten_asserts(code) and (
-            pytest := sys.modules.get("_pytest.assertion.rewrite")
-        ):
+        has_rewritten_asserts = any("@pytest_ar" in inner.co_names for inner in codes_in(code))
+        if has_rewritten_asserts and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
             module = copy.deepcopy(module)
             pytest.rewrite_asserts(module, b"")
         flags = code.co_flags & __future__.annotations.compiler_flag
         compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError, TypeError, RecursionError):
         return False
-    return _same_code(_nested(_nested(compiled)[-1])[-1], code)
-
-
-def _nested(code: CodeType) -> list[CodeType]:
-    return [value for value in code.co_consts if isinstance(value, CodeType)]
-
-
-def _has_rewritten_asserts(code: CodeType) -> bool:
-    return "@pytest_ar" in code.co_names or any(map(_has_rewritten_asserts, _nested(code)))
+    return _same_code(nested(nested(compiled)[-1])[-1], code)
 
 
 def _same_code(a: CodeType, b: CodeType) -> bool:
-    if _interface(a) != _interface(b) or len(_nested(a)) != len(_nested(b)):
+    if _interface(a) != _interface(b) or len(nested(a)) != len(nested(b)):
         return False
-    if not all(map(_same_code, _nested(a), _nested(b))):
+    if not all(map(_same_code, nested(a), nested(b))):
         return False
     return _exact_form(a) == _exact_form(b) or _loose_form(a) == _loose_form(b)
 

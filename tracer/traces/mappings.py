@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import mmap
 import weakref
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 _Array: TypeAlias = np.ndarray[Any, Any]
+_HAVE_BASES = np.ndarray, SimpleNamespace  # the latter lies under some views of `rebuild_view`
 
 
 class _Origin(NamedTuple):
@@ -41,7 +43,7 @@ def _mapping_under(owner: object) -> mmap.mmap | None:
     while owner is not None and not isinstance(owner, mmap.mmap):
         if isinstance(owner, memoryview):
             owner = owner.obj
-        elif isinstance(owner, np.ndarray) or type(owner).__module__.startswith("numpy."):
+        elif isinstance(owner, _HAVE_BASES) or type(owner).__module__.startswith("numpy."):
             owner = getattr(owner, "base", None)  # `as_strided` puts an object of its own between
         else:
             return None

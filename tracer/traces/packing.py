@@ -122,16 +122,13 @@ class Rows:
     inner: tuple[Schema, ...] = ()
 
     def __call__(self, container: Any) -> tuple[Any, ...] | None:
+        packer = Packer()
         try:
-            return self._packed(container)
+            count, words = packer.container(container, self.keys, self.values)
+            nested = [*chain.from_iterable(starmap(packer.inner_lists, enumerate(self.inner)))]
+            packer.finish(container)
         except Misfit:
             return None
-
-    def _packed(self, container: Any) -> tuple[Any, ...]:
-        packer = Packer()
-        count, words = packer.container(container, self.keys, self.values)
-        nested = [*chain.from_iterable(starmap(packer.inner_lists, enumerate(self.inner)))]
-        packer.finish(container)
         return count, words, packer.lists, *nested
 
 
@@ -149,9 +146,8 @@ def new_rows(count: int, width: int) -> tuple[_Array, _Array]:
 class Packer:
     def __init__(self) -> None:
         self.lists: list[list[Any]] = []  # the first has the handle 1
-        self._found: dict[
-            int, list[tuple[Sequence[Any], _Array]]
-        ] = {}  # with their handles' column
+        # Nested containers that have no handles yet, by kind, with the column for those.
+        self._found: dict[int, list[tuple[Sequence[Any], _Array]]] = {}
         self._parts: list[tuple[_Array, _Array, _Array]] = []  # rows that stand in for some others
 
     def container(self, container: Any, keys: Schema, values: Schema) -> tuple[int, _Array]:
@@ -308,10 +304,8 @@ class Arrays:
         arrays, rank = tuple(items), len(self.is_common)
         if countOf(map(type, arrays), np.ndarray) < len(arrays):
             return None
-        wanted, mask = (
-            _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * self.writeable,
-            _C_CONTIGUOUS | _ALIGNED | _WRITEABLE | _WARNS,
-        )
+        wanted = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * self.writeable
+        mask = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE | _WARNS
         for dtype, number, ndim, flags in set(map(_DESCRIPTION, arrays)):
             if (dtype, number, ndim, flags & mask) != (self.dtype, self.dtype.num, rank, wanted):
                 return None

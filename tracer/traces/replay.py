@@ -179,11 +179,9 @@ def _built(
             value = values[result_expr.position]
             done[result_expr] = value if result_expr.type is np.ndarray else result_expr.type(value)
         elif isinstance(result_expr, TupleOf):
-            done[result_expr] = tuple(
-                [_built(item, values, binding, done) for item in result_expr.items]
-            )
+            items = [_built(item, values, binding, done) for item in result_expr.items]
+            done[result_expr] = tuple(items)
         else:
-            done[result_expr] = result_expr.function(
-                *[_built(a, values, binding, done) for a in result_expr.args]
-            )
+            args = [_built(arg, values, binding, done) for arg in result_expr.args]
+            done[result_expr] = result_expr.function(*args)
     return done[result_expr]

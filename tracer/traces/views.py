@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,10 +105,5 @@ def _view_of_strided(
             shape, dtype, root, address - root.__array_interface__["data"][0], strides
         )
     interface = {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides}
-    return np.asarray(_Window(owner, {**interface, "data": (address, False)}))
-
-
-class _Window:
-    def __init__(self, base: NDArray[Any], interface: dict[str, Any]) -> None:
-        self.base = base
-        self.__array_interface__ = interface
+    window = SimpleNamespace(base=owner, __array_interface__=interface | {"data": (address, False)})
+    return np.asarray(window)

@@ -28,6 +28,7 @@ from typing import TypeVar
 
 from accel import config
 from accel.cli.auto.watching import WATCHES, Watch, Watcher
+from tracer.syntax.code_objects import codes_in
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -91,10 +92,11 @@ class Loader:
             start = int(ast.get_docstring(d) is not None)
             d.body = [*d.body[:start], _prologue(d, number), *d.body[start:]]
         with warnings.catch_warnings(action="ignore"):  # Python has given them once
-            watched = dict(_functions_in(compile(tree, path, "exec", dont_inherit=True)))
+            watched = compile(tree, path, "exec", dont_inherit=True)
+        by_place = {(c.co_name, c.co_firstlineno): c for c in codes_in(watched)}
         for d in plain:
             first_line = min([d.lineno, *(node.lineno for node in d.decorator_list)])
-            watches.append(Watch(self._watcher, d, watched.get((d.name, first_line))))
+            watches.append(Watch(self._watcher, d, by_place.get((d.name, first_line))))
         return code
 
 
@@ -157,10 +159,3 @@ def _at(d: ast.FunctionDef, tree: Node) -> Node:
     for node in ast.walk(tree):
         vars(node).update(lineno=d.lineno, end_lineno=d.lineno, col_offset=-1, end_col_offset=-1)
     return tree
-
-
-def _functions_in(code: CodeType) -> Iterator[tuple[tuple[str, int], CodeType]]:
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield (inner.co_name, inner.co_firstlineno), inner
-            yield from _functions_in(inner)

@@ -180,7 +180,7 @@ def test_regions_compile_at_inner_levels():
 
     x = np.ones(100_000)
     assert down(x, 100) == pytest.approx((np.sin(x) * 2 + 1).sum())
-    assert down.dispatcher.regions.parts()
+    assert down.dispatcher.regions.splitter.parts
 
 
 @pytest.mark.parametrize("levels", [8, 100, 270])

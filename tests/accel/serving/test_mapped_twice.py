@@ -7,6 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from accel import kernel
+from tracer.traces.mappings import meet_in_a_file
 
 N = 4096
 
@@ -66,3 +67,10 @@ def test_a_first_call_that_overlaps_does_not_speak_for_later_ones(new_file):
     before = fast.cache_info().fallbacks
     fast(np.ones(N), np.ones(N))
     assert fast.cache_info().fallbacks == before
+
+
+def test_a_returned_view_of_a_strided_array_still_lies_in_its_file(new_file):
+    tail, path = kernel(lambda x: x[1:], strict=True), new_file("a")
+    view = tail(as_strided(by_buffer(path), (N // 2,), (16,)))
+    assert meet_in_a_file(view, by_buffer(path))
+    assert not meet_in_a_file(view, by_buffer(path, N))

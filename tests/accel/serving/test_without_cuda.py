@@ -21,7 +21,7 @@ def no_toolchain(request, monkeypatch):
         return request.param
 
     monkeypatch.setattr(metadata, "version", version)
-    gpu._toolchain_versions.cache_clear()
+    gpu.require_toolchain.cache_clear()
 
 
 def test_a_call_says_what_to_install(no_toolchain):

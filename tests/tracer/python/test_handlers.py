@@ -326,7 +326,9 @@ def test_a_region_holds_a_whole_loop_with_them(capsys):
     (split := kernel(noisy))(INTS)
     first, second = capsys.readouterr().out.splitlines()
     assert first == second
-    assert [part.last_line - part.first_line for part in split.dispatcher.regions.parts()] == [10]
+    assert [
+        part.last_line - part.first_line for part in split.dispatcher.regions.splitter.parts
+    ] == [10]
 
 
 def test_a_catch_all_gets_the_memory_error_of_a_huge_array():

@@ -38,7 +38,9 @@ def check(f, *args, calls=3):
 def compiled_lines(fast, f=None):
     """The lines of each compiled region of `f`, counted from its `def`."""
     f = f or fast.__wrapped__
-    parts = [part for part in fast.dispatcher.regions.parts() if part.function == f.__qualname__]
+    parts = [
+        part for part in fast.dispatcher.regions.splitter.parts if part.function == f.__qualname__
+    ]
     start = f.__code__.co_firstlineno
     return sorted((part.first_line - start, part.last_line - start) for part in parts)
 
@@ -69,7 +71,7 @@ def test_work_on_both_sides_of_a_break_is_compiled():
     assert compiled_lines(fast) == [(1, 2), (2, 3)]
     info = fast.cache_info()
     assert (info.fallbacks, info.compiles + info.disk_hits) == (3, 2)
-    (found,) = fast.dispatcher.regions.breaks
+    (found,) = fast.dispatcher.regions.splitter.breaks.found
     assert "sort" in found.reason
     assert (found.file, found.line) == (__file__, f.__code__.co_firstlineno + 2)
 
@@ -238,7 +240,9 @@ def test_fresh_closures_share_their_regions():
     before = fast.cache_info()
     assert_same(f(data(2), data(3)), fast(data(2), data(3)), by_norm=True)
     assert fast.cache_info()[3:] == before[3:]
-    assert sum(part.function.endswith("rate") for part in fast.dispatcher.regions.parts()) == 2
+    assert (
+        sum(part.function.endswith("rate") for part in fast.dispatcher.regions.splitter.parts) == 2
+    )
 
 
 def ranked(x, scale=1.0):

@@ -51,7 +51,7 @@ from tracer.python.state.scopes import Loop, Scope
 from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import MAX_UNROLL, Walker
-from tracer.syntax import liveness
+from tracer.syntax.names import mentions
 from tracer.traces.refusals import Unsupported, Why
 
 SHORT_COMPREHENSION = 16  # turns
@@ -310,7 +310,7 @@ def _over_generator(w: Walker, generator: Generator) -> Indexed:
 
     def item(position: Any) -> Any:
         value, scope = source.item(position), Scope(generator.scope.call, generator.scope)
-        scope.variables.update({name: Variable(name) for name in liveness.names_bound((target,))})
+        scope.variables.update({name: Variable(name) for name in mentions((target,)).bound})
         with w.inside(scope):
             w.assign(target, value)
             return w.evaluate(node.elt)
@@ -460,7 +460,7 @@ def comprehend(w: Walker, generator: Generator, consumer: Loop) -> None:
 
             def turn(item: Any) -> None:
                 with w.inside(scope):
-                    names = liveness.names_bound((clause.target,))
+                    names = mentions((clause.target,)).bound
                     scope.variables.update({name: Variable(name) for name in names})
                     w.assign(clause.target, item)
                     clauses(position + 1, clause.ifs)
