@@ -182,6 +182,7 @@ class _Walk:
     heads: dict[Component, Sym] = field(default_factory=dict)  # each Component as a turn begins
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
+    unreserved: dict[Variable, Any] = field(default_factory=dict)  # steady lists, as they came
     frame: Frame | None = None  # of the statements that every turn runs
     naturals: dict[Component, Variable] = field(default_factory=dict)  # taken not to be negative
     flags: Sequence[ast.expr] = ()  # from outside, that it waits for
@@ -317,6 +318,7 @@ class RunTimeLoop:
         walk = self._walk = _Walk()
         for variable, (_, rows) in self.steady.items():
             assert self.extent is not None
+            walk.unreserved[variable] = variable.value
             array_lists.reserve(w, variable, index.mul(rows, index.maximum(self.extent, 0)))
         builder.line = line = getattr(self.loop.node, "lineno", builder.line)
         before, turn_start, clock = builder.reserve(), w.trail.mark(), builder.effects.tick()
@@ -476,6 +478,8 @@ class RunTimeLoop:
                 variable.value.form.is_reserved = False
             else:
                 self.unsteady.add(variable)
+            # The room that this walk made for it goes with the walk.
+            self.w.trail.assign(variable, walk.unreserved[variable])
             self._carry(variable)
             if variable in self.carried:
                 self._widen(self.carried, variable, end)
