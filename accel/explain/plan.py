@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from accel.config import Options
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 @record(frozen=True)
 class Plan:
     title: str
-    function: FunctionType  # the outermost
+    function: Any  # the outermost
     trace: Trace
     options: Options
     parameters: Sequence[Any]  # their values in the call that is explained
