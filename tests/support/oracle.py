@@ -63,13 +63,15 @@ def interpret(f, *args, **kwargs):
     raise Rerun("the program asked for a rerun, but the plain function does not raise")
 
 
-def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
+def assert_same(want, got, *, exact=False, by_norm=False, at="result", met=None):
     """Equal structure, types, dtypes and shapes; equal values, NaNs and signs of zero.
 
     Floats may differ by RTOL, or by NORM_TOL with `by_norm`, or not at all with `exact`.
+    `met` has the pairs of objects that are compared already, since their links may form a cycle.
     """
     assert type(want) is type(got), f"{at}: {type(got).__name__}, expected {type(want).__name__}"
-    options = {"exact": exact, "by_norm": by_norm}
+    met = {} if met is None else met
+    options = {"exact": exact, "by_norm": by_norm, "met": met}
     if isinstance(want, set | deque):
         assert getattr(want, "maxlen", None) == getattr(got, "maxlen", None), f"{at}: maxlen"
         assert_same(list(want), list(got), **options, at=at)
@@ -87,7 +89,9 @@ def assert_same(want, got, *, exact=False, by_norm=False, at="result"):
     elif type(want) in _STATES:
         assert_same(_STATES[type(want)](want), _STATES[type(want)](got), at=f"the state of {at}")
     elif hasattr(want, "__dict__") and not isinstance(want, _SHARED):
-        assert_same(vars(want), vars(got), **options, at=at)
+        if (pair := (id(want), id(got))) not in met:
+            met[pair] = want, got  # so that their ids stay theirs
+            assert_same(vars(want), vars(got), **options, at=at)
     else:
         assert want == got, f"{at}: {got!r}, expected {want!r}"
 
