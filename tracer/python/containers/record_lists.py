@@ -22,7 +22,7 @@ from tracer.python.control import unions
 from tracer.python.numbers.integers import holds
 from tracer.python.state.objects import ArrayList, ItemType, List, Wide
 from tracer.python.state.stored import Kind, Nested
-from tracer.python.state.walker import Walker
+from tracer.python.state.walker import Restart, Walker
 from tracer.traces import unpacking
 from tracer.traces.schemas import FLOAT, PYTHON_NUMBERS, Schema
 
@@ -51,7 +51,9 @@ def form_of(w: Walker, loop: ast.AST, codec: Codec) -> ItemType:
 
 def new(w: Walker, loop: ast.AST, origin: object, room: Expr, *samples: Any) -> ArrayList:
     """An empty one."""
-    Codec(origin).learn(w, *samples)
+    if Codec(origin).learn(w, *samples) and origin in w.record_origins:
+        raise Restart  # an earlier list from this place has its rows in the old form
+    w.record_origins.add(origin)
     codec = codecs.for_new(w, origin)
     return ArrayList(form_of(w, loop, codec), rows.new("items", room, codec.schema(w).width), 0, 0)
 

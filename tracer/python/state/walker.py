@@ -170,6 +170,7 @@ class Walker(ABC):
         self.is_straight = True  # every call that passes the guards does the same operations
         self.steps_on_arrays: set[int] = set()  # those that have emitted more than scalar code
         self.is_stale = False  # it has learned what its code ignores, and goes on to learn more
+        self.record_origins: set[object] = set()  # of the lists of records made so far
         self.arenas: Any = None  # the Arenas, if any class is boxed
         self.unboxed: set[type] = set()  # classes that may be why the walk fails
         self._steps = 0

@@ -281,3 +281,15 @@ def order_of_floats(a):
 def test_an_order_that_cannot_be_known_is_a_break(function):
     with pytest.raises(Unsupported, match="the order of a set"):
         Walked(function)(CALLS[0][0])
+
+
+def test_items_of_two_dicts_whose_keys_differ_in_type():
+    def f(counts, n):
+        for _ in range(n):
+            counts = {key: count for key, count in counts.items() if count > 0}
+        counts[n / 4] = 3.5
+        return counts
+
+    fast = kernel(f, strict=True)
+    for counts in ({0: 3, 1: 0, -1: 7}, {-1: 1}, {2: 1, 5: 4}):
+        assert_same(f(counts, 2), fast(counts, 2))
