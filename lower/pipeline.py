@@ -147,6 +147,7 @@ PASSES = (
     pack_panels,  # within each tile
     follow_schedules,  # last, so that no pass rearranges the user's loops
     _with_routines("tiles.stream_draws"),
+    _with_routines("loops.share_products"),
     drop_dead_code,
 )
 CPU = Machine(

@@ -14,3 +14,7 @@ def _product_cost(shapes: Shapes) -> Expr:
 
 
 MATMUL = loop_row("ufuncs.matmul", np.matmul, cost=_product_cost, is_reentrant=True, uses_blas=True)
+
+# The most terms of a real product that BLAS is known to leave to the calling thread.
+_BLAS = np.show_config("dicts")["Build Dependencies"]["blas"].get("name", "")
+ONE_THREAD_TERMS = 2**19 - 1 if "openblas" in _BLAS else 0
