@@ -49,20 +49,25 @@ def exponential(high, **options):
     return Fit(formula, mp.exp, lambda x: 1 + x, lambda x: x**2, -high, high, **options)
 
 
+def exponential_less_one(high, **options):
+    formula = "expm1(x) = x + x**2 P(x)"
+    return Fit(formula, mp.expm1, lambda x: x, lambda x: x**2, -high, high, **options)
+
+
 HALF_LN2 = 0.3467
 QUARTER_PI = 0.8  # with room for the error in the number of quadrants
 LOW, HIGH = 0.7071 - 1, 1.4143 - 1  # of a mantissa, less one
 RATIO = HIGH / (HIGH + 2)
 
 FITS = {
-    "EXP": exponential(HALF_LN2, ulps=0.1),
+    "EXP": exponential(HALF_LN2, ulps=0.1, kinds=("float",)),
     "EXP_SIXTEENTH": exponential(HALF_LN2 / 16, kinds=("double",)),
+    "EXP_FINE": exponential(HALF_LN2 / 256, kinds=("double",)),
     "EXP2": Fit(
         "2**x = 1 + x P(x)", lambda x: 2**x, lambda x: 1, lambda x: x, -0.5, 0.5, kinds=("float",)
     ),
-    "EXPM1": Fit(
-        "expm1(x) = x + x**2 P(x)", mp.expm1, lambda x: x, lambda x: x**2, -HALF_LN2, HALF_LN2
-    ),
+    "EXPM1": exponential_less_one(HALF_LN2),
+    "EXPM1_FINE": exponential_less_one(HALF_LN2 / 256, kinds=("double",)),
     "SINH": odd("sinh", mp.sinh, HALF_LN2),
     "COSH": cosine("cosh", mp.cosh, HALF_LN2),
     "TANH": odd("tanh", mp.tanh, HALF_LN2 / 2),
@@ -87,6 +92,7 @@ FITS = {
     ),
     "SIN": odd("sin", mp.sin, QUARTER_PI),
     "COS": cosine("cos", mp.cos, QUARTER_PI),
+    "SIN_FINE": odd("sin", mp.sin, QUARTER_PI / 64, ulps=0.5, kinds=("double",)),
     "TAN": odd("tan", mp.tan, QUARTER_PI),
     "ARCTAN": odd("arctan", mp.atan, 0.5),
     "ARCSIN": odd("arcsin", mp.asin, 0.5),
@@ -191,11 +197,6 @@ def main():
     ]
     for name, (value, count, spare) in SUMS.items():
         lines += table(name, {k: parts(value, count, b, spare) for k, b in PRECISIONS.items()})
-
-    powers = [mp.mpf(2) ** (mp.mpf(j) / 16) for j in range(16)]
-    lines += ["", "# 2**(j / 16) = SIXTEENTHS[j] (1 + SIXTEENTHS_ERROR[j])"]
-    lines += table("SIXTEENTHS", {"double": [float(p) for p in powers]})
-    lines += table("SIXTEENTHS_ERROR", {"double": [float(p / float(p) - 1) for p in powers]})
 
     inverses = list(reciprocals())
     logs = [-mp.log(inverse, 2) for inverse in inverses]

@@ -42,6 +42,8 @@ def sin_and_cos(b: Builder, x: Value, dtype: DType) -> list[Value]:
 def _call(
     b: Builder, routine: Routine, inlinable: bool, arguments: list[Value], kind: str, results: int
 ) -> list[Value]:
+    if routine.general and (b.mask is not None or b.depth == 0):  # it is less to compile
+        routine = routine.general
     b.unit.definitions.update(routine.definitions)
     b.unit.imports.update(dict.fromkeys(routine.imports))
     lanes, attribute = arguments[0].lanes, "noinline"

@@ -12,6 +12,7 @@ invalid flags. On one target, a lane's result does not depend on the other lanes
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 
@@ -67,23 +68,36 @@ def _write(
     target: Target,
 ) -> Routine:
     """The routine for a formula that gives the result of each op in turn."""
+    parameters = [kind for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
     code = Code(name, lanes, target)
-    arguments = [code.parameter(kind) for arg_dtype in arg_dtypes for kind in kinds(arg_dtype)]
-    if lanes == 2 and arguments[0].kind == "float":
+    if lanes == 2 and parameters[0] == "float":
         whole = _write(f"{name}.twice", formula, ops, arg_dtypes, dtype, 4, target)
-        return _in_both_halves(code, whole, kinds(dtype) * len(ops))
-    result = formula(*arguments)
-    fallbacks = [delegate(op, arg_dtypes, dtype, lanes, target, cold=True) for op in ops]
-    return finish(code, result if isinstance(result, tuple) else (result,), *fallbacks)
+        return _in_both_halves(code, whole, parameters, kinds(dtype) * len(ops))
+
+    def written(code: Code, *fallbacks: Routine) -> Routine:
+        result = formula(*map(code.parameter, parameters))
+        return finish(code, result if isinstance(result, tuple) else (result,), *fallbacks)
+
+    loops = [delegate(op, arg_dtypes, dtype, lanes, target, cold=True) for op in ops]
+    general = written(code, *loops)
+    if target.has_masks or not code.has_substitutes:
+        return general
+    code = Code(f"{name}.usual", lanes, target)
+    code.branches_away = True
+    return replace(written(code, general), general=general)
 
 
-def _in_both_halves(code: Code, whole: Routine, result_kinds: tuple[str, ...]) -> Routine:
+def _in_both_halves(
+    code: Code, whole: Routine, parameters: list[str], result_kinds: tuple[str, ...]
+) -> Routine:
     """Two floats fill half a register, and stray values in the other half would raise flags."""
 
     def resized(x: Value, picks: list[int]) -> str:
         return shuffle(code, x.type, x.text, "poison", picks)
 
-    doubled = [Value(code, x.kind, resized(x, [0, 1, 0, 1])) for x in code.parameters]
+    doubled = [
+        Value(code, x.kind, resized(x, [0, 1, 0, 1])) for x in map(code.parameter, parameters)
+    ]
     code.lanes = 4  # for the call alone
     results = code.apply(whole, list(map(fence, doubled)), result_kinds, "alwaysinline")
     halves = tuple(Value(code, x.kind, resized(fence(x), [0, 1])) for x in results)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from lower.target import Target
@@ -24,6 +24,7 @@ class Routine:
     name: str
     definitions: dict[str, str]  # it and all that it needs, declarations included
     imports: tuple[str, ...]  # for `numpy_loops.resolve`
+    general: Routine | None = None  # gives the same, and is called for unusual arguments
 
 
 class Code:
@@ -36,6 +37,8 @@ class Code:
         self.definitions: dict[str, str] = {}
         self.imports: list[str] = []
         self.deferred: Value | None = None  # the lanes that are left to NumPy's loop
+        self.branches_away = lanes == 1  # as soon as a lane is deferred
+        self.has_substitutes = False  # in deferred lanes, so that it can go on with them
 
     def type(self, kind: str) -> str:
         return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
@@ -51,6 +54,18 @@ class Code:
     def constant(self, kind: str, number: float) -> Value:
         text = literal(kind, number)
         return Value(self, kind, text if self.lanes == 1 else f"splat ({kind} {text})")
+
+    def operand(self, kind: str, number: float) -> Value:
+        """A constant for one instruction, which with AVX2 can read it from memory.
+
+        If LLVM knew the value, it would spend a register and a broadcast on it.
+        """
+        if self.target.vector_bits != 256 or self.lanes * WIDTHS.get(kind, 0) < 256 or not number:
+            return self.constant(kind, number)
+        symbol = f"math.{kind}.{literal(kind, number)}.x{self.lanes}"
+        hidden = f"private externally_initialized constant {self.constant(kind, number)}"
+        self.definitions[symbol] = f"@{symbol} = {hidden}, align 32"
+        return self.value(kind, f"load {self.type(kind)}, ptr @{symbol}, align 32")
 
     def assign(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -140,6 +155,9 @@ class Value:
     def like(self, other: Operand) -> Value:
         return other if isinstance(other, Value) else self.code.constant(self.kind, other)
 
+    def operand(self, other: Operand) -> Value:
+        return other if isinstance(other, Value) else self.code.operand(self.kind, other)
+
     def convert(self, instruction: str, kind: str) -> Value:
         return self.code.value(kind, f"{instruction} {self} to {self.code.type(kind)}")
 
@@ -155,7 +173,11 @@ class Value:
         return self.code.value(self.kind, f"{instruction} {self}, {self.like(other).text}")
 
     def _arithmetic(self, name: str, other: Operand) -> Value:
-        return self.binary("f" + name if self.is_float else name, other)
+        return (
+            self.binary("f" + name, self.operand(other))
+            if self.is_float
+            else self.binary(name, other)
+        )
 
     def _compare(self, floats: str, integers: str, other: Operand) -> Value:
         test = f"fcmp {floats}" if self.is_float else f"icmp {integers}"
@@ -254,6 +276,31 @@ def intrinsic(name: str, first: Value, *others: Operand, strict: bool = False) -
 
 def where(condition: Value, then: Value, otherwise: Operand) -> Value:
     return then.code.value(then.kind, f"select {condition}, {then}, {then.like(otherwise)}")
+
+
+def by_register(operation: Callable[..., str], kind: str, count: int, *operands: Value) -> Value:
+    """Apply an operation on registers of `count` lanes to vectors of any length."""
+    code = operands[0].code
+    if code.lanes == count:
+        return Value(code, kind, operation(*(x.text for x in operands)))
+    pieces = []
+    for start in range(0, code.lanes, count):
+        picks = [min(lane, code.lanes) for lane in range(start, start + count)]
+        registers = [shuffle(code, x.type, x.text, "poison", picks) for x in operands]
+        pieces.append(operation(*registers))
+    whole, count = joined(code, kind, count, pieces), max(count, code.lanes)
+    if count > code.lanes:
+        whole = shuffle(code, f"<{count} x {kind}>", whole, "poison", [*range(code.lanes)])
+    return Value(code, kind, whole)
+
+
+def joined(code: Code, kind: str, count: int, pieces: list[str]) -> str:
+    """Vectors of `count` lanes, end to end."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [shuffle(code, f"<{count} x {kind}>", a, b, [*range(2 * count)]) for a, b in pairs]
+        count *= 2
+    return pieces[0]
 
 
 def shuffle(code: Code, type_: str, first: str, second: str, picks: list[int]) -> str:

@@ -7,11 +7,11 @@ import math
 from lower.cpu.math import exponential, floats
 from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import (
-    bits_of,
     by_size,
     copysign,
     exact_product,
     exact_sum,
+    exceeds,
     fence,
     fma,
     is_nan,
@@ -26,10 +26,10 @@ absolute = hypot
 
 def exp(x: Value, y: Value) -> tuple[Value, Value]:
     # LLVM would join two like tests for NaN into a comparison that raises a flag on NEON.
-    defer(is_nan(x) | (abs(y).bits() > bits_of(math.inf, y)))
+    defer(is_nan(x) | exceeds(y, math.inf))
     sin, cos = sin_and_cos(y)
     return_unless(x.differs(0), cos, sin)  # most are phases
-    size = exponential.exp_in_one_path(x)
+    size = exponential.exp(x)
     return size * cos, size * sin
 
 

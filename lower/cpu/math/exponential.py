@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import math
 
-from lower.cpu.math import avx512
+from lower.cpu.math import avx512, tables
 from lower.cpu.math import constants as c
-from lower.cpu.math.code import Value, where
+from lower.cpu.math.code import Value
 from lower.cpu.math.floats import (
     beyond,
     bias,
-    bits_of,
     by_precision,
     clamp,
     copysign,
+    exceeds,
     fma,
     fraction_bits,
-    is_nan,
     nearest,
     polynomial,
     power_of_two,
-    zero_where,
 )
-from lower.cpu.math.rare import confined, defer, return_unless, unless
+from lower.cpu.math.rare import confined, unless
 
 _LOG2_E = 1 / math.log(2)
 
@@ -38,27 +36,11 @@ def normal_limit(x: Value) -> float:
 
 
 def exp(x: Value) -> Value:
-    if x.code.lanes == 1 or x.code.target.has_masks:
-        return exp_in_one_path(x)
-    (lowest, highest), size = exp_limits(x), abs(x).bits()
-    is_far = size > bits_of(-lowest, x)
-    y = zero_where(is_far, x)
-    n, count = _steps(y, _LOG2_E)
-    r = _remainder(y, n)
-    mantissa = fma(r * r, _series(r), r) + 1
-    return_unless(size > bits_of(normal_limit(x), x), _scale_normal(mantissa, count))
-
-    defer(is_large := beyond(x, highest))
-    count = where(is_far, count.like(round(lowest * _LOG2_E)), count)
-    return where(is_nan(x), x, _scale(zero_where(is_large, mantissa), n, count))
-
-
-def exp_in_one_path(x: Value) -> Value:
-    """The same bits, for a routine that goes on with them."""
-    x = confined(x, *exp_limits(x))
+    is_normal = x.code.branches_away and x.code.lanes > 1
+    x = unless(exceeds(x, normal_limit(x)), x) if is_normal else confined(x, *exp_limits(x))
     n, count = _steps(x, _LOG2_E)
     r = _remainder(x, n)
-    return _assemble(fma(r * r, _series(r), r), n, count)
+    return _assemble(fma(r * r, _series(r), r), n, count, is_normal)
 
 
 def exp2(x: Value) -> Value:
@@ -74,13 +56,13 @@ def exp_of_sum(high: Value, low: Value) -> Value:
     n, count = _steps(high, _LOG2_E)
     ln2, ln2_low = c.LN2[high.kind]
     high, low = fma(n, -ln2, high), fma(n, -ln2_low, low)
-    if _uses_table(high):
-        low += avx512.look_up("SIXTEENTHS_ERROR", count)
+    entry = None
+    if high.kind == "double":
+        entry, error = _look_up(count, 2)
+        low += error
     r = high + low
     expm1_r = high + fma(r * r, _series(r), low)
-    if r.code.target.has_masks:
-        return _assemble(expm1_r, n, count)
-    return _scale_normal(expm1_r + 1, count)
+    return _assemble(expm1_r, n, count, not r.code.target.has_masks, entry)
 
 
 def exp2_of_product(factor: Value, high: Value, low: Value, estimate: Value) -> Value:
@@ -92,6 +74,12 @@ def exp2_of_product(factor: Value, high: Value, low: Value, estimate: Value) -> 
 
 def expm1(x: Value) -> Value:
     y = confined(x, -40, by_precision(x, 709, 88))
+    if x.kind == "double" and not x.code.target.has_masks:
+        n, count = _steps(y, _LOG2_E)
+        (entry, error), (ln2, ln2_low) = _look_up(count, 2), c.LN2[x.kind]
+        r = fma(n, -ln2, y) + fma(n, -ln2_low, error)
+        scale = _scale_normal(entry, _whole(count))
+        return copysign(fma(scale, fma(r * r, polynomial(r, c.EXPM1_FINE), r), scale - 1), x)
     n, count = nearest(y, _LOG2_E, offset=bias(x))
     r, scale = _remainder(y, n), power_of_two(count)
     return copysign(fma(scale, fma(r * r, polynomial(r, c.EXPM1), r), scale - 1), x)
@@ -137,25 +125,37 @@ def _remainder(x: Value, n: Value) -> Value:
     return fma(n, -ln2_low, fma(n, -ln2, x))
 
 
-def _uses_table(x: Value) -> bool:
-    """Whether `n` moves in sixteenths. That halves the series, and the table fits in registers."""
-    return x.kind == "double" and x.code.target.has_masks
+def _parts(x: Value) -> int:
+    """Of 1, in which `n` moves. Doubles shorten their series by a table with so many rows."""
+    return 1 if x.width < 64 else 16 if x.code.target.has_masks else tables.ROWS
 
 
 def _steps(x: Value, factor: float) -> tuple[Value, Value]:
-    return nearest(x, factor, 1 / 16 if _uses_table(x) else 1)
+    return nearest(x, factor, 1 / _parts(x))
+
+
+def _whole(count: Value) -> Value:
+    return count.shift_in_zeros(_parts(count).bit_length() - 1)
+
+
+def _look_up(count: Value, columns: int) -> list[Value]:
+    return tables.look_up("powers", count, *tables.powers_of_two(_parts(count))[:columns])
 
 
 def _series(r: Value) -> Value:
-    return polynomial(r, c.EXP_SIXTEENTH if _uses_table(r) else c.EXP)
+    return polynomial(r, {1: c.EXP, 16: c.EXP_SIXTEENTH, tables.ROWS: c.EXP_FINE}[_parts(r)])
 
 
-def _assemble(expm1_r: Value, n: Value, count: Value) -> Value:
+def _assemble(
+    expm1_r: Value, n: Value, count: Value, is_normal: bool = False, entry: Value | None = None
+) -> Value:
     """`(1 + expm1_r) * 2**n`, where `n` and `count` come from `_steps`."""
-    if not _uses_table(n):
-        return _scale(expm1_r + 1, n, count)
-    entry = avx512.look_up("SIXTEENTHS", count)
-    return _scale(fma(entry, expm1_r, entry), n, count.shift_in_zeros(4))
+    if n.kind == "double":
+        entry = entry or _look_up(count, 1)[0]
+        mantissa, count = fma(entry, expm1_r, entry), _whole(count)
+    else:
+        mantissa = expm1_r + 1
+    return _scale_normal(mantissa, count) if is_normal else _scale(mantissa, n, count)
 
 
 def _scale_normal(mantissa: Value, count: Value) -> Value:

@@ -27,7 +27,7 @@ def bits_of(number: float, x: Value) -> int:
 
 
 def fma(a: Value, b: Operand, c: Operand) -> Value:
-    return intrinsic("fma", a, b, c)
+    return intrinsic("fma", a, a.operand(b), a.operand(c))
 
 
 def sqrt(x: Value) -> Value:
@@ -46,7 +46,7 @@ def zero_where(condition: Value, x: Value) -> Value:
 def polynomial(x: Value, coefficients: Table | tuple[float, ...]) -> Value:
     """Coefficients come lowest first. Estrin's scheme keeps the chain of dependences short."""
     first, *rest = coefficients[x.kind] if isinstance(coefficients, dict) else coefficients
-    terms, power = [x.like(c) for c in rest], x
+    terms, power = [x.operand(c) for c in rest], x
     while len(terms) > 4:
         pairs = [fma(power, high, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
         terms, power = pairs + terms[2 * len(pairs) :], power * power
@@ -111,6 +111,11 @@ def _from_root_half(x: Value) -> Value:
 
 def is_nan(x: Value) -> Value:
     return x.code.value("i1", f"fcmp uno {x}, {x.text}")
+
+
+def exceeds(x: Value, limit: float) -> Value:
+    """Whether `|x|` is above the limit, or is NaN."""
+    return abs(x).bits() > bits_of(limit, x)
 
 
 def is_negative(x: Value) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from lower.cpu.math import avx512
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
 from lower.cpu.math.floats import (
@@ -23,6 +22,7 @@ from lower.cpu.math.floats import (
     split,
 )
 from lower.cpu.math.rare import defer, return_unless, unless
+from lower.cpu.math.tables import look_up
 
 
 def log(x: Value) -> Value:
@@ -82,14 +82,15 @@ def long_log2(x: Value) -> tuple[Value, Value]:
     """Like `long_log` in base 2, by tables that fit in AVX-512's registers. For floats only."""
     n, m, _ = split(x)
     index = mantissa_bin(x, 5)
-    r = fma(m, avx512.look_up("INVERSES", index), -1)
-    coarse = n + avx512.look_up("LOGS", index)
+    (inverse,) = look_up("inverses", index, c.INVERSES[x.kind])
+    entry, entry_low = look_up("logs", index, c.LOGS[x.kind], c.LOGS_LOW[x.kind])
+    r, coarse = fma(m, inverse, -1), n + entry
     # log2(1 + r) = r (slope + slope_low)
     (first, first_low), rest = c.LOG2_E[x.kind], polynomial(r, c.LOG2_NEAR)
     slope = fma(r, rest, first)
     slope_low = fma(r, rest, first - slope) + first_low
     high = fma(r, slope, coarse)
-    return high, fma(r, slope, coarse - high) + fma(r, slope_low, avx512.look_up("LOGS_LOW", index))
+    return high, fma(r, slope, coarse - high) + fma(r, slope_low, entry_low)
 
 
 def _reduce(x: Value) -> tuple[Value, Value]:

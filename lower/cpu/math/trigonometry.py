@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from lower.cpu.math import constants as c
+from lower.cpu.math import tables
 from lower.cpu.math.code import Value, where
 from lower.cpu.math.floats import (
     beyond,
@@ -35,10 +36,19 @@ def cos(x: Value) -> Value:
 
 
 def sin_and_cos(x: Value) -> tuple[Value, Value]:
-    n, quadrant, r = _quadrants(x)
+    parts = tables.ROWS // 4 if x.kind == "double" and not x.code.target.has_masks else 1
+    n, quadrant, r = _quadrants(x, parts)
     _, second, third = c.HALF_PI[x.kind]
     r = fma(n, -third, fma(n, -second, r))
     square = r * r
+    if parts > 1:
+        sin_n, cos_n = tables.look_up("circle", quadrant, *tables.circle())
+        sin_r = fma(r * square, polynomial(square, c.SIN_FINE), r)
+        cosm1_r = square * polynomial(square, (-1 / 2, 1 / 24, -1 / 720))
+        return (
+            flip_sign(sin_n + fma(cos_n, sin_r, sin_n * cosm1_r), x.bits()),
+            cos_n + fma(-sin_n, sin_r, cos_n * cosm1_r),
+        )
     sin_r = fma(r * square, polynomial(square, c.SIN), r)
     cos_r = fma(square, polynomial(square, c.COS), 1)
     odd, half_turn = quadrant << x.width - 1, quadrant << x.width - 2
@@ -98,12 +108,12 @@ def arctan2(y: Value, x: Value) -> Value:
     return copysign(_add_arctan(octants, flip_sign(ratio, x.bits())), y)
 
 
-def _quadrants(x: Value) -> tuple[Value, Value, Value]:
-    """The quarter turns in `|x|`, as a float and in low bits, and `|x|` less their first part."""
+def _quadrants(x: Value, parts: int = 1) -> tuple[Value, Value, Value]:
+    """The quarter turns in `|x|`, the count of their `parts`, and `|x|` less their leading term."""
     size = abs(x)
-    # Three parts of pi are enough up to here.
+    # Three terms of pi are enough up to here.
     size = unless(beyond(size, by_precision(x, 2.0**40, 2.0**18)), size)
-    n, quadrant = nearest(size, 2 / math.pi)
+    n, quadrant = nearest(size, 2 / math.pi, 1 / parts)
     return n, quadrant, fma(n, -c.HALF_PI[x.kind][0], size)
 
 

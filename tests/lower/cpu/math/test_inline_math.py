@@ -211,7 +211,16 @@ def test_arm_gets_code_without_library_calls(name, dtype, lanes):
     assembly = jit.assembly(compile_ufunc(ufunc, [dtype] * ufunc.nin, lanes, target).text, target)
     called = {line.split()[1] for line in assembly.splitlines() if line.split()[:1] == ["bl"]}
     assert ("fmadd" if lanes == 1 else "fmla") in assembly
-    assert all(callee.startswith(("numpy.", "accel_")) for callee in called)
+    assert all(callee.startswith(("numpy.", "accel_", "math.")) for callee in called)
+
+
+@pytest.mark.parametrize("lanes", [1, 16])
+@pytest.mark.parametrize("dtype", [np.dtype("d"), np.dtype("f")], ids=str)
+def test_avx512_keeps_its_tables_in_registers(dtype, lanes):
+    features = "+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512dq"
+    target = Target("x86_64-unknown-linux-gnu", "x86-64-v4", features)
+    assembly = jit.assembly(compile_ufunc(np.power, [dtype] * 2, lanes, target).text, target)
+    assert ("vpermt2p" in assembly or "vpermi2p" in assembly) == (lanes > 1)
 
 
 GUARDED_LOOP = """
@@ -230,6 +239,17 @@ define i32 @run({arguments}, ptr %wanted, ptr %out) {{
   done: %flags = call i32 @accel_get_flags()
     ret i32 %flags
 }}"""
+
+
+@each_target
+@pytest.mark.parametrize("name", ["exp", "expm1", "sin", "cos"])
+def test_a_vector_of_usual_arguments_gets_the_same_bits(name, target):
+    """It takes a path of its own. This also reaches every row of the tables."""
+    x = np.linspace(-9, 9, 1 << 14)
+    got, beside_a_nan = (
+        compiled(name, x.dtype, target)(y)[::2] for y in (x.repeat(2), np.c_[x, x * np.nan].ravel())
+    )
+    assert_none(~same_bits(got, beside_a_nan) | (ulps(got, getattr(np, name)(x)) > 3), x, got)
 
 
 @each_target
