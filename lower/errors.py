@@ -7,3 +7,7 @@ class LayoutError(Exception):
 
 class LimitError(Exception):
     """The program is too large to compile in reasonable time."""
+
+
+class NoCudaLowering(Exception):
+    """The program does something that we cannot do on a GPU as NumPy would. The text says what."""

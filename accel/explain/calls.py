@@ -30,8 +30,7 @@ from accel.serving.variants import (
     similar_calls,
 )
 from lower.cpu.host import host_target
-from lower.cuda.errors import NoCudaLowering
-from lower.errors import LayoutError, LimitError
+from lower.errors import LayoutError, LimitError, NoCudaLowering
 from tracer import python as walker
 from tracer.regions import Break, Splitter
 from tracer.traces import replay

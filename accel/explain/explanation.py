@@ -8,7 +8,7 @@ from accel.explain import text
 from accel.explain.plan import COMMENTS, FORMS, Plan
 from accel.explain.report import Report
 from lower.c.errors import NoCForm
-from lower.cuda.errors import NoCudaLowering
+from lower.errors import NoCudaLowering
 from lower.locks import COMPILER
 
 

@@ -52,8 +52,7 @@ from accel.serving.variants import (
     with_fixed_parameters,
 )
 from lower.cpu import host
-from lower.cuda.errors import NoCudaLowering
-from lower.errors import LayoutError, LimitError
+from lower.errors import LayoutError, LimitError, NoCudaLowering
 from lower.locks import COMPILER
 from tracer import python as walker
 from tracer.traces import replay

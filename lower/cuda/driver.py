@@ -160,6 +160,7 @@ class Gpu:
 
 
 gpu = cache(Gpu)
+_image = cache(toolchain.image)
 
 
 def _context_id() -> int:
@@ -200,9 +201,8 @@ class Stream:
         self._handle = handle or CU_STREAM_LEGACY
         self._others = {other or CU_STREAM_LEGACY for other in others} - {self._handle}
         self._lender = lender
-        self._functions: dict[KernelSource, Function] = {}
         self.capability = self._gpu.capability
-        self.image_of: Callable[[Any, tuple[int, int]], bytes] = toolchain.image
+        self.image_of: Callable[[Any, tuple[int, int]], bytes] = _image
 
     def __enter__(self) -> Self:
         self._gpu.__enter__()
@@ -250,10 +250,7 @@ class Stream:
         _call("cuStreamSynchronize", self._handle)
 
     def load(self, kernel: KernelSource) -> Function:
-        if kernel not in self._functions:
-            image = self.image_of(kernel, self.capability)
-            self._functions[kernel] = self._gpu.function(image, kernel)
-        return self._functions[kernel]
+        return self._gpu.function(self.image_of(kernel, self.capability), kernel)
 
     def launch(
         self, handle: Any, grid: int, block: int, shared_bytes: int, arguments: Sequence[Any]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 
 from lower.context import Context, Machine, Options
-from lower.cuda.errors import NoCudaLowering
 from lower.cuda.plan import SHARED_BYTES, Kernel
 from lower.cuda.products import expand_products
 from lower.cuda.scans import chunk_scans
@@ -14,6 +13,7 @@ from lower.cuda.seeds import MAX_THREADS, seed_tile, turn_tile
 from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
 from lower.cuda.tile_sizes import ACROSS_RECURRENCE, plan_tiles, single_out_long_rows
+from lower.errors import NoCudaLowering
 from lower.limits import limit_loops, limit_rebindings
 from lower.pipeline import FUSION, Lowered, loops_as_array_code, lower_with, short_axes_as_planes
 from lower.schedule.follow_schedules import follow_schedules

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lower.cuda.errors import NoCudaLowering
+from lower.errors import NoCudaLowering
 from tracer.ir import index
 from tracer.ir.expr import Func, apply, cast, const, read
 from tracer.ir.index import AXES

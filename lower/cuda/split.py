@@ -13,8 +13,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lower.cuda.errors import NoCudaLowering
 from lower.cuda.tasks import Launch, bound_by, bound_syms, make_task, used_syms
+from lower.errors import NoCudaLowering
 from lower.loops.ir import Acquire, Load, Memory, Poll, Release, Store
 from tracer.ir import index
 from tracer.ir.analysis.aliases import returns_lists

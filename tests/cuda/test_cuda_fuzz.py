@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from lower.context import Options
-from lower.cuda.errors import NoCudaLowering
 from lower.cuda.pipeline import lower_for_cuda
+from lower.errors import NoCudaLowering
 from tests.fuzz import stages
 from tests.fuzz.check import check, describe
 from tests.fuzz.generate import generate

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from lower.cuda import toolchain
-from lower.cuda.errors import NoCudaLowering
 from lower.cuda.pipeline import CudaProgram
 from lower.cuda.plan import Variant
 from lower.cuda.split import split_program
 from lower.cuda.tasks import Launch
+from lower.errors import NoCudaLowering
 from lower.loops.ir import Load, Store
 from tests.support.cuda.running import OnCuda, run_on
 from tests.support.machines import DTYPES

@@ -19,7 +19,7 @@ from accel.measuring.copying import faithful_copy
 from accel.serving import gpu as gpu_calls
 from bench.gpu_check.array_cases import arrays_of
 from lower.cuda import driver, toolchain
-from lower.cuda.errors import NoCudaLowering
+from lower.errors import NoCudaLowering
 from tests.cuda.conftest import ON_A_GPU
 from tests.support.breaks import untraced_sort
 from tests.support.cuda import fake_driver, mock_arrays

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lower.cuda.errors import NoCudaLowering
+from lower.errors import NoCudaLowering
 from tracer.ir.expr import BOOL, Const, DType
 from tracer.ir.records import record
 

@@ -22,7 +22,7 @@ from lower.cuda.emit.code import (
     select,
     stored_dtype,
 )
-from lower.cuda.errors import NoCudaLowering
+from lower.errors import NoCudaLowering
 from tracer.ir import ops
 from tracer.ir.expansions import by_kind, expand, operand_kind
 from tracer.ir.expr import BOOL, INDEX, DType

@@ -1,4 +1,4 @@
-"""Loops of products, sibling products and arrays built by planes, large enough to be blocked.
+"""Products, loops of them, siblings and arrays built by planes, large enough to be blocked.
 
 The numbers are small and whole, so sums are exact in any order.
 """
@@ -19,6 +19,7 @@ _RULES = {
     ],
     "siblings": [
         "u = @x @ b[0]\nv = u @ @x",
+        "r += $x @ $x",
         "u = @x.sum(axis=1)\nv = @x.sum(axis=0)",
         "u = @x @ a[1]\nv = (@x - u[:, None]).sum(axis=0) + b[0] @ @x",
     ],
