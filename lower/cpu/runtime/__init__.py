@@ -10,12 +10,23 @@ from collections.abc import Callable
 from lower.cpu import abi, jit, system
 from lower.cpu.host import host_target
 from lower.cpu.native import loader
-from lower.cpu.runtime import journal, lists, locks, pool, rounds, run, shared, state, storage
+from lower.cpu.runtime import (
+    journal,
+    lists,
+    locks,
+    pool,
+    rounds,
+    run,
+    shared,
+    shares,
+    state,
+    storage,
+)
 from lower.locks import COMPILER
 
 NAME = "runtime"  # under which its code is stored
 _LEVEL = 0  # of optimisation
-MODULES = (locks, state, storage, lists, journal, rounds, pool, run)
+MODULES = (locks, state, storage, lists, journal, rounds, shares, pool, run)
 _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 

@@ -1,9 +1,8 @@
 """Native: the thread pool.
 
-A job's turns are cut into chunks, and each thread gets a contiguous share of them. It works from
-the front of its own share and then from the back of the others, so threads seldom meet on a page.
-The caller works too and waits only for chunks that are under way. A worker that is asleep, late or
-lost to a fork therefore costs nothing but its help.
+A call's jobs, from its first to its end, are one parallel region. Within that the workers stay
+awake through the serial parts, and a light job keeps the team of the heavier one before it, whose
+data it is likely to use. Each worker wakes the few below it in the tree of `shares`.
 """
 
 from __future__ import annotations
@@ -15,15 +14,26 @@ from lower.cpu.native.words import (
     Word,
     atomic_add,
     atomic_load,
-    atomic_or,
     atomic_swap,
     compare_and_swap,
     invoke,
     pause,
     stack,
 )
-from lower.cpu.runtime.rounds import PATIENCE_NS, PROGRESS_WORDS, linger, run_rounds
-from lower.cpu.runtime.shared import JOB, MAX_THREADS, POOL, SEAT_BYTES, SEATS, TEAM
+from lower.cpu.runtime.rounds import PATIENCE_NS, PROGRESS_WORDS
+from lower.cpu.runtime.shared import JOB, MAX_THREADS, MONITOR, POOL, SEAT_BYTES, SEATS, TEAM
+from lower.cpu.runtime.shares import (
+    BACKWARD,
+    BRANCHES,
+    FIELD_BITS,
+    SPINS_PER_LOOK,
+    TAG,
+    has_reported,
+    patience,
+    run_other_shares,
+    seats_of,
+    take_part,
+)
 from lower.cpu.runtime.state import (
     Call,
     accel_get_flags,
@@ -50,17 +60,17 @@ from lower.cpu.system import (
 
 # A unit of work is about 0.04 ns.
 SHARE_WORK = 60_000  # the least that repays handing a share to a spinning worker
+KEPT_SHARE_WORK = 25_000  # and leaving one to a worker that has its data
 WAKE_WORK = 2_500_000  # the least that repays waking one
-CHUNK_WORK = 200_000
+CHUNK_WORK = 300_000
 CHUNKS_PER_SHARE = 32
-SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps
+SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps,
+REGION_SPIN_NS = 3_000_000  # or while the call that it has worked for goes on
+YIELD_NS = 10_000  # from when on it offers its core meanwhile
 LARGE_WORK = 25_000_000  # the least that is shared out even on a crowded machine
-CROWDED_NS = 50_000_000  # how long smaller jobs stay on one thread after a worker was late
-SPINS_PER_LOOK = 256  # at the clock
+CROWDED_NS = 50_000_000  # how long smaller jobs stay on one thread once workers keep being late
 
 UNSTARTED, AWAKE, ASLEEP, DISMISSED = range(4)
-MONITOR = 64  # its offset in a seat
-LOW_HALF = (1 << 32) - 1
 
 
 def accel_parallel(call: Call, task: Word, closure: Word, turns: Word, work: Word) -> Word:
@@ -72,23 +82,27 @@ def accel_in_rounds(
 ) -> Word:
     if turns <= 0:
         return 0
-    if work >= 2 * SHARE_WORK and not call.in_task:
+    wanted = max(work // SHARE_WORK, min(call.team, work // KEPT_SHARE_WORK))
+    if wanted > 1 and not call.in_task:
         drop_gil(call)
-        wanted = min(min(POOL.threads, places), work // SHARE_WORK)
+        wanted = min(min(POOL.threads, places), wanted)
         # While another call has the pool, the cores are busy anyway.
         if wanted > 1 and not call.one_thread and not atomic_swap(POOL.pool_busy, 1):
-            seats = recruit(wanted, work)
+            seats = recruit(call, wanted, work)
             has_rounds = seats > 1 and places < turns
             progress = calloc(places, PROGRESS_WORDS * WORD) if has_rounds else NULL
             if progress or (seats > 1 and not has_rounds):
+                JOB.task = task
+                JOB.closure = closure
+                JOB.turns = turns
                 JOB.places = places
                 JOB.progress = progress
-                post(call, task, closure, turns, work, seats)
-                lead(call, work)
+                JOB.job_caller = call
+                chunks = min(min(turns, work // CHUNK_WORK) // seats, CHUNKS_PER_SHARE)
+                lead(call, seats << FIELD_BITS | (1 if progress else max(chunks, 1)), work)
                 free(progress)
             elif invoke(task, call, closure, 0, turns):
                 fail(call)
-            POOL.last_job_ended = nanoseconds()
             atomic_swap(POOL.pool_busy, 0)
             return accel_poll(call)
     return invoke(task, call, closure, 0, turns)
@@ -98,37 +112,76 @@ def accel_count_threads(call: Call) -> Word:
     return 1 if call.one_thread or call.in_task else max(POOL.threads, 1)
 
 
-def recruit(wanted: Word, work: Word) -> Word:
+def recruit(call: Call, wanted: Word, work: Word) -> Word:
     """How many threads take part. Jobs too small to wake a worker add up while they keep coming."""
-    now = nanoseconds()
-    if work < LARGE_WORK and now < POOL.crowded_until:
-        return 1
-    if now - POOL.last_job_ended > SPIN_NS:
-        POOL.credit = 0
-    POOL.credit = min(POOL.credit + min(work, wanted * WAKE_WORK), wanted * WAKE_WORK)
-    for number in range(1, wanted):
+    if not call.team:
+        if not POOL.in_region and nanoseconds() - POOL.region_ended > SPIN_NS:
+            POOL.credit = 0
+        POOL.in_region = True
+        call.team = 1
+        call.recent_work = 0
+        call.direction = BACKWARD
+    if POOL.crowded_until:
+        if nanoseconds() > POOL.crowded_until:
+            POOL.crowded_until = 0
+        elif work < LARGE_WORK:
+            return 1
+    POOL.credit = min(POOL.credit + min(work, wanted * WAKE_WORK), MAX_THREADS * WAKE_WORK)
+    seats = min(wanted, 1 + POOL.credit // WAKE_WORK)
+    call.recent_work -= work
+    if call.recent_work <= 3 * work:
+        # It will fill the caches. Going the other way, it starts with what the last one left there.
+        call.direction ^= BACKWARD
+        call.recent_work = work
+        call.team = seats
+    return seats
+
+
+def end_region() -> None:
+    POOL.region_ended = nanoseconds()
+    POOL.in_region = False
+
+
+def lead(call: Call, shape: Word, work: Word) -> None:
+    POOL.latest_tag += TAG
+    job = POOL.latest_tag | call.direction | shape
+    atomic_swap(JOB.open_job, job)
+    wake_below(job, 0)
+    call.in_task = True
+    lost = take_part(call, job, 0)
+    call.in_task = False
+    if lost > 10 * PATIENCE_NS and work < LARGE_WORK:
+        # So small a job is never that late, unless a worker has lost its core. Once may be chance.
+        now = nanoseconds()
+        if now - POOL.last_late < min(8 * lost, CROWDED_NS):
+            now += CROWDED_NS
+            POOL.crowded_until = now
+        POOL.last_late = now
+    if TEAM.worker_flags:
+        accel_set_flags(accel_get_flags() | atomic_swap(TEAM.worker_flags, 0))
+
+
+def wake_below(job: Word, own: Word) -> None:
+    """A worker looks for a job after saying that it sleeps. So it sees this one, or we see that."""
+    for number in range(BRANCHES * own + 1, min(BRANCHES * (own + 1) + 1, seats_of(job))):
         seat = SEATS + number * SEAT_BYTES
-        if atomic_load(seat.seat_state) != AWAKE:
-            if POOL.credit < WAKE_WORK or not wake(seat, number):
-                return number
-            POOL.credit -= WAKE_WORK
-    return wanted
+        state = atomic_load(seat.seat_state)
+        if state != AWAKE:
+            seat.wakers_core = current_core()
+            if state == ASLEEP:
+                tell(seat, AWAKE)
+            else:
+                start_worker(seat, number)
 
 
-def wake(seat: Word, number: Word) -> Word:
-    JOB.callers_core = current_core()
-    if atomic_load(seat.seat_state) == ASLEEP:
-        tell(seat, AWAKE)
-        return True
+def start_worker(seat: Word, number: Word) -> None:
     seat.seat_number = number
     seat.seat_state = AWAKE
     create_monitor(seat + MONITOR)
     seat.thread_handle = start_thread(serve, seat)
     if not seat.thread_handle:
         seat.seat_state = UNSTARTED
-        POOL.threads = number  # the system allows no more
-        return False
-    return True
+        POOL.threads = min(POOL.threads, number)  # the system allows no more
 
 
 def tell(seat: Word, state: Word) -> None:
@@ -142,81 +195,14 @@ def accel_dismiss_workers() -> None:
     """End their threads, unless a job is under way. The next large job starts new ones."""
     if atomic_swap(POOL.pool_busy, 1):
         return
-    for number in range(1, MAX_THREADS):
+    POOL.in_region = False
+    for number in range(1, MAX_THREADS):  # each before those that it might yet start
         seat = SEATS + number * SEAT_BYTES
-        if atomic_load(seat.seat_state) == UNSTARTED:
-            break
-        tell(seat, DISMISSED)
-        join_thread(seat.thread_handle)
-        seat.seat_state = UNSTARTED
+        if atomic_load(seat.seat_state) != UNSTARTED:
+            tell(seat, DISMISSED)
+            join_thread(seat.thread_handle)
+            seat.seat_state = UNSTARTED
     atomic_swap(POOL.pool_busy, 0)
-
-
-def post(call: Call, task: Word, closure: Word, turns: Word, work: Word, seats: Word) -> None:
-    chunks = min(turns, seats * max(1, min(work // (seats * CHUNK_WORK), CHUNKS_PER_SHARE)))
-    for number in range(seats):
-        seat = SEATS + number * SEAT_BYTES
-        seat.unclaimed = number * chunks // seats | (number + 1) * chunks // seats << 32
-    JOB.task = task
-    JOB.closure = closure
-    JOB.turns = turns
-    JOB.chunks = chunks
-    JOB.seats_used = seats
-    JOB.job_caller = call
-    POOL.jobs_posted += 1
-    atomic_swap(JOB.open_job, POOL.jobs_posted)
-    # A worker may have dozed off since it was recruited. It looks for a job after saying that it
-    # sleeps, so either it sees this job or we see that.
-    for number in range(1, seats):
-        seat = SEATS + number * SEAT_BYTES
-        if atomic_load(seat.seat_state) == ASLEEP:
-            tell(seat, AWAKE)
-
-
-def lead(call: Call, work: Word) -> None:
-    call.in_task = True
-    run_share(call, 0)
-    call.in_task = False
-    atomic_swap(JOB.open_job, 0)
-    spins = 0
-    since = 0
-    while atomic_load(TEAM.working):
-        pause()
-        spins += 1
-        if spins % SPINS_PER_LOOK == 0:
-            since = since if since else nanoseconds()
-            linger(call, nanoseconds() - since)
-    if since and work < LARGE_WORK and nanoseconds() - since > 10 * PATIENCE_NS:
-        # So small a job is never that late, unless its worker has lost its core to another process.
-        POOL.crowded_until = nanoseconds() + CROWDED_NS
-    if TEAM.worker_flags:
-        accel_set_flags(accel_get_flags() | atomic_swap(TEAM.worker_flags, 0))
-
-
-def run_share(call: Call, own: Word) -> None:
-    if JOB.progress:
-        run_rounds(call, own)
-    else:
-        run_chunks(call, own)
-
-
-def run_chunks(call: Call, own: Word) -> None:
-    size = JOB.turns // JOB.chunks
-    larger = JOB.turns % JOB.chunks
-    for distance in range(JOB.seats_used):
-        seat = SEATS + (own + distance) % JOB.seats_used * SEAT_BYTES
-        while not atomic_load(call.caller.failed):
-            share = atomic_load(seat.unclaimed)
-            if share & LOW_HALF == share >> 32:
-                break
-            rest = share - (1 << 32) if distance else share + 1
-            if compare_and_swap(seat.unclaimed, share, rest) == share:
-                chunk = rest >> 32 if distance else share & LOW_HALF
-                first = chunk * size + min(chunk, larger)
-                if invoke(JOB.task, call, JOB.closure, first, first + size + (chunk < larger)):
-                    fail(call)
-                elif not own:
-                    accel_poll(call)
 
 
 def serve(seat: Word) -> None:
@@ -224,14 +210,16 @@ def serve(seat: Word) -> None:
     call = stack(Call.BYTES)
     begin(call)
     call.in_task = True
+    accel_set_flags(0)
     seen = 0
     while atomic_load(seat.seat_state) != DISMISSED:
+        # Some kernels leave a woken thread on its waker's core for tenths of a second.
+        move_off_core(seat.wakers_core)
         seen = help_while_jobs_come(call, seat.seat_number, seen)
         give_back_blocks(call)
         enter_monitor(seat + MONITOR)
         compare_and_swap(seat.seat_state, AWAKE, ASLEEP)
-        job = atomic_load(JOB.open_job)
-        if job and job != seen:
+        if atomic_load(JOB.open_job) != seen:
             compare_and_swap(seat.seat_state, ASLEEP, AWAKE)
         while atomic_load(seat.seat_state) == ASLEEP:
             wait_in_monitor(seat + MONITOR)
@@ -239,42 +227,42 @@ def serve(seat: Word) -> None:
 
 
 def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
-    """Returns the number of the last job seen."""
-    parkings = atomic_load(JOB.parkings)
-    deadline = nanoseconds() + SPIN_NS
+    """Returns the last job seen."""
+    parkings = atomic_load(TEAM.parkings)
+    since = 0
     spins = 0
-    # Some kernels leave a woken thread on its waker's core for tenths of a second.
-    move_off_core(JOB.callers_core)
+    may_help = False
     while True:
         job = atomic_load(JOB.open_job)
-        if job and job != seen:
+        if job != seen:
             seen = job
-            parkings = atomic_load(JOB.parkings)
-            if join(call, number):
-                deadline = nanoseconds() + SPIN_NS
+            may_help = number < seats_of(job)
+            if may_help:
+                parkings = atomic_load(TEAM.parkings)
+                wake_below(job, number)
+                take_part(call, job, number)
+                since = 0
         pause()
         spins += 1
         if spins % SPINS_PER_LOOK == 0:
-            if atomic_load(JOB.parkings) != parkings or nanoseconds() > deadline:
-                return seen
-            yield_core()  # the caller may be waiting for this very core
-
-
-def join(call: Call, number: Word) -> Word:
-    """The caller closes a job before it reads `working`, so one seen open here stays valid."""
-    atomic_add(TEAM.working, 1)
-    needed = atomic_load(JOB.open_job) and number < JOB.seats_used
-    if needed:
-        call.caller = JOB.job_caller
-        accel_set_flags(0)
-        run_share(call, number)
-        atomic_or(TEAM.worker_flags, accel_get_flags())
-    atomic_add(TEAM.working, -1)
-    return needed
+            now = nanoseconds()
+            since = since if since else now
+            waited = now - since
+            if may_help and waited > patience(job):
+                may_help = False
+                if not has_reported(job, 0):
+                    run_other_shares(call, job, number)
+                    since = 0
+            elif waited > YIELD_NS:
+                is_over = waited > SPIN_NS and (waited > REGION_SPIN_NS or not POOL.in_region)
+                if is_over or atomic_load(TEAM.parkings) != parkings:
+                    return seen
+                yield_core()  # the caller may be waiting for this very core
 
 
 def accel_before_extern(call: Call, work: Word) -> None:
     if work >= 2 * SHARE_WORK:
         drop_gil(call)
     if work >= WAKE_WORK and not call.in_task:
-        atomic_add(JOB.parkings, 1)  # BLAS will want the cores
+        atomic_add(TEAM.parkings, 1)  # BLAS will want the cores
+        POOL.credit = 0

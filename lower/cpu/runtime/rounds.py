@@ -18,9 +18,9 @@ STUCK_NS = 30_000  # about what it costs to move a place's data to another core
 PATIENCE_NS = 100_000  # how long a thread waits for another before it offers its core
 
 
-def run_rounds(call: Call, own: Word) -> None:
-    first = own * JOB.places // JOB.seats_used
-    stop = (own + 1) * JOB.places // JOB.seats_used
+def run_rounds(call: Call, own: Word, seats: Word) -> None:
+    first = own * JOB.places // seats
+    stop = (own + 1) * JOB.places // seats
     delay = STUCK_NS
     since = 0
     while not atomic_load(call.caller.failed):
@@ -41,7 +41,8 @@ def run_rounds(call: Call, own: Word) -> None:
         elif are_taken(first, stop) and (own or are_taken(0, JOB.places)):
             return
         else:
-            linger(call, waited)
+            accel_poll(call)
+            linger(waited)
 
 
 def help_others(call: Call, first: Word, stop: Word) -> Word:
@@ -94,9 +95,8 @@ def take_turn(call: Call, place: Word) -> Word:
     return True
 
 
-def linger(call: Call, waited: Word) -> None:
+def linger(waited: Word) -> None:
     """A moment of waiting for a thread that may have lost its core, perhaps to this one."""
-    accel_poll(call)
     if waited > 20 * PATIENCE_NS:
         nap()
     elif waited > PATIENCE_NS:

@@ -13,6 +13,7 @@ from lower.cpu.native.capi import (
 from lower.cpu.native.words import Word, address_of, invoke, stack
 from lower.cpu.runtime.journal import close_journal, roll_back
 from lower.cpu.runtime.locks import release_locks
+from lower.cpu.runtime.pool import end_region
 from lower.cpu.runtime.state import Call, accel_get_flags, accel_set_flags, begin, take_gil
 from lower.cpu.runtime.storage import give_back_blocks, trim
 from tracer.ir.program import RAISED, RERUN, UNDO
@@ -32,6 +33,8 @@ def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Wo
         accel_set_flags(0)
     code = invoke(kernel, call, arguments, results)
     flags = accel_get_flags() & watched if watched else 0
+    if call.team:
+        end_region()
     if code == UNDO or (watched & REVOKE and flags and code >= 0):
         roll_back(call)
     if code == UNDO:

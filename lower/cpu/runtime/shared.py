@@ -7,7 +7,11 @@ from lower.cpu.native.words import Record, Word, variable
 
 MAX_THREADS = 256
 REMEMBERED_MISSES = 32
-SEAT_BYTES = 256  # a Seat's fields, then room for any system's mutex and condition variable
+_LINE = 128
+# A seat has a cache line each for its Seat, its Share and its Report, which change at different
+# times. Then comes room for any system's mutex and condition variable.
+MONITOR = 3 * _LINE
+SEAT_BYTES = MONITOR + 2 * _LINE
 
 
 class Cache(Record):
@@ -18,49 +22,56 @@ class Cache(Record):
 
 
 class Job(Record):
-    """What spinning workers watch. It fits in `_LINE` bytes."""
+    """What spinning workers watch. It fits in a cache line."""
 
-    open_job: Word  # its number, or 0 once no worker may join
+    open_job: Word  # the latest, in the form that `shares` describes
     task: Word
     closure: Word
     turns: Word
-    chunks: Word
-    seats_used: Word
     job_caller: Word
     progress: Word  # of each place, if the turns come in rounds
-    parkings: Word  # a change sends the workers to sleep
     places: Word
-    callers_core: Word  # when it last woke a worker
 
 
 class Team(Record):
-    """What workers write."""
+    """What is seldom written."""
 
-    working: Word
     worker_flags: Word
+    parkings: Word  # a change sends the workers to sleep
 
 
 class Pool(Record):
-    """What only calling threads touch."""
+    """What calling threads keep."""
 
     threads: Word
     pool_busy: Word
-    jobs_posted: Word
+    latest_tag: Word
     credit: Word  # recent work that sleeping workers could have shared
-    last_job_ended: Word
+    in_region: Word
+    region_ended: Word
+    last_late: Word
     crowded_until: Word
 
 
 class Seat(Record):
     """One thread's place in the pool. Seat 0 is the caller's."""
 
-    unclaimed: Word  # its share of the chunks: first | end << 32
     seat_state: Word
     seat_number: Word
     thread_handle: Word
+    wakers_core: Word
 
 
-_LINE = 128
+class Share(Record):
+    BYTES = _LINE
+    share: Word
+
+
+class Report(Record):
+    BYTES = 2 * _LINE
+    last_done: Word  # the latest job in which its share and all those below it were done
+
+
 _SEATS_END = 4 * _LINE + MAX_THREADS * SEAT_BYTES
 STATE_BYTES = _SEATS_END + 8 * REMEMBERED_MISSES
 STATE_ADDRESS = static_memory(STATE_BYTES)

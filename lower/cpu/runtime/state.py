@@ -19,11 +19,14 @@ SWITCH_INTERVAL_NS = 5_000_000
 
 class Call(Record):
     caller: Call  # the calling thread's; only that one ever takes the GIL
-    failed: Word  # in the caller's: every thread should give up
     thread_state: Word  # Python's, while the GIL is dropped
     signals_due: Word
     in_task: Word
     one_thread: Word  # the caller has other uses for the cores
+    # Of its latest heavy job: the threads, their direction, and its work less that of later ones.
+    team: Word  # 0 until its region begins
+    direction: Word
+    recent_work: Word
     free_blocks: Word
     spare_arrays: Word
     held_locks: Word  # a list of those of the generators that it draws from, or null
@@ -37,6 +40,8 @@ class Call(Record):
     free_page: Word
     pages_left: Word
     pages_made: Word
+    # In the caller's: every thread should give up. All read it, so it lies far from what changes.
+    failed: Word
 
 
 def begin(call: Call) -> None:
@@ -46,6 +51,7 @@ def begin(call: Call) -> None:
     call.signals_due = 0
     call.in_task = 0
     call.one_thread = 0
+    call.team = 0
     call.free_blocks = NULL
     call.spare_arrays = NULL
     call.held_locks = NULL

@@ -165,6 +165,17 @@ def test_a_failed_turn_ends_those_that_wait_for_it():
         parallel(task, 8)(np.zeros(800, np.int64), HEAVY)
 
 
+def test_each_heavy_job_of_a_call_starts_where_the_last_one_ended():
+    job = "call i32 @accel_parallel(ptr %call, ptr @task, ptr %data, i64 %n, i64 %work)\n"
+    task = f"""{NAP}
+      %now = atomicrmw add ptr %data, i64 1 seq_cst
+      %own = getelementptr i64, ptr %place, i64 1
+      store i64 %now, ptr %own"""
+    for jobs in 1, 2, 3:
+        kernel(job * jobs + "ret i32 0", task)(times := np.zeros(33, np.int64), HEAVY, 32)
+        assert (times[1] < times[8]) == (jobs != 2)
+
+
 def test_many_threads_share_the_pool():
     count, arrays = parallel(COUNT), np.zeros((8, 1000), np.int64)
     threads = [
