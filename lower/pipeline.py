@@ -46,7 +46,7 @@ from lower.target import CACHE_LINE, Target
 from tracer.ir.index import AXES
 from tracer.ir.program import Extern, For, Program, Realize, Statement, While
 from tracer.ir.records import record
-from tracer.ir.walk import find_all, statements_in
+from tracer.ir.walk import contains, find_all
 
 
 def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
@@ -54,7 +54,7 @@ def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
     name = path.rpartition(".")[2]
 
     def run(program: Program, context: Context) -> Program:
-        if not any(isinstance(s, kinds) for s in statements_in(program.body)):
+        if not contains(kinds, program.body):
             return program
         found: Pass = getattr(import_module(f"lower.schedule.{path}"), name)
         return found(program, context)
@@ -79,8 +79,8 @@ FUSION = (
 
 
 def loops_as_array_code(program: Program, context: Context, by: Pass = _vectorize_loops) -> Program:
-    widened = by(program, context)
-    return program if widened is program else _run(FUSION, widened, context)
+    """A second round of fusion finds more, which pays in a loop even if that stays one."""
+    return _run(FUSION, by(program, context), context) if contains(For, program.body) else program
 
 
 def index_sets_as_masks(program: Program, context: Context) -> Program:

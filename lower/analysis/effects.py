@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cached_property
+from collections.abc import Sequence
+from itertools import chain, starmap
+from typing import Any, NamedTuple
 
-from tracer.ir.expr import Expr, Func, Sym, union
+from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.program import (
     Allocate,
     Block,
@@ -23,79 +25,76 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, escapes, find_all, operands_of, statements_in
+from tracer.ir.walk import blocks_of, escapes, find_all, operands_of
+
+_NONE: frozenset[Any] = frozenset()
 
 
-@record(frozen=True)
-class Effects:
+class Effects(NamedTuple):
     reads: frozenset[Func]
     writes: frozenset[Func]
     exposes: frozenset[Func]  # used as storage, not element by element: held, returned, passed on
+    funcs: frozenset[Func]  # all three
     syms: frozenset[Sym]  # used; may include some that are bound inside
-    binds: frozenset[Sym | Func]  # for the statements after this one
-    uses_slots: bool
-    checks: bool  # has a Check
-    diverts: bool  # later statements must not start before this one has let them
-
-    @cached_property
-    def funcs(self) -> frozenset[Func]:
-        return union([self.reads, self.writes, self.exposes])
+    binds: frozenset[Sym | Func] = _NONE  # for the statements after this one
+    uses_slots: bool = False
+    checks: bool = False  # has a Check
+    diverts: bool = False  # later statements must not start before this one has let them
 
 
 def effects(statement: Statement) -> Effects:
     """They are kept on the statement, which never changes. A weak table would cost far more."""
     found: Effects | None = getattr(statement, "_effects", None)
     if found is None:
-        found = _combine(statement, own_effects(statement))
+        found = _find_effects(statement)
+        if blocks := blocks_of(statement):
+            found = _with_blocks(statement, found, blocks)
         object.__setattr__(statement, "_effects", found)
     return found
 
 
 def own_effects(s: Statement) -> Effects:
     """The effects of a statement without its blocks."""
-    operands = operands_of(s)
-    exprs = [e for e in operands if isinstance(e, Expr)]
-    whole = frozenset(f for f in operands if isinstance(f, Func))
-    writes: frozenset[Func] = frozenset()
-    binds: frozenset[Sym | Func] = frozenset()
-    reads = union([e.funcs for e in exprs])
-    if isinstance(s, Realize):
-        reads |= {d.func for d in s.definitions if d.combine and d.initial is None}
-        writes, whole = whole, writes
-    elif isinstance(s, Allocate | Take):
-        exprs += [*s.func.extents, *s.func.strides]
-        binds, whole = frozenset(whole), frozenset()
-    elif isinstance(s, Let):
-        binds = frozenset((s.sym,))
-    elif isinstance(s, Extern):
+    return _find_effects(s) if blocks_of(s) else effects(s)
+
+
+def _find_effects(s: Statement) -> Effects:
+    if type(s) is Let:
+        reads = s.value.funcs
+        return Effects(reads, _NONE, _NONE, reads, s.value.free, frozenset((s.sym,)))
+    reads = whole = syms = _NONE
+    operands = [] if type(s) is Allocate else operands_of(s)
+    if isinstance(s, (Allocate, Take)):
+        operands += s.func.extents + s.func.strides
+    for x in operands:
+        if type(x) is Func:
+            whole |= {x}
+        elif isinstance(x, Expr):
+            reads = reads if x.funcs <= reads else reads | x.funcs
+            syms = syms if x.free <= syms else syms | x.free
+    if isinstance(s, (Allocate, Take)):
+        return Effects(
+            reads, _NONE, _NONE, reads, syms, frozenset((s.func,)), type(s) is not Allocate
+        )
+    if type(s) is Realize:
+        for d in s.definitions:
+            reads = reads | {d.func} if d.combine and d.initial is None else reads
+        return Effects(reads, whole, _NONE, reads | whole, syms)
+    writes, funcs = _NONE, reads | whole
+    if isinstance(s, Extern):
         writes = frozenset(operand.func for operand in s.outputs)
         reads |= {operand.func for operand in s.inputs}
-    return Effects(
-        reads=reads | (whole - writes),
-        writes=writes,
-        exposes=whole,
-        syms=union([e.free for e in exprs]),
-        binds=binds,
-        uses_slots=isinstance(s, Hold | Take),
-        checks=isinstance(s, Check),
-        diverts=isinstance(s, Exit | Leave | While) or (isinstance(s, Check) and s.protects),
-    )
+    bound = frozenset((s.sym,)) if isinstance(s, Let) else _NONE
+    diverts = s.protects if type(s) is Check else type(s) in (Exit, Leave, While)
+    flags = isinstance(s, Hold), type(s) is Check, diverts
+    return Effects(reads | (whole - writes), writes, whole, funcs, syms, bound, *flags)
 
 
-def _combine(statement: Statement, own: Effects) -> Effects:
-    parts = [own, *(effects(s) for block in blocks_of(statement) for s in block)]
-    if len(parts) == 1:
-        return own
-    return Effects(
-        reads=frozenset().union(*[p.reads for p in parts]),
-        writes=frozenset().union(*[p.writes for p in parts]),
-        exposes=union([p.exposes for p in parts]),
-        syms=frozenset().union(*[p.syms for p in parts]),
-        binds=union([p.binds for p in parts]) if isinstance(statement, Quiet) else own.binds,
-        uses_slots=any(p.uses_slots for p in parts),
-        checks=any(p.checks for p in parts),
-        diverts=any(p.diverts for p in parts),
+def _with_blocks(s: Statement, own: Effects, blocks: Sequence[Block]) -> Effects:
+    *sets, binds, slots, checks, diverts = zip(own, *map(effects, chain(*blocks)), strict=True)
+    bound = _NONE.union(*binds) if type(s) is Quiet else own.binds
+    return Effects._make(
+        (*starmap(_NONE.union, sets), bound, any(slots), any(checks), any(diverts))
     )
 
 
@@ -107,14 +106,11 @@ def may_skip_rest(s: Statement) -> bool:
 def bound_in(block: Block) -> set[Sym | Func]:
     """Everything that is bound at any depth, the axes of domains aside."""
     found: set[Sym | Func] = set()
-    for s in statements_in(block):
-        if isinstance(s, For | Parallel):
-            found.add(s.var)
-        elif isinstance(s, Let | Allocate | Take):
-            found |= effects(s).binds
+    for s in find_all((For, Parallel, Let, Allocate, Take), block):
+        found.update((s.var,) if type(s) is For or type(s) is Parallel else effects(s).binds)
     return found
 
 
 def mentions(block: Block) -> Counter[Func]:
     """For each Func, how many of the block's own statements use it."""
-    return Counter(func for s in block for func in effects(s).funcs)
+    return Counter([func for s in block for func in effects(s).funcs])

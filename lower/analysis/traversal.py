@@ -30,7 +30,7 @@ from tracer.ir.program import (
     Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, map_blocks, statements_in
+from tracer.ir.walk import Kinds, blocks_of, contains, find_all, map_blocks
 
 
 @record(frozen=True)
@@ -43,12 +43,13 @@ class Place:
 
     def private(self, block: Block) -> set[Func]:
         """The Funcs that the block allocates and that nothing outside it can reach."""
-        allocated = {s.func for s in block if isinstance(s, Allocate)}
+        if not (allocated := {s.func for s in block if type(s) is Allocate}):
+            return allocated
         return allocated.difference(self.used_later, *[effects(s).exposes for s in block])
 
 
 def entry_facts(program: Program) -> Facts:
-    return _on_entry(program.inputs, program.requires, _maybe_unallocated(program))
+    return _on_entry(program.inputs, program.requires, _maybe_unallocated(program.body))
 
 
 @lru_cache(maxsize=1)
@@ -56,34 +57,36 @@ def _on_entry(
     inputs: tuple[Func, ...], requires: tuple[Expr, ...], maybe_unallocated: frozenset[Func]
 ) -> Facts:
     extents = [index.at_least(e, 0) for func in inputs for e in func.extents]
-    return Facts(maybe_unallocated=maybe_unallocated).assuming(*extents, *requires)
+    return Facts(maybe_unallocated).assuming(*extents, *requires)
 
 
-def _maybe_unallocated(program: Program) -> frozenset[Func]:
+@lru_cache(maxsize=1)
+def _maybe_unallocated(body: Block) -> frozenset[Func]:
     """A branch that does not make an array gives its Slot an empty one, of any extents."""
-    moves = [s for s in statements_in(program.body) if isinstance(s, (Hold, Take))]
-    if any(isinstance(s, Hold) and index.ZERO in s.func.extents for s in moves):
-        return frozenset(s.func for s in moves if isinstance(s, Take))
+    if any(index.ZERO in s.func.extents for s in find_all(Hold, body)):
+        return frozenset(s.func for s in find_all(Take, body))
     return frozenset()
 
 
 def in_domain(facts: Facts, domain: tuple[Range, ...]) -> Facts:
-    return facts.assuming(*[index.within(r.var, 0, r.extent) for r in domain])
+    for r in domain:
+        facts = facts.assuming_that(index.within, r.var, index.ZERO, r.extent)
+    return facts
 
 
 def _ends_abruptly(block: Block) -> bool:
-    return bool(block) and isinstance(block[-1], Exit | Leave)
+    return bool(block) and type(block[-1]) in (Exit, Leave)
 
 
 def facts_after(s: Statement, facts: Facts) -> Facts:
-    learnt: list[Expr] = []
-    if isinstance(s, Check) and s.protects:
-        learnt = [s.condition]
-    elif type(s) is Let and s.sym.dtype == INDEX:
-        learnt = [index.equal(s.sym, s.value)]
-    elif isinstance(s, If) and _ends_abruptly(s.then):
-        learnt = [negation(s.condition)]
-    return facts.assuming(*learnt) if learnt else facts
+    if type(s) is Let:
+        is_index = not s.value.funcs and s.sym.dtype == INDEX
+        return facts.assuming_that(index.equal, s.sym, s.value) if is_index else facts
+    if type(s) is Check and s.protects:
+        return facts.assuming(s.condition)
+    if type(s) is If and _ends_abruptly(s.then):
+        return facts.assuming_that(negation, s.condition)
+    return facts
 
 
 def sure_to_run(block: Block) -> Block:
@@ -101,44 +104,59 @@ def allocates(block: Block, func: Func) -> bool:
     return any(isinstance(s, Allocate) and s.func is func for s in block)
 
 
-def map_inner(block: Block, place: Place, change: Callable[[Block, Place], Block]) -> Block:
-    """The block with `change` applied to each block directly inside it."""
-    if not any(map(blocks_of, block)):
-        return block
-    result, facts = [], place.facts
-    for position, s in enumerate(block):
+def map_inner(
+    block: Block, place: Place, change: Callable[[Block, Place], Block], about: Kinds = Statement
+) -> Block:
+    """The block with `change` applied to each block directly inside it that has such statements."""
+    result, facts, passed = list(block), place.facts, 0
+    for position, blocks in enumerate(map(blocks_of, block)):
+        if not blocks or not contains(about, sum(blocks, ())):
+            continue
+        for s in block[passed:position]:
+            facts = facts_after(s, facts)
+        s, passed = block[position], position
         if isinstance(s, If):
+            cases = facts.assuming(s.condition), facts.assuming_that(negation, s.condition)
             then, otherwise = (
-                change(arm, Place(facts.assuming(holds), in_parallel=place.in_parallel))
-                for arm, holds in ((s.then, s.condition), (s.otherwise, negation(s.condition)))
+                arm and change(arm, Place(known, in_parallel=place.in_parallel))
+                for arm, known in zip(blocks, cases, strict=True)
             )
-            if (then, otherwise) != (s.then, s.otherwise):
-                s = replace(s, then=then, otherwise=otherwise)
-        elif blocks_of(s):
-            known, later = facts, frozenset[Func]()
-            if isinstance(s, For | Parallel):
-                known = in_domain(facts, (Range(s.var, s.extent),))
-            elif isinstance(s, Quiet):
-                later = place.used_later.union(*[effects(t).funcs for t in block[position + 1 :]])
-            inner = Place(known, later, place.in_parallel or isinstance(s, Parallel))
-            s = map_blocks(s, lambda body, inner=inner: change(body, inner))  # type: ignore[misc]
-        result.append(s)
-        facts = facts_after(s, facts)
+            if (then, otherwise) != blocks:
+                result[position] = replace(s, then=then, otherwise=otherwise)
+            continue
+        known, later = facts, frozenset[Func]()
+        if isinstance(s, (For, Parallel)):
+            known = in_domain(facts, (Range(s.var, s.extent),))
+        elif isinstance(s, Quiet):
+            later = place.used_later.union(*[effects(t).funcs for t in block[position + 1 :]])
+        body = change(blocks[0], Place(known, later, place.in_parallel or isinstance(s, Parallel)))
+        result[position] = map_blocks(s, lambda _, body=body: body)  # type: ignore[misc]
     return tuple(result)
 
 
-def outside_in(program: Program, change: Callable[[Block, Place], Block]) -> Program:
+def with_body(program: Program, body: Block) -> Program:
+    """The program itself if that is its body, so a caller can tell whether a pass did anything."""
+    return program if body == program.body else replace(program, body=body)
+
+
+def outside_in(
+    program: Program, change: Callable[[Block, Place], Block], about: Kinds = Statement
+) -> Program:
+    """Blocks that hold no statement of the kinds that the change is `about` are passed over."""
+
     def visit(block: Block, place: Place) -> Block:
-        return map_inner(change(block, place), place, visit)
+        return map_inner(change(block, place), place, visit, about)
 
-    return replace(program, body=visit(program.body, Place(entry_facts(program))))
+    return with_body(program, visit(program.body, Place(entry_facts(program))))
 
 
-def inside_out(program: Program, change: Callable[[Block, Place], Block]) -> Program:
+def inside_out(
+    program: Program, change: Callable[[Block, Place], Block], about: Kinds = Statement
+) -> Program:
     def visit(block: Block, place: Place) -> Block:
-        return change(map_inner(block, place, visit), place)
+        return change(map_inner(block, place, visit, about), place)
 
-    return replace(program, body=visit(program.body, Place(entry_facts(program))))
+    return with_body(program, visit(program.body, Place(entry_facts(program))))
 
 
 def map_statements(
@@ -158,4 +176,6 @@ def map_realizes(program: Program, change: Callable[[Realize, Facts], Block]) ->
     def visit(s: Statement, facts: Facts) -> Block:
         return change(s, facts) if isinstance(s, Realize) else (s,)
 
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, visit))
+    return inside_out(
+        program, lambda block, place: map_statements(block, place.facts, visit), Realize
+    )

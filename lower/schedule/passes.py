@@ -5,14 +5,14 @@ A pass says which statements it is about. A program with none costs it no analys
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
-from lower.analysis.traversal import Place, inside_out, map_statements, outside_in
+from lower.analysis.traversal import Place, facts_after, inside_out, outside_in
 from lower.context import Context, Pass
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.program import Block, Program, Statement
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import Kinds, find_all
 
 _S = TypeVar("_S", bound=Statement)
 _OnStatement: TypeAlias = Callable[[_S, Facts, Aliases, Context], Block | None]
@@ -27,36 +27,43 @@ def on_statements(
     It sees the innermost first. With `serial`, the outermost first, and none that is in a Parallel.
     """
 
-    def is_wanted(s: Statement) -> bool:
-        return isinstance(s, kind) and bool(test(s))
-
     def decorate(change: _OnStatement[_S]) -> Pass:
         @wraps(change)
         def on_block(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
-            def replaced(s: Statement, facts: Facts) -> Block:
-                new = change(cast(_S, s), facts, aliases, context) if is_wanted(s) else None
-                return (s,) if new is None else new
+            if serial and place.in_parallel:
+                return block
+            result, facts, done = list[Statement](), place.facts, 0
+            for position, s in enumerate(block):
+                if isinstance(s, kind) and test(s):
+                    result += block[done:position]
+                    for earlier in block[max(done - 1, 0) : position]:
+                        facts = facts_after(earlier, facts)
+                    new, done = change(s, facts, aliases, context), position + 1
+                    result += (s,) if new is None else new
+            return (*result, *block[done:])
 
-            is_skipped = serial and place.in_parallel
-            return block if is_skipped else map_statements(block, place.facts, replaced)
-
-        return on_blocks(is_wanted, outside_in if serial else inside_out)(on_block)
+        return on_blocks(test, outside_in if serial else inside_out, kind)(on_block)
 
     return decorate
 
 
 def on_blocks(
-    test: Callable[[Statement], object] = bool, walk: Callable[..., Program] = outside_in
+    test: Callable[[Any], object] = bool,
+    walk: Callable[..., Program] = outside_in,
+    about: Kinds = Statement,
 ) -> Callable[[_OnBlock], Pass]:
-    """The function gives what replaces each block, if the program has such a statement anywhere."""
+    """The function gives what replaces each block, if the program has such a statement anywhere.
+
+    Only statements of the kinds that it is `about` are tested, and only blocks with one are seen.
+    """
 
     def decorate(change: _OnBlock) -> Pass:
         @wraps(change)
         def run(program: Program, context: Context) -> Program:
-            if not any(map(test, statements_in(program.body))):
+            if not any(map(test, find_all(about, program.body))):
                 return program
             aliases = find_aliases(program)
-            return walk(program, lambda block, place: change(block, place, aliases, context))
+            return walk(program, lambda block, place: change(block, place, aliases, context), about)
 
         return run
 

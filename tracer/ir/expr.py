@@ -40,26 +40,35 @@ def union(sets: Iterable[frozenset[_T]]) -> frozenset[_T]:
     return result
 
 
+# Bits of `Expr.traits`, by which a walk passes over operands that cannot concern it.
+CHOOSES = 1  # has a Choose
+TESTS = 2  # has a condition, a clamp or a quotient: something that facts may settle
+_BOUNDED = frozenset(("quotient", "minimum", "maximum"))
+
+
 class Expr:
-    """One element's value. `free` and `funcs` hold all the Syms and Funcs below it."""
+    """One element's value. `free`, `funcs` and `traits` sum up all the nodes below it."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "free", "funcs", "height", "serial")
+    __slots__ = ("__weakref__", "args", "dtype", "free", "funcs", "height", "serial", "traits")
 
-    def __init__(self, dtype: DType, args: tuple[Expr, ...] = ()) -> None:
+    def __init__(self, dtype: DType, args: tuple[Expr, ...] = (), traits: int = 0) -> None:
         self.dtype = dtype
         self.args = args
         self.serial = next(_serials)
         free, funcs, height = _NOTHING, _NOTHING, 0
         for a in args:  # `union` twice, written out because every node pays for it
-            if not a.free <= free:
-                free = a.free if free <= a.free else free | a.free
-            if not a.funcs <= funcs:
-                funcs = a.funcs if funcs <= a.funcs else funcs | a.funcs
+            more: frozenset[Any] = a.free
+            if not more <= free:
+                free = more if free <= more else free | more
+            if (more := a.funcs) and not more <= funcs:
+                funcs = more if funcs <= more else funcs | more
             if a.height >= height:
                 height = a.height + 1
+            traits |= a.traits
         self.height: int = height  # the longest way down to a node without operands
         self.free: frozenset[Sym] = free
         self.funcs: frozenset[Func] = funcs
+        self.traits: int = traits | TESTS if dtype.kind == "b" else traits
 
 
 class Const(Expr):
@@ -90,7 +99,7 @@ class Sym(Expr):
     def __init__(
         self, name: str, dtype: DType = INDEX, *, guess: int = 1000, role: Role | None = None
     ) -> None:
-        super().__init__(dtype)
+        Expr.__init__(self, dtype)
         self.guess = guess  # a typical value, which steers heuristics and never a result
         self.name = name  # for reports only; it need not be unique
         self.role = role
@@ -104,7 +113,7 @@ class Apply(Expr):
     __slots__ = ("op",)
 
     def __init__(self, op: Op, args: tuple[Expr, ...], dtype: DType) -> None:
-        Expr.__init__(self, dtype, args)
+        Expr.__init__(self, dtype, args, TESTS if op.name in _BOUNDED else 0)
         self.op = op
 
     def __repr__(self) -> str:
@@ -116,6 +125,9 @@ class Choose(Expr):
 
     __slots__ = ()
 
+    def __init__(self, dtype: DType, args: tuple[Expr, ...]) -> None:
+        Expr.__init__(self, dtype, args, CHOOSES)
+
 
 class Read(Expr):
     """The element of `func` at `args`, as it is when the enclosing statement begins.
@@ -126,7 +138,7 @@ class Read(Expr):
     __slots__ = ("func",)
 
     def __init__(self, func: Func, index: tuple[Expr, ...]) -> None:
-        super().__init__(func.dtype, index)
+        Expr.__init__(self, func.dtype, index)
         self.func = func
         self.funcs = self.funcs | {func}
 
@@ -146,7 +158,11 @@ class Poly(Expr):
     __slots__ = ("terms",)
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        Expr.__init__(self, INDEX, tuple({a: None for atoms, _ in terms for a in atoms}))
+        args: dict[Expr, None] = {}
+        for atoms, _ in terms:
+            for a in atoms:
+                args[a] = None
+        Expr.__init__(self, INDEX, tuple(args))
         self.terms = terms
 
     def __repr__(self) -> str:
@@ -184,14 +200,19 @@ class Func:
         return self.name
 
 
-def intern(kind: type[_T], *fields: Any) -> _T:
-    key = (kind, *fields)
-    node: _T | None = _interned.get(key)
+def intern(*key: Any) -> Expr:
+    """The one node of a class, `key[0]`, with these fields."""
+    node: Expr | None = _interned.get(key)
     if node is None:
-        node = _interned[key] = kind(*fields)
+        node = _interned[key] = key[0](*key[1:])
         if len(_interned) > _sweep_at:
             _sweep()
     return node
+
+
+def existing(*key: Any) -> Expr | None:
+    """What `intern` would give, unless it would have to make it."""
+    return _interned.get(key)
 
 
 def _sweep() -> None:
@@ -208,7 +229,8 @@ def _sweep() -> None:
 
 def const(value: Any, dtype: DType) -> Const:
     scalar = dtype.type(value)
-    key = (Const, dtype, scalar.tobytes())  # by bits: -0.0 is not 0.0, and NaN is itself
+    # By bits: -0.0 is not 0.0, and NaN is itself.
+    key = (Const, dtype, int(scalar) if dtype.kind in "iu" else scalar.tobytes())
     node: Const | None = _interned.get(key)
     if node is None:
         node = _interned[key] = Const(scalar)
@@ -257,7 +279,7 @@ def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
 
 
 def is_op(e: Expr, name: str) -> bool:
-    return isinstance(e, Apply) and e.op.name == name
+    return type(e) is Apply and e.op.name == name
 
 
 def _connect(name: str, conditions: Iterable[Expr], neutral: Expr, decisive: Expr) -> Expr:
@@ -284,8 +306,12 @@ def negation(condition: Expr) -> Expr:
     return apply(OPS["logical_not"], (condition,), BOOL)
 
 
-def conjuncts(condition: Expr) -> list[Expr]:
-    """The conditions that `all_of` would join to give this one."""
-    if is_op(condition, "logical_and") and condition.args[0].dtype == BOOL:
-        return [c for a in condition.args for c in conjuncts(a)]
-    return [] if condition is TRUE else [condition]
+def conjuncts(*conditions: Expr) -> list[Expr]:
+    """The conditions that `all_of` would join to give these."""
+    found = []
+    for c in conditions:
+        if is_op(c, "logical_and") and c.args[0].dtype == BOOL:
+            found += conjuncts(*c.args)
+        elif c is not TRUE:
+            found.append(c)
+    return found

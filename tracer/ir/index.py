@@ -30,6 +30,7 @@ from tracer.ir.expr import (
 from tracer.ir.ops import OPS
 
 Index: TypeAlias = Expr | int
+Term: TypeAlias = tuple[Monomial, int]
 Terms: TypeAlias = dict[Monomial, int]
 
 # Domains share these Syms, so that equal work in two statements is the same expression.
@@ -56,12 +57,12 @@ def of(value: Index) -> Expr:
 
 def static(e: Index) -> int | None:
     """The value, if it is a constant."""
-    if isinstance(e, Const):
+    if type(e) is Const:
         return int(e.value)
     return None if isinstance(e, Expr) else int(e)
 
 
-def terms_of(e: Index) -> Iterable[tuple[Monomial, int]]:
+def terms_of(e: Index) -> Sequence[Term]:
     if type(e) is Poly:
         return e.terms
     if type(e) is Const:
@@ -77,54 +78,51 @@ _serial = attrgetter("serial")
 
 
 @_remembered
-def _serials(term: tuple[Monomial, int]) -> list[int]:
-    return [*map(_serial, term[0])]
+def _serials(atoms: Monomial) -> list[int]:
+    return [*map(_serial, atoms)]
 
 
 def from_terms(terms: Terms) -> Expr:
-    kept = [term for term in terms.items() if term[1]]
-    if not kept:
-        return ZERO
-    if len(kept) == 1:
-        atoms, coefficient = kept[0]
+    kept = []
+    for atoms in sorted(terms, key=_serials) if len(terms) > 1 else terms:
+        if coefficient := terms[atoms]:
+            kept.append((atoms, coefficient))
+    return _from_sorted(kept)
+
+
+def _from_sorted(terms: Sequence[Term]) -> Expr:
+    if len(terms) < 2:
+        atoms, coefficient = terms[0] if terms else ((), 0)
         if not atoms and -(2**63) <= coefficient < 2**63:  # a larger one stays exact, for proofs
             return _constant(coefficient)
-        if len(atoms) == 1 and coefficient == 1:
+        if coefficient == 1 and len(atoms) == 1:
             return atoms[0]
-    kept.sort(key=_serials)
-    return intern(Poly, tuple(kept))
+    return intern(Poly, tuple(terms))
+
+
+def _sum(added: Iterable[Index], subtracted: Index = 0) -> Expr:
+    terms: Terms = {}
+    for summand in added:
+        for atoms, coefficient in terms_of(summand):
+            terms[atoms] = terms[atoms] + coefficient if atoms in terms else coefficient
+    for atoms, coefficient in terms_of(subtracted) if subtracted else ():
+        terms[atoms] = terms[atoms] - coefficient if atoms in terms else -coefficient
+    return from_terms(terms)
 
 
 @_remembered
 def add(*summands: Index) -> Expr:
-    terms: Terms = {}
-    for summand in summands:
-        for atoms, coefficient in terms_of(summand):
-            terms[atoms] = terms.get(atoms, 0) + coefficient
-    return from_terms(terms)
+    return _sum(summands)
 
 
 @_remembered
 def sub(a: Index, b: Index) -> Expr:
-    terms = dict(terms_of(a))
-    for atoms, coefficient in terms_of(b):
-        terms[atoms] = terms.get(atoms, 0) - coefficient
-    return from_terms(terms)
+    return _sum((a,), b)
 
 
-def _accumulate_product(total: Terms, scale: int, factors: Iterable[Index]) -> None:
-    terms: Terms = {(): scale}
-    for factor in factors:
-        if factor is ONE:
-            continue
-        product: Terms = {}
-        for right, b in terms_of(factor):
-            for left, a in terms.items():
-                atoms = tuple(sorted(left + right, key=_serial)) if left and right else left + right
-                product[atoms] = product.get(atoms, 0) + a * b
-        terms = product
-    for atoms, coefficient in terms.items():
-        total[atoms] = total.get(atoms, 0) + coefficient
+@_remembered
+def _product(left: Monomial, right: Monomial) -> Monomial:
+    return tuple(sorted(left + right, key=_serial))
 
 
 @_remembered
@@ -135,22 +133,41 @@ def mul(*factors: Index) -> Expr:
 def sum_of_products(products: Iterable[tuple[Iterable[Index], int]]) -> Expr:
     total: Terms = {}
     for factors, scale in products:
-        _accumulate_product(total, scale, factors)
+        terms: Sequence[Term] = ()
+        for factor in factors:
+            if not (new := terms_of(factor)):
+                break
+            if not new[-1][0]:
+                scale *= new[0][1]
+            else:
+                terms = _expanded(terms, new) if terms else new
+        else:
+            for atoms, c in terms or (((), 1),):
+                total[atoms] = total[atoms] + c * scale if atoms in total else c * scale
     return from_terms(total)
+
+
+def _expanded(first: Sequence[Term], second: Sequence[Term]) -> list[Term]:
+    terms: Terms = {}
+    for left, a in first:
+        for right, b in second:
+            atoms = _product(left, right) if left and right else left or right
+            terms[atoms] = terms.get(atoms, 0) + a * b
+    return [*terms.items()]
 
 
 @_remembered
 def split(e: Expr, atom: Expr) -> tuple[Expr, Expr]:
     """(slope, rest) with `e == slope * atom + rest`, where `atom` is no factor in `rest`."""
     slope: Terms = {}
-    rest: Terms = {}
-    for atoms, coefficient in terms_of(e):
-        if atom in atoms:
+    rest = []
+    for term in terms_of(e):
+        if atom in (atoms := term[0]):
             at = atoms.index(atom)
-            slope[atoms[:at] + atoms[at + 1 :]] = coefficient
+            slope[atoms[:at] + atoms[at + 1 :]] = term[1]
         else:
-            rest[atoms] = coefficient
-    return (from_terms(slope), from_terms(rest)) if slope else (ZERO, e)
+            rest.append(term)
+    return (from_terms(slope), _from_sorted(rest)) if slope else (ZERO, e)
 
 
 @_remembered
@@ -158,8 +175,14 @@ def slope(e: Expr, var: Sym) -> Expr | None:
     """How far `e` moves for each step of `var`; None unless that is the same for all steps."""
     if var not in e.free:
         return ZERO
-    step, rest = split(e, var)
-    return None if var in step.free or var in rest.free else step
+    step: Terms = {}
+    for atoms, coefficient in terms_of(e):
+        for at, atom in enumerate(atoms):
+            if var in atom.free:
+                if atom is not var or var in atoms[:at]:
+                    return None
+                step[atoms[:at] + atoms[at + 1 :]] = coefficient
+    return from_terms(step)
 
 
 @_remembered
@@ -169,9 +192,14 @@ def quotient(a: Index, b: Index) -> Expr:
     if divisor is None:
         return ZERO if static(a) == 0 else apply(ops.QUOTIENT, (of(a), of(b)), INDEX)
     divisor = max(divisor, 1)
-    whole = {atoms: c // divisor for atoms, c in terms_of(a) if c % divisor == 0}
-    rest = from_terms({atoms: c for atoms, c in terms_of(a) if c % divisor})
-    return add(from_terms(whole), apply(ops.QUOTIENT, (rest, of(divisor)), INDEX))
+    whole, rest = [], []
+    for atoms, c in terms_of(a):
+        if c % divisor:
+            rest.append((atoms, c))
+        else:
+            whole.append((atoms, c // divisor))
+    part = apply(ops.QUOTIENT, (_from_sorted(rest), of(divisor)), INDEX)
+    return add(_from_sorted(whole), part) if whole else part
 
 
 def remainder(a: Index, b: Index) -> Expr:
@@ -186,7 +214,10 @@ def ceil_quotient(a: Index, b: Index) -> Expr:
 @_remembered
 def _extreme(name: str, a: Expr, b: Expr) -> Expr:
     x, y = static(a), static(b)
-    gap = static(sub(a, b)) if x is None or y is None else x - y  # two data values may be far apart
+    if x is not None and y is not None:
+        gap: int | None = x - y  # two data values may be far apart
+    else:
+        gap = static(sub(a, b)) if a.free == b.free else None
     if gap is not None:
         return a if (gap >= 0) == (name == "maximum") else b
     for one, other in ((a, b), (b, a)):
@@ -215,7 +246,7 @@ def at_least(a: Index, b: Index) -> Expr:
 
 @_remembered
 def less(a: Index, b: Index) -> Expr:
-    return at_least(b, add(a, 1))
+    return apply(ops.NONNEGATIVE, (_sum((b, -1), a),), BOOL)
 
 
 @_remembered

@@ -86,7 +86,10 @@ def _init_code(form: tuple[tuple[bool, bool], ...]) -> CodeType:
 
 def getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `attrgetter`, but it gives a tuple however few the names are."""
-    return attrgetter(*names) if names[1:] else lambda r: tuple([getattr(r, n) for n in names])
+    if len(names) == 1:
+        (name,) = names
+        return lambda r: (getattr(r, name),)
+    return attrgetter(*names) if names else lambda r: ()
 
 
 def _comparisons(names: list[str], hashable: bool) -> dict[str, Any]:

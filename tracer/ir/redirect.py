@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, read
-from tracer.ir.program import Realize, Statement
+from tracer.ir.program import Definition, Realize, Statement
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_all_operands, map_blocks, map_operands
 
@@ -23,8 +23,8 @@ class ReplaceReads:
 
     def __init__(self, funcs: Collection[Func], value_at: Callable[[Func, Point], Expr]) -> None:
         self.expr = rewriter(
-            lambda e: value_at(e.func, e.args) if isinstance(e, Read) and e.func in funcs else e,
-            lambda e: any(func in funcs for func in e.funcs),
+            lambda e: value_at(e.func, e.args) if type(e) is Read and e.func in funcs else e,
+            lambda e: e.funcs and any(map(funcs.__contains__, e.funcs)),
         )
 
     def __call__(self, s: _S) -> _S:
@@ -44,13 +44,14 @@ class Redirect(ReplaceReads):
         s = map_operands(s, self.expr)
         if not isinstance(s, Realize):
             return map_blocks(s, lambda block: tuple(map(self, block)))
-        definitions = []
-        for d in s.definitions:
-            func, point = (
-                self._place(d.func, d.index) if d.func in self._funcs else (d.func, d.index)
-            )
-            definitions.append(replace(d, func=func, index=point))
-        return replace(s, definitions=tuple(definitions))
+        definitions = tuple(map(self._moved, s.definitions))
+        return s if definitions == s.definitions else replace(s, definitions=definitions)
+
+    def _moved(self, d: Definition) -> Definition:
+        if d.func not in self._funcs:
+            return d
+        func, point = self._place(d.func, d.index)
+        return replace(d, func=func, index=point)
 
 
 def renamed(s: _S, funcs: Mapping[Func, Func]) -> _S:

@@ -7,10 +7,11 @@ from functools import lru_cache
 from operator import attrgetter
 
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, Apply, Choose, Expr, Poly, Read, Sym, apply, choose, read
+from tracer.ir.expr import INDEX, Apply, Expr, Poly, Read, Sym, apply, choose, read
 from tracer.ir.records import record
 
 _LOW = 24  # the greatest height of those
+_funcs = attrgetter("funcs")
 
 
 def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = None) -> list[Expr]:
@@ -50,25 +51,27 @@ def nearest(
 
 
 def reads_in(roots: Iterable[Expr]) -> list[Read]:
-    return [e for e in postorder(roots, attrgetter("funcs")) if isinstance(e, Read)]
+    return [*_reads_in(*filter(_funcs, roots))]
+
+
+@lru_cache(maxsize=1024)
+def _reads_in(*roots: Expr) -> list[Read]:
+    return [e for e in postorder(roots, _funcs) if type(e) is Read]
 
 
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     """The same node over other operands, folded and normalised again."""
     if tuple(args) == node.args:
         return node
-    if isinstance(node, Apply):
+    if type(node) is Apply:
         if node.op is ops.QUOTIENT:
             return index.quotient(*args)
-        if node.dtype == INDEX and node.op.name in ("minimum", "maximum"):
+        if node.op.name in ("minimum", "maximum") and node.dtype == INDEX:
             return (index.minimum if node.op.name == "minimum" else index.maximum)(*args)
         return apply(node.op, args, node.dtype)
-    if isinstance(node, Read):
+    if type(node) is Read:
         return read(node.func, args)
-    if isinstance(node, Choose):
-        return choose(*args)
-    assert isinstance(node, Poly)
-    return _poly_over(node, *args)
+    return _poly_over(node, *args) if type(node) is Poly else choose(*args)
 
 
 @lru_cache(maxsize=4096)
@@ -103,26 +106,23 @@ class _Rewriter:
     done: dict[Expr, Expr]
 
     def run(self, node: Expr) -> Expr:
-        done = self.done
+        done, enter = self.done, self.enter
         if node in done:
             return done[node]
-        if self.enter and not self.enter(node):
+        if enter and not enter(node):
             return node
-        if node.height > _LOW:
-            for tall in postorder((node,), self._is_new):
-                self._finish(tall, [done.get(a, a) for a in tall.args])
-            return done[node]
-        args = []
+        if node.height <= _LOW:
+            return self._finish(node)
+        for below in postorder((node,), lambda e: e not in done and (not enter or enter(e))):
+            self._finish(below)
+        return done[node]
+
+    def _finish(self, node: Expr) -> Expr:
+        done, enter, args = self.done, self.enter, []
         for a in node.args:
-            args.append(done[a] if a in done else self.run(a))
-        return self._finish(node, args)
-
-    def _is_new(self, node: Expr) -> object:
-        return node not in self.done and (self.enter is None or self.enter(node))
-
-    def _finish(self, node: Expr, args: list[Expr]) -> Expr:
+            args.append(done[a] if a in done else a if enter and not enter(a) else self._finish(a))
         new = rebuild(node, args) if args else node
-        new = self.done[node] = self.rule(new) if self.rule else new
+        new = done[node] = self.rule(new) if self.rule else new
         return new
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, lru_cache
+from itertools import compress
+from typing import Any, TypeAlias, TypeVar, cast
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
 from tracer.ir.program import (
@@ -29,74 +30,117 @@ from tracer.ir.schedule import Loops, Pin
 
 _S = TypeVar("_S", bound=Statement)
 _T = TypeVar("_T")
+Kinds: TypeAlias = type | tuple[type, ...]
+_Survey: TypeAlias = tuple[list[Any], frozenset[type]]  # statements at any depth, and classes
 _OnExpr = Callable[[Expr], Expr]
 _OnFunc = Callable[[Func], Func]
-_Getter = Callable[[Any], tuple[Any, ...]]
-_Fields = Callable[[type], tuple[str, ...]]
 _BLOCK_FIELDS = ("body", "then", "otherwise")
 _BINDER_FIELDS = ("var", "sym", "syms")
 _RECORDS = (Definition, Range, Operand, Exit, Pin, Loops)
 
 
-def _per_class(compute: _Fields) -> _Fields:
-    return cache(compute)
+class _PerClass(dict[type, _T]):
+    """A table that fills itself. It is asked far too often to be a function."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute = compute
+
+    def __missing__(self, kind: type) -> _T:
+        return self.setdefault(kind, self._compute(kind))
 
 
-@_per_class
-def _block_fields(kind: type) -> tuple[str, ...]:
-    return tuple(f.name for f in fields(kind) if f.name in _BLOCK_FIELDS)
-
-
-@_per_class
-def _operand_fields(kind: type) -> tuple[str, ...]:
-    skipped = (*_BLOCK_FIELDS, *_BINDER_FIELDS, "line")
+def _names(kind: Any, skipped: Iterable[str] = ()) -> tuple[str, ...]:
     return tuple(f.name for f in fields(kind) if f.name not in skipped)
 
 
-@_per_class
-def _all_fields(kind: type) -> tuple[str, ...]:
-    return tuple(f.name for f in fields(kind))
+def _category(kind: type) -> object:
+    """What a field's value is to `operands_of`; None if it holds no operands."""
+    return next((c for c in (Expr, Func, tuple, _RECORDS) if issubclass(kind, c)), None)
 
 
-_operand_values: Callable[[type], _Getter] = cache(lambda kind: getter(_operand_fields(kind)))
+_all_fields = _PerClass(_names)
+_block_fields = _PerClass(lambda kind: tuple(n for n in _names(kind) if n in _BLOCK_FIELDS))
+_operand_fields = _PerClass(lambda kind: _names(kind, (*_BLOCK_FIELDS, *_BINDER_FIELDS, "line")))
+_blocks = _PerClass(lambda kind: getter(_block_fields[kind]) if _block_fields[kind] else None)
+_operand_values = _PerClass(lambda kind: getter(_operand_fields[kind]))
+_categories = _PerClass(_category)
 
 
-def blocks_of(statement: Statement) -> list[Block]:
-    names = _block_fields(type(statement))
-    return [getattr(statement, name) for name in names] if names else []
+def blocks_of(statement: Statement) -> Sequence[Block]:
+    get = _blocks[type(statement)]
+    return get(statement) if get else ()
 
 
 def map_blocks(statement: _S, change: Callable[[Block], Block]) -> _S:
     """Itself if nothing changes, so that what is known of the statement is kept."""
     changes: dict[str, Any] = {}
-    for name in _block_fields(type(statement)):
+    for name in _block_fields[type(statement)]:
         if (new := change(old := getattr(statement, name))) != old:
             changes[name] = new
-    return replace(statement, **changes) if changes else statement
+    return _with_fields(statement, changes.items()) if changes else statement
 
 
-def statements_in(block: Block) -> Iterator[Statement]:
+def _with_fields(owner: _T, changes: Iterable[tuple[str, object]]) -> _T:
+    """`replace`, at a part of the cost."""
+    made = object.__new__(type(owner))
+    for name in _all_fields[type(owner)]:
+        setattr(made, name, getattr(owner, name))
+    for name, value in changes:
+        setattr(made, name, value)
+    return made
+
+
+def statements_in(block: Sequence[Statement]) -> Iterator[Statement]:
     """All statements at any depth, in program order."""
-    todo = [iter(block)]
-    while todo:
-        for statement in todo[-1]:
-            yield statement
-            if names := _block_fields(type(statement)):
-                todo += [iter(getattr(statement, name)) for name in names[::-1]]
-                break
-        else:
-            todo.pop()
+    return iter(_survey(block)[0])
 
 
-def find_all(kind: type[_S], block: Block) -> Iterator[_S]:
+def _survey(block: Sequence[Statement]) -> _Survey:
+    try:
+        return _kept_survey(block)
+    except TypeError:  # it has a list, to which the tracer may still add
+        return _new_survey(block, _survey)
+
+
+def _new_survey(block: Sequence[Statement], of_inner: Callable[[Block], _Survey]) -> _Survey:
+    found, kinds = [], set(map(type, block))
+    for s in block:
+        found.append(s)
+        if get := _blocks[type(s)]:
+            for statements, inner_kinds in map(of_inner, get(s)):
+                found += statements
+                kinds |= inner_kinds
+    return found, frozenset(kinds)
+
+
+# Most passes leave most blocks as they are, and the next one asks the same of them.
+@lru_cache(maxsize=512)
+def _kept_survey(block: Block) -> _Survey:
+    return _new_survey(block, _kept_survey)
+
+
+@cache
+def _matching(wanted: Any, present: frozenset[type]) -> frozenset[type]:
+    return frozenset(kind for kind in present if issubclass(kind, wanted))
+
+
+def contains(kinds: Kinds, block: Block) -> bool:
+    """Whether the block has such a statement, at any depth."""
+    return bool(_matching(kinds, _survey(block)[1]))
+
+
+def find_all(kind: type[_S] | tuple[type[_S], ...], block: Block) -> Iterator[_S]:
     """The statements of a kind at any depth, in program order."""
-    return (s for s in statements_in(block) if isinstance(s, kind))
+    statements, kinds = _survey(block)
+    if not (matching := _matching(cast(Kinds, kind), kinds)):
+        return iter(())
+    return compress(statements, map(matching.__contains__, map(type, statements)))
 
 
 def exits_in(block: Block) -> Iterator[Exit]:
     """The ways out of the program, those of Checks included."""
-    ends = (s.failure if isinstance(s, Check) else s for s in statements_in(block))
-    return (end for end in ends if isinstance(end, Exit))
+    ends: Iterator[Any] = find_all((Check, Exit), block)
+    return (s.failure if isinstance(s, Check) else s for s in ends)
 
 
 def may_undo(block: Block) -> bool:
@@ -123,20 +167,16 @@ def copied(block: Block) -> Block:
 def operands_of(statement: Statement) -> list[Expr | Func]:
     """The expressions and Funcs that a statement itself mentions, less its blocks and binders."""
     found: list[Expr | Func] = []
-    _collect(_operand_values(type(statement))(statement), found)
+    _collect(_operand_values[type(statement)](statement), found)
     return found
 
 
 def _collect(values: tuple[Any, ...], found: list[Expr | Func]) -> None:
     for value in values:
-        if not value:
-            continue
-        if isinstance(value, (Expr, Func)):
+        if (category := _categories[type(value)]) is Expr or category is Func:
             found.append(value)
-        elif isinstance(value, tuple):
-            _collect(value, found)
-        elif isinstance(value, _RECORDS):
-            _collect(_operand_values(type(value))(value), found)
+        elif category and value:
+            _collect(value if category is tuple else _operand_values[type(value)](value), found)
 
 
 def exprs_of(statement: Statement) -> list[Expr]:
@@ -145,41 +185,39 @@ def exprs_of(statement: Statement) -> list[Expr]:
 
 def map_all_operands(statement: _S, on_expr: _OnExpr, on_func: _OnFunc | None = None) -> _S:
     """`map_operands` of the statement and of those in its blocks, at any depth."""
+    statement = map_operands(statement, on_expr, on_func)
+    if not _blocks[type(statement)]:
+        return statement
     return map_blocks(
-        map_operands(statement, on_expr, on_func),
-        lambda block: tuple([map_all_operands(s, on_expr, on_func) for s in block]),
+        statement, lambda b: tuple([map_all_operands(s, on_expr, on_func) for s in b])
     )
 
 
 def map_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None = None) -> _T:
     """A statement with what `operands_of` lists changed; itself if nothing changes."""
-    kind: Any = type(owner)
-    old = _operand_values(kind)(owner)
+    old = _operand_values[type(owner)](owner)
     if (new := _mapped(old, on_expr, on_func)) is old:
         return owner
-    made: _T = object.__new__(kind)  # `replace`, at a fifth of the cost
-    for name in _all_fields(kind):
-        setattr(made, name, getattr(owner, name))
-    for name, value in zip(_operand_fields(kind), new, strict=True):
-        setattr(made, name, value)
-    return made
+    return _with_fields(owner, zip(_operand_fields[type(owner)], new, strict=True))
 
 
 def _mapped(values: tuple[Any, ...], on_expr: _OnExpr, on_func: _OnFunc | None) -> tuple[Any, ...]:
-    result, is_changed = [], False
-    for old in values:
-        new = old
-        if isinstance(old, Expr):
-            new = on_expr(old)
-        elif isinstance(old, tuple):
+    result = None
+    for position, old in enumerate(values):
+        if not (category := _categories[type(old)]):
+            continue
+        if category is Expr:
+            new: object = on_expr(old)
+        elif category is tuple:
             new = old and _mapped(old, on_expr, on_func)
-        elif isinstance(old, Func):
+        elif category is Func:
             new = on_func(old) if on_func else old
-        elif old and isinstance(old, _RECORDS):
+        else:
             new = map_operands(old, on_expr, on_func)
-        result.append(new)
-        is_changed |= new is not old
-    return tuple(result) if is_changed else values
+        if new is not old:
+            result = result or [*values]
+            result[position] = new
+    return tuple(result) if result else values
 
 
 def with_axes_fixed(s: Realize, values: Mapping[Sym, Expr]) -> Realize:

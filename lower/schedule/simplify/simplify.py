@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from lower.analysis.accesses import is_scatter, reduced_axes
 from lower.analysis.contents import bounds_of_contents
@@ -15,8 +16,20 @@ from lower.schedule.simplify.unflatten import unflattened
 from lower.schedule.simplify.unmask import unmasked
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases, find_aliases
-from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, apply, choose, is_op, read, where
+from tracer.ir.analysis.facts import Facts, has_tests
+from tracer.ir.expr import (
+    FALSE,
+    TRUE,
+    Apply,
+    Choose,
+    Const,
+    Expr,
+    apply,
+    choose,
+    is_op,
+    read,
+    where,
+)
 from tracer.ir.program import (
     Block,
     Check,
@@ -66,12 +79,12 @@ def simplify(program: Program, context: Context) -> Program:
 def _simplified(block: Block, facts: Facts, aliases: Aliases) -> Block:
     result: list[Statement] = []
     for s in block:
-        if isinstance(s, Realize):
+        if type(s) is Realize:
             s = _if_settled(_simplify_realize(s, facts, aliases))
-        elif isinstance(s, Let | Check | If):
+        elif has_tests(s.value) if isinstance(s, Let) else type(s) in (Check, If):
             s = map_operands(s, _simplifier(facts))
-        is_empty = isinstance(s, Realize) and not s.definitions
-        if not is_empty and not (isinstance(s, Check) and s.condition is TRUE):
+        is_empty = type(s) is Realize and not s.definitions
+        if not is_empty and not (type(s) is Check and s.condition is TRUE):
             result.append(s)
         facts = facts_after(s, facts)
     return tuple(result)
@@ -87,34 +100,37 @@ def _if_settled(s: Realize) -> Realize:
 
 
 def _simplify_realize(s: Realize, facts: Facts, aliases: Aliases) -> Realize:
-    simple = map_operands(replace(s, domain=()), _simplifier(in_domain(facts, s.domain)))
-    definitions = []
-    for old, d in zip(s.definitions, simple.definitions, strict=True):
+    simple, definitions = _simplifier(in_domain(facts, s.domain)), []
+    for old in s.definitions:
+        d = map_operands(old, simple)
         # An index that lost an axis would turn a store into a reduction.
-        if reduced_axes(s, d) != reduced_axes(s, old):
+        if d.index != old.index and reduced_axes(s, d) != reduced_axes(s, old):
             d = replace(d, index=old.index)
         if d.combine and not (reduced_axes(s, d) or is_scatter(s, d, facts)):
             d = without_combine(d)
         if d.where.funcs:
             d = replace(d, value=_given(d.where)(d.value))
             d = unmasked(s, d, facts, aliases.visible(d.func))
-        copies_itself = not d.combine and d.value is read(d.func, d.index)
+        copies_itself = (
+            not d.combine and d.func in d.value.funcs and d.value is read(d.func, d.index)
+        )
         if d.initial is not None or not (d.where is FALSE or copies_itself):
             definitions.append(d)
-    return replace(s, definitions=tuple(definitions))
+    return s if tuple(definitions) == s.definitions else replace(s, definitions=tuple(definitions))
 
 
+@lru_cache(maxsize=256)
 def _simplifier(facts: Facts) -> Callable[[Expr], Expr]:
     def rule(e: Expr) -> Expr:
-        if isinstance(e, Choose) and (condition := e.args[0]).funcs:
+        if type(e) is Choose and (condition := e.args[0]).funcs:
             arms = _given(condition)(e.args[1]), e.args[2]
             # A branch on data would be mispredicted.
             return (where if is_harmless(arms, facts) else choose)(condition, *arms)
-        if is_op(e, "less") or is_op(e, "greater_equal") or is_op(e, "greater"):
+        if type(e) is Apply and e.op.name in ("less", "greater_equal", "greater"):
             e = _as_index_comparison(e, facts)
         return facts.simplify_node(e)
 
-    return rewriter(rule)
+    return rewriter(rule, has_tests)
 
 
 def _given(condition: Expr) -> Callable[[Expr], Expr]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import compress
 from typing import Any, TypeAlias
 
@@ -28,11 +29,12 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, find_all, statements_in
+from tracer.ir.walk import blocks_of, contains, find_all, statements_in
 
 Holder: TypeAlias = Func | Slot
 # For each Holder, a bit for each that may share its storage right now. It is symmetric.
 Pairs: TypeAlias = dict[Holder, int]
+_Overlaps: TypeAlias = tuple[tuple[Func, Func], ...]
 
 
 @record(frozen=True)
@@ -47,12 +49,14 @@ class Aliases:
         return self.others.get(func) or frozenset((func,))
 
     def of_all(self, funcs: Iterable[Func]) -> frozenset[Func]:
-        return frozenset().union(*map(self.of, funcs))
+        given = frozenset(funcs)
+        return given.union(*map(self.others.__getitem__, self.others.keys() & given))
 
     def visible(self, func: Func) -> bool:
         return not self.inputs.isdisjoint(self.of(func))
 
 
+_HEEDED = (Hold, Take, Leave, Exit)
 _latest: tuple[object, Aliases] = None, Aliases({}, frozenset())
 
 
@@ -88,12 +92,17 @@ class SlotGraph:
 
 def find_aliases(program: Program) -> Aliases:
     """Few passes move storage about, so the last answer is kept."""
+    return _aliases_in(program.body, program.overlaps, program.inputs)
+
+
+@lru_cache(maxsize=1)
+def _aliases_in(body: Block, overlaps: _Overlaps, inputs: tuple[Func, ...]) -> Aliases:
     global _latest
-    held = {s.func for s in find_all(Hold, program.body)}
-    question = _moves_in(program.body, held), program.overlaps, program.inputs
+    held = {s.func for s in find_all(Hold, body)}
+    question = _moves_in(body, held) if contains(Take, body) else [], overlaps, inputs
     asked, answer = _latest
     if question != asked:
-        _latest = question, (answer := _find_aliases(program))
+        _latest = question, (answer := _find_aliases(body, overlaps, inputs))
     return answer
 
 
@@ -101,19 +110,20 @@ def _moves_in(block: Block, held: set[Func]) -> list[object]:
     """All that `_Flow` heeds."""
     moves: list[object] = []
     for s in block:
-        if isinstance(s, (Hold, Take, Leave)) or (isinstance(s, Allocate) and s.func in held):
+        if blocks := blocks_of(s):
+            if any(inner := [_moves_in(b, held) for b in blocks]):
+                moves.append((type(s), type(s) is Scope and s.label, inner))
+        elif s.func in held if type(s) is Allocate else isinstance(s, (Hold, Take, Leave)):
             moves.append(s)
         elif isinstance(s, Exit):
             moves.append(Exit)
-        elif (blocks := blocks_of(s)) and any(inner := [_moves_in(b, held) for b in blocks]):
-            moves.append((type(s), isinstance(s, Scope) and s.label, inner))
     return moves
 
 
-def _find_aliases(program: Program) -> Aliases:
-    flow = _Flow(program.overlaps)
-    if takes := list(find_all(Take, program.body)):
-        flow.through(program.body, flow.seen.copy())
+def _find_aliases(body: Block, overlaps: _Overlaps, inputs: tuple[Func, ...]) -> Aliases:
+    flow = _Flow(overlaps)
+    if takes := list(find_all(Take, body)):
+        flow.through(body, flow.seen.copy())
     fields = {s.func: s.slot for s in takes if isinstance(s.slot, FieldSlot)}
     for func, slot in fields.items():
         beside = flow.mask(other for other in fields if slot.is_beside(fields[other]))
@@ -124,7 +134,7 @@ def _find_aliases(program: Program) -> Aliases:
         for holder, bits in flow.seen.items()
         if isinstance(holder, Func) and bits & funcs
     }
-    return Aliases(others, frozenset(program.inputs))
+    return Aliases(others, frozenset(inputs))
 
 
 def returns_lists(loops: Program) -> bool:
@@ -176,6 +186,8 @@ class _Flow:
 
     def through(self, block: Block, pairs: Pairs) -> Pairs:
         for s in block:
+            if not isinstance(s, _HEEDED) and not (blocks_of(s) and contains(_HEEDED, (s,))):
+                continue
             if isinstance(s, HoldItem):
                 pairs = _either(pairs, self.rebound(pairs, s.slot, s.func))
             elif isinstance(s, Hold):
@@ -203,4 +215,5 @@ class _Flow:
 
 
 def _bound_in(block: Block) -> set[Holder]:
-    return {s.func for s in statements_in(block) if isinstance(s, Allocate | Take)}
+    binders: Iterator[Any] = find_all((Allocate, Take), block)
+    return {s.func for s in binders}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import field
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +12,7 @@ from tracer.ir.expr import (
     BOOL,
     FALSE,
     INDEX,
+    TESTS,
     TRUE,
     Apply,
     Const,
@@ -27,11 +27,11 @@ from tracer.ir.expr import (
     cast,
     conjuncts,
     const,
+    existing,
     is_op,
 )
 from tracer.ir.index import Index
-from tracer.ir.ops import OPS
-from tracer.ir.records import record
+from tracer.ir.ops import NONNEGATIVE, OPS
 from tracer.ir.rewrite import rewriter
 
 _SETTLED = {"nonnegative", "logical_and", "logical_or", "quotient", "minimum", "maximum"}
@@ -41,9 +41,16 @@ _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known
 
 
 @lru_cache(maxsize=4096)
-def _last_bound(e: Expr) -> Expr:
-    """The atom of `e` that is bound last; its limits can only mention the others."""
-    return max(e.args, key=_lateness) if isinstance(e, Poly) else e
+def _by_last_atom(e: Expr) -> tuple[Expr, Expr, Expr]:
+    """The atom of `e` that is bound last, whose limits can only mention the others; and `split`."""
+    atom = max(e.args, key=_lateness) if type(e) is Poly else e
+    return atom, *index.split(e, atom)
+
+
+@lru_cache(maxsize=4096)
+def _with_last_atom_at(e: Expr, limit: Expr) -> Expr:
+    _, slope, rest = _by_last_atom(e)
+    return index.sum_of_products([((slope, limit), 1), ((rest,), 1)])
 
 
 @lru_cache(maxsize=4096)
@@ -57,10 +64,9 @@ def _reading(condition: Expr) -> tuple[Expr, tuple[Expr, bool] | None, Expr]:
     if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
         condition = index.less(condition.args[0].args[0], 0)
     if is_op(condition, "nonnegative") and condition.free:
-        atom = _last_bound(condition.args[0])
-        slope, rest = index.split(condition.args[0], atom)
+        atom, slope, rest = _by_last_atom(condition.args[0])
         if (sign := index.static(slope)) in (1, -1):
-            return condition, (atom, sign == -1), index.mul(rest, -sign)
+            return condition, (atom, sign == -1), rest if sign == -1 else index.sub(0, rest)
     return condition, None, condition
 
 
@@ -80,46 +86,82 @@ def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr,
     return tightest, *[e for e in limits if not isinstance(e, Const)]
 
 
-@record(frozen=True, eq=False)
+def has_tests(e: Expr) -> int:
+    """Whether there is anything in it for facts to settle."""
+    return e.traits & TESTS
+
+
 class Facts:
-    """Inequalities that hold. Proofs are sound but incomplete: False means "not known"."""
+    """Inequalities that hold. Proofs are sound but incomplete: False means "not known".
+
+    Most are never asked anything, so they work out what they were told only when they are.
+    """
 
     # (atom, or a Func for all its elements; is it an upper limit) -> limits, all inclusive
-    limits: dict[tuple[Expr | Func, bool], tuple[Expr, ...]] = field(default_factory=dict)
-    known: frozenset[Expr] = frozenset()  # conditions, as they were given
-    # Funcs that may have no storage even where their extents are positive, so no read is safe.
-    maybe_unallocated: frozenset[Func] = frozenset()
-    _proofs: dict[Expr, bool] = field(default_factory=dict)
-    _simplified: dict[Expr, Expr] = field(default_factory=dict)
+    _limits: dict[tuple[Expr | Func, bool], tuple[Expr, ...]]
+    _known: frozenset[Expr]
+    _proofs: dict[Expr, bool]
+    _simplified: dict[Expr, Expr]
+
+    def __init__(self, maybe_unallocated: frozenset[Func] = frozenset()) -> None:
+        # Funcs that may have no storage even where their extents are positive, so no read is safe.
+        self.maybe_unallocated = maybe_unallocated
+        # The Facts that these add to, and what gives the conditions that they add.
+        self._unread: tuple[Facts, Callable[..., Expr] | None, tuple[Expr, ...]] | None = None
+        self._size = 0  # about as many conditions as that
+        self._limits, self._known, self._proofs, self._simplified = {}, frozenset(), {}, {}
+
+    @property
+    def known(self) -> frozenset[Expr]:
+        """The conditions, as they were given."""
+        return self._read()._known
 
     def assuming(self, *conditions: Expr) -> Facts:
         """These facts and more. A condition that reads memory is ignored: it can go stale."""
-        if len(self.known) <= _MOST_SHARED:
-            return _shared(self, conditions)
-        return self._extended(conditions)
+        return self.assuming_that(None, *conditions) if conditions else self
 
-    def _extended(self, conditions: tuple[Expr, ...]) -> Facts:
-        new = [c for given in conditions for c in conjuncts(given) if not c.funcs]
-        if self.known.issuperset(new):
-            return self
-        limits, added = self.limits.copy(), set()
-        for condition, key, limit in map(_reading, new):
-            if key and condition not in self.known and condition not in added:
-                limits[key] = _with_limit(limits.get(key, ()), limit, key[1])
-            added.add(condition)
-        return Facts(limits, self.known | added, self.maybe_unallocated)
+    def assuming_that(self, relation: Callable[..., Expr] | None, *operands: Expr) -> Facts:
+        """`assuming(relation(*operands))`, with the condition not built before it is needed."""
+        return (_shared if self._size <= _MOST_SHARED else _extended)(self, relation, operands)
+
+    def _read(self) -> Facts:
+        pending, facts = [], self
+        while unread := facts._unread:
+            pending.append((facts, *unread))
+            facts = unread[0]
+        for facts, base, relation, operands in reversed(pending):
+            facts._add_to(base, (relation(*operands),) if relation else operands)
+        return self
+
+    def _add_to(self, base: Facts, conditions: tuple[Expr, ...]) -> None:
+        limits, added = base._limits, set[Expr]()
+        for condition in conjuncts(*conditions):
+            if not condition.funcs:
+                condition, key, limit = _reading(condition)
+                if condition not in base._known and condition not in added:
+                    limits = limits if added else limits.copy()
+                    added.add(condition)
+                    if key:
+                        limits[key] = _with_limit(limits.get(key, ()), limit, key[1])
+        if added:
+            self._limits, self._known = limits, base._known | added
+        else:
+            self._limits, self._known = limits, base._known
+            self._proofs, self._simplified = base._proofs, base._simplified
+        self._size, self._unread = len(self._known), None
 
     def bounding(self, contents: Mapping[Func, tuple[Expr, Expr]]) -> Facts:
         """These facts, and the least and greatest element that each of these Funcs ever has."""
         if not contents:
             return self
-        limits = self.limits.copy()
+        bounded = Facts(self.maybe_unallocated)
+        bounded._known, bounded._size, bounded._limits = self.known, self._size, self._limits.copy()
         for func, (low, high) in contents.items():
-            limits[func, False], limits[func, True] = (low,), (high,)
-        return Facts(limits, self.known, self.maybe_unallocated)
+            bounded._limits[func, False], bounded._limits[func, True] = (low,), (high,)
+        return bounded
 
     def at_least(self, a: Index, b: Index) -> bool:
-        return self._nonnegative(index.sub(a, b), _MAX_DEPTH)
+        return (self._read() if self._unread else self)._nonnegative(index.sub(a, b), _MAX_DEPTH)
 
     def decide(self, condition: Expr) -> bool | None:
         """Whether a condition holds; None if that is not known."""
@@ -128,17 +170,21 @@ class Facts:
 
     def simplify(self, e: Expr) -> Expr:
         """Only near the top of a tall expression, since a chain may be asked about at each link."""
-        if e in self._simplified:
+        if not has_tests(e) or type(e) is Const:
+            return e
+        if e in self._read()._simplified:
             return self._simplified[e]
         if (floor := e.height - _MAX_HEIGHT) <= 0:
-            return rewriter(self.simplify_node, done=self._simplified)(e)
-        return rewriter(self.simplify_node, lambda node: not _MAX_HEIGHT < node.height <= floor)(e)
+            return rewriter(self.simplify_node, has_tests, self._simplified)(e)
+        return rewriter(
+            self.simplify_node, lambda x: has_tests(x) and not _MAX_HEIGHT < x.height <= floor
+        )(e)
 
     def simplify_node(self, e: Expr) -> Expr:
         """Remove a comparison, a clamp or a quotient that these facts settle."""
-        if e in self.known:
+        if not e.funcs and e.dtype.kind == "b" and e in self.known:
             return TRUE
-        if not isinstance(e, Apply) or e.op.name not in _SETTLED:
+        if type(e) is not Apply or e.op.name not in _SETTLED:
             return e
         if is_op(e, "nonnegative"):
             if self.at_least(e.args[0], 0):
@@ -158,21 +204,23 @@ class Facts:
         return e
 
     def _nonnegative(self, e: Expr, depth: int) -> bool:
-        if isinstance(e, Const):
+        if type(e) is Const:
             return int(e.value) >= 0
-        if isinstance(e, Poly) and not e.args:
-            return all(value >= 0 for _, value in e.terms)
-        if e not in self._proofs and depth > 0:
-            self._proofs[e] = False  # a proof may not rest on itself
-            self._proofs[e] = self._eliminate(e, depth - 1)
-        return self._proofs.get(e, False)
+        if (proved := self._proofs.get(e)) is not None:
+            return proved
+        if type(e) is Poly and not e.args:
+            return e.terms[0][1] >= 0
+        if depth <= 0:
+            return False
+        self._proofs[e] = False  # a proof may not rest on itself
+        proved = self._proofs[e] = self._eliminate(e, depth - 1)
+        return proved
 
     def _eliminate(self, e: Expr, depth: int) -> bool:
         """Prove `e >= 0` by putting its last atom at the limit that makes `e` least."""
-        if index.at_least(e, 0) in self.known:
+        if existing(Apply, NONNEGATIVE, (e,), BOOL) in self._known:
             return True
-        atom = _last_bound(e)
-        slope, rest = index.split(e, atom)
+        atom, slope, rest = _by_last_atom(e)
         if self._nonnegative(slope, depth):
             upper = False
         elif self._nonnegative(index.sub(0, slope), depth):
@@ -181,15 +229,15 @@ class Facts:
             return False
 
         def holds_at(limit: Expr) -> bool:
-            return self._nonnegative(index.add(index.mul(slope, limit), rest), depth)
+            return self._nonnegative(_with_last_atom_at(e, limit), depth)
 
-        if any(map(holds_at, self.limits.get((atom, upper), ()))):
+        if any(map(holds_at, self._limits.get((atom, upper), ()))):
             return True
         if isinstance(atom, Sym):
-            is_zero_least = not upper and index.ZERO in self.limits.get((atom, upper), ())
-            return is_zero_least and bool(_not_zero(atom) & self.known) and holds_at(index.ONE)
+            is_zero_least = not upper and index.ZERO in self._limits.get((atom, upper), ())
+            return is_zero_least and bool(_not_zero(atom) & self._known) and holds_at(index.ONE)
         if isinstance(atom, Read):
-            return any(map(holds_at, self.limits.get((atom.func, upper), ())))
+            return any(map(holds_at, self._limits.get((atom.func, upper), ())))
         if is_op(atom, "remainder") and self._nonnegative(atom.args[1], depth):
             last = index.maximum(index.sub(atom.args[1], 1), 0)  # for a divisor of 0, it is 0
             return holds_at(last if upper else index.ZERO)
@@ -208,5 +256,11 @@ class Facts:
         return False
 
 
+def _extended(base: Facts, relation: Callable[..., Expr] | None, given: tuple[Expr, ...]) -> Facts:
+    facts = Facts(base.maybe_unallocated)
+    facts._unread, facts._size = (base, relation, given), base._size + len(given)
+    return facts
+
+
 # Each pass arrives at the same Facts again, and so finds the proofs of the passes before it.
-_shared = lru_cache(maxsize=1024)(Facts._extended)
+_shared = lru_cache(maxsize=1024)(_extended)
