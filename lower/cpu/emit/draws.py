@@ -6,7 +6,6 @@ import random
 from collections.abc import Callable, Sequence
 
 from lower.analysis.accesses import is_small
-from lower.cpu import numpy_loops
 from lower.cpu.draws import legacy, samplers, seeding
 from lower.cpu.draws.body import Body
 from lower.cpu.draws.streams import Stream, stream_of
@@ -20,7 +19,6 @@ from tracer.ir.expr import Expr
 from tracer.ir.program import Extern, Operand
 from tracer.ir.routines import draws
 from tracer.ir.routines.engines import Engine
-from tracer.ir.routines.table import Routine
 
 _LONG_WORK = 1 << 16  # other threads of Python's may as well run meanwhile
 _WRITERS = samplers.WRITERS | legacy.WRITERS
@@ -80,7 +78,7 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
     b, sampler, out = frame.b, draws.SAMPLERS[s.routine], s.windows[1]
     record, kind, is_single = None, kind_of(out.func.dtype), out.extents[0] is index.ONE
     if sampler.symbol:
-        record = _imported(frame, s.routine)
+        record = frame.imported(s.routine).text.removeprefix("@")
     if not is_single:
         arguments.append(frame.value(out.extents[0]))
         work = frame.value(s.routine.cost([window.extents for window in s.windows]))
@@ -105,18 +103,11 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
         advance = _function(frame, engine, "advance", seeding.advance, ["ptr", "i64"])
         state, *run = arguments
         functions = [Value("ptr", 1, name) for name in (fill, advance)]
-        in_parts = b.load(Value("ptr", 1, f"@{_imported(frame, draws.IN_PARTS)}"), "ptr")
+        in_parts = b.load(frame.imported(draws.IN_PARTS), "ptr")
         status = b.call("i64", in_parts.text, CALL, *functions, state, i64(engine.size), *run)
         frame.check_status(status)
     else:
         b.call("void", fill, *arguments)
-
-
-def _imported(frame: Frame, routine: Routine) -> str:
-    record = numpy_loops.routine_symbol(routine, ())
-    frame.b.unit.definitions[record] = numpy_loops.declaration(record)
-    frame.b.unit.imports[record] = None
-    return record
 
 
 def _function(

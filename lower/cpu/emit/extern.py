@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from lower.analysis.calls import routine_work
-from lower.cpu import numpy_loops
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.storage import words
 from lower.cpu.emit.values import Value, stored_kind
@@ -21,16 +20,23 @@ def extern(frame: Frame, s: Extern) -> None:
         from lower.cpu.emit.draws import draw  # it imports numpy.random
 
         return draw(frame, s)
-    b, symbol = frame.b, numpy_loops.routine_symbol(s.routine, s.dtypes)
-    b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
-    b.unit.imports[symbol] = None
+    if s.routine.uses_blas:
+        from lower.cpu.emit.blas import sparing_our_cores  # few kernels need it
+
+        with sparing_our_cores(frame, s):
+            return _call(frame, s)
+    return _call(frame, s)
+
+
+def _call(frame: Frame, s: Extern) -> None:
+    b = frame.b
     if s.routine.convention is not Convention.OWN:
         work = frame.value(routine_work(s))
         if (is_long := b.compare("sge", work, _LONG_WORK)).constant != 0:
             with b.when(is_long):
                 b.runtime("accel_before_extern", CALL, work)
     before = b.runtime("accel_get_flags") if s.routine.is_quiet else None
-    _CALLERS[s.routine.convention](frame, s, Value("ptr", 1, f"@{symbol}"))
+    _CALLERS[s.routine.convention](frame, s, frame.imported(s.routine, s.dtypes))
     if before is not None:
         b.runtime("accel_set_flags", before)
 

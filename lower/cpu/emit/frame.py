@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeAlias
@@ -24,11 +24,12 @@ from lower.cpu.emit.values import (
 )
 from lower.loops.ir import Register
 from tracer.ir import index, ops
-from tracer.ir.expr import Apply, Const, Expr, Func, Poly, Sym, is_op
+from tracer.ir.expr import Apply, Const, DType, Expr, Func, Poly, Sym, is_op
 from tracer.ir.ops import OPS, Op
-from tracer.ir.program import RAISED, Hold, Label, Program, Slot
+from tracer.ir.program import RAISED, Block, Hold, Label, Program, Slot, Statement
 from tracer.ir.rewrite import postorder
-from tracer.ir.walk import exprs_of, statements_in
+from tracer.ir.routines.table import Routine
+from tracer.ir.walk import blocks_of, exprs_of, statements_in
 
 CALL = Value("ptr", 1, "%call")
 Meaning: TypeAlias = Number | Sum
@@ -49,7 +50,7 @@ class Survey:
     """Facts about the whole program."""
 
     def __init__(self, loops: Program) -> None:
-        self._statements = list(statements_in(loops.body))
+        self._body, self._statements = loops.body, list(statements_in(loops.body))
         self.held = frozenset(s.func for s in self._statements if isinstance(s, Hold))
 
     @cached_property
@@ -57,6 +58,10 @@ class Survey:
         """Each operation on one operand."""
         nodes = postorder(e for s in self._statements for e in exprs_of(s))
         return {(e.op, e.args[0]) for e in nodes if isinstance(e, Apply) and len(e.args) == 1}
+
+    def block_of(self, statement: Statement) -> Block:
+        blocks = (self._body, *(block for s in self._statements for block in blocks_of(s)))
+        return next((block for block in blocks if statement in block), ())
 
 
 class Frame:
@@ -125,6 +130,15 @@ class Frame:
         pointer = self._look_up(func)
         assert isinstance(pointer, Value)
         return pointer
+
+    def imported(self, routine: Routine, dtypes: Sequence[DType] = ()) -> Value:
+        """The record that leads to a routine's code."""
+        from lower.cpu import numpy_loops  # few kernels need it
+
+        symbol = numpy_loops.routine_symbol(routine, dtypes)
+        self.b.unit.definitions[symbol] = numpy_loops.declaration(symbol)
+        self.b.unit.imports[symbol] = None
+        return Value("ptr", 1, f"@{symbol}")
 
     def pointer(self, func: Func, offset: Expr) -> Value:
         return self.b.offset(self.data(func), func.dtype.itemsize, self.value(offset))
