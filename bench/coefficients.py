@@ -75,6 +75,10 @@ FITS = {
         "log1p(x) = x + x**2 P(x)", mp.log1p, lambda x: x, lambda x: x**2, LOW, HIGH,
         kinds=("float",),
     ),
+    "LOG1P_FINE": Fit(
+        "log1p(x) = x + x**2 P(x)", mp.log1p, lambda x: x, lambda x: x**2, -0.0025, 0.0041,
+        ulps=0.3, kinds=("double",),
+    ),
     "LOG2_NEAR": Fit(
         "log2(1 + x) = x / log(2) + x**2 P(x)",
         lambda x: mp.log1p(x) / mp.ln2, lambda x: x / mp.ln2, lambda x: x**2, -0.028, 0.028,

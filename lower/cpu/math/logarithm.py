@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import numpy as np
 
 from lower.cpu.math import constants as c
 from lower.cpu.math.code import Value, intrinsic, where
@@ -15,18 +15,23 @@ from lower.cpu.math.floats import (
     fma,
     fraction_bits,
     is_abnormal,
-    is_nan,
-    is_negative,
     mantissa_bin,
+    outside,
     polynomial,
     split,
 )
 from lower.cpu.math.rare import defer, return_unless, unless
-from lower.cpu.math.tables import look_up
+from lower.cpu.math.tables import logarithms, look_up
 
 
 def log(x: Value) -> Value:
-    return _mend(x, log_of_parts(*_reduce(x)))
+    if x.kind == "float" or x.code.target.has_masks:
+        return _mend(x, log_of_parts(*_reduce(x)))
+    n, m, _ = split(x)
+    inverse, entry = look_up("logarithms", mantissa_bin(x, 8), *logarithms())
+    r, (ln2, ln2_low) = fma(m, inverse, -1), c.LN2_SHORT[x.kind]
+    tail = fma(r * r, polynomial(r, c.LOG1P_FINE), n * ln2_low)
+    return _mend(x, (fma(n, ln2, entry) + r) + tail)
 
 
 def log2(x: Value) -> Value:
@@ -99,13 +104,13 @@ def _reduce(x: Value) -> tuple[Value, Value]:
 
 
 def _mend(x: Value, result: Value) -> Value:
-    abnormal = is_abnormal(x)
-    return_unless(abnormal, result)
-    is_zero, is_kept = x.equals(0), is_nan(x) | x.equals(math.inf)
-    is_off_domain = is_zero | is_negative(x) | is_kept
-    defer(abnormal & ~is_off_domain)
+    return_unless(is_abnormal(x), result)
+    real = np.finfo(f"f{x.width // 8}")
+    least = float(real.smallest_subnormal)
+    defer(~outside(x, least, float(real.tiny) - least))
+    is_off_domain = outside(x, least, float(real.max))
     # -1/0 and 0/0 give the value and the flag for zero and for negative numbers.
-    dividend = where(is_zero, x.like(-1), where(is_kept, x, 0))
+    dividend = where(x.equals(0), x.like(-1), where(beyond(x, -0.0), x.like(0), x))
     quotient = intrinsic("fdiv", dividend, where(is_off_domain, x.like(0), 1), strict=True)
     return where(is_off_domain, quotient, result)
 

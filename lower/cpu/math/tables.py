@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 from itertools import accumulate
-from math import isqrt
+from math import isqrt, log, sqrt
+
+import numpy as np
 
 from lower.cpu.math import avx512
 from lower.cpu.math.code import Value, joined, literal, shuffle
@@ -39,6 +41,18 @@ def circle() -> tuple[Column, Column]:
     half = rising + rising[-2:0:-1]
     sines = tuple(sign * x / _ONE for sign in (1, -1) for x in half)
     return sines, sines[ROWS // 4 :] + sines[: ROWS // 4]
+
+
+@cache
+def logarithms() -> tuple[Column, Column]:
+    """For each `mantissa_bin`, about the inverse of its numbers, and minus the logarithm of that.
+
+    The bins beside 1 take 1 itself, so that nothing cancels there.
+    """
+    start, step = np.float64(sqrt(0.5)).view(np.int64), 2**52 // ROWS
+    middles = (start + step // 2 + step * np.arange(ROWS)).view(np.float64).tolist()
+    inverses = tuple(1.0 if -0.5 < (m - 1) * ROWS < 1 else 1 / m for m in middles)
+    return inverses, tuple(0.0 - log(inverse) for inverse in inverses)
 
 
 def look_up(name: str, index: Value, *columns: Column) -> list[Value]:
