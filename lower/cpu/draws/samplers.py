@@ -98,20 +98,23 @@ def _ziggurat(z: ziggurats.Ziggurat, f: Filling) -> Value:
     """About one word in a hundred falls outside the inner part of its layer, and goes to NumPy."""
     c, word, tables, record = f.c, f.g.word(), ziggurats.tables(z), f.record
     assert tables is not None and record is not None
-    layer = word.shift_in_zeros(z.layer) & ziggurats.LAYERS - 1
+    widths, limits = tables
+    if z.is_signed:
+        widths = widths + [-width for width in widths]
+
+    def entry(name: str, kind: str, table: list[float] | list[int]) -> Value:
+        row = word.shift_in_zeros(z.layer) & len(table) - 1
+        return c.place(c.table(f"{z.method}.{name}", kind, table), kind, 0, row).get()
+
     magnitude = word.shift_in_zeros(z.magnitude) & 2**z.magnitude_bits - 1
-    width = c.place(c.table(f"{z.method}.widths", "double", tables[0]), "double", 0, layer).get()
-    limit = c.place(c.table(f"{z.method}.limits", "i64", tables[1]), "i64", 0, layer).get()
-    x = magnitude.to_float() * width
-    if z.sign is not None:
-        x = (x.bits() ^ word.shift_in_zeros(z.sign) << 63).as_float()
+    x = magnitude.to_float() * entry("widths", "double", widths)
 
     def finish(g: Stream, word: Value) -> Value:
         return call_numpy(g, record, "double", g.replaying(word))
 
     finish.__name__ = f"finish_{z.method}"
     result = c.variable("double", x)
-    with c.when(magnitude >= limit, rarely=True):
+    with c.when(magnitude >= entry("limits", "i64", limits), rarely=True):
         result.set(f.g.apart("double", finish, word))
     return result.get()
 

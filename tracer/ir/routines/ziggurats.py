@@ -24,10 +24,10 @@ class Ziggurat:
     layer: int
     magnitude: int
     magnitude_bits: int
-    sign: int | None = None
+    is_signed: bool = False  # by the bit above those of the layer
 
 
-NORMAL = Ziggurat("standard_normal", layer=0, magnitude=9, magnitude_bits=52, sign=8)
+NORMAL = Ziggurat("standard_normal", layer=0, magnitude=9, magnitude_bits=52, is_signed=True)
 EXPONENTIAL = Ziggurat("standard_exponential", layer=3, magnitude=11, magnitude_bits=53)
 
 
@@ -56,9 +56,11 @@ def tables(z: Ziggurat) -> tuple[list[float], list[int]] | None:
     limits[1] = 0
     others = 2**64 - 1 - (LAYERS - 1 << z.layer) - (2**z.magnitude_bits - 1 << z.magnitude)
     for layer, (width, limit) in enumerate(zip(widths, limits, strict=True)):
-        expected = (limit - 1) * (width if z.sign is None else -width)
+        expected = (limit - 1) * (-width if z.is_signed else width)
         if limit > 2**z.magnitude_bits:
             return None
         if limit and (drawn(layer, limit - 1, others) != expected or state[3] != 1):
             return None
+    if z.is_signed and drawn(0, 1, LAYERS << z.layer) != -widths[0]:
+        return None
     return widths, limits
