@@ -70,7 +70,7 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
 def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     """Two registers side by side hide a routine's latency; NumPy's own loops want longer blocks."""
     costly = [e for e in nodes if isinstance(e, Apply) and e.op.cost >= _ROUTINE_COST]
-    calls = [e for e in costly if e.dtype.kind == "f" and not e.op.divides]
+    calls = [e for e in costly if _is_call(e, target)]
     has_few_registers = target.triple.startswith("x86") and target.vector_bits < 256
     if not calls or has_few_registers or len(nodes) > _MAX_INTERLEAVED:
         return 1
@@ -78,6 +78,12 @@ def _registers_per_call(nodes: list[Expr], target: Target) -> int:
     if inline or len(nodes) > _MAX_INTERLEAVED // 4:
         return 2
     return 8 if target.has_masks else 4
+
+
+def _is_call(e: Apply, target: Target) -> bool:
+    if e.dtype.kind == "c":
+        return target.has_routine(e.op, e.dtype)
+    return e.dtype.kind == "f" and not e.op.divides
 
 
 def _registers_with_avx2(definitions: tuple[Definition, ...], nodes: list[Expr], size: int) -> int:

@@ -8,8 +8,9 @@ from lower.analysis.accesses import accesses, exprs_in, may_regroup
 from lower.analysis.cost import arithmetic
 from lower.loops.position import Position
 from lower.target import Target
-from tracer.ir.expr import Sym
+from tracer.ir.expr import Apply, Sym
 from tracer.ir.program import Definition
+from tracer.ir.rewrite import postorder
 
 _MOST_SCALAR_COST = 24
 
@@ -37,8 +38,10 @@ def choose_tail(at: Position, var: Sym, target: Target, is_innermost: bool) -> T
     masks_are_slow = not target.has_masks and (narrowest < 4 or not target.has("avx"))
     is_row = is_innermost and not at.pending and at.width(var) == at.tile.lanes > 1
     if combining := [d for d in at.definitions if d.combine]:
+        terms = exprs_in(combining)
         counts = is_row and var in nest.reduced and all(map(may_regroup, combining))
-        many_tails = masks_are_slow and len(nest.large) > 1
+        has_calls = any(isinstance(e, Apply) and e.op.routine for e in postorder(terms))
+        many_tails = (masks_are_slow or has_calls) and len(nest.large) > 1
         cheap = all(can_repeat(d) or (many_tails and _is_sum(d)) for d in combining)
         return Tail.OVERLAP if counts and cheap else Tail.MASKED
     is_short = arithmetic(exprs_in(at.definitions)) <= _MOST_SCALAR_COST

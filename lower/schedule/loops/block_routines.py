@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.analysis.accesses import accesses, stride_order, window
+from lower.analysis.accesses import accesses, stride_along, stride_order, window
 from lower.analysis.calls import gains_from_threads, keeps_to_one_thread, routine_work
 from lower.analysis.cost import work
 from lower.analysis.effects import effects, mentions
@@ -45,6 +45,8 @@ from tracer.ir.walk import statements_in
 
 _BLOCK_WORK = 1_000_000  # enough to hide the start of a call; its operands still fit the caches
 _MOST_MEMBERS = 24
+_SIDE_BY_SIDE = 8  # items that share a line of the cache
+_LEAST_BLOCKS = 8
 
 
 def block_routines(program: Program, context: Context) -> Program:
@@ -204,9 +206,9 @@ class _Group:
         if calls[0].routine.is_reentrant and not self.place.in_parallel:
             shared = where(all_of(*map(gains_from_threads, calls)), total, ZERO)
             loop = Parallel(turn, turns, body, shared, line=self.line)
-        return Let(size, self._size(calls, total)), loop
+        return Let(size, self._size(calls, total, any(map(_crosses_lines, members)))), loop
 
-    def _size(self, calls: list[Extern], total: Expr) -> Expr:
+    def _size(self, calls: list[Extern], total: Expr, crosses_lines: bool) -> Expr:
         """It never depends on the number of threads."""
         each = index.quotient(total, index.maximum(self.extent, 1))
         size = index.quotient(_BLOCK_WORK, index.maximum(each, 1))
@@ -217,7 +219,18 @@ class _Group:
             size = index.maximum(size, least)
             if len(s.stack) == 1:  # it may take lines in pairs
                 size = index.mul(index.ceil_quotient(size, 2), 2)
+        if crosses_lines:
+            unit = index.clamp(index.ceil_quotient(self.extent, _LEAST_BLOCKS), 1, _SIDE_BY_SIDE)
+            size = index.mul(index.ceil_quotient(index.maximum(size, 1), unit), unit)
         return index.maximum(index.minimum(size, self.extent), 1)
+
+
+def _crosses_lines(member: _Member) -> bool:
+    """Whether it goes through an array in which the items of the stack lie side by side."""
+    s, var = member.statement, member.var
+    if not isinstance(s, Realize) or var is None:
+        return False
+    return any(a.func.ndim > 1 and stride_along(a.address, var) == 1 for a in accesses(s))
 
 
 def _resized(func: Func, dim: int, extent: Expr) -> Func:
