@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tracer.ir import index, ops
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import Apply, Expr, Read, Sym
+from tracer.ir.expr import Apply, Const, Expr, Read, Sym
 from tracer.ir.rewrite import postorder
 
 _MAX_SPECULATED = 8  # nodes
@@ -30,6 +32,20 @@ def is_quiet(root: Expr, along: Sym) -> bool:
     """Whether skipping all but the first points of an axis could lose no floating-point warning."""
     computed = (e for e in postorder([root], lambda e: along in e.free) if isinstance(e, Apply))
     return all(e.op is ops.QUOTIENT or _is_harmless_op(e) for e in computed)
+
+
+def is_silenced(value: Expr, outside: Callable[[Expr], Expr], facts: Facts) -> bool:
+    """Whether it is safe to evaluate outside a mask, where `outside` turns operands into NaN."""
+    nans: set[Expr] = set()
+    for e in postorder([value]):
+        is_passed = isinstance(e, Apply) and e.op.passes_nan and not nans.isdisjoint(e.args)
+        if isinstance(e, Read) and not is_harmless((e,), facts):
+            return False
+        if isinstance(e, Apply) and not (is_passed or _is_harmless_op(e)):
+            return False
+        if is_passed or (isinstance(known := outside(e), Const) and known.value != known.value):
+            nans.add(e)
+    return True
 
 
 def _is_harmless_op(e: Apply) -> bool:

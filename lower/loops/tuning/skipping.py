@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from lower.analysis.accesses import exprs_in
 from lower.analysis.cost import arithmetic
+from lower.analysis.masks import given
 from lower.layout.register import RegisterLayout
 from lower.layout.searches import sought
 from lower.layout.tensors import Nest
@@ -15,10 +16,9 @@ from lower.loops.frames import Frame
 from lower.loops.ir import Combine
 from lower.loops.position import Body, Position
 from tracer.ir import ops
-from tracer.ir.expr import BOOL, FALSE, TRUE, Apply, Expr, Read, Sym, any_of, const, is_op, read
+from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Read, Sym, any_of, const, is_op, read
 from tracer.ir.program import Block, Definition, Label, Leave, Scope, Statement
 from tracer.ir.records import record
-from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import escapes
 
 _LEAST_COST = 20  # about that of a mispredicted branch
@@ -31,12 +31,7 @@ def activity_mask(definitions: tuple[Definition, ...]) -> Expr | None:
     mask = first.value.args[0] if blended else first.where
     if not isinstance(mask, Read) or arithmetic(exprs_in(definitions)) < _LEAST_COST:
         return None
-
-    def rule(e: Expr) -> Expr:
-        joins = isinstance(e, Apply) and e.op.name in ("logical_and", "bitwise_and")
-        return FALSE if e is mask or (joins and e.dtype == BOOL and FALSE in e.args) else e
-
-    outside = rewriter(rule, lambda e: mask.func in e.funcs)
+    outside = given({mask: FALSE})
 
     def does_nothing(d: Definition) -> bool:
         if d.combine:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lower.analysis.accesses import accesses, large_axes, memory_order, variables
 from lower.analysis.cost import work
 from lower.analysis.effects import bound_in, effects
+from lower.analysis.masks import given
 from lower.analysis.pins import has_user_schedule
 from lower.context import Context
 from lower.notes import Remark, Tiled
@@ -21,24 +22,8 @@ from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO
-from tracer.ir.expr import (
-    BOOL,
-    FALSE,
-    TRUE,
-    Apply,
-    Const,
-    Expr,
-    Func,
-    Read,
-    Sym,
-    all_of,
-    any_of,
-    is_op,
-    negation,
-    read,
-)
+from tracer.ir.expr import BOOL, FALSE, TRUE, Const, Expr, Func, Read, Sym, is_op, negation, read
 from tracer.ir.program import Allocate, Block, For, If, Leave, Let, Realize, Scope, Statement, While
-from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import escapes
 
 _POINTS = 512  # in a tile: few, since it runs for as long as its slowest element
@@ -135,18 +120,10 @@ def _rests_when_done(found: _Iteration) -> bool:
 
 
 def _change_nothing(nests: list[Realize], known: dict[Expr, Expr], inner: set[Sym | Func]) -> bool:
-    def rule(e: Expr) -> Expr:
-        if isinstance(e, Apply) and e.dtype == BOOL and e.args[0].dtype == BOOL:
-            if e.op.name in ("logical_and", "bitwise_and"):
-                e = all_of(*e.args) if any(isinstance(a, Const) for a in e.args) else e
-            elif e.op.name in ("logical_or", "bitwise_or"):
-                e = any_of(*e.args) if any(isinstance(a, Const) for a in e.args) else e
-        return known.get(e, e)
-
     for s in nests:
-        (d,), given = s.definitions, rewriter(rule)
-        element, value = read(d.func, d.index), given(d.value)
-        if given(d.where) is FALSE or value is given(element):
+        (d,), settled = s.definitions, given(known)
+        element, value = read(d.func, d.index), settled(d.value)
+        if settled(d.where) is FALSE or value is settled(element):
             continue
         if d.func not in inner or any(d.func in e.funcs and not isinstance(e, Read) for e in known):
             return False

@@ -1,7 +1,8 @@
 """Running a loop over bins inside tiles of the elements, which each of its turns would sweep.
 
 The turns become an axis, so each reduction is made for all the bins before the next one starts. A
-mask is not kept for all the bins: it is computed again where it is used.
+mask is not kept for all the bins: it is computed again where it is used. Where each element
+has only one bin, it is taken there instead.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from lower.analysis.accesses import (
     accesses,
@@ -27,10 +29,18 @@ from lower.analysis.effects import bound_in, effects
 from lower.analysis.lifetimes import is_large
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.products import product_of
-from lower.analysis.traversal import Place, map_statements
+from lower.analysis.traversal import Place, facts_after, map_statements
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.fuse.straighten import NotStraight
+from lower.schedule.loops.disjoint_bins import (
+    Binning,
+    Keys,
+    binning_of,
+    find_keys,
+    new_keys,
+    scattered,
+)
 from lower.schedule.loops.vectorize_loops import as_axis
 from lower.schedule.passes import on_blocks
 from lower.schedule.tiles.graph import Graph
@@ -38,7 +48,7 @@ from lower.schedule.tiles.tile_loop import Tiling
 from tracer.ir import index, ops
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Expr, Sym, const, read
+from tracer.ir.expr import TRUE, Expr, Sym, const, read, where
 from tracer.ir.program import Allocate, Block, Definition, For, If, Let, Range, Realize, Statement
 from tracer.ir.redirect import ReplaceReads
 from tracer.ir.rewrite import substitute
@@ -46,6 +56,7 @@ from tracer.ir.walk import find_all, with_axes_fixed
 
 _LIGHT = 32  # arithmetic; dearer terms do not wait for memory
 _STRIP = 2048  # elements, which stay in the first-level cache while the bins go by
+_SCATTERED_STRIP = 512  # whose terms are added up in order
 _MOST_PARTS = 128  # of the elements, each with a result for every bin
 _BINS = 64  # in a tile
 
@@ -88,12 +99,21 @@ def tile_bins(block: Block, place: Place, aliases: Aliases, context: Context) ->
     nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _is_sweep(s)}
     if not nests:
         return block
+    binnings, facts = dict[int, Binning | None](), place.facts
+    for n, s in enumerate(block):
+        binnings[n] = binning_of(nests[n], facts) if n in nests else None
+        facts = facts_after(s, facts)
     result: list[Statement] = []
-    for together in Graph(block, aliases).with_siblings({n: s.domain for n, s in nests.items()}):
-        if together[0] in nests:
-            result += _tiled([nests[n] for n in together], place.facts, context)
+    keys: dict[Binning, Keys] = {}  # that earlier nests have found, and that still hold
+    kinds = {n: (s.domain, binnings[n]) for n, s in nests.items()}
+    for together in Graph(block, aliases).with_siblings(kinds):
+        if (first := together[0]) in nests:
+            group = [nests[n] for n in together]
+            result += _tiled(group, binnings[first], keys, place.facts, context)
         else:
-            result.append(block[together[0]])
+            result.append(block[first])
+        written = aliases.of_all(f for n in together for f in effects(block[n]).writes)
+        keys = {binning: own for binning, own in keys.items() if written.isdisjoint(binning.funcs)}
     return tuple(result)
 
 
@@ -126,20 +146,36 @@ def _recomputed(body: Block, aliases: Aliases) -> Block:
     return tuple(result)
 
 
-def _tiled(nests: list[Realize], facts: Facts, context: Context) -> Block:
+def _tiled(
+    nests: list[Realize],
+    binning: Binning | None,
+    known: dict[Binning, Keys],
+    facts: Facts,
+    context: Context,
+) -> Block:
     first, forced = nests[0], context.options.tile
     t, reduced = Tiling(facts, first.line), reduced_axes(first, first.definitions[0])
     (bins,) = (r.var for r in first.domain if r.var not in reduced)
     rows = next(var for var in memory_order(first) if var in reduced and var in large_axes(first))
     extents = {var: t.clamped(extent_of(first, var)) for var in (bins, rows)}
     width = index.mul(*[r.extent for r in first.domain if r.var not in extents])
-    strip = t.size(index.of(forced or index.maximum(index.quotient(_STRIP, width), 1)))
+    points, bins_in_tile = index.of(_STRIP), index.of(forced or _BINS)
+    is_new = binning not in known
+    if binning:
+        if is_new:
+            test, known[binning] = new_keys(binning, first, rows)
+            t.before += test
+        is_usable, keys = known[binning]
+        points = where(is_usable, index.of(_SCATTERED_STRIP), points)
+        bins_in_tile = t.size(where(is_usable, extents[bins], bins_in_tile))
+    strip = t.size(index.of(forced or index.maximum(index.quotient(points, width), 1)))
     strips = index.maximum(index.ceil_quotient(extents[rows], index.mul(strip, _MOST_PARTS)), 1)
-    sizes = {bins: index.of(forced or _BINS), rows: t.size(index.mul(strips, strip))}
+    sizes = {bins: bins_in_tile, rows: t.size(index.mul(strips, strip))}
     cuts = t.cut(extents, sizes)
     number, length, own = Sym("strip"), Sym("length"), Sym("bin")
     start = index.add(cuts[rows].start, index.mul(number, strip))
     part, by_guard, finals = Range(rows, cuts[rows].count), dict[Expr, list[Realize]](), []
+    partial = []
     for s in nests:
         (d,) = s.definitions
         assert d.combine is not None
@@ -149,22 +185,35 @@ def _tiled(nests: list[Realize], facts: Facts, context: Context) -> Block:
         clear = Realize((all_bins,), (Definition(parts, point, neutral),), line=s.line)
         t.before.append(Allocate(parts, line=s.line))
         t.inside.append(t.clip(clear, {bins: cuts[bins]}, {}))
-        guard, where = (d.where, TRUE) if d.where.free.isdisjoint(reduced) else (TRUE, d.where)
-        term = Definition(parts, point, d.value, d.combine, where)
+        guard, mask = (d.where, TRUE) if d.where.free.isdisjoint(reduced) else (TRUE, d.where)
+        term = Definition(parts, point, d.value, d.combine, mask)
+        partial.append(replace(s, definitions=(replace(term, where=d.where),)))
         one_bin = {bins: index.add(cuts[bins].start, own)}
         nest = with_axes_fixed(
             window(replace(s, definitions=(term,)), rows, start, length), one_bin
         )
         by_guard.setdefault(substitute(guard, one_bin), []).append(nest)
-        total = replace(d, value=read(parts, (rows, bins)), where=TRUE)
+        total = replace(d, value=read(parts, (rows, bins)), where=TRUE, in_order=True)
         finals.append(as_regular(Realize((part, all_bins), (total,), line=s.line)))
         context.notes.append(Remark(s.line, "all its turns share each tile of the elements"))
     guarded = tuple(If(guard, tuple(group), line=t.line) for guard, group in by_guard.items())
     count = index.minimum(index.sub(extents[bins], cuts[bins].start), sizes[bins])
     left = index.minimum(index.sub(extents[rows], cuts[rows].start), sizes[rows])
+    sweeps: Statement = For(own, count, guarded, line=t.line)
+    if binning:
+        span = Range(rows, length)
+        search = find_keys(binning, keys, span, start, strip, t.line) if is_new else ()
+        clears, fills, totals = zip(
+            *[scattered(binning, s, keys, span, start, facts) for s in partial], strict=True
+        )
+        scatters = (*search, *chain(*clears), *fills, *totals)
+        sweeps = If(is_usable, scatters, (sweeps,), line=t.line)
+        context.notes.append(
+            Remark(t.line, "if its bins are disjoint, each element goes to its own")
+        )
     one_strip = (
         Let(length, index.minimum(index.sub(extents[rows], start), strip), line=t.line),
-        For(own, count, guarded, line=t.line),
+        sweeps,
     )
     t.inside.append(For(number, index.ceil_quotient(left, strip), one_strip, line=t.line))
     return *t.finish(index.add(*map(work, nests))), *finals

@@ -30,7 +30,15 @@ _RULES = {
         "a[3, 2] += t",
         "a, b = b, a",
     ],
-    "mask": ["(a >= j - 4) & (a < j - 3)", "(b > 0) & (a // 2 == j)", "abs(a - b) < j"],
+    "mask": [
+        "(a >= j - 4) & (a < j - 3)",
+        "(b > 0) & (a // 2 == j)",
+        "abs(a - b) < j",
+        "(a > $edge) & (a <= $edge)",
+        "(b >= j - 6) & (b <= $edge)",
+        "a == $edge",
+    ],
+    "edge": ["j - 6", "j - 5", "2 * j - 9", "5 - j", "j // 2"],
     "total": ["mask.sum()", "b[mask].sum()", "np.where(mask, abs(b), 0).max()", "(b * mask).sum()"],
     "bin": [
         "r[j] += $total",
