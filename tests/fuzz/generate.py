@@ -21,6 +21,7 @@ from tests.fuzz.families import (
     records,
     routines,
     stores,
+    surprises,
     sweeps,
     warning,
 )
@@ -51,6 +52,7 @@ FAMILIES = {
     "handlers": Family(handlers.make, 6, breaks=0.15),
     "records": Family(records.make, 4, breaks=0.1),
     "sweeps": Family(sweeps.make, 3),
+    "surprises": Family(surprises.make, 4, breaks=0.1),
     "memory": Family(memory.make, 1),
 }
 

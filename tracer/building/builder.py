@@ -111,6 +111,7 @@ class Checkpoint:
     diverted: bool
     warnings: tuple[Callable[[], None], ...]
     serial: int  # Syms that are made later have a higher one
+    renewals: int
 
 
 class Builder(Knowledge):
@@ -141,6 +142,7 @@ class Builder(Knowledge):
         self.has_recursion = False
         self.handlers: tuple[Handler, ...] = ()  # innermost first
         self.checkpoints = 0  # how many have been taken
+        self.renewals = 0  # changes to Selections, which no rollback takes back
         # A run-time length is normally taken to match what it is combined with. It may instead be 1
         # and broadcast, which a rerun handles. If that would undo writes, a second trace allows it.
         self.broadcasts_at_run_time = False
@@ -327,11 +329,15 @@ class Builder(Knowledge):
     def handling(self, *handlers: Handler) -> AbstractContextManager[None]:
         return temporarily(self, handlers=(*handlers, *self.handlers))
 
-    def checkpoint(self) -> Checkpoint:
-        frame = self.frame
-        self.checkpoints += 1
-        length, serial = len(frame.statements), Sym("mark").serial
-        return Checkpoint(frame, length, self._mark(), self._diverted, self.warnings, serial)
+    def checkpoint(self, *, is_unlikely: bool = False) -> Checkpoint:
+        """One that `is_unlikely` to be needed hinders nothing, but ask `can_return` first."""
+        frame, mark, serial = self.frame, self._mark(), Sym("mark").serial
+        self.checkpoints += not is_unlikely
+        length = len(frame.statements)
+        return Checkpoint(frame, length, mark, self._diverted, self.warnings, serial, self.renewals)
+
+    def can_return(self, point: Checkpoint) -> bool:
+        return point.renewals == self.renewals
 
     def rollback(self, point: Checkpoint) -> None:
         """Discard what was emitted and assumed since a checkpoint of the current block.

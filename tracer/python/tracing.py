@@ -48,13 +48,18 @@ class Interpreter(Walker):
 
     def adopt(self, outside: Outside) -> Variable:
         is_new = id(outside.value) not in self.changes.containers
-        if is_new and id(outside.value) in self.approach.crowded:
-            return crowds.adopt(self, outside)
-        if is_new and type(outside.value) is not list and outside_items.is_packed(self, outside):
-            from tracer.python.operations import outside_containers  # few traces need it
+        with self.premises.for_good():
+            if is_new and id(outside.value) in self.approach.crowded:
+                return crowds.adopt(self, outside)
+            if (
+                is_new
+                and type(outside.value) is not list
+                and outside_items.is_packed(self, outside)
+            ):
+                from tracer.python.operations import outside_containers  # few traces need it
 
-            return outside_containers.adopt(self, outside)
-        return adoption.adopt(self, outside)
+                return outside_containers.adopt(self, outside)
+            return adoption.adopt(self, outside)
 
     special_method = lookup.special_method
     usable = reading.usable
@@ -107,8 +112,8 @@ def _trace_from(
         w = _start(history, approach, recognise, meter)
         try:
             result = _attempt(w, function, args, kwargs)
-            if w.by_reference != approach.by_reference:
-                approach = replace(approach, by_reference=w.by_reference)
+            if w.premises.are_stale:
+                approach = replace(approach)
             elif w.builder.should_broadcast_at_run_time and not approach.broadcasts_at_run_time:
                 approach = replace(approach, broadcasts_at_run_time=True)
             else:
@@ -138,7 +143,7 @@ def _trace_from(
                 raise while_looping or while_packed or error from None
             # References allow more than packing does, but unrolling gives faster code than either.
             while_packed = error
-            references = dict.fromkeys(packed | w.packed, frozenset[int]()) | w.by_reference
+            references = dict.fromkeys(packed | w.packed, frozenset[int]()) | approach.by_reference
             approach = replace(approach, by_reference=references, unrolled=frozenset())
         except RecursionError:
             if while_looping:
@@ -169,12 +174,9 @@ def _another_approach(w: Walker, error: Unsupported) -> Approach | None:
     approach = w.approach
     if error.why is Why.UNPAID:
         return None
-    changes = adoption.stale_reads(w)
-    if changes or (w.mixed_lists, w.by_reference) != (approach.mixed_lists, approach.by_reference):
-        lists = {"mixed_lists": w.mixed_lists, "by_reference": w.by_reference}
-        return approach.changed(changes | lists)
-    if w.is_stale:
-        return replace(approach)
+    if (changes := adoption.stale_reads(w)) or w.premises.are_stale:
+        return approach.changed(changes)
+    approach.lessons.clear()  # they may be of what has just failed
     if w.has_short:
         return replace(approach, allows_short=False)
     if isinstance(error, Unroll) and error.loop and error.loop not in approach.unrolled:
@@ -214,7 +216,7 @@ def _attempt(
             raise Retry("a container is both read and changed", **changes)
         if w.arenas and w.arenas.have_inputs:
             w.arenas.inputs.finish()
-        if w.is_stale:
+        if w.premises.are_stale:
             raise Restart
         write_back.guard_identities(w)
         write_back.require_no_other_threads(w)

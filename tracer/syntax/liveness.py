@@ -12,6 +12,8 @@ from tracer.syntax.names import mentions
 from tracer.syntax.surgery import LOOPS, Block, blocks_of, parameters_of, statements_in
 from tracer.syntax.trees import Tree
 
+_ITERATE = ("enumerate", "list", "max", "min", "sorted", "sum", "tuple", "zip")
+
 
 @record(eq=False, repr=False)
 class Usage:
@@ -23,6 +25,7 @@ class Usage:
     in_turn: dict[ast.AST, Names] = field(default_factory=dict)  # live as a loop's turn begins
     at_end: dict[ast.AST, Names] = field(default_factory=dict)  # live when a loop runs out
     on_leaving: dict[ast.AST, Names] = field(default_factory=dict)  # a `try`'s body in any way
+    iterated: Names | None = None
 
     def is_live(self, name: str, among: Names) -> bool:
         return name in among or name in self.captured
@@ -76,6 +79,23 @@ def liveness_of(tree: Tree) -> Usage:
     if not usage.after and isinstance(tree, ast.FunctionDef):
         visit(tree.body, Context(dict.fromkeys(Way, NO_NAMES), NO_NAMES, NO_NAMES, NO_NAMES))
     return usage
+
+
+def iterated_attributes(tree: Tree) -> Names:
+    """The names of those that it loops over, or gives to a function that is likely to."""
+    usage = usage_of(tree)
+    if usage.iterated is None:
+        found: list[ast.expr] = []
+        for node in ast.walk(tree):
+            match node:
+                case ast.For(iter=source) | ast.comprehension(iter=source):
+                    found.append(source)
+                case ast.Call(ast.Attribute(ast.Name("np" | "numpy")), args):
+                    found += args
+                case ast.Call(ast.Name(name), args) if name in _ITERATE:
+                    found += args
+        usage.iterated = frozenset(x.attr for x in found if isinstance(x, ast.Attribute))
+    return usage.iterated
 
 
 def _name_that_may_fall(statement: ast.stmt) -> str | None:

@@ -126,6 +126,7 @@ class Selection(Array):
 
     def renew(self, dense: Array) -> None:
         builder = current()
+        builder.renewals += "dense" in vars(self)
         self.dense, self._is_copy = dense, False
         self._formula = dense.at(AXES[: dense.ndim])  # it reads only what never changes
         self._frame, self._checkpoints = builder.frame, builder.checkpoints

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 from tracer.arrays.values.array import Array, Form
 from tracer.arrays.values.layout import memory_order
 from tracer.building.builder import Checkpoint, current
@@ -76,6 +78,18 @@ class ArrayVariable:
         self._form = self._form if other._form is self._form else None
         self._dense &= other._dense
         self._ones |= other._ones
+
+    def forget_identity(self) -> None:
+        self._parts[-3] = None
+
+    def afresh(self, outside: Checkpoint) -> ArrayVariable | None:
+        """One for the same arrays in another walk, unless it describes them by this one's names."""
+        if not all(map(current().is_fixed, filter(None, self._parts))):
+            return None
+        other = copy.copy(self)
+        other._slot, other._serial = Slot(self.name), outside.serial
+        other._parts, other._ones = [*self._parts], {*self._ones}
+        return other
 
     def _state(self) -> tuple[object, ...]:
         ones = {dim for dim in self._ones if self._parts[dim] is None}

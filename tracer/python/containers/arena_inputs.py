@@ -66,7 +66,7 @@ class Inputs:
         for codec, items in zip(pair, packing.keys_and_values(given.value), strict=True):
             self._learn(codec, items)
         count = outside_items.length(w, given).expr
-        with self.owner.at_the_start():
+        with w.at_the_start(self.owner.start):
             buffer = rows.new("items", count, sum(codec.schema(w).width for codec in pair))
         self.containers.append((given, kind, buffer))
         self.survey()
@@ -93,7 +93,7 @@ class Inputs:
 
     def _learn(self, codec: Codec, values: Any, layout: Any = None) -> None:
         """`layout` is that of the class, if they are the values of an attribute."""
-        w, before = self.w, dict(self.w.approach.schemas or {})
+        w = self.w
 
         def of_others(kind: type, alike: list[Any], depth: int) -> Schema:
             if kind in w.approach.boxed:
@@ -114,7 +114,6 @@ class Inputs:
             outside_items.learn(w, codec, packing.schema_of(values, 0, of_others))
         except packing.Misfit:
             raise Unstorable("objects from outside that hold what cannot be packed") from None
-        w.is_stale |= before != w.approach.schemas
 
     def _of_arrays(self, origin: object, alike: list[Any], depth: int, layout: Any) -> Schema:
         found = Schema()
@@ -134,7 +133,7 @@ class Inputs:
         """Guard the census, and load it ahead of all else."""
         w, owner = self.w, self.owner
         self.survey()
-        if w.is_stale:
+        if w.premises.are_stale:
             return
         census, values = self._census(), [given.value for given in self.roots]
         pins = [self._pinned(number) for number in census.pins]
@@ -190,7 +189,7 @@ class Inputs:
 
     def _load(self, census: arenas.Census, parts: Packed, pool: Any) -> None:
         w, at = self.w, itertools.count(arenas.PACKED)
-        with self.owner.at_the_start():
+        with w.at_the_start(self.owner.start):
             for arena in self.owner.arenas.values():
                 count = parts.number(next(at))
                 arena.replace(index.add(count, 1), parts.rows(next(at), count, arena.width), count)

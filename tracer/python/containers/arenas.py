@@ -11,8 +11,6 @@ the rest, and is then done again.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import field, replace
 from typing import Any
 
@@ -22,7 +20,6 @@ from tracer.arrays.values.array import define
 from tracer.arrays.values.scalars import index_of, python_int
 from tracer.building.exit_values import Exported, Outputs
 from tracer.ir import index
-from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, INDEX, TRUE, Expr, any_of, where
 from tracer.ir.program import HoldItem, TakeItem
 from tracer.ir.records import record
@@ -131,8 +128,8 @@ class Arenas(Exported):
         self.census = Viewed(w.outside.keep(list), operator.call)  # see `arena_inputs`
         self.inputs: Any = None  # the Inputs, which set it
         self._has_left_a_loop = False
-        self._start = w.builder.reserve()
-        with self.at_the_start():
+        self.start = w.builder.reserve()  # where they are made, ahead of the walk's prologue
+        with w.at_the_start(self.start):
             self.arenas = {kind: _Arena(w, kind, self._width(kind)) for kind in self.layouts}
             self._spent = emitting.Cell(w, "spent", index.ZERO)
         self._pool: Pool | None = None
@@ -142,16 +139,10 @@ class Arenas(Exported):
                 if not array_pools.has_many_shapes(w, key):
                     w.shapes[key] = tuple(map(index.of, shape))
 
-    @contextmanager
-    def at_the_start(self) -> Iterator[None]:
-        with self.w.builder.filling(self._start):
-            self.w.builder.facts = Facts()
-            yield
-
     @property
     def pool(self) -> Pool:
         if self._pool is None:
-            with self.at_the_start():
+            with self.w.at_the_start(self.start):
                 self._pool = pool = Pool(self.w, has_arrays=True)
             pool.born, pool.is_used = -1, True
             if self.has(GIVEN):
@@ -166,12 +157,14 @@ class Arenas(Exported):
         return self.has(GIVEN)
 
     def note(self, kind: type, fact: str) -> None:
-        self.w.is_stale |= fact not in self.layouts[kind].facts
+        if fact not in self.layouts[kind].facts:
+            self.w.premises.revise()
         self.layouts[kind].facts.add(fact)
 
     def note_write(self, kind: type) -> None:
         facts = self.layouts[kind].facts
-        self.w.is_stale |= GIVEN in facts and WRITTEN not in facts
+        if GIVEN in facts and WRITTEN not in facts:
+            self.w.premises.revise()
         facts.add(WRITTEN)
 
     # Layouts
@@ -195,7 +188,8 @@ class Arenas(Exported):
         fields = self.layouts[kind].fields
         if name not in fields or is_initial > fields[name]:
             fields.pop(name, None)
-            fields[name], self.w.is_stale = is_initial, True
+            fields[name] = is_initial
+            self.w.premises.revise()
         if len(fields) >= ASSIGNED:
             raise Unstorable(f"objects in memory with more than {ASSIGNED - 1} attributes")
 
@@ -257,7 +251,7 @@ class Arenas(Exported):
         if any(self._is_for_a_pin(option) for _, option in unions.options(w, value)):
             pinned = [(when, self._pinned(option)) for when, option in unions.options(w, value)]
             value = unions.union(pinned)
-        self.w.is_stale |= Codec(origin_of(kind, name)).learn(w, value)
+        Codec(origin_of(kind, name)).learn(w, value)
         self.is_field(kind, name)
         self.add_field(kind, name, is_initial=owner.is_new)
         self.note_write(kind)

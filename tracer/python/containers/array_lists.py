@@ -32,7 +32,7 @@ from tracer.arrays.values.scalars import (
 )
 from tracer.ir import index
 from tracer.ir.expansions.digits import UINT64
-from tracer.ir.expr import INDEX, Expr, cast
+from tracer.ir.expr import INDEX, Expr, Sym, cast
 from tracer.ir.index import AXES
 from tracer.python.containers import codecs, mixed_lists, record_lists
 from tracer.python.containers.list_items import (
@@ -54,7 +54,7 @@ from tracer.python.state.objects import (
     Union,
     real_type,
 )
-from tracer.python.state.walker import Ambiguous, Unroll, Walker
+from tracer.python.state.walker import Ambiguous, Restart, Unroll, Walker
 from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.unpacking import as_lists
 from tracer.traces.views import rebuild_views
@@ -81,9 +81,10 @@ class Grows(Unsupported):
         as_records: bool = False,
     ) -> None:
         super().__init__(NOT_ALIKE)
-        self.list, self.given, self.site = target, item, w.site
+        self.list, self.site = target, w.site
+        self.given: tuple[Any, ...] = (item,)  # empty in a later walk, where it is out of scope
         self.line = w.builder.line
-        self.blocks: list[object] = []  # the Frame of each append
+        self.appends: list[tuple[object, Expr]] = []  # a `stretch`, and how many it makes
         self.as_records = as_records or record_lists.is_needed_for(w, item)
         try:
             self.item = None if self.as_records else settled(w, item)
@@ -99,6 +100,12 @@ class Grows(Unsupported):
         self.types = frozenset((object,)) if self.as_records else mixed_lists.types_in(w, item)
         is_table = list in self.types and object not in self.types
         self.width = mixed_lists.width_of(w, unions.single(w, item)) if is_table else None
+
+    def can_recur(self, w: Walker) -> bool:
+        """Whether another walk can start a list by this one's item."""
+        item = self.item.array if type(self.item) is Row else self.item
+        extents = item.extents if isinstance(item, Array) else (self.width or index.ZERO,)
+        return all(map(w.builder.is_fixed, extents))
 
 
 def refuse(array_list: ArrayList, what: str) -> NoReturn:
@@ -125,14 +132,22 @@ def as_records(
     return functools.reduce(functools.partial(append, w), items, array_list)
 
 
+def use_references(w: Walker, origin: object, *varying: int) -> None:
+    """Have the lists from this place hold references to arrays, which differ in these columns."""
+    known = w.approach.by_reference.get(origin)
+    if known is None or not known.issuperset(varying):
+        w.approach.by_reference[origin] = frozenset(varying).union(known or ())
+        w.premises.revise(origin)
+
+
 def _refer(w: Walker, form: ItemType, table: Array, position: Expr, value: Any) -> None:
     array, references = unions.single(w, value), form.references
     assert references
     if not isinstance(array, Array) or kind_of(array) != references.kind:
         raise NotStatic(NOT_ALIKE)
     if surprises := references.surprises(array):
-        w.by_reference[form.origin] = w.by_reference.get(form.origin, frozenset()) | surprises
-        raise Unroll("the arrays in a list differ in their shapes or strides", None)
+        use_references(w, form.origin, *surprises)
+        raise Restart
     _note(w, Collected(array, form))
     references.store(table, position, array)
 
@@ -162,7 +177,7 @@ def filled(w: Walker, value: Any, count: Expr) -> ArrayList:
     if not is_number(value) or codecs.is_in_memory(w, w.site):
         return record_lists.filled(w, w.site, value, count)
     element = expr_of(value)
-    if w.site in w.mixed_lists:
+    if w.site in w.approach.mixed_lists:
         array_list = mixed_lists.new(w, w.site, w.site, count)
         mixed_lists.write(w, array_list.form, array_list.buffer, value, AXES[0], count)
         return ArrayList(array_list.form, array_list.buffer, python_int(count), python_int(count))
@@ -339,6 +354,13 @@ def reserve(w: Walker, variable: Any, rows: Expr) -> None:
     w.trail.assign(variable, ArrayList(array_list.form, buffer, array_list.count, array_list.used))
 
 
+def grown(array_list: ArrayList) -> ArrayList:
+    """A sample of what it is like after any number of appends."""
+    old, counts = array_list.buffer, (python_int(Sym(name)) for name in ("count", "used"))
+    func = index.dense_func("items", old.dtype, (index.maximum(Sym("room"), 0), *old.extents[1:]))
+    return ArrayList(array_list.form, Array(func), *counts)
+
+
 def gain(w: Walker, before: Any, after: Any) -> Gain | None:
     if not (isinstance(before, ArrayList) and isinstance(after, ArrayList)):
         return None
@@ -411,9 +433,9 @@ def as_list(w: Walker, array_list: ArrayList) -> tuple[Callable[..., Any], tuple
         return rebuild_views, (form.references, rows_of(w, array_list))
     if form.codec:
         return record_lists.as_list(w, form.codec, array_list)
-    if form.type is np.ndarray and form.origin not in w.by_reference:
-        w.by_reference[form.origin] = frozenset()
-        raise Unroll("returning a list of arrays", None)
+    if form.type is np.ndarray and form.origin not in w.approach.by_reference:
+        use_references(w, form.origin)
+        raise Restart
     if form.kinds:
         return as_lists, (rows_of(w, array_list), form.kinds)
     _use_in_place(w, form, "returning")

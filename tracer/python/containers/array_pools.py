@@ -14,7 +14,7 @@ from tracer.python.containers import rows
 from tracer.python.containers.pools import FREE, Pool
 from tracer.python.control import emitting
 from tracer.python.state.stored import Family, Kind
-from tracer.python.state.walker import Restart, Walker
+from tracer.python.state.walker import Walker
 from tracer.traces.schemas import Schema
 from tracer.traces.unpacking import COUNTS, HEADER_WIDTH
 
@@ -37,7 +37,7 @@ def _learn(w: Walker, fact: str, origin: object) -> None:
     assert w.approach.schemas is not None
     if not _is_known(w, fact, origin):
         w.approach.schemas[fact, origin] = Schema()
-        raise Restart
+        w.revise()
 
 
 def has_views(w: Walker, origin: object) -> bool:

@@ -1,7 +1,7 @@
 """Traced values to words and back.
 
 What a container holds is learned. Each place that makes one has a Schema in the walk's Approach,
-and a value that does not fit it widens that Schema and starts the walk again.
+and a value that does not fit it widens that Schema. Any code for the old one is then stale.
 """
 
 from __future__ import annotations
@@ -80,18 +80,20 @@ def origin_at(w: Walker, site: ast.AST, kind: type) -> object:
 
 def is_in_memory(w: Walker, origin: object) -> bool:
     """Whether an earlier walk found that what is made there has to be."""
+    w.premises.use(origin)
     return origin in (w.approach.schemas or ())
 
 
 def move_to_memory(
     w: Walker, origin: object, keys: Sequence[Any] = (), values: Sequence[Any] = ()
 ) -> None:
-    """Start the walk again, if that can put what is made there in memory, with these in it."""
+    """Walk again, if that can put what is made there in memory, with these in it."""
     schemas = w.approach.schemas
     if origin is None or schemas is None or origin in schemas or w.dialect:
         return
     if is_storable(w, (*keys, *values)):
         schemas[origin] = NOTHING
+        w.premises.revise(origin)  # first, since a value may be moved to memory too
         Codec(("keys", origin)).learn(w, *keys)
         Codec(origin).learn(w, *values)
         raise Restart
@@ -158,14 +160,18 @@ class Codec:
     pool: Pool | None = None
 
     def schema(self, w: Walker) -> Schema:
+        """For code to rest on."""
+        w.premises.use((Codec, self.origin), schema := self.known(w))
+        return schema
+
+    def known(self, w: Walker) -> Schema:
         return (w.approach.schemas or {}).get(self.origin, NOTHING)
 
-    def learn(self, w: Walker, *values: Any) -> bool:
-        """Make room for these values. True if what was emitted for the old Schema is wrong."""
-        return self.widen(w, *(self.schema_of(w, value) for value in values))
+    def learn(self, w: Walker, *values: Any) -> None:
+        self.widen(w, *(self.schema_of(w, value) for value in values))
 
-    def widen(self, w: Walker, *others: Schema) -> bool:
-        old = self.schema(w)
+    def widen(self, w: Walker, *others: Schema) -> None:
+        old = self.known(w)
         new = reduce(merged, others, old)
         if w.approach.schemas is None or new.width > _MAX_WIDTH:
             raise Unstorable("a container of values that take too many forms")
@@ -173,14 +179,17 @@ class Codec:
             if len(part.labels) > MAX_LABELS or len(part.tuples) > _MAX_KINDS_OF_TUPLE:
                 raise Unstorable("a container of values that take too many forms")
         w.approach.schemas[self.origin] = new
-        return new != old
+        if new != old and w.premises.as_used((Codec, self.origin)) is not None:
+            w.premises.revise((Codec, self.origin))
 
-    def make_room(self, w: Walker, other: Schema) -> None:
-        """For a container that exists. While its rows keep their width, the walk can go on."""
-        old = self.schema(w)
-        if self.widen(w, other):
-            new, w.is_stale = self.schema(w), True
-            if not old.options or (new.width, new.nested) != (old.width, old.nested):
+    def make_room(self, w: Walker, *others: Schema) -> None:
+        """Before rows are written. While they keep their width, even a stale walk can go on."""
+        self.widen(w, *others)
+        if w.premises.are_stale and (old := w.premises.as_used((Codec, self.origin))) is not None:
+            new = self.known(w)
+            if new != old and not (
+                old.options and (new.width, new.nested) == (old.width, old.nested)
+            ):
                 raise Restart
 
     def schema_of(self, w: Walker, value: Any) -> Schema:

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+from tracer.ir import index
 from tracer.python.containers import adoption, array_lists, codecs, outside_items
 from tracer.python.control import branches, unions
 from tracer.python.state.objects import ArrayList, Dict, List, Outside, describe, is_named_tuple
@@ -75,6 +76,8 @@ def check_is_own(w: Walker, container: Any) -> None:
 def end_of(w: Walker, target: Any) -> Any:
     """The list that takes what is appended to this one."""
     if type(target) is Outside and is_list(target):
+        if target.source in w.outside.read_whole:
+            adoption.ask_for(w, target)
         return w.changes.tail(target)
     check_is_own(w, target)
     return target
@@ -90,7 +93,7 @@ def append(w: Walker, target: Any, item: Any) -> None:
 
     def operation() -> None:
         if target in w.growing:
-            w.growing[target].blocks.append(w.builder.frame)
+            w.growing[target].appends.append((w.stretch, index.ONE))
         elif isinstance(held := contents_of(w, target), ArrayList):
             w.trail.assign(target, array_lists.append(w, held, item))
         elif w.predates_loop(target):

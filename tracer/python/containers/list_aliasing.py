@@ -19,6 +19,7 @@ from tracer.ir.expr import TRUE, Func, Sym
 from tracer.ir.index import AXES
 from tracer.ir.program import Allocate, Block, Check, Exit, For, Hold, Let, Take, While
 from tracer.ir.walk import blocks_of, statements_in
+from tracer.python.containers.array_lists import use_references
 from tracer.python.state.objects import Collected, ItemType
 from tracer.python.state.walker import Unroll, Walker
 from tracer.traces.refusals import Unsupported
@@ -37,12 +38,12 @@ def check_lists(w: Walker, body: Block) -> None:
     for entry in survey.turn:
         form = entry.form
         if form and entry.is_copy and not entry.is_read and _is_wasteful(w, survey, entry, form):
-            w.by_reference.setdefault(form.origin, frozenset())
+            use_references(w, form.origin)
 
 
 def _use_references(w: Walker, forms: Iterable[ItemType | None], reason: str) -> NoReturn:
     for form in filter(None, forms):
-        w.by_reference.setdefault(form.origin, frozenset())
+        use_references(w, form.origin)
     raise Unsupported(reason)
 
 

@@ -32,13 +32,18 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> A
     if type(held) is not tuple:
         raise NotStatic(NOT_ALIKE)
     origin = loop, growth.site
-    if origin in w.by_reference:
+    w.premises.use(origin)
+    if isinstance(sample, Array) and w.changes.is_stored_back(growth.list):
+        w.approach.by_reference.setdefault(
+            origin, frozenset()
+        )  # the caller will see the very arrays
+    if origin in w.approach.by_reference:
         return _start_references(w, held, sample, loop, origin)
     if growth.as_records or codecs.is_in_memory(w, origin):
-        return as_records(w, held, loop, origin, growth.given)
+        return as_records(w, held, loop, origin, *growth.given)
     if isinstance(sample, Array):
         w.packed.add(origin)
-    if origin in w.mixed_lists:
+    if origin in w.approach.mixed_lists:
         if growth.width and not boundary.sees(growth.width):
             raise NotStatic(NOT_ALIKE)
         array_list = mixed_lists.new(w, loop, origin, index.of(len(held)), growth.width)
@@ -76,7 +81,7 @@ def _start_references(
     items = [unions.narrow(w, value) for value in (*held, sample)]
     if not all(isinstance(x, Array) and kind_of(x) == kind_of(items[0]) for x in items):
         raise NotStatic(NOT_ALIKE)
-    references = References(items, w.by_reference[origin])
+    references = References(items, w.approach.by_reference[origin])
     shape, seen = (index.of(references.width),), frozenset((object,))
     form = ItemType(loop, INDEX, shape, False, np.ndarray, int(not held), origin, seen)
     form.references = references

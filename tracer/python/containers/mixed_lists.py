@@ -2,7 +2,7 @@
 
 The buffer has a last axis of two: a number, and the position of its type in the form's `kinds`.
 A table is a list of equally long lists of numbers, and reading a row gives a view of its buffer.
-Both cost more than a plain ArrayList, so they are used only after a trace has failed without.
+Both cost more than a plain ArrayList, so they are used only after a walk has failed without.
 """
 
 from __future__ import annotations
@@ -48,14 +48,14 @@ def types_in(w: Walker, item: Any) -> frozenset[type]:
 
 
 def ask_for_tags(w: Walker, form: ItemType) -> None:
-    """Have the function traced again with this list in our form, if that is new and can help."""
-    known = w.mixed_lists.get(form.origin, frozenset())
+    """Walk again with this list in our form, if that is new and can help."""
+    known = w.approach.mixed_lists.get(form.origin, frozenset())
     kinds = (known | form.seen) - {list}
     if form.seen <= known or not kinds or object in kinds or w.dialect:
         return
     if len({dtype_of(kind).kind == "c" for kind in kinds}) == 1:
-        w.mixed_lists[form.origin] = known | form.seen
-        raise Unroll("a list that holds numbers of several types, or other lists", None)
+        w.approach.mixed_lists[form.origin] = known | form.seen
+        w.revise(form.origin)
 
 
 def ask_for_another_form(w: Walker, form: ItemType) -> None:
@@ -78,7 +78,7 @@ def reused(w: Walker, form: ItemType, *how: object) -> ItemType:
 
 def new(w: Walker, loop: Any, origin: object, count: Expr, width: Expr | None = None) -> ArrayList:
     """An empty ArrayList with room for `count` numbers, or for as many rows of this width."""
-    seen = w.mixed_lists[origin] - {list}
+    seen = w.approach.mixed_lists[origin] - {list}
     kinds = sorted(seen, key=lambda kind: (kind in PYTHON_DTYPES, kind.__name__))
     dtype = np.result_type(*map(dtype_of, kinds))
     form = ItemType(loop, dtype, None, False, None, 0, origin, seen, (*kinds,))

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,6 @@ from tracer.arrays.values.array import define
 from tracer.arrays.values.inputs import is_supported
 from tracer.arrays.values.scalars import input_scalar, is_twin, python_int
 from tracer.ir import index
-from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, Expr
 from tracer.ir.index import AXES
 from tracer.ir.program import BorrowItem
@@ -166,7 +165,7 @@ def _classes_in(container: Any) -> set[type]:
 def _has_objects(w: Walker, outside: Outside) -> bool:
     """Whether it has boxed ones, or is going to."""
     codec, found = Codec(origin_of(outside)), w.arenas and _classes_in(outside.value)
-    schemas = (codec.schema(w), Codec(("keys", codec.origin)).schema(w))
+    schemas = (codec.known(w), Codec(("keys", codec.origin)).known(w))
     is_known = any(part.objects for schema in schemas for part in schema.parts())
     return is_known or bool(found and found <= w.approach.boxed)
 
@@ -184,14 +183,6 @@ def _fits(container: Any) -> bool:
             if not all(kind is tuple or is_named_tuple(kind) for kind, _ in part.tuples):
                 return False
     return True
-
-
-@contextmanager
-def at_the_start(w: Walker) -> Iterator[None]:
-    """Emit ahead of all else, where nothing is known yet."""
-    with w.builder.filling(w.prologue):
-        w.builder.facts = Facts()
-        yield
 
 
 def snapshot(outside: Outside) -> Outside:
@@ -265,7 +256,7 @@ def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple
         _for_packing(keys), _for_packing(values), tuple(_for_packing(d[3]) for d in inner)
     )
     packed, count = _pack(w, outside, packer)
-    with at_the_start(w):
+    with w.at_the_start():
         kind = replace(kind, pool=codecs.for_new(w, kind.origin).pool)
     for position, schema in enumerate(packer.inner):
         _load_lists(w, kind, packed, 3 + 3 * position, schema.width)
@@ -290,7 +281,7 @@ def _for_packing(schema: Schema) -> Schema:
 
 def _load_lists(w: Walker, kind: Kind, packed: Packed, position: int, width: int) -> None:
     count, starts, words = packed.number(position), *map(packed.array, (position + 1, position + 2))
-    with at_the_start(w):
+    with w.at_the_start():
         add_lists(w, kind.pool, count, starts, words, width)
 
 
@@ -319,7 +310,7 @@ def of_list(w: Walker, outside: Outside) -> Any:
     origin, kinds = origin_of(outside), set(map(type, outside.value))
     if kinds == {np.ndarray}:
         return _of_arrays(w, outside)
-    needs_records = codecs.is_in_memory(w, origin) or origin in w.mixed_lists
+    needs_records = codecs.is_in_memory(w, origin) or origin in w.approach.mixed_lists
     needs_records |= _has_objects(w, outside)
     if (
         len(kinds) == 1
@@ -336,7 +327,7 @@ def of_list(w: Walker, outside: Outside) -> Any:
         kind, count, buffer = load(w, outside, codecs.LISTS)
         form = record_lists.form_of(w, _NO_LOOP, codecs.values_of(kind))
     if is_written(w, outside):
-        with at_the_start(w):
+        with w.at_the_start():
             buffer = define("items", buffer.extents, buffer.at(AXES[: buffer.ndim]))
     return ArrayList(form, buffer, python_int(count), python_int(count))
 
@@ -350,12 +341,12 @@ def _of_arrays(w: Walker, outside: Outside) -> ArrayList:
     stands_for_many(w, model)
     model.writeable = packer.writeable
     varying = {k for k in range(rank) if not packer.is_common[k]} | {*range(rank, 2 * rank)}
-    with at_the_start(w):
-        references = References([model], varying | w.by_reference.get(origin, frozenset()))
+    with w.at_the_start():
+        references = References([model], varying | w.approach.by_reference.get(origin, frozenset()))
     shape = (index.of(references.width),)
     form = ItemType(_NO_LOOP, INDEX, shape, False, np.ndarray, 1, origin, frozenset((object,)))
     form.references = references
-    with at_the_start(w):
+    with w.at_the_start():
         table = rows.new("descriptions", count, references.width)
         with w.builder.loop(count) as k:
             address, *extents = rows.get(given, k, 1 + rank)

@@ -22,7 +22,7 @@ from tracer.python.control import unions
 from tracer.python.numbers.integers import holds
 from tracer.python.state.objects import ArrayList, ItemType, List, Wide
 from tracer.python.state.stored import Kind, Nested
-from tracer.python.state.walker import Restart, Walker
+from tracer.python.state.walker import Walker
 from tracer.traces import unpacking
 from tracer.traces.schemas import FLOAT, PYTHON_NUMBERS, Schema
 
@@ -46,14 +46,12 @@ def form_of(w: Walker, loop: ast.AST, codec: Codec) -> ItemType:
     shape = (index.of(max(codec.schema(w).width, 1)),)
     form = ItemType(loop, INDEX, shape, False, None, 1, codec.origin, frozenset((object,)))
     form.codec = codec
-    return (codec.pool.forms if codec.pool else w.forms).setdefault(codec, form)
+    return (codec.pool.forms if codec.pool else w.forms).setdefault((codec, shape), form)
 
 
 def new(w: Walker, loop: ast.AST, origin: object, room: Expr, *samples: Any) -> ArrayList:
     """An empty one."""
-    if Codec(origin).learn(w, *samples) and origin in w.record_origins:
-        raise Restart  # an earlier list from this place has its rows in the old form
-    w.record_origins.add(origin)
+    Codec(origin).make_room(w, *(Codec(origin).schema_of(w, sample) for sample in samples))
     codec = codecs.for_new(w, origin)
     return ArrayList(form_of(w, loop, codec), rows.new("items", room, codec.schema(w).width), 0, 0)
 

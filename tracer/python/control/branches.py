@@ -36,7 +36,7 @@ from tracer.python.numbers.integers import compute, opposite
 from tracer.python.state.objects import Builtin, Conflict, Union
 from tracer.python.state.scopes import Liveness, always
 from tracer.python.state.variables import Variable
-from tracer.python.state.walker import Ambiguous, PathEnded, Restart, Walker
+from tracer.python.state.walker import Ambiguous, PathEnded, Walker
 from tracer.traces.guards import ScalarInput
 from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.schemas import Schema
@@ -241,11 +241,11 @@ def _join_for(variable: Variable | None, boundary: BlockBoundary, values: Sequen
 
 
 def _move_to_memory(w: Walker, variable: Variable) -> None:
-    """Start again if it is a list, as one that is appended to under each of many conditions."""
+    """Walk again if it is a list, as one that is appended to under each of many conditions."""
     origin, schemas = w.list_origins.get(variable), w.approach.schemas
     if origin and schemas is not None and not w.dialect:
         schemas[origin] = Schema()
-        raise Restart
+        w.revise(origin)
 
 
 def _has_many_ways(e: Choose) -> bool:

@@ -6,6 +6,7 @@ Components, which are plain scalars, and ArrayVariables. Values of different typ
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import field, replace
@@ -49,6 +50,7 @@ from tracer.python.state.objects import (
     Conflict,
     Dict,
     Instance,
+    ItemType,
     List,
     Member,
     Outside,
@@ -95,6 +97,7 @@ class BlockBoundary:
     w: Walker
     start: Savepoint
     inside: Sequence[Statement] = field(default_factory=list)
+    repeats: bool = False
 
     @cached_property
     def _storage(self) -> set[Func]:
@@ -219,8 +222,15 @@ class Join:
         if isinstance(value, Array):
             return _ArrayCase(self.name, self.boundary, value, self.varies and not self.cases)
         if (record := _record(self.boundary, value)) is not None:
-            return _RecordCase(self, record[1], record[2])
+            return _RecordCase(self, record[1], record[2], self._guesses(value, record[1]))
         return _StringCase(self.name, value) if self._key(value) is str else _FixedCase(value)
+
+    def _guesses(self, value: Any, fields: Sequence[Any]) -> list[bool]:
+        """Which fields to expect other values in. A value object is replaced, data and all."""
+        is_guess = self.varies and not self.cases
+        if is_guess and type(value) is dict and value_objects.NUMBER in value:
+            return [key == value_objects.NUMBER or _is_data(v) for key, v in value.items()]
+        return [is_guess and value_objects.is_one(self.boundary.w, value)] * len(fields)
 
     def _arrange(self) -> None:
         """Let numbers of different types share a Component, so that their uses can share code."""
@@ -240,13 +250,25 @@ class Join:
                     case.part = lead.own
                 return
 
-    def samples(self) -> list[Any]:
-        """Values that teach a new Join what this one knows about numbers, alone or in tuples."""
-        return [
-            case.sample() if isinstance(case, _NumberCase) else case.rebuild(_any_value)
-            for key, case in self.cases.items()
-            if isinstance(case, _NumberCase) or (type(key) is tuple and self._is_plain(key))
-        ]
+    def widen_like(self, earlier: Join) -> None:
+        """Make room for what a Join for the same variable held in an earlier walk, where we can."""
+        alike = {_in_any_walk(key): case for key, case in self.cases.items()}
+        for key, other in earlier.cases.items():
+            case = alike.get(_in_any_walk(key))
+            if isinstance(other, _NumberCase):
+                self.widen(other.sample())
+            elif isinstance(other, _FixedCase):
+                if other.value is UNBOUND or is_constant(other.value):
+                    self.widen(other.value)
+            elif type(key) is tuple and earlier._is_plain(key):
+                self.widen(other.rebuild(_any_value))
+            elif isinstance(case, _RecordCase) and isinstance(other, _RecordCase):
+                case.widen_like(other)
+            elif isinstance(case, _ArrayCase) and isinstance(other, _ArrayCase):
+                case.loosen_like(other)
+            elif isinstance(other, _ArrayCase) and (new := other.afresh(self.boundary)):
+                self.cases[key] = new
+                self._arrange()
 
     def _is_plain(self, key: Any) -> bool:
         """Whether its values are numbers, None, boxed objects or tuples of those."""
@@ -256,13 +278,6 @@ class Join:
         if isinstance(case, _NumberCase):
             return not case.needs_sign and (case.only is None or is_constant(case.only))
         return bool(key == id(None))
-
-    def loosen_like(self, earlier: Join) -> None:
-        """Let the arrays vary as those of an earlier Join for the same variable did."""
-        for key, case in self.cases.items():
-            other = earlier.cases.get(key)
-            if isinstance(case, _ArrayCase) and isinstance(other, _ArrayCase):
-                case.loosen_like(other)
 
     def parts(self) -> list[Any]:
         own = [*self._flags[: len(self.cases) - 1], *([self._shared] if self._shared else ())]
@@ -303,6 +318,17 @@ class Join:
             for when, option in (value.options if type(value) is Union else [(TRUE, value)])
         ]
         return unions.union(options, common_value)
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, Array) or (isinstance(value, Scalar) and value.expr.dtype.kind in "fc")
+
+
+def _in_any_walk(key: Any) -> object:
+    """A Case's key, less what is made anew in each walk."""
+    if type(key) is tuple and key[0] is Container:
+        return Container, key[1].family, key[1].origin
+    return (ArrayList, key.origin, key.dtype, key.shape is None) if type(key) is ItemType else key
 
 
 class _FixedCase:
@@ -438,6 +464,8 @@ class _ArrayCase:
         self.variable: ArrayVariable | None = None
         if not boundary.shows(value) or (varies and not value.lens):
             self._loosen()
+        if self.variable and boundary.repeats and not (value.whole is TRUE or varies):
+            self.variable.forget_identity()  # each walk of a loop makes its views anew
 
     def _loosen(self) -> ArrayVariable:
         if self.variable is None:
@@ -449,6 +477,12 @@ class _ArrayCase:
     def loosen_like(self, other: _ArrayCase) -> None:
         if other.variable and not self.only.lens:
             self._loosen().loosen_like(other.variable)
+
+    def afresh(self, boundary: BlockBoundary) -> _ArrayCase | None:
+        other = copy.copy(self)
+        other.boundary = boundary
+        other.variable = self.variable and self.variable.afresh(boundary.start.program)
+        return other if other.variable else None
 
     def widen(self, value: Array) -> bool:
         if self.variable is None and value is self.only:
@@ -505,14 +539,20 @@ def store_arrays(parts: Sequence[Any], flat: Flat) -> None:
 
 
 class _RecordCase:
-    def __init__(self, owner: Join, fields: Sequence[Any], make: Callable[..., Any]) -> None:
+    def __init__(
+        self, owner: Join, fields: Sequence[Any], make: Callable[..., Any], varying: Sequence[bool]
+    ) -> None:
         self.make = make
-        self.fields = [Join(owner.name, owner.boundary) for _ in fields]
+        self.fields = [Join(owner.name, owner.boundary, varies=varies) for varies in varying]
         self.boundary = owner.boundary
         self._widen(fields)
 
     def _widen(self, fields: Sequence[Any]) -> bool:
         return any([c.widen(value) for c, value in zip(self.fields, fields, strict=True)])
+
+    def widen_like(self, earlier: _RecordCase) -> None:
+        for join, other in zip(self.fields, earlier.fields, strict=True):
+            join.widen_like(other)
 
     def _fields_of(self, value: Any) -> Sequence[Any]:
         record = _record(self.boundary, value)

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from tracer.arrays.values.scalars import input_scalar
-from tracer.python.containers import outside_items
 from tracer.python.control import unions
 from tracer.python.state.changes import Field, Holder
 from tracer.python.state.objects import MISSING, Union
@@ -88,7 +87,7 @@ def require_no_other_threads(w: Walker) -> None:
     )
     if is_rearranged or any(is_changed for _, is_changed in changes.inside.values()):
         source = Viewed(KeptObject(bool), stores.is_alone)
-        with outside_items.at_the_start(w):
+        with w.at_the_start():
             w.builder.warns_unless(input_scalar(source, stores.is_alone(), "is_alone").expr)
 
 

@@ -219,8 +219,8 @@ def _inline(w: Walker, activation: Activation, parent: Scope | None, values: dic
     tree = activation.tree
 
     def body(returns: JumpTarget | None) -> Any:
-        activation.returns = returns
-        scope = _new_scope(activation, parent, values)
+        activation.returns, activation.loops = returns, len(w.loops)
+        activation.scope = scope = _new_scope(activation, parent, values)
         w.calls.append(activation)
         waiting.enter(w, tree)
         try:

@@ -59,7 +59,7 @@ def _consider_a_loop(w: Walker, first: Activation, callee: Activation) -> None:
         for name, value in callee.arguments.items()
         if value is not first.arguments[name] and look(value) is not look(first.arguments[name])
     }
-    first.inlined += 1
+    first.inlined += 2 ** (len(w.loops) - first.loops)  # which keep the levels from fusing
     is_plain = all(isinstance(value, Scalar | Wide | Union | float) for value in changed.values())
     if is_plain or w.arenas or first.inlined > _MOST_INLINED:
         recursive = {**w.approach.recursive, callee.tree: frozenset(changed)}
@@ -136,7 +136,8 @@ class _Recursion:
             resume = lambda: branches.converge(w, lambda again: self._body(site, again))  # noqa: E731
             branches.fork(w, index.at_least(FINISHED, site), finish, resume)
 
-        self._loop = RunTimeLoop(w, Loop(self._callee.tree, turn, may_leave=True), None, 0)
+        own = *self._parameters.values(), self._result
+        self._loop = RunTimeLoop(w, Loop(self._callee.tree, turn, may_leave=True, unnamed=own))
         self._loop.may_peel = False
         self._loop.run()
 

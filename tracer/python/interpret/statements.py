@@ -25,7 +25,7 @@ from tracer.python.state import scopes
 from tracer.python.state.objects import MISSING, List
 from tracer.python.state.scopes import JumpTarget, Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
-from tracer.python.state.walker import MAX_DEPTH, Walker
+from tracer.python.state.walker import MAX_DEPTH, Restart, Savepoint, Walker
 from tracer.syntax import liveness
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Item
@@ -35,13 +35,21 @@ _SHORT_TURNS, _SMALL_BODY = 4, 120
 
 
 def execute_all(w: Walker, body: Sequence[ast.stmt]) -> None:
-    for node in body:
+    starts: list[Savepoint] = []
+    while len(starts) < len(body):
+        node = body[len(starts)]
+        starts.append(w.save(is_unlikely=True))
         w.builder.line = node.lineno
         try:
             w.step()
             if type(node) not in _STATEMENTS:
                 raise Unsupported(f"a statement of kind {type(node).__name__.lower()!r}")
             _STATEMENTS[type(node)](w, node)
+            if w.premises.are_stale and not w.loops:  # a loop goes on, to learn the rest
+                w.take_back_stale_code(starts)
+        except Restart:
+            if not w.take_back_stale_code(starts):
+                raise
         except Unsupported as error:
             w.blame(error, node)
             raise

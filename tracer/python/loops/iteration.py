@@ -394,9 +394,12 @@ def each(
     action: Callable[[Any], None],
     *changes: Variable,
     leaves: bool = False,
+    fills: Any = None,
 ) -> None:
     """The loop inside a builtin. `changes` are the variables that `action` assigns."""
-    run(w, iterable, Loop(w.site, action, SHORT_COMPREHENSION, changes, may_leave=leaves))
+    filled = (fills,) if isinstance(fills, Variable) else ()
+    loop = Loop(w.site, action, SHORT_COMPREHENSION, changes, may_leave=leaves, unnamed=filled)
+    run(w, iterable, loop)
 
 
 def unrolled(w: Walker, iterable: Any) -> tuple[Any, ...]:
@@ -484,7 +487,7 @@ def extend(w: Walker, target: Any, iterable: Any) -> None:
         getattr(iterable, "value", None), ArrayList | Union
     ):
         iterable = items_of(w, iterable)
-    each(w, iterable, lambda item: append(w, target, item))
+    each(w, iterable, lambda item: append(w, target, item), fills=target)
 
 
 def fold(w: Walker, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:

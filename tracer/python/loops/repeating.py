@@ -10,10 +10,11 @@ from typing import Any
 
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import NotStatic, is_number, python_int
-from tracer.building.builder import Frame, Reserved
+from tracer.building.builder import Reserved
+from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
-from tracer.ir.program import For, If, Let, Realize, Statement, While
+from tracer.ir.program import Extern, For, If, Let, Realize, Statement, While
 from tracer.ir.records import record
 from tracer.ir.walk import exprs_of, find_all, statements_in
 from tracer.python.containers import array_lists, list_starting
@@ -21,8 +22,8 @@ from tracer.python.containers.array_lists import Gain, Grows
 from tracer.python.control import branches, joins, value_objects
 from tracer.python.control.joins import BlockBoundary, Component, Flat, Join, Mismatch
 from tracer.python.loops import waiting
-from tracer.python.state.changes import Field
-from tracer.python.state.objects import ArrayList, Conflict, Indexed
+from tracer.python.loops.lessons import Lesson, paths_to_variables
+from tracer.python.state.objects import ArrayList, Conflict, Indexed, List
 from tracer.python.state.scopes import Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import (
@@ -37,6 +38,7 @@ from tracer.traces.refusals import Retry, Unsupported, Why
 
 _OWN_MODULES = __name__.removesuffix("loops.repeating")  # some are walked like the user's
 _MAX_PEELS = 2
+_LONG_BODY, _MOST_SPREAD = 32, 1.4  # array statements, and how many times more it may come to
 _MAX_WALKS = 16
 _FEW_TURNS, _MAX_UNROLLED_WORK = 4, 200  # the latter counts array operations
 
@@ -85,6 +87,8 @@ def _from_turn(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None
         return _with_ends_apart(w, loop, items, first, special)
     except Unsupported as error:
         w.restore(point)
+        if run_time.may_be_misled and not isinstance(error, _Unsettled | Retry):
+            return _from_turn(w, loop, items, first)
         if error.why is Why.LIMIT or isinstance(error, Unroll | Retry):
             raise
         if first < _MAX_PEELS and (isinstance(error, _Unsettled) or run_time.first_turn_differs()):
@@ -131,8 +135,9 @@ def _peel(w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
 
 def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int) -> None:
     if items is None:
-        for _ in range(limit):  # the body ends the path once its test is known to fail
-            loop.turn(None)
+        for position in range(limit):  # the body ends the path once its test is known to fail
+            with temporarily(w, turns=(*w.turns, position)):
+                loop.turn(None)
         raise Unroll("a while loop whose turns must be known while tracing", loop.node)
     count = w.builder.hint(w.builder.simplify(items.length))
     if count is None:
@@ -142,7 +147,8 @@ def _unroll(w: Walker, loop: Loop, items: Indexed | None, first: int, limit: int
             f"limit: a loop of {count} turns to unroll, and {limit} at most", loop.node, Why.LIMIT
         )
     for position in range(first, w.builder.specialise(items.length)):
-        loop.turn(items.item(position))
+        with temporarily(w, turns=(*w.turns, position)):
+            loop.turn(items.item(position))
 
 
 def _is_users(w: Walker, loop: Loop) -> bool:
@@ -151,11 +157,6 @@ def _is_users(w: Walker, loop: Loop) -> bool:
         return True
     is_written = isinstance(loop.node, ast.For | ast.While | ast.comprehension)
     return is_written and not str(w.scope.call.home.value.__module__).startswith(_OWN_MODULES)
-
-
-def _across_walks(variable: Variable) -> object:
-    """What finds the variable again when an outer loop is walked anew; None if nothing does."""
-    return variable if type(variable) is Field else variable.name if variable.owner else None
 
 
 def _is_best_unrolled(loop: Statement) -> bool:
@@ -168,6 +169,11 @@ def _is_best_unrolled(loop: Statement) -> bool:
     if not grids or turns * len(grids) > _MAX_UNROLLED_WORK:
         return False
     return any(loop.var in e.free for s in inside for e in exprs_of(s))
+
+
+def _is_barrier(s: Statement) -> bool:
+    is_sum = isinstance(s, Realize) and s.domain and not s.definitions[0].index
+    return bool(is_sum) or isinstance(s, Extern)
 
 
 def _works_on_arrays(branch: If) -> bool:
@@ -183,7 +189,7 @@ class _Walk:
     seen: dict[Variable, Any] = field(default_factory=dict)  # each variable as a turn begins
     ends: dict[Variable, Any] | None = None  # those that changed, if the turn can end at all
     unreserved: dict[Variable, Any] = field(default_factory=dict)  # steady lists, as they came
-    frame: Frame | None = None  # of the statements that every turn runs
+    stretch: object = None  # of the statements that every turn runs
     naturals: dict[Component, Variable] = field(default_factory=dict)  # taken not to be negative
     flags: Sequence[ast.expr] = ()  # from outside, that it waits for
     # Each place at which the turn takes up the carried values, with a Sym for each Component.
@@ -193,18 +199,21 @@ class _Walk:
 class RunTimeLoop:
     """One attempt to make a For or While of a loop."""
 
-    def __init__(self, w: Walker, loop: Loop, items: Indexed | None, first: int) -> None:
+    def __init__(self, w: Walker, loop: Loop, items: Indexed | None = None, first: int = 0) -> None:
         self.w, self.loop, self.items, self.first = w, loop, items, first
         self.extent = w.builder.simplify(index.sub(items.length, first)) if items else None
-        self.boundary = BlockBoundary(w, w.save())
+        self.boundary = BlockBoundary(w, w.save(), repeats=True)
         self.carried: dict[Variable, Join] = {}
         self.exported: dict[Variable, Join] = {}  # set in each turn, and read only afterwards
         self.lost: dict[Variable, Conflict] = {}
         self.steady: dict[Variable, Gain] = {}  # ArrayLists that gain the same in each turn
         self.unsteady: set[Variable] = set()
         self._presumed: set[Variable] = set()  # steady without having been carried
+        self._first_size = 0  # in array statements, before there were such branches
         self.may_peel, self._walk = first < _MAX_PEELS, _Walk()
-        self.lesson = (loop.node, first, *(call.called_from for call in w.calls))
+        self._place = loop.node, first, w.turns, *(call.called_from for call in w.calls)
+        self._lesson: Lesson = w.approach.lessons.get(self._place) or Lesson()
+        self.may_be_misled = self._lesson.is_about_variables  # if it fails; that is then forgotten
         if _is_users(w, loop) and (self.extent is None or w.builder.is_fixed(self.extent)):
             w.builder.has_long_loop = True
 
@@ -217,37 +226,46 @@ class RunTimeLoop:
         w = self.w
         if self.extent and w.builder.prove(index.less(0, self.extent)) is False:
             return
+        w.approach.lessons[self._place] = self._lesson
         w.loops.append(self.boundary.start.variables)
         try:
-            self._guess()
-            for _ in range(_MAX_WALKS):
-                point = w.save()
-                try:
-                    if self._attempt():
-                        return
-                except Unsupported as error:  # it may come of an append that was left out
-                    if isinstance(error, Grows):
-                        w.growing.setdefault(error.list, error)
-                    if not w.growing:
-                        raise
-                    if not self._has_only_own_growth():
-                        raise next(iter(w.growing.values())) from None
-                    growths, w.growing = [*w.growing.values()], {}
-                    if isinstance(error, _Unsettled):
-                        raise
-                    w.restore(point)
-                    self._start_array_lists(growths)
-                else:
-                    w.restore(point)
-            raise Unsupported("the types of a loop's variables do not settle", Why.MIXED_TYPES)
+            self._settle()
+        except (Grows, Retry):
+            raise
+        except Unsupported:
+            w.approach.lessons.pop(self._place, None)
+            raise
         finally:
+            w.growing = {x: growth for x, growth in w.growing.items() if self._is_outer(x)}
             w.loops.pop()
-            if not w.loops:
-                w.learned.clear()
 
-    def _has_only_own_growth(self) -> bool:
+    def _settle(self) -> None:
+        w = self.w
+        earlier = {growth: len(growth.appends) for growth in w.growing.values()}
+        self._guess()
+        for _ in range(_MAX_WALKS):
+            point = w.save()
+            for growth in w.growing.values():
+                del growth.appends[earlier.get(growth, 0) :]
+            try:
+                if self._attempt():
+                    return self._pass_on_appends(earlier)
+            except Unsupported as error:  # it may come of an append that was left out
+                if isinstance(error, Grows):
+                    w.growing.setdefault(error.list, error)
+                is_own = isinstance(error, Grows) and not self._is_outer(error.list)
+                if not is_own and (outer := next(filter(self._is_outer, w.growing), None)):
+                    raise w.growing[outer] from None
+                if not w.growing or isinstance(error, _Unsettled):
+                    raise
+            w.restore(point)
+            if own := [w.growing.pop(x) for x in [*w.growing] if not self._is_outer(x)]:
+                self._start_array_lists(own)
+        raise Unsupported("the types of a loop's variables do not settle", Why.MIXED_TYPES)
+
+    def _is_outer(self, growing: Variable) -> bool:
         """A list is started by the outermost loop that it is older than."""
-        return not any(outer.knows(x) for outer in self.w.loops[-2:-1] for x in self.w.growing)
+        return any(outer.knows(growing) for outer in self.w.loops[-2:-1])
 
     def _is_unrolled_for(self, growths: Iterable[Grows]) -> bool:
         count = index.static(self.extent) if self.extent else None
@@ -259,18 +277,50 @@ class RunTimeLoop:
         growths = [growth for growth in growths if w.predates_loop(growth.list)]
         if self._is_unrolled_for(growths):
             raise Unsupported("a list that grows at run time", Why.RUN_TIME_VALUE)
+        self._start(growths)
+        paths = paths_to_variables(w, self.loop)
+        for growth in growths:
+            self.carried.pop(growth.list, None)
+            self.lost.pop(growth.list, None)
+            self._expect_growth(growth.list, gain := self._gain(growth.appends))
+            if path := paths.get(growth.list):
+                self._lesson.started[path], self._lesson.gains[path] = growth, gain
+
+    def _start(self, growths: Iterable[Grows]) -> None:
+        w = self.w
         for growth in growths:
             array_list = list_starting.start(w, growth, self.loop.node, self.boundary)
             w.trail.assign(growth.list, array_list)
         self.boundary.start = w.save()
         w.loops[-1] = self.boundary.start.variables
-        for growth in growths:
-            self.carried.pop(growth.list, None)
-            self.lost.pop(growth.list, None)
-            count = index.of(len(growth.blocks))
-            is_each_turn = {*growth.blocks} == {self._walk.frame}
-            if not (is_each_turn and self._presume(growth.list, (count, count))):
-                self._carry(growth.list)
+
+    def _gain(self, appends: Sequence[tuple[object, Expr]]) -> Gain | None:
+        """What the appends that the last walk left out would add in each turn, if the same."""
+        if not appends or any(stretch != self._walk.stretch for stretch, _ in appends):
+            return None
+        count = self.w.builder.simplify(index.add(*(count for _, count in appends)))
+        return count, count
+
+    def _pass_on_appends(self, earlier: dict[Grows, int]) -> None:
+        """Tell the loop that will start each list what this one adds to it."""
+        w = self.w
+        paths = paths_to_variables(w, self.loop) if w.growing else {}
+        for growth in w.growing.values():
+            if not (own := growth.appends[(first := earlier.get(growth, 0)) :]):
+                continue
+            gain = self._gain(own)
+            if path := paths.get(growth.list):
+                self._lesson.gains[path] = gain
+            if gain and self.extent and w.builder.is_fixed(self.extent) and not self.loop.may_leave:
+                turns = w.builder.simplify(index.maximum(self.extent, 0))
+                growth.appends[first:] = [(w.stretch, index.mul(gain[0], turns))]
+
+    def _expect_growth(self, variable: Variable, gain: Gain | None) -> None:
+        is_known = gain and all(map(self.w.builder.is_fixed, gain))
+        if not (gain and is_known and self._presume(variable, gain)):
+            self._carry(variable)
+            if type(variable.value) is ArrayList and variable in self.carried:
+                self._widen(self.carried, variable, array_lists.grown(variable.value))
 
     def _presume(self, variable: Variable, gain: Gain) -> bool:
         """Let the next walk try whether a list is steady, if it may be."""
@@ -281,28 +331,47 @@ class RunTimeLoop:
         return True
 
     def _guess(self) -> None:
-        """Begin with what the last walk of an outer loop found out about this one."""
-        lasting, gains = self.w.learned.get(self.lesson, ((), {}))
-        for variable, gain in gains.items():
-            self._presume(variable, gain)
-        for variable in lasting:
-            if not isinstance(variable.value, Conflict):
-                self._carry(variable, varies=is_number(variable.value))
+        """Carry from the start what the syntax suggests, and what earlier walks have."""
+        w, lesson = self.w, self._lesson
         for variable in (*self.loop.assigned, *self.loop.updated):
             if self.loop.read_in_turn(variable) and not isinstance(variable.value, Conflict):
-                value = self.w.outside.look(variable.value)
+                value = w.outside.look(variable.value)
                 if variable in self.loop.assigned or not isinstance(value, Array):
                     self._carry(variable, varies=True)
+        if w.approach.value_classes:
+            self._carry(w.objects_made, varies=True)
+        if not lesson.is_about_variables:
+            return
+        found = {path: v for v, path in paths_to_variables(w, self.loop).items()}
+        self._start_again({found[p]: growth for p, growth in lesson.started.items() if p in found})
+        self.unsteady.update(found[path] for path in lesson.unsteady if path in found)
+        for path, gain in lesson.gains.items():
+            if path in found and type(found[path].value) is ArrayList:
+                self._expect_growth(found[path], gain)
+        for path, earlier in lesson.carried.items():
+            if path not in found:
+                continue
+            if (variable := found[path]) in self.steady or isinstance(variable.value, Conflict):
+                continue
+            if variable not in self.carried and variable not in self.lost:
+                self._carry(variable, varies=is_number(variable.value))
+            if variable in self.carried:
+                self.carried[variable].widen_like(earlier)
+
+    def _start_again(self, started: dict[Variable, Grows]) -> None:
+        growths = []
+        for variable, growth in started.items():
+            if type(variable) is not List or type(variable.value) is not tuple:
+                continue
+            if not self._is_outer(variable) and growth.can_recur(self.w):
+                growth.list, growth.given = variable, ()
+                growths.append(growth)
+        if growths and not self._is_unrolled_for(growths):
+            self._start(growths)
 
     def _carry(self, variable: Variable, *, varies: bool = False) -> None:
         self.carried[variable] = Join(variable.name, self.boundary, varies=varies)
         self._widen(self.carried, variable, variable.value)
-        earlier = self.w.learned.get((self.lesson, _across_walks(variable)))
-        for sample in earlier.samples() if earlier else ():
-            if variable in self.carried:
-                self._widen(self.carried, variable, sample)
-        if earlier and type(variable) is Field and variable in self.carried:
-            self.carried[variable].loosen_like(earlier)
 
     def _widen(self, among: dict[Variable, Join], variable: Variable, value: Any) -> bool:
         try:
@@ -342,15 +411,14 @@ class RunTimeLoop:
                 self._look_for_special_ends(counter, builder.frame.statements[-1])
         w.trail.undo(turn_start)
         self.boundary.enclose(builder.frame.statements[-1:])
-        if w.growing:
-            if not self._is_unrolled_for(w.growing.values()):
+        if own := [growth for x, growth in w.growing.items() if not self._is_outer(x)]:
+            if not self._is_unrolled_for(own):
                 self._learn(walk)
-            raise next(iter(w.growing.values()))
-        if w.is_stale and len(w.loops) == 1:
+            return False
+        again = self._learn(walk)
+        if w.premises.are_stale and len(w.loops) == 1:
             raise Restart
-        if self._learn(walk) or any(
-            map(self.boundary.knows, builder.effects.misjudged_since(clock))
-        ):
+        if again or any(map(self.boundary.knows, builder.effects.misjudged_since(clock))):
             return False
 
         with builder.filling(bottom):
@@ -385,11 +453,11 @@ class RunTimeLoop:
     def _turn(self, walk: _Walk, counter: Sym | None, starts: Flat) -> Reserved:
         w = self.w
         walk.beginnings.append((w.builder.reserve(), walk.heads))
-        walk.frame = w.builder.frame
+        walk.stretch = w.stretch
         for variable, join in self.carried.items():
             for part in joins.scalar_parts(join.parts()):
                 walk.heads[part] = head = Sym(part.name, part.dtype)
-                may_be_small = (self.lesson, variable.name, int) not in w.learned
+                may_be_small = variable.name not in self._lesson.large
                 may_be_small &= part.is_python_int and part.dtype == INDEX
                 if may_be_small and w.ranges.is_small_counter(starts.get(part, index.ZERO)):
                     is_natural = self._stays_natural(variable, starts.get(part, index.ZERO))
@@ -406,7 +474,8 @@ class RunTimeLoop:
         mark = w.trail.mark()
         with waiting.watching(w, self.loop.node) as walk.flags, contextlib.suppress(PathEnded):
             position = counter and python_int(index.add(counter, self.first))
-            self.loop.turn(self.items and self.items.item(position))
+            with temporarily(w, turns=(*w.turns, (self.first,))):
+                self.loop.turn(self.items and self.items.item(position))
             changed = filter(self.boundary.start.variables.knows, w.trail.changes(mark))
             live = filter(self.loop.is_live, changed)
             ends = {v: v.value for v in (*self.carried, *self.steady, *live)}
@@ -414,7 +483,7 @@ class RunTimeLoop:
         return w.builder.reserve()
 
     def _stays_natural(self, variable: Variable, start: Expr) -> bool:
-        is_refuted = (self.lesson, variable.name, abs) in self.w.learned
+        is_refuted = variable.name in self._lesson.negative
         return (
             variable in self.loop.rising and not is_refuted and self.w.ranges.bounds(start)[0] >= 0
         )
@@ -448,21 +517,40 @@ class RunTimeLoop:
                     self._carry(variable)
                 if variable in self.carried:
                     again |= self._widen(self.carried, variable, value)
+        if again or self.w.growing:
+            self._remember()
         for variable, join in self.carried.items():
             proposals = (value_objects.proposal(self.w, k) for k in join.classes_in_several_forms())
             if retry := next(filter(None, proposals), None):
                 raise retry
-            if join.is_awkward and self.may_peel:
+            if join.is_awkward and self.may_peel and not self._is_too_long_to_peel():
                 raise _Unsettled(f"{variable.name!r} changes its type in a loop")
-            if again and (key := _across_walks(variable)):
-                self.w.learned[self.lesson, key] = join
-        fields = [field for field in self.w.changes.fields.values() if field in self.carried]
-        flags = [field.is_set for field in fields if field.is_set in self.carried]
-        lasts = self.w.loops[0].knows
-        lists = [v for v in self.carried if type(v.value) is ArrayList and lasts(v)]
-        gains = {v: gain for v, gain in self.steady.items() if lasts(v) and not gain[1].free}
-        self.w.learned[self.lesson] = fields + flags + lists, gains
         return again
+
+    def _is_too_long_to_peel(self) -> bool:
+        """Whether a branch at each use of an awkward variable is better than a copy of the body.
+
+        Those hinder fusion, and keep the loop out of tiles. So do routines and whole sums.
+        """
+        inside = list(statements_in(tuple(self.boundary.inside)))
+        size = sum(
+            isinstance(s, Extern) or (isinstance(s, Realize) and bool(s.domain)) for s in inside
+        )
+        self._first_size = self._first_size or size
+        has_spread = size > _MOST_SPREAD * self._first_size
+        return size >= _LONG_BODY and not has_spread and any(map(_is_barrier, inside))
+
+    def _remember(self) -> None:
+        lesson = self._lesson
+        for variable, path in paths_to_variables(self.w, self.loop).items():
+            if variable in self.steady:
+                lesson.gains[path] = self.steady[variable]
+                lesson.carried.pop(path, None)
+            elif variable in self.carried:
+                lesson.carried[path] = self.carried[variable]
+                lesson.gains.pop(path, None)
+            if variable in self.unsteady:
+                lesson.unsteady.add(path)
 
     def _pace(self, variable: Variable, walk: _Walk, end: Any) -> bool | None:
         """Notice a list that gains the same in each turn. None if it is to be carried instead."""
@@ -511,10 +599,12 @@ class RunTimeLoop:
                 if ranges.is_noted_small_counter(walk.heads[part]) and not ranges.is_small_counter(
                     ends.get(part, index.ZERO)
                 ):
-                    self.w.learned[self.lesson, variable.name, int] = found = True
+                    self._lesson.large.add(variable.name)
+                    found = True
         for part, variable in walk.naturals.items():
             if ranges.bounds(ends.get(part, index.ZERO))[0] < 0:
-                self.w.learned[self.lesson, variable.name, abs] = found = True
+                self._lesson.negative.add(variable.name)
+                found = True
         return found
 
     def _finish(

@@ -64,7 +64,7 @@ def adopt(w: Walker, given: Outside) -> List:
     """The List that stands for it."""
     crowd, count = _crowd(w, given), index_of(outside_items.length(w, given))
     origin = outside_items.origin_of(given)
-    with outside_items.at_the_start(w):
+    with w.at_the_start():
         items = record_lists.new(w, w.site, origin, count, Member(crowd, 0))
         assert items.form.codec
         if items.form.codec.schema(w).width > 1:

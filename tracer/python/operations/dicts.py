@@ -21,7 +21,7 @@ from tracer.python.operations.keys import raise_key_error
 from tracer.python.state.objects import MISSING, Builtin, Indexed, Stream, describe, real_type
 from tracer.python.state.scopes import Loop
 from tracer.python.state.stored import Container, Family, Kind, Stored
-from tracer.python.state.walker import Restart, Walker
+from tracer.python.state.walker import Walker
 from tracer.traces.packing import room_for
 from tracer.traces.refusals import Unsupported
 
@@ -36,11 +36,8 @@ def new(
 
 
 def _encoded(table: Table, key: Any, value: Any) -> tuple[list[Expr], list[Expr]]:
-    is_stale = table.values.learn(table.w, value)
-    words = table.key_words(key, is_kept=True)
-    if is_stale:
-        raise Restart
-    return words, table.values.encode(table.w, value)
+    table.values.learn(table.w, value)  # now, in case the key has the walk start again
+    return table.key_words(key, is_kept=True), table.values.encode(table.w, value)
 
 
 def if_present(

@@ -56,7 +56,7 @@ def adopt(w: Walker, outside: Outside) -> Container:
     w.builder.require(index.within(capacity, 1, 2**48), index.at_least(capacity, count))
     limit = _limit(w, outside) if kind is deque else None
     width = index.static(given.extents[1]) or 0
-    with outside_items.at_the_start(w):
+    with w.at_the_start():
         if kind is deque:
             buffer = rows.new("items", capacity, width)
             with w.builder.loop(count) as k:

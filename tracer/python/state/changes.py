@@ -14,6 +14,7 @@ from tracer.ir.expr import Expr, any_of, negation
 from tracer.ir.records import record
 from tracer.python.state.objects import MISSING, List, Outside, Union
 from tracer.python.state.variables import UNBOUND, Trail, Variable
+from tracer.syntax import liveness
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import Source
 
@@ -93,6 +94,7 @@ class Walk(Protocol):
     approach: Any
     arenas: Any
     builder: Any
+    calls: Any
     dialect: Any
     outside: Any
     trail: Trail
@@ -127,12 +129,30 @@ class Changes:
         self.objects[type(outside.value)][outside.source] = outside.value
         if type(outside.value) in w.approach.boxed:
             return w.arenas.inputs.admit(outside)
-        if key in w.approach.adopted or key in w.approach.crowded:
+        if (
+            key in w.approach.adopted
+            or key in w.approach.crowded
+            or self._is_filled_to_read(outside)
+        ):
             self.reads += 1
             return w.adopt(outside)
         if key in w.approach.appended_to:
             self.tail(outside)
         return outside
+
+    def _is_filled_to_read(self, outside: Outside) -> bool:
+        """Whether it is an empty list that the code seems to read whole, and so fills first.
+
+        To adopt it at once saves the walk that would find that out.
+        """
+        w, items = self._w, outside.value
+        if type(items) is not list or items or w.dialect or w.outside.lazy:
+            return False
+        if id(items) in self.containers:
+            return not self.containers[id(items)].is_tail
+        is_new = sum(other is items for other in self.objects[list].values()) == 1
+        name = getattr(outside.source, "name", None)
+        return is_new and any(name in liveness.iterated_attributes(call.tree) for call in w.calls)
 
     def are_pending(self) -> bool:
         """Whether the path that is being walked may have made any."""
@@ -233,6 +253,9 @@ class Changes:
         """The container from outside that this variable stands for, if any."""
         own = (c for c in self.containers.values() if c.variable is variable and not c.is_tail)
         return next((changed.outside for changed in own), None)
+
+    def is_stored_back(self, variable: Variable) -> bool:
+        return any(changed.variable is variable for changed in self.containers.values())
 
     def check_allowed(self) -> None:
         if self._w.dialect or self._w.outside.lazy:

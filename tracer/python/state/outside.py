@@ -90,6 +90,7 @@ class Observer:
         self._pins: dict[int, Source] = {}
         self._read: dict[Source, Any] = {}
         self.looks = 0  # how often the user's code has read a value that others can replace
+        self.read_whole: set[Source] = set()  # lists and tuples
         self._guarded: set[object] = set()
         self._arrays: dict[int, tuple[Source, Any]] = {}
 
@@ -302,6 +303,7 @@ class Observer:
 
     def items(self, base: Outside) -> tuple[Any, ...]:
         _limit_size(base)
+        self.read_whole.add(base.source)
         return tuple(self.item(base, k) for k in range(self.length(base)))
 
     def keys(self, base: Outside) -> tuple[Any, ...]:

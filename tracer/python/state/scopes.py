@@ -40,6 +40,7 @@ class Loop:
     read_after: Liveness = always
     may_leave: bool = False  # before the last turn
     rising: Sequence[Variable] = ()  # a guess at those that never fall
+    unnamed: Sequence[Variable] = ()  # others that it may change, to which no name leads
     is_middle: bool = False  # of a loop whose first and last turns are walked apart
 
     def is_live(self, variable: Variable) -> bool:
@@ -61,8 +62,10 @@ class Activation:
     returns: JumpTarget | None = None  # None for the outermost call, which exits instead
     consumer: Loop | None = None  # of a generator's items
     parent: Scope | None = None  # in which a closure was defined
+    scope: Scope | None = None  # its own
     arguments: dict[str, Any] = field(default_factory=dict)
     recursion: Any = None  # if it stands for all levels of one; see `interpret.recursion`
+    loops: int = 0  # how many run-time loops were open as it began
     inlined: int = 0  # how many of its recursive calls have been walked in line
 
     def runs_like(self, other: Activation) -> bool:

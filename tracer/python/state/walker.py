@@ -15,6 +15,7 @@ from tracer.arrays.values.scalars import NotStatic
 from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
 from tracer.building.temporarily import temporarily
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import Extern, For, Let, Realize, Statement, While
@@ -22,6 +23,7 @@ from tracer.ir.records import record
 from tracer.python.state.changes import Changes, from_the_start
 from tracer.python.state.objects import Collected, Crowd, ItemType, Outside, Union
 from tracer.python.state.outside import Observer
+from tracer.python.state.premises import Premises
 from tracer.python.state.ranges import Ranges
 from tracer.python.state.scopes import Activation, Scope
 from tracer.python.state.tracebacks import LocatingBuilder, Place
@@ -47,7 +49,7 @@ class PathEnded(BaseException):
 
 
 class Restart(BaseException):
-    """What is known of the containers has changed, so the walk must start again; see `codecs`."""
+    """Go back to the last statement that is not stale; see `Premises`."""
 
 
 class Ambiguous(NotStatic):
@@ -73,6 +75,7 @@ class Savepoint:
     program: Checkpoint
     variables: Mark
     arrivals: int
+    steps: int
 
 
 @record(frozen=True)
@@ -87,10 +90,6 @@ class Approach:
     may_overlap_lines: Collection[int] = ()  # where arrays out of Slots cannot be presumed apart
     unrolled: frozenset[ast.AST] = frozenset()  # loops that have to be
     allows_short: bool = True  # a list that may be too short for its dtype gives a Union
-    # Lists whose numbers need type tags, with the types in each.
-    mixed_lists: Mapping[object, frozenset[type]] = field(default_factory=dict)
-    # Lists of arrays that need references, with the columns that vary in each.
-    by_reference: Mapping[object, frozenset[int]] = field(default_factory=dict)
     read_first: frozenset[object] = frozenset()  # keys of fields whose first values are needed
     # The `id`s of containers from outside that are changed; see `adoption`.
     appended_to: frozenset[int] = frozenset()
@@ -105,11 +104,17 @@ class Approach:
     recursive: Mapping[ast.AST, frozenset[str]] = field(default_factory=dict)
     inlines_recursion: bool = False  # however long, since a loop has failed
 
-    # What each container in memory holds. All walks add to one dict. None allows no such container.
+    # All walks add to the dicts below.
+    # Lists whose numbers need type tags, with the types in each.
+    mixed_lists: dict[object, frozenset[type]] = field(default_factory=dict)
+    # Lists of arrays that need references, with the columns that vary in each.
+    by_reference: dict[object, frozenset[int]] = field(default_factory=dict)
+    # What each container in memory holds. None allows no such container.
     schemas: dict[object, Schema] | None = None
-    # Likewise what the objects of each boxed class hold, and the number of each of their pins.
+    # What the objects of each boxed class hold, and the number of each of their pins.
     layouts: dict[type, Any] | None = None
     pins: dict[object, int] = field(default_factory=dict)
+    lessons: dict[object, Any] = field(default_factory=dict)  # about each loop; see `lessons`
 
     def changed(self, changes: Mapping[str, Any]) -> Approach:
         """Frozen sets are added to those that it has."""
@@ -138,7 +143,8 @@ class Walker(ABC):
         self.arrivals: list[Any] = []  # the Paths to the Junctions that are open
         self.narrowed: dict[Union, Any] = {}  # in the arm that is being walked
         self.loops: list[Mark] = []  # where the open run-time loops began, outermost first
-        self.learned: dict[object, Any] = {}  # about the loops inside the outermost open one
+        self.turns: tuple[object, ...] = ()  # which turn, or turns, of each open loop these are
+        self.premises = Premises()
         self.growing: dict[Variable, Any] = {}  # lists whose appends were left out; see `Grows`
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
         self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
@@ -146,9 +152,6 @@ class Walker(ABC):
         self.loops_walked = 0  # those that run at run time, where a signal may arrive
         self.skips_cleanup = False  # a signal in one of them would pass by a `finally`
         self.counted_by: dict[Sym, ast.AST] = {}  # the loop of each counter
-        # As in the Approach, with what this walk finds besides.
-        self.mixed_lists = dict(approach.mixed_lists)
-        self.by_reference = dict(approach.by_reference)
         self.packed: set[object] = set()  # the lists of arrays that are not by reference
         self.has_short = False  # a list that may be too short for its dtype gave a Union
         self.collected: dict[Statement, Collected] = {}  # by where that happened
@@ -169,8 +172,6 @@ class Walker(ABC):
         self.crowds: dict[str, Crowd] = {}  # by label
         self.is_straight = True  # every call that passes the guards does the same operations
         self.steps_on_arrays: set[int] = set()  # those that have emitted more than scalar code
-        self.is_stale = False  # it has learned what its code ignores, and goes on to learn more
-        self.record_origins: set[object] = set()  # of the lists of records made so far
         self.arenas: Any = None  # the Arenas, if any class is boxed
         self.unboxed: set[type] = set()  # classes that may be why the walk fails
         self._steps = 0
@@ -238,6 +239,11 @@ class Walker(ABC):
     def is_recursing(self) -> bool:
         return len({call.tree for call in self.calls}) < len(self.calls)
 
+    @property
+    def stretch(self) -> object:
+        """Equal at two points of a block unless some path has jumped away between them."""
+        return self.builder.frame, len(self.arrivals)
+
     def predates_loop(self, variable: Variable) -> bool:
         """Whether it is older than the innermost run-time loop, so that all turns share it."""
         return bool(self.loops) and self.loops[-1].knows(variable)
@@ -262,13 +268,43 @@ class Walker(ABC):
         """Around the making of an exception. A handler may keep it from leaving."""
         return temporarily(self, is_raising=not self.builder.handlers)
 
-    def save(self) -> Savepoint:
-        return Savepoint(self.builder.checkpoint(), self.trail.mark(), len(self.arrivals))
+    @contextmanager
+    def at_the_start(self, place: Reserved | None = None) -> Iterator[None]:
+        """Emit ahead of all else, where nothing is known yet."""
+        with self.builder.filling(place or self.prologue):
+            self.builder.facts = Facts()
+            yield
+
+    def save(self, *, is_unlikely: bool = False) -> Savepoint:
+        """`is_unlikely` is as for `Builder.checkpoint`."""
+        program = self.builder.checkpoint(is_unlikely=is_unlikely)
+        return Savepoint(program, self.trail.mark(), len(self.arrivals), self._steps)
 
     def restore(self, point: Savepoint) -> None:
         self.builder.rollback(point.program)
         self.trail.undo(point.variables)
         del self.arrivals[point.arrivals :]
+
+    def revise(self, key: object = None) -> NoReturn:
+        """Walk again all that has rested on this premise."""
+        self.premises.revise(key)
+        raise Restart
+
+    def take_back_stale_code(self, starts: list[Savepoint]) -> bool:
+        """Given where each statement of a block began, leave those that are still right.
+
+        False if that is not enough.
+        """
+        right = sum(point.variables.time < self.premises.stale_since for point in starts)
+        if not (right and self.premises.are_stale):
+            return False
+        if not self.builder.can_return((point := starts[right - 1]).program):
+            return False
+        del starts[right - 1 :]
+        self.restore(point)
+        self.premises.forget_since(point.variables.time)
+        self._steps = point.steps
+        return True
 
     def cut(self, point: Checkpoint) -> list[Statement]:
         """Take back the statements since a checkpoint, to wrap them in another."""
