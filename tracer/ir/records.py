@@ -2,13 +2,13 @@
 
 `dataclass` compiles up to six methods for each class as it is defined, which for a whole compiler
 takes longer than compiling a kernel. A record gets only `__init__`, when it is first called.
-It is still a dataclass, so `field`, `fields` and `replace` apply. Only mypy enforces `frozen`.
+It has a dataclass's fields, so `field`, `fields` and `replace` apply. Only mypy enforces `frozen`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import _FIELD, MISSING, Field, field, fields  # type: ignore[attr-defined]
 from functools import cache
 from operator import attrgetter
 from reprlib import recursive_repr
@@ -27,22 +27,40 @@ def record(
 @dataclass_transform(field_specifiers=(field,))
 def record(kind: Any = None, /, *, frozen: bool = False, eq: bool = True, repr: bool = True) -> Any:
     def decorate(kind: Any) -> Any:
-        kind.__doc__ = kind.__doc__ or kind.__name__  # or dataclass would work out a signature
-        hints = kind.__annotations__  # each is a field; to find that out, it would parse them
-        kind.__annotations__ = dict.fromkeys(hints, object)
-        dataclass(init=False, repr=False, eq=False)(kind)
-        kind.__annotations__ = hints
-        methods: dict[str, Any] = {"__init__": _deferred_init(kind)}
+        parts = _declare_fields(kind)
+        methods: dict[str, Any] = {
+            "__init__": _deferred_init(kind),
+            "__match_args__": tuple([f.name for f in parts if not f.kw_only]),
+        }
         if repr:
             methods["__repr__"] = _repr
         if eq:
-            methods |= _comparisons([f.name for f in fields(kind) if f.compare], frozen)
+            methods |= _comparisons([f.name for f in parts if f.compare], frozen)
         for name, method in methods.items():
             if name not in vars(kind):
                 setattr(kind, name, method)
         return kind
 
     return decorate if kind is None else decorate(kind)
+
+
+def _declare_fields(kind: Any) -> list[Field[Any]]:
+    """Each annotation is one. `dataclass` would parse them, and takes five times as long."""
+    parts: dict[str, Any] = {}
+    for base in reversed(kind.__mro__[1:-1]):
+        parts |= vars(base).get("__dataclass_fields__", ())
+    for name, hint in kind.__annotations__.items():
+        if not isinstance(part := getattr(kind, name, MISSING), Field):
+            part = field(default=part)
+        elif part.default is MISSING:
+            delattr(kind, name)
+        else:
+            setattr(kind, name, part.default)
+        part.name, part.type, part.kw_only = name, hint, part.kw_only is True
+        part._field_type = _FIELD
+        parts[name] = part
+    kind.__dataclass_fields__ = parts
+    return [*parts.values()]
 
 
 def _deferred_init(kind: Any) -> Callable[..., None]:
@@ -56,9 +74,12 @@ def _deferred_init(kind: Any) -> Callable[..., None]:
 def _compile_init(owner: str, parts: tuple[Field[Any], ...]) -> Callable[..., None]:
     ordered = sorted(parts, key=attrgetter("kw_only"))
     makers = {f"make{k}": f.default_factory for k, f in enumerate(ordered)}
-    code = _init_code(tuple([(f.kw_only, f.default_factory is not MISSING) for f in ordered]))
+    code = _init_code(tuple([f.default_factory is not MISSING for f in ordered]))
+    keywords = sum([f.kw_only is True for f in ordered])
     names = {f"field{k}": f.name for k, f in enumerate(ordered)}
     code = code.replace(
+        co_argcount=code.co_argcount - keywords,
+        co_kwonlyargcount=keywords,
         co_varnames=("self", *names.values()),
         co_names=tuple([names.get(name, name) for name in code.co_names]),
     )
@@ -71,11 +92,11 @@ def _compile_init(owner: str, parts: tuple[Field[Any], ...]) -> Callable[..., No
 
 
 @cache
-def _init_code(form: tuple[tuple[bool, bool], ...]) -> CodeType:
-    """For all records whose fields are alike in whether they are keywords, and have a factory."""
+def _init_code(have_factories: tuple[bool, ...]) -> CodeType:
+    """For all records whose fields are alike in that."""
     parameters, body = ["self"], []
-    for k, (is_keyword, has_factory) in enumerate(form):
-        parameters += ["*"] * (is_keyword and "*" not in parameters) + [name := f"field{k}"]
+    for k, has_factory in enumerate(have_factories):
+        parameters.append(name := f"field{k}")
         value = f"make{k}() if {name} is MISSING else {name}" if has_factory else name
         body.append(f"self.{name} = {value}")
     scope: dict[str, Any] = {}
