@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from lower.analysis.traversal import in_domain
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Choose, Const, Expr, Func, Sym, is_op, union
+from tracer.ir.expr import CHOOSES, TRUE, Const, Expr, Func, Sym, is_op, union
 from tracer.ir.program import Definition, Range, Realize
-from tracer.ir.rewrite import postorder, reads_in, substituter
+from tracer.ir.rewrite import reads_in, substituter
 from tracer.ir.walk import map_operands
 
 SMALL = 8  # a constant extent up to this is unrolled or collapsed, never tiled
 SHORT = 16  # up to this, a reduction is written out and parts are not merged into one Definition
 TYPICAL = 1000  # stands in for a value that is only known at run time
+_funcs_of = attrgetter("funcs")
 
 
 class Access(NamedTuple):
@@ -38,7 +40,7 @@ class Access(NamedTuple):
     @property
     def is_indirect(self) -> bool:
         """Whether data decides the element: a gather or a scatter."""
-        return any(e.funcs for e in self.index)
+        return any(map(_funcs_of, self.index))
 
 
 @lru_cache(maxsize=1024)
@@ -47,18 +49,20 @@ def _free_in(exprs: tuple[Expr, ...]) -> frozenset[Sym]:
 
 
 def exprs_in(definitions: Iterable[Definition]) -> list[Expr]:
-    return [e for d in definitions for e in (d.where, *d.index, d.value)]
-
-
-_accesses: WeakKeyDictionary[Realize, list[Access]] = WeakKeyDictionary()
-
-
-def accesses(s: Realize) -> list[Access]:
-    if (found := _accesses.get(s)) is None:
-        found = [Access(r.func, r.args) for r in reads_in(exprs_in(s.definitions))]
-        found += [Access(d.func, d.index, writes=True) for d in s.definitions]
-        _accesses[s] = found
+    found: list[Expr] = []
+    for d in definitions:
+        found += d.where, *d.index, d.value
     return found
+
+
+# A statement never changes, and pass after pass asks the same of it.
+per_statement = lru_cache(maxsize=2048)
+
+
+@per_statement
+def accesses(s: Realize) -> list[Access]:
+    found = [Access(r.func, r.args) for r in reads_in(exprs_in(s.definitions))]
+    return found + [Access(d.func, d.index, True) for d in s.definitions]
 
 
 def variables(s: Realize) -> list[Sym]:
@@ -71,13 +75,13 @@ def extent_of(s: Realize, var: Sym) -> Expr:
 
 def window(s: Realize, var: Sym, start: Expr, length: Expr) -> Realize:
     """The part of a loop nest that has `length` points along an axis, from `start` on."""
-    moved = map_operands(replace(s, domain=()), substituter({var: index.add(var, start)}))
-    return replace(moved, domain=tuple(Range(var, length) if r.var is var else r for r in s.domain))
+    move = substituter({var: index.add(var, start)})
+    domain = tuple([Range(var, length) if r.var is var else r for r in s.domain])
+    return Realize(domain, tuple([map_operands(d, move) for d in s.definitions]), line=s.line)
 
 
 def is_small(extent: Expr) -> bool:
-    size = index.static(extent)
-    return size is not None and size <= SMALL
+    return type(extent) is Const and int(extent.value) <= SMALL
 
 
 def large_axes(s: Realize) -> list[Sym]:
@@ -86,11 +90,11 @@ def large_axes(s: Realize) -> list[Sym]:
 
 def is_conditional(s: Realize) -> bool:
     """Whether some of the work is done at only some of the points."""
-    return any(d.where is not TRUE for d in s.definitions) or any(
-        isinstance(e, Choose) for e in postorder(exprs_in(s.definitions))
-    )
+    is_masked = any(d.where is not TRUE for d in s.definitions)
+    return is_masked or any(e.traits & CHOOSES for e in exprs_in(s.definitions))
 
 
+@lru_cache(maxsize=1024)
 def typical(e: Expr) -> int:
     """A guess at an index value, good enough to rank extents and strides."""
     if isinstance(e, Sym):
@@ -126,16 +130,18 @@ def _magnitude(e: Expr) -> int:
 
 def memory_order(s: Realize) -> list[Sym]:
     """The axes of the domain, from the one with the longest strides to the shortest."""
+    return [*_memory_order(s)] if s.domain[1:] else variables(s)
+
+
+@per_statement
+def _memory_order(s: Realize) -> list[Sym]:
     order = variables(s)
-    if len(order) < 2:
-        return order
-    outer_votes = {(a, b): 0 for a in order for b in order}
+    outer_votes = dict.fromkeys(product(order, order), 0)
     for access in accesses(s):
-        strides = {v: n for v in order if (n := stride_along(access.address, v))}
-        weight = access.func.dtype.itemsize * (4 if access.writes else 3) * 8 ** len(strides)
-        for a, b in outer_votes:
-            if a in strides and b in strides and strides[a] > strides[b]:
-                outer_votes[a, b] += weight
+        rank, pairs = _nesting(access.address, *order)
+        weight = access.func.dtype.itemsize * (4 if access.writes else 3) * 8**rank
+        for pair in pairs:
+            outer_votes[pair] += weight
     result = []
     while order:
         # The first axis that no other belongs outside of; in a cycle, simply the first.
@@ -148,15 +154,26 @@ def memory_order(s: Realize) -> list[Sym]:
     return result
 
 
+@lru_cache(maxsize=1024)
+def _nesting(address: Expr, *axes: Sym) -> tuple[int, list[tuple[Sym, Sym]]]:
+    """How many of the axes an address follows, and the pairs whose first has the longer stride."""
+    strides = {v: n for v in axes if (n := stride_along(address, v))}
+    return len(strides), [(a, b) for a in strides for b in strides if strides[a] > strides[b]]
+
+
 def stride_order(func: Func) -> list[int]:
     """The dimensions of a dense Func, outermost first."""
     return sorted(range(func.ndim), key=lambda dim: -_magnitude(func.strides[dim]))
 
 
 def contiguous_axis(address: Expr, axes: Iterable[Sym]) -> Sym | None:
-    return next((v for v in axes if stride_along(address, v) == 1), None)
+    for var in axes:
+        if stride_along(address, var) == 1:
+            return var
+    return None
 
 
+@per_statement
 def crossed_axes(s: Realize) -> set[Sym]:
     """Large axes on which arrays disagree: each runs along both, but is contiguous on its own."""
     axes = large_axes(s)
@@ -171,6 +188,8 @@ def crossed_axes(s: Realize) -> set[Sym]:
 
 def shifted_axis(e: Expr, axes: Sequence[Sym]) -> tuple[Sym, Expr] | None:
     """(axis, shift) if `e` is one axis plus something that is the same at every point."""
+    if type(e) is Sym and e in axes:
+        return e, index.ZERO
     used = [v for v in axes if v in e.free]
     if len(used) == 1 and not e.funcs and index.slope(e, used[0]) is index.ONE:
         return used[0], index.sub(e, used[0])
@@ -189,6 +208,7 @@ def covering_axes(domain: Sequence[Range], d: Definition) -> dict[Sym, int] | No
     return dims
 
 
+@per_statement
 def pure_axes(s: Realize) -> dict[Sym, int] | None:
     """`covering_axes` of a Realize that gives each element of one Func a value, once."""
     d = s.definitions[0]
@@ -205,7 +225,7 @@ def constant_fill(s: Realize) -> Const | None:
 
 
 def reduced_axes(s: Realize, d: Definition) -> list[Sym]:
-    used = union([e.free for e in d.index])
+    used = _free_in(d.index)
     return [r.var for r in s.domain if r.var not in used]
 
 
@@ -228,14 +248,14 @@ def narrow_term(d: Definition) -> Expr | None:
 
 def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:
     """Whether points may meet in an element other than as a reduction does, so order matters."""
-    if d.regular or d.initial:
+    if d.regular or d.initial or not s.domain:
         return False
     reduced = reduced_axes(s, d)
     if reduced and not d.combine:
         return True
     extents = {r.var: r.extent for r in s.domain if r.var not in reduced}
-    unsettled = set(extents)
-    for e in d.index:
+    unsettled = extents.keys() - d.index
+    for e in d.index if unsettled else ():
         if _separates(e, extents, facts):
             unsettled -= e.free
     if not unsettled:
@@ -245,6 +265,8 @@ def is_scatter(s: Realize, d: Definition, facts: Facts) -> bool:
 
 
 def as_regular(s: Realize) -> Realize:
+    if all(d.regular for d in s.definitions):
+        return s
     return replace(s, definitions=tuple(replace(d, regular=True) for d in s.definitions))
 
 

@@ -11,11 +11,13 @@ from tracer.ir.analysis.intervals import Interval, hull, interval, up_to
 from tracer.ir.expr import INDEX, Expr, Func, Poly, is_op
 from tracer.ir.program import Allocate, Program, Realize, Statement
 from tracer.ir.rewrite import postorder
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.walk import blocks_of, find_all, statements_in
 
 
 def bounds_of_contents(program: Program, aliases: Aliases) -> dict[Func, tuple[Expr, Expr]]:
     """Of the arrays that are filled before any use, and only ever with bounded values."""
+    if not any(s.func.dtype == INDEX and s.func.ndim for s in find_all(Allocate, program.body)):
+        return {}
     statements = list(statements_in(program.body))
     filled = set()
     for block in (program.body, *[block for s in statements for block in blocks_of(s)]):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from lower.analysis.accesses import accesses, exprs_in
+from lower.analysis.accesses import accesses, exprs_in, per_statement
 from lower.analysis.effects import bound_in
 from tracer.ir import index
 from tracer.ir.expr import Apply, Choose, Expr, Read
+from tracer.ir.index import Index
 from tracer.ir.program import Block, Extern, For, Parallel, Realize, Statement, While
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import blocks_of, exprs_of
@@ -20,21 +22,29 @@ _BYTES_PER_UNIT = 3  # moved to or from the second-level cache
 
 def node_cost(e: Expr) -> int:
     """Index arithmetic is free: it is hoisted, or done once for all lanes."""
-    if isinstance(e, Apply) and (e.funcs or e.dtype.kind in "fc"):
+    if type(e) is Apply and (e.funcs or e.dtype.kind in "fc"):
         return e.op.cost * (_COMPLEX_FACTOR if e.args[0].dtype.kind == "c" else 1)
-    return int(isinstance(e, Read | Choose))
+    return 1 if type(e) is Read or type(e) is Choose else 0
 
 
 def arithmetic(roots: Iterable[Expr]) -> int:
+    return _arithmetic(*filter(_may_cost, roots))
+
+
+def _may_cost(e: Expr) -> object:
+    return e.args or e.funcs
+
+
+@lru_cache(maxsize=2048)
+def _arithmetic(*roots: Expr) -> int:
     return sum(map(node_cost, postorder(roots)))
 
 
+@per_statement
 def point_cost(s: Realize) -> int:
     """Arithmetic and memory traffic at one point of the domain."""
-    traffic = sum(
-        size for _, _, size in {(a.func, a.writes, a.func.dtype.itemsize) for a in accesses(s)}
-    )
-    widest = max(a.func.dtype.itemsize for a in accesses(s))
+    sizes = {(a.func, a.writes): a.func.dtype.itemsize for a in accesses(s)}.values()
+    traffic, widest = sum(sizes), max(sizes)
     return (
         1 + arithmetic(exprs_in(s.definitions)) * min(widest, 8) // 8 + traffic // _BYTES_PER_UNIT
     )
@@ -44,6 +54,7 @@ def work(s: Realize) -> Expr:
     return index.mul(point_cost(s), *[r.extent for r in s.domain])
 
 
+@per_statement
 def turn_work(loop: For | Parallel | While) -> Expr:
     """One turn of a loop, in terms of what is known before the loop starts."""
     unknown = bound_in((loop,))
@@ -52,18 +63,26 @@ def turn_work(loop: For | Parallel | While) -> Expr:
         return index.maximum(extent, 0) if unknown.isdisjoint(extent.free) else index.of(_GUESS)
 
     def total(block: Block) -> Expr:
-        return index.add(*map(one, block))
+        parts = [*map(one, block)]
+        fixed = sum([n for n in parts if type(n) is int])
+        return index.add(fixed, *[n for n in parts if type(n) is not int])
 
-    def one(s: Statement) -> Expr:
-        if isinstance(s, Realize) and s.domain:
+    def one(s: Statement) -> Index:
+        if type(s) is Realize and s.domain:
             points = [size(r.extent) for r in s.domain]
             return index.add(index.mul(point_cost(s), *points), 4 * _SCALAR)
-        if isinstance(s, Parallel):
+        if type(s) is Parallel:
             return size(s.work)
-        if isinstance(s, Extern):
+        if type(s) is Extern:
             return s.routine.cost([[*map(size, window.extents)] for window in s.windows])
-        if isinstance(s, For | While):
+        if type(s) is For or type(s) is While:
             return index.mul(size(s.extent) if isinstance(s, For) else _GUESS, total(s.body))
-        return index.add(_SCALAR * (1 + arithmetic(exprs_of(s))), *map(total, blocks_of(s)))
+        own = _scalar_work(s)
+        return index.add(own, *map(total, blocks)) if (blocks := blocks_of(s)) else own
 
     return total(loop.body)
+
+
+@per_statement
+def _scalar_work(s: Statement) -> int:
+    return _SCALAR * (1 + arithmetic(exprs_of(s)))

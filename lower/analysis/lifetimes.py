@@ -5,7 +5,7 @@ In `total = total + a @ b`, unrolled, one fused sum would need all the products 
 
 from __future__ import annotations
 
-from lower.analysis.accesses import accesses, is_small
+from lower.analysis.accesses import is_small
 from lower.analysis.effects import effects
 from tracer.ir.expr import Func
 from tracer.ir.program import Allocate, Block, Realize
@@ -19,10 +19,11 @@ def is_large(func: Func) -> bool:
 
 def stored_whole(block: Block) -> frozenset[Func]:
     """The block's large temporaries that no fusion can shrink: products, scans and scatters."""
-    large = {s.func for s in block if isinstance(s, Allocate) and is_large(s.func)}
-    unfused = (
-        s
-        for s in block
-        if not isinstance(s, Realize) or any(a.writes and a.is_indirect for a in accesses(s))
-    )
-    return frozenset(func for s in unfused for func in effects(s).writes & large)
+    unfused = [s for s in block if type(s) is not Realize or _is_indirect(s)]
+    written = frozenset().union(*[effects(s).writes for s in unfused])
+    allocated = (s.func for s in block if type(s) is Allocate and s.func in written)
+    return frozenset(filter(is_large, allocated)) if written else written
+
+
+def _is_indirect(s: Realize) -> bool:
+    return bool([e for d in s.definitions for e in d.index if e.funcs])

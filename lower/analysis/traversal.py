@@ -70,7 +70,7 @@ def _maybe_unallocated(body: Block) -> frozenset[Func]:
 
 def in_domain(facts: Facts, domain: tuple[Range, ...]) -> Facts:
     for r in domain:
-        facts = facts.assuming_that(index.within, r.var, index.ZERO, r.extent)
+        facts = facts.with_range(r.var, r.extent)
     return facts
 
 
@@ -81,11 +81,11 @@ def _ends_abruptly(block: Block) -> bool:
 def facts_after(s: Statement, facts: Facts) -> Facts:
     if type(s) is Let:
         is_index = not s.value.funcs and s.sym.dtype == INDEX
-        return facts.assuming_that(index.equal, s.sym, s.value) if is_index else facts
+        return facts.with_value(s.sym, s.value) if is_index else facts
     if type(s) is Check and s.protects:
         return facts.assuming(s.condition)
     if type(s) is If and _ends_abruptly(s.then):
-        return facts.assuming_that(negation, s.condition)
+        return facts.assuming(negation(s.condition))
     return facts
 
 
@@ -116,7 +116,7 @@ def map_inner(
             facts = facts_after(s, facts)
         s, passed = block[position], position
         if isinstance(s, If):
-            cases = facts.assuming(s.condition), facts.assuming_that(negation, s.condition)
+            cases = facts.assuming(s.condition), facts.assuming(negation(s.condition))
             then, otherwise = (
                 arm and change(arm, Place(known, in_parallel=place.in_parallel))
                 for arm, known in zip(blocks, cases, strict=True)
@@ -126,7 +126,7 @@ def map_inner(
             continue
         known, later = facts, frozenset[Func]()
         if isinstance(s, (For, Parallel)):
-            known = in_domain(facts, (Range(s.var, s.extent),))
+            known = facts.with_range(s.var, s.extent)
         elif isinstance(s, Quiet):
             later = place.used_later.union(*[effects(t).funcs for t in block[position + 1 :]])
         body = change(blocks[0], Place(known, later, place.in_parallel or isinstance(s, Parallel)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from itertools import product
 from math import prod
 
@@ -31,7 +32,7 @@ class RegisterLayout:
 
     @property
     def lanes(self) -> int:
-        return prod(mode.size for mode in self.spatial)
+        return prod([mode.size for mode in self.spatial])
 
     @property
     def slots(self) -> int:
@@ -82,7 +83,7 @@ class RegisterLayout:
 
     def width(self, axis: int) -> int:
         """How many lanes differ along an axis."""
-        return prod(mode.size for mode in self.spatial if mode.axis == axis)
+        return prod([mode.size for mode in self.spatial if mode.axis == axis])
 
     def offsets(self, axis: int) -> list[int]:
         """Where lane 0's slots lie along an axis."""
@@ -168,6 +169,7 @@ def local(*shape: int) -> RegisterLayout:
     return _canonical(shape, [], [Mode(axis, n) for axis, n in enumerate(shape)])
 
 
+@lru_cache(maxsize=256)
 def lanes_along(axis: int, lanes: int, shape: tuple[int, ...]) -> RegisterLayout:
     """A tile of this shape with neighbouring lanes on neighbouring elements of one axis."""
     vector = [lanes if k == axis else 1 for k in range(len(shape))]

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from lower.analysis.accesses import (
     Access,
+    accesses,
     exprs_in,
     is_conditional,
     is_scatter,
@@ -96,8 +97,7 @@ class Value(NamedTuple):
     expr: Expr
 
 
-@record(frozen=True)
-class Accumulator:
+class Accumulator(NamedTuple):
     nest: Nest
     definition: Definition
 
@@ -171,26 +171,30 @@ class TileProgram:
     loads: dict[Value, Load] = field(default_factory=dict)
 
 
-def tile_program(nests: list[Nest], scratch: frozenset[Func]) -> TileProgram:
+def tile_program(nests: list[Nest], scratch: frozenset[Func], has_values: bool) -> TileProgram:
+    """Without values it has only the Transfers, from which nests and scratch get their layouts."""
     program = TileProgram(nests, scratch)
     for nest in nests:
-        found = _instructions(nest, scratch)
+        found = _instructions(nest, scratch, has_values)
         program.instructions += found
         program.transfers[nest] = [i for i in found if isinstance(i, Transfer)]
         program.loads |= {i.result: i for i in found if isinstance(i, Load)}
     return program
 
 
-def _instructions(nest: Nest, scratch: frozenset[Func]) -> list[Instruction]:
+def _instructions(nest: Nest, scratch: frozenset[Func], has_values: bool) -> list[Instruction]:
     def is_tile(e: Expr) -> bool:
         # Pure index arithmetic has no home: each user computes it in its own layout.
         return bool(e.funcs) and not e.free.isdisjoint(nest.extents)
 
     def values(exprs: Collection[Expr]) -> tuple[Value, ...]:
-        return tuple(Value(nest, e) for e in exprs if is_tile(e))
+        return tuple(Value(nest, e) for e in exprs if is_tile(e)) if has_values else ()
 
     found: list[Instruction] = []
-    for e in postorder(exprs_in(nest.statement.definitions), is_tile):
+    for a in () if has_values else accesses(nest.statement):
+        if not (a.writes or a.free.isdisjoint(nest.extents)):
+            found.append(Transfer(nest, (), a, a.func in scratch))
+    for e in postorder(exprs_in(nest.statement.definitions), is_tile) if has_values else ():
         if isinstance(e, Read):
             access = Access(e.func, e.args)
             found.append(Load(nest, values(e.args), access, e.func in scratch, Value(nest, e)))

@@ -78,7 +78,7 @@ def validate(layouts: Layouts) -> None:
         if fault := _check_tile(nest, tile, layouts):
             stores = [t for t in layouts.program.transfers[nest] if isinstance(t, Store)]
             raise _error(stores[-1], f"{tile.summary} is not valid: {fault}")
-    for i in layouts.program.instructions:
+    for i in layouts.program.instructions if layouts.program.loads else ():
         if fault := _check_instruction(i, layouts):
             raise _error(i, fault)
 

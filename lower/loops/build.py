@@ -23,7 +23,7 @@ from lower.loops.tuning.streams import Streams, bypassing, find_streams
 from lower.schedule.storage.twins import TwinSlot
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
-from tracer.ir.expr import TRUE, Expr, Func, Role, negation
+from tracer.ir.expr import CHOOSES, TRUE, Expr, Func, Role, negation
 from tracer.ir.program import (
     MISS,
     Allocate,
@@ -44,7 +44,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.walk import find_all, map_operands, statements_in
+from tracer.ir.walk import find_all, map_operands
 
 _SLIGHT_WORK = 1 << 14
 
@@ -68,8 +68,7 @@ class _Builder:
         self.spent_slots = {} if self.in_threads else spent_slots(program)
         self.cut_short: defaultdict[Label, dict[Func, None]] = defaultdict(dict)
         self.pinned = pinned_storage(program, self.plan.results)
-        statements = list(statements_in(program.body))
-        holds = [s for s in statements if isinstance(s, Hold) and isinstance(s.slot, TwinSlot)]
+        holds = [s for s in find_all(Hold, program.body) if isinstance(s.slot, TwinSlot)]
         self.homes = {s.slot: s.func for s in reversed(holds)}  # what each holds at first
         self.bypass = {
             nest: bypassing(s.body, s.extent, context.target)
@@ -95,7 +94,7 @@ class _Builder:
                 if isinstance(lowered, For) and s in fetches:
                     lowered = replace(lowered, body=(*fetches[s], *lowered.body))
                 result += self.statement(s, lowered)
-            if not isinstance(s, Exit | Leave) and not place.in_parallel:
+            if not place.in_parallel and not isinstance(s, (Exit, Leave)):
                 skipped = self.cut_short.pop(s.label, ()) if isinstance(s, Scope) else ()
                 spent = (*used_last.get(s, ()), *skipped, *self.spent_slots.get(s, ()))
                 result += [Release(holder) for holder in spent if holder not in self.on_stack]
@@ -109,9 +108,9 @@ class _Builder:
         for s in block if self.in_threads else ():  # threads are dealt out by a tile's lengths
             facts = facts_after(s, facts) if isinstance(s, Let) else facts
         nests = [Nest(s, facts) for s in block if isinstance(s, Realize) and s.domain]
-        scratch = place.private(block) if place.in_parallel else set()
-        others = (s for s in block if not (isinstance(s, Realize) and s.domain))
-        scratch = scratch.difference(*[effects(s).funcs for s in others])
+        if scratch := place.private(block) if place.in_parallel else set():
+            others = (s for s in block if not (isinstance(s, Realize) and s.domain))
+            scratch = scratch.difference(*[effects(s).funcs for s in others])
         found: dict[Realize | Func, Layouts] = {}
         for group in [nests] if scratch else [[nest] for nest in nests]:
             layouts = infer_layouts(group, frozenset(scratch), self.context)
@@ -133,12 +132,10 @@ class _Builder:
         return [Acquire(func, size, memory, s.zeroed_from)]
 
     def _lowering(self, s: Statement) -> Lowering:
-        return Lowering(
-            lambda func: self.strides.get(func, func.strides),
-            s.line,
-            self.bypass.get(s, {}),
-            self.aliases.visible,
-        )
+        return Lowering(self._strides, s.line, self.bypass.get(s, {}), self.aliases.visible)
+
+    def _strides(self, func: Func) -> tuple[Expr, ...]:
+        return self.strides.get(func, func.strides)
 
     def _nest(self, s: Realize, layouts: Layouts, streams: Streams) -> Block:
         (nest,) = (n for n in layouts.program.nests if n.statement is s)
@@ -149,7 +146,7 @@ class _Builder:
         frame = Frame(self._lowering(s))
 
         def evaluate(e: Expr) -> Expr:
-            return frame.evaluate([e], {})[0]
+            return frame.evaluate([e], {})[0] if e.funcs or e.traits & CHOOSES else e
 
         if isinstance(s, Realize):
             for d in s.definitions:
@@ -157,7 +154,7 @@ class _Builder:
         elif isinstance(s, Check):
             condition = evaluate(s.condition)
             frame.add(If(negation(condition), self.statement(s.failure, s.failure), line=s.line))
-        elif isinstance(s, For | Parallel | While):
+        elif isinstance(s, (For, Parallel, While)):
             assert isinstance(lowered, For | Parallel | While)
             frame.add(replace(lowered, body=(*self._poll(s), *lowered.body)))
         else:

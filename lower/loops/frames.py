@@ -4,12 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field
+from functools import cached_property
 from operator import attrgetter
 from typing import TypeAlias
 
 from lower.loops.ir import Assign, Fetch, Load, Register
 from tracer.ir import index
-from tracer.ir.expr import FALSE, TRUE, Choose, Const, Expr, Func, Read, Sym, const, negation
+from tracer.ir.expr import (
+    CHOOSES,
+    FALSE,
+    TRUE,
+    Choose,
+    Const,
+    Expr,
+    Func,
+    Read,
+    Sym,
+    const,
+    negation,
+)
 from tracer.ir.program import Block, If, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import nearest, postorder, rebuild
@@ -27,14 +40,20 @@ class Lowering:
     line: int
     bypass: Mapping[Func, Expr] = field(default_factory=dict)  # for the Stores to each
     visible: Callable[[Func], bool] = lambda func: False  # to the caller
-    lane: Sym = field(default_factory=lambda: Sym("lane"))
     _certain: dict[Expr, frozenset[Expr]] = field(default_factory=dict)
+
+    @cached_property
+    def lane(self) -> Sym:
+        return Sym("lane")
 
     def certain(self, roots: Iterable[Expr]) -> list[Expr]:
         """The nodes that are evaluated whichever way each Choose goes, operands first."""
+        roots = tuple(roots)
+        if not any(e.traits & CHOOSES for e in roots):
+            return [e for e in postorder(roots) if e.args or e.funcs]
         order: list[Expr] = []
         seen: set[Expr] = set()
-        stack = [(root, False) for root in reversed(list(roots))]
+        stack = [(root, False) for root in reversed(roots)]
         while stack:
             e, expanded = stack.pop()
             if expanded:
@@ -52,7 +71,7 @@ class Lowering:
     def _certain_in(self, arm: Expr) -> frozenset[Expr]:
         if arm not in self._certain:
             # Inner arms first, so that a long chain of them costs no recursion.
-            for e in postorder([arm], lambda e: e not in self._certain):
+            for e in postorder([arm], lambda e: e.traits & CHOOSES and e not in self._certain):
                 if isinstance(e, Choose):
                     for inner in e.args[1:]:
                         if inner not in self._certain:
@@ -94,53 +113,62 @@ class Frame:
         return sym
 
     def address(self, func: Func, point: Iterable[Expr]) -> Expr:
-        return index.address(list(point), self.lowering.strides(func))
+        return index.address(tuple(point), self.lowering.strides(func))
 
     def remember(self, e: Expr, point: Point, value: Expr) -> None:
-        self._values[_key(e, point)] = value
+        self._values[e, _place(e, point)] = value
 
     def recall(self, e: Expr, point: Point) -> Expr | None:
         if isinstance(e, Sym):
             return point.get(e, e)
-        return e if isinstance(e, Const) else self._values.get(_key(e, point))
+        return e if isinstance(e, Const) else self._values.get((e, _place(e, point)))
 
     def evaluate(self, roots: list[Expr], point: Point) -> list[Expr]:
         """The values of some expressions at a point, as expressions that read no memory."""
         certain: set[Expr] | None = None
-        ready: dict[Expr, Expr] = {}  # what `recall` has found, which is slower to ask
-        stack = list(reversed(roots))
+        known, ready = self._values, dict[Expr, Expr](point.items())
+        places: dict[frozenset[Sym], tuple[Expr, ...]] = {}  # of the axes among these Syms
+        stack = roots[::-1]
         while stack:
-            e = stack[-1]
-            if (value := ready.get(e) or self.recall(e, point)) is not None:
-                ready[stack.pop()] = value
+            if (e := stack.pop()) in ready:
                 continue
-            needs: Iterable[Expr] = e.args
-            if isinstance(e, Choose):
-                condition = ready.get(e.args[0])
-                needs = e.args[:1]
-                if isinstance(condition, Const):
-                    needs = [e.args[1 if condition is TRUE else 2]]
-                elif condition is not None:
-                    # What is needed in any case is computed once, ahead of the branch.
-                    certain = certain or set(self.lowering.certain(roots))
-                    needs = nearest(e.args[1:], certain, lambda a: self.recall(a, point) is None)
-            if missing := [a for a in needs if a not in ready]:
-                stack += reversed(missing)
-            else:
-                ready[stack.pop()] = value = self._lower(e, point, ready)
-                self.remember(e, point, value)
-        return [ready[e] for e in roots]
+            if not (needs := e.args) and not e.funcs:
+                ready[e] = e
+                continue
+            if (place := places.get(e.free)) is None:
+                place = places[e.free] = _place(e, point)
+            if (value := known.get(key := (e, place))) is None:
+                if type(e) is Choose:
+                    condition, needs = ready.get(e.args[0]), e.args[:1]
+                    if type(condition) is Const:
+                        needs = (e.args[1 if condition is TRUE else 2],)
+                    elif condition is not None:
+                        # What is needed in any case is computed once, ahead of the branch.
+                        certain = certain or set(self.lowering.certain(roots))
+                        below = nearest(e.args[1:], certain, lambda a: not self.recall(a, point))
+                        needs = tuple(below)
+                depth, args = len(stack), []
+                for a in needs:
+                    if a in ready:
+                        args.append(ready[a])
+                    elif a.args or a.funcs:
+                        stack.insert(depth, a)
+                    else:
+                        args.append(ready.setdefault(a, a))
+                if len(stack) > depth:
+                    stack.insert(depth, e)
+                    continue
+                value = known[key] = self._lower(e, args, point, ready)
+            ready[e] = value
+        return [*map(ready.__getitem__, roots)]
 
-    def _lower(self, e: Expr, point: Point, ready: Mapping[Expr, Expr]) -> Expr:
-        if isinstance(e, Choose):
-            condition = ready[e.args[0]]
-            if isinstance(condition, Const):
-                return ready[e.args[1 if condition is TRUE else 2]]
-            return self._branch(e, condition, point)
-        args = [ready[a] for a in e.args]
-        if isinstance(e, Read):
+    def _lower(self, e: Expr, args: list[Expr], point: Point, ready: Mapping[Expr, Expr]) -> Expr:
+        if type(e) is Read:
             return self.load(e.func, self.address(e.func, args))
-        return rebuild(e, args)
+        if type(e) is not Choose:
+            return rebuild(e, args)
+        condition = ready[e.args[0]]
+        return args[0] if type(condition) is Const else self._branch(e, condition, point)
 
     def _branch(self, e: Choose, condition: Expr, point: Point) -> Expr:
         varies = any(self.lowering.lane in at.free for var, at in point.items() if var in e.free)
@@ -162,5 +190,6 @@ class Frame:
         return self.fetch(result)
 
 
-def _key(e: Expr, point: Point) -> _Key:
-    return e, tuple(map(point.__getitem__, filter(e.free.__contains__, point)))
+def _place(e: Expr, point: Point) -> tuple[Expr, ...]:
+    """The part of a point on which an expression depends."""
+    return tuple(map(point.__getitem__, filter(e.free.__contains__, point)))

@@ -17,6 +17,7 @@ from tracer.ir.program import (
     Exit,
     Hold,
     Label,
+    Leave,
     Program,
     Quiet,
     Slot,
@@ -24,7 +25,7 @@ from tracer.ir.program import (
     Take,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import escapes, exits_in, find_all
+from tracer.ir.walk import contains, escapes, exits_in, find_all
 
 _MAX_STACK_BYTES = 2048
 
@@ -55,12 +56,12 @@ def allocate_late(block: Block) -> Block:
     waiting: dict[Func, Statement] = {}
     result: list[Statement] = []
     for s in block:
-        if isinstance(s, Allocate):
+        if type(s) is Allocate:
             waiting[s.func] = s
-        else:
-            used = effects(s).funcs
+            continue
+        if waiting and (used := waiting.keys() & effects(s).funcs):
             result += [waiting.pop(func) for func in list(waiting) if func in used]
-            result.append(s)
+        result.append(s)
     exits = block and isinstance(block[-1], Exit)
     return tuple(result) if exits else (*result, *waiting.values())
 
@@ -69,8 +70,12 @@ def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list
     """For each statement, the Funcs of this block that are not needed after it."""
     last: dict[Func, Statement] = {}
     for s in block:
-        last |= dict.fromkeys(last.keys() & effects(s).funcs, s)
-        last |= {func: s for func in _funcs_bound_by(s) if func not in used_later}
+        for func in effects(s).funcs:
+            if func in last:
+                last[func] = s
+        for func in _funcs_bound_by(s):
+            if func not in used_later:
+                last[func] = s
     used_last: defaultdict[Statement, list[Func]] = defaultdict(list)
     for func, s in last.items():
         if not (isinstance(s, Quiet) and func in effects(s).binds):  # its own block saw to that
@@ -81,7 +86,7 @@ def last_uses(block: Block, used_later: frozenset[Func]) -> dict[Statement, list
 def cut_short(block: Block, used_last: dict[Statement, list[Func]]) -> Iterator[tuple[Label, Func]]:
     """The Funcs of this block whose last use a Leave may skip, with the Scope that it leaves."""
     alive: dict[Func, None] = {}
-    for s in block:
+    for s in block if contains(Leave, block) else ():
         if alive and effects(s).diverts:
             yield from product(escapes(s), alive)
         alive |= dict.fromkeys(_funcs_bound_by(s))
@@ -92,4 +97,4 @@ def cut_short(block: Block, used_last: dict[Statement, list[Func]]) -> Iterator[
 def _funcs_bound_by(s: Statement) -> list[Func]:
     if isinstance(s, Quiet):
         return [func for t in s.body for func in _funcs_bound_by(t)]
-    return [s.func] if isinstance(s, Allocate | Take) else []
+    return [s.func] if isinstance(s, (Allocate, Take)) else []

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import product
+from functools import cached_property
 
 from lower.layout.register import RegisterLayout
 from lower.layout.tensors import Nest
@@ -13,6 +13,8 @@ from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Sym
 from tracer.ir.program import Definition
 from tracer.ir.records import record
+
+Slot = tuple[dict[Sym, int], Point]
 
 
 @record(frozen=True)
@@ -52,19 +54,29 @@ class Position:
                 if below * mode.size < layout.lanes:
                     digit = index.remainder(digit, mode.size)
                 stride = compact if var in self.edges else mode.stride
-                total, compact = index.add(total, index.mul(digit, stride)), compact * mode.size
+                is_all = total is index.ZERO and stride == 1
+                total = digit if is_all else index.add(total, index.mul(digit, stride))
+                compact *= mode.size
             below *= mode.size
         return total
 
-    def slots(self, layout: RegisterLayout | None = None) -> Iterator[tuple[dict[Sym, int], Point]]:
+    def slots(self, layout: RegisterLayout | None = None) -> list[Slot]:
         """Each slot's offsets along the open axes, and the points that its lanes stand at."""
-        layout = layout or self.tile
-        axes = [var for var in self.nest.axes if var in self.origins and var not in self.pending]
-        starts = [index.add(self.origins[var], self.lane_offset(var, layout)) for var in axes]
-        ranges = [[0] if v in self.edges else layout.offsets(self.nest.axes.index(v)) for v in axes]
-        for offsets in product(*ranges):
-            point = dict(zip(axes, map(index.add, starts, offsets), strict=True))
-            yield dict(zip(axes, offsets, strict=True)), point
+        return self._own_slots if layout is None else self._slots_of(layout)
+
+    @cached_property
+    def _own_slots(self) -> list[Slot]:
+        return self._slots_of(self.tile)
+
+    def _slots_of(self, layout: RegisterLayout) -> list[Slot]:
+        slots: list[Slot] = [({}, {})]
+        for axis, var in enumerate(self.nest.axes):
+            if var in self.origins and var not in self.pending:
+                start, lane = self.origins[var], self.lane_offset(var, layout)
+                offsets = [0] if var in self.edges else layout.offsets(axis)
+                places = [(n, index.add(start, lane, n)) for n in offsets]
+                slots = [(a | {var: n}, {**b, var: e}) for a, b in slots for n, e in places]
+        return slots
 
 
 Body = Callable[[Frame, Position], None]

@@ -22,7 +22,7 @@ from tracer.ir.program import (
     TakeItem,
     While,
 )
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.walk import blocks_of, contains, find_all
 
 _Live = frozenset[Slot]
 
@@ -43,25 +43,25 @@ class _Liveness:
     def before(self, block: Block, live: _Live) -> _Live:
         allocates_later = False  # else letting go sooner would lower no peak
         for s in reversed(block):
-            inside = list(statements_in((s,)))
-            if allocates_later and isinstance(s, Take | For | Scope):
-                takes = (t for t in inside if isinstance(t, Take) and not isinstance(t, TakeItem))
+            if allocates_later and isinstance(s, (Take, For, Scope)):
+                takes = (t for t in find_all(Take, (s,)) if not isinstance(t, TakeItem))
                 taken = dict.fromkeys(t.slot for t in takes)
                 self.spent[s] = [slot for slot in taken if slot not in live]
-            allocates_later = allocates_later or any(isinstance(t, Allocate) for t in inside)
+            if not allocates_later:
+                allocates_later = contains(Allocate, (s,)) if blocks_of(s) else type(s) is Allocate
             live = self._before_statement(s, live)
         return live
 
     def _before_statement(self, s: Statement, live: _Live) -> _Live:
-        if isinstance(s, Hold | Take):
+        if isinstance(s, (Hold, Take)):
             if isinstance(s, HoldItem | TakeItem):
                 return live
             return live | {s.slot} if isinstance(s, Take) else live - {s.slot}
-        if isinstance(s, Exit | Leave):
+        if isinstance(s, (Exit, Leave)):
             return self._after_scope[s.label] if isinstance(s, Leave) else frozenset()
         if isinstance(s, If):
             return self.before(s.then, live) | self.before(s.otherwise, live)
-        if isinstance(s, For | While | Parallel):
+        if isinstance(s, (For, While, Parallel)):
             if effects(s).uses_slots:  # a first pass finds what the next turn needs
                 live |= self.before(s.body, live)
             return live | self.before(s.body, live)

@@ -113,7 +113,7 @@ class Apply(Expr):
     __slots__ = ("op",)
 
     def __init__(self, op: Op, args: tuple[Expr, ...], dtype: DType) -> None:
-        Expr.__init__(self, dtype, args, TESTS if op.name in _BOUNDED else 0)
+        Expr.__init__(self, dtype, args, TESTS if op.name in _BOUNDED and dtype == INDEX else 0)
         self.op = op
 
     def __repr__(self) -> str:

@@ -117,7 +117,7 @@ def add(*summands: Index) -> Expr:
 
 @_remembered
 def sub(a: Index, b: Index) -> Expr:
-    return _sum((a,), b)
+    return a if isinstance(a, Expr) and (not b or b is ZERO) else _sum((a,), b)
 
 
 @_remembered
@@ -280,4 +280,6 @@ def address(index: Sequence[Expr], strides: Sequence[Expr]) -> Expr:
 
 @_remembered
 def _address(index: tuple[Expr, ...], strides: tuple[Expr, ...]) -> Expr:
+    if strides == (ONE,):
+        return index[0]
     return sum_of_products([(pair, 1) for pair in zip(index, strides, strict=True)])

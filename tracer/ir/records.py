@@ -50,7 +50,8 @@ def _declare_fields(kind: Any) -> list[Field[Any]]:
     for base in reversed(kind.__mro__[1:-1]):
         parts |= vars(base).get("__dataclass_fields__", ())
     for name, hint in kind.__annotations__.items():
-        if not isinstance(part := getattr(kind, name, MISSING), Field):
+        part: Any = getattr(kind, name, MISSING)
+        if not isinstance(part, Field):
             part = field(default=part)
         elif part.default is MISSING:
             delattr(kind, name)

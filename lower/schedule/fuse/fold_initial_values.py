@@ -27,11 +27,13 @@ def fold_initial_values(program: Program, context: Context) -> Program:
         unshared: set[Func] = set()
         filled: dict[Func, tuple[int, Expr]] = {}  # with a constant, and not used since
         for position, s in enumerate(block):
-            if isinstance(s, Allocate):
+            if type(s) is Allocate:
                 unshared.add(s.func)
-            unshared -= effects(s).exposes
-            earlier = {f: filled.pop(f) for f in effects(s).funcs if f in filled}
-            if not isinstance(s, Realize) or len(s.definitions) > 1 or s.definitions[0].loops:
+                continue
+            used = effects(s)
+            unshared -= used.exposes
+            earlier = {f: filled.pop(f) for f in used.funcs if f in filled} if filled else {}
+            if type(s) is not Realize or len(s.definitions) > 1 or s.definitions[0].loops:
                 continue
             d = s.definitions[0]
             if d.func in earlier and _reduces_into_all(s, d):
@@ -39,9 +41,9 @@ def fold_initial_values(program: Program, context: Context) -> Program:
                 result[fill], result[position] = None, _starting_from(initial, s, d)
             elif d.func in unshared and constant_fill(s):
                 filled[d.func] = position, d.value
-        return tuple(s for s in result if s is not None)
+        return tuple(filter(None, result))
 
-    return outside_in(program, change)
+    return outside_in(program, change, Allocate)
 
 
 def _reduces_into_all(s: Realize, d: Definition) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 from lower.analysis.accesses import is_small, pure_axes, stride_along, typical
 from lower.analysis.cost import arithmetic
@@ -18,11 +20,11 @@ from lower.schedule.passes import on_blocks
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import Choose, Expr, Func, Read, Sym, union
-from tracer.ir.program import Allocate, Block, Quiet, Range, Realize, Statement
+from tracer.ir.program import Allocate, Block, Quiet, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.redirect import ReplaceReads
 from tracer.ir.rewrite import postorder, reads_in, substituter
-from tracer.ir.walk import blocks_of, exprs_of, statements_in
+from tracer.ir.walk import blocks_of, contains, exprs_of
 
 _TRIVIAL = 2  # a load and one cheap op: no dearer than loading the stored value
 _STORING = 3  # what storing a value in a tile costs, beyond one load for each use
@@ -40,42 +42,46 @@ class _Producer:
     kept: frozenset[Func]  # the large temporaries that inlining it would keep alive
 
     def at(self, where: tuple[Expr, ...]) -> Callable[[Expr], Expr]:
-        return substituter({var: where[dim] for var, dim in self.dims.items()})
+        moved = {var: where[dim] for var, dim in self.dims.items() if where[dim] is not var}
+        return substituter(moved) if moved else lambda e: e
 
 
-@record(frozen=True)
-class _Use:
+class _Use(NamedTuple):
     """A read by a statement that stays, directly or through inlined producers."""
 
     position: int
-    domain: tuple[Range, ...]
-    index: tuple[Expr, ...]
+    domain: tuple[tuple[Sym, Expr], ...]  # each axis, with its extent
+    index: tuple[Expr, ...]  # type: ignore[assignment]
     nested: bool  # in a block of the statement at `position`
 
 
-@on_blocks()
+@on_blocks(about=Allocate)
 def inline_producers(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
     producers = _find_producers(block, place) if context.options.inline else {}
-    return _substitute(block, _choose(block, producers, aliases)) if producers else block
+    chosen = _choose(block, producers, aliases) if producers else {}
+    return _substitute(block, chosen) if chosen else block
 
 
 def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
     """The private Funcs that have one pure Definition and nothing else."""
-    candidates, whole = place.private(block), stored_whole(block)
-    writers = Counter(f for s in block for f in effects(s).writes)
-    readers = Counter(f for s in block for f in effects(s).reads)
+    if not (candidates := place.private(block)):
+        return {}
+    whole, users = stored_whole(block), [*map(effects, block)]
+    writers = Counter([f for used in users for f in used.writes])
+    readers = Counter([f for used in users for f in used.reads])
     producers: dict[Func, _Producer] = {}
     for position, s in enumerate(block):
-        candidates -= {f for f in effects(s).reads if f not in producers}  # read before defined
-        if not isinstance(s, Realize) or (d := s.definitions[0]).func not in candidates:
+        candidates -= users[position].reads  # read before it is defined, unless it is by now
+        if type(s) is not Realize or (d := s.definitions[0]).func not in candidates:
             continue
         if writers[d.func] == 1 and not has_user_schedule(d) and (dims := pure_axes(s)) is not None:
             reads = reads_in([d.value])
-            below = [producers[r.func] for r in reads if r.func in producers]
-            own = [r for r in reads if r.func in producers and readers[r.func] == 1]
-            cost = arithmetic([d.value]) + sum(producers[f].cost - 1 for f in {r.func for r in own})
-            flat = all(p.flat for p in below) and _is_flat(d.func, d.index, d.value, reads)
-            kept = (d.value.funcs & whole).union(*[p.kept for p in below])
+            cost, flat, kept = arithmetic([d.value]), True, d.value.funcs & whole
+            for func in d.value.funcs:
+                if below := producers.get(func):
+                    cost += below.cost - 1 if readers[func] == 1 else 0
+                    flat, kept = flat and below.flat, kept | below.kept
+            flat = flat and _is_flat(d.func, d.index, d.value, reads)
             if len(kept) <= MOST_KEPT:
                 producers[d.func] = _Producer(position, d.value, dims, reads, cost, flat, kept)
     return producers
@@ -86,13 +92,18 @@ def _is_flat(func: Func, point: tuple[Expr, ...], value: Expr, reads: list[Read]
     return aligned and set(point).isdisjoint(postorder([value], lambda e: not isinstance(e, Read)))
 
 
-def _uses_by(s: Statement, position: int, nested: bool = False) -> Iterator[tuple[Func, _Use]]:
-    domain = s.domain if isinstance(s, Realize) else ()
+def _uses_by(
+    s: Statement, position: int, funcs: Set[Func], nested: bool = False
+) -> Iterator[tuple[Func, _Use]]:
+    if funcs.isdisjoint(effects(s).reads):
+        return
+    domain = tuple([(r.var, r.extent) for r in s.domain]) if type(s) is Realize else ()
     for r in reads_in(exprs_of(s)):
-        yield r.func, _Use(position, domain, r.args, nested)
+        if r.func in funcs:
+            yield r.func, _Use(position, domain, r.args, nested)
     for body in blocks_of(s):
         for inner in body:
-            yield from _uses_by(inner, position, nested=True)
+            yield from _uses_by(inner, position, funcs, nested=True)
 
 
 def _choose(
@@ -101,20 +112,18 @@ def _choose(
     """Decide from the last statement back, so that each use of a Func has its final form."""
     writes: defaultdict[Func, list[int]] = defaultdict(list)
     for position, s in enumerate(block):
-        for func in aliases.of_all(effects(s).writes):
+        for func in (written := effects(s).writes) and aliases.of_all(written):
             writes[func].append(position)
 
     def is_legal(p: _Producer, use: _Use) -> bool:
         # A statement reads before it writes, but a loop's later turns see what earlier ones wrote.
         last = use.position if use.nested else use.position - 1
-        if use.nested and p.cost > 1:
-            consumer = statements_in((block[use.position],))
-            if any(isinstance(s, Quiet) for s in consumer):
+        if use.nested and p.cost > 1 and contains(Quiet, (block[use.position],)):
+            return False
+        for func in p.value.funcs:
+            if bisect_right(writes[func], p.position) != bisect_right(writes[func], last):
                 return False
-        return all(
-            bisect_right(writes[f], p.position) == bisect_right(writes[f], last)
-            for f in p.value.funcs
-        )
+        return True
 
     at_position = {p.position: f for f, p in producers.items()}
     uses: defaultdict[Func, set[_Use]] = defaultdict(set)
@@ -125,14 +134,15 @@ def _choose(
             p = producers[func]
             if all(is_legal(p, u) for u in uses[func]) and _pays(func, p, uses[func]):
                 chosen[func] = p
-                for use in uses[func]:
+                inlinable = [r for r in p.reads if r.func in producers]
+                for use in uses[func] if inlinable else ():
                     move = p.at(use.index)
-                    for r in p.reads:
+                    for r in inlinable:
                         moved = tuple(map(move, r.args))
                         uses[r.func].add(_Use(use.position, use.domain, moved, use.nested))
                 continue
-        if not producers.keys().isdisjoint(effects(block[position]).reads):
-            for read_func, use in _uses_by(block[position], position):
+        if type(s := block[position]) is not Allocate:
+            for read_func, use in _uses_by(s, position, producers.keys()):
                 uses[read_func].add(use)
     return chosen
 
@@ -140,40 +150,49 @@ def _choose(
 def _pays(func: Func, p: _Producer, uses: set[_Use]) -> bool:
     if (len(uses) - 1) * p.cost > _MAX_GROWTH:
         return False
-    rank = sum(not is_small(extent) for extent in func.extents)
-    evaluations: Counter[tuple[int | None, ...]] = Counter()  # of one element, by constant indices
+    evaluations: dict[tuple[int | None, ...], int] = {}  # of one element, by constant indices
     for use in uses:
-        axes = {r.var for r in use.domain}
-        used = union([e.free for e in use.index])
-        if not all(_is_affine(e, axes) for e in use.index):
-            reshaped = _is_affine(index.address(use.index, func.strides), axes)
+        is_affine, times, is_large, fixed = _pattern(use.domain, use.index)
+        if not is_affine:
+            reshaped = _is_affine(index.address(use.index, func.strides), dict(use.domain))
             if not (p.flat if reshaped else p.cost <= _TRIVIAL and len(p.reads) <= 1):
                 return False
-        repeats = [r.extent for r in use.domain if r.var not in used] + _windows(use)
-        if use.nested or not all(map(is_small, repeats)):
+        if use.nested or times is None:
             if isinstance(p.value, Choose) and p.reads and p.dims:
                 return False  # its borders would slow down every reader
             # Inside a loop, a copy may also be there to give the loop a better memory order.
             if p.cost > _TRIVIAL or len(p.reads) > 1 or (use.nested and not p.flat and p.reads):
                 return False
-        elif sum(r.var in used and not is_small(r.extent) for r in use.domain) >= min(rank, 1):
-            times = prod(index.static(extent) or 1 for extent in repeats)
-            evaluations[tuple(map(index.static, use.index))] += times
+        elif is_large or all(map(is_small, func.extents)):
+            evaluations[fixed] = evaluations.get(fixed, 0) + times
     count = max(evaluations.values(), default=1)
     return (count - 1) * p.cost <= count + _STORING
 
 
-def _windows(use: _Use) -> list[Expr]:
-    """How often an element is read because two axes slide along one dimension."""
-    lengths = []
-    for e in use.index:
-        sliding = [r.extent for r in use.domain if stride_along(e, r.var) == 1]
-        lengths += sorted(sliding, key=typical)[:-1]
-    return lengths
+class _Pattern(NamedTuple):
+    is_affine: bool
+    times: int | None  # that each element is read; None for many
+    is_large: bool  # it runs along a large axis
+    fixed: tuple[int | None, ...]  # the indices that are constants
 
 
-def _is_affine(e: Expr, axes: set[Sym]) -> bool:
-    return all(index.slope(e, var) is not None for var in axes & e.free)
+@lru_cache(maxsize=1024)
+def _pattern(domain: tuple[tuple[Sym, Expr], ...], point: tuple[Expr, ...]) -> _Pattern:
+    used = union([e.free for e in point])
+    repeats = [extent for var, extent in domain if var not in used]
+    for e in point:  # where two axes slide along one dimension
+        sliding = [extent for var, extent in domain if stride_along(e, var) == 1]
+        repeats += sorted(sliding, key=typical)[:-1]
+    return _Pattern(
+        all(_is_affine(e, dict(domain)) for e in point),
+        prod(index.static(n) or 1 for n in repeats) if all(map(is_small, repeats)) else None,
+        any(var in used and not is_small(extent) for var, extent in domain),
+        tuple(map(index.static, point)),
+    )
+
+
+def _is_affine(e: Expr, axes: Iterable[Sym]) -> bool:
+    return all(index.slope(e, var) is not None for var in axes)
 
 
 def _substitute(block: Block, chosen: dict[Func, _Producer]) -> Block:

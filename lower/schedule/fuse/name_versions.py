@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 from lower.analysis.accesses import SHORT, constant_fill, pure_axes, shifted_axis, variables
 from lower.analysis.coverage import sweeps
@@ -37,7 +37,7 @@ _MAX_PIECES = 6
 
 
 def name_versions(program: Program, context: Context) -> Program:
-    return outside_in(program, _name_versions)
+    return outside_in(program, _name_versions, Allocate)
 
 
 def _name_versions(block: Block, place: Place) -> Block:
@@ -48,29 +48,27 @@ def _name_versions(block: Block, place: Place) -> Block:
     # How many pieces define a Func so far; listed only while no other statement has used it.
     pieces: dict[Func, int] = {}
     # An array that is handed over, or that a loop fills, is best written part by part.
-    filled = [effects(s).writes for s in block if not isinstance(s, Realize)]
+    filled = [effects(s).writes for s in block if type(s) not in (Realize, Allocate)]
     assembled = place.private(block).difference(*filled)
 
-    @cache
-    def is_swept(func: Func) -> bool:
-        """Otherwise a Definition of every element would touch more than NumPy does."""
-        found = sweeps(block, only=func)
-        return any(not (a.writes and constant_fill(s)) for s, a in found)
-
     for s in block:
+        if type(s) is Allocate:
+            if s.func not in place.used_later:
+                unshared.add(s.func)
+                pieces |= {s.func: 0} if s.func in assembled else {}
+            result.append(s)
+            continue
         used = effects(s)
-        if isinstance(s, Allocate) and s.func not in place.used_later:
-            unshared.add(s.func)
-            pieces |= {s.func: 0} if s.func in assembled else {}
         unshared -= used.exposes
         func = s.definitions[0].func if isinstance(s, Realize) and len(s.definitions) == 1 else None
         count = pieces.get(func, _MAX_PIECES) if func else 0
         for other in used.funcs:
             pieces.pop(other, None)
-        s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
+        if not latest.keys().isdisjoint(used.funcs):
+            s = renamed(s, {f: latest[f] for f in used.funcs if f in latest})
         if func in unshared and isinstance(s, Realize) and not s.definitions[0].loops:
             whole = s if pure_axes(s) is not None else None
-            if whole is None and count < _MAX_PIECES and is_swept(func):
+            if whole is None and s.domain and count < _MAX_PIECES and _is_swept(func, block):
                 whole = as_piecewise(s, func in written, place.facts)
             if whole is not None:
                 pieces[func] = 1 if whole is s else count + 1
@@ -82,6 +80,12 @@ def _name_versions(block: Block, place: Place) -> Block:
         written |= used.writes
         result.append(s)
     return tuple(result)
+
+
+@lru_cache(maxsize=64)
+def _is_swept(func: Func, block: Block) -> bool:
+    """Otherwise a Definition of every element would touch more than NumPy does."""
+    return any(not (a.writes and constant_fill(s)) for s, a in sweeps(block, only=func))
 
 
 def as_piecewise(s: Realize, written: bool, facts: Facts) -> Realize | None:

@@ -15,6 +15,7 @@ from tracer.ir.program import (
     Hold,
     Leave,
     Program,
+    Realize,
     Save,
     Slot,
     Statement,
@@ -37,13 +38,16 @@ def drop_dead_code(program: Program, context: Context) -> Program:
                 for body in inner:
                     scan(body, s)
             else:
-                for name in (*effects(s).binds, *effects(s).writes):
+                used = effects(s)
+                for name in used.binds or used.writes:
                     providers[name].append(s)
+            if type(s) is Allocate or type(s) is Realize:
+                continue
             if isinstance(s, Hold):
                 providers[s.slot].append(s)
             elif isinstance(s, Take):
                 shared.add(s.func)
-            elif isinstance(s, Exit | Check | Leave | While | Save):
+            elif isinstance(s, (Exit, Check, Leave, While, Save)):
                 pending.append(s)
 
     scan(program.body, None)
@@ -52,9 +56,11 @@ def drop_dead_code(program: Program, context: Context) -> Program:
     while pending:
         if (s := pending.pop()) not in live:
             live.add(s)
-            used = own_effects(s) if blocks_of(s) else effects(s)
-            for name in (*used.funcs, *used.syms, *_slots_read(s)):
-                pending += providers.pop(name, ())
+            used = own_effects(s)
+            slots = () if type(s) is Allocate or type(s) is Realize else _slots_read(s)
+            for name in (*used.funcs, *used.syms, *slots):
+                if name in providers:
+                    pending += providers.pop(name)
             if parent := parents[s]:
                 pending.append(parent)
     if len(live) == len(parents):

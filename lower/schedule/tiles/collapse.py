@@ -16,7 +16,7 @@ from tracer.ir.walk import map_operands
 
 
 def collapse_axes(s: Realize, facts: Facts) -> Realize:
-    if any(pin.tile or pin.layout or pin.unroll for pin in pins_of(s)):
+    if not s.domain[1:] or any(pin.tile or pin.layout or pin.unroll for pin in pins_of(s)):
         return s
     order = memory_order(s)
     for outer in reversed(order[:-1]):
@@ -35,7 +35,9 @@ def _join(s: Realize, outer: Sym, inner: Sym, facts: Facts) -> Realize | None:
         reduced = reduced_axes(s, d)
         if (outer in reduced) != (inner in reduced):
             return None
-    positions = [a.address for a in accesses(s)]
+    positions = list(dict.fromkeys([a.address for a in accesses(s)]))
+    if any(_breaks_rows(e, outer, inner, length) for e in positions):
+        return None
     values = [e for d in s.definitions for e in (d.where, d.value)]
     limits = _limits_on(outer, inner, length, [*positions, *values])
     if limits is None:
@@ -52,6 +54,12 @@ def _join(s: Realize, outer: Sym, inner: Sym, facts: Facts) -> Realize | None:
     )
     body = map_operands(replace(s, domain=()), (lambda e: rescale(split(e))) if scaled else split)
     return replace(body, domain=domain)
+
+
+def _breaks_rows(address: Expr, outer: Sym, inner: Sym, length: Expr) -> bool:
+    """The usual obstacle, which is quick to see: a row does not start where the last one ends."""
+    down, along = index.slope(address, outer), index.slope(address, inner)
+    return down is not None and along is not None and down is not index.mul(along, length)
 
 
 def _limits_on(outer: Sym, inner: Sym, length: Expr, roots: Iterable[Expr]) -> list[Expr] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from lower.analysis.accesses import (
     Access,
@@ -53,16 +53,18 @@ class Stage:
 
     @cached_property
     def large(self) -> list[Sym]:
-        return [var for var in self.order if var in large_axes(self.statement)]
+        return [*filter(large_axes(self.statement).__contains__, self.order)]
 
     @cached_property
     def shifts(self) -> dict[Access, dict[Sym, tuple[int, Expr]]]:
         """For each access, the dimension that follows each axis, and by what shift."""
         axes = variables(self.statement)
-        return {
-            a: {s[0]: (dim, s[1]) for dim, e in enumerate(a.index) if (s := shifted_axis(e, axes))}
-            for a in accesses(self.statement)
-        }
+        return {a: _shifts(a.index, *axes) for a in accesses(self.statement)}
+
+
+@lru_cache(maxsize=1024)
+def _shifts(point: tuple[Expr, ...], *axes: Sym) -> dict[Sym, tuple[int, Expr]]:
+    return {s[0]: (dim, s[1]) for dim, e in enumerate(point) if (s := shifted_axis(e, axes))}
 
 
 @record(frozen=True)
@@ -129,6 +131,8 @@ def _conflicts(
     func: Func, users: dict[Func, list[tuple[Stage, Access]]], aliases: Aliases, facts: Facts
 ) -> list[_Conflict]:
     own = users[func]
+    if len({stage for stage, _ in own}) == 1 and func not in aliases.others:
+        return []
     writers = {stage for stage, access in own if access.writes}
     for other in aliases.of(func) - {func}:
         if any(writers != {stage} for stage, _ in users.get(other, ())):
@@ -136,12 +140,12 @@ def _conflicts(
     writes = [k for k, (_, access) in enumerate(own) if access.writes]
     if len(writes) > 2 and all(len(s.shifts[a]) == func.ndim for s, a in own):
         del writes[2:]  # all must then be at one shift, which comparing with two of them shows
-    found = []
+    pairs = []
     for k in writes:
-        writer, write = own[k]
-        found += [_Conflict(s, a, writer, write) for s, a in own[:k] if not a.writes]
-        found += [_Conflict(writer, write, s, a) for s, a in own[k + 1 :]]
-    return [c for c in found if c.first is not c.second and not _is_apart(c, facts)]
+        pairs += [(*use, *own[k]) for use in own[:k] if not use[1].writes]
+        pairs += [(*own[k], *use) for use in own[k + 1 :]]
+    conflicts = [_Conflict(*pair) for pair in pairs if pair[0] is not pair[2]]
+    return [c for c in conflicts if not _is_apart(c, facts)]
 
 
 def _is_apart(c: _Conflict, facts: Facts) -> bool:
@@ -178,11 +182,11 @@ def _match_axis(
     while binding or suggested:
         func, dim = (binding or suggested).pop()
         for stage, access in users[func]:
-            for own, (own_dim, _) in stage.shifts[access].items():
-                free = stage not in matched and all(t.get(stage) is not own for t in taken.values())
-                if own_dim == dim and free:
+            for own, (own_dim, _) in () if stage in matched else stage.shifts[access].items():
+                if own_dim == dim and all(t.get(stage) is not own for t in taken.values()):
                     matched[stage] = own
                     spread_from(stage)
+                    break
     return matched
 
 

@@ -41,15 +41,14 @@ _MAX_DEPTH = 10  # eliminations in one proof; beyond it the answer is "not known
 
 
 @lru_cache(maxsize=4096)
-def _by_last_atom(e: Expr) -> tuple[Expr, Expr, Expr]:
-    """The atom of `e` that is bound last, whose limits can only mention the others; and `split`."""
-    atom = max(e.args, key=_lateness) if type(e) is Poly else e
-    return atom, *index.split(e, atom)
+def _last_atom(e: Expr) -> Expr:
+    """The atom of `e` that is bound last; its limits can only mention the others."""
+    return max(e.args, key=_lateness) if type(e) is Poly else e
 
 
 @lru_cache(maxsize=4096)
 def _with_last_atom_at(e: Expr, limit: Expr) -> Expr:
-    _, slope, rest = _by_last_atom(e)
+    slope, rest = index.split(e, _last_atom(e))
     return index.sum_of_products([((slope, limit), 1), ((rest,), 1)])
 
 
@@ -64,7 +63,8 @@ def _reading(condition: Expr) -> tuple[Expr, tuple[Expr, bool] | None, Expr]:
     if is_op(condition, "logical_not") and is_op(condition.args[0], "nonnegative"):
         condition = index.less(condition.args[0].args[0], 0)
     if is_op(condition, "nonnegative") and condition.free:
-        atom, slope, rest = _by_last_atom(condition.args[0])
+        atom = _last_atom(condition.args[0])
+        slope, rest = index.split(condition.args[0], atom)
         if (sign := index.static(slope)) in (1, -1):
             return condition, (atom, sign == -1), rest if sign == -1 else index.sub(0, rest)
     return condition, None, condition
@@ -79,7 +79,7 @@ def _not_zero(sym: Sym) -> frozenset[Expr]:
 
 def _with_limit(limits: tuple[Expr, ...], new: Expr, upper: bool) -> tuple[Expr, ...]:
     """Of the constant limits, only the tightest is worth trying in a proof."""
-    if not isinstance(new, Const):
+    if not limits or not isinstance(new, Const):
         return new, *limits
     constants = [e for e in (new, *limits) if isinstance(e, Const)]
     tightest = (min if upper else max)(constants, key=lambda e: e.value)
@@ -106,8 +106,8 @@ class Facts:
     def __init__(self, maybe_unallocated: frozenset[Func] = frozenset()) -> None:
         # Funcs that may have no storage even where their extents are positive, so no read is safe.
         self.maybe_unallocated = maybe_unallocated
-        # The Facts that these add to, and what gives the conditions that they add.
-        self._unread: tuple[Facts, Callable[..., Expr] | None, tuple[Expr, ...]] | None = None
+        # The Facts that these add to, the method that adds to them, and its operands.
+        self._unread: tuple[Facts, Callable[..., None], tuple[Expr, ...]] | None = None
         self._size = 0  # about as many conditions as that
         self._limits, self._known, self._proofs, self._simplified = {}, frozenset(), {}, {}
 
@@ -118,22 +118,48 @@ class Facts:
 
     def assuming(self, *conditions: Expr) -> Facts:
         """These facts and more. A condition that reads memory is ignored: it can go stale."""
-        return self.assuming_that(None, *conditions) if conditions else self
+        return self._extended(Facts._add_conditions, conditions) if conditions else self
 
-    def assuming_that(self, relation: Callable[..., Expr] | None, *operands: Expr) -> Facts:
-        """`assuming(relation(*operands))`, with the condition not built before it is needed."""
-        return (_shared if self._size <= _MOST_SHARED else _extended)(self, relation, operands)
+    def with_value(self, sym: Sym, value: Expr) -> Facts:
+        """As strong in proofs as `assuming(equal(sym, value))`, but cheaper."""
+        return self._extended(Facts._add_value, (sym, value))
+
+    def with_range(self, var: Sym, extent: Expr) -> Facts:
+        """The same for `within(var, 0, extent)`."""
+        return self._extended(Facts._add_range, (var, extent))
+
+    def _extended(self, add: Callable[..., None], operands: tuple[Expr, ...]) -> Facts:
+        return (_shared if self._size <= _MOST_SHARED else _unread)(self, add, operands)
 
     def _read(self) -> Facts:
         pending, facts = [], self
         while unread := facts._unread:
             pending.append((facts, *unread))
             facts = unread[0]
-        for facts, base, relation, operands in reversed(pending):
-            facts._add_to(base, (relation(*operands),) if relation else operands)
+        for facts, base, add, operands in reversed(pending):
+            facts._limits, facts._known = base._limits, base._known
+            add(facts, base, *operands)
+            facts._size, facts._unread = max(len(facts._known), len(facts._limits)), None
         return self
 
-    def _add_to(self, base: Facts, conditions: tuple[Expr, ...]) -> None:
+    def _add_value(self, base: Facts, sym: Sym, value: Expr) -> None:
+        if not self._add_limits(sym, value, value):
+            self._add_conditions(base, index.equal(sym, value))
+
+    def _add_range(self, base: Facts, var: Sym, extent: Expr) -> None:
+        if not self._add_limits(var, index.ZERO, index.sub(extent, 1)):
+            self._add_conditions(base, index.within(var, 0, extent))
+
+    def _add_limits(self, sym: Sym, low: Expr, high: Expr) -> bool:
+        if high.funcs or _lateness(high)[0] >= sym.serial:
+            return False
+        limits = self._limits.copy()
+        for upper, limit in (False, low), (True, high):
+            limits[sym, upper] = _with_limit(limits.get((sym, upper), ()), limit, upper)
+        self._limits = limits
+        return True
+
+    def _add_conditions(self, base: Facts, *conditions: Expr) -> None:
         limits, added = base._limits, set[Expr]()
         for condition in conjuncts(*conditions):
             if not condition.funcs:
@@ -146,9 +172,7 @@ class Facts:
         if added:
             self._limits, self._known = limits, base._known | added
         else:
-            self._limits, self._known = limits, base._known
             self._proofs, self._simplified = base._proofs, base._simplified
-        self._size, self._unread = len(self._known), None
 
     def bounding(self, contents: Mapping[Func, tuple[Expr, Expr]]) -> Facts:
         """These facts, and the least and greatest element that each of these Funcs ever has."""
@@ -182,25 +206,23 @@ class Facts:
 
     def simplify_node(self, e: Expr) -> Expr:
         """Remove a comparison, a clamp or a quotient that these facts settle."""
-        if not e.funcs and e.dtype.kind == "b" and e in self.known:
+        if not e.funcs and e.dtype.kind == "b" and e in self._read()._known:
             return TRUE
         if type(e) is not Apply or e.op.name not in _SETTLED:
             return e
-        if is_op(e, "nonnegative"):
+        name = e.op.name
+        if name == "nonnegative":
             if self.at_least(e.args[0], 0):
                 return TRUE
             return FALSE if self.at_least(-1, e.args[0]) else e
-        if is_op(e, "logical_and") and e.args[0].dtype.kind == "b":
-            return all_of(*e.args)
-        if is_op(e, "logical_or") and e.args[0].dtype.kind == "b":
-            return any_of(*e.args)
-        if is_op(e, "quotient"):
-            a, b = e.args
+        a, b = e.args
+        if name in ("logical_and", "logical_or"):
+            return (all_of if name == "logical_and" else any_of)(a, b) if a.dtype == BOOL else e
+        if name == "quotient":
             return index.ZERO if self.at_least(a, 0) and self.at_least(b, index.add(a, 1)) else e
-        if e.dtype == INDEX and (is_op(e, "minimum") or is_op(e, "maximum")):
-            for high, low in (e.args, e.args[::-1]):
-                if self.at_least(high, low):
-                    return high if is_op(e, "maximum") else low
+        for high, low in ((a, b), (b, a)) if e.dtype == INDEX else ():
+            if self.at_least(high, low):
+                return high if name == "maximum" else low
         return e
 
     def _nonnegative(self, e: Expr, depth: int) -> bool:
@@ -220,7 +242,12 @@ class Facts:
         """Prove `e >= 0` by putting its last atom at the limit that makes `e` least."""
         if existing(Apply, NONNEGATIVE, (e,), BOOL) in self._known:
             return True
-        atom, slope, rest = _by_last_atom(e)
+        atom = _last_atom(e)
+        if type(atom) is Sym and not (
+            (atom, False) in self._limits or (atom, True) in self._limits
+        ):
+            return False
+        slope, rest = index.split(e, atom)
         if self._nonnegative(slope, depth):
             upper = False
         elif self._nonnegative(index.sub(0, slope), depth):
@@ -233,7 +260,7 @@ class Facts:
 
         if any(map(holds_at, self._limits.get((atom, upper), ()))):
             return True
-        if isinstance(atom, Sym):
+        if type(atom) is Sym:
             is_zero_least = not upper and index.ZERO in self._limits.get((atom, upper), ())
             return is_zero_least and bool(_not_zero(atom) & self._known) and holds_at(index.ONE)
         if isinstance(atom, Read):
@@ -256,11 +283,11 @@ class Facts:
         return False
 
 
-def _extended(base: Facts, relation: Callable[..., Expr] | None, given: tuple[Expr, ...]) -> Facts:
+def _unread(base: Facts, add: Callable[..., None], operands: tuple[Expr, ...]) -> Facts:
     facts = Facts(base.maybe_unallocated)
-    facts._unread, facts._size = (base, relation, given), base._size + len(given)
+    facts._unread, facts._size = (base, add, operands), base._size + len(operands)
     return facts
 
 
 # Each pass arrives at the same Facts again, and so finds the proofs of the passes before it.
-_shared = lru_cache(maxsize=1024)(_extended)
+_shared = lru_cache(maxsize=1024)(_unread)
