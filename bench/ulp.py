@@ -49,7 +49,8 @@ class Compiled:
     def bind(self, *arrays):
         """A function that runs the loop, the result's parts, and the flags of each turn."""
         if self.library is None:
-            self.library = linking.load(jit.compile_object(self.text, self.target), self.imports)
+            code = jit.compile_object(self.text, self.target)
+            self.library = linking.load([code], self.imports)
         count = len(arrays[0])
         assert count and count % self.lanes == 0
         results = _parts(np.zeros(count, self.dtype))

@@ -10,6 +10,8 @@ from unittest import mock
 
 import pytest
 
+from lower.cpu import workers
+
 pytest.register_assert_rewrite("tests.support")
 
 
@@ -62,6 +64,7 @@ def any_effort(monkeypatch):
 @pytest.fixture
 def cache_dir(tmp_path, monkeypatch):
     """An empty disk cache, for this test and for the processes that it starts."""
+    workers.dismiss()  # an earlier test's would store its code here
     folder = tmp_path / "cache"
     monkeypatch.setenv("ACCEL_CACHE_DIR", str(folder))
     return folder

@@ -6,16 +6,17 @@ import contextlib
 import gc
 import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from accel import config
 from accel.caching import disk_cache
 from accel.config import Options
-from lower.cpu import abi, host, jit, runtime
-from lower.cpu.linking import LoadedPieces, Piece
+from lower.cpu import host, jit, linking, runtime, workers
+from lower.cpu.native.loader import Store
 from lower.cpu.portable import Executable
-from tracer.ir.program import Program
+from tracer.ir.program import Extern, Program
+from tracer.ir.walk import find_all
 
 if TYPE_CHECKING:
     from lower.pipeline import Lowered
@@ -28,8 +29,13 @@ def log_lowering(name: str, lowered: Lowered) -> None:
         config.debug(f"{name}: lowered to\n{lowered.report()}")
 
 
-def _runtime_key(part: str) -> str:
-    return disk_cache.key(part, host.identity())
+class _OnDisk(Store):
+    def find(self, name: str) -> bytes | None:
+        found = disk_cache.load(disk_cache.key(name, host.identity()))
+        return found[0] if found else None
+
+    def keep(self, name: str, code: bytes) -> None:
+        disk_cache.store(disk_cache.key(name, host.identity()), code, {})
 
 
 class Compiler:
@@ -37,6 +43,7 @@ class Compiler:
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.store = _OnDisk() if options.cache else Store()  # for the runtime and its like
         self.compiles = 0
         self.disk_hits = 0
         self._loaded: dict[str, Executable] = {}
@@ -45,7 +52,7 @@ class Compiler:
     def executable(self, program: Program, name: str) -> Executable:
         identity = self.identity(program)
         if not self.adopt(program, identity, name):
-            self._loaded[identity] = Executable(self._compile(program, identity, name), program)
+            self._loaded[identity] = self._compile(program, identity, name)
         return self._loaded[identity]
 
     def identity(self, program: Program) -> str:
@@ -58,71 +65,63 @@ class Compiler:
     def adopt(self, program: Program, identity: str, name: str) -> bool:
         """Whether there is code for the program with this digest, in memory or on disk."""
         if identity not in self._loaded:
-            if not (library := self._from_disk(identity)):
+            if not (executable := self._from_disk(program, identity)):
                 return False
             config.debug(f"{name}: loaded from the disk cache")
-            self._loaded[identity] = Executable(library, program)
+            self._loaded[identity] = executable
         self._identities[program] = identity
         return True
-
-    def keep(self, name: str, compile_it: Callable[[], bytes]) -> bytes:
-        """The object code of a part of the runtime."""
-        if not self.options.cache:
-            return compile_it()
-        key = _runtime_key(name)
-        if found := disk_cache.load(key):
-            return found[0]
-        code = compile_it()
-        disk_cache.store(key, code, {})
-        return code
 
     def _key(self, identity: str) -> str:
         return disk_cache.key(identity, host.identity(), f"fastmath={self.options.fastmath}")
 
-    def _from_disk(self, identity: str) -> jit.Library | None:
+    def _from_disk(self, program: Program, identity: str) -> Executable | None:
         if self.options.cache and (found := disk_cache.load(self._key(identity))):
             code, meta = found
-            runtime.symbols(self.keep)
+            runtime.prepare(self.store)
             with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
-                objects = io.BytesIO(code)
-                pieces = [Piece(objects.read(size), names) for size, names in meta["pieces"]]
-                library = LoadedPieces(pieces, meta["imports"])
+                objects = [*map(io.BytesIO(code).read, meta["sizes"])]
+                library = linking.load(objects, meta["imports"])
                 self.disk_hits += 1
-                return library
+                return Executable(library, program, meta["imports"])
         return None
 
-    def _lacks_runtime(self) -> bool:
-        if runtime.is_loaded():
-            return False
-        return not (self.options.cache and disk_cache.load(_runtime_key(runtime.NAME)))
+    def _compile(self, program: Program, identity: str, name: str) -> Executable:
+        start = time.perf_counter()
+        objects, imports = self._make_objects(program, name)
+        library = linking.load(objects, imports)
+        workers.dismiss()
+        self.compiles += 1
+        config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
+        if self.options.cache:
+            meta = {"imports": imports, "sizes": [*map(len, objects)]}
+            disk_cache.store(self._key(identity), b"".join(objects), meta)
+        return Executable(library, program, imports)
 
-    def _compile(self, program: Program, identity: str, name: str) -> jit.Library:
-        start, spare_threads = time.perf_counter(), runtime.threads() - 1
-        target = host.host_target()
-        shared: list[tuple[Callable[[], bytes], Sequence[str]]] = []
+    def _make_objects(self, program: Program, name: str) -> tuple[list[bytes], Sequence[str]]:
+        """Other threads compile each piece of the module as soon as it is written."""
+        from lower.cpu import numpy_loops
 
-        def hand_over(text: str, tasks: Sequence[str]) -> None:
-            shared.append((workers.compile(text, target), tasks))
+        target, spare_threads = host.host_target(), runtime.threads() - 1
+        sizes: dict[workers.Job, int] = {}
 
-        with jit.Workers(max(spare_threads, 1)) as workers:
-            runtime_code = runtime.build(workers) if self._lacks_runtime() else None
+        def hand_over(text: str, level: int) -> None:
+            jobs.append(job := jit.job(text, target, level))
+            sizes[workers.start(job, spare_threads)] = len(text) * (1 + 2 * level)
+
+        with workers.at_work() as jobs:
+            runtime.prepare(self.store)
+            calls = find_all(Extern, program.body)
+            numpy_loops.prepare(numpy_loops.routine_symbol(s.routine, s.dtypes) for s in calls)
             from lower.cpu.emit import emit
             from lower.pipeline import lower
 
             lowered = lower(program, target)
             log_lowering(name, lowered)
             with config.timed(name, "emit"):
-                sharing = hand_over if spare_threads else None
-                module = emit(lowered.loops, target, self.options.fastmath, sharing)
+                module = emit(lowered.loops, target, self.options.fastmath, hand_over)
+            numpy_loops.prepare(module.imports)  # lowering may have chosen others
             with config.timed(name, "LLVM"):
-                main = Piece(jit.compile_object(module.text, target), [abi.KERNEL])
-            gc.collect(0)  # it is due, and the other threads are still at work
-        runtime.symbols(self.keep, runtime_code)
-        pieces = [*[Piece(code(), tasks) for code, tasks in shared], main]
-        library = LoadedPieces(pieces, module.imports)
-        self.compiles += 1
-        config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
-        if self.options.cache:
-            meta = {"imports": module.imports, "pieces": [(len(c), names) for c, names in pieces]}
-            disk_cache.store(self._key(identity), b"".join([p.code for p in pieces]), meta)
-        return library
+                workers.take_part(sorted(jobs, key=sizes.__getitem__, reverse=True))
+                gc.collect(0)  # it is due, and the other threads are still at work
+                return [job.result() for job in jobs], module.imports

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from accel import config
 from accel.calling import stack
+from lower.cpu import runtime, workers
 from lower.locks import COMPILER
 
 if TYPE_CHECKING:
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
     from accel.serving.variants import Variant
     from lower.cpu.entry import Entry
 
-# Python's dispatcher costs tens of microseconds a call, and compiling the entry tens of
-# milliseconds once. So the entry waits for a call that is short, or for many calls.
+# Python's dispatcher costs tens of microseconds a call, and compiling the entry a tenth of a second
+# once. Another thread begins that at the first of two calls, and the second waits for it.
 SHORT_SECONDS = 0.5e-3
-MANY_CALLS = 16
+SHORT_CALLS, LONG_CALLS = (2, 16), (16, 256)
 
 _entry: Entry | None = None
 _usable = True
@@ -40,6 +41,12 @@ class Routed(Protocol):
     def call(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 
+def _is_compiled(compiler: Compiler) -> bool:
+    from lower.cpu import entry
+
+    return entry.NATIVE.prepare(compiler.store, runtime.threads() - 1).code is not None
+
+
 class Route:
     """The native way into one Dispatcher's variants."""
 
@@ -52,13 +59,14 @@ class Route:
         global _usable
         if not _usable or self._published == (dispatcher.variants, dispatcher.last_resort):
             return
-        if _entry is None and seconds > SHORT_SECONDS and sum(dispatcher.counts[:2]) < MANY_CALLS:
-            return
-        if not stack.has_room():
+        first, last = SHORT_CALLS if seconds <= SHORT_SECONDS else LONG_CALLS
+        calls = sum(dispatcher.counts[:2])
+        if (_entry is None and calls < first) or not stack.has_room():
             return
         with COMPILER:
             try:
-                self._publish(dispatcher)
+                if _entry or _is_compiled(dispatcher.compiler) or calls >= last:
+                    self._publish(dispatcher)
             except Exception:  # Python's dispatcher gives the same answers
                 config.debug_exception()
                 _usable = _entry is not None
@@ -71,7 +79,9 @@ class Route:
         from lower.cpu.entry import Entry
         from lower.cpu.entry.plan import Table, Writer
 
-        _entry = _entry or Entry(dispatcher.compiler.keep)
+        if _entry is None:
+            _entry = Entry(dispatcher.compiler.store)
+            workers.dismiss()
         for variant in variants:
             if variant not in self._plans:
                 self._plans[variant] = write_plan(variant)

@@ -22,6 +22,10 @@ from tracer.ir.records import record
 KERNEL = "kernel"
 CELL_BYTES = 16
 FLAG_BITS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}  # NumPy's numbering
+FLAG_SHIFT = 4  # `accel_run` gives the exit code above the flags
+# It takes these beside the flags to watch:
+ONE_THREAD = 1 << FLAG_SHIFT
+REVOKE = 2 << FLAG_SHIFT  # undo the writes if one of them is raised
 
 # name: (result, parameters)
 RUNTIME = {

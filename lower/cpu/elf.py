@@ -1,7 +1,7 @@
 """The linker, for the ELF objects that our code compiles to on every system.
 
-An object's code, constants and table of addresses go into one mapping, so each is within reach of
-the others, and whatever lies outside is reached through that table. LLVM's own linkers map them
+The objects' code, constants and tables of addresses go into one mapping, so each is within reach of
+the others, and whatever lies outside is reached through those tables. LLVM's own linkers map them
 apart, and abort the process when they land too far apart. Importing LLVM would also be most of the
 first call in a process whose code is all cached.
 """
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -33,33 +33,36 @@ class _Section(NamedTuple):
     alignment: int
 
 
-class Library:
-    """Loaded code and constants. Keep it alive for as long as any thread may run that code."""
+class _Symbol(NamedTuple):
+    name: str
+    is_local: bool
+    section: int  # 0 if another object or a library defines it
+    offset: int
 
-    def __init__(self, code: bytes, imports: Mapping[str, int]) -> None:
-        """The code's undefined symbols must be among the imports, or else Python's or C's."""
-        sections = _sections(code)
-        starts, end = _arrange(sections)
+
+class _Object:
+    """Its loaded sections lie in the image from `start` on, and then a stub for each symbol."""
+
+    def __init__(self, code: bytes, start: int) -> None:
+        self.sections = sections = _sections(code)
+        self.starts, end = _arrange(sections, start)
         (table,) = (s for s in sections if s.kind == _SYMBOL_TABLE)
-        symbols = list(struct.iter_unpack("<I2xHQ8x", table.contents))
-        stubs = _aligned(end, STUB_BYTES)
-        image = bytearray(stubs + STUB_BYTES * len(symbols))
-        if len(image) > _LARGEST_BYTES:
-            raise LinkError("the code is too large")
+        self.symbols = [
+            _Symbol(_text(sections[table.link].contents, name_at), info >> 4 == 0, section, offset)
+            for name_at, info, section, offset in struct.iter_unpack("<IBxHQ8x", table.contents)
+        ]
+        self.stubs = _aligned(end, STUB_BYTES)
+        self.end = self.stubs + STUB_BYTES * len(self.symbols)
+
+    def write(self, image: bytearray, base: int, find: Callable[[str], int]) -> None:
+        sections, starts, addresses = self.sections, self.starts, []
         for number, start in starts.items():
             image[start : start + len(sections[number].contents)] = sections[number].contents
-
-        self._pages = system.map_pages(len(image))
-        base = ctypes.addressof(self._pages)
-        self._defined: dict[str, int] = {}
-        addresses = []
-        for name_at, section, offset in symbols:
-            name = _text(sections[table.link].contents, name_at)
+        for name, _, section, offset in self.symbols:
             if section in starts:
-                address = self._defined[name] = base + starts[section] + offset
+                addresses.append(base + starts[section] + offset)
             else:
-                address = (imports.get(name) or exported(name)) if name and not section else 0
-            addresses.append(address)
+                addresses.append(find(name) if name and not section else 0)
 
         relocate = MACHINES[system.MACHINE].relocate
         for entries in (s for s in sections if s.kind == _RELOCATIONS and s.info in starts):
@@ -67,7 +70,32 @@ class Library:
                 if not addresses[symbol]:
                     raise LinkError("the code refers to a section that is not loaded")
                 place = Place(image, base, starts[entries.info] + offset)
-                relocate(place, kind, addresses[symbol], addend, stubs + STUB_BYTES * symbol)
+                relocate(place, kind, addresses[symbol], addend, self.stubs + STUB_BYTES * symbol)
+
+
+class Library:
+    """Loaded code and constants. Keep it alive for as long as any thread may run that code."""
+
+    def __init__(self, codes: Sequence[bytes], find: Callable[[str], int | None]) -> None:
+        """Undefined symbols must be each other's, known to `find`, or else Python's or C's."""
+        objects, end = [], 0
+        for code in codes:
+            objects.append(_Object(code, end))
+            end = objects[-1].end
+        if end > _LARGEST_BYTES:
+            raise LinkError("the code is too large")
+        image, self._pages = bytearray(end), system.map_pages(end)
+        base = ctypes.addressof(self._pages)
+        self._defined = {
+            name: base + each.starts[section] + offset
+            for each in objects
+            for name, is_local, section, offset in each.symbols
+            if section in each.starts and not is_local
+        }
+        for each in objects:
+            each.write(
+                image, base, lambda name: self._defined.get(name) or find(name) or exported(name)
+            )
 
         self._pages.raw = bytes(image)
         if not system.make_executable(self._pages):
@@ -103,9 +131,9 @@ def _sections(code: bytes) -> list[_Section]:
     ]
 
 
-def _arrange(sections: list[_Section]) -> tuple[dict[int, int], int]:
+def _arrange(sections: list[_Section], end: int) -> tuple[dict[int, int], int]:
     """Where each section that must be loaded starts, by its number, and where the last one ends."""
-    starts, end = {}, 0
+    starts = {}
     for number, section in enumerate(sections):
         if section.flags & _LOADED and section.name != ".eh_frame":  # nothing unwinds our frames
             only_we_write = section.name.startswith((".data.rel.ro", ".ldata.rel.ro"))

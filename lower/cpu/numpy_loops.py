@@ -19,7 +19,7 @@ The record of a C routine holds the function, and no data.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,16 @@ def signatures(ufunc: np.ufunc) -> Iterator[tuple[np.dtype[Any], ...]]:
     """The dtypes of each of a ufunc's loops, in the order in which NumPy tries them."""
     for types in ufunc.types:
         yield tuple(np.dtype(char) for char in types.replace("->", ""))
+
+
+def prepare(symbols: Iterable[str]) -> None:
+    """Have other threads compile those that are routines of our own."""
+    for prefix, *words in (symbol.split(".") for symbol in symbols):
+        name = ".".join(words[:2])
+        if prefix == _ROUTINE_PREFIX and named(name).convention is Convention.OWN:
+            from lower.cpu import routines
+
+            routines.prepare(name)
 
 
 def resolve(symbol: str) -> int:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lower.cpu import abi, jit, linking, runtime
+from lower.cpu import abi, jit, linking, runtime, workers
+from lower.cpu.abi import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.cpu.host import host_target
-from lower.cpu.runtime.run import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.target import Target
 from tracer.ir.expr import DType, Expr
 from tracer.ir.program import Program
@@ -20,6 +20,7 @@ from tracer.ir.walk import exits_in
 ALL_FLAGS = sum(abi.FLAG_BITS.values())
 Outputs: TypeAlias = tuple[DType | None, ...]  # the dtype of each number; None for an object
 
+_SETS_THREADS = "routine.blas.set_threads"  # only while Python has no other thread
 _POINTER = ctypes.c_void_p
 _RUN = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p, _POINTER, ctypes.c_int64)
 _decref = ctypes.PYFUNCTYPE(None, _POINTER)(("Py_DecRef", ctypes.pythonapi))
@@ -36,8 +37,9 @@ def exit_outputs(program: Program) -> dict[int, Outputs]:
 class Executable:
     """A loaded kernel, with the types of what goes in and what comes out."""
 
-    def __init__(self, library: jit.Library, program: Program) -> None:
+    def __init__(self, library: jit.Library, program: Program, imports: Sequence[str] = ()) -> None:
         self.library = library
+        self._counts_threads = _SETS_THREADS in imports
         self.address = library.address(abi.KERNEL)
         self.parameter_dtypes = [sym.dtype for sym in program.parameters]
         self.outputs = exit_outputs(program)
@@ -55,6 +57,8 @@ class Executable:
 
         With `revoke_on`, only those flags are watched, and one that is raised undoes the writes.
         """
+        if self._counts_threads:
+            workers.dismiss()  # they are Python's threads, and would show in BLAS's last bits
         cells = [struct.pack("PP", array.ctypes.data, id(array)) for array in inputs]
         for value, dtype in zip(parameters, self.parameter_dtypes, strict=True):
             cells.append(dtype.type(value).tobytes().ljust(abi.CELL_BYTES, b"\0"))
@@ -80,4 +84,4 @@ def _adopt(reference: int) -> Any:
 
 def load_module(module: abi.Module, program: Program, target: Target | None = None) -> Executable:
     code = jit.compile_object(module.text, target or host_target())
-    return Executable(linking.load(code, module.imports), program)
+    return Executable(linking.load([code], module.imports), program)

@@ -15,6 +15,7 @@ from accel.serving import native
 def either_entry(request, monkeypatch):
     """Runs a test once with hits served by the native entry, and once through ctypes."""
     monkeypatch.setattr(native, "SHORT_SECONDS", math.inf)
+    monkeypatch.setattr(native, "SHORT_CALLS", (0, 0))
     monkeypatch.setattr(native, "_usable", request.param == "native")
 
 

@@ -5,9 +5,8 @@ import math
 import warnings
 
 from accel import kernel
-from lower.cpu.emit import emit
-from lower.cpu.portable import load_module
 from tests.fuzz import forcing
+from tests.support.machines import kernels_are_cold, load
 from tracer.ir import interpreter
 from tracer.ir.program import MISS, RERUN
 from tracer.ir.verifier import verify
@@ -74,7 +73,8 @@ def _scheduled(program, case):
 
 def _compiled(program, case):
     loops, target = forcing.lower(program, case.forced)
-    executable = load_module(emit(loops, target), program, target)
+    with kernels_are_cold(case.forced % 3 == 1):
+        executable = load(loops, target)
 
     def run(inputs, parameters):
         code, values, flags = executable(inputs, parameters)

@@ -101,7 +101,6 @@ def test_many_kernels_link_beside_a_large_array(monkeypatch):
 
     loads, load = [], linking.load
     monkeypatch.setattr(linking, "load", lambda *args: loads.append(args) or load(*args))
-    monkeypatch.setattr("lower.cpu.runtime.threads", lambda: 1)  # so that it is one object
     x, compiled = np.arange(9.0), kernel(f, strict=True, cache=False)
     compiled(x)
     libraries = [load(*loads[0]) for _ in range(10)]

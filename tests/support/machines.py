@@ -1,9 +1,11 @@
 """Targets to test on, and short ways to write and run the loop IR."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
-from lower.cpu import portable
+from lower.cpu import jit, linking, portable
 from lower.cpu.emit import emit
 from lower.cpu.host import host_target
 from lower.loops.ir import Convert, Lanes, Load, Store
@@ -39,7 +41,15 @@ def program(inputs, parameters, *body):
 
 def load(loops, target=HOST, fastmath=False):
     """A function from inputs and parameters to (code, values, flags)."""
-    return portable.load_module(emit(loops, target, fastmath), loops, target)
+    pieces = []
+    imports = emit(loops, target, fastmath, lambda *piece: pieces.append(piece)).imports
+    objects = [jit.compile_object(text, target, level) for text, level in pieces]
+    return portable.Executable(linking.load(objects, imports), loops)
+
+
+def kernels_are_cold(are_cold):
+    """In this context, whatever their length."""
+    return mock.patch("lower.cpu.emit.is_mostly_cold", lambda loops: are_cold)
 
 
 def each_element(n, lanes, body):

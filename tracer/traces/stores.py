@@ -108,7 +108,8 @@ def is_alone(_: object = None) -> bool:
 
 
 def _may_meddle(thread: threading.Thread) -> bool:
-    return not type(thread).__module__.startswith(_BYSTANDERS)
+    is_ours = hasattr(type(thread), "is_bystander")  # it is compiling
+    return not (is_ours or type(thread).__module__.startswith(_BYSTANDERS))
 
 
 def is_undisturbed() -> bool:

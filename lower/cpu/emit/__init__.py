@@ -5,10 +5,12 @@ from __future__ import annotations
 from lower.analysis.draws import is_draw
 from lower.cpu import abi
 from lower.cpu.emit import statements
-from lower.cpu.emit.builder import HandOver, Unit
+from lower.cpu.emit.builder import Unit
 from lower.cpu.emit.frame import CALL, Frame, Survey
 from lower.cpu.emit.indices import Sum
 from lower.cpu.emit.memory import Access
+from lower.cpu.emit.pieces import HandOver, Pieces
+from lower.cpu.emit.temperature import is_mostly_cold
 from lower.cpu.emit.values import Value
 from lower.target import Target
 from tracer.ir.expr import FALSE
@@ -18,7 +20,6 @@ from tracer.ir.walk import statements_in
 __all__ = ["emit"]
 
 _ARGUMENTS = Value("ptr", 1, "%arguments")
-_LEAST_SHARE = 120  # lines, which repay the start of another object
 
 
 def emit(
@@ -26,10 +27,13 @@ def emit(
 ) -> abi.Module:
     """The module that defines `abi.KERNEL` for a program in the loop IR.
 
-    With `hand_over` it only declares most tasks, so other threads can compile those meanwhile.
+    `hand_over` gets the same in pieces, each as soon as it is written.
     """
-    unit = Unit(target, fastmath, hand_over)
+    unit = Unit(target, fastmath)
+    if pieces := hand_over and Pieces(unit.definitions, hand_over):
+        unit.on_define = pieces.add
     frame = Frame(unit, Survey(loops))
+    frame.b.is_cold = is_mostly_cold(loops)
     _bind_arguments(frame, loops)
     is_saved = None if loops.is_saved is FALSE else frame.value(loops.is_saved)
     if draws := [s for s in statements_in(loops.body) if is_draw(s)]:
@@ -39,8 +43,12 @@ def emit(
     statements.block(frame, loops.body)
     signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
     kernel = statements.finish(frame, signature, is_saved)
-    unit.share_tasks(_LEAST_SHARE)
-    return abi.Module("\n".join((kernel, *unit.definitions.values(), "")), tuple(unit.imports))
+    text = "\n".join((kernel, *unit.definitions.values(), ""))
+    if pieces:
+        unit.definitions[abi.KERNEL] = kernel
+        pieces.add(abi.KERNEL)
+        pieces.finish()
+    return abi.Module(text, tuple(unit.imports))
 
 
 def _bind_arguments(frame: Frame, loops: Program) -> None:

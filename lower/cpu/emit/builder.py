@@ -13,7 +13,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
-from typing import Any, TypeAlias
+from typing import Any
 
 from lower.cpu import abi
 from lower.cpu.emit.values import BITS, Value, constant, i64, type_of
@@ -37,10 +37,7 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "sge": operator.ge,
 }
 _RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
-_INLINED_CALL = 60  # lines
-
-# Takes the source of an object of its own, and the names of the tasks that it defines.
-HandOver: TypeAlias = Callable[[str, Sequence[str]], None]
+_CHOICES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 
 
 @record
@@ -49,11 +46,10 @@ class Unit:
 
     target: Target
     fastmath: bool
-    hand_over: HandOver | None = None
     definitions: dict[str, str] = field(default_factory=dict)  # by symbol
+    on_define: Callable[[str], None] = lambda name: None  # hears of each task and nest
     imports: dict[str, None] = field(default_factory=dict)
-    tasks: dict[str, str] = field(default_factory=dict)  # their names, by their text
-    unshared: list[str] = field(default_factory=list)  # the tasks that were not handed over
+    outlined: dict[str, str] = field(default_factory=dict)  # their names, by their text
     inlined_lines: int = 0
 
     @property
@@ -64,15 +60,13 @@ class Unit:
         """For the features that x86 gained late, and that other CPUs have as a matter of course."""
         return not self.is_x86 or self.target.has(x86_feature)
 
-    def share_tasks(self, least_lines: int) -> None:
-        """Hand over those that are written, if they are long enough, and keep only their names."""
-        texts = [self.definitions[name] for name in self.unshared]
-        lines = sum(t.count("\n") + _INLINED_CALL * t.count(" alwaysinline") for t in texts)
-        if self.hand_over and lines >= least_lines:
-            names, self.unshared = self.unshared, []
-            own = {n: t.replace(" internal ", " ", 1) for n, t in zip(names, texts, strict=True)}
-            self.hand_over("\n".join((self.definitions | own).values()), names)
-            self.definitions |= {n: f"declare i32 @{n}(ptr, ptr, i64, i64)" for n in names}
+    def define(self, stem: str, text: str) -> str:
+        """The name for a function whose text calls it `stem`. Equal ones are defined once."""
+        if text not in self.outlined:
+            name = self.outlined[text] = f"{stem}{len(self.outlined)}"
+            self.definitions[name] = text.replace(f"@{stem}(", f"@{name}(", 1)
+            self.on_define(name)
+        return f"@{self.outlined[text]}"
 
 
 @record
@@ -84,14 +78,21 @@ class _Level:
 
 
 class Builder:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, depth: int = 0, letters: str = "vb") -> None:
+        """One for code inside `depth` loops of another function names its values and labels with
+        other letters. What does not change in its own loops goes ahead of them, and no further.
+        """
         self.unit = unit
         self.target = unit.target
         self.mask: Value | None = None  # the active lanes; None when all are
         self.known: dict[Hashable, Any] = {}  # what has been computed on every path to here
         self.prologue: list[str] = []
         self.block = "entry"
-        self._levels = [_Level()]
+        self.is_cold = False  # whether LLVM will translate it in haste
+        self.values: list[Value] = []  # by their numbers
+        self.contents: dict[str, str] = {}  # the type of each local that may be moved elsewhere
+        self._levels = [_Level()] * (depth + 1)
+        self._value, self._label = f"%{letters[0]}", letters[1]
         self._serials = itertools.count()
         self._buffers: dict[Hashable, Value] = {}
 
@@ -107,7 +108,8 @@ class Builder:
     # Placing instructions
 
     def fresh(self, kind: str, lanes: int = 1) -> Value:
-        return Value(kind, lanes, f"%v{next(self._serials)}", self.depth)
+        self.values.append(Value(kind, lanes, f"{self._value}{len(self.values)}", self.depth))
+        return self.values[-1]
 
     def do(self, instruction: str) -> None:
         self._levels[-1].lines.append(instruction)
@@ -126,7 +128,8 @@ class Builder:
     def once(self, kind: str, lanes: int, instruction: str, depth: int) -> Value:
         value: Value | None = self.known.get(instruction)
         if value is None:
-            value = Value(kind, lanes, f"%v{next(self._serials)}", depth)
+            value = Value(kind, lanes, f"{self._value}{len(self.values)}", depth)
+            self.values.append(value)
             self._levels[depth].lines.append(f"{value.text} = {instruction}")
             self.remember(instruction, value, depth)
         return value
@@ -142,7 +145,7 @@ class Builder:
     # Control flow
 
     def label(self) -> str:
-        return f"b{next(self._serials)}"
+        return f"{self._label}{next(self._serials)}"
 
     def start(self, label: str) -> None:
         self.do(f"{label}:")
@@ -155,6 +158,8 @@ class Builder:
     def end_block(self) -> None:
         """Go on in a new basic block, which LLVM cannot join to this one. It costs no code."""
         label = self.label()
+        if self.is_cold:
+            return self.fall_into(label)
         self.do(f'callbr void asm "", ""() to label %{label} []')
         self.start(label)
 
@@ -370,6 +375,8 @@ class Builder:
         operands = [x, *(y if isinstance(y, Value) else x.like(y) for y in others)]
         if name in _FOLDS and x.integer is not None and operands[1].integer is not None:
             return x.like(_FOLDS[name](x.integer, operands[1].integer))
+        if self.is_cold and name in _CHOICES:  # the quick code generator knows few intrinsics
+            return self.select(self.compare(_CHOICES[name], *operands), *operands)
         arguments = ", ".join(map(str, operands)) + (flag and f", {flag}")
         return self.pure(x.kind, x.lanes, f"call {x.type} @llvm.{name}({arguments})", *operands)
 
@@ -419,7 +426,9 @@ class Builder:
 
     def variable(self, kind: str, lanes: int = 1) -> Value:
         """A pointer to a local that LLVM will keep in registers."""
-        return self.on_entry("ptr", f"alloca {type_of(kind, lanes)}")
+        pointer = self.on_entry("ptr", f"alloca {type_of(kind, lanes)}")
+        self.contents[pointer.text] = type_of(kind, lanes)
+        return pointer
 
     def buffer(self, size: int, purpose: Hashable = None) -> Value:
         """Bytes on the stack. Requests with the same size and purpose share them."""

@@ -13,7 +13,7 @@ from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.storage import words
 from lower.cpu.emit.values import Value, i64, kind_of
 from lower.cpu.math import code
-from lower.cpu.native.words import FIELDS
+from lower.cpu.runtime.state import Call
 from tracer.ir import index
 from tracer.ir.expr import Expr
 from tracer.ir.program import Extern, Operand
@@ -69,7 +69,7 @@ def _argument(frame: Frame, x: Operand | Expr) -> Value:
 def _need_gil(frame: Frame) -> None:
     """It is all that protects a generator of Python's."""
     b = frame.b
-    dropped = b.load(b.offset(CALL, 1, FIELDS["thread_state"][0]), "i64")
+    dropped = b.load(b.offset(CALL, 1, Call.offset("thread_state")), "i64")
     with b.when(b.compare("ne", dropped, 0), rarely=True):
         b.runtime("accel_keep_gil", CALL)
 
@@ -94,7 +94,8 @@ def _sample(frame: Frame, s: Extern, arguments: list[Value]) -> None:
         filling = samplers.Filling(g, kind, out, count, record, kept)
         _WRITERS.get(title, samplers.EXPORTED)(filling, *parameters)
 
-    is_in_line = is_single and b.depth > 0 and not sampler.raises_flags  # those are the long ones
+    is_hot = b.depth > 0 and not b.is_cold
+    is_in_line = is_single and is_hot and not sampler.raises_flags  # those are the long ones
     form = "inline" if is_in_line else "one" if is_single else "many"
     engine, kinds = draws.engine_in(s), [x.kind for x in arguments]
     fill = _function(frame, engine, f"{title}.{kind}.{form}", write, kinds, is_in_line)

@@ -22,7 +22,7 @@ from lower.cpu.emit.values import (
     map_parts,
     part_count,
 )
-from lower.loops.ir import Register
+from lower.loops.ir import Assign, Fetch, Register
 from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Const, DType, Expr, Func, Poly, Sym, is_op
 from tracer.ir.ops import OPS, Op
@@ -59,6 +59,10 @@ class Survey:
         nodes = postorder(e for s in self._statements for e in exprs_of(s))
         return {(e.op, e.args[0]) for e in nodes if isinstance(e, Apply) and len(e.args) == 1}
 
+    @cached_property
+    def last_uses(self) -> dict[Register, Statement]:
+        return {s.register: s for s in self._statements if isinstance(s, Assign | Fetch)}
+
     def block_of(self, statement: Statement) -> Block:
         blocks = (self._body, *(block for s in self._statements for block in blocks_of(s)))
         return next((block for block in blocks if statement in block), ())
@@ -68,7 +72,7 @@ class Frame:
     """The kernel, or one task."""
 
     def __init__(self, unit: Unit, survey: Survey, outer: Frame | None = None) -> None:
-        self.b = Builder(unit)
+        self.b = self.home = Builder(unit)  # they differ while a nest is written apart
         self.survey = survey
         self.outer = outer  # of a task: the frame that it is outlined from
         self.captured: list[Value] = []  # of a task: the outer values in its closure, in order
@@ -86,9 +90,11 @@ class Frame:
         self.countdown: Value | None = None
         self.has_short_turns = False  # of the innermost open loop
         self.ways_out: dict[int, str] = {}  # a block for each code that branches leave with
+        self.may_exit = False  # whether anything has taken a way out
         self.has_bypassed = False  # whether a store may skip the caches
         self.code = self.b.variable("i32")
         self._registers: dict[tuple[Register, int], list[Value]] = {}
+        self._nest: set[Statement] = set()  # the last one that was written apart
         self._bound: list[Sym | Func] = []
 
     # Names
@@ -104,6 +110,17 @@ class Frame:
             yield
         while len(self._bound) > mark:
             self.names.pop(self._bound.pop(), None)
+
+    @contextmanager
+    def apart(self, s: Statement, b: Builder, ends: dict[Label, str]) -> Iterator[None]:
+        """Write a statement as a function with its own ways out, and a label for each Scope."""
+        kept = self.b, self.code, self.ways_out, self.may_exit, self.quiets, self.labels
+        self._nest = {*statements_in((s,))}
+        self.b, self.code, self.ways_out, self.may_exit = b, b.variable("i32"), {}, False
+        self.quiets, self.labels = [], {scope: (end, 0) for scope, end in ends.items()}
+        with self.scope():
+            yield
+        self.b, self.code, self.ways_out, self.may_exit, self.quiets, self.labels = kept
 
     def sees(self, name: Sym | Func) -> bool:
         return name in self.names or (self.outer is not None and self.outer.sees(name))
@@ -150,7 +167,9 @@ class Frame:
         """Where the parts of a Register live. A task starts with a copy of the outer value."""
         kind, lanes = kind_of(register.dtype), self.lanes if register.varying else 1
         if (register, lanes) not in self._registers:
-            variables = [self.b.variable(kind, lanes) for _ in range(part_count(register.dtype))]
+            is_local = self.b is self.home or self.survey.last_uses[register] in self._nest
+            b = self.b if is_local else self.home
+            variables = [b.variable(kind, lanes) for _ in range(part_count(register.dtype))]
             self._registers[register, lanes] = variables
             if self.outer is not None and lanes == 1:
                 originals = self.outer._registers.get((register, 1), ())
@@ -161,11 +180,26 @@ class Frame:
 
     # Ways out
 
-    def leave(self, code: int) -> None:
+    def leave(self, code: int | Value) -> None:
         for end in reversed(self.quiets):
             end()
-        self.b.store(self.code, i32(code))
+        self.may_exit = True
+        self.b.store(self.code, i32(code) if isinstance(code, int) else code)
         self.b.jump("exit")
+
+    def leave_scope(self, scope: Label) -> None:
+        label, open_quiets = self.labels[scope]
+        for end in reversed(self.quiets[open_quiets:]):
+            end()
+        self.b.jump(label)
+
+    def join_ways_out(self) -> None:
+        """Go on in the block where they all meet, with the `code` that has been stored."""
+        for code, label in self.ways_out.items():
+            self.b.do("br label %exit")
+            self.b.start(label)
+            self.b.store(self.code, i32(code))
+        self.b.fall_into("exit")
 
     def leave_if(self, condition: Value, code: int) -> None:
         b = self.b
@@ -173,7 +207,7 @@ class Frame:
             with b.when(condition, rarely=True):
                 self.leave(code)
             return
-        onward = b.label()
+        onward, self.may_exit = b.label(), True
         b.branch(condition, self.ways_out.setdefault(code, b.label()), onward, rarely=True)
         b.start(onward)
 

@@ -97,5 +97,5 @@ def call(frame: Frame, name: str, *arguments: Value) -> Value:
     b, (text, callee) = frame.b, _HELPERS[name]
     b.declared(callee)
     b.unit.definitions.setdefault(name, f"define internal {text}")
-    attribute = "alwaysinline" if frame.has_short_turns else "noinline"
+    attribute = "alwaysinline" if frame.has_short_turns and not b.is_cold else "noinline"
     return b.call(text.partition(" ")[0], f"@{name}", CALL, *arguments, attribute=attribute)

@@ -6,7 +6,6 @@ from functools import cache
 
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.values import NULL, i64, part_count
-from lower.cpu.runtime import journal
 from tracer.ir import index
 from tracer.ir.program import Save
 
@@ -36,6 +35,7 @@ def save(frame: Frame, s: Save) -> None:
 @cache
 def _marking_function() -> str:
     from lower.cpu.native.translate import translate
+    from lower.cpu.runtime import journal
 
     text = translate([journal], ["try_marking"], "")
     return text.replace("define i64 ", "define internal i64 ")

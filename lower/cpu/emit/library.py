@@ -51,7 +51,7 @@ def _call(
         # No constant is in the domain of every function, but an active lane's value must be.
         lane = b.intrinsic("cttz", b.packed(b.mask), flag="i1 false")
         arguments = [x if x.scalar else b.select(b.mask, x, b.extract(x, lane)) for x in arguments]
-    elif inlinable and b.depth > 0:
+    elif inlinable and b.depth > 0 and not b.is_cold:
         size = routine.definitions[routine.name].count("\n")
         if b.unit.inlined_lines + size <= _INLINED_LINES:
             b.unit.inlined_lines += size

@@ -17,6 +17,8 @@ from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.idle import is_safe_when_idle
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.operations import operate
+from lower.cpu.emit.outlining import outline
+from lower.cpu.emit.temperature import is_hot
 from lower.cpu.emit.values import Number, Value, from_parts, i32, i64, kind_of, map_parts, parts_of
 from lower.loops.ir import (
     Acquire,
@@ -61,7 +63,6 @@ from tracer.ir.program import (
 
 RESULTS = Value("ptr", 1, "%results")
 _STATEMENTS_PER_BLOCK = 256  # LLVM's schedulers take quadratic time over one basic block
-_LINES_PER_OBJECT = 700  # of tasks that another thread compiles while the rest is being written
 
 
 def block(frame: Frame, body: Block) -> None:
@@ -74,6 +75,8 @@ def _run(frame: Frame, body: Block) -> None:
     for count, statement in enumerate(body, 1):
         if isinstance(statement, Store) and statement in bundles:
             _store_in_bundle(frame, statement, bundles[statement])
+        elif frame.b.is_cold and is_hot(statement):
+            outline(frame, statement, _EMITTERS[type(statement)])
         else:
             _EMITTERS[type(statement)](frame, statement)
         if count % _STATEMENTS_PER_BLOCK == 0 and frame.lanes == 1:
@@ -83,11 +86,8 @@ def _run(frame: Frame, body: Block) -> None:
 def finish(frame: Frame, signature: str, is_saved: Value | None = None) -> str:
     """The function's text, ending in the one way out that all paths take."""
     b = frame.b
-    frame.leave(0)
-    for way, label in frame.ways_out.items():
-        b.fall_into(label)
-        frame.leave(way)
-    b.fall_into("exit")
+    b.store(frame.code, i32(0))
+    frame.join_ways_out()
     if frame.has_bypassed:
         b.do("call void @llvm.x86.sse.sfence()")  # other threads may read the result next
     storage.release_all(frame)
@@ -95,7 +95,7 @@ def finish(frame: Frame, signature: str, is_saved: Value | None = None) -> str:
     if is_saved:
         code = b.select(b.binary("and", is_saved, b.compare("eq", code, RAISED)), i32(UNDO), code)
     b.do(f"ret {code}")
-    return b.text(f"{signature} nounwind")
+    return b.text(f"{signature} {'noinline optnone ' * b.is_cold}nounwind")
 
 
 # Values and memory
@@ -300,10 +300,7 @@ def _scope(frame: Frame, s: Scope) -> None:
 
 
 def _leave(frame: Frame, s: Leave) -> None:
-    label, open_quiets = frame.labels[s.label]
-    for end in reversed(frame.quiets[open_quiets:]):
-        end()
-    frame.b.jump(label)
+    frame.leave_scope(s.label)
 
 
 def _quiet(frame: Frame, s: Quiet) -> None:
@@ -338,8 +335,8 @@ def _exit(frame: Frame, s: Exit) -> None:
 def _poll(frame: Frame, s: Poll) -> None:
     b = frame.b
     if frame.countdown is None:
-        frame.countdown = b.variable("i64")
-        b.prologue.append(f"store i64 {abi.POLL_WORK}, {frame.countdown}")
+        frame.countdown = frame.home.variable("i64")
+        frame.home.prologue.append(f"store i64 {abi.POLL_WORK}, {frame.countdown}")
     left = b.binary("sub", b.load(frame.countdown, "i64"), frame.value(s.work))
     b.store(frame.countdown, left)
     # Unsigned, so that a negative amount of work cannot put the next look off.
@@ -359,7 +356,7 @@ def _poll(frame: Frame, s: Poll) -> None:
 def _parallel(frame: Frame, s: Parallel) -> None:
     b, turns = frame.b, frame.value(s.extent)
     with b.when(b.compare("sgt", turns, 0)):
-        task, captured = _outline(frame, s)
+        task, captured = _task(frame, s)
         closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
         if s.places:
             places = frame.value(s.places)
@@ -373,7 +370,7 @@ def _count_threads(frame: Frame, s: CountThreads) -> None:
     frame.bind(s.sym, frame.b.runtime("accel_count_threads", CALL))
 
 
-def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
+def _task(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     """Define the task that runs a range of turns. Gives it, and what its closure must hold."""
     unit = outer.b.unit
     frame = Frame(unit, outer.survey, outer)
@@ -395,12 +392,7 @@ def _outline(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
         _run(frame, body)
     # Nests that differ only in what they capture share a task, as an unrolled loop's turns do.
     text = finish(frame, f"internal i32 @task({CALL}, ptr %closure, {begin}, {end}) noinline")
-    if text not in unit.tasks:
-        name = unit.tasks[text] = f"task{len(unit.tasks)}"
-        unit.definitions[name] = text.replace("@task(", f"@{name}(", 1)
-        unit.unshared.append(name)
-        unit.share_tasks(_LINES_PER_OBJECT)
-    return Value("ptr", 1, f"@{unit.tasks[text]}"), frame.captured
+    return Value("ptr", 1, unit.define("task", text)), frame.captured
 
 
 _EMITTERS: dict[type, Callable[[Frame, Any], None]] = {

@@ -12,19 +12,20 @@ from lower.cpu.emit import helpers, integers
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.helpers import SMALL_BYTES
-from lower.cpu.emit.values import NULL, Value, constant, i32, i64
+from lower.cpu.emit.values import NULL, Value, constant, i32, i64, part_count, stored_kind
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
 from tracer.ir.program import BorrowItem, Hold, HoldItem, Slot, Take, TakeItem
 
 _IMPOSSIBLE_BYTES = 1 << 62
+_MOST_IN_REGISTERS = 16  # elements of one Func
 
 
 def _handle(frame: Frame, owner: Func | Slot) -> Value:
     if owner not in frame.handles:
         position = f"getelementptr ptr, ptr %handles, i64 {len(frame.handles)}"
-        frame.handles[owner] = frame.b.on_entry("ptr", position)
+        frame.handles[owner] = frame.home.on_entry("ptr", position)
     return frame.handles[owner]
 
 
@@ -133,7 +134,10 @@ def acquire(frame: Frame, s: Acquire) -> None:
         frame.spare_stack -= size_bytes if on_stack else 0
     if on_stack:
         assert size_bytes is not None
-        frame.bind(func, b.buffer(size_bytes, func))
+        frame.bind(func, data := b.buffer(size_bytes, func))
+        if size is not None and size <= _MOST_IN_REGISTERS and func not in frame.survey.held:
+            count = max(size, 1) * part_count(func.dtype)
+            b.contents[data.text] = f"[{count} x {stored_kind(func.dtype)}]"
         if func.dtype.kind == "b" and not func.ndim and func not in frame.survey.held:
             frame.flags.add(func)
     elif s.memory is Memory.RESULT:
@@ -158,7 +162,7 @@ def _storage_of(frame: Frame, func: Func) -> Value:
 
 def _slot_data(frame: Frame, slot: Slot) -> Value:
     if slot not in frame.slots:
-        frame.slots[slot] = frame.b.variable("ptr")
+        frame.slots[slot] = frame.home.variable("ptr")
     return frame.slots[slot]
 
 
@@ -175,8 +179,8 @@ def take(frame: Frame, s: Take) -> None:
 
 def _references(frame: Frame, slot: Slot) -> Value:
     if slot not in frame.references:
-        frame.references[slot] = record = frame.b.on_entry("ptr", "alloca [3 x i64]")
-        frame.b.prologue.append(f"store [3 x i64] zeroinitializer, {record}")
+        frame.references[slot] = record = frame.home.on_entry("ptr", "alloca [3 x i64]")
+        frame.home.prologue.append(f"store [3 x i64] zeroinitializer, {record}")
     return frame.references[slot]
 
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
-from lower.cpu.entry import enter, self_test, steps
+from lower.cpu.entry import self_test
 from lower.cpu.entry.plan import Writer
 from lower.cpu.native import loader
-from lower.cpu.runtime import journal, locks, run, state, storage
 
 # It has its own optimised copy of the start and end of a call; the runtime is compiled in haste.
-MODULES = (locks, state, storage, journal, run, steps, enter)
+_EXPORTS = "accel_enter", "accel_forward"
+NATIVE = loader.Native("entry", lambda: [import_module(f"{__name__}.enter")], _EXPORTS, level=1)
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 
 _new_function = ctypes.PYFUNCTYPE(
@@ -24,10 +25,10 @@ _new_function = ctypes.PYFUNCTYPE(
 class Entry:
     """Makes Python callables out of Tables. It raises if this interpreter is not as expected."""
 
-    def __init__(self, store: loader.Store = loader.no_store) -> None:
+    def __init__(self, store: loader.Store) -> None:
         if not self_test.passes():
             raise RuntimeError("Python's or NumPy's objects are not laid out as expected")
-        library = loader.load("entry", MODULES, ["accel_enter", "accel_forward"], store, level=1)
+        library = NATIVE.load(store)
         self.forward = library.address("accel_forward")
         name, writer = ctypes.create_string_buffer(b"kernel"), Writer()
         definition = [ctypes.addressof(name), library.address("accel_enter")]

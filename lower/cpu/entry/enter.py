@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lower.cpu.abi import FLAG_SHIFT
 from lower.cpu.entry.objects import (
     BYTES_DATA,
     ERROR_STATE,
@@ -25,7 +26,7 @@ from lower.cpu.native.capi import (
     PyErr_Occurred,
 )
 from lower.cpu.native.words import NULL, WORD, Word, inline, stack
-from lower.cpu.runtime.run import FLAG_SHIFT, accel_run
+from lower.cpu.runtime.run import accel_run
 from tracer.ir.program import MISS, RERUN
 
 USE_PYTHON = -1

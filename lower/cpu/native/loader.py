@@ -5,50 +5,67 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TypeAlias
 
-from lower.cpu import jit, system
-from lower.cpu.elf import exported
+from lower.cpu import elf, jit, workers
 from lower.cpu.host import host_target, obstacle
-from lower.cpu.native.words import Primitive, Symbol
-
-# (name, how to compile it) -> object code. The caller decides whether that is kept on disk.
-Store: TypeAlias = Callable[[str, Callable[[], bytes]], bytes]
+from lower.cpu.native.words import FINDERS
 
 
-def no_store(name: str, compile_it: Callable[[], bytes]) -> bytes:
-    return compile_it()
+class Store:
+    """Where object code is kept for other processes, by name. This one keeps none."""
+
+    def find(self, name: str) -> bytes | None:
+        return None
+
+    def keep(self, name: str, code: bytes) -> None:
+        """Any thread may call it."""
 
 
-def source(modules: Sequence[ModuleType], exports: Sequence[str]) -> str:
-    from lower.cpu.native.translate import translate
+class Native:
+    """Some native modules as one library. Use it while holding COMPILER."""
 
-    return translate((*system.NATIVE_MODULES, *modules), exports, host_target().triple)
+    def __init__(
+        self,
+        name: str,
+        modules: Callable[[], Sequence[ModuleType]],
+        exports: Sequence[str],
+        level: int,
+    ) -> None:
+        """`modules` imports those that define the exports. Only a compile needs them."""
+        self._name, self._modules, self._exports, self._level = name, modules, exports, level
+        self._job: workers.Job | None = None
+        self._library: jit.Library | None = None
+
+    def prepare(self, store: Store, spare_threads: int = 0) -> workers.Job:
+        """Find its code, or have that compiled while this thread goes on."""
+        if self._job is None:
+            if reason := obstacle():
+                raise RuntimeError(reason)
+            code = store.find(self._name)
+            self._job = workers.Job(bytes, code) if code else self._start(store, spare_threads)
+        return self._job
+
+    def _start(self, store: Store, spare_threads: int) -> workers.Job:
+        from lower.cpu.native.translate import translate
+
+        target = host_target()
+        job = jit.job(translate(self._modules(), self._exports, target.triple), target, self._level)
+
+        def make() -> bytes:
+            store.keep(self._name, job.result())
+            return job.result()
+
+        return workers.start(workers.Job(make), spare_threads)
+
+    def load(self, store: Store) -> jit.Library:
+        if self._library is None:
+            self._library = elf.Library([self.prepare(store).result()], _find)
+            keep_forever(self._library)
+        return self._library
 
 
-def load(
-    name: str,
-    modules: Sequence[ModuleType],
-    exports: Sequence[str],
-    store: Store,
-    level: int,
-    built: Callable[[], bytes] | None = None,
-) -> jit.Library:
-    if reason := obstacle():
-        raise RuntimeError(reason)
-    symbols = {
-        value.name: value.find() if value.find else exported(value.name)
-        for module in (*system.NATIVE_MODULES, *modules)
-        for value in vars(module).values()
-        if isinstance(value, Symbol) and not isinstance(value, Primitive)
-    }
-
-    def build() -> bytes:
-        return jit.compile_object(source(modules, exports), host_target(), level)
-
-    library = jit.link(store(name, built or build), symbols)
-    keep_forever(library)
-    return library
+def _find(name: str) -> int | None:
+    return FINDERS[name]() if name in FINDERS else None
 
 
 def keep_forever(value: object) -> None:

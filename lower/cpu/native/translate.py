@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import itertools
+import linecache
 from collections.abc import Sequence
+from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -43,21 +44,29 @@ _PAUSES = {
 def translate(modules: Sequence[ModuleType], exports: Sequence[str], triple: str) -> str:
     """LLVM source for the functions of these modules that the exported ones need."""
     declarations: dict[str, str] = {}
-    syntax = {
-        node.name: (node, vars(module))
-        for module in modules
-        for node in ast.parse(inspect.getsource(module)).body
-        if isinstance(node, ast.FunctionDef)
-    }
-    needed, definitions = list(exports), []
-    for name in needed:
-        node, scope = syntax[name]
-        function = _Function(scope, declarations, triple)
-        definitions.append(function.define(node, exported=name in exports))
+    names = {name: value for module in modules for name, value in vars(module).items()}
+    needed, definitions = [names[name] for name in exports], []
+    for each in needed:
+        function = _Function(each.__globals__, declarations, triple)
+        definitions.append(function.define(_syntax(each), exported=each.__name__ in exports))
         needed += [callee for callee in function.callees if callee not in needed]
     return "\n".join([*declarations.values(), *definitions])
 
 
+@cache
+def _syntax(function: FunctionType) -> ast.FunctionDef:
+    """To parse whole modules would take as long as all the rest."""
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    last = code.co_firstlineno + 1  # past a decorator, if it has one
+    while last < len(lines) and lines[last][0] in " )#\n":
+        last += 1
+    (node,) = ast.parse("".join(lines[code.co_firstlineno - 1 : last])).body
+    assert isinstance(node, ast.FunctionDef)
+    return node
+
+
+@cache
 def _parameter_types(function: FunctionType) -> list[str]:
     annotations = function.__annotations__
     return ["i32" if annotations[n] == "Int" else "i64" for n in annotations if n != "return"]
@@ -70,8 +79,9 @@ class _Function:
         self.pause = _PAUSES.get(triple.split("-")[0], "")
         self.lines: list[str] = []
         self.variables: dict[str, str] = {}
+        self.at_hand: dict[str, str] = {}  # the variables and pointers that this block has met
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
-        self.callees: dict[str, None] = {}
+        self.callees: dict[FunctionType, None] = {}
         self.numbers = itertools.count()
 
     def define(self, node: ast.FunctionDef, exported: bool) -> str:
@@ -96,7 +106,11 @@ class _Function:
         return [f"b{next(self.numbers)}" for _ in range(count)]
 
     def jump(self, to: str, resume: str) -> None:
-        self.lines += [f"br label %{to}", f"{resume}:"]
+        self.end_block(f"br label %{to}", resume)
+
+    def end_block(self, instruction: str, resume: str) -> None:
+        self.lines.append(f"{instruction}\n{resume}:")
+        self.at_hand = {}
 
     def widen(self, value: str, kind: str) -> str:
         return value if kind == "i64" else self.emit(f"{_TO_WORD[kind]} {kind} {value} to i64")
@@ -122,10 +136,14 @@ class _Function:
             case ast.AugAssign(target, op, value):
                 self.assign(target, self.value(ast.BinOp(target, op, value)))
             case ast.Return(result):
-                self.lines.append(f"ret i64 {self.value(result) if result else 0}")
-                self.lines.append(f"{self.labels(1)[0]}:")
+                self.end_block(f"ret i64 {self.value(result) if result else 0}", *self.labels(1))
             case ast.Continue() | ast.Break():
                 self.jump(self.loops[-1][isinstance(node, ast.Break)], self.labels(1)[0])
+            case ast.If(test, body, []):
+                then, end = self.labels(2)
+                self.branch(test, then, end, then)
+                self.block(body)
+                self.jump(end, end)
             case ast.If(test, body, orelse):
                 then, otherwise, end = self.labels(3)
                 self.branch(test, then, otherwise, then)
@@ -152,7 +170,7 @@ class _Function:
         *arms, end = self.labels(len(cases) + 1)
         values = [self.value(case.pattern.value) for case in cases]
         table = " ".join(f"i64 {v}, label %{arm}" for v, arm in zip(values, arms, strict=True))
-        self.lines += [f"switch i64 {subject}, label %{end} [{table}]", f"{arms[0]}:"]
+        self.end_block(f"switch i64 {subject}, label %{end} [{table}]", arms[0])
         for case, following in zip(cases, [*arms[1:], end], strict=True):
             self.block(case.body)
             self.jump(end, following)
@@ -178,32 +196,39 @@ class _Function:
                     self.branch(other, *exits, onward)
                 self.branch(last, yes, no, resume)
             case _:
-                self.lines += [f"br i1 {self.truth(test)}, label %{yes}, label %{no}", f"{resume}:"]
+                self.end_block(f"br i1 {self.truth(test)}, label %{yes}, label %{no}", resume)
 
     def assign(self, target: ast.expr, value: str) -> None:
         if isinstance(target, ast.Name):
-            self.variables.setdefault(target.id, f"%{target.id}.slot")
-        pointer, kind = self.place(target)
+            pointer = self.variables[target.id] = f"%{target.id}.slot"
+            kind, self.at_hand[pointer] = "i64", value
+        else:
+            pointer, kind = self.place(target)
         self.lines.append(f"store {kind} {self.narrow(value, kind)}, ptr {pointer}")
 
     # Expressions
 
     def place(self, node: ast.expr) -> tuple[str, str]:
         """A pointer, and the type that it points to."""
-        match node:
-            case ast.Name(name):
-                return self.variables[name], "i64"
-            case ast.Attribute(base, name):
-                offset, width = FIELDS[name]
-                step, kind = f"i8, ptr {self.pointer(base)}, i64 {offset}", f"i{8 * width}"
-            case ast.Subscript(base, index):
-                step, kind = f"i64, ptr {self.pointer(base)}, i64 {self.value(index)}", "i64"
-            case _:
-                raise SyntaxError(f"not a place: {ast.unparse(node)}")
+        if isinstance(node, ast.Attribute):
+            offset, width = FIELDS[node.attr]
+            step, kind = f"i8, ptr {self.pointer(node.value)}, i64 {offset}", f"i{8 * width}"
+        elif isinstance(node, ast.Subscript):
+            step, kind = f"i64, ptr {self.pointer(node.value)}, i64 {self.value(node.slice)}", "i64"
+        else:
+            raise SyntaxError(f"not a place: {ast.unparse(node)}")
         return self.emit(f"getelementptr {step}"), kind
 
     def pointer(self, node: ast.expr) -> str:
-        return self.emit(f"inttoptr i64 {self.value(node)} to ptr")
+        word = self.value(node)
+        if word not in self.at_hand:
+            self.at_hand[word] = self.emit(f"inttoptr i64 {word} to ptr")
+        return self.at_hand[word]
+
+    def variable(self, slot: str) -> str:
+        if slot not in self.at_hand:
+            self.at_hand[slot] = self.emit(f"load i64, ptr {slot}")
+        return self.at_hand[slot]
 
     def truth(self, node: ast.expr) -> str:
         match node:
@@ -213,16 +238,19 @@ class _Function:
         return self.emit(f"icmp ne i64 {self.value(node)}, 0")
 
     def value(self, node: ast.expr) -> str:
+        if isinstance(node, ast.Name):  # half of all nodes
+            slot = self.variables.get(node.id)
+            return self.variable(slot) if slot else self.constant(self.scope[node.id])
         match node:
-            case ast.Constant(int(number)):
-                return str(int(number))
-            case ast.Name(name) if name not in self.variables:
-                return self.constant(self.scope[name])
-            case ast.Attribute(ast.Name(name), constant) if constant.isupper():
-                return self.constant(getattr(self.scope[name], constant))
-            case ast.Name() | ast.Attribute() | ast.Subscript():
+            case ast.Attribute() if node.attr.isupper() and isinstance(node.value, ast.Name):
+                return self.constant(getattr(self.scope[node.value.id], node.attr))
+            case ast.Attribute() | ast.Subscript():
                 pointer, kind = self.place(node)
                 return self.widen(self.emit(f"load {kind}, ptr {pointer}"), kind)
+            case ast.Constant() if isinstance(node.value, int):
+                return str(int(node.value))
+            case ast.Call() if isinstance(node.func, ast.Name) and not node.keywords:
+                return self.named_call(node.func.id, node.args)
             case ast.BinOp(left, op, right):
                 operands = f"{self.value(left)}, {self.value(right)}"
                 return self.emit(f"{_ARITHMETIC[type(op)]} i64 {operands}")
@@ -239,15 +267,16 @@ class _Function:
                 arms = ast.Assign([chosen], then), ast.Assign([chosen], otherwise)
                 self.statement(ast.If(test, [arms[0]], [arms[1]]))
                 return self.value(chosen)
-            case ast.Call(ast.Name("min" | "max" as name), [left, right]):
-                operands = f"i64 {self.value(left)}, i64 {self.value(right)}"
-                return self.emit(f"call i64 @llvm.s{name}.i64({operands})")
-            case ast.Call(ast.Name(name), arguments, []):
-                callee = self.scope[name]
-                if isinstance(callee, Primitive):
-                    return self.primitive(callee, arguments)
-                return self.call(*self.callee(callee), arguments)
         raise SyntaxError(f"not a native expression: {ast.unparse(node)}")
+
+    def named_call(self, name: str, arguments: list[ast.expr]) -> str:
+        if name in ("min", "max"):
+            left, right = map(self.value, arguments)
+            holds = self.emit(f"icmp {'slt' if name == 'min' else 'sgt'} i64 {left}, {right}")
+            return self.emit(f"select i1 {holds}, i64 {left}, i64 {right}")
+        if isinstance(callee := self.scope[name], Primitive):
+            return self.primitive(callee, arguments)
+        return self.call(*self.callee(callee), arguments)
 
     def constant(self, value: object) -> str:
         if isinstance(value, int):
@@ -260,7 +289,7 @@ class _Function:
     def callee(self, function: Any) -> tuple[str, list[str], str]:
         """The name, the parameter types and the result type."""
         if not isinstance(function, Symbol):
-            self.callees[function.__name__] = None
+            self.callees[function] = None
             return f"@{function.__name__}", _parameter_types(function), "i64"
         letters, result = function.signature.split(">")
         name, kinds = f"@{function.name}", [_TYPES[letter] for letter in letters]
@@ -282,7 +311,7 @@ class _Function:
         if primitive in (words.read_mxcsr, words.write_mxcsr):
             register = ast.Name("mxcsr.copy")
             self.assign(register, self.value(arguments[0]) if arguments else "0")
-            slot = self.place(register)[0]
+            del self.at_hand[slot := self.variables[register.id]]
             self.lines.append(f"call void @llvm.x86.sse.{primitive.name}(ptr {slot})")
             return self.value(register)
         first, *rest = arguments

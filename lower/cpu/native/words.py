@@ -13,6 +13,9 @@ WORD = 8
 _F = TypeVar("_F")
 
 FIELDS: dict[str, tuple[int, int]] = {}  # name: (offset, bytes)
+# How to get the address of each Symbol that the process does not export. Cached code is linked
+# without importing its source, so such a Symbol belongs in a module that its loader imports.
+FINDERS: dict[str, Callable[[], int]] = {}
 
 
 class Record:
@@ -28,6 +31,10 @@ class Record:
                 raise TypeError(f"another record has a field called {name}")
             cls.BYTES = offset + width
 
+    @staticmethod
+    def offset(name: str) -> int:
+        return FIELDS[name][0]
+
 
 class Symbol:
     """A function or a variable outside the module. Without `find`, the process exports it.
@@ -38,7 +45,8 @@ class Symbol:
     def __init__(self, name: str, signature: str = "", find: Callable[[], int] | None = None):
         self.name = name
         self.signature = signature
-        self.find = find
+        if find:
+            FINDERS[name] = find
 
     def __call__(self, *arguments: Word) -> Word:
         raise TypeError(f"{self.name} can be called from native code only")

@@ -5,33 +5,26 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
-from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 
-from lower.cpu import abi, jit, system
-from lower.cpu.host import host_target
+from lower.cpu import abi, system
 from lower.cpu.native import loader
-from lower.cpu.runtime import (
-    journal,
-    lists,
-    locks,
-    pool,
-    rounds,
-    run,
-    shared,
-    shares,
-    state,
-    storage,
-)
+from lower.cpu.runtime import shared
 from lower.locks import COMPILER
 
-NAME = "runtime"  # under which its code is stored
-_LEVEL = 0  # of optimisation
-MODULES = (locks, state, storage, lists, journal, rounds, shares, pool, run)
 _ALLOCATOR = tuple(f"accel_result_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 EXPORTS = (*abi.RUNTIME, *_ALLOCATOR, "accel_run", "accel_empty_cache", "accel_dismiss_workers")
 
+
+def _modules() -> list[ModuleType]:
+    names = "state storage lists journal pool run"
+    return [import_module(f"{__name__}.{name}") for name in names.split()]
+
+
+_NATIVE = loader.Native("runtime", _modules, EXPORTS, level=0)
 _symbols: dict[str, int] = {}
-_store: loader.Store = loader.no_store
+_store = loader.Store()
 _threads = ctypes.c_int64.from_address(shared.STATE_ADDRESS)  # Pool.threads
 _chosen_threads: int | None = None
 
@@ -41,20 +34,18 @@ def store() -> loader.Store:
     return _store
 
 
-def build(workers: jit.Workers) -> Callable[[], bytes]:
-    """Have another thread make the code for `symbols`."""
-    return workers.compile(loader.source(MODULES, EXPORTS), host_target(), _LEVEL)
-
-
-def symbols(
-    store: loader.Store | None = None, built: Callable[[], bytes] | None = None
-) -> dict[str, int]:
-    """The addresses of the runtime's functions. The first call loads it."""
+def prepare(store: loader.Store) -> None:
+    """Have another thread make the code for `symbols`, unless it is there. Hold COMPILER."""
     global _store
+    _store = store
+    _NATIVE.prepare(store, threads() - 1)
+
+
+def symbols() -> dict[str, int]:
+    """The addresses of the runtime's functions. The first call loads it."""
     with COMPILER:
-        _store = store or _store
         if not _symbols:
-            library = loader.load(NAME, MODULES, EXPORTS, _store, _LEVEL, built)
+            library = _NATIVE.load(_store)
             _register_allocator([library.address(name) for name in _ALLOCATOR])
             _symbols.update({name: library.address(name) for name in EXPORTS})
             set_threads(_chosen_threads)
@@ -69,10 +60,6 @@ def _register_allocator(functions: list[int]) -> None:
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * 3)
     capsule = prototype(("PyCapsule_New", ctypes.pythonapi))(memory, memory + len(handler), None)
     ctypes.c_void_p.from_address(shared.HANDLER_ADDRESS).value = capsule
-
-
-def is_loaded() -> bool:
-    return bool(_symbols)
 
 
 def set_threads(count: int | None) -> None:

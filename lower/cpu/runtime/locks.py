@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
 from lower.cpu.native.capi import Py_DecRef, PyList_New, PyList_SetItem
-from lower.cpu.native.words import NULL, WORD, Symbol, Word, stack, variable
-
-_NAMES = tuple(map(sys.intern, ("lock", "acquire", "release")))
-LOCK = variable("accel_lock_name", lambda: id(_NAMES[0]))
-ACQUIRE = variable("accel_acquire_name", lambda: id(_NAMES[1]))
-RELEASE = variable("accel_release_name", lambda: id(_NAMES[2]))
-NO_WAIT = variable("accel_no_wait", lambda: id(False))
+from lower.cpu.native.words import NULL, WORD, Symbol, Word, stack
+from lower.cpu.runtime.shared import ACQUIRE, LOCK, NO_WAIT, RELEASE
 
 PyErr_Fetch = Symbol("PyErr_Fetch", "www>")
 PyErr_Restore = Symbol("PyErr_Restore", "www>")

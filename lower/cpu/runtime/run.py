@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lower.cpu.abi import FLAG_SHIFT, ONE_THREAD, REVOKE
 from lower.cpu.native.capi import (
     Py_DecRef,
     PyErr_Clear,
@@ -17,11 +18,6 @@ from lower.cpu.runtime.pool import end_region
 from lower.cpu.runtime.state import Call, accel_get_flags, accel_set_flags, begin, take_gil
 from lower.cpu.runtime.storage import give_back_blocks, trim
 from tracer.ir.program import RAISED, RERUN, UNDO
-
-FLAG_SHIFT = 4
-# Beside the watched flags:
-ONE_THREAD = 1 << FLAG_SHIFT
-REVOKE = 2 << FLAG_SHIFT  # undo the writes if one of them is raised
 
 
 def accel_run(kernel: Word, arguments: Word, results: Word, watched: Word) -> Word:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from lower.cpu.native.loader import static_memory
 from lower.cpu.native.words import Record, Word, variable
 
@@ -86,3 +88,10 @@ MISSED_SIZES = variable("accel_missed_sizes", lambda: STATE_ADDRESS + _SEATS_END
 
 HANDLER_ADDRESS = static_memory(8)  # holds the capsule of the allocator for results
 RESULT_HANDLER = variable("accel_result_handler", lambda: HANDLER_ADDRESS)
+
+# For the locks of bit generators.
+_NAMES = tuple(map(sys.intern, ("lock", "acquire", "release")))
+LOCK = variable("accel_lock_name", lambda: id(_NAMES[0]))
+ACQUIRE = variable("accel_acquire_name", lambda: id(_NAMES[1]))
+RELEASE = variable("accel_release_name", lambda: id(_NAMES[2]))
+NO_WAIT = variable("accel_no_wait", lambda: id(False))

@@ -41,8 +41,6 @@ usable_cores = _own.usable_cores  # () -> how many threads this process can keep
 is_private = _family.is_private  # (path, its status) -> whether no other user can write to it
 
 # The rest is native code, for the runtime.
-NATIVE_MODULES = (_family, _own)
-
 nanoseconds = _family.nanoseconds  # () -> a clock that never goes back
 read_flags = _family.read_flags  # () -> this thread's floating-point flags, as `abi.FLAG_BITS`
 write_flags = _family.write_flags  # (flags)

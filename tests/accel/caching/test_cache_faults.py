@@ -126,4 +126,4 @@ def test_a_kernel_in_two_objects_loads_from_disk(cache_dir, monkeypatch):
     first, second = kernel(f, strict=True), kernel(f, strict=True)
     assert first(a) == second(a) == pytest.approx(f(a))
     assert second.cache_info()[3:] == (0, 1)
-    assert any(b'["task' in entry.read_bytes() for entry in cache_dir.rglob("*.accel"))
+    assert any(entry.read_bytes().count(b"\x7fELF") > 1 for entry in cache_dir.rglob("*.accel"))

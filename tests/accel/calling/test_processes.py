@@ -26,10 +26,12 @@ def test_a_second_process_compiles_nothing(run_script, cache_dir):
     x = np.arange(100.0)
     print(all(np.isclose(f(x), f.__wrapped__(x)) for _ in range(20)), *f.cache_info()[3:])
     print(len(loaded("lower.pipeline", "lower.cpu.emit")))
-    print("Target(" in host.identity() or not loaded("lower.cpu.llvm"))
+    print("Target(" in host.identity() or not loaded("lower.cpu.llvm", "lower.cpu.runtime.pool"))
+    print(type(f.__call__).__name__)
     """
     assert run_script(LOADED + source)[:4] == ["True", "1", "0", "2"]
-    assert run_script(LOADED + source) == ["True", "0", "1", "0", "True"]
+    native = "builtin_function_or_method"
+    assert run_script(LOADED + source) == ["True", "0", "1", "0", "True", native]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def test_a_second_process_compiles_nothing(run_script, cache_dir):
     [
         ("from lower.cpu.entry import self_test; self_test.passes = lambda: False", ["0", "0"]),
         ("from lower.cpu import elf; elf._MAGIC = b'other'", ["1", "20"]),
-        ("from lower.cpu.native import libc; libc.malloc.name = 'absent'", ["1", "20"]),
+        ("from lower.cpu.native import capi, words; words.FINDERS.clear()", ["1", "20"]),
         ("from lower.cpu.native import capi; capi.ALIGNED = 1 << 20", ["1", "20"]),
     ],
     ids=["no entry", "cannot link", "no runtime", "other layout"],

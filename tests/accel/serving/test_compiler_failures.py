@@ -21,7 +21,7 @@ def fail(*args, **kwargs):
 
 def test_explain_reports_the_failure_of_an_earlier_call(monkeypatch):
     fast = kernel(lambda x: x * 2 + 1, cache=False)
-    monkeypatch.setattr("accel.caching.compiler.LoadedPieces", fail)
+    monkeypatch.setattr("lower.cpu.linking.load", fail)
     with pytest.warns(FallbackWarning, match="broken"):
         fast(np.ones(3))
     assert "the compiler failed (AssertionError: broken)" in fast.explain(np.ones(3)).reason

@@ -112,7 +112,7 @@ def test_a_failed_check_reruns_in_numpy():
         fast(X, np.arange(20, 40))
 
 
-@pytest.mark.parametrize(("module", "name"), [(dispatch.walker, "trace"), (jit, "compile_object")])
+@pytest.mark.parametrize(("module", "name"), [(dispatch.walker, "trace"), (jit, "job")])
 def test_a_compiler_failure_warns_once(monkeypatch, module, name):
     kernel(axpy)(2.0, X, X)  # loads the runtime
     monkeypatch.setattr(module, name, lambda *_, **__: 1 / 0)

@@ -6,6 +6,7 @@ import pickle
 import sys
 import types
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def natively(variant):
     front = Redirect()
     dispatcher = Dispatcher(lambda *args: "plain", Options(), front)
     dispatcher.variants, dispatcher.last_resort = (variant,), lambda *args, **kwargs: "miss"
-    Route().consider(dispatcher, 0)
+    with mock.patch("accel.serving.native.SHORT_CALLS", (0, 0)):
+        Route().consider(dispatcher, 0)
     assert isinstance(front.__call__, types.BuiltinFunctionType)
     return front
 

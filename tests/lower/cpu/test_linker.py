@@ -47,7 +47,7 @@ def code():
 
 def test_code_reaches_constants_outside_data_and_functions(code):
     outside = WORD(-100)
-    library = jit.link(code, {"outside": ctypes.addressof(outside)})
+    library = jit.link([code], {"outside": ctypes.addressof(outside)})
     f = ctypes.CFUNCTYPE(WORD, WORD)(library.address("f"))
     assert [f(0), f(1)] == [200 + 1 + 30 + 10000, 200 + 2 + 40 - 20000]
 
@@ -65,4 +65,4 @@ def test_what_cannot_be_linked_raises(code):
         (jit.compile_object("@count = global i64 0", host_target()), "variables"),
     ]:
         with pytest.raises(LinkError, match=reason):
-            jit.link(bad, {})
+            jit.link([bad], {})

@@ -92,7 +92,7 @@ def test_invalid_source_raises():
 def test_an_unresolved_symbol_raises():
     text = "declare void @absent()\ndefine void @f() {\ncall void @absent()\nret void\n}"
     with pytest.raises(RuntimeError):
-        linking.load(jit.compile_object(text, host.host_target())).address("f")
+        linking.load([jit.compile_object(text, host.host_target())]).address("f")
 
 
 @pytest.mark.parametrize("work", [0, 130_000, 3_000_000, HEAVY])

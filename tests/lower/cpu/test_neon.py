@@ -26,7 +26,9 @@ def test_arithmetic_stays_in_vectors_and_only_our_own_code_is_called(name):
         len(re.findall(rf"\tf(add|sub|mul|div|mla)\t{r}", text)) for r in ("v", "[ds]")
     )
     assert vectors > scalars  # which are for the last few elements
-    assert not re.search(r"\tbl\t(?!accel_|share|renew|run|task|math\.|numpy\.cold\.|memcpy)", text)
+    assert not re.search(
+        r"\tbl\t(?!accel_|share|renew|run|task|nest|math\.|numpy\.cold\.|memcpy)", text
+    )
     assert not re.search(r"\b[wx]18\b", text)  # Apple's own
 
 

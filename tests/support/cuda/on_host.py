@@ -62,7 +62,7 @@ class _Machine:
         self.symbols = {"host_state": self.state.ctypes.data}
         target = host_target()
         text = translate([threads], threads.EXPORTS, target.triple)
-        self.library = jit.link(jit.compile_object(text, target), self.symbols)
+        self.library = jit.link([jit.compile_object(text, target)], self.symbols)
         self.symbols |= {name: self.library.address(name) for name in threads.EXPORTS}
         self.run_grid = ctypes.CFUNCTYPE(ctypes.c_int64)(self.symbols["run_grid"])
 
@@ -128,7 +128,7 @@ class HostKernel:
         self.shared = min(addresses.values(), default=self.dynamic)
         addresses = {name: addresses.get(name, self.dynamic) for name in sizes}
         code = jit.compile_object(host_llvm.for_host(text, kernel, addresses), host_target(), 0)
-        self.library = jit.link(code, machine.symbols)
+        self.library = jit.link([code], machine.symbols)
 
 
 @cache

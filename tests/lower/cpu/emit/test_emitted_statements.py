@@ -24,6 +24,7 @@ from tests.support.machines import (
     array,
     assert_identical,
     each_element,
+    kernels_are_cold,
     load,
     program,
     target_named,
@@ -57,6 +58,12 @@ DIVIDE, INVALID = abi.FLAG_BITS["divide"], abi.FLAG_BITS["invalid"]
 n, i, j = Sym("n"), Sym("i"), Sym("j")
 x, y = Sym("x", FLOAT), Sym("y", FLOAT)
 data, out = array("data", FLOAT), array("out", FLOAT)
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["whole", "outlined"])
+def either_way(request):
+    with kernels_are_cold(request.param):
+        yield
 
 
 def op(name, *operands, dtype=FLOAT):

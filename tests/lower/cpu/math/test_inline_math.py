@@ -267,7 +267,7 @@ def test_a_routine_that_is_skipped_raises_no_flag(name, dtype, target):
         result=f"{{{kind}, {kind}}}" if result_dtype.kind == "c" else kind,
     )
     text = "\n".join([loop, *{**FLAG_FUNCTIONS, **found.definitions}.values()])
-    library = linking.load(jit.compile_object(text, machine), found.imports)
+    library = linking.load([jit.compile_object(text, machine)], found.imports)
     types = [np.ctypeslib.as_ctypes_type(rows.dtype)] * rows.shape[1] + [ctypes.c_char_p] * 2
     run = ctypes.CFUNCTYPE(ctypes.c_int, *types)(library.address("run"))
     flags = np.array([run(*row, b"\0", ctypes.create_string_buffer(16)) for row in rows.tolist()])
