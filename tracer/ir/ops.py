@@ -130,7 +130,8 @@ row("cos", 30, routine="trigonometry", even=True)
 row("arcsinh arccosh arctanh", 200)
 row("power float_power", 50, routine="powers")
 row("arctan2", 50, routine="trigonometry")
-row("logaddexp logaddexp2", 300)
+row("logaddexp", 50, routine="log_sums")
+row("logaddexp2", 300)
 row("gcd lcm", 50)
 
 

@@ -9,6 +9,7 @@ from lower.cpu.math.code import Code, Routine, Value, intrinsic, shuffle, where
 from lower.target import Target
 from tracer.ir.expr import DType
 from tracer.ir.ops import Op
+from tracer.ir.routines import libm
 
 _HALF_BIAS = (127 - 15) << 23  # between the exponents of float and half, in a float's bits
 _SMALLEST_NORMAL_HALF = (127 - 14) << 23
@@ -49,7 +50,7 @@ def delegate(
     buffers = [code.assign(f"alloca [{(lanes + 1) * d.itemsize} x i8], align 16") for d in dtypes]
     for buffer, arg_dtype in zip(buffers, arg_dtypes, strict=False):
         _store([code.parameter(kind) for kind in kinds(arg_dtype)], arg_dtype, buffer)
-    _call_loop(code, numpy_loops.loop_symbol(op.ufunc, dtypes), buffers, dtypes)
+    _call_loop(code, op.ufunc, buffers, dtypes)
     results = _load(code, dtype, buffers[len(arg_dtypes) + op.output])
     return code.finish(results, "noinline optnone " if cold else "noinline ")
 
@@ -63,7 +64,8 @@ def _loop_dtypes(
     raise LookupError(f"{ufunc.__name__} has no loop from {inputs} to {dtype}")
 
 
-def _call_loop(code: Code, symbol: str, buffers: list[str], dtypes: tuple[DType, ...]) -> None:
+def _call_loop(code: Code, ufunc: np.ufunc, buffers: list[str], dtypes: tuple[DType, ...]) -> None:
+    symbol = numpy_loops.loop_symbol(ufunc, dtypes)
     code.definitions[symbol] = numpy_loops.declaration(symbol)
     code.imports.append(symbol)
     operands = _array(code, "ptr", buffers)
@@ -71,9 +73,12 @@ def _call_loop(code: Code, symbol: str, buffers: list[str], dtypes: tuple[DType,
     steps = _array(code, "i64", [str(dtype.itemsize) for dtype in dtypes])
     loop = code.assign(f"load ptr, ptr @{symbol}")
     data = code.assign(f"load ptr, ptr getelementptr (ptr, ptr @{symbol}, i64 1)")
-
+    call = f"call void {loop}(ptr {operands}, ptr {dimensions}, ptr {steps}, ptr {data})"
+    if ufunc in libm.UFUNCS:  # reading the flags twice would cost as much as the call
+        code.do(call)
+        return
     before = code.call("i32", "accel_get_flags")
-    code.do(f"call void {loop}(ptr {operands}, ptr {dimensions}, ptr {steps}, ptr {data})")
+    code.do(call)
     after = code.call("i32", "accel_get_flags")
     both = code.assign(f"or i32 {before}, {after}")
     code.branch_rarely(code.assign(f"icmp ne i32 {both}, {after}"), "wiped", "kept")

@@ -13,6 +13,7 @@ from tracer.ir.routines.table import Convention, per_element, row
 
 # Where `math` finds them. On Windows a library does not lead to those that it uses.
 _LIBRARY = "ucrtbase" if sys.platform == "win32" else getattr(math, "__file__", None)
+UFUNCS: set[object] = set()  # made of them; unlike NumPy's own, these never clear a flag
 
 
 def address(name: str, dtypes: Sequence[DType] = ()) -> int:

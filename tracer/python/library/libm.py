@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy as np
 
 from tracer.arrays.registry import OWN_UFUNCS
-from tracer.ir.routines.libm import address
+from tracer.ir.routines.libm import UFUNCS, address
 from tracer.traces.refusals import Unsupported
 
 # Positions in NumPy's table of C functions for ufuncs, which its ABI fixes.
@@ -41,4 +41,5 @@ def ufunc(name: str, operands: int = 1) -> np.ufunc:
     new = signature(table[_NEW_UFUNC])
     result: np.ufunc = new(loops, data, types, 1, operands, 1, _NO_IDENTITY, label, None, 0)
     OWN_UFUNCS.add(result)
+    UFUNCS.add(result)
     return result

@@ -38,7 +38,7 @@ def values(dtype, count=128):
     ("name", "chars", "output"),
     [
         ("arcsinh", "f", 0),
-        ("logaddexp", "dd", 0),
+        ("logaddexp2", "dd", 0),
         ("tanh", "D", 0),
         ("power", "FF", 0),
         ("gcd", "hh", 0),
