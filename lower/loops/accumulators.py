@@ -98,9 +98,8 @@ class Accumulators:
             operands = (frame.fetch(register), cast(value, register.dtype))
             if d.combine.name == "maximum" and is_op(term, "absolute") and is_plain:
                 frame.add(Assign(register, _larger_size(*operands)))
-            elif d.is_dot and is_op(value, "multiply") and value.dtype.kind == "f":
-                fused = apply(ops.MULTIPLY_ADD, (*value.args, operands[0]), register.dtype)
-                frame.add(Assign(register, fused))
+            elif d.is_dot and is_op(value, "multiply") and value.dtype.kind in "fc":
+                frame.add(Assign(register, _fused(value.args[0], value.args[1], operands[0])))
             else:
                 frame.add(Assign(register, apply(d.combine, operands, register.dtype)))
 
@@ -190,6 +189,19 @@ class Accumulators:
         frame.add(If(_differ(value, before), (store,)) if is_shared else store)
 
 
+def _fused(x: Expr, y: Expr, total: Expr) -> Expr:
+    """`x * y + total`, with no product rounded by itself."""
+    if total.dtype.kind == "f":
+        return apply(ops.MULTIPLY_ADD, (x, y, total), total.dtype)
+    (a, b), (c, d), (real, imag) = map(_parts, (x, y, total))
+    real = _fused(apply(ops.OPS["negative"], (b,), b.dtype), d, _fused(a, c, real))
+    return apply(ops.COMPLEX, (real, _fused(b, c, _fused(a, d, imag))), total.dtype)
+
+
+def _parts(z: Expr) -> list[Expr]:
+    return [apply(op, (z,), np.finfo(z.dtype).dtype) for op in (ops.REAL, ops.IMAG)]
+
+
 def _larger_size(a: Expr, b: Expr) -> Expr:
     """The bits of floats without a sign order as they do, with NaN above and -inf below."""
     bits = np.dtype(f"i{a.dtype.itemsize}")
@@ -202,9 +214,7 @@ def _larger_size(a: Expr, b: Expr) -> Expr:
 def _differ(a: Expr, b: Expr) -> Expr:
     """In any bit."""
     if a.dtype.kind == "c":
-        part = np.finfo(a.dtype).dtype
-        pairs = ([apply(op, (e,), part) for e in (a, b)] for op in (ops.REAL, ops.IMAG))
-        return any_of(*[_differ(*pair) for pair in pairs])
+        return any_of(*map(_differ, _parts(a), _parts(b)))
     if a.dtype.kind == "f":
         a, b = (apply(ops.BITCAST, (e,), np.dtype(f"i{e.dtype.itemsize}")) for e in (a, b))
     return apply(ops.OPS["not_equal"], (a, b), BOOL)

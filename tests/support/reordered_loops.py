@@ -152,6 +152,22 @@ def _product(rng):
     return [*square, "for i in range(len(a)):", *_indented([turn])]
 
 
+def _window(rng):
+    """Products with a window that moves along its operand, forward, back or in strides."""
+    start = rng.choice(["i", "i", "i + 1", "2 * i", "5 - i"])
+    part, other = f"{start} : {start} + m", rng.choice(["b[i, :m]", "y[:m]", "b[:m, i]"])
+    turn = rng.choice(
+        [
+            f"a[i] = {other} @ c[{part}]",
+            f"a[i] += {other} @ c[{part}][::-1]",
+            f"a[i, :m] = c[{part}] @ b[i]",
+            f"a[i] = (c[{part}] + {other}[:, None]).min(axis=0, initial=9)",
+            f"for k in range(m):\n    a[i] -= b[i, k] * c[{start} + k]",
+        ]
+    )
+    return ["for i in range(len(a) // 4):", *_indented([turn])]
+
+
 def _iteration(rng):
     """Elements that are worked on until they settle."""
     kinds = [
@@ -209,6 +225,7 @@ KINDS = {
     "table": (_table, "along a wavefront"),
     "recurrence": (_recurrence, "cut into several"),
     "product": (_product, "panel by panel"),
+    "window": (_window, "panel by panel"),
     "iteration": (_iteration, "leaves the loop when it is done"),
     "index set": (_index_set, "becomes a mask"),
     "histograms": (_histograms, "a strip at a time"),

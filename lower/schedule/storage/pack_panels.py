@@ -6,10 +6,18 @@ copies of its last column, so no block needs a mask and none can raise a new flo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from lower.analysis.accesses import accesses, as_regular, extent_of, stride_along, window
-from lower.analysis.products import BLOCK_ROWS, Product, panel_width, product_of
+from lower.analysis.products import (
+    BLOCK_ROWS,
+    LEAST_WINDOW,
+    Product,
+    panel_width,
+    product_of,
+    unslid,
+)
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.passes import on_statements
@@ -30,7 +38,21 @@ def pack_panels(s: Realize, facts: Facts, aliases: Aliases, context: Context) ->
     product = product_of(s)
     assert product is not None
     context.notes.append(Remark(s.line, "the product runs in register blocks, panel by panel"))
-    return _by_panels(s, product, panel_width(s, context.target))
+    width = panel_width(s, context.target)
+    if not product.slide:
+        return _by_panels(s, product, width)
+    fills, started = _with_fills_apart(s, product)
+    panels = _by_panels(unslid(started, *product.slide), product, width)
+    least = 1 if context.options.tile else LEAST_WINDOW
+    is_long = index.at_least(extent_of(s, product.slide[0]), least)
+    return (If(is_long, (*fills, *panels), (s,), line=s.line),)
+
+
+def _with_fills_apart(s: Realize, product: Product) -> tuple[list[Realize], Realize]:
+    kept = tuple(r for r in s.domain if r.var is not product.depth)
+    starts = [Definition(d.func, d.index, d.initial) for d in s.definitions if d.initial]
+    rest = replace(s, definitions=tuple(replace(d, initial=None) for d in s.definitions))
+    return [Realize(kept, (d,), line=s.line) for d in starts], rest
 
 
 def _by_panels(s: Realize, product: Product, width: int) -> Block:
@@ -43,9 +65,7 @@ def _by_panels(s: Realize, product: Product, width: int) -> Block:
             return (For(counter, r.extent, body, line=s.line),)
 
     kept = tuple(r for r in s.domain if r.var is not product.depth)
-    starts = [Definition(d.func, d.index, d.initial) for d in s.definitions if d.initial]
-    fills = [Realize(kept, (d,), line=s.line) for d in starts]
-    s = replace(s, definitions=tuple(replace(d, initial=None) for d in s.definitions))
+    fills, s = _with_fills_apart(s, product)
     step, block, depth = Sym("panel_depth"), Sym("block"), Sym("depth")
     terms, start = extent_of(s, product.depth), index.mul(block, step)
     part, product = _window(s, product, product.depth, start, depth)
@@ -54,7 +74,7 @@ def _by_panels(s: Realize, product: Product, width: int) -> Block:
     first = index.mul(panel, width)
     one_panel = (
         Let(used, index.minimum(index.sub(total, first), width), line=s.line),
-        *_by_segments(*_window(part, product, product.columns, first, used), width),
+        *_one_panel(*_window(part, product, product.columns, first, used), width),
     )
     one_block = (
         Let(depth, index.minimum(index.sub(terms, start), step), line=s.line),
@@ -79,7 +99,7 @@ def _with_rows_copied(s: Realize, product: Product) -> tuple[Block, Realize]:
     """An operand that is walked across its rows would take a cache line for each term."""
     i, k = product.rows, product.depth
     crosswise = [a for a in accesses(s) if {i, k} <= a.free and stride_along(a.address, k) != 1]
-    if not crosswise or len(product.limits) > 1:  # between two, a row may have no term to read
+    if not crosswise or product.is_ragged or product.limits[1:]:  # it might read beyond the terms
         return (), s
     domain = tuple(Range(var, extent_of(s, var)) for var in (i, k))
     copies: list[Statement] = []
@@ -98,14 +118,14 @@ def _with_rows_copied(s: Realize, product: Product) -> tuple[Block, Realize]:
 def _segments(s: Realize, product: Product) -> tuple[Sym, Expr, Expr, Expr, Expr]:
     """The axis that the limits bound, and four places along it.
 
-    From the first to the last some column has a term, and between the other two all do.
+    From the first to the last there are some terms, and between the other two none is missing.
     """
-    axis = product.rows if product.rows in product.limits[0].free else product.depth
-    extent, last = extent_of(s, axis), index.sub(extent_of(s, product.columns), 1)
+    axis, other = (product.depth, product.rows) if product.is_ragged else product[:2]
+    extent, last = extent_of(s, axis), index.sub(extent_of(s, other), 1)
     first, low, high, end = index.ZERO, index.ZERO, extent, extent
     for limit in product.limits:
         slope, rest = index.split(limit, axis)
-        ends = [substituter({product.columns: column})(rest) for column in (index.ZERO, last)]
+        ends = [substituter({other: place})(rest) for place in (index.ZERO, last)]
         least, most = index.minimum(*ends), index.maximum(*ends)
         if slope is index.ONE:
             first, low = (
@@ -116,24 +136,47 @@ def _segments(s: Realize, product: Product) -> tuple[Sym, Expr, Expr, Expr, Expr
     return axis, first, low, high, end
 
 
-def _by_segments(s: Realize, product: Product, width: int) -> Block:
-    """One panel. Where the edge of a triangle crosses it, the nest runs as it was, masked."""
+def _one_panel(s: Realize, product: Product, width: int) -> Block:
     if not product.limits:
         return _packed(s, product, width)
+    if not product.is_ragged:
+        whole = product._replace(limits=())
+        return _by_segments(s, product, BLOCK_ROWS, lambda part: _packed(part, whole, width))
+    axis, first, _, _, end = _segments(s, product)
+    start, depth = Sym("start"), Sym("depth")
+    used = _window(s, product, axis, start, depth)
+    return Let(start, first), Let(depth, index.sub(end, start)), *_packed(*used, width)
+
+
+def _by_row_blocks(s: Realize, product: Product) -> Block:
+    """The rows of a register block have all terms in common but a few at either end."""
+    block, used, height = Sym("rows"), Sym("height"), extent_of(s, product.rows)
+    first = index.mul(block, BLOCK_ROWS)
+    body = (
+        Let(used, index.minimum(index.sub(height, first), BLOCK_ROWS)),
+        *_by_segments(*_window(s, product, product.rows, first, used), 1, lambda part: (part,)),
+    )
+    return (For(block, index.ceil_quotient(height, BLOCK_ROWS), body, line=s.line),)
+
+
+def _by_segments(
+    s: Realize, product: Product, step: int, dense: Callable[[Realize], Block]
+) -> Block:
+    """Where an edge crosses the nest, it runs as it was, masked. The rest has whole steps."""
     axis, first, low, high, end = _segments(s, product)
     start, length, side, origin, count = map(Sym, ("start", "length", "side", "origin", "length"))
-    whole = index.quotient(index.maximum(index.sub(high, start), 0), BLOCK_ROWS)
+    whole = index.quotient(index.maximum(index.sub(high, start), 0), step)
     unmasked = replace(s, definitions=tuple(replace(d, where=TRUE) for d in s.definitions))
     is_before, stop = index.less(side, 1), index.add(start, length)
     sides = (
         Let(origin, where(is_before, first, stop)),
         Let(count, index.sub(where(is_before, index.minimum(start, end), end), origin)),
         window(s, axis, origin, count),
-        If(is_before, _packed(window(unmasked, axis, start, length), product, width)),
+        If(is_before, dense(window(unmasked, axis, start, length))),
     )
     return (
         Let(start, low),
-        Let(length, index.mul(whole, BLOCK_ROWS)),
+        Let(length, index.mul(whole, step)),
         For(side, index.of(2), sides, line=s.line),
     )
 
@@ -166,12 +209,13 @@ def _packed(s: Realize, product: Product, width: int) -> Block:
         replace(d, func=total, index=(i, j), value=from_panels(clamp(d.value)), regular=True)
         for d, total in sums.items()
     )
+    kernel = Realize((rows, terms, across), updates, line=line)
     results = tuple(Definition(d.func, d.index, read(sums[d], (i, j)), regular=True) for d in sums)
     body = (
         *(Allocate(func, line=line) for func in (*panels.values(), *sums.values())),
         *(t for d, total in sums.items() for t in copied_in(total, rows, read(d.func, d.index))),
         *(t for e, panel in panels.items() for t in copied_in(panel, terms, e)),
-        Realize((rows, terms, across), updates, line=line),
+        *(_by_row_blocks(kernel, product) if product.limits else (kernel,)),
         Realize((rows, Range(j, used)), results, line=line),
     )
     return (If(all_of(index.at_least(height, 1), index.at_least(depth, 1)), body, line=line),)

@@ -52,3 +52,19 @@ def test_shrinking_products_in_strips_stay_inside_their_temporaries():
     compiled = Compiled(f, *args, large_bytes=1500)
     assert np.array_equal(compiled.run(*args), f(*args))
     assert any(loop.var.name == "strip" for loop in compiled.scheduled(For))
+
+
+def test_products_with_a_moving_window_are_blocked_whatever_its_length():
+    def f(weights, rows, width):
+        out = np.empty((len(weights), rows.shape[1]))
+        for t in range(len(weights)):
+            out[t] = weights[t, :width] @ rows[t : t + width]
+        return out
+
+    weights, rows = (9 * data(37, 300)).round(), (9 * data(336, 21)).round()
+    rows[40, 3] = np.inf  # it must reach only the rows whose windows hold it
+    weights[weights == 0] = 1
+    compiled = Compiled(f, weights, rows, 300)
+    assert "panel by panel" in compiled.report
+    for width in 300, 64, 20:
+        assert np.array_equal(compiled.run(weights, rows, width), f(weights, rows, width))
