@@ -120,11 +120,10 @@ PASSES = (
     recurrences_alone,
     short_axes_as_planes,
     call_blas,
-    _with_loops("storage.store_by_planes"),
+    choose_storage_orders,
     pack_operands,
     reduce_strength,
     share_equal_funcs,
-    choose_storage_orders,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
     _with_routines("simplify.trim_sorts"),

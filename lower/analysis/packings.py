@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lower.analysis.effects import effects
+from lower.analysis.traversal import allocates
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
-from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, Read, Sym, is_op, read
-from tracer.ir.program import Definition, For, Let, Realize, Statement
+from tracer.ir.expr import BOOL, INDEX, TRUE, Expr, Func, Read, Sym, is_op, read
+from tracer.ir.program import Block, Definition, For, Let, Realize, Statement
+from tracer.ir.walk import blocks_of
 
 
 def stored_by(s: Statement) -> Definition | None:
@@ -61,3 +63,18 @@ def packing_in(loop: For) -> Packing | None:
         return None
     assert isinstance(counter, Read)
     return Packing(filled, counter, chosen, stores)
+
+
+def increasing_tables(block: Block) -> set[Func]:
+    """The Funcs of one column that a loop fills with its own counter, and nothing else writes."""
+    found = set()
+    for s in block:
+        if isinstance(s, For) and (packing := packing_in(s)):
+            for d in (d for d in packing.stores if d.value is s.var):
+                users = [t for t in block if d.func in effects(t).writes | effects(t).exposes]
+                is_column = all(n is index.ONE for n in d.func.extents[1:])
+                if is_column and users == [s] and allocates(block, d.func):
+                    found.add(d.func)
+        else:
+            found.update(*map(increasing_tables, blocks_of(s)))
+    return found

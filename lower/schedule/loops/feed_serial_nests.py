@@ -16,8 +16,8 @@ from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.copies import store_first
 from lower.schedule.passes import on_blocks
-from lower.schedule.storage.separate_overlaps import store_first
 from lower.schedule.tiles.graph import Graph
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases

@@ -24,6 +24,7 @@ from tracer.ir.expr import (
     Choose,
     Const,
     Expr,
+    Sym,
     apply,
     choose,
     is_op,
@@ -41,7 +42,7 @@ from tracer.ir.program import (
     Statement,
     scalar_store,
 )
-from tracer.ir.rewrite import rewriter
+from tracer.ir.rewrite import rewriter, substitute
 from tracer.ir.walk import map_operands, with_axes_fixed
 
 
@@ -78,11 +79,16 @@ def simplify(program: Program, context: Context) -> Program:
 
 def _simplified(block: Block, facts: Facts, aliases: Aliases) -> Block:
     result: list[Statement] = []
+    verdicts: dict[Sym, Expr] = {}  # of the tests that are settled
     for s in block:
+        if type(s) is Check and not s.condition.free.isdisjoint(verdicts):
+            s = replace(s, condition=substitute(s.condition, verdicts))
         if type(s) is Realize:
             s = _if_settled(_simplify_realize(s, facts, aliases))
         elif has_tests(s.value) if isinstance(s, Let) else type(s) in (Check, If):
             s = map_operands(s, _simplifier(facts))
+        if type(s) is Let and s.value in (TRUE, FALSE):
+            verdicts[s.sym] = s.value
         is_empty = type(s) is Realize and not s.definitions
         if not is_empty and not (type(s) is Check and s.condition is TRUE):
             result.append(s)

@@ -10,28 +10,43 @@ from dataclasses import replace
 from lower.analysis.accesses import (
     Access,
     accesses,
+    as_regular,
     is_conditional,
     is_scatter,
     is_small,
-    memory_order,
     never_meet,
     reduced_axes,
     variables,
 )
+from lower.analysis.packings import increasing_tables
+from lower.analysis.traversal import map_realizes
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.copies import store_first
 from lower.schedule.passes import on_statements
-from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import TRUE, Expr, Read, all_of, read
-from tracer.ir.program import Allocate, Block, Definition, Range, Realize, Statement
+from tracer.ir.expr import Func, Read, read
+from tracer.ir.program import Block, For, Program, Realize, Statement
 from tracer.ir.rewrite import rewriter
-from tracer.ir.walk import map_operands
+from tracer.ir.walk import contains, map_operands
+
+
+def separate_overlaps(program: Program, context: Context) -> Program:
+    if contains(For, program.body) and (tables := increasing_tables(program.body)):
+        program = map_realizes(program, lambda s, _: (_through(tables, s),))
+    return _separate(program, context)
+
+
+def _through(tables: set[Func], s: Realize) -> Realize:
+    """A store through positions that all differ, as `a[rows] = ...` under a mask, is no scatter."""
+    point = s.definitions[0].index
+    ranks = tuple(e.args[0] if isinstance(e, Read) and e.func in tables else e for e in point)
+    return as_regular(s) if s.domain and ranks != point and {*variables(s)} <= {*ranks} else s
 
 
 @on_statements(Realize)
-def separate_overlaps(s: Realize, facts: Facts, aliases: Aliases, context: Context) -> Block:
+def _separate(s: Realize, facts: Facts, aliases: Aliases, context: Context) -> Block:
     if not s.domain or s.definitions[0].loops:  # the language lets no update overlap
         return (s,)
     (d,) = s.definitions
@@ -61,23 +76,6 @@ def _reads_safely(a: Access, s: Realize, facts: Facts) -> bool:
     if not others:
         return False
     return never_meet(a, s.domain, Access(d.func, d.index), s.domain, facts)
-
-
-def store_first(
-    value: Expr, s: Realize, facts: Facts, out: list[Statement], where: Expr = TRUE
-) -> Expr:
-    """Append statements that compute part of `s` into a temporary, and give the Read of that."""
-    domain = tuple(r for r in s.domain if r.var in value.free or r.var in where.free)
-    reached = [index.at_least(r.extent, 1) for r in s.domain if r not in domain]
-    point = tuple(r.var for r in domain)
-    extents = [facts.simplify(index.maximum(r.extent, 0)) for r in domain]
-    order = [point.index(var) for var in memory_order(s) if var in point]
-    func = index.dense_func("buffer", value.dtype, extents, order)
-    where = all_of(facts.simplify(all_of(*reached)), where)
-    domain = tuple(map(Range, point, extents))
-    out.append(Allocate(func, line=s.line))
-    out.append(Realize(domain, (Definition(func, point, value, where=where),), line=s.line))
-    return read(func, point)
 
 
 def with_copied_operands(s: Realize, operands: list[Access], facts: Facts) -> Block:

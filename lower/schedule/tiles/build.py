@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
-from lower.analysis.accesses import large_axes, may_regroup, memory_order, reduced_axes
+from lower.analysis.accesses import is_small, large_axes, may_regroup, memory_order, reduced_axes
 from lower.analysis.cost import work
 from lower.analysis.effects import effects
 from lower.analysis.pins import pinned_axes, pinned_tile, pins_of, refusal, with_tiles_cut
-from lower.analysis.traversal import Place
 from lower.context import Context
 from lower.notes import Grouped, Tiled
 from lower.schedule.tiles.collapse import collapse_axes
 from lower.schedule.tiles.halos import Group
 from lower.schedule.tiles.nests import GroupNest, build_nests
+from lower.schedule.tiles.sizes import evened
 from lower.schedule.tiles.sliding import slide
 from lower.schedule.tiles.tile_loop import Cut, Tiling, relocator
 from lower.schedule.tiles.wrapped import Wrapper, rewrapped, rows_of
 from tracer.ir import index, ops
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO
 from tracer.ir.expr import Expr, Role, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Parallel, Range, Realize
@@ -32,31 +34,40 @@ _UNTILED_WORK = 1 << 14  # of constant size and below this, nothing is gained fr
 _ROW_TILES, _ROW_STEP = 64, 8
 
 
-def tile_group(group: Group, place: Place, context: Context) -> Block:
-    nests = build_nests(group)
+class Site(NamedTuple):
+    """Where a group stands."""
+
+    facts: Facts
+    in_parallel: bool
+    in_loop: bool
+    matrices: Sequence[tuple[Expr, Expr]]  # the height and width of each in the program
+
+
+def tile_group(group: Group, site: Site, context: Context) -> Block:
+    nests = build_nests(group, site.facts)
     if len(group.stages) > 1:
         context.notes.append(Grouped([stage.statement for stage in group.stages]))
     if len(wrappers := {nest.wrapper for nest in nests}) != 1:
-        return _tile_nests(nests, group, place, context)
+        return _tile_nests(nests, group, site, context)
     (wrapper,), bare = wrappers, [replace(nest, wrapper=None) for nest in nests]
     if isinstance(wrapper, Parallel):
         return (wrapper,)
-    return rewrapped(_tile_nests(bare, group, place, context), wrapper)
+    return rewrapped(_tile_nests(bare, group, site, context), wrapper)
 
 
-def _tile_nests(nests: list[GroupNest], group: Group, place: Place, context: Context) -> Block:
+def _tile_nests(nests: list[GroupNest], group: Group, site: Site, context: Context) -> Block:
     if len(nests) == 1 and group.local.isdisjoint(effects(nests[0].statement).funcs):
-        return _tile_alone(nests[0].statement, place, context)
+        return _tile_alone(nests[0].statement, site, context)
     axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
-    if not _wants_tiles(nests, axes, place, context):
-        whole = ((collapse_axes(with_tiles_cut(n.statement), place.facts), n) for n in nests)
+    if not _wants_tiles(nests, axes, site, context):
+        whole = ((collapse_axes(with_tiles_cut(n.statement), site.facts), n) for n in nests)
         return tuple(t for s, nest in whole for t in rewrapped((s,), nest.wrapper))
-    return _tile(nests, axes, group, place, context)
+    return _tile(nests, axes, group, site, context)
 
 
-def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = True) -> Block:
+def _tile_alone(s: Realize, site: Site, context: Context, partials: bool = True) -> Block:
     """Tile one loop nest. Without `partials`, its reduced axes stay whole."""
-    s = collapse_axes(s, place.facts)
+    s = collapse_axes(s, site.facts)
     whole = {
         var
         for d in s.definitions
@@ -66,9 +77,9 @@ def _tile_alone(s: Realize, place: Place, context: Context, partials: bool = Tru
     axes = [var for var in memory_order(s) if var in large_axes(s) and var not in whole]
     nests = [GroupNest(s, dict.fromkeys(axes, NO_HALO))]
     axes = _worth_cutting(axes, nests)
-    if not _wants_tiles(nests, axes, place, context):
+    if not _wants_tiles(nests, axes, site, context):
         return (with_tiles_cut(s),)
-    return _tile(nests, axes, None, place, context)
+    return _tile(nests, axes, None, site, context)
 
 
 def _worth_cutting(axes: list[Sym], nests: Sequence[GroupNest]) -> list[Sym]:
@@ -97,24 +108,36 @@ def _worth_cutting(axes: list[Sym], nests: Sequence[GroupNest]) -> list[Sym]:
     return axes
 
 
-def _wants_tiles(
-    nests: Sequence[GroupNest], axes: list[Sym], place: Place, context: Context
-) -> bool:
+def _wants_tiles(nests: Sequence[GroupNest], axes: list[Sym], site: Site, context: Context) -> bool:
+    if not axes or not nests or site.in_parallel:
+        return False
+    if context.options.tile or pinned_tile(nest.statement for nest in nests):
+        return True
     total = index.static(index.add(*[work(nest.statement) for nest in nests]))
-    slight = total is not None and total < _UNTILED_WORK and not context.options.tile
-    slight = slight and not pinned_tile(nest.statement for nest in nests)
-    return bool(axes) and bool(nests) and not slight and not place.in_parallel
+    if total is not None:
+        return total >= _UNTILED_WORK
+    return context.machine.lanes_are_threads or not all(_is_one_row(n, site) for n in nests)
+
+
+def _is_one_row(nest: GroupNest, site: Site) -> bool:
+    """No longer than either side of some matrix. That fits in memory, so this is short."""
+    extents = [r.extent for r in nest.statement.domain if not is_small(r.extent)]
+    if len(extents) != 1 or isinstance(nest.wrapper, Parallel):
+        return False
+    return any(all(site.facts.at_least(n, extents[0]) for n in sides) for sides in site.matrices)
 
 
 def _tile(
-    nests: Sequence[GroupNest], axes: list[Sym], group: Group | None, place: Place, context: Context
+    nests: Sequence[GroupNest], axes: list[Sym], group: Group | None, site: Site, context: Context
 ) -> Block:
-    t = Tiling(place.facts, nests[-1].statement.line)
+    t = Tiling(site.facts, nests[-1].statement.line)
     extents = {var: t.clamped(_group_extent(nests, var)) for var in axes}
     sizes, rule, rings, run = context.machine.plan_tiles(nests, extents, group, context, t.size)
     if loops := [nest.wrapper for nest in nests if isinstance(nest.wrapper, Parallel)]:
         steps = index.ceil_quotient(extents[axes[0]], _ROW_TILES * _ROW_STEP)
         sizes[axes[0]] = index.clamp(index.mul(steps, _ROW_STEP), 1, sizes[axes[0]])
+    elif site.in_loop and not (run or context.machine.lanes_are_threads):
+        sizes[axes[0]] = evened(t.size(sizes[axes[0]]), axes[0], extents[axes[0]], nests)
     if context.options.tile:
         sizes = dict.fromkeys(extents, index.of(context.options.tile))
     sizes = {var: t.size(size) for var, size in sizes.items()}
@@ -156,7 +179,7 @@ def _tile(
     result = t.finish(total)
     for (tiles, kept, wrapper), definitions in finals.items():
         last = Realize(tiles + kept, tuple(definitions), line=t.line)
-        result += rewrapped(_tile_alone(last, place, context, partials=False), wrapper)
+        result += rewrapped(_tile_alone(last, site, context, partials=False), wrapper)
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import combinations
 
 from lower.analysis.accesses import crossed_axes, is_scatter
 from lower.analysis.effects import effects, mentions
@@ -13,14 +14,14 @@ from lower.analysis.pins import pinned_tile
 from lower.analysis.traversal import Place, entry_facts, map_inner
 from lower.context import Context
 from lower.notes import NotMerged
-from lower.schedule.tiles.build import tile_group
+from lower.schedule.tiles.build import Site, tile_group
 from lower.schedule.tiles.graph import Graph
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
 from lower.schedule.tiles.wrapped import is_nest, is_quiet_nest, opened, unwrapped
 from tracer.ir.analysis.aliases import Aliases, find_aliases
-from tracer.ir.expr import Func, Sym
-from tracer.ir.program import Block, Let, Program, Realize, Statement
-from tracer.ir.walk import blocks_of
+from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement, While
+from tracer.ir.walk import blocks_of, contains, find_all
 
 _MAX_STAGES = 64  # bounds are inferred anew for each merge, so this keeps the pass linear
 _MAX_SIBLINGS = 3  # tried for each stage
@@ -32,18 +33,32 @@ def group_and_tile_bare_nests(program: Program, context: Context) -> Program:
 
 
 def group_and_tile(program: Program, context: Context, unwraps: bool = True) -> Program:
-    aliases = find_aliases(program)
+    aliases, matrices = find_aliases(program), _matrices(program)
 
-    def visit(block: Block, place: Place) -> Block:
+    def visit(block: Block, place: Place, in_loop: bool) -> Block:
         if unwraps:
             block = tuple(piece for s in block for piece in opened(s))
         stages = {blocks_of(s)[0] for s in block if unwraps and is_quiet_nest(s)}
-        block = map_inner(block, place, lambda b, inner: b if b in stages else visit(b, inner))
+        turns = {s.body for s in block if isinstance(s, For | While)}
+        block = map_inner(
+            block, place, lambda b, at: b if b in stages else visit(b, at, in_loop or b in turns)
+        )
         if not (stages or any(map(is_nest, block))):
             return block
-        return _Grouper(block, place, aliases, context, unwraps).run()
+        site = Site(place.facts, place.in_parallel, in_loop, matrices)
+        return _Grouper(block, place, aliases, context, unwraps).run(site)
 
-    return replace(program, body=visit(program.body, Place(entry_facts(program))))
+    return replace(program, body=visit(program.body, Place(entry_facts(program)), False))
+
+
+def _matrices(program: Program) -> list[tuple[Expr, Expr]]:
+    """Two sides of each array whose size is known on entry. Only a loop repays the proofs."""
+    if not contains((For, While), program.body):
+        return []
+    funcs = (*program.inputs, *(s.func for s in find_all(Allocate, program.body)))
+    fixed = set(program.parameters)
+    shapes = ([n for n in func.extents if n.free and n.free <= fixed] for func in funcs)
+    return [*dict.fromkeys(sides for shape in shapes for sides in combinations(shape, 2))]
 
 
 def _in_the_way(s: Statement) -> str:
@@ -74,7 +89,7 @@ class _Grouper:
         }
         self.groups: dict[int, Group] = {}
 
-    def run(self) -> Block:
+    def run(self, site: Site) -> Block:
         readers: defaultdict[Func, list[int]] = defaultdict(list)
         for node, stage in reversed(self.stages.items()):
             self.groups[node] = self._bounds([node])
@@ -95,7 +110,7 @@ class _Grouper:
         result: list[Statement] = []
         for cluster in self.graph.in_order():
             if cluster in self.stages:
-                result += tile_group(self.groups[cluster], self.place, self.context)
+                result += tile_group(self.groups[cluster], site, self.context)
             else:
                 result.append(self.block[cluster])
         return tuple(result)

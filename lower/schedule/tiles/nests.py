@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lower.analysis.accesses import Access, accesses, as_regular, may_regroup, reduced_axes
+from lower.analysis.accesses import (
+    Access,
+    accesses,
+    as_regular,
+    may_regroup,
+    reduced_axes,
+    variables,
+)
 from lower.analysis.effects import effects
 from lower.analysis.pins import error_at, inheriting, pins_of
 from lower.schedule.tiles.halos import Group, Stage
 from lower.schedule.tiles.wrapped import Wrapper
+from tracer.ir import index
+from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO, Halo
-from tracer.ir.expr import TRUE, Apply, Const, Expr, Func, Sym, choose, const, read, where
+from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
@@ -26,12 +35,12 @@ class GroupNest:
     wrapper: Wrapper = None
 
 
-def build_nests(group: Group) -> list[GroupNest]:
+def build_nests(group: Group, facts: Facts) -> list[GroupNest]:
     nests: list[GroupNest] = []
     for stage in group.stages:
         new = _in_anchor_names(stage, group)
         for position in reversed(range(len(nests))):
-            if merged := _merge(nests[position], new):
+            if merged := _merge(nests[position], new, facts):
                 nests[position] = merged
                 break
             if _conflict(nests[position].statement, new.statement):
@@ -64,7 +73,7 @@ def _reduction_shapes(s: Realize) -> set[object]:
     return {frozenset(a) if may_regroup(d) else (d.in_order, *a) for a, d in axes}
 
 
-def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
+def _merge(nest: GroupNest, new: GroupNest, facts: Facts) -> GroupNest | None:
     a, b = nest.statement, new.statement
     if (nest.halos, nest.wrapper) != (new.halos, new.wrapper) or set(a.domain) != set(b.domain):
         return None
@@ -76,7 +85,7 @@ def _merge(nest: GroupNest, new: GroupNest) -> GroupNest | None:
     for x in accesses(a):
         if x.func in shared:
             others = (y for y in accesses(b) if y.func is x.func and (x.writes or y.writes))
-            if not all(x.index == y.index or _differ_by_constant(x, y) for y in others):
+            if not all(x.index == y.index or _lie_apart(x, y, a, facts) for y in others):
                 return None
     if (pins_of(a) or pins_of(b)) and not _pins_agree(a, b, shared):
         return None
@@ -116,9 +125,12 @@ def _pins_agree(a: Realize, b: Realize, shared: frozenset[Func]) -> bool:
     return False
 
 
-def _differ_by_constant(x: Access, y: Access) -> bool:
-    pairs = zip(x.index, y.index, strict=True)
-    return any(isinstance(i, Const) and isinstance(j, Const) and i is not j for i, j in pairs)
+def _lie_apart(x: Access, y: Access, s: Realize, facts: Facts) -> bool:
+    """Whether they keep to different planes, as the two columns of a rotation do."""
+    pairs = (pair for pair in zip(x.index, y.index, strict=True) if pair[0] is not pair[1])
+    fixed = (p for p in pairs if not any(e.funcs or e.free.intersection(variables(s)) for e in p))
+    gaps = (index.sub(*pair) for pair in fixed)
+    return any(facts.at_least(gap, 1) or facts.at_least(-1, gap) for gap in gaps)
 
 
 def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:

@@ -9,6 +9,7 @@ from lower.analysis.accesses import (
     accesses,
     crossed_axes,
     large_axes,
+    memory_order,
     reduced_axes,
     stride_along,
     variables,
@@ -60,6 +61,18 @@ def plan_tiles(
             share = index.clamp(index.quotient(extent, _RUNS), _ROWS_PER_PARTIAL, _ROWS_PER_RUN)
             return TilePlan({var: size}, rule, run=name(index.ceil_quotient(share, size)))
     return TilePlan(_box_sizes(nests, extents, context, name), rule)
+
+
+def evened(size: Expr, var: Sym, extent: Expr, nests: Sequence[GroupNest]) -> Expr:
+    """A size that gives equal tiles, in fours: each thread then has the same part of every nest."""
+    if any(product_of(nest.statement) for nest in nests):
+        return size
+    has_lanes = any(memory_order(nest.statement)[-1] is var for nest in nests)
+    reduces = any(d.combine for nest in nests for d in nest.statement.definitions)
+    step = _ROUNDING if has_lanes else BLOCK_ROWS if reduces else 1
+    fours = index.mul(index.ceil_quotient(extent, index.mul(size, 4)), 4 * step)
+    even = index.mul(index.ceil_quotient(extent, fours), step)
+    return where(index.less(size, extent), even, size)
 
 
 def _sums_rows(nests: Sequence[GroupNest], var: Sym) -> bool:

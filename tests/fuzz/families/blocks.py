@@ -1,4 +1,4 @@
-"""Products, loops of them, siblings and arrays built by planes, large enough to be blocked.
+"""Products, loops of them, siblings, picked rows and planes, large enough to be blocked.
 
 The numbers are small and whole, so sums are exact in any order.
 """
@@ -16,6 +16,24 @@ _RULES = {
         "r[i, @part] += $row @ $x[:, @part]",
         "r[:, i] = $row[@part] @ $x[@part]",
         "v[i] = ($row @ $x[:, : i + 1]).sum()",
+    ],
+    "start": ["i", "i", "2 * i", "n // 4 - i"],
+    "slide": [
+        "r[i] = $row[: n // 2] @ $x[@start : @start + n // 2]",
+        "r[i, : n // 2] += $x[@start : @start + n // 2] @ $row",
+        "r[i] -= b[0, : n // 2] @ $x[@start : @start + n // 2]",
+    ],
+    "pair": ["[i, n - 1]", "[0, -1]", "[i, i // 2]", "[1, i, 1]", "[i - 1, i]"],
+    "two": ["[i, n - 1]", "[i, i // 2]", "[i - 1, i]"],
+    "pick": [
+        "r[@pair] = r[@pair][::-1]",
+        "r[:, $two] = r[:, $two] - $x[:, $two]",
+        "r[$pair] += $row",
+        "r[:, i - 1], r[:, i] = r[:, i] + b[i], r[:, i - 1] - a[i]",
+        "on = np.arange(n) != i\n    r[on] += np.outer(a[on, i], b[i])",
+        "on = $row.real > 0\n    r[on] = r[on][::-1]",
+        "on = $row.real > 0\n    v[on] -= u[on][::-1]",
+        "for t in range(3):\n        w[:, i] -= $row\n        v[t] += w[:, i - t] @ a[i]",
     ],
     "siblings": [
         "u = @x @ b[0]\nv = u @ @x",
@@ -39,7 +57,13 @@ _RULES = {
         "p[..., 1] = $plane\np[..., 0] = $plane\np[..., 2] = $plane",
         "p = np.stack([a + b, $x, a * 2], axis=-1)",
     ],
-    "statement": ["for i in range(n):\n    $turn", "$siblings", "$planes"],
+    "statement": [
+        "for i in range(n):\n    $turn",
+        "for i in range(n // 4):\n    $slide",
+        "w = $x * 2\nfor i in range(n):\n    $pick",
+        "$siblings",
+        "$planes",
+    ],
 }
 
 

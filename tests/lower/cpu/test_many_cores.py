@@ -1,7 +1,10 @@
 """The pool on more cores than this machine has, by simulation."""
 
+import numpy as np
 import pytest
 
+from tests.support.compiled import Compiled, data
+from tests.support.schedules import Schedule
 from tests.support.simulated_pool import MISS_NS, SimulatedPool
 
 
@@ -54,3 +57,19 @@ def test_each_turn_has_run_once_when_a_job_ends_however_late_the_workers_are(thr
         places = turns if number % 10 == 9 else None
         _, owners = pool.job(turns * (3 if places else 1), lambda turn, ns=tile_ns: ns, places)
         assert set(map(len, owners)) == {1}
+
+
+def test_the_nests_of_a_step_divide_evenly_and_leave_the_same_serial_part():
+    def f(u, rho, turns):
+        for _ in range(turns):
+            rest = rho - 0.25 * (np.roll(u, 1, 0) + np.roll(u, -1, 0))
+            u = u + rest / (rest * rest).sum()
+        return u
+
+    compiled = Compiled(f, data(40, 50), data(40, 50), 2)
+    args = np.empty((1500, 700)), np.empty((1500, 700)), 3
+    few, many = (Schedule(compiled, *args, threads=n) for n in (2, 64))
+    assert (few.regions, few.points) == (many.regions, many.points)
+    assert len(many.regions) == 2 * 3
+    assert many.points < 1500 * 700 / 400
+    assert all(tiles / (64 * -(-tiles // 64)) > 0.8 for tiles in many.regions)

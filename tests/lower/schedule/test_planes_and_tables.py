@@ -3,8 +3,9 @@
 import numpy as np
 
 from tests.support.compiled import Compiled, data
+from tracer.ir.index import ONE
 from tracer.ir.printer import format_program
-from tracer.ir.program import Allocate, Check, Realize
+from tracer.ir.program import Allocate, Check, Parallel, Realize
 
 
 def test_an_update_from_a_stack_of_planes_stores_no_stack():
@@ -66,3 +67,42 @@ def test_channels_are_stored_as_whole_vectors():
 
     image = np.arange(40 * 41 * 3).reshape(40, 41, 3).astype(np.uint8)
     assert "/ 255" not in format_program(Compiled(f, image).check(exact=True).lowered.scheduled)
+
+
+def test_two_columns_that_a_list_picks_take_plain_nests():
+    def f(a):
+        for p in range(a.shape[1] - 1):
+            a[:, [p, p + 1]] = a[:, [p + 1, p]] * 0.5
+
+    compiled = Compiled(f, data(30, 30)).check(exact=True)
+    assert {len(s.domain) for s in compiled.scheduled(Realize)} == {1}
+
+
+def test_a_row_that_is_no_longer_than_a_column_gets_no_tiles():
+    def f(a):
+        for k in range(1, len(a)):
+            a[k, k] -= a[k, :k] @ a[k - 1, :k]
+
+    assert not Compiled(f, data(30, 30)).check(by_norm=True).scheduled(Parallel)
+
+
+def test_rows_under_a_mask_are_updated_in_place():
+    def f(a, k):
+        others = np.arange(len(a)) != k
+        a[others] -= np.outer(a[others, k], a[k])
+
+    compiled = Compiled(f, data(40, 50), 7).check(exact=True)
+    assert all(s.func.extents[1:] in ((), (ONE,)) for s in compiled.scheduled(Allocate))
+
+
+def test_a_temporary_lies_as_the_innermost_loop_sweeps_it():
+    def f(x, r, turns):
+        x = x - x.max(axis=0)
+        for _ in range(turns):
+            for j in range(x.shape[1]):
+                r = np.maximum(r - x[:, j], x[:, j])
+        return r
+
+    assert (
+        "as the loops sweep it" in Compiled(f, data(40, 30), data(40), 3).check(exact=True).report
+    )
