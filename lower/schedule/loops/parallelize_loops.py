@@ -29,6 +29,7 @@ from tracer.ir.program import (
     If,
     Label,
     Leave,
+    Let,
     Parallel,
     Realize,
     Save,
@@ -63,6 +64,9 @@ def _pays(loop: For) -> bool:
     nests = [s for s in loop.body if isinstance(s, Realize) and large_axes(s)]
     regular = any(all(r.extent.free.isdisjoint(inner) for r in s.domain) for s in nests)
     nested = any(isinstance(s, For | While) for s in statements_in(loop.body))
+    # One that has become an axis, as long as the data say, is still such a loop.
+    lets = {s.sym for s in loop.body if isinstance(s, Let) and s.value.funcs}
+    nested |= any(not lets.isdisjoint(r.extent.free) for s in nests for r in s.domain)
     return (turns is None or turns >= _MIN_TURNS) and (
         nested or any(find_all(Extern, loop.body)) or not regular
     )

@@ -33,7 +33,7 @@ from tracer.ir.walk import exprs_of, find_all, map_all_operands, statements_in
 # The kinds of error that are silenced, or the loop that is stood in for.
 Wrapper: TypeAlias = frozenset[str] | Parallel | None
 
-_LIGHT_TURN = 2000  # units of work; beside more, a pass over the results is nothing
+_LIGHT_TURN = 2000  # units of work for an element; beside more, a pass over the results is nothing
 
 
 def is_nest(s: Statement) -> bool:
@@ -75,12 +75,16 @@ def unwrapped(s: Statement) -> tuple[Statement, Wrapper]:
 
 def _stand_in(loop: Parallel) -> Realize | None:
     """The loop must write one Func, each turn at its own place along the first dimension."""
-    used, turn = effects(loop), index.static(turn_work(loop))
-    if loop.var.role or used.exposes or turn is None or turn > _LIGHT_TURN or _is_scheduled(loop):
+    used = effects(loop)
+    if loop.var.role or used.exposes or _is_scheduled(loop):
         return None
     own, anywhere = bound_in(loop.body), Sym("anywhere")
     stores = [d for s in find_all(Realize, loop.body) for d in s.definitions if d.func not in own]
     if len(used.writes - own) != 1 or any(d.index[:1] != (loop.var,) for d in stores):
+        return None
+    widths = [n for n in stores[0].func.extents[1:] if isinstance(n, Sym)]
+    per_element = index.static(substituter(dict.fromkeys(widths, index.ONE))(turn_work(loop)))
+    if per_element is None or per_element > _LIGHT_TURN:
         return None
 
     def place(point: Point) -> Point:

@@ -114,3 +114,15 @@ def test_wrong_indices_reach_no_memory_outside(kind):
     A = random_matrix(kind, 9, 9)
     A.indices[[1, 4]], A.indptr[[2, 6]] = (-(2**31), 2**31 - 1), (-7, 10**9)
     assert np.isfinite(interpret(lambda A, x: A @ x, A, np.ones(9))).all()
+
+
+@pytest.mark.parametrize("kind", CLASSES[:2])
+def test_a_wide_product_is_shared_among_threads_and_keeps_scipys_bits(kind):
+    def step(A, X):
+        return (A @ X) * 2 + 1
+
+    A, X = random_matrix(kind, 40, 9), np.random.default_rng(0).random((9, 53))
+    fast = accel.kernel(step, strict=True)
+    assert_same(step(A, X), fast(A, X), exact=True)
+    code = fast.explain(A, X).code("loops")
+    assert code.count("parallel") == (1 if A.format == "csr" else 3)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.arrays.selecting.views import window
 from tracer.arrays.values.arguments import same_extents
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import UNSIGNED, element
@@ -28,6 +29,7 @@ from tracer.traces.refusals import Unsupported
 _MOST_UNROLLED = 4  # columns of the dense matrix
 _BANDED_FROM = 1 << 15  # products
 _ENTRIES_PER_SUM = 2  # a band needs so many, to repay each of its own sums
+_STRIP = 16  # columns of the dense matrix, which repay going through the sparse one again
 _MOST_BANDS, _MOST_SUMS = 8, 1 << 23
 
 
@@ -109,24 +111,37 @@ def _by_rows(matrix: Compressed, dense: Array, width: list[Expr], dtype: DType) 
 
 
 def _by_columns(matrix: Compressed, dense: Array, width: list[Expr], dtype: DType) -> Array:
-    """Each band of columns has sums of its own. Their number follows from the sizes alone."""
+    """Each band of columns has sums of its own. Their number follows from the sizes alone.
+
+    Where those would cost too much, threads share the columns of a wide dense matrix instead.
+    """
     builder, (rows, columns), across = current(), matrix.shape, AXES[: len(width)]
     shape, zero = [rows, *width], const(0, dtype)
 
-    def add_column(sums: Array, line: Expr) -> None:
+    def add_column(sums: Array, line: Expr, dense: Array = dense) -> None:
         factor = dense.at([index.minimum(line, index.sub(columns, 1)), *across])
         factor = cast(factor if width else builder.let(factor), dtype)
         with matrix.entries(line, dtype) as (row, value):
             # The loads after a store may wait for its address, which a branch gives soonest.
             with builder.block() as body:
                 total = element("add", sums.at([row, *across]), element("multiply", value, factor))
-                sums.write(width, [row, *across], total)
+                sums.write(sums.extents[1:], [row, *across], total)
             builder.emit(If(index.within(row, 0, rows), tuple(body)))
 
     if (bands := _bands(matrix, width)) is None:
         result = define("product", shape, zero)
-        with builder.loop(columns) as line:
-            add_column(result, line)
+        if not (width and builder.decide(index.at_least(width[0], 2 * _STRIP))):
+            with builder.loop(columns) as line:
+                add_column(result, line)
+            return result
+        count = index.minimum(index.quotient(width[0], _STRIP), _MOST_BANDS)
+        size = builder.let(index.ceil_quotient(width[0], count), always=True)
+        with builder.loop(index.ceil_quotient(width[0], size)) as strip:
+            start = index.mul(strip, size)
+            length = index.minimum(size, index.sub(width[0], start))
+            sums, factors = (window(x, 1, start, length) for x in (result, dense))
+            with builder.loop(columns) as line:
+                add_column(sums, line, factors)
         return result
     parts = empty("sums", dtype, [bands, *shape])
     size = builder.let(index.ceil_quotient(columns, bands), always=True)
