@@ -32,23 +32,28 @@ def _ordered(result: Any, name: str) -> Any:
     return np.asfortranarray(result) if _IS_FORTRAN[name] else np.ascontiguousarray(result)
 
 
-def _inverse(a: Any) -> Any:
-    try:
-        inverse = np.linalg.inv(a)
-    except np.linalg.LinAlgError:
-        only_if(False)
+def _check_condition(a: Any, inverse: Any) -> None:
     with np.errstate(all="ignore"):
         only_if(np.abs(a).sum() * np.abs(inverse).sum() < _WORST_CONDITION)
-    return inverse
 
 
 def inv(a: Any, *, check_finite: bool = True) -> Any:
-    return _ordered(_inverse(_matrix(a)), "inv")
+    try:
+        inverse = np.linalg.inv(a := _matrix(a))
+    except np.linalg.LinAlgError:
+        only_if(False)
+    _check_condition(a, inverse)
+    return _ordered(inverse, "inv")
 
 
 def solve(a: Any, b: Any, *, check_finite: bool = True) -> Any:
-    _inverse(a := _matrix(a))
-    return _ordered(np.linalg.solve(a, _right_side(a, b)), "solve")
+    b = _right_side(a := _matrix(a), b)
+    try:  # one factorisation gives the inverse too
+        both = np.linalg.solve(a, np.column_stack((np.eye(len(a)), b)))
+    except np.linalg.LinAlgError:
+        only_if(False)
+    _check_condition(a, both[:, : len(a)])
+    return _ordered((both[:, len(a) :] if b.ndim == 2 else both[:, -1]).copy(), "solve")
 
 
 def det(a: Any, *, check_finite: bool = True) -> Any:
