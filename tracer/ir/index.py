@@ -6,9 +6,11 @@ Values are int64 and are assumed not to overflow.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from operator import attrgetter
 from typing import TypeAlias
+
+import numpy as np
 
 from tracer.ir import ops
 from tracer.ir.expr import (
@@ -23,6 +25,7 @@ from tracer.ir.expr import (
     Sym,
     all_of,
     apply,
+    cast,
     const,
     intern,
     is_op,
@@ -128,6 +131,13 @@ def _product(left: Monomial, right: Monomial) -> Monomial:
 @_remembered
 def mul(*factors: Index) -> Expr:
     return sum_of_products([(factors, 1)])
+
+
+def float_product(extents: Iterable[Expr]) -> Expr:
+    """Of one or more, in floating point, where it cannot wrap."""
+    double = np.dtype(float)
+    factors = (cast(extent, double) for extent in extents)
+    return reduce(lambda a, b: apply(OPS["multiply"], (a, b), double), factors)
 
 
 def sum_of_products(products: Iterable[tuple[Iterable[Index], int]]) -> Expr:

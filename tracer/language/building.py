@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from tracer.arrays.values.elements import FLOAT, element
+from tracer.arrays.values.elements import element
 from tracer.ir import expr as ir
 from tracer.ir import index, program
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import propagate
 from tracer.ir.analysis.intervals import Interval, hull, interval, up_to
-from tracer.ir.expr import FALSE, TRUE, Const, Expr, Read, Sym, all_of, cast, conjuncts, read
+from tracer.ir.expr import FALSE, TRUE, Const, Expr, Read, Sym, all_of, conjuncts, read
 from tracer.ir.program import Allocate, Exit, For, Program, Range, Realize, Statement
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rewriter, substituter
@@ -268,11 +267,7 @@ def _scheduled(
 
 
 def _is_addressable(extents: list[Expr]) -> Expr:
-    """In floating point, where the product cannot wrap."""
-    if len(extents) < 2:
-        return TRUE
-    size = reduce(partial(element, "multiply"), [cast(extent, FLOAT) for extent in extents])
-    return element("less", size, _MAX_SIZE)
+    return TRUE if len(extents) < 2 else element("less", index.float_product(extents), _MAX_SIZE)
 
 
 def _too_large(func: Func) -> Callable[[Evaluator], Exception]:

@@ -8,9 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
-
-import numpy as np
 
 from lower.analysis.accesses import memory_order
 from lower.analysis.cost import turn_work
@@ -31,7 +28,6 @@ from tracer.ir.expr import (
     Sym,
     any_of,
     apply,
-    cast,
     const,
     negation,
     read,
@@ -65,7 +61,6 @@ from tracer.ir.walk import blocks_of, escapes, map_blocks, may_undo, statements_
 
 _MOST_PASSED = 64  # statements, which keeps the pass linear
 _LARGE_BYTES = 1 << 30
-_FLOAT = np.dtype(float)
 _LONG = 2 * 10**8  # units of work, which take some tens of milliseconds
 
 
@@ -101,11 +96,10 @@ def _may_lack_memory(program: Program) -> Expr:
     funcs = (s.func for s in statements_in(program.body) if isinstance(s, Allocate) and s.func.ndim)
     tests = []
     for func in funcs:
-        sizes = (cast(n, _FLOAT) for n in func.extents)  # their product may not fit an integer
-        size = reduce(lambda a, b: apply(OPS["multiply"], (a, b), _FLOAT), sizes)
+        size = index.float_product(func.extents)
         if not size.free <= frozenset(program.parameters):
             return TRUE
-        most = const(_LARGE_BYTES / func.dtype.itemsize, _FLOAT)
+        most = const(_LARGE_BYTES / func.dtype.itemsize, size.dtype)
         tests.append(apply(OPS["greater"], (size, most), BOOL))
     return any_of(*tests)
 
