@@ -34,6 +34,7 @@ from lower.schedule.simplify.fold_tables import fold_tables
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.simplify.simplify import drop_unit_axes, simplify
+from lower.schedule.simplify.unflatten import unflatten_transposes
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
 from lower.schedule.storage.pack_operands import pack_operands
 from lower.schedule.storage.pack_panels import pack_panels
@@ -124,6 +125,7 @@ PASSES = (
     pack_operands,
     reduce_strength,
     share_equal_funcs,
+    unflatten_transposes,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
     _with_routines("simplify.trim_sorts"),

@@ -29,7 +29,10 @@ def activity_mask(definitions: tuple[Definition, ...]) -> Expr | None:
     first = definitions[0]
     blended = first.where is TRUE and is_op(first.value, "where")
     mask = first.value.args[0] if blended else first.where
-    if not isinstance(mask, Read) or arithmetic(exprs_in(definitions)) < _LEAST_COST:
+    # A reduction stores nothing, so a step that it skips leaves the memory of its terms alone.
+    spares_memory = all(d.combine and d.value.dtype.itemsize >= 4 for d in definitions)
+    is_costly = spares_memory or arithmetic(exprs_in(definitions)) >= _LEAST_COST
+    if not isinstance(mask, Read) or not is_costly:
         return None
     outside = given({mask: FALSE})
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from itertools import combinations
 
@@ -19,7 +19,7 @@ from lower.schedule.tiles.graph import Graph
 from lower.schedule.tiles.halos import Group, Refusal, Stage, infer_bounds
 from lower.schedule.tiles.wrapped import is_nest, is_quiet_nest, opened, unwrapped
 from tracer.ir.analysis.aliases import Aliases, find_aliases
-from tracer.ir.expr import Expr, Func, Sym
+from tracer.ir.expr import BOOL, Expr, Func, Read, Sym, is_op
 from tracer.ir.program import Allocate, Block, For, Let, Program, Realize, Statement, While
 from tracer.ir.walk import blocks_of, contains, find_all
 
@@ -67,6 +67,17 @@ def _in_the_way(s: Statement) -> str:
     return f"line {s.line} has to run between them"
 
 
+def _searches_flags(s: Realize, private: Set[Func]) -> bool:
+    """Such a search mostly ends at once, and otherwise reads but a byte for each element."""
+    d = s.definitions[0]
+    if len(s.domain) != 1 or d.index or not d.combine or len(d.value.funcs) != 1:
+        return False
+    (flags,), test = d.value.funcs, d.value.args[0] if is_op(d.value, "where") else d.value
+    is_bare = isinstance(test.args[0] if is_op(test, "logical_not") else test, Read)
+    is_search = d.combine.name in ("logical_or", "logical_and", "minimum") and not d.pins
+    return is_search and is_bare and flags.dtype == BOOL and flags not in private
+
+
 class _Grouper:
     """Greedy, from the last stage back: a producer's halo depends on all of its consumers."""
 
@@ -86,6 +97,7 @@ class _Grouper:
             and s.domain
             and not s.definitions[0].loops
             and not is_scatter(s, s.definitions[0], place.facts)
+            and not _searches_flags(s, self.private)
         }
         self.groups: dict[int, Group] = {}
 
