@@ -380,6 +380,10 @@ class Dispatcher:
         split = self.regions.split(refusal, args, kwargs)
         if self._changes.unstable(guards):  # to trace each call up to its break would be a waste
             self.last_resort = self.regions.latest
+        if split is self.plain:  # which is right for any call
+            from accel.serving import lone
+
+            guards = lone.outside_libraries(guards)
         return Delegated(guards, split)
 
     def _recurses(self, refusal: Unsupported) -> bool:

@@ -5,14 +5,24 @@ from __future__ import annotations
 import math
 import operator
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 
 from tracer.building.knowledge import Knowledge
 from tracer.building.lone import THREADED
 from tracer.ir.expr import conjuncts
-from tracer.traces.guards import ArrayInput, Disjoint, Guard, Guards, Holds, SameObject, ScalarInput
+from tracer.traces.guards import (
+    ArrayInput,
+    Disjoint,
+    Guard,
+    Guards,
+    Holds,
+    Is,
+    SameObject,
+    ScalarInput,
+)
 from tracer.traces.sources import Attribute, Item, KeptObject, Source, Viewed
 from tracer.traces.trace import Trace
 
@@ -35,7 +45,7 @@ def cheap_guards(trace: Trace) -> Guards:
 
     One that has grown large enough for threads is of another kind.
     """
-    checks = [*filter(_is_cheap, trace.guards.checks)]
+    checks = [*filter(_is_cheap, outside_libraries(trace.guards).checks)]
     given = dict(zip(trace.program.parameters, trace.example, strict=True))
     arrays = [guard for guard in checks if isinstance(guard, ArrayInput)]
     sizes = {guard.source: math.prod(given[n] for n in guard.extents) for guard in arrays}
@@ -45,22 +55,52 @@ def cheap_guards(trace: Trace) -> Guards:
     return replace(trace.guards, checks=tuple(checks))
 
 
+def outside_libraries(guards: Guards) -> Guards:
+    """Less those on the libraries' names and classes, and on what their methods are bound to."""
+    methods = {
+        guard.source.base
+        for guard in guards.checks
+        if isinstance(guard, Is) and isinstance(guard.source, Attribute)
+        if guard.source.name == "__func__" and _is_of_a_library(guard.value)
+    }
+
+    def is_inside(source: Source) -> bool:
+        while isinstance(source, Attribute | Item | Viewed):
+            if (source := source.base) in methods:
+                return True
+        return isinstance(source, KeptObject) and _is_of_a_library(source.value)
+
+    kept = (guard for guard in guards.checks if not any(map(is_inside, _sources(guard))))
+    return replace(guards, checks=tuple(kept))
+
+
+def _is_of_a_library(thing: object) -> bool:
+    if isinstance(thing, type):
+        thing = vars(thing)
+    elif isinstance(thing, FunctionType):
+        thing = thing.__globals__
+    module = None
+    if type(thing) is dict or type(thing) is MappingProxyType:
+        module = thing.get("__name__" if type(thing) is dict else "__module__")
+    return type(module) is str and module.partition(".")[0] in _LIBRARIES
+
+
+def _sources(guard: Guard) -> Sequence[Source]:
+    if isinstance(guard, Disjoint | SameObject):
+        return guard.first, guard.second
+    return guard.sources if isinstance(guard, Holds) else [guard.source]
+
+
 def _is_cheap(guard: Guard) -> bool:
     if isinstance(guard, Disjoint | SameObject):
         return False
     if isinstance(guard, ScalarInput) and isinstance(guard.source, Item):
         return False  # a list may have one for each of its items
-    sources = guard.sources if isinstance(guard, Holds) else [guard.source]
-    return bool(sources) and all(map(_is_at_hand, sources))
+    return bool(sources := _sources(guard)) and all(map(_is_at_hand, sources))
 
 
 def _is_at_hand(source: Source) -> bool:
-    """Not made for each call, as the packed copy of a list is, nor one of a library's names."""
+    """Not made for each call, as the packed copy of a list is."""
     while isinstance(source, Attribute | Item):
         source = source.base
-    if not isinstance(source, KeptObject):
-        return not isinstance(source, Viewed)
-    kept = source.value
-    names = kept.__globals__ if isinstance(kept, FunctionType) else kept
-    module = names.get("__name__") if type(names) is dict else None
-    return str(module).partition(".")[0] not in _LIBRARIES
+    return not isinstance(source, Viewed)

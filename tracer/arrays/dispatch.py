@@ -13,7 +13,7 @@ import numpy as np
 
 from tracer.arrays.attributes import Flags
 from tracer.arrays.computing.ufuncs import apply_ufunc
-from tracer.arrays.registry import FUNCTIONS, METHODS, PROPERTIES, UFUNC_METHODS
+from tracer.arrays.registry import FUNCTIONS, GAINS_UP_TO, METHODS, PROPERTIES, UFUNC_METHODS
 from tracer.arrays.selecting import indexing
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.encoded import Encoded, NeedsEncoding
@@ -156,13 +156,16 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if current().has_encoded:
             for found in found_in(Encoded, (given, kwargs)):
                 return found.call(function, given, kwargs)
-        return traced(*args, **kwargs)
+        result = traced(*args, **kwargs)
     except NeedsEncoding as need:
         return _encodings().create(need.dtype, function, given, kwargs)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:  # they did not even bind
             raise Unsupported(f"{name} with these arguments") from None
         raise
+    if (limit := GAINS_UP_TO.get(getattr(traced, "func", traced))) is not None:
+        current().gains_up_to = limit(*given, **kwargs) if callable(limit) else limit
+    return result
 
 
 def attribute(value: Any, name: str) -> Any:

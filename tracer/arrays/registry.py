@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -13,9 +13,14 @@ UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # each takes the ufunc first
 METHODS: dict[str, Callable[..., Any]] = {}  # each takes the array or NumPy scalar first
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 OWN_UFUNCS: set[Any] = set()  # those that we made, whose loops are as safe to call as NumPy's
+# A number of elements, or a function of the call's arguments that gives one or None.
+Limit: TypeAlias = int | Callable[..., int | None]
+GAINS_UP_TO: dict[Callable[..., Any], Limit] = {}  # by implementation; see `building.lone`
 
 
-def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[_F], _F]:
+def implements(
+    *functions: Any, method: str = "", attribute: str = "", gains_up_to: Limit | None = None
+) -> Callable[[_F], _F]:
     """Enter a function in the table, for NumPy callables and for ndarray's methods or attributes.
 
     It takes NumPy's parameter names. A call that does not fit its signature is refused, so it
@@ -26,6 +31,8 @@ def implements(*functions: Any, method: str = "", attribute: str = "") -> Callab
         FUNCTIONS.update({f: implementation for f in functions if f is not None})
         METHODS.update(dict.fromkeys(method.split(), implementation))
         PROPERTIES.update(dict.fromkeys(attribute.split(), implementation))
+        if gains_up_to is not None:
+            GAINS_UP_TO[implementation] = gains_up_to
         return implementation
 
     return enter

@@ -22,7 +22,7 @@ _IN_LINE = {"i": _ON_INTEGERS, "u": _ON_INTEGERS, "f": ("divide", "sqrt")}
 
 
 def gains_if(program: Program, most: int | None) -> Expr:
-    """A condition on the parameters. `most` is a limit that the operation itself has set."""
+    """A condition on the parameters. `most` is the limit in the row of the operation."""
     work = [s for s in statements_in(program.body) if isinstance(s, Realize | Extern | For | While)]
     if most == 0 or not any(getattr(s, "domain", True) for s in work):
         return FALSE if most == 0 else TRUE
@@ -41,10 +41,11 @@ def gains_if(program: Program, most: int | None) -> Expr:
     on_booleans = bool(program.inputs) and all(func.dtype == BOOL for func in program.inputs)
     if any(_needs_numpys_loop(e) or (on_booleans and e.op.routine) for e in arithmetic):
         return up_to(FEW)
-    if most is not None:
-        return up_to(most)
+    limits = [most, *(s.routine.gains_up_to for s in work if isinstance(s, Extern))]
+    if set_limits := [limit for limit in limits if limit is not None]:
+        return up_to(min(set_limits))
     only_moves = is_light and not any(e.funcs for e in arithmetic)
-    if only_moves or any(_stops_early(s, program) or _unravels(s) for s in nests):
+    if only_moves or any(_stops_early(s, program) or _is_dot(s) or _unravels(s) for s in nests):
         return up_to(SMALL)
     if is_light:
         return any_of(up_to(_CACHED), *[index.at_least(n, THREADED) for n in sizes])
@@ -68,6 +69,18 @@ def _stops_early(s: Realize, program: Program) -> bool:
     (d,) = s.definitions
     is_given = isinstance(d.value, Read) and d.value.func in program.inputs
     return bool(is_given and d.value.dtype == BOOL and d.combine and d.combine.idempotent)
+
+
+def _is_dot(s: Realize) -> bool:
+    """NumPy hands that to BLAS, or searches if it is of booleans."""
+    (d,) = s.definitions
+    is_product = is_op(d.value, "multiply") or is_op(d.value, "logical_and")
+    is_whole = bool(d.combine) and not any(e.free for e in d.index)
+    return is_whole and is_product and d.value.dtype.char in "fdFD?" and _are_reads(d.value.args)
+
+
+def _are_reads(operands: tuple[Expr, ...]) -> bool:
+    return all(isinstance(e, Read) or (len(e.args) == 1 and _are_reads(e.args)) for e in operands)
 
 
 def _unravels(s: Realize) -> bool:

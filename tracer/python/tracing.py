@@ -238,7 +238,7 @@ def _attempt(
     if w.dialect:
         return w.dialect.finish(result)
     if w.is_straight and len(w.steps_on_arrays) <= 1:
-        result = replace(result, gains_if=lone.gains_if(program, w.builder.gains_up_to))
+        result = replace(result, gains_if=lone.gains_if(program, w.gains_up_to))
     return result if w.outside.lazy else last_bits.with_exact_last_bits(result, w.builder.pythons)
 
 

@@ -1,5 +1,7 @@
 """A call that is one operation goes to NumPy, unless compiled code would gain on it."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,12 @@ def copied_in_turns(x):
     return x
 
 
+def drawn_among_other_work(x):
+    for k in 1, 2, 3, 4, 5, 6, 7, 8:
+        x = x * k + 1
+    return x + random.gauss(0, 1)
+
+
 @pytest.mark.parametrize(
     ("function", "x", "always_gains"),
     [
@@ -41,6 +49,16 @@ def copied_in_turns(x):
         (lambda g: g.multinomial(9, [0.5, 0.5], 99).mean(0), np.random.default_rng(0), True),
         (lambda x: np.gcd(x, 6), LARGE.astype(int), False),
         (lambda x: np.ediff1d(x), LARGE.reshape(50, 100).T, False),
+        (lambda x: np.vecdot(x, x), LARGE, False),
+        (lambda x: np.where(x), LARGE > 0, False),
+        (lambda x: x.repeat(x), LARGE[:99].astype(int), False),
+        (lambda x: np.correlate(x, x), LARGE, False),
+        (lambda seed: np.random.default_rng(seed), 5, False),
+        (lambda n: random.randint(0, n), 5, False),
+        (lambda items: items.sort(), LARGE[:999].tolist(), False),
+        (drawn_among_other_work, 0.5, True),
+        (lambda x: x * random.gauss(0, 1), LARGE, True),
+        (lambda x: np.convolve(x, x[:9]), LARGE, True),
         (lambda x: x / 3, LARGE, True),
         (lambda x: x.any(), LARGE, True),
         (lambda x: np.exp(x), LARGE, True),
@@ -73,6 +91,26 @@ def test_a_light_operation_is_compiled_once_it_has_work_for_threads():
         assert_same(np.full(size, 2.0), fast(np.ones(size)), exact=True)
         assert fast.cache_info().fallbacks == fallbacks
     assert fast.cache_info().compiles == 1
+
+
+def test_a_call_that_python_serves_is_not_guarded_by_what_the_library_holds():
+    fast = kernel(lambda items: random.sample(items, 3), cache=False)
+    assert len(fast(LARGE.tolist())) == 3
+    (variant,) = fast.dispatcher.variants
+    assert "_randbelow" not in repr([getattr(g, "source", 0) for g in variant.guards.checks])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "is_shown"),
+    [
+        (lambda m: m.argmax() + m.argmin(), LARGE > 3000, lambda code: "parallel" not in code),
+        (lambda a: a.T.ravel() * 2, LARGE.reshape(50, 100), lambda code: "a_n0*slot" in code),
+    ],
+)
+def test_a_few_operations_are_done_in_numpys_way(function, x, is_shown):
+    fast = kernel(function, strict=True)
+    assert_same(function(x), fast(x), exact=True)
+    assert is_shown(fast.explain(x).code("loops"))
 
 
 def test_explain_says_so_before_the_call_and_after_it():

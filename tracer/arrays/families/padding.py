@@ -156,7 +156,12 @@ def tile(A: Any, reps: Any) -> Array:
     return _repeated("tile", array, counts, each=False)
 
 
-@implements(np.repeat, method="repeat")
+def _repeat_limit(a: Any, repeats: Any, axis: Any = None) -> int | None:
+    """For counts that differ NumPy's loop is the same, without the passes ahead of it."""
+    return None if is_number(repeats) else FEW
+
+
+@implements(np.repeat, method="repeat", gains_up_to=_repeat_limit)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     array = as_array(a)
     if axis is None or not array.ndim:
@@ -175,7 +180,6 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 def _repeated_unevenly(array: Array, counts: Array, axis: int) -> Array:
     builder, length = current(), array.extents[axis]
-    builder.gains_up_to = FEW  # NumPy's loop is the same, without the passes ahead of it
     same_extents(counts.extents, [length], "operands could not be broadcast together")
     most, given = index.quotient(2**58, length), cast(counts.at(AXES[:1]), INDEX)
     valid = define("valid", [length], all_of(index.at_least(given, 0), index.at_least(most, given)))

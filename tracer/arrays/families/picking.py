@@ -80,12 +80,14 @@ def _compress_method(a: Any, condition: Any, axis: Any = None) -> Array:
     return compress(condition, a, axis)
 
 
-@implements(np.extract)
+def _extract_limit(condition: Any, arr: Any) -> int | None:
+    """NumPy finds the positions of booleans without a branch."""
+    return SMALL if isinstance(condition, Array) and condition.dtype.kind == "b" else None
+
+
+@implements(np.extract, gains_up_to=_extract_limit)
 def extract(condition: Any, arr: Any) -> Array:
-    flags = flattened(condition)
-    if flags.dtype.kind == "b":  # NumPy finds their positions without a branch
-        current().gains_up_to = SMALL
-    return compress(flags, arr)
+    return compress(flattened(condition), arr)
 
 
 @implements(np.putmask)
@@ -105,7 +107,12 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         raise Unsupported("putmask with values that repeat")
 
 
-@implements(np.place)
+def _place_limit(arr: Any, mask: Any, vals: Any) -> int | None:
+    """NumPy needs no table of positions."""
+    return None if is_number(vals) else FEW
+
+
+@implements(np.place, gains_up_to=_place_limit)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     if not isinstance(arr, Array):
         current().raises("argument 1 must be numpy.ndarray")
@@ -120,7 +127,6 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     count, last = index_of(call(np.count_nonzero, (flags,), {})), values.extents[0]
     has_values = any_of(index.at_least(0, count), index.at_least(last, 1))
     current().check(has_values, raising(ValueError, "Cannot insert from an empty array!"))
-    current().gains_up_to = FEW  # NumPy needs no table of positions
     in_turn = values.at([index.remainder(AXES[0], index.maximum(last, 1))])
     return set_item(arr, flags, define("placed", [index.maximum(count, 0)], in_turn))
 

@@ -9,7 +9,7 @@ import numpy as np
 from tracer.arrays.computing.mapping import elementwise, elementwise_into
 from tracer.arrays.computing.ufuncs import apply_ufunc
 from tracer.arrays.families.creation import copied
-from tracer.arrays.families.positions import nonzero
+from tracer.arrays.families.positions import nonzero, nonzero_limit
 from tracer.arrays.registry import implements, numpy_accepts
 from tracer.arrays.values.arguments import MISSING, dtype_of, operand, result_type, sample_of
 from tracer.arrays.values.array import Array
@@ -30,7 +30,9 @@ from tracer.ir.expr import BOOL, DType, Expr, apply, cast
 from tracer.traces.refusals import Unsupported
 
 
-@implements(np.where)
+@implements(
+    np.where, gains_up_to=lambda condition, *arms: None if arms else nonzero_limit(condition)
+)
 def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
     if x is MISSING:
         return nonzero(condition)

@@ -15,7 +15,6 @@ from tracer.arrays.selecting.views import plane, window
 from tracer.arrays.values.arguments import as_array, to_axis
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.selection import mask_of
-from tracer.building.builder import current
 from tracer.building.lone import SMALL
 from tracer.ir.expr import INDEX
 from tracer.ir.index import ZERO
@@ -26,25 +25,29 @@ def _rows(a: Any) -> Array:
     array = as_array(a)
     if not array.ndim:
         raise Unsupported("the positions in an array without dimensions")
-    if array.ndim == 1 and array.dtype.kind in "biu":  # NumPy's loop has no branch for these
-        current().gains_up_to = SMALL
     mask = mask_of(array)
     return copied(window(mask.table, 0, 0, mask.count))  # the mask's own table is shared
 
 
-@implements(np.nonzero, method="nonzero")
+def nonzero_limit(a: Any, is_flattened: bool = False) -> int | None:
+    """NumPy's loop has no branch for a vector of integers."""
+    is_vector = isinstance(a, Array) and (a.ndim == 1 or is_flattened)
+    return SMALL if is_vector and a.dtype.kind in "biu" else None
+
+
+@implements(np.nonzero, method="nonzero", gains_up_to=nonzero_limit)
 def nonzero(a: Any) -> tuple[Array, ...]:
     array = as_array(a)
     rows = _rows(array)
     return tuple(plane(rows, 1, dim) for dim in range(array.ndim))
 
 
-@implements(np.flatnonzero)
+@implements(np.flatnonzero, gains_up_to=lambda a: nonzero_limit(a, True))
 def flatnonzero(a: Any) -> Array:
     return nonzero(flattened(a))[0]
 
 
-@implements(np.argwhere)
+@implements(np.argwhere, gains_up_to=nonzero_limit)
 def argwhere(a: Any) -> Array:
     return copied(_rows(a), order="F")
 

@@ -139,11 +139,14 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     return unwrapped(define("searchsorted", keys.extents, point))
 
 
-@implements(np.digitize)
+def _digitize_limit(x: Any, bins: Any, right: Any = False) -> int | None:
+    """NumPy's search mispredicts no branch among so few values as booleans have."""
+    return FEW if isinstance(bins, Array) and bins.dtype.kind == "b" else None
+
+
+@implements(np.digitize, gains_up_to=_digitize_limit)
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     edges, keys = real_vector(bins), as_array(x)
-    if edges.dtype.kind == "b":  # NumPy's search mispredicts no branch among so few values
-        current().gains_up_to = FEW
     rising, falling = (all_(a <= b) for a, b in ((edges[:-1], edges[1:]), (edges[1:], edges[:-1])))
     current().check(expr_of(rising | falling), raising(ValueError, "bins must be monotonic"))
     is_rising, axis = expr_of(rising), AXES[:1]

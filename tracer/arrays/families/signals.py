@@ -33,6 +33,7 @@ from tracer.traces.refusals import Unsupported
 MAX_UNROLLED_COEFFICIENTS = 32
 _FEW = 4
 _STRETCH = 32  # points of a wide convolution that one turn of a loop computes
+_WIDE = 4 * _STRETCH
 
 
 def _slide(long: Array, short: Array, mode: Any) -> Array:
@@ -56,12 +57,9 @@ def _slide(long: Array, short: Array, mode: Any) -> Array:
         in_range = index.within(source, 0, long.count) if is_clipped else TRUE
         result.write([length, index.sub(end, first)], [position], product, OPS["add"], in_range)
 
-    is_wide = builder.decide(index.at_least(width, 4 * _STRETCH))
+    is_wide = builder.decide(index.at_least(width, _WIDE))
     is_few = is_wide and builder.decide(index.at_least(_FEW, inside))  # so lanes go along the taps
     add(before, index.of(builder.specialise(inside)) if is_few else inside, ZERO, width)
-    is_as_needed = long.dtype == dtype and index.static(builder.resolve(long.steps[0])) in (1, -1)
-    if (is_few and mode == "valid") or (is_wide and not is_as_needed):  # BLAS's dot, on a copy
-        builder.gains_up_to = SMALL
     ends = (ZERO, before), (index.add(before, inside), after)
     if mode == "valid":
         return result
@@ -105,7 +103,20 @@ def _second_is_longer(a: Array, v: Array) -> bool:
     return bool(longer)
 
 
-@implements(np.convolve)
+def _slide_limit(a: Any, v: Any, mode: Any = "valid") -> int | None:
+    """For many taps NumPy calls BLAS's dot, on a copy if need be."""
+    long, short, builder = at_least(a, 1), at_least(v, 1), current()
+    if _second_is_longer(long, short):
+        long, short = short, long
+    if not builder.decide(index.at_least(short.count, _WIDE)):
+        return None
+    is_few = builder.decide(index.less(index.sub(long.count, short.count), _FEW))
+    is_dense = index.static(builder.resolve(long.steps[0])) in (1, -1)
+    is_as_needed = is_dense and long.dtype == result_type(long, short)
+    return None if is_as_needed and not (is_few and mode == "valid") else SMALL
+
+
+@implements(np.convolve, gains_up_to=lambda a, v, mode="full": _slide_limit(a, v, mode))
 def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     long, short = at_least(a, 1), at_least(v, 1)
     if _second_is_longer(long, short):
@@ -113,7 +124,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     return _slide(long, flip(short), mode)
 
 
-@implements(np.correlate)
+@implements(np.correlate, gains_up_to=_slide_limit)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     signal, template = as_array(a), conjugated(as_array(v))
     if _second_is_longer(signal, template):

@@ -249,12 +249,14 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 
-@implements(getattr(np, "unstack", None))
+def _unstack_limit(x: Any, /, *, axis: Any = 0) -> int | None:
+    """NumPy makes each view a little faster."""
+    return 0 if len(_few(moveaxis(x, axis, 0))) > 4 * FEW else None
+
+
+@implements(getattr(np, "unstack", None), gains_up_to=_unstack_limit)
 def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
-    pieces = _few(moveaxis(x, axis, 0))
-    if len(pieces) > 4 * FEW:  # NumPy makes each view a little faster
-        current().gains_up_to = 0
-    return tuple(pieces)
+    return tuple(_few(moveaxis(x, axis, 0)))
 
 
 @implements(np.rot90)

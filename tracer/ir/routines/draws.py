@@ -116,6 +116,8 @@ def _sampler(
         oracle=partial(_fill, front, draw),
         cost=partial(_cost, units),
         is_reentrant=True,
+        # NumPy's own function then draws each number, and so many take as long as NumPy's start.
+        gains_up_to=256 if symbol and raises_flags else None,
     )
     SAMPLERS[routine] = Sampler(routine, cache(is_sound), symbol, keeps, raises_flags)
     return SAMPLERS[routine]

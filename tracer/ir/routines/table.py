@@ -61,6 +61,7 @@ class Routine:
     is_reentrant: bool = False  # several of our threads may be in it at once
     uses_blas: bool = False  # which has threads of its own
     is_quiet: bool = False  # the floating-point errors that it raises are discarded
+    gains_up_to: int | None = None  # elements, if it is all that a call does; see `building.lone`
 
     @property
     def title(self) -> str:

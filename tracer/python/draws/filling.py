@@ -19,7 +19,6 @@ from tracer.python.state.walker import Walker
 from tracer.traces.refusals import Unsupported, Why
 
 Extents: TypeAlias = Sequence[Expr]
-_FEW = 256  # numbers, which take about as long to draw as NumPy takes to start
 
 
 def fill(
@@ -33,8 +32,6 @@ def fill(
     """A new array, drawn in row-major order. A parameter may depend on the position, `AXES`."""
     if not sampler.is_sound():
         raise Unsupported(f"this NumPy draws {sampler.routine.title} in its own way", Why.CALL)
-    if sampler.symbol and sampler.raises_flags:  # NumPy's own function draws each number
-        w.builder.gains_up_to = _FEW
     state = states.state_of(w, generator)
     kept = []
     if sampler.keeps is Kept.SPARE:

@@ -110,7 +110,7 @@ def _recipe(recipe: Any, name: str) -> _Implementation:
             *code.co_varnames[1 : code.co_argcount]
         }:
             raise Unsupported(f"{name} with these arguments")
-        with w.as_one_operation(0) if recipe in _NO_FASTER else nullcontext():
+        with w.as_one_operation() if recipe in _NO_FASTER else nullcontext():
             return w.call_own(recipe, generator, *args, **kwargs)
 
     return call
@@ -237,4 +237,11 @@ def in_place_of(w: Walker, callee: Any) -> Any:
         return None
     if isinstance(callee, Outside):
         w.outside.guard(Is, callee.source, real)
-    return branches.typed(_FUNCTIONS[real])
+    implementation = _FUNCTIONS[real]
+    makes_a_generator = isinstance(real, type) or real is np.random.default_rng
+    return branches.typed(partial(_as_one, implementation) if makes_a_generator else implementation)
+
+
+def _as_one(implementation: _Implementation, w: Walker, /, *args: Any, **kwargs: Any) -> Any:
+    with w.as_one_operation():
+        return w.call(Builtin(implementation), args, kwargs)

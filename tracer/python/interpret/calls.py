@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -138,7 +139,8 @@ def call_function(
         from tracer.python.interpret import sourceless  # rare, and slow to import
 
         return sourceless.run_without_source(w, function, values)
-    return _enter(w, Activation(tree, function, not is_library, w.builder.line), None, values)
+    with w.as_one_operation() if is_library and draws.is_walked(real) else nullcontext():
+        return _enter(w, Activation(tree, function, not is_library, w.builder.line), None, values)
 
 
 def _is_derived_order(function: types.FunctionType) -> bool:

@@ -209,7 +209,7 @@ def _next(w: Walker, iterator: Any, *default: Any) -> Any:
 
 def _sorted(w: Walker, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
     is_pythons_work = real_type(iterable) is list and key is None  # less than to unpack it
-    with w.as_one_operation(0) if is_pythons_work else nullcontext():
+    with w.as_one_operation() if is_pythons_work else nullcontext():
         methods.sort(w, result := iteration.listed(w, iterable), key=key, reverse=reverse)
     return result
 

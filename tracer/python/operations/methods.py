@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -113,7 +114,8 @@ def _reverse(w: Walker, target: Any) -> None:
 def sort(w: Walker, target: Any, /, *, key: Any = None, reverse: Any = False) -> None:
     from tracer.python.operations import sorting  # slow to import
 
-    branches.for_each_type(w, lambda: sorting.sort(w, target, key=key, reverse=reverse))
+    with w.as_one_operation() if key is None else nullcontext():  # it costs more to unpack the list
+        branches.for_each_type(w, lambda: sorting.sort(w, target, key=key, reverse=reverse))
 
 
 def _edit(change: Callable[..., Any]) -> Callable[..., Any]:

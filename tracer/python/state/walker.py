@@ -38,6 +38,7 @@ from tracer.traces.trace import History
 _FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _START = ast.Pass()  # one for all walks, since what a walk learns for the next is kept by site
 _LENGTHY = (Extern, For, While)
+_FEW_STEPS = 12  # on which Python spends about a microsecond
 MAX_DEPTH = 40  # calls within calls
 MAX_STEPS = 30_000  # statements and operations walked, counting each time that one is walked again
 MAX_UNROLL = 256  # turns of a loop over a list or tuple
@@ -174,7 +175,7 @@ class Walker(ABC):
         self.steps_on_arrays: set[int] = set()  # those that have emitted more than scalar code
         self.arenas: Any = None  # the Arenas, if any class is boxed
         self.unboxed: set[type] = set()  # classes that may be why the walk fails
-        self._steps = 0
+        self._steps = self._library_steps = 0
         self._blamed: dict[Activation, Unsupported] = {}
         self.entered: set[Scope] = set()
 
@@ -219,13 +220,21 @@ class Walker(ABC):
             raise
 
     @contextmanager
-    def as_one_operation(self, gains_up_to: int) -> Iterator[None]:
-        """Walk a function of a library that takes many steps here; see `building.lone`."""
+    def as_one_operation(self) -> Iterator[None]:
+        """Walk a function of a library that gains nothing by itself; see `building.lone`."""
         is_straight, earlier = self.is_straight, set(self.steps_on_arrays)
+        own_steps = self._steps - self._library_steps
+        self.step()
         yield
+        self._library_steps = self._steps - own_steps
         if self.steps_on_arrays != earlier:
             self.is_straight, self.steps_on_arrays = is_straight, earlier | {self._steps}
-            self.builder.gains_up_to = gains_up_to
+
+    @property
+    def gains_up_to(self) -> int | None:
+        """Elements, if the call has one operation on arrays."""
+        is_idle = self._library_steps and self._steps - self._library_steps <= _FEW_STEPS
+        return 0 if is_idle else self.builder.gains_up_to
 
     def release(self) -> None:
         """Let go of the call's arguments, which reference cycles would keep until a collection."""

@@ -12,7 +12,6 @@ from tracer.arrays.computing.reductions import SINGLE, fold
 from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import cast_element, element
 from tracer.building.builder import current
-from tracer.building.lone import SMALL
 from tracer.ir import index
 from tracer.ir.expr import DType, Expr, cast, const
 from tracer.ir.index import AXES, ONE, ZERO
@@ -98,8 +97,6 @@ def _sum_of_products(
         current().emit(Realize(tuple(map(Range, AXES, extents)), (dot,)))
         return total
     total = fold(name, OPS[plus], extents, value, summed, order=[*order, *summed])
-    if len(terms) == 2 and not output and dtype.char in "fdFD?":  # BLAS, or a search
-        current().gains_up_to = SMALL
     if working == dtype:
         return total
     return define(name, total.extents, cast(total.at(AXES[: total.ndim]), dtype), order)

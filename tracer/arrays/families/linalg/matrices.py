@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,6 @@ def _triangular_part(upper: bool) -> Callable[..., Array]:
 
 def _triangle_indices(upper: bool) -> Callable[..., tuple[Array, ...]]:
     def indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-        current().gains_up_to = 16 * SMALL  # beyond the cache, its table of positions costs more
         return tuple(map(copied, nonzero(_triangle(n, m, k, upper=upper))))
 
     return indices
@@ -111,10 +111,11 @@ def _indices_from(indices: Callable[..., tuple[Array, ...]]) -> Callable[..., tu
 
 triu = implements(np.triu)(_triangular_part(upper=True))
 tril = implements(np.tril)(_triangular_part(upper=False))
-triu_indices = implements(np.triu_indices)(_triangle_indices(upper=True))
-tril_indices = implements(np.tril_indices)(_triangle_indices(upper=False))
-implements(np.triu_indices_from)(_indices_from(triu_indices))
-implements(np.tril_indices_from)(_indices_from(tril_indices))
+_of_indices = partial(implements, gains_up_to=16 * SMALL)  # their table of positions fits the cache
+triu_indices = _of_indices(np.triu_indices)(_triangle_indices(upper=True))
+tril_indices = _of_indices(np.tril_indices)(_triangle_indices(upper=False))
+_of_indices(np.triu_indices_from)(_indices_from(triu_indices))
+_of_indices(np.tril_indices_from)(_indices_from(tril_indices))
 
 
 @implements(np.diag)

@@ -203,7 +203,6 @@ def _partition(name: str, dense: Array, axis: int, kth: Any, *results: Array) ->
     builder, ranks = current(), as_array(kth)
     if ranks.dtype.kind not in "iu" or ranks.dtype == np.uint64 or ranks.ndim > 1:
         raise Unsupported("these positions of a partition")
-    builder.gains_up_to = SMALL
     extents = [builder.resolve(n) for n in dense.extents]
     shape = index.mul(*extents[:axis]), extents[axis], index.mul(*extents[axis + 1 :])
     builder.check(index.at_least(dense.count, 1), "a partition of nothing")
@@ -219,7 +218,7 @@ def _check_partition_kind(kind: Any, order: Any) -> None:
         raise Unsupported("these arguments of a partition")
 
 
-@implements(np.partition)
+@implements(np.partition, gains_up_to=SMALL)
 def partition(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> Array:
@@ -231,7 +230,7 @@ def partition(
     return result
 
 
-@implements(method="partition")
+@implements(method="partition", gains_up_to=SMALL)
 def _partition_method(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> None:
@@ -240,7 +239,7 @@ def _partition_method(
     array.write(array.extents, point, partition(array, kth, dim, kind, order).at(point))
 
 
-@implements(np.argpartition, method="argpartition")
+@implements(np.argpartition, method="argpartition", gains_up_to=SMALL)
 def argpartition(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> Array:
