@@ -107,7 +107,7 @@ class SimulatedPool:
             "atomic_swap": _changing(lambda old, new: new),
             "atomic_add": _changing(lambda old, more: old + more),
             "compare_and_swap": _changing(lambda old, seen, new: new if old == seen else old),
-            "invoke": lambda task, call, closure, first, end: task(first, end),
+            "invoke": lambda task, call, closure, first, end: closure(first, end),
             "nanoseconds": _lasting(20, lambda: self.now + 1),
             "start_thread": _lasting(WAKE_NS, self._start),
             "wait_in_monitor": _lasting(WAKE_NS, self._count_sleep),
@@ -136,7 +136,7 @@ class SimulatedPool:
                 done[turn].append(self.thread)
 
         work = 25 * sum(map(turn_ns, range(turns)))
-        self._run(self.native["accel_in_rounds"](self.call, task, 0, turns, work, places or turns))
+        self._run(self.native["accel_in_rounds"](self.call, 1, task, turns, work, places or turns))
         return self.now - start, [*map(tuple, done)]
 
     def end_call(self):

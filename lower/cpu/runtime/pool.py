@@ -1,7 +1,7 @@
 """Native: the thread pool.
 
-A call's jobs, from its first to its end, are one parallel region. Within that the workers stay
-awake through the serial parts, and a light job keeps the team of the heavier one before it, whose
+A call's jobs, from its first to its end, are one parallel region. In a time loop the workers stay
+awake through the serial parts. A light job keeps the team of the heavier one before it, whose
 data it is likely to use. Each worker wakes the few below it in the tree of `shares`.
 """
 
@@ -65,7 +65,7 @@ WAKE_WORK = 2_500_000  # the least that repays waking one
 CHUNK_WORK = 300_000
 CHUNKS_PER_SHARE = 32
 SPIN_NS = 150_000  # how long a worker waits for the next job before it sleeps,
-REGION_SPIN_NS = 3_000_000  # or while the call that it has worked for goes on
+REGION_SPIN_NS = 3_000_000  # or if that job was in a loop of a call that goes on
 YIELD_NS = 10_000  # from when on it offers its core meanwhile
 LARGE_WORK = 25_000_000  # the least that is shared out even on a crowded machine
 CROWDED_NS = 50_000_000  # how long smaller jobs stay on one thread once workers keep being late
@@ -89,6 +89,7 @@ def accel_in_rounds(
         # While another call has the pool, the cores are busy anyway.
         if wanted > 1 and not call.one_thread and not atomic_swap(POOL.pool_busy, 1):
             seats = recruit(call, wanted, work)
+            note_task(call, task)
             has_rounds = seats > 1 and places < turns
             progress = calloc(places, PROGRESS_WORDS * WORD) if has_rounds else NULL
             if progress or (seats > 1 and not has_rounds):
@@ -115,9 +116,10 @@ def accel_count_threads(call: Call) -> Word:
 def recruit(call: Call, wanted: Word, work: Word) -> Word:
     """How many threads take part. Jobs too small to wake a worker add up while they keep coming."""
     if not call.team:
-        if not POOL.in_region and nanoseconds() - POOL.region_ended > SPIN_NS:
+        if nanoseconds() - POOL.region_ended > SPIN_NS:
             POOL.credit = 0
-        POOL.in_region = True
+        call.jobs = 0
+        call.usual_task = NULL
         call.team = 1
         call.recent_work = 0
         call.direction = BACKWARD
@@ -137,9 +139,18 @@ def recruit(call: Call, wanted: Word, work: Word) -> Word:
     return seats
 
 
+def note_task(call: Call, task: Word) -> None:
+    """One that comes round again shows a time loop, however many nests its steps have."""
+    call.jobs += 1
+    if task == call.usual_task:
+        POOL.in_loop = True
+    elif not call.jobs & call.jobs - 1:
+        call.usual_task = task
+
+
 def end_region() -> None:
     POOL.region_ended = nanoseconds()
-    POOL.in_region = False
+    POOL.in_loop = False
 
 
 def lead(call: Call, shape: Word, work: Word) -> None:
@@ -195,7 +206,7 @@ def accel_dismiss_workers() -> None:
     """End their threads, unless a job is under way. The next large job starts new ones."""
     if atomic_swap(POOL.pool_busy, 1):
         return
-    POOL.in_region = False
+    POOL.in_loop = False
     for number in range(1, MAX_THREADS):  # each before those that it might yet start
         seat = SEATS + number * SEAT_BYTES
         if atomic_load(seat.seat_state) != UNSTARTED:
@@ -254,7 +265,7 @@ def help_while_jobs_come(call: Call, number: Word, seen: Word) -> Word:
                     run_other_shares(call, job, number)
                     since = 0
             elif waited > YIELD_NS:
-                is_over = waited > SPIN_NS and (waited > REGION_SPIN_NS or not POOL.in_region)
+                is_over = waited > SPIN_NS and (waited > REGION_SPIN_NS or not POOL.in_loop)
                 if is_over or atomic_load(TEAM.parkings) != parkings:
                     return seen
                 yield_core()  # the caller may be waiting for this very core

@@ -49,7 +49,7 @@ class Pool(Record):
     pool_busy: Word
     latest_tag: Word
     credit: Word  # recent work that sleeping workers could have shared
-    in_region: Word
+    in_loop: Word
     region_ended: Word
     last_late: Word
     crowded_until: Word

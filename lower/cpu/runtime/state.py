@@ -27,6 +27,8 @@ class Call(Record):
     team: Word  # 0 until its region begins
     direction: Word
     recent_work: Word
+    jobs: Word
+    usual_task: Word
     free_blocks: Word
     spare_arrays: Word
     held_locks: Word  # a list of those of the generators that it draws from, or null

@@ -30,6 +30,8 @@ from tracer.ir.walk import statements_in
 
 _MAX_STAGES = 128
 _MAX_NEIGHBOURS = 24
+_MAX_UNTIED = 4
+_TILES, _LEAST_POINTS = 8, 64  # where the rows are too short for that many whole tiles
 CONTIGUOUS_POINTS = 1024
 STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
@@ -99,7 +101,10 @@ def _widest_run(block: Block, first: int, run: _Run, place: Place, aliases: Alia
 
     while run.stop - run.start < _MAX_NEIGHBOURS:
         earlier = attempt(run.start - 1, run.stop) if run.start > first else None
-        if not (wider := earlier or (run.stop < len(block) and attempt(run.start, run.stop + 1))):
+        # A boundary's first values are tied to the others only by the loop that follows them.
+        stops = range(run.stop + 1, min(run.stop + _MAX_UNTIED, len(block)) + 1)
+        later = (attempt(run.start, stop) for stop in stops)
+        if not (wider := earlier or next(filter(None, later), None)):
             break
         run = wider
     return run
@@ -183,6 +188,9 @@ def _tile(run: _Run, room: Expr, is_strided: bool, facts: Facts, context: Contex
     extents = {var: t.clamped(axis.extent) for var, axis in axes.items()}
     sizes = {}
     for var in reversed(axes):
+        if len(axes) == 1 and not (is_strided or context.machine.lanes_are_threads):
+            share = index.ceil_quotient(extents[var], _TILES * _LEAST_POINTS)
+            room = index.minimum(room, index.mul(share, _LEAST_POINTS))
         size = index.of(context.options.tile or index.clamp(room, 1, extents[var]))
         sizes[var] = t.ahead("tile_size", size)
         room = index.quotient(room, sizes[var])
