@@ -25,7 +25,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.walk import blocks_of, escapes, find_all, operands_of
+from tracer.ir.walk import blocks_of, escapes, exprs_of, find_all, operands_of
 
 _NONE: frozenset[Any] = frozenset()
 
@@ -49,7 +49,7 @@ def effects(statement: Statement) -> Effects:
         found = _find_effects(statement)
         if blocks := blocks_of(statement):
             found = _with_blocks(statement, found, blocks)
-        object.__setattr__(statement, "_effects", found)
+        statement._effects = found  # type: ignore[attr-defined]
     return found
 
 
@@ -59,6 +59,8 @@ def own_effects(s: Statement) -> Effects:
 
 
 def _find_effects(s: Statement) -> Effects:
+    if type(s) is Realize:
+        return _of_nest(s)
     if type(s) is Let:
         reads = s.value.funcs
         return Effects(reads, _NONE, _NONE, reads, s.value.free, frozenset((s.sym,)))
@@ -76,10 +78,6 @@ def _find_effects(s: Statement) -> Effects:
         return Effects(
             reads, _NONE, _NONE, reads, syms, frozenset((s.func,)), type(s) is not Allocate
         )
-    if type(s) is Realize:
-        for d in s.definitions:
-            reads = reads | {d.func} if d.combine and d.initial is None else reads
-        return Effects(reads, whole, _NONE, reads | whole, syms)
     writes, funcs = _NONE, reads | whole
     if isinstance(s, Extern):
         writes = frozenset(operand.func for operand in s.outputs)
@@ -88,6 +86,21 @@ def _find_effects(s: Statement) -> Effects:
     diverts = s.protects if type(s) is Check else type(s) in (Exit, Leave, While)
     flags = isinstance(s, Hold), type(s) is Check, diverts
     return Effects(reads | (whole - writes), writes, whole, funcs, syms, bound, *flags)
+
+
+def _of_nest(s: Realize) -> Effects:
+    exprs, reads, syms = [r.extent for r in s.domain], set[Func](), set[Sym]()
+    for d in s.definitions:
+        exprs += exprs_of(d) if d.pins or d.loops else (d.where, d.value, *d.index)
+        if d.initial:
+            exprs.append(d.initial)
+        elif d.combine:
+            reads.add(d.func)
+    for e in exprs:
+        reads |= e.funcs
+        syms |= e.free
+    writes = frozenset([d.func for d in s.definitions])
+    return Effects(frozenset(reads), writes, _NONE, writes | reads, frozenset(syms))
 
 
 def _with_blocks(s: Statement, own: Effects, blocks: Sequence[Block]) -> Effects:

@@ -51,7 +51,7 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     """Fills a vector with the type that most of the work is done in."""
     target, hit = layouts.context.target, sought(nest)
     given = nest.statement.definitions
-    definitions = tuple(replace(d, value=hit or narrow_term(d) or d.value) for d in given)
+    definitions = tuple([replace(d, value=e) if (e := hit or narrow_term(d)) else d for d in given])
     nodes = postorder(exprs_in(definitions), lambda e: axis in e.free)
     data = [e.dtype for e in nodes if e.funcs or e.dtype.kind in "fc"]
     sizes = sorted(_lane_bytes(t) for t in data if t.kind != "b") or [1]
@@ -100,6 +100,8 @@ def _registers_with_avx2(definitions: tuple[Definition, ...], nodes: list[Expr],
 def scalar_tile(nest: Nest) -> RegisterLayout | None:
     """All of a tiny nest in the slots of one lane, so that small arrays can live in registers."""
     sizes = [index.static(extent) or 0 for extent in nest.extents.values()]
+    if 0 in sizes:
+        return None
     cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
     in_any_order = len(nest.spreadable) == len(sizes) and not nest.scatters
     return local(*sizes) if in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST else None
@@ -126,16 +128,21 @@ def seed_strength(transfer: Transfer, layouts: Layouts) -> tuple[int, ...]:
     if not (wanted := wanted_axis(transfer, layouts)):
         return ()
     axis, contiguous = wanted
-    allies = set()
-    for t in layouts.program.transfers[nest]:
-        ally = t.access.func, t.access.writes
-        if ally not in allies and spans_nest(t) and layouts.contiguous(t) is axis:
-            allies.add(ally)
-    moved = sum(func.dtype.itemsize for func, _ in allies)
+    moved = _bytes_along(axis, nest, layouts)
     depth = nest.order.index(axis)
     rank = len(transfer.access.free.intersection(nest.large))
     # Strided lanes do best on an outer axis, where the inner loops use each vector many times.
     return rank, contiguous, moved, depth if contiguous else -depth
+
+
+def _bytes_along(axis: Sym, nest: Nest, layouts: Layouts) -> int:
+    """In the accesses that are contiguous along it. That changes only as layouts become known."""
+    if (key := (nest, axis, len(layouts.known))) not in layouts.bytes_along:
+        transfers = layouts.program.transfers[nest]
+        allies = (t.access for t in transfers if spans_nest(t) and layouts.contiguous(t) is axis)
+        sizes = {(a.func, a.writes): a.func.dtype.itemsize for a in allies}
+        layouts.bytes_along[key] = sum(sizes.values())
+    return layouts.bytes_along[key]
 
 
 def default_axis(nest: Nest) -> Sym | None:
@@ -182,10 +189,10 @@ def turn_tile(tile: RegisterLayout, transfer: Transfer, axis: Sym) -> RegisterLa
 
 def _is_ragged_gather(nest: Nest, axis: Sym) -> bool:
     """A row of a sparse matrix: mostly short, and its lanes would be loaded one by one anyway."""
-    is_ragged = any(is_op(e, "where") for e in postorder([nest.extents[axis]]))
+    if nest.axes[1:] or not any(is_op(e, "where") for e in postorder([nest.extents[axis]])):
+        return False
     gathers = any(a.is_indirect for a in accesses(nest.statement))
-    cost = arithmetic(exprs_in(nest.statement.definitions))
-    return len(nest.axes) == 1 and is_ragged and gathers and cost <= _UNROLLED_COST // 2
+    return gathers and arithmetic(exprs_in(nest.statement.definitions)) <= _UNROLLED_COST // 2
 
 
 def _interleaves(nest: Nest, var: Sym, axis: Sym, layouts: Layouts) -> bool:

@@ -25,6 +25,7 @@ class Layouts:
     pinned: set[Tensor] = field(default_factory=set)
     # Values that a user needs in another layout than their own, operands before their users.
     conversions: dict[tuple[Value, RegisterLayout], None] = field(default_factory=dict)
+    bytes_along: dict[object, int] = field(default_factory=dict)  # what the seeds have added up
 
     def register(self, tensor: Tensor) -> RegisterLayout | None:
         layout = self.known.get(tensor)

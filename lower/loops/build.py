@@ -44,7 +44,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
-from tracer.ir.walk import find_all, map_operands
+from tracer.ir.walk import exprs_of, find_all, map_operands
 
 _SLIGHT_WORK = 1 << 14
 
@@ -55,6 +55,10 @@ def build_loops(program: Program, context: Context) -> tuple[Program, list[Layou
     tests = [Check(c, Exit(MISS)) for c in program.requires if c is not TRUE]
     entry = [lowered for test in tests for lowered in builder.statement(test, test)]
     return replace(program, body=(*entry, *body), requires=()), builder.groups
+
+
+def _needs_statements(e: Expr) -> object:
+    return e.funcs or e.traits & CHOOSES
 
 
 class _Builder:
@@ -143,33 +147,33 @@ class _Builder:
 
     def statement(self, s: Statement, lowered: Statement) -> Block:
         """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""
+        if type(s) is Check:
+            failure = self.statement(s.failure, s.failure)
+            s = lowered = If(negation(s.condition), failure, line=s.line)
+        elif isinstance(s, (For, Parallel, While)):
+            assert isinstance(lowered, (For, Parallel, While))
+            return (replace(lowered, body=(*self._poll(s), *lowered.body)),)
+        if type(s) is not Realize and not any(map(_needs_statements, exprs_of(s))):
+            return (lowered,)
         frame = Frame(self._lowering(s))
-
-        def evaluate(e: Expr) -> Expr:
-            return frame.evaluate([e], {})[0] if e.funcs or e.traits & CHOOSES else e
-
-        if isinstance(s, Realize):
+        if type(s) is Realize:
             for d in s.definitions:
                 store_element(frame, d, {})
-        elif isinstance(s, Check):
-            condition = evaluate(s.condition)
-            frame.add(If(negation(condition), self.statement(s.failure, s.failure), line=s.line))
-        elif isinstance(s, (For, Parallel, While)):
-            assert isinstance(lowered, For | Parallel | While)
-            frame.add(replace(lowered, body=(*self._poll(s), *lowered.body)))
         else:
-            frame.add(map_operands(lowered, evaluate))
+            frame.add(map_operands(lowered, lambda e: frame.evaluate([e], {})[0]))
         return frame.block
 
     def _poll(self, loop: For | Parallel | While) -> Block:
         """Count one turn of a loop. A short and cheap one leaves that to the loop around it."""
-        amount = turn_work(loop)
-        total = None if isinstance(loop, While) else index.static(index.mul(loop.extent, amount))
+        turns = None if isinstance(loop, While) else index.static(loop.extent)
+        total = None if turns is None else index.static(index.mul(turns, turn_work(loop)))
         if total is not None and total < _SLIGHT_WORK:
             return ()
-        has_loops = any(isinstance(s, For | While) for s in loop.body)
+        has_loops = any(isinstance(s, (For, While)) for s in loop.body)
         if isinstance(loop, Parallel) and loop.var.role is Role.TILE_NUMBER and not has_loops:
             amount = index.quotient(loop.work, loop.extent)  # a tile's lengths are not yet known
+        else:
+            amount = turn_work(loop)
         for first in loop.body[:1]:
             if isinstance(first, Take) and first.slot in self.homes:
                 return (Poll(amount, True, first.slot, self.homes[first.slot]),)

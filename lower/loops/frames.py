@@ -192,4 +192,6 @@ class Frame:
 
 def _place(e: Expr, point: Point) -> tuple[Expr, ...]:
     """The part of a point on which an expression depends."""
+    if e.free.issuperset(point):
+        return tuple(point.values())
     return tuple(map(point.__getitem__, filter(e.free.__contains__, point)))

@@ -173,13 +173,14 @@ class _NestBuilder:
 
 
 def store_element(frame: Frame, d: Definition, point: Point) -> None:
-    (condition,) = frame.evaluate([d.where], point)
+    condition = TRUE if d.where is TRUE else frame.evaluate([d.where], point)[0]
     inner = frame if condition is TRUE else frame.nested()
     value, *where = inner.evaluate([d.value, *d.index], point)
     address, bypass = inner.address(d.func, where), frame.lowering.bypass.get(d.func)
     store = Store(d.func, address, value, d.combine, bypass)
     if frame.lowering.visible(d.func) and not d.combine:
-        store = replace(store, part=_assigned_part(d))
+        if part := _assigned_part(d):
+            store = replace(store, part=part)
         if inner is not frame and not (point or value.args or inner.statements):
             store = replace(store, is_erratic=is_harmless(d.index, Facts()) or None)
     inner.add(store)

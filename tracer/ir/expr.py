@@ -58,7 +58,7 @@ class Expr:
         free, funcs, height = _NOTHING, _NOTHING, 0
         for a in args:  # `union` twice, written out because every node pays for it
             more: frozenset[Any] = a.free
-            if not more <= free:
+            if more is not free and not more <= free:
                 free = more if free <= more else free | more
             if (more := a.funcs) and not more <= funcs:
                 funcs = more if funcs <= more else funcs | more

@@ -18,6 +18,7 @@ from tracer.ir.program import (
     Exit,
     Label,
     Leave,
+    Let,
     Operand,
     Range,
     Realize,
@@ -164,7 +165,7 @@ def copied(block: Block) -> Block:
     return tuple(map_blocks(replace(s), copied) for s in block)
 
 
-def operands_of(statement: Statement) -> list[Expr | Func]:
+def operands_of(statement: Statement | Definition) -> list[Expr | Func]:
     """The expressions and Funcs that a statement itself mentions, less its blocks and binders."""
     found: list[Expr | Func] = []
     _collect(_operand_values[type(statement)](statement), found)
@@ -179,7 +180,9 @@ def _collect(values: tuple[Any, ...], found: list[Expr | Func]) -> None:
             _collect(value if category is tuple else _operand_values[type(value)](value), found)
 
 
-def exprs_of(statement: Statement) -> list[Expr]:
+def exprs_of(statement: Statement | Definition) -> list[Expr]:
+    if type(statement) is Let:
+        return [statement.value]
     return [e for e in operands_of(statement) if isinstance(e, Expr)]
 
 

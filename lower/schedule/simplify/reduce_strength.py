@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from lower.analysis.traversal import with_body
 from lower.context import Context
 from tracer.ir import ops
 from tracer.ir.expr import (
@@ -38,10 +38,12 @@ _DOUBLE = np.dtype(np.float64)
 
 def reduce_strength(program: Program, context: Context) -> Program:
     cheaper = rewriter(_cheaper)
-    return replace(program, body=tuple(map_all_operands(s, cheaper) for s in program.body))
+    return with_body(program, tuple([map_all_operands(s, cheaper) for s in program.body]))
 
 
 def _cheaper(e: Expr) -> Expr:
+    if type(e) is not Apply:
+        return e
     if is_op(e, "add") and e.dtype.kind == "f":  # as a table of directions leaves them
         for x, y in (e.args, e.args[::-1]):
             for name, unit in (("add", 1), ("subtract", -1)):
@@ -53,7 +55,7 @@ def _cheaper(e: Expr) -> Expr:
         # Extents are made of int64, and must stay the expressions that they are.
         if e.dtype.kind in "iu" and e.funcs and 1 <= e.args[1].value <= _MAX_INTEGER:
             return _product(e.args[0], int(e.args[1].value))
-    if isinstance(e, Apply) and e.op.name in _ORDERINGS and is_op(e.args[0], "absolute"):
+    if e.op.name in _ORDERINGS and is_op(e.args[0], "absolute"):
         (z,), bound = e.args[0].args, e.args[1]
         if z.dtype.kind == "c" and isinstance(bound, Const) and 1e-6 < bound.value < 1e6:
             return _compared_by_squares(e, z, float(bound.value))
@@ -63,7 +65,7 @@ def _cheaper(e: Expr) -> Expr:
         term = e.args[1]  # the start of a short sum matters only if its first term can be -0.0
         if is_op(term, "square") or (is_op(term, "multiply") and term.args[0] is term.args[1]):
             return term
-    is_even = isinstance(e, Apply) and e.op.even and e.args[0].dtype.kind == "f"
+    is_even = e.op.even and e.args[0].dtype.kind == "f"
     if is_even and is_op(e.args[0], "negative"):
         return rebuild(e, e.args[0].args)  # so that f(x) and f(-x) share their work
     if is_op(e, "divide") and e.dtype.kind == "f" and isinstance(e.args[1], Const):

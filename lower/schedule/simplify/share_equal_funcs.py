@@ -16,7 +16,7 @@ from lower.context import Context
 from lower.schedule.passes import on_blocks
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import INDEX, TRUE, Expr, Func, Sym, read
-from tracer.ir.program import Block, Let, Realize
+from tracer.ir.program import Allocate, Block, Let, Realize
 from tracer.ir.redirect import Point, ReplaceReads
 from tracer.ir.rewrite import substitute, substituter
 from tracer.ir.walk import map_operands
@@ -25,7 +25,7 @@ from tracer.ir.walk import map_operands
 @on_blocks()
 def share_equal_funcs(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
     private = place.private(block)
-    writers = Counter(f for s in block for f in effects(s).writes)
+    writers = Counter([f for s in block for f in effects(s).writes])
     versions: Counter[Func] = Counter()
     first: dict[object, tuple[Func, tuple[Expr, ...]]] = {}
     # For a duplicate: its axes by dimension, and the first Func's element in terms of those.
@@ -40,6 +40,9 @@ def share_equal_funcs(block: Block, place: Place, aliases: Aliases, context: Con
 
     result, share = [], ReplaceReads(same, value_at)
     for s in block:
+        if type(s) is Allocate:
+            result.append(s)
+            continue
         if isinstance(s, Realize) and not repeated.keys().isdisjoint(effects(s).syms):
             s = replace(s, definitions=map_operands(s, substituter(repeated)).definitions)
         s = s if same.keys().isdisjoint(effects(s).reads) else share(s)
@@ -65,7 +68,8 @@ def share_equal_funcs(block: Block, place: Place, aliases: Aliases, context: Con
                     same[d.func] = dims, read(*first[key])
                 else:
                     first.setdefault(key, (d.func, d.index))
-        versions.update(aliases.of_all(effects(s).writes))
+        for func in (written := effects(s).writes) and aliases.of_all(written):
+            versions[func] += 1
         result.append(s)
     return tuple(result)
 

@@ -14,9 +14,12 @@ from lower.context import Context
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Func
 from tracer.ir.program import Allocate, Block, If, Program, Realize, Statement
+from tracer.ir.walk import find_all
 
 
 def zero_lazily(program: Program, context: Context) -> Program:
+    if not any(map(_fills_with_zeros, find_all(Realize, program.body))):
+        return program
     least = context.options.large_bytes
 
     def change(block: Block, place: Place) -> Block:
@@ -29,15 +32,15 @@ def zero_lazily(program: Program, context: Context) -> Program:
                 untouched[s.func] = position
             for func in untouched.keys() & effects(s).funcs:
                 allocation = untouched.pop(func)
-                is_small = index.less(index.mul(func.dtype.itemsize, *func.extents), least)
-                if is_small is TRUE or not _fills_with_zeros(s):
+                if not _fills_with_zeros(s):
                     continue
-                if not _is_overwritten(func, block[position + 1 :]):
+                is_small = index.less(index.mul(func.dtype.itemsize, *func.extents), least)
+                if is_small is not TRUE and not _is_overwritten(func, block[position + 1 :]):
                     result[allocation] = Allocate(func, least, line=block[allocation].line)
                     result[position] = If(is_small, (s,), line=s.line)
         return tuple(result)
 
-    return outside_in(program, change)
+    return outside_in(program, change, Allocate)
 
 
 def _fills_with_zeros(s: Statement) -> bool:

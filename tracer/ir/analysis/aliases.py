@@ -50,7 +50,7 @@ class Aliases:
 
     def of_all(self, funcs: Iterable[Func]) -> frozenset[Func]:
         given = frozenset(funcs)
-        return given.union(*map(self.others.__getitem__, self.others.keys() & given))
+        return given.union(*filter(None, map(self.others.get, given))) if self.others else given
 
     def visible(self, func: Func) -> bool:
         return not self.inputs.isdisjoint(self.of(func))
