@@ -5,8 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
+from types import ModuleType
 
 from lower.analysis.widenings import Widenings
 from lower.context import Context, Machine, Options, Pass
@@ -16,57 +15,63 @@ from lower.layout.state import Layouts
 from lower.limits import limit_loops, limit_rebindings
 from lower.loops.build import build_loops
 from lower.notes import Note
-from lower.schedule.follow_schedules import follow_schedules
+from lower.schedule import follow_schedules, triggers
+from lower.schedule.fuse import carry_by_value, split_short_axes
 from lower.schedule.fuse.fold_initial_values import fold_initial_values
 from lower.schedule.fuse.inline_producers import inline_producers
 from lower.schedule.fuse.name_versions import name_versions
-from lower.schedule.fuse.split_short_axes import split_short_axes
-from lower.schedule.loops.call_blas import call_blas
-from lower.schedule.loops.delay_checks import delay_checks
-from lower.schedule.loops.feed_serial_nests import feed_serial_nests
-from lower.schedule.loops.tile_recurrences import (
-    CONTIGUOUS_POINTS,
-    STRIDED_POINTS,
+from lower.schedule.loops import (
+    block_routines,
+    call_blas,
+    delay_checks,
+    distribute_loops,
+    feed_serial_nests,
+    finish_tiles,
+    forward_stores,
+    hoist_invariants,
+    mask_index_sets,
+    pack_by_bits,
+    parallelize_loops,
+    predicate_branches,
+    share_products,
+    skew_loops,
+    tile_bins,
     tile_recurrences,
+    tile_time,
+    vectorize_loops,
 )
+from lower.schedule.simplify import trim_sorts
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
 from lower.schedule.simplify.fold_tables import fold_tables
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.simplify.simplify import drop_unit_axes, simplify
 from lower.schedule.simplify.unflatten import unflatten_transposes
+from lower.schedule.storage import pack_operands, pack_panels, rotate_buffers, save_before_writes
 from lower.schedule.storage.choose_storage_orders import choose_storage_orders
-from lower.schedule.storage.pack_operands import pack_operands
-from lower.schedule.storage.pack_panels import pack_panels
-from lower.schedule.storage.save_before_writes import save_before_writes
 from lower.schedule.storage.separate_overlaps import separate_overlaps
 from lower.schedule.storage.zero_lazily import zero_lazily
+from lower.schedule.tiles import stream_draws
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
 from lower.target import CACHE_LINE, Target
-from tracer.ir.index import AXES
-from tracer.ir.program import Extern, For, Program, Realize, Statement, While
+from tracer.ir.program import Program
 from tracer.ir.records import record
-from tracer.ir.walk import contains, find_all
 
 
-def _on_demand(kinds: tuple[type[Statement], ...], path: str) -> Pass:
-    """The pass in this file, which is imported and run only for a program with such a statement."""
-    name = path.rpartition(".")[2]
+def _given(trigger: triggers.Trigger, module: ModuleType) -> Pass:
+    """The pass that the module is named for. Only a program that triggers it has it imported."""
+    name = module.__name__.rpartition(".")[2]
 
     def run(program: Program, context: Context) -> Program:
-        if not contains(kinds, program.body):
-            return program
-        found: Pass = getattr(import_module(f"lower.schedule.{path}"), name)
-        return found(program, context)
+        found: Pass | None = getattr(module, name) if trigger(program) else None
+        return found(program, context) if found else program
 
     run.__name__ = name
     return run
 
 
-_with_loops = partial(_on_demand, (For, While))
-_with_routines = partial(_on_demand, (Extern,))
-_vectorize_loops = _with_loops("loops.vectorize_loops")
+_vectorize_loops = _given(triggers.loop, vectorize_loops)
 
 FUSION = (
     drop_unit_axes,
@@ -81,32 +86,25 @@ FUSION = (
 
 def loops_as_array_code(program: Program, context: Context, by: Pass = _vectorize_loops) -> Program:
     """A second round of fusion finds more, which pays in a loop even if that stays one."""
-    return _run(FUSION, by(program, context), context) if contains(For, program.body) else program
+    return _run(FUSION, by(program, context), context) if triggers.loop(program) else program
 
 
 def index_sets_as_masks(program: Program, context: Context) -> Program:
-    masked = _with_loops("loops.mask_index_sets")(program, context)
+    masked = _given(triggers.loop_with_take, mask_index_sets)(program, context)
     return program if masked.body == program.body else _run(FUSION, masked, context)
 
 
 def short_axes_as_planes(program: Program, context: Context) -> Program:
-    split = split_short_axes(program, context)
+    split = _given(triggers.plane, split_short_axes)(program, context)
     return program if split.body == program.body else _run(FUSION, split, context)
 
 
 def recurrences_alone(program: Program, context: Context) -> Program:
-    distributed = _with_loops("loops.distribute_loops")(program, context)
+    distributed = _given(triggers.scalar_loop, distribute_loops)(program, context)
     unnoted = replace(context, notes=[])  # that the recurrences stay scalar is no news
     return (
         program if distributed.body == program.body else loops_as_array_code(distributed, unnoted)
     )
-
-
-def bins_in_tiles(program: Program, context: Context) -> Program:
-    """The loop may have become an axis already, which then keeps its counter's name."""
-    nests = (s for s in find_all(Realize, program.body) if s.domain[1:])
-    is_widened = any(s.domain[0].var not in AXES for s in nests)
-    return _on_demand((Realize,) if is_widened else (For,), "loops.tile_bins")(program, context)
 
 
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
@@ -115,49 +113,53 @@ PASSES = (
     *FUSION,
     limit_loops,
     index_sets_as_masks,
-    _with_loops("loops.hoist_invariants"),
-    _with_loops("fuse.carry_by_value"),
+    _given(triggers.loop, hoist_invariants),
+    _given(triggers.loop_with_take, carry_by_value),
     loops_as_array_code,  # once fusion has rid their bodies of temporaries
     recurrences_alone,
     short_axes_as_planes,
-    call_blas,
+    _given(triggers.product, call_blas),
     choose_storage_orders,
-    pack_operands,
+    _given(triggers.reduction_of_rows, pack_operands),
     reduce_strength,
     share_equal_funcs,
     unflatten_transposes,
     separate_overlaps,  # after inlining, which brings new reads into an update
     drop_dead_code,
-    _with_routines("simplify.trim_sorts"),
-    delay_checks,
-    _with_loops("loops.pack_by_bits"),
-    save_before_writes,  # before threads are dealt out, since only one may use the journal
-    bins_in_tiles,
-    _with_loops("loops.parallelize_loops"),
-    _with_loops("loops.finish_tiles"),
-    tile_recurrences,
-    _with_loops("storage.rotate_buffers"),  # after those three, which it would hinder
-    _with_loops("loops.tile_time"),
-    _with_loops("loops.predicate_branches"),
-    _with_loops("loops.skew_loops"),
-    _with_loops("loops.forward_stores"),  # after predication, which joins two arms' stores
+    _given(triggers.argsort, trim_sorts),
+    _given(triggers.lazy_check, delay_checks),
+    _given(triggers.scalar_loop, pack_by_bits),
+    _given(
+        triggers.writes_to_undo, save_before_writes
+    ),  # before threads are dealt out, since only one may use the journal
+    _given(triggers.loop_over_bins, tile_bins),
+    _given(triggers.loop, parallelize_loops),
+    _given(triggers.loop_until_done, finish_tiles),
+    _given(triggers.loop_over_arrays, tile_recurrences),
+    _given(triggers.loop_over_arrays, rotate_buffers),  # after those three, which it would hinder
+    _given(triggers.loop_over_arrays, tile_time),
+    _given(triggers.loop_with_branch, predicate_branches),
+    _given(triggers.scalar_loop, skew_loops),
+    _given(triggers.scalar_loop, forward_stores),  # after predication, which joins two arms' stores
     zero_lazily,
-    _with_routines("loops.block_routines"),
-    feed_serial_nests,
+    _given(triggers.stacked_routine, block_routines),
+    _given(triggers.serial_nest, feed_serial_nests),
     group_and_tile,
-    pack_panels,  # within each tile
-    follow_schedules,  # last, so that no pass rearranges the user's loops
-    _with_routines("tiles.stream_draws"),
-    _with_routines("loops.share_products"),
+    _given(triggers.product, pack_panels),  # within each tile
+    _given(
+        triggers.user_schedule, follow_schedules
+    ),  # last, so that no pass rearranges the user's loops
+    _given(triggers.draw, stream_draws),
+    _given(triggers.blas, share_products),
     drop_dead_code,
 )
 CPU = Machine(
     PASSES,
     plan_tiles,
-    CONTIGUOUS_POINTS,
-    STRIDED_POINTS,
-    seed_tile,
-    turn_tile,
+    recurrence_points=1024,
+    strided_recurrence_points=32,  # each is a cache line and a stream of its own
+    seed_tile=seed_tile,
+    turn_tile=turn_tile,
     row_bytes=CACHE_LINE,
     max_lanes=MAX_LANES,
     lanes_are_threads=False,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -15,6 +14,7 @@ from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import CHOOSES, TRUE, Const, Expr, Func, Sym, is_op, union
 from tracer.ir.program import Definition, Range, Realize
+from tracer.ir.records import replace
 from tracer.ir.rewrite import reads_in, substituter
 from tracer.ir.walk import map_operands
 

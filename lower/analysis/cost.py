@@ -11,7 +11,7 @@ from tracer.ir import index
 from tracer.ir.expr import Apply, Choose, Expr, Read
 from tracer.ir.index import Index
 from tracer.ir.program import Block, Extern, For, Parallel, Realize, Statement, While
-from tracer.ir.rewrite import postorder
+from tracer.ir.rewrite import data_nodes
 from tracer.ir.walk import blocks_of, exprs_of
 
 _SCALAR = 6  # an operation that no vector shares
@@ -28,16 +28,12 @@ def node_cost(e: Expr) -> int:
 
 
 def arithmetic(roots: Iterable[Expr]) -> int:
-    return _arithmetic(*filter(_may_cost, roots))
+    return _total_cost(data_nodes(roots))
 
 
-def _may_cost(e: Expr) -> object:
-    return e.args or e.funcs
-
-
-@lru_cache(maxsize=2048)
-def _arithmetic(*roots: Expr) -> int:
-    return sum(map(node_cost, postorder(roots)))
+@lru_cache(maxsize=1024)
+def _total_cost(nodes: tuple[Expr, ...]) -> int:
+    return sum(map(node_cost, nodes))
 
 
 @per_statement

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, starmap
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ def effects(statement: Statement) -> Effects:
     return found
 
 
+@lru_cache(maxsize=512)
+def effects_in(block: Block) -> list[Effects]:
+    return [*map(effects, block)]
+
+
 def own_effects(s: Statement) -> Effects:
     """The effects of a statement without its blocks."""
     return _find_effects(s) if blocks_of(s) else effects(s)
@@ -64,9 +70,12 @@ def _find_effects(s: Statement) -> Effects:
     if type(s) is Let:
         reads = s.value.funcs
         return Effects(reads, _NONE, _NONE, reads, s.value.free, frozenset((s.sym,)))
+    if type(s) is Allocate:
+        syms = _NONE.union(*[e.free for e in s.func.extents + s.func.strides])
+        return Effects(_NONE, _NONE, _NONE, _NONE, syms, frozenset((s.func,)))
     reads = whole = syms = _NONE
-    operands = [] if type(s) is Allocate else operands_of(s)
-    if isinstance(s, (Allocate, Take)):
+    operands = operands_of(s)
+    if isinstance(s, Take):
         operands += s.func.extents + s.func.strides
     for x in operands:
         if type(x) is Func:
@@ -74,10 +83,8 @@ def _find_effects(s: Statement) -> Effects:
         elif isinstance(x, Expr):
             reads = reads if x.funcs <= reads else reads | x.funcs
             syms = syms if x.free <= syms else syms | x.free
-    if isinstance(s, (Allocate, Take)):
-        return Effects(
-            reads, _NONE, _NONE, reads, syms, frozenset((s.func,)), type(s) is not Allocate
-        )
+    if isinstance(s, Take):
+        return Effects(reads, _NONE, _NONE, reads, syms, frozenset((s.func,)), uses_slots=True)
     writes, funcs = _NONE, reads | whole
     if isinstance(s, Extern):
         writes = frozenset(operand.func for operand in s.outputs)
@@ -104,7 +111,7 @@ def _of_nest(s: Realize) -> Effects:
 
 
 def _with_blocks(s: Statement, own: Effects, blocks: Sequence[Block]) -> Effects:
-    *sets, binds, slots, checks, diverts = zip(own, *map(effects, chain(*blocks)), strict=True)
+    *sets, binds, slots, checks, diverts = zip(own, *chain(*map(effects_in, blocks)), strict=True)
     bound = _NONE.union(*binds) if type(s) is Quiet else own.binds
     return Effects._make(
         (*starmap(_NONE.union, sets), bound, any(slots), any(checks), any(diverts))
@@ -118,6 +125,11 @@ def may_skip_rest(s: Statement) -> bool:
 
 def bound_in(block: Block) -> set[Sym | Func]:
     """Everything that is bound at any depth, the axes of domains aside."""
+    return _bound_in(block).copy()
+
+
+@lru_cache(maxsize=128)
+def _bound_in(block: Block) -> set[Sym | Func]:
     found: set[Sym | Func] = set()
     for s in find_all((For, Parallel, Let, Allocate, Take), block):
         found.update((s.var,) if type(s) is For or type(s) is Parallel else effects(s).binds)
@@ -126,4 +138,4 @@ def bound_in(block: Block) -> set[Sym | Func]:
 
 def mentions(block: Block) -> Counter[Func]:
     """For each Func, how many of the block's own statements use it."""
-    return Counter([func for s in block for func in effects(s).funcs])
+    return Counter([func for used in effects_in(block) for func in used.funcs])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
+from typing import Any
 
-from lower.analysis.effects import effects
+from lower.analysis.effects import effects, effects_in
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, TRUE, Expr, Func, negation
@@ -29,8 +29,8 @@ from tracer.ir.program import (
     Statement,
     Take,
 )
-from tracer.ir.records import record
-from tracer.ir.walk import Kinds, blocks_of, contains, find_all, map_blocks
+from tracer.ir.records import record, replace
+from tracer.ir.walk import Kinds, blocks_of, find_all, holders_of, positions_of
 
 
 @record(frozen=True)
@@ -43,9 +43,13 @@ class Place:
 
     def private(self, block: Block) -> set[Func]:
         """The Funcs that the block allocates and that nothing outside it can reach."""
-        if not (allocated := {s.func for s in block if type(s) is Allocate}):
-            return allocated
-        return allocated.difference(self.used_later, *[effects(s).exposes for s in block])
+        return _unexposed(block) - self.used_later
+
+
+@lru_cache(maxsize=256)
+def _unexposed(block: Block) -> set[Func]:
+    allocated = {s.func for s in block if type(s) is Allocate}
+    return allocated and allocated.difference(*[used.exposes for used in effects_in(block)])
 
 
 def entry_facts(program: Program) -> Facts:
@@ -89,6 +93,16 @@ def facts_after(s: Statement, facts: Facts) -> Facts:
     return facts
 
 
+@lru_cache(maxsize=512)
+def facts_along(block: Block, facts: Facts) -> list[Facts]:
+    """What is known just before each statement, given what is known before the first."""
+    found = []
+    for s in block:
+        found.append(facts)
+        facts = facts_after(s, facts)
+    return found
+
+
 def sure_to_run(block: Block) -> Block:
     """The statements ahead of the first that may leave the block."""
     return tuple(takewhile(lambda s: not effects(s).diverts, block))
@@ -108,13 +122,12 @@ def map_inner(
     block: Block, place: Place, change: Callable[[Block, Place], Block], about: Kinds = Statement
 ) -> Block:
     """The block with `change` applied to each block directly inside it that has such statements."""
-    result, facts, passed = list(block), place.facts, 0
-    for position, blocks in enumerate(map(blocks_of, block)):
-        if not blocks or not contains(about, sum(blocks, ())):
-            continue
-        for s in block[passed:position]:
-            facts = facts_after(s, facts)
-        s, passed = block[position], position
+    if not (positions := holders_of(about, block)):
+        return block
+    result, before = list(block), facts_along(block, place.facts)
+    for position in positions:
+        s, facts = block[position], before[position]
+        blocks = blocks_of(s)
         if isinstance(s, If):
             cases = facts.assuming(s.condition), facts.assuming(negation(s.condition))
             then, otherwise = (
@@ -128,9 +141,10 @@ def map_inner(
         if isinstance(s, (For, Parallel)):
             known = facts.with_range(s.var, s.extent)
         elif isinstance(s, Quiet):
-            later = place.used_later.union(*[effects(t).funcs for t in block[position + 1 :]])
+            later = place.used_later.union(*[t.funcs for t in effects_in(block)[position + 1 :]])
         body = change(blocks[0], Place(known, later, place.in_parallel or isinstance(s, Parallel)))
-        result[position] = map_blocks(s, lambda _, body=body: body)  # type: ignore[misc]
+        if body != blocks[0]:
+            result[position] = replace(s, body=body)  # type: ignore[call-arg]
     return tuple(result)
 
 
@@ -160,22 +174,25 @@ def inside_out(
 
 
 def map_statements(
-    block: Block, facts: Facts, change: Callable[[Statement, Facts], Block]
+    block: Block,
+    facts: Facts,
+    change: Callable[[Any, Facts], Block | None],
+    kind: Kinds = Statement,
 ) -> Block:
-    """Replace each statement by any number of them, given what is known just before it."""
-    result: list[Statement] = []
-    for s in block:
-        result += change(s, facts)
-        facts = facts_after(s, facts)
-    return tuple(result)
+    """Replace each statement of a kind by any number of them, given what is known just before it.
+
+    The change gives None to keep one.
+    """
+    result, done = list[Statement](), 0
+    chosen = positions_of(kind, block)
+    before = facts_along(block, facts) if chosen else []
+    for position in chosen:
+        if (new := change(block[position], before[position])) is not None:
+            result += *block[done:position], *new
+            done = position + 1
+    return (*result, *block[done:]) if done else block
 
 
-def map_realizes(program: Program, change: Callable[[Realize, Facts], Block]) -> Program:
+def map_realizes(program: Program, change: Callable[[Realize, Facts], Block | None]) -> Program:
     """Replace each Realize by any number of statements."""
-
-    def visit(s: Statement, facts: Facts) -> Block:
-        return change(s, facts) if isinstance(s, Realize) else (s,)
-
-    return inside_out(
-        program, lambda block, place: map_statements(block, place.facts, visit), Realize
-    )
+    return inside_out(program, lambda b, at: map_statements(b, at.facts, change, Realize), Realize)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 
 from lower.analysis.cost import turn_work
 from lower.analysis.effects import effects
@@ -44,6 +43,7 @@ from tracer.ir.program import (
     Take,
     While,
 )
+from tracer.ir.records import replace
 from tracer.ir.walk import exprs_of, find_all, map_operands
 
 _SLIGHT_WORK = 1 << 14

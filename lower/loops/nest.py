@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from lower.analysis.accesses import exprs_in, stride_along
 from lower.analysis.safety import is_harmless
 from lower.layout.register import RegisterLayout
@@ -23,6 +21,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const, is_op, read
 from tracer.ir.ops import IMAG, REAL, Op
 from tracer.ir.program import Block, Definition, Let
+from tracer.ir.records import replace
 from tracer.ir.rewrite import reads_in
 
 

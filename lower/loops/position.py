@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 from lower.layout.register import RegisterLayout
@@ -12,7 +11,7 @@ from lower.loops.frames import Frame, Point
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Expr, Sym
 from tracer.ir.program import Definition
-from tracer.ir.records import record
+from tracer.ir.records import record, replace
 
 Slot = tuple[dict[Sym, int], Point]
 

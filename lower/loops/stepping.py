@@ -7,7 +7,6 @@ neighbour. What is left over runs through one masked copy of the body, a vector 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from lower.loops.frames import Frame
 from lower.loops.ir import Steps
@@ -19,7 +18,7 @@ from lower.target import Target
 from tracer.ir import index
 from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, where
 from tracer.ir.program import For, If, Let
-from tracer.ir.records import record
+from tracer.ir.records import record, replace
 from tracer.ir.rewrite import substitute
 
 

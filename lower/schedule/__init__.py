@@ -2,3 +2,7 @@
 
 A pass's file has the name of the pass. The other files hold steps of the passes beside them.
 """
+
+from tracer import on_demand
+
+__getattr__ = on_demand.submodules(__name__, "follow_schedules")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
-from lower.analysis.traversal import Place, facts_after, inside_out, outside_in
+from lower.analysis.traversal import Place, inside_out, map_statements, outside_in
 from lower.context import Context, Pass
 from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
@@ -30,17 +30,11 @@ def on_statements(
     def decorate(change: _OnStatement[_S]) -> Pass:
         @wraps(change)
         def on_block(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
-            if serial and place.in_parallel:
-                return block
-            result, facts, done = list[Statement](), place.facts, 0
-            for position, s in enumerate(block):
-                if isinstance(s, kind) and test(s):
-                    result += block[done:position]
-                    for earlier in block[max(done - 1, 0) : position]:
-                        facts = facts_after(earlier, facts)
-                    new, done = change(s, facts, aliases, context), position + 1
-                    result += (s,) if new is None else new
-            return (*result, *block[done:])
+            def replaced(s: _S, facts: Facts) -> Block | None:
+                return change(s, facts, aliases, context) if test(s) else None
+
+            is_skipped = serial and place.in_parallel
+            return block if is_skipped else map_statements(block, place.facts, replaced, kind)
 
         return on_blocks(test, outside_in if serial else inside_out, kind)(on_block)
 

@@ -43,7 +43,9 @@ def union(sets: Iterable[frozenset[_T]]) -> frozenset[_T]:
 # Bits of `Expr.traits`, by which a walk passes over operands that cannot concern it.
 CHOOSES = 1  # has a Choose
 TESTS = 2  # has a condition, a clamp or a quotient: something that facts may settle
+DATA = 4  # has a Read, a Choose or a floating-point value: more than arithmetic on indices
 _BOUNDED = frozenset(("quotient", "minimum", "maximum"))
+_OF_DTYPES = {"b": TESTS, "f": DATA, "c": DATA}
 
 
 class Expr:
@@ -68,7 +70,7 @@ class Expr:
         self.height: int = height  # the longest way down to a node without operands
         self.free: frozenset[Sym] = free
         self.funcs: frozenset[Func] = funcs
-        self.traits: int = traits | TESTS if dtype.kind == "b" else traits
+        self.traits: int = traits | _OF_DTYPES.get(dtype.kind, 0)
 
 
 class Const(Expr):
@@ -126,7 +128,7 @@ class Choose(Expr):
     __slots__ = ()
 
     def __init__(self, dtype: DType, args: tuple[Expr, ...]) -> None:
-        Expr.__init__(self, dtype, args, CHOOSES)
+        Expr.__init__(self, dtype, args, CHOOSES | DATA)
 
 
 class Read(Expr):
@@ -138,7 +140,7 @@ class Read(Expr):
     __slots__ = ("func",)
 
     def __init__(self, func: Func, index: tuple[Expr, ...]) -> None:
-        Expr.__init__(self, func.dtype, index)
+        Expr.__init__(self, func.dtype, index, DATA)
         self.func = func
         self.funcs = self.funcs | {func}
 

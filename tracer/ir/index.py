@@ -106,7 +106,7 @@ def _from_sorted(terms: Sequence[Term]) -> Expr:
 def _sum(added: Iterable[Index], subtracted: Index = 0) -> Expr:
     terms: Terms = {}
     for summand in added:
-        for atoms, coefficient in terms_of(summand):
+        for atoms, coefficient in summand.terms if type(summand) is Poly else terms_of(summand):
             terms[atoms] = terms[atoms] + coefficient if atoms in terms else coefficient
     for atoms, coefficient in terms_of(subtracted) if subtracted else ():
         terms[atoms] = terms[atoms] - coefficient if atoms in terms else -coefficient
@@ -145,7 +145,9 @@ def sum_of_products(products: Iterable[tuple[Iterable[Index], int]]) -> Expr:
     for factors, scale in products:
         terms: Sequence[Term] = ()
         for factor in factors:
-            if not (new := terms_of(factor)):
+            if factor is ONE:
+                continue
+            if not (new := factor.terms if type(factor) is Poly else terms_of(factor)):
                 break
             if not new[-1][0]:
                 scale *= new[0][1]

@@ -2,7 +2,7 @@
 
 `dataclass` compiles up to six methods for each class as it is defined, which for a whole compiler
 takes longer than compiling a kernel. A record gets only `__init__`, when it is first called.
-It has a dataclass's fields, so `field`, `fields` and `replace` apply. Only mypy enforces `frozen`.
+It has a dataclass's fields, so `field` and `fields` apply. Only mypy enforces `frozen`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from functools import cache
 from operator import attrgetter
 from reprlib import recursive_repr
 from types import CodeType, FunctionType
-from typing import Any, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform, overload
 
 _T = TypeVar("_T")
 
@@ -104,6 +104,23 @@ def _init_code(have_factories: tuple[bool, ...]) -> CodeType:
     exec(f"def __init__({', '.join(parameters)}): {'; '.join(body) or 'pass'}", scope)
     code: CodeType = scope["__init__"].__code__
     return code
+
+
+def _replace(old: Any, /, **changes: Any) -> Any:
+    kind: Any = type(old)
+    names, values = _contents(kind)
+    return kind(**dict(zip(names, values(old), strict=True), **changes))
+
+
+@cache
+def _contents(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
+    return (names := [f.name for f in fields(kind)]), getter(names)
+
+
+if TYPE_CHECKING:
+    from dataclasses import replace as replace  # whose calls mypy checks
+else:
+    replace = _replace  # the same, in half the time
 
 
 def getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:

@@ -6,11 +6,11 @@ Both classes look at `funcs` as they go, so a pass may add to it while it walks 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 from tracer.ir.expr import Expr, Func, Read, read
 from tracer.ir.program import Definition, Realize, Statement
+from tracer.ir.records import replace
 from tracer.ir.rewrite import rewriter
 from tracer.ir.walk import map_all_operands, map_blocks, map_operands
 

@@ -4,35 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
 
 from tracer.ir import index, ops
-from tracer.ir.expr import INDEX, Apply, Expr, Poly, Read, Sym, apply, choose, read
+from tracer.ir.expr import DATA, INDEX, Apply, Expr, Poly, Read, Sym, apply, choose, read
 from tracer.ir.records import record
 
 _LOW = 24  # the greatest height of those
-_funcs = attrgetter("funcs")
 
 
 def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = None) -> list[Expr]:
     """Each node once, operands first. A node that `enter` rejects is left out with all below it."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack: list[Expr | None] = [*reversed([*roots])]  # None ends the last opened node
     opened: list[Expr] = []
-    while stack:
-        if (node := stack.pop()) is None:
-            order.append(opened.pop())
-        elif node not in seen:
-            seen.add(node)
-            if enter is None or enter(node):
-                if node.args:
-                    opened.append(node)
-                    stack.append(None)
-                    stack += node.args[::-1]
-                else:
+    stack = [iter(roots)]
+    while True:
+        for node in stack[-1]:
+            if node not in seen:
+                seen.add(node)
+                if enter is None or enter(node):
+                    if node.args:
+                        opened.append(node)
+                        stack.append(iter(node.args))
+                        break
                     order.append(node)
-    return order
+        else:
+            if not opened:
+                return order
+            order.append(opened.pop())
+            del stack[-1]
 
 
 def nearest(
@@ -50,13 +50,18 @@ def nearest(
     return found
 
 
+def data_nodes(roots: Iterable[Expr]) -> tuple[Expr, ...]:
+    """`postorder`, less leaves and arithmetic on indices. It is kept for the next to ask."""
+    return _data_nodes(*[e for e in roots if e.traits & DATA])
+
+
+@lru_cache(maxsize=2048)
+def _data_nodes(*roots: Expr) -> tuple[Expr, ...]:
+    return tuple(postorder(roots, lambda e: e.funcs or (e.args and e.traits & DATA)))
+
+
 def reads_in(roots: Iterable[Expr]) -> list[Read]:
-    return [*_reads_in(*filter(_funcs, roots))]
-
-
-@lru_cache(maxsize=1024)
-def _reads_in(*roots: Expr) -> list[Read]:
-    return [e for e in postorder(roots, _funcs) if type(e) is Read]
+    return [e for e in data_nodes(roots) if type(e) is Read]
 
 
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import cache, lru_cache
-from itertools import compress
+from itertools import compress, count, repeat
 from typing import Any, TypeAlias, TypeVar, cast
 
 from tracer.ir.expr import Expr, Func, Read, Sym, read
@@ -25,7 +25,7 @@ from tracer.ir.program import (
     Scope,
     Statement,
 )
-from tracer.ir.records import getter
+from tracer.ir.records import getter, replace
 from tracer.ir.rewrite import rewriter, substituter
 from tracer.ir.schedule import Loops, Pin
 
@@ -37,6 +37,7 @@ _OnExpr = Callable[[Expr], Expr]
 _OnFunc = Callable[[Func], Func]
 _BLOCK_FIELDS = ("body", "then", "otherwise")
 _BINDER_FIELDS = ("var", "sym", "syms")
+_INERT = ("bool", "int", "int | None", "Op | None")  # fields that never hold an operand
 _RECORDS = (Definition, Range, Operand, Exit, Pin, Loops)
 
 
@@ -51,7 +52,7 @@ class _PerClass(dict[type, _T]):
 
 
 def _names(kind: Any, skipped: Iterable[str] = ()) -> tuple[str, ...]:
-    return tuple(f.name for f in fields(kind) if f.name not in skipped)
+    return tuple(f.name for f in fields(kind) if f.name not in skipped and f.type not in _INERT)
 
 
 def _category(kind: type) -> object:
@@ -59,9 +60,8 @@ def _category(kind: type) -> object:
     return next((c for c in (Expr, Func, tuple, _RECORDS) if issubclass(kind, c)), None)
 
 
-_all_fields = _PerClass(_names)
 _block_fields = _PerClass(lambda kind: tuple(n for n in _names(kind) if n in _BLOCK_FIELDS))
-_operand_fields = _PerClass(lambda kind: _names(kind, (*_BLOCK_FIELDS, *_BINDER_FIELDS, "line")))
+_operand_fields = _PerClass(lambda kind: _names(kind, (*_BLOCK_FIELDS, *_BINDER_FIELDS)))
 _blocks = _PerClass(lambda kind: getter(_block_fields[kind]) if _block_fields[kind] else None)
 _operand_values = _PerClass(lambda kind: getter(_operand_fields[kind]))
 _categories = _PerClass(_category)
@@ -78,17 +78,7 @@ def map_blocks(statement: _S, change: Callable[[Block], Block]) -> _S:
     for name in _block_fields[type(statement)]:
         if (new := change(old := getattr(statement, name))) != old:
             changes[name] = new
-    return _with_fields(statement, changes.items()) if changes else statement
-
-
-def _with_fields(owner: _T, changes: Iterable[tuple[str, object]]) -> _T:
-    """`replace`, at a part of the cost."""
-    made = object.__new__(type(owner))
-    for name in _all_fields[type(owner)]:
-        setattr(made, name, getattr(owner, name))
-    for name, value in changes:
-        setattr(made, name, value)
-    return made
+    return replace(statement, **changes) if changes else statement
 
 
 def statements_in(block: Sequence[Statement]) -> Iterator[Statement]:
@@ -128,6 +118,18 @@ def _matching(wanted: Any, present: frozenset[type]) -> frozenset[type]:
 def contains(kinds: Kinds, block: Block) -> bool:
     """Whether the block has such a statement, at any depth."""
     return bool(_matching(kinds, _survey(block)[1]))
+
+
+@lru_cache(maxsize=1024)
+def holders_of(kinds: Kinds, block: Block) -> list[int]:
+    """The positions of the statements in whose blocks there is such a one."""
+    compound = compress(count(), map(_blocks.__getitem__, map(type, block)))
+    return [k for k in compound if any([contains(kinds, b) for b in blocks_of(block[k])])]
+
+
+def positions_of(kinds: Kinds, block: Block) -> list[int]:
+    """Of such statements among the block's own."""
+    return [*compress(count(), map(isinstance, block, repeat(kinds)))]
 
 
 def find_all(kind: type[_S] | tuple[type[_S], ...], block: Block) -> Iterator[_S]:
@@ -201,18 +203,18 @@ def map_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None = None) ->
     old = _operand_values[type(owner)](owner)
     if (new := _mapped(old, on_expr, on_func)) is old:
         return owner
-    return _with_fields(owner, zip(_operand_fields[type(owner)], new, strict=True))
+    return replace(owner, **dict(zip(_operand_fields[type(owner)], new, strict=True)))  # type: ignore[type-var]
 
 
 def _mapped(values: tuple[Any, ...], on_expr: _OnExpr, on_func: _OnFunc | None) -> tuple[Any, ...]:
     result = None
     for position, old in enumerate(values):
-        if not (category := _categories[type(old)]):
+        if not old or not (category := _categories[type(old)]):
             continue
         if category is Expr:
             new: object = on_expr(old)
         elif category is tuple:
-            new = old and _mapped(old, on_expr, on_func)
+            new = _mapped(old, on_expr, on_func)
         elif category is Func:
             new = on_func(old) if on_func else old
         else:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lower.analysis.accesses import is_small, pure_axes, stride_along, typical
 from lower.analysis.cost import arithmetic
-from lower.analysis.effects import effects
+from lower.analysis.effects import effects, effects_in
 from lower.analysis.lifetimes import MOST_KEPT, stored_whole
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place
@@ -66,7 +66,7 @@ def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
     """The private Funcs that have one pure Definition and nothing else."""
     if not (candidates := place.private(block)):
         return {}
-    whole, users = stored_whole(block), [*map(effects, block)]
+    whole, users = stored_whole(block), effects_in(block)
     writers = Counter([f for used in users for f in used.writes])
     readers = Counter([f for used in users for f in used.reads])
     producers: dict[Func, _Producer] = {}
@@ -88,8 +88,10 @@ def _find_producers(block: Block, place: Place) -> dict[Func, _Producer]:
 
 
 def _is_flat(func: Func, point: tuple[Expr, ...], value: Expr, reads: list[Read]) -> bool:
-    aligned = all(not r.args or (r.args == point and r.func.strides == func.strides) for r in reads)
-    return aligned and set(point).isdisjoint(postorder([value], lambda e: not isinstance(e, Read)))
+    for r in reads:
+        if r.args and (r.args != point or r.func.strides != func.strides):
+            return False
+    return set(point).isdisjoint(postorder([value], lambda e: type(e) is not Read))
 
 
 def _uses_by(
@@ -111,8 +113,8 @@ def _choose(
 ) -> dict[Func, _Producer]:
     """Decide from the last statement back, so that each use of a Func has its final form."""
     writes: defaultdict[Func, list[int]] = defaultdict(list)
-    for position, s in enumerate(block):
-        for func in (written := effects(s).writes) and aliases.of_all(written):
+    for position, used in enumerate(effects_in(block)):
+        for func in used.writes and aliases.of_all(used.writes):
             writes[func].append(position)
 
     def is_legal(p: _Producer, use: _Use) -> bool:

@@ -11,7 +11,6 @@ from dataclasses import replace
 
 from lower.analysis.accesses import is_scatter, large_axes, may_regroup, reduced_axes, window
 from lower.analysis.cost import arithmetic
-from lower.analysis.effects import effects
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place
 from lower.context import Context
@@ -43,26 +42,20 @@ def _costly_operands(s: Realize) -> list[Expr]:
     return [e for e in operands if arithmetic([e]) >= _WORTH_STORING]
 
 
-@on_blocks(_may_be_serial)
+@on_blocks(_may_be_serial, about=Realize)
 def feed_serial_nests(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
     nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _may_be_serial(s)}
     nests = {n: s for n, s in nests.items() if _is_serial(s, place.facts)}
     if not nests:
         return block
-    graph, result = Graph(block, aliases), list[Statement]()
-    siblings: dict[object, int] = {}  # the last nest so far with each domain and index
-    for node, s in nests.items():
-        if (key := (s.domain, s.definitions[0].index)) in siblings:
-            nodes = graph.nodes([graph.cluster[siblings[key]], node])
-            if graph.between(nodes) is None and _are_apart([nests[n] for n in nodes], aliases):
-                graph.merge(nodes)
-        siblings[key] = node
-    for cluster in graph.in_order():
-        together = [nests[n] for n in graph.members[cluster] if n in nests]
+    result: list[Statement] = []
+    keys = {n: (s.domain, s.definitions[0].index) for n, s in nests.items()}
+    for members in Graph(block, aliases).with_siblings(keys):
+        together = [nests[n] for n in members if n in nests]
         if together[1:] or any(map(_costly_operands, together)):
             result += _in_strips(together, place.facts, context)
         else:
-            result.append(block[cluster])
+            result.append(block[members[0]])
     return tuple(result)
 
 
@@ -71,15 +64,6 @@ def _is_serial(s: Realize, facts: Facts) -> bool:
     in_order = is_scatter(s, d, facts) or (reduced_axes(s, d) and not may_regroup(d))
     is_plain = not has_user_schedule(d) and not s.domain[0].extent.funcs
     return bool(in_order and is_plain and large_axes(s))
-
-
-def _are_apart(nests: list[Realize], aliases: Aliases) -> bool:
-    return all(
-        aliases.of_all(effects(a).writes).isdisjoint(effects(b).funcs)
-        for a in nests
-        for b in nests
-        if a is not b
-    )
 
 
 def _in_strips(nests: list[Realize], facts: Facts, context: Context) -> Block:

@@ -49,13 +49,14 @@ def dependence_graph(loop: For, facts: Facts, aliases: Aliases) -> Needs:
         return bool(func.ndim) if func in inner else turns.may_follow(a, b)
 
     needs: Needs = {s: {} for s in nodes}
+    uses = [effects(s).syms | effects(s).funcs for s in nodes]
     for m, first in enumerate(nodes):
+        before = effects(first)
         for n, second in enumerate(nodes):
-            pairs, before, after = conflicts(first, second), effects(first), effects(second)
-            uses = not before.binds.isdisjoint(after.syms | after.funcs)
-            if any(is_carried(a, b) for a, b in pairs):
+            pairs = conflicts(first, second) if found[first] and found[second] else []
+            if pairs and any(is_carried(a, b) for a, b in pairs):
                 needs[second][first] = True
-            elif m < n and (pairs or uses or before.diverts):
+            elif m < n and (pairs or before.diverts or not before.binds.isdisjoint(uses[n])):
                 needs[second][first] = False
     return needs
 

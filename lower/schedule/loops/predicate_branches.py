@@ -11,7 +11,7 @@ from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import TRUE, Expr, Func, Sym, negation, read, where
 from tracer.ir.program import Allocate, Block, If, Let, Program, Realize, Statement
-from tracer.ir.walk import statements_in
+from tracer.ir.walk import find_all
 
 _MAX_STATEMENTS = 12
 
@@ -19,21 +19,20 @@ _MAX_STATEMENTS = 12
 def predicate_branches(program: Program, context: Context) -> Program:
     aliases = find_aliases(program)
     sources: dict[Sym, frozenset[Func]] = {}  # the memory that each value comes from
-    for s in statements_in(program.body):
-        if isinstance(s, Let):
-            sources[s.sym] = s.value.funcs.union(*[sources.get(sym, ()) for sym in s.value.free])
+    for s in find_all(Let, program.body):
+        sources[s.sym] = s.value.funcs.union(*filter(None, map(sources.get, s.value.free)))
 
     def is_erratic(condition: Expr) -> bool:
         # One on a carried scalar, such as a running maximum, soon goes one way nearly always.
         funcs = frozenset().union(*[sources.get(sym, ()) for sym in condition.free])
         return bool(funcs) and not condition.funcs and all(f.ndim for f in funcs)
 
-    def change(s: Statement, facts: Facts) -> Block:
-        if isinstance(s, If) and is_erratic(s.condition) and _is_short(s, facts):
+    def change(s: If, facts: Facts) -> Block:
+        if is_erratic(s.condition) and _is_short(s, facts):
             return _without_branch(s, aliases)
         return (s,)
 
-    return inside_out(program, lambda block, place: map_statements(block, place.facts, change))
+    return inside_out(program, lambda block, at: map_statements(block, at.facts, change, If), If)
 
 
 def _is_short(s: If, facts: Facts) -> bool:

@@ -32,11 +32,9 @@ _MAX_STAGES = 128
 _MAX_NEIGHBOURS = 24
 _MAX_UNTIED = 4
 _TILES, _LEAST_POINTS = 8, 64  # where the rows are too short for that many whole tiles
-CONTIGUOUS_POINTS = 1024
-STRIDED_POINTS = 32  # each is a cache line and a stream of its own
 
 
-@on_blocks(lambda s: isinstance(s, For))
+@on_blocks(about=For)
 def tile_recurrences(block: Block, place: Place, aliases: Aliases, context: Context) -> Block:
     if place.in_parallel:
         return block

@@ -11,6 +11,7 @@ from lower.context import Context
 from tracer.ir import ops
 from tracer.ir.expr import (
     BOOL,
+    DATA,
     Apply,
     Const,
     Expr,
@@ -37,7 +38,7 @@ _DOUBLE = np.dtype(np.float64)
 
 
 def reduce_strength(program: Program, context: Context) -> Program:
-    cheaper = rewriter(_cheaper)
+    cheaper = rewriter(_cheaper, lambda e: e.traits & DATA)
     return with_body(program, tuple([map_all_operands(s, cheaper) for s in program.body]))
 
 

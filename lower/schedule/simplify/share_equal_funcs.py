@@ -16,7 +16,7 @@ from lower.context import Context
 from lower.schedule.passes import on_blocks
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import INDEX, TRUE, Expr, Func, Sym, read
-from tracer.ir.program import Allocate, Block, Let, Realize
+from tracer.ir.program import Allocate, Block, Let, Realize, Statement
 from tracer.ir.redirect import Point, ReplaceReads
 from tracer.ir.rewrite import substitute, substituter
 from tracer.ir.walk import map_operands
@@ -38,7 +38,7 @@ def share_equal_funcs(block: Block, place: Place, aliases: Aliases, context: Con
         dims, element = same[func]
         return substitute(element, {var: point[dim] for var, dim in dims.items()})
 
-    result, share = [], ReplaceReads(same, value_at)
+    result, share = list[Statement](), ReplaceReads(same, value_at)
     for s in block:
         if type(s) is Allocate:
             result.append(s)

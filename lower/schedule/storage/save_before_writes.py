@@ -65,8 +65,6 @@ _LONG = 2 * 10**8  # units of work, which take some tens of milliseconds
 
 
 def save_before_writes(program: Program, context: Context) -> Program:
-    if not (program.revocable or program.is_atomic or may_undo(program.body)):
-        return program
     at_risk = set(statements_in(program.body) if program.revocable else ())
     _find_at_risk(program.body, False, {}, at_risk)
     saver = _Saver(program, find_aliases(program), at_risk)

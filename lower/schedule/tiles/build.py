@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO
 from tracer.ir.expr import Expr, Role, Sym, const, read
 from tracer.ir.program import Allocate, Block, Definition, Parallel, Range, Realize
+from tracer.ir.records import replace
 from tracer.ir.schedule import Pin
 
 # What combines partial results, by the axes that it reduces and those that it keeps.
@@ -50,9 +50,7 @@ def tile_group(group: Group, site: Site, context: Context) -> Block:
     if len(wrappers := {nest.wrapper for nest in nests}) != 1:
         return _tile_nests(nests, group, site, context)
     (wrapper,), bare = wrappers, [replace(nest, wrapper=None) for nest in nests]
-    if isinstance(wrapper, Parallel):
-        return (wrapper,)
-    return rewrapped(_tile_nests(bare, group, site, context), wrapper)
+    return rewrapped(wrapper, _tile_nests, bare, group, site, context)
 
 
 def _tile_nests(nests: list[GroupNest], group: Group, site: Site, context: Context) -> Block:
@@ -60,9 +58,12 @@ def _tile_nests(nests: list[GroupNest], group: Group, site: Site, context: Conte
         return _tile_alone(nests[0].statement, site, context)
     axes = _worth_cutting([var for var in group.anchor.large if var in group.axes], nests)
     if not _wants_tiles(nests, axes, site, context):
-        whole = ((collapse_axes(with_tiles_cut(n.statement), site.facts), n) for n in nests)
-        return tuple(t for s, nest in whole for t in rewrapped((s,), nest.wrapper))
+        return tuple(t for n in nests for t in rewrapped(n.wrapper, _whole, n.statement, site))
     return _tile(nests, axes, group, site, context)
+
+
+def _whole(s: Realize, site: Site) -> Block:
+    return (collapse_axes(with_tiles_cut(s), site.facts),)
 
 
 def _tile_alone(s: Realize, site: Site, context: Context, partials: bool = True) -> Block:
@@ -175,11 +176,11 @@ def _tile(
         partial = tuple(_with_partials(nest, d, owners, t, finals) for d in s.definitions)
         s = t.clip(relocate(replace(s, definitions=partial)), cuts, nest.halos)
         s = with_tiles_cut(collapse_axes(s, t.facts) if group else s)
-        t.inside += rewrapped((s,), nest.wrapper)
+        t.inside += rewrapped(nest.wrapper, tuple, [s])
     result = t.finish(total)
     for (tiles, kept, wrapper), definitions in finals.items():
         last = Realize(tiles + kept, tuple(definitions), line=t.line)
-        result += rewrapped(_tile_alone(last, site, context, partials=False), wrapper)
+        result += rewrapped(wrapper, _tile_alone, last, site, context, False)  # with no partials
     return result
 
 

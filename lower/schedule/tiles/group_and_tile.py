@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from lower.analysis.accesses import crossed_axes, is_scatter
-from lower.analysis.effects import effects, mentions
+from lower.analysis.effects import effects, effects_in
 from lower.analysis.lifetimes import MOST_KEPT, stored_whole
 from lower.analysis.pins import pinned_tile
 from lower.analysis.traversal import Place, entry_facts, map_inner
@@ -41,7 +41,10 @@ def group_and_tile(program: Program, context: Context, unwraps: bool = True) -> 
         stages = {blocks_of(s)[0] for s in block if unwraps and is_quiet_nest(s)}
         turns = {s.body for s in block if isinstance(s, For | While)}
         block = map_inner(
-            block, place, lambda b, at: b if b in stages else visit(b, at, in_loop or b in turns)
+            block,
+            place,
+            lambda b, at: b if b in stages else visit(b, at, in_loop or b in turns),
+            Realize,
         )
         if not (stages or any(map(is_nest, block))):
             return block
@@ -88,7 +91,10 @@ class _Grouper:
         self.graph = Graph(block, aliases)
         self.private = place.private(block)
         self.whole = stored_whole(block)
-        self.mentions = mentions(block)
+        self.users: defaultdict[Func, set[int]] = defaultdict(set)
+        for node, used in enumerate(effects_in(block)):
+            for func in used.funcs:
+                self.users[func].add(node)
         nests = (unwrapped(s) if unwraps else (s, None) for s in block)
         self.stages = {
             node: Stage(s, wrapper)
@@ -104,7 +110,6 @@ class _Grouper:
     def run(self, site: Site) -> Block:
         readers: defaultdict[Func, list[int]] = defaultdict(list)
         for node, stage in reversed(self.stages.items()):
-            self.groups[node] = self._bounds([node])
             if not self.context.options.group:
                 continue
             consumers = self._clusters(f for f in self.graph.followers[node] if f in self.stages)
@@ -122,7 +127,7 @@ class _Grouper:
         result: list[Statement] = []
         for cluster in self.graph.in_order():
             if cluster in self.stages:
-                result += tile_group(self.groups[cluster], site, self.context)
+                result += tile_group(self._group(cluster), site, self.context)
             else:
                 result.append(self.block[cluster])
         return tuple(result)
@@ -130,11 +135,17 @@ class _Grouper:
     def _clusters(self, nodes: Iterable[int]) -> list[int]:
         return list(dict.fromkeys(self.graph.cluster[node] for node in nodes))
 
+    def _group(self, cluster: int) -> Group:
+        """Most stages join another before anyone asks for their own bounds."""
+        if cluster not in self.groups:
+            self.groups[cluster] = self._bounds([cluster])
+        return self.groups[cluster]
+
     def _bounds(self, nodes: list[int]) -> Group:
-        inside = mentions(tuple(self.block[node] for node in nodes))
+        inside = set(nodes)
 
         def is_private(func: Func) -> bool:
-            return func in self.private and inside[func] == self.mentions[func]
+            return func in self.private and self.users[func] <= inside
 
         stages = [self.stages[node] for node in nodes]
         return infer_bounds(stages, is_private, self.aliases, self.place.facts)
@@ -152,12 +163,15 @@ class _Grouper:
                 raise Refusal("the group is full")
             if (blocker := self.graph.between(nodes)) is not None:
                 raise Refusal(_in_the_way(self.block[blocker]))
-            kept = [self._kept(self.graph.members[c]) for c in clusters]
-            if self._kept(nodes) > max(MOST_KEPT + 1, *kept):
+            kept, parts = self._kept(nodes), map(self.graph.members.__getitem__, clusters)
+            if kept > MOST_KEPT + 1 and kept > max(map(self._kept, parts)):
                 raise Refusal("too many large arrays would be in memory at once")
             group = self._bounds(nodes)
             _respect_pins(group)
-            for part in map(self.groups.__getitem__, clusters):
+            crossed = (
+                c for c in clusters if c in self.groups or crossed_axes(self.stages[c].statement)
+            )
+            for part in map(self._group, crossed):
                 if len(group.axes) < len(part.axes) and crossed_axes(part.anchor.statement):
                     raise Refusal("a transposition needs tiles along both of its axes")
         except Refusal as refusal:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from lower.analysis.accesses import (
     Access,
     accesses,
@@ -21,7 +19,7 @@ from tracer.ir.analysis.facts import Facts
 from tracer.ir.analysis.footprints import NO_HALO, Halo
 from tracer.ir.expr import TRUE, Apply, Expr, Func, Sym, choose, const, read, where
 from tracer.ir.program import Definition, Range, Realize
-from tracer.ir.records import record
+from tracer.ir.records import record, replace
 from tracer.ir.rewrite import postorder, rewriter, substituter
 from tracer.ir.walk import map_operands
 

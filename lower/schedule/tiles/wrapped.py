@@ -6,6 +6,7 @@ product; while stages are grouped, a nest with the same accesses stands in for i
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import TypeAlias
 
@@ -98,10 +99,11 @@ def _stand_in(loop: Parallel) -> Realize | None:
     return Realize((Range(AXES[0], loop.extent),), (row,), line=loop.line)
 
 
-def rewrapped(block: Block, wrapper: Wrapper) -> Block:
-    """What runs a whole nest, given the statements that have been made of it."""
+def rewrapped(wrapper: Wrapper, make: Callable[..., Block], *args: object) -> Block:
+    """What runs a whole nest, given what makes statements of it. A loop stays as it is."""
     if isinstance(wrapper, Parallel):
         return (wrapper,)
+    block = make(*args)
     return (Quiet(wrapper, block, line=block[0].line),) if wrapper and block else block
 
 

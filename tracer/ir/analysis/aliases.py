@@ -29,7 +29,7 @@ from tracer.ir.program import (
     While,
 )
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, contains, find_all, statements_in
+from tracer.ir.walk import blocks_of, contains, find_all, holders_of, positions_of, statements_in
 
 Holder: TypeAlias = Func | Slot
 # For each Holder, a bit for each that may share its storage right now. It is symmetric.
@@ -109,14 +109,14 @@ def _aliases_in(body: Block, overlaps: _Overlaps, inputs: tuple[Func, ...]) -> A
 def _moves_in(block: Block, held: set[Func]) -> list[object]:
     """All that `_Flow` heeds."""
     moves: list[object] = []
-    for s in block:
-        if blocks := blocks_of(s):
-            if any(inner := [_moves_in(b, held) for b in blocks]):
-                moves.append((type(s), type(s) is Scope and s.label, inner))
-        elif s.func in held if type(s) is Allocate else isinstance(s, (Hold, Take, Leave)):
-            moves.append(s)
-        elif isinstance(s, Exit):
-            moves.append(Exit)
+    compound = holders_of((Allocate, *_HEEDED), block)
+    for k in sorted(compound + positions_of((Allocate, *_HEEDED), block)):
+        if type(s := block[k]) is Allocate:
+            moves += [s] * (s.func in held)
+        elif k not in compound:
+            moves.append(Exit if isinstance(s, Exit) else s)
+        elif any(inner := [_moves_in(b, held) for b in blocks_of(s)]):
+            moves.append((type(s), type(s) is Scope and s.label, inner))
     return moves
 
 
@@ -161,10 +161,13 @@ class _Flow:
         self.leaving: defaultdict[Label, Pairs] = defaultdict(dict)
         self.seen: Pairs = {}
         for a, b in overlaps:
-            self.seen = _either(self.seen, {a: self.mask([b]), b: self.mask([a])})
+            self.seen = _either(self.seen, {a: self.bit(b), b: self.bit(a)})
+
+    def bit(self, holder: Holder) -> int:
+        return self.bits.setdefault(holder, 1 << len(self.bits))
 
     def mask(self, holders: Iterable[Holder]) -> int:
-        return sum({self.bits.setdefault(holder, 1 << len(self.bits)) for holder in holders})
+        return sum(set(map(self.bit, holders)))
 
     def members(self, mask: int) -> Iterator[Holder]:
         return compress(self.bits, map("1".__eq__, reversed(bin(mask))))
@@ -172,22 +175,22 @@ class _Flow:
     def without(self, pairs: Pairs, gone: set[Holder]) -> Pairs:
         if pairs.keys().isdisjoint(gone):
             return pairs
-        kept = ~self.mask(gone)
+        kept = ~sum(filter(None, map(self.bits.get, gone)))
         return {holder: bits & kept for holder, bits in pairs.items() if holder not in gone}
 
     def rebound(self, pairs: Pairs, target: Holder, source: Holder) -> Pairs:
-        pairs, own = self.without(pairs, {target}), self.mask([target])
-        shared = pairs.get(source, 0) | self.mask([source])
+        pairs, own = self.without(pairs, {target}), self.bit(target)
+        shared = pairs.get(source, 0) | self.bit(source)
         joined = {other: pairs.get(other, 0) | own for other in self.members(shared)}
         return pairs | joined | {target: shared}
 
     def scoped(self, block: Block, pairs: Pairs) -> Pairs:
-        return self.without(self.through(block, pairs), _bound_in(block))
+        after = self.through(block, pairs)
+        return after and self.without(after, _bound_in(block))
 
     def through(self, block: Block, pairs: Pairs) -> Pairs:
-        for s in block:
-            if not isinstance(s, _HEEDED) and not (blocks_of(s) and contains(_HEEDED, (s,))):
-                continue
+        for k in sorted(holders_of(_HEEDED, block) + positions_of(_HEEDED, block)):
+            s = block[k]
             if isinstance(s, HoldItem):
                 pairs = _either(pairs, self.rebound(pairs, s.slot, s.func))
             elif isinstance(s, Hold):

@@ -25,11 +25,14 @@ class Halo(NamedTuple):
         return self.high - self.low
 
     def shifted(self, distance: int) -> Halo:
-        return Halo(self.low + distance, self.high + distance)
+        return Halo(self.low + distance, self.high + distance) if distance else self
 
     @staticmethod
     def around(halos: Sequence[Halo]) -> Halo:
-        return Halo(min(halo.low for halo in halos), max(halo.high for halo in halos))
+        if len(halos) == 1:
+            return halos[0]
+        lows, highs = zip(*halos, strict=True)
+        return Halo(min(lows), max(highs))
 
 
 NO_HALO = Halo(0, 0)

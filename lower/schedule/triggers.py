@@ -1,0 +1,72 @@
+"""Quick tests of whether a pass may have anything to do, asked before its module is imported.
+
+Each holds for all the programs that its passes change, and for some more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from lower.analysis.accesses import large_axes, may_regroup
+from lower.analysis.draws import is_draw
+from tracer.ir.expr import Const
+from tracer.ir.index import AXES
+from tracer.ir.program import Block, Check, Extern, For, If, Program, Realize, Scope, Take, While
+from tracer.ir.walk import contains, find_all, may_undo
+
+Trigger: TypeAlias = Callable[[Program], bool]
+
+
+def _has(kind: Any, test: Callable[[Any], object] = bool) -> Trigger:
+    return lambda program: any(map(test, find_all(kind, program.body)))
+
+
+def _has_nest(block: Block) -> bool:
+    return any(s.domain for s in find_all(Realize, block))
+
+
+def _reduces(s: Realize, rank: int) -> bool:
+    return len(s.domain) >= rank and any(d.combine for d in s.definitions)
+
+
+def _is_innermost(s: For) -> bool:
+    return not contains(For, s.body) and not any(map(large_axes, find_all(Realize, s.body)))
+
+
+def _may_be_serial(s: Realize) -> bool:
+    if len(s.domain) != 1:
+        return False
+    d = s.definitions[0]
+    return any(e.funcs for e in d.index) or bool(d.combine and (d.index or not may_regroup(d)))
+
+
+def _may_be_over_bins(s: For | Realize) -> bool:
+    """The loop may have become an axis already, which then keeps its counter's name."""
+    if isinstance(s, For):
+        return any(_reduces(t, 1) for t in find_all(Realize, s.body))
+    return _reduces(s, 2) and any(r.var not in AXES for r in s.domain)
+
+
+def writes_to_undo(program: Program) -> bool:
+    return program.revocable or program.is_atomic or may_undo(program.body)
+
+
+_LOOPS = For, While
+loop = _has(For)
+scalar_loop = _has(For, _is_innermost)
+loop_with_branch = _has(_LOOPS, lambda s: contains(If, s.body))
+loop_with_take = _has(_LOOPS, lambda s: contains(Take, s.body))
+loop_over_arrays = _has(_LOOPS, lambda s: _has_nest(s.body))
+loop_over_bins = _has((For, Realize), _may_be_over_bins)
+loop_until_done = _has(Scope, lambda s: contains(_LOOPS, s.body) and _has_nest(s.body))
+plane = _has(Realize, lambda s: s.domain and Const in map(type, s.definitions[0].index))
+reduction_of_rows = _has(Realize, lambda s: _reduces(s, 2))
+product = _has(Realize, lambda s: _reduces(s, 3))
+serial_nest = _has(Realize, _may_be_serial)
+user_schedule = _has(Realize, lambda s: s.definitions[0].loops)
+lazy_check = _has(Check, lambda s: not s.protects)
+argsort = _has(Extern, lambda s: s.routine.name == "order.argsort")
+stacked_routine = _has(Extern, lambda s: s.stack)
+blas = _has(Extern, lambda s: s.routine.uses_blas)
+draw = _has(Extern, is_draw)
