@@ -86,10 +86,14 @@ def trace_call(
             return replace(attempts(Approach(schemas=schemas)), answers=None)
     except Unsupported as error:
         # With loops unrolled, its containers may need no memory.
-        if (schemas or layouts) and not error.raises:
+        if (schemas or layouts) and not error.raises and error.why is not Why.CALL:
             error.answers = None
             with contextlib.suppress(Unsupported):
                 return replace(attempts(Approach()), answers=None)
+        if error.frames and not error.raises:
+            from tracer.python.library.unknown import unknown_callees  # few traces need it
+
+            error.unknown = unknown_callees(inner for inner, _ in error.frames)
         raise
 
 

@@ -10,7 +10,6 @@ from types import CodeType
 from typing import ClassVar, NamedTuple
 
 from tracer.ir.records import record
-from tracer.regions import borders
 from tracer.syntax import surgery
 from tracer.syntax.surgery import Block
 from tracer.traces.refusals import Unsupported, Why
@@ -85,7 +84,7 @@ class Breaks:
         tallies = (self._tallies[line] for line in (Place(found.file, found.line), *found.callers))
         return next((tally for tally in tallies if tally.runs), None)
 
-    def counted(self, s: ast.stmt, file: str, slot_of: Callable[[Tally], int]) -> Block:
+    def counted(self, s: ast.stmt, file: str, slot_of: Callable[[Tally], ast.expr]) -> Block:
         """A statement that Python runs, with what counts it if it holds a break."""
         is_simple = not isinstance(s, surgery.COMPOUND)
         ends = [getattr(part, "end_lineno", None) or s.lineno for part in surgery.header_of(s)]
@@ -93,11 +92,10 @@ class Breaks:
         tally = next(filter(None, (self._tallies.get(Place(file, n)) for n in lines)), None)
         if tally is None:
             return [s]
-        slot = slot_of(tally)
-        runs = ast.Attribute(borders.slot(slot), "runs", ast.Store())
+        runs = ast.Attribute(slot_of(tally), "runs", ast.Store())
         block: Block = [ast.AugAssign(runs, ast.Add(), ast.Constant(1)), s]
         if Tally.clock and is_simple:  # the time of any other is mostly that of its regions
-            block[1] = ast.With([ast.withitem(borders.slot(slot))], [s])
+            block[1] = ast.With([ast.withitem(slot_of(tally))], [s])
         return surgery.all_located(block, s)
 
 

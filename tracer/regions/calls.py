@@ -13,12 +13,10 @@ import numpy as np
 from tracer.regions.scope import Scope
 from tracer.syntax.names import last_name
 from tracer.syntax.surgery import COMPREHENSIONS, FUNCTIONS, LOOPS
-from tracer.traces.refusals import Why
 
 LIBRARIES = sys.stdlib_module_names | {"accel", "matplotlib", "numpy", "pandas", "scipy"}
 
 _NUMERIC = frozenset(("numpy", "scipy", "math", "cmath"))
-_NEVER_TRACED = ("builtins.print", "logging.", "time.", "warnings.warn")
 # SciPy's solvers, which call their first argument again and again.
 _CALL_BACK = frozenset(
     """bisect brentq dblquad fmin fsolve least_squares leastsq minimize
@@ -101,7 +99,7 @@ def is_quiet(call: ast.Call, scope: Scope) -> bool:
 
 
 def all_quiet(nodes: Iterable[ast.AST], scope: Scope) -> bool:
-    return all(is_quiet(n, scope) for n in _evaluated(nodes) if isinstance(n, ast.Call))
+    return all(is_quiet(n, scope) for n in evaluated(nodes) if isinstance(n, ast.Call))
 
 
 def without_effects(nodes: Iterable[ast.AST], scope: Scope) -> bool:
@@ -110,7 +108,7 @@ def without_effects(nodes: Iterable[ast.AST], scope: Scope) -> bool:
         is_quiet(node, scope)
         and last_name(node.func) not in _DRAWS
         and not library_name(node.func, scope).startswith("numpy.random.")
-        for node in _evaluated(nodes)
+        for node in evaluated(nodes)
         if isinstance(node, ast.Call)
     )
 
@@ -119,19 +117,10 @@ def is_steady_method(callee: ast.expr) -> bool:
     return isinstance(callee, ast.Attribute) and callee.attr in _STEADY_METHODS
 
 
-def certain_break(statement: ast.stmt, scope: Scope) -> tuple[ast.AST, str, Why] | None:
-    """A part of a simple statement that no trace would get past, and why."""
-    for node in _evaluated([statement], conditional=False):
-        name = library_name(node.func, scope) if isinstance(node, ast.Call) else ""
-        if name.startswith(_NEVER_TRACED):
-            return node, f"calls {name.removeprefix('builtins.')}", Why.CALL
-    return None
-
-
 def work_in(nodes: Iterable[ast.AST], scope: Scope) -> int:
     """How many array operations the nodes might do, counted no further than WORTH_TRACING."""
     total = 0
-    for node in _evaluated(nodes):
+    for node in evaluated(nodes):
         total += _work(node, scope)
         if total >= WORTH_TRACING:
             return WORTH_TRACING
@@ -158,7 +147,7 @@ def _work(node: ast.AST, scope: Scope) -> int:
     return int(isinstance(node, _OPERATIONS))
 
 
-def _evaluated(nodes: Iterable[ast.AST], conditional: bool = True) -> Iterator[ast.AST]:
+def evaluated(nodes: Iterable[ast.AST], conditional: bool = True) -> Iterator[ast.AST]:
     """The nodes and their parts, less the bodies of functions."""
     skipped = FUNCTIONS if conditional else (*FUNCTIONS, ast.IfExp, ast.BoolOp, ast.Assert)
     todo = list(nodes)[::-1]

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from tracer.ir.records import record
 from tracer.regions import calls, hoist
+from tracer.regions.breaks import Break
+from tracer.regions.foresight import Foresight
 from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
 from tracer.syntax import surgery
@@ -63,11 +65,11 @@ class HelperCall(ast.stmt):
 class Divider:
     """Divides the blocks of one function, and remembers what it decided about each statement."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, foresight: Foresight) -> None:
+        self.scope, self._foresight = scope, foresight
         self.in_python = PythonStatements()
         self.spent: dict[ast.stmt, Names] = {}  # temporaries that nothing reads after the statement
-        self.breaks: list[tuple[int, str, Why]] = []  # by line: those that syntax gives away
+        self.breaks: list[Break] = []  # those that syntax gives away
         self._rigid: dict[ast.stmt, str] = {}
 
     def divide(self, block: Block, context: Context, halve: bool = False) -> Block:
@@ -108,14 +110,16 @@ class Divider:
     def _taken_apart(self, statement: ast.stmt, context: Context) -> Block | None:
         is_simple = not isinstance(statement, surgery.COMPOUND)
         reason = self._why_rigid(statement)
-        if not reason and is_simple and (found := calls.certain_break(statement, self.scope)):
-            self.breaks.append((statement.lineno, *found[1:]))
+        if not reason and (found := self._foresight.first_break(statement, self.scope)):
+            self.breaks.append(found[1])
             path = surgery.path_to(found[0], [statement])
             return hoist.isolate([statement], path, self.scope, self.in_python)
         if reason := reason or self._why_not_here(statement, context):
             if is_simple or isinstance(statement, (ast.Try, *_ALWAYS_PYTHON)):
                 why = Why.HANDLER if isinstance(statement, ast.Try) else Why.OTHER
-                self.breaks.append((statement.lineno, reason, why))
+                code = self.scope.code
+                place = code.co_qualname, code.co_filename, statement.lineno
+                self.breaks.append(Break(reason, why, *place, is_foreseen=True))
             return hoist.open_up(statement, self.scope, self.in_python)
         return None
 

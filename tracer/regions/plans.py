@@ -15,8 +15,9 @@ import numpy as np
 from tracer.ir.records import record
 from tracer.regions import assemble, borders, foreign, hoist, recursion
 from tracer.regions.assemble import Placeholder
-from tracer.regions.breaks import Break, Breaks, Tally
+from tracer.regions.breaks import Breaks, Tally
 from tracer.regions.divide import Divider, HelperCall, Region
+from tracer.regions.foresight import Foresight
 from tracer.regions.scope import Scope, can_split
 from tracer.syntax import surgery, trees
 from tracer.syntax.call_cycles import Cycle
@@ -65,7 +66,7 @@ class Planner(ABC):
     ) -> None:
         self.spawn = spawn
         self.cycle = cycle or Cycle({}, {})
-        self.breaks = Breaks()
+        self.breaks, self.foresight = Breaks(), Foresight()
         self.parts: list[Part] = []
         self.has_recursed = False  # a trace has failed on its way round the cycle
         self._report = report  # of a fault of ours; the code in question then runs as it is
@@ -104,6 +105,7 @@ class Planner(ABC):
     def note(self, error: Unsupported, code: CodeType) -> None:
         self.has_recursed |= recursion.went_round(error)
         self.breaks.note(error, code)
+        self.foresight.learn(error.unknown)
 
 
 class Plan:
@@ -111,7 +113,7 @@ class Plan:
 
     def __init__(self, splitter: Planner, scope: Scope) -> None:
         self.splitter, self.scope = splitter, scope
-        self.divider = Divider(scope)
+        self.divider = Divider(scope, splitter.foresight)
         self.slots: list[object] = [_OMITTED, splitter.direct]
         self.ways_back = splitter.cycle.names.get(id(scope.code), set())
         self.cell = CellType(self.slots)
@@ -183,10 +185,10 @@ class Plan:
         self.slots.append(value)
         return len(self.slots) - 1
 
-    def slot_of(self, tally: Tally) -> int:
+    def slot_of(self, tally: Tally) -> ast.expr:
         if tally not in self._tallies:
             self._tallies[tally] = self.new_slot(tally)
-        return self._tallies[tally]
+        return borders.slot(self._tallies[tally])
 
     def divide(self, block: Block, context: Context, depth: int, halve: bool = False) -> Block:
         """Divide a block, and give its placeholders something to call."""
@@ -200,10 +202,8 @@ class Plan:
         for statement in surgery.statements_in(block):
             if isinstance(statement, Region | HelperCall):
                 statement.slot = self.new_slot(self.splitter.to_call(self, statement, depth))
-        code = self.scope.code
-        for line, reason, why in self.divider.breaks:
-            place = code.co_qualname, code.co_filename, line
-            self.splitter.breaks.add(Break(reason, why, *place, is_foreseen=True))
+        for found in self.divider.breaks:
+            self.splitter.breaks.add(found)
         self.divider.breaks.clear()
         return block
 

@@ -18,13 +18,17 @@ from tracer.traces.guards import Is
 from tracer.traces.refusals import Unsupported, Why
 
 
+def equivalent_of(function: Any) -> Any:
+    """Or None."""
+    package = function.__module__.split(".")[1]
+    if package not in scipy_equivalents.PACKAGES:
+        return None
+    return import_module(f"{scipy_equivalents.__name__}.{package}").EQUIVALENTS.get(function)
+
+
 def call(w: Walker, callee: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Or MISSING."""
-    package = callee.value.__module__.split(".")[1]
-    if package not in scipy_equivalents.PACKAGES or w.dialect or w.outside.lazy:
-        return MISSING
-    module = import_module(f"{scipy_equivalents.__name__}.{package}")
-    if (equivalent := module.EQUIVALENTS.get(callee.value)) is None:
+    if w.dialect or w.outside.lazy or (equivalent := equivalent_of(callee.value)) is None:
         return MISSING
     w.outside.guard(Is, callee.source, callee.value)  # many have one decorator's code
     try:
