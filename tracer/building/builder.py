@@ -166,7 +166,7 @@ class Builder(Knowledge):
         """Append a statement. Its writes, Holds and Takes are noted, so emit each one here."""
         if not statement.line:
             object.__setattr__(statement, "line", self.line)
-        if isinstance(statement, Leave | Exit) and not isinstance(statement, _Failure):
+        if type(statement) in (Leave, Exit):
             self._diverted |= not self.frame.certain
         self.effects.note(statement)
         self.frame.statements.append(statement)
@@ -276,7 +276,8 @@ class Builder(Knowledge):
         outer, mark = self.frame, self._mark()
         start = self.effects.tick() if repeats else outer.loop_start
         frame = self.frame = Frame([], certain and outer.certain, start)
-        self.assume(*assumptions)
+        if assumptions:
+            self.assume(*assumptions)
         try:
             yield frame.statements
         finally:
@@ -312,9 +313,15 @@ class Builder(Knowledge):
     @contextmanager
     def filling(self, place: Reserved) -> Iterator[None]:
         """Emit into an earlier place. What is emitted must not rest on facts learned since."""
-        with self.block() as statements, temporarily(self, _is_displaced=True):
+        outer, mark, was_displaced = self.frame, self._mark(), self._is_displaced
+        self.frame = frame = Frame([], False, outer.loop_start)
+        self._is_displaced = True
+        try:
             yield
-        place.body.extend(statements)
+        finally:
+            frame.is_open, self.frame, self._is_displaced = False, outer, was_displaced
+            self._forget(mark)
+        place.body.extend(frame.statements)
 
     @contextmanager
     def invariant(self, func: Func | None) -> Iterator[None]:

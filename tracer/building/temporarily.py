@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-
-@contextmanager
-def temporarily(owner: object, **values: object) -> Iterator[None]:
+class temporarily:
     """Give these attributes other values until the block ends, in whatever way it does."""
-    before = {name: getattr(owner, name) for name in values}
-    for name, value in values.items():
-        setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
+
+    __slots__ = ("_owner", "_values")
+
+    def __init__(self, owner: object, **values: object) -> None:
+        self._owner, self._values = owner, values
+
+    def __enter__(self) -> None:
+        self._swap()
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+
+    def _swap(self) -> None:
+        owner, values = self._owner, self._values
+        for name, value in values.items():
+            values[name] = getattr(owner, name)
             setattr(owner, name, value)

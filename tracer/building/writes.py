@@ -12,11 +12,13 @@ from tracer.building.knowledge import Knowledge
 from tracer.ir.analysis.aliases import SlotGraph, find_aliases
 from tracer.ir.expr import Expr, Func
 from tracer.ir.program import (
+    Allocate,
     Block,
     Extern,
     FieldSlot,
     For,
     Hold,
+    Let,
     Program,
     Realize,
     Statement,
@@ -29,6 +31,8 @@ from tracer.traces.guards import Disjoint, is_writeable
 from tracer.traces.mappings import meet_in_a_file
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import Source
+
+_INERT = (Allocate, Let)  # most statements are of these
 
 
 @record(frozen=True)
@@ -74,13 +78,13 @@ class Writes:
         return self.clock
 
     def note(self, statement: Statement) -> None:
+        if type(statement) in _INERT:
+            return
         for func in targets_of(statement):
             self._written_at.pop(func, None)  # which keeps the latest last
             self._written_at[func] = self.tick()
-        exposed = (
-            operands_of(statement) if self.fields and isinstance(statement, Hold | Extern) else ()
-        )
-        if any(isinstance(x, Func) and x.packing for x in exposed):
+        is_exposing = self.fields and isinstance(statement, Hold | Extern)
+        if is_exposing and any(isinstance(x, Func) and x.packing for x in operands_of(statement)):
             raise Unsupported("this use of a field of packed records", Why.DTYPE)
         if isinstance(statement, Hold):
             self.hold(statement.func)

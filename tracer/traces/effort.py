@@ -7,7 +7,7 @@ unit is the walk of one operation, which takes some tens of microseconds.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -33,8 +33,8 @@ class Work:
     """An estimate, from the statements that stand for the call."""
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[int, int, tuple[Expr, ...], tuple[Expr, ...] | None]]
-        self._counts = Counter()
+        self._counts: dict[tuple[int, int, tuple[Expr, ...], tuple[Expr, ...] | None], int]
+        self._counts = defaultdict(int)
 
     def note(self, s: Statement, turns: Iterable[Expr], whiles: int) -> None:
         """`turns` are the extents of the Fors around it."""

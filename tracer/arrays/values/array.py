@@ -84,6 +84,8 @@ class Array(Traced):
     @property
     def offset(self) -> Expr:
         """Of the first element from the Func's first, in elements of the Func."""
+        if self.coordinates == AXES[: len(self.extents)]:
+            return ZERO
         return index.address(self.locate([ZERO] * self.ndim), self.func.strides)
 
     def locate(self, at: Sequence[Expr]) -> tuple[Expr, ...]:

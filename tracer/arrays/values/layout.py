@@ -12,6 +12,8 @@ from tracer.ir.expr import Expr, all_of, any_of
 from tracer.ir.index import ONE
 from tracer.traces.refusals import Unsupported
 
+_IN_C_ORDER = [tuple(range(ndim, 0, -1)) for ndim in range(len(index.AXES) + 1)]  # ranks
+
 
 def moving_ranks(array: Array, ndim: int) -> list[int]:
     """The array's ranks when it is broadcast to `ndim` axes; 0 where it does not move."""
@@ -40,7 +42,10 @@ def result_order(operands: Sequence[Any], ndim: int) -> list[int]:
     """The order of a ufunc's result. Operands that are not Arrays have no say."""
     if ndim < 2:
         return list(range(ndim))
-    return order_of_ranks([moving_ranks(a, ndim) for a in operands if isinstance(a, Array)], ndim)
+    arrays = [a for a in operands if isinstance(a, Array)]
+    if all(a.ranks == _IN_C_ORDER[a.ndim] for a in arrays):
+        return list(range(ndim))
+    return order_of_ranks([moving_ranks(a, ndim) for a in arrays], ndim)
 
 
 def joined_order(pieces: Sequence[Array]) -> list[int]:

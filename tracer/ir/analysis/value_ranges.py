@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from tracer.ir.rewrite import postorder
 Ends: TypeAlias = tuple[int, int]  # both are included
 
 
+@cache
 def of_dtype(dtype: DType) -> Ends:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 

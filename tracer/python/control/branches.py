@@ -168,6 +168,7 @@ def _join(
     boundary.enclose(inside)
     merged: dict[Variable | None, Any] = {}
     flats: list[Flat] = [{} for _ in paths]
+    carried: list[tuple[Join, list[Any]]] = []
     for variable in dict.fromkeys(v for path in paths for v in path.values):
         before = variable and variable.value
         values = [path.values.get(variable, before) for path in paths]
@@ -175,11 +176,13 @@ def _join(
             continue
         merged[variable] = join = _join_for(variable, boundary, values)
         if isinstance(join, Join):
-            for path, value, flat in zip(paths, values, flats, strict=True):
-                with w.builder.filling(path.place):
-                    join.flatten(value, flat)
+            carried.append((join, values))
+    for position, path in enumerate(paths if carried else ()):
+        with w.builder.filling(path.place):
+            for join, values in carried:
+                join.flatten(values[position], flats[position])
 
-    parts = [part for c in merged.values() if isinstance(c, Join) for part in c.parts()]
+    parts = [part for join, _ in carried for part in join.parts()]
     exprs = {
         part: _without_storage(boundary, part, flats, condition)
         for part in joins.scalar_parts(parts)
@@ -190,7 +193,7 @@ def _join(
         exprs = {p: e if flats[0].get(p) is flats[1].get(p) else None for p, e in exprs.items()}
     cells = {p: w.builder.allocate(p.name, p.dtype) for p, e in exprs.items() if e is None}
     joins.declare_arrays(parts)
-    for path, flat in zip(paths, flats, strict=True):
+    for path, flat in zip(paths, flats, strict=True) if parts else ():
         with w.builder.filling(path.place):
             joins.store_arrays(parts, flat)
             for part, cell in cells.items():

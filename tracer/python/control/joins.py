@@ -154,10 +154,14 @@ class Join:
         """`varies`: expect other values of the first one's type, before any has been seen."""
         self.name, self.boundary, self.varies = name, boundary, varies
         self.cases: dict[object, Case] = {}
-        self._flags = [Component(f"{name}_is", BOOL) for _ in range(MAX_OPTIONS)]
+        self._flags: list[Component] = []  # one for each case but the last
         self._shared: Component | None = None  # holds the numbers of all types, if one dtype can
         self._common_type: type | None = None
         self._strings: list[str] = []
+
+    @property
+    def _only(self) -> Case | None:
+        return None if self._flags else next(iter(self.cases.values()), None)
 
     @property
     def is_awkward(self) -> bool:
@@ -176,9 +180,18 @@ class Join:
 
     def widen(self, value: Any) -> bool:
         """Make room for this value too. True if what `rebuild` gave before is now too narrow."""
-        options = [
-            self.boundary.w.outside.look(v) for _, v in unions.options(self.boundary.w, value)
-        ]
+        w = self.boundary.w
+        if type(value) is not Union and len(self.cases) <= 1:  # as nearly always
+            if not self.cases:
+                key = self._key(value := w.outside.look(value))
+                self.cases[key] = self._new_case(value)
+                self._arrange()
+                return True
+            if case := self.cases.get(self._key(value := w.outside.look(value))):
+                changed = case.widen(value)
+                self._arrange()
+                return changed
+        options = [w.outside.look(v) for _, v in unions.options(w, value)]
         keyed = [(self._key(option), option) for option in options]
         new = [(key, option) for key, option in keyed if key not in self.cases]
         was_guess = self.varies and len(self.cases) == 1
@@ -234,7 +247,9 @@ class Join:
 
     def _arrange(self) -> None:
         """Let numbers of different types share a Component, so that their uses can share code."""
-        numbers = [case for case in self.cases.values() if isinstance(case, _NumberCase)]
+        while len(self._flags) < len(self.cases) - 1:
+            self._flags.append(Component(f"{self.name}_is", BOOL))
+        numbers = [case for case in self.cases.values() if type(case) is _NumberCase]
         for case in numbers:
             case.loose = self.varies and len(self.cases) == 1
             case.part = case.own
@@ -280,13 +295,18 @@ class Join:
         return bool(key == id(None))
 
     def parts(self) -> list[Any]:
-        own = [*self._flags[: len(self.cases) - 1], *([self._shared] if self._shared else ())]
+        if only := self._only:
+            return only.parts()
+        own = [*self._flags, *([self._shared] if self._shared else ())]
         return list(dict.fromkeys(own + [p for case in self.cases.values() for p in case.parts()]))
 
     def flatten(self, value: Any, out: Flat) -> None:
         """Components that do not matter for this value are left out."""
-        w, flags = self.boundary.w, dict(zip(self.cases, self._flags, strict=False))
-        found: Flat = dict.fromkeys(self._flags[: len(self.cases) - 1], FALSE)
+        w = self.boundary.w
+        if (only := self._only) and type(value) is not Union:
+            return only.flatten(w.outside.look(value), out)
+        flags = dict(zip(self.cases, self._flags, strict=False))
+        found: Flat = dict.fromkeys(self._flags, FALSE)
         common_value = value.common_value if isinstance(value, Union) else None
         for condition, option in unions.options(w, value):
             option = w.outside.look(option)
@@ -295,7 +315,7 @@ class Join:
             case.flatten(option, mine)
             if self._shared and isinstance(case, _NumberCase):
                 mine[self._shared] = case.expr(option)
-            if flags[key] in found:
+            if key in flags:
                 found[flags[key]] = any_of(found[flags[key]], condition)
             for part, e in mine.items():
                 found[part] = where(condition, e, found[part]) if part in found else e
@@ -305,11 +325,13 @@ class Join:
             and expr_of(common_value).dtype == self._shared.dtype
         ):
             found[self._shared] = expr_of(common_value)
-        out.update(found)
+        return out.update(found)
 
     def rebuild(self, get: Getter) -> Any:
+        if only := self._only:
+            return only.rebuild(get)
         values = [case.rebuild(get) for case in self.cases.values()]
-        flags = [get(flag) for flag in self._flags[: len(values) - 1]]
+        flags = [get(flag) for flag in self._flags]
         flags.append(integers.opposite(any_of(*flags)))
         common_value = scalar(get(self._shared), self._common_type) if self._shared else None
         options = [

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def _returns_true(s: ast.stmt) -> bool:
     return isinstance(s, ast.Return) and isinstance(s.value, ast.Constant) and s.value.value is True
 
 
+@lru_cache(maxsize=64)
 def _exit_tests(loop: ast.AST) -> list[ast.expr]:
     """The expressions on which the loop's end turns, and those that it assigns to their names."""
     if not isinstance(loop, ast.For | ast.While):

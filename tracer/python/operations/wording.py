@@ -15,6 +15,7 @@ from tracer.arrays.operators import UFUNCS, short_cut
 from tracer.arrays.values.arguments import sample_of
 from tracer.arrays.values.scalars import NOT_IN_PLACE, Scalar, is_number, type_of
 from tracer.ir.expr import Apply, Sym, is_op
+from tracer.ir.program import Allocate
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import exprs_of, statements_in
 from tracer.python.state.walker import Walker
@@ -66,7 +67,8 @@ def _noting(w: Walker, words: str | None, operation: Callable[..., Any], *args: 
     statements = w.builder.frame.statements
     length, start = len(statements), Sym("start").serial
     result = operation(*args)
-    roots = [e for s in statements_in(tuple(statements[length:])) for e in exprs_of(s)]
+    new = (s for s in statements_in(statements[length:]) if type(s) is not Allocate)
+    roots = [e for s in new for e in exprs_of(s)]
     roots += [result.expr] if isinstance(result, Scalar) else []
     for e in postorder(roots, lambda e: e.serial > start):
         if isinstance(e, Apply) and is_op(e, "cast") == (words == "cast"):

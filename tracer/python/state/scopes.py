@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 from tracer.ir.records import record
 from tracer.python.state.variables import Variable
 from tracer.syntax.trees import Tree
 from tracer.traces.sources import Source
+
+_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @record(eq=False, repr=False)
@@ -67,6 +71,11 @@ class Activation:
     recursion: Any = None  # if it stands for all levels of one; see `interpret.recursion`
     loops: int = 0  # how many run-time loops were open as it began
     inlined: int = 0  # how many of its recursive calls have been walked in line
+
+    @cached_property
+    def is_ours(self) -> bool:
+        """Whether it is of a function that the tracer has written."""
+        return bool(self.home.value.__code__.co_filename.startswith(_FOLDER))
 
     def runs_like(self, other: Activation) -> bool:
         """Whether both are calls of one function object."""

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from tracer.building.builder import Builder
 from tracer.building.exit_values import ExitValue
-from tracer.ir.expr import Expr
+from tracer.ir.expr import TRUE, Expr
 from tracer.ir.program import Statement
 from tracer.traces.results import Call, Constant
 from tracer.traces.trace import History
@@ -35,15 +35,16 @@ class LocatingBuilder(Builder):
     def emit(self, statement: Statement) -> None:
         if type(statement.line) is int:  # not yet a Line
             object.__setattr__(statement, "line", self._locate(statement.line or self.line))
-        super().emit(statement)
+        Builder.emit(self, statement)
         self._on_emit(statement)
 
     def fail(self, exit_value: ExitValue) -> None:
         super().fail(self._located(exit_value))
 
     def check(self, condition: Expr, failure: ExitValue | str, *, protects: bool = True) -> None:
-        located = failure if isinstance(failure, str) else self._located(failure)
-        super().check(condition, located, protects=protects)
+        if condition is not TRUE:
+            located = failure if isinstance(failure, str) else self._located(failure)
+            super().check(condition, located, protects=protects)
 
     def _located(self, exit_value: ExitValue) -> ExitValue:
         if not isinstance(call := exit_value.result_expr, Call):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -35,7 +34,6 @@ from tracer.traces.schemas import Schema
 from tracer.traces.sources import Source
 from tracer.traces.trace import History
 
-_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _START = ast.Pass()  # one for all walks, since what a walk learns for the next is kept by site
 _LENGTHY = (Extern, For, While)
 _FEW_STEPS = 12  # on which Python spends about a microsecond
@@ -267,7 +265,7 @@ class Walker(ABC):
         if statement.domain if type(statement) is Realize else type(statement) in _LENGTHY:
             self.steps_on_arrays.add(self._steps)
         turns = self.builder.counters.values()
-        self.meter.emitted(statement, turns, whiles=int(bool(self.loops and not turns)))
+        self.meter.emitted(statement, turns, 1 if self.loops and not turns else 0)
 
     def inside(self, scope: Scope) -> AbstractContextManager[None]:
         self.entered.add(scope)
@@ -331,17 +329,18 @@ class Walker(ABC):
     @property
     def is_in_tracer(self) -> bool:
         """Whether the function that is being walked is one that the tracer has written."""
-        return bool(self.calls[-1].home.value.__code__.co_filename.startswith(_FOLDER))
+        return self.calls[-1].is_ours
 
     def _locate(self, number: int) -> int:
-        if not (calls := self.calls):
+        calls = self.calls
+        if (depth := len(calls) - 1) < 0:
             return number
         # What the tracer has written in Python itself goes by the line that called it.
-        while calls[1:] and calls[-1].home.value.__code__.co_filename.startswith(_FOLDER):
-            calls, number = calls[:-1], calls[-1].called_from
+        while depth and calls[depth].is_ours:
+            depth, number = depth - 1, calls[depth].called_from
         line = Line(number)
-        line.code = calls[-1].home.value.__code__
-        line.entry = calls[1].called_from if len(calls) > 1 else number
+        line.code = calls[depth].home.value.__code__
+        line.entry = calls[1].called_from if depth else number
         return line
 
     def blame(self, error: Unsupported, node: ast.AST) -> None:
