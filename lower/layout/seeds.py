@@ -17,7 +17,8 @@ from lower.analysis.accesses import (
     stride_along,
     typical,
 )
-from lower.analysis.cost import arithmetic
+from lower.analysis.cost import arithmetic, node_cost
+from lower.analysis.masks import given
 from lower.analysis.products import BLOCK_ROWS, BLOCK_VECTORS, product_of
 from lower.layout.register import RegisterLayout, lanes_along, local
 from lower.layout.searches import sought
@@ -25,7 +26,7 @@ from lower.layout.state import Layouts
 from lower.layout.tensors import Nest, Transfer
 from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import Apply, DType, Expr, Read, Role, Sym, is_op
+from tracer.ir.expr import TRUE, Apply, DType, Expr, Read, Role, Sym, is_op
 from tracer.ir.program import Definition
 from tracer.ir.rewrite import postorder
 
@@ -62,9 +63,20 @@ def _lane_count(nest: Nest, axis: Sym, layouts: Layouts) -> int:
     registers = _registers_per_call(nodes, target)
     if target.vector_bits == 256 and size >= 4 and not hit:
         registers = max(registers, _registers_with_avx2(definitions, nodes, size))
+    if registers > 1 and _waits_for_divider(definitions, nodes):
+        registers = 1
     lanes = min(lanes * registers, MAX_LANES)
     extent = index.static(nest.extents[axis])
     return lanes if extent is None else min(lanes, 1 << max(extent - 1, 0).bit_length())
+
+
+def _waits_for_divider(definitions: tuple[Definition, ...], nodes: list[Expr]) -> bool:
+    """Then a short step is best, since the next one can start while this one is still waiting."""
+    if not any(is_op(e, "sqrt") for e in nodes):
+        return False
+    usual = given({e: TRUE for e in nodes if is_op(e, "usually")})
+    costs = [node_cost(e) for e in postorder(map(usual, exprs_in(definitions)))]
+    return max(costs) < _ROUTINE_COST and sum(costs) <= 4 * sum(n for n in costs if n > 1)
 
 
 def _registers_per_call(nodes: list[Expr], target: Target) -> int:

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from lower.analysis.cost import turn_work
 from lower.analysis.effects import effects
+from lower.analysis.masks import ExitWhenDone
 from lower.analysis.traversal import Place, entry_facts, facts_after, map_inner
 from lower.context import Context
 from lower.layout.inference import infer_layouts
@@ -16,6 +17,7 @@ from lower.loops.frames import Frame, Lowering
 from lower.loops.ir import Acquire, Memory, Poll, Release
 from lower.loops.memory import allocate_late, cut_short, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
+from lower.loops.position import Body
 from lower.loops.releases import spent_slots
 from lower.loops.tuning.prefetch import prefetches
 from lower.loops.tuning.streams import Streams, bypassing, find_streams
@@ -68,6 +70,7 @@ class _Builder:
         self.plan = plan_memory(program)
         self.groups: list[Layouts] = []
         self.strides: dict[Func, tuple[Expr, ...]] = {}  # of shared tiles
+        self.own_steps: dict[Realize, Body] = {}
         self.on_stack: set[Func] = set()
         self.spent_slots = {} if self.in_threads else spent_slots(program)
         self.cut_short: defaultdict[Label, dict[Func, None]] = defaultdict(dict)
@@ -82,7 +85,7 @@ class _Builder:
         }
 
     def block(self, block: Block, place: Place) -> Block:
-        block = allocate_late(block)
+        block = tuple(map(self._in_registers, allocate_late(block)))
         layouts = self._lay_out(block, place)
         used_last = last_uses(block, place.used_later)
         is_tile = place.in_parallel and not self.in_threads
@@ -105,6 +108,16 @@ class _Builder:
         for label, func in () if self.in_threads else cut_short(block, used_last):
             self.cut_short[label][func] = None
         return tuple(result)
+
+    def _in_registers(self, s: Statement) -> Statement:
+        """A loop that runs inside the steps of a nest is built as that nest."""
+        if isinstance(s, Scope) and isinstance(s.label, ExitWhenDone) and not self.in_threads:
+            from lower.loops.tuning.iterating import find_iteration
+
+            if found := find_iteration(s):
+                self.own_steps[found.nest] = found.step
+                return found.nest
+        return s
 
     def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:
         """The nests of one tile are laid out together, since they share its scratch."""
@@ -143,7 +156,7 @@ class _Builder:
 
     def _nest(self, s: Realize, layouts: Layouts, streams: Streams) -> Block:
         (nest,) = (n for n in layouts.program.nests if n.statement is s)
-        return build_nest(nest, layouts, self._lowering(s), streams)
+        return build_nest(nest, layouts, self._lowering(s), streams, self.own_steps.get(s))
 
     def statement(self, s: Statement, lowered: Statement) -> Block:
         """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""

@@ -8,6 +8,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import TypeAlias
 
+import numpy as np
+
 from lower.loops.ir import Assign, Fetch, Load, Register
 from tracer.ir import index
 from tracer.ir.expr import (
@@ -16,6 +18,7 @@ from tracer.ir.expr import (
     TRUE,
     Choose,
     Const,
+    DType,
     Expr,
     Func,
     Read,
@@ -172,7 +175,7 @@ class Frame:
 
     def _branch(self, e: Choose, condition: Expr, point: Point) -> Expr:
         varies = any(self.lowering.lane in at.free for var, at in point.items() if var in e.free)
-        result = Register("chosen", e.dtype, varies)
+        result = Register("chosen", e.dtype, varies, mask_bits(e.dtype, [e.args[1]]))
         arms = [(condition, e.args[1]), (negation(condition), e.args[2])]
         if self.recall(e.args[2], point) is not None:
             arms.reverse()
@@ -195,3 +198,15 @@ def _place(e: Expr, point: Point) -> tuple[Expr, ...]:
     if e.free.issuperset(point):
         return tuple(point.values())
     return tuple(map(point.__getitem__, filter(e.free.__contains__, point)))
+
+
+def mask_bits(dtype: DType, roots: Iterable[Expr]) -> int:
+    """For a Register of booleans that goes with these expressions."""
+    floats = (
+        e.dtype for e in postorder(roots if dtype.kind == "b" else ()) if e.dtype.kind in "fc"
+    )
+    return max((max(np.finfo(dtype).bits, 32) for dtype in floats), default=0)
+
+
+def _key(e: Expr, point: Point) -> _Key:
+    return e, tuple(map(point.__getitem__, filter(e.free.__contains__, point)))

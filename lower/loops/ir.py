@@ -9,8 +9,8 @@ is how work is hoisted, and nothing that can raise a floating-point error is eva
 If that guards it. A Sym may be bound in several blocks, but never while it is in scope.
 
 Inside `Lanes`, statements run for all lanes in step. A value *varies* if it depends on the lane or
-on a varying Register. Only Let, uniform loops, If and the statements that access memory
-and Registers appear there. An If whose condition varies idles the lanes that fail it, and is
+on a varying Register. Only Let, uniform loops, If, Poll and the statements that access
+memory and Registers appear there. An If whose condition varies idles the lanes that fail it, and is
 skipped when all do. Idle lanes touch no memory, change no Register and raise no floating-point
 error.
 """
@@ -134,6 +134,7 @@ class Register:
     name: str
     dtype: DType
     varying: bool
+    mask_bits: int = 0  # a hint for a boolean: the width of the numbers that it goes with
 
 
 @record(frozen=True, eq=False)

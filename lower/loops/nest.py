@@ -12,7 +12,7 @@ from lower.layout.validation import working_layout
 from lower.loops.accumulators import SUM_BLOCK_STEPS, Accumulators
 from lower.loops.frames import Frame, Lowering, Point
 from lower.loops.ir import Convert, Lanes, Store
-from lower.loops.position import Position
+from lower.loops.position import Body, Position
 from lower.loops.stepping import Stepper
 from lower.loops.tuning.skipping import activity_mask, find_search, run_if_any
 from lower.loops.tuning.streams import Streams, fetch_ahead
@@ -25,8 +25,11 @@ from tracer.ir.records import replace
 from tracer.ir.rewrite import reads_in
 
 
-def build_nest(nest: Nest, layouts: Layouts, lowering: Lowering, streams: Streams) -> Block:
-    return _NestBuilder(nest, layouts, lowering, streams).build()
+def build_nest(
+    nest: Nest, layouts: Layouts, lowering: Lowering, streams: Streams, step: Body | None
+) -> Block:
+    """`step` takes the place of the nest's own work at each tile."""
+    return _NestBuilder(nest, layouts, lowering, streams).build(step)
 
 
 class _NestBuilder:
@@ -44,11 +47,13 @@ class _NestBuilder:
         self.steps = Stepper(self._step, self._hoist, self.cpu, is_tuned)
         self.search = find_search(nest, tile) if is_tuned else None
 
-    def build(self) -> Block:
+    def build(self, step: Body | None) -> Block:
         nest, frame = self.nest, Frame(self.lowering)
         start = Position(nest, self.tile, self.lowering.lane, nest.statement.definitions, {})
         kept = self._loop_order([var for var in nest.order if var not in nest.reduced])
-        if nest.reduced:
+        if step:
+            Stepper(step, lambda frame, at: None, None).loop(frame, start, nest.order)
+        elif nest.reduced:
             Stepper(self._reduce, lambda frame, at: None, self.cpu).loop(frame, start, kept)
         else:
             self.steps.loop(frame, start, kept)

@@ -76,6 +76,8 @@ ADD_OVERFLOWS = Op("add_overflows", _overflows(np.add))
 SUBTRACT_OVERFLOWS = Op("subtract_overflows", _overflows(np.subtract))
 MULTIPLY_OVERFLOWS = Op("multiply_overflows", _overflows(np.multiply), 3)
 
+# Only lowering uses this, on a condition. Where one lane fails it, a back end may fail them all.
+USUALLY = Op("usually", _unchanged, 0)
 # Only expansions use these. `a * b + c` is fused where the CPU can, as in NumPy's complex product.
 MULTIPLY_ADD = Op("multiply_add", _multiply_add)
 COMPLEX_POWER = Op("complex_power", lambda x, y: np.power(x, y), 50)  # by way of a logarithm

@@ -88,6 +88,7 @@ class Builder:
         self.known: dict[Hashable, Any] = {}  # what has been computed on every path to here
         self.prologue: list[str] = []
         self.block = "entry"
+        self.is_rare = False  # in a branch that is rarely taken
         self.is_cold = False  # whether LLVM will translate it in haste
         self.values: list[Value] = []  # by their numbers
         self.contents: dict[str, str] = {}  # the type of each local that may be moved elsewhere
@@ -188,18 +189,22 @@ class Builder:
         then, end = self.label(), self.label()
         self.branch(condition, then, end, rarely)
         self.start(then)
+        was_rare, self.is_rare = self.is_rare, self.is_rare or rarely
         with self.scope():
             yield
+        self.is_rare = was_rare
         self.fall_into(end)
 
     def either(self, condition: Value, *arms: Callable[[], object], rarely: bool = False) -> None:
         """Run the first arm if the condition holds, else the second."""
         labels, end = (self.label(), self.label()), self.label()
         self.branch(condition, *labels, rarely)
+        was_rare, self.is_rare = self.is_rare, self.is_rare or rarely
         for label, arm in zip(labels, arms, strict=True):
             self.start(label)
             with self.scope():
                 arm()
+            self.is_rare = was_rare
             self.do(f"br label %{end}")
         self.start(end)
 
@@ -243,6 +248,12 @@ class Builder:
         return condition if self.mask is None else self.binary("and", self.mask, condition)
 
     def any(self, condition: Value) -> Value:
+        is_long = condition.compared_bits == 64 and self.target.vector_bits == 256
+        if is_long and condition.lanes >= 4:  # the signs of one register are tested as they stand
+            signs = condition.signs or self._widened(condition)
+            while (half := signs.lanes // 2) > 2:
+                signs = self.binary("or", *[self.section(signs, k, half) for k in (0, half)])
+            condition = self.compare("slt", signs, 0)
         return condition if condition.lanes == 1 else self.compare("ne", self.packed(condition), 0)
 
     def packed(self, mask: Value) -> Value:
@@ -281,13 +292,26 @@ class Builder:
                 x, y = y, x
             if y.integer == _RIGHT_IDENTITIES[name]:
                 return x
+            if name == "and" and y.integer == 0:
+                return y
             bits = x.compared_bits
-            if self.has_wide_masks(bits, x.lanes) and (y.compared_bits == bits or y.integer):
-                wide = self.binary(name, self._widened(x), y.integer or self._widened(y))
-                return self.mask_from(wide)
+            if bits and (y.compared_bits == bits or y.integer):
+                return self._join_masks(name, x, y)
         elif name == "ashr" and x.integer is not None and y.integer is not None:
             return x.like(x.integer >> y.integer)
         return self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
+
+    def _join_masks(self, name: str, x: Value, y: Value) -> Value:
+        if self.has_wide_masks(x.compared_bits, x.lanes):
+            mask = self.mask_from(
+                self.binary(name, self._widened(x), y.integer or self._widened(y))
+            )
+        else:
+            mask = self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
+            mask.compared_bits = x.compared_bits
+        if x.signs and y.integer and name == "xor":
+            mask.signs = self.invert(x.signs)
+        return mask
 
     def has_wide_masks(self, bits: int, lanes: int) -> bool:
         """Whether comparisons of such vectors are combined as integers of their own width.
@@ -342,6 +366,8 @@ class Builder:
         name = "icmp" if x.kind[0] == "i" else "fcmp"
         result = self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
         result.compared_bits = x.bits
+        if x.lanes >= 4 and y.integer == 0 and predicate in ("slt", "sge"):
+            result.signs = x if predicate == "slt" else self.invert(x)
         return result
 
     def is_null(self, pointer: Value) -> Value:
@@ -351,6 +377,16 @@ class Builder:
         x, y = self._alike(self.splat(x, max(x.lanes, condition.lanes)), y)
         if condition.constant is not None:
             return x if condition.constant else y
+        if condition.wide and x.kind == "i1":
+            arms = self.binary("and", condition, x), self.binary("and", self.invert(condition), y)
+            return self.binary("or", *arms)
+        if condition.wide and x.bits == 32 < condition.wide.bits:
+            condition = self.mask_from(self.convert("trunc", condition.wide, "i32"))
+        wide = condition.wide
+        if wide and wide.bits == x.bits and _is_all_zeros(x) != _is_all_zeros(y):
+            kept, wide = (y, self.invert(wide)) if _is_all_zeros(x) else (x, wide)
+            bits = self.binary("and", self.convert("bitcast", kept, wide.kind), wide)
+            return self.convert("bitcast", bits, x.kind)
         condition = condition.scalar or condition
         # Without the hint, LLVM makes a branch of a select that has a load for an operand.
         hint = ", !unpredictable !{}" if x.lanes == 1 and x.kind[0] == "i" else ""
@@ -473,6 +509,10 @@ class Builder:
             return self.here(result, 1, instruction)
         self.do(instruction)
         return Value(result, 1, "")
+
+
+def _is_all_zeros(x: Value) -> bool:
+    return x.constant == 0 and math.copysign(1, x.constant) > 0
 
 
 def aligned(pointer: Value, kind: str) -> str:

@@ -119,7 +119,26 @@ def multiply_add(b: Builder, x: Value, y: Value, z: Value) -> Value:
 def divide(b: Builder, x: Value, y: Value) -> Value:
     if b.unit.fastmath and y.constant is not None and 2.0**-126 <= abs(y.constant) <= 2.0**126:
         return multiply(b, x, x.like(float(LIMITS[x.kind].dtype.type(1 / y.constant))))
+    if b.unit.fastmath and y.scalar and y.scalar.depth < b.depth and not x.scalar:
+        return _divide_by_invariant(b, x, y.scalar)
     return exact(b, "fdiv", x, y)
+
+
+def _divide_by_invariant(b: Builder, x: Value, y: Value) -> Value:
+    """By its reciprocal, which is taken ahead of the loop, unless either is not a normal number."""
+    least = 1 << LIMITS[y.kind].nmant
+    is_normal = b.compare(
+        "ult", b.binary("sub", magnitude(b, y), least), infinity_bits(y) - 3 * least
+    )
+    divisor = b.intrinsic("arithmetic.fence", b.select(is_normal, y, 1))
+    reciprocal, result = b.binary("fdiv", y.like(1), divisor), b.variable(x.kind, x.lanes)
+    b.either(
+        b.invert(is_normal),
+        lambda: b.store(result, exact(b, "fdiv", x, b.splat(y, x.lanes))),
+        lambda: b.store(result, multiply(b, x, b.splat(reciprocal, x.lanes))),
+        rarely=True,
+    )
+    return b.load(result, x.kind, x.lanes)
 
 
 def raise_flag(b: Builder, flag: str, condition: Value) -> None:
@@ -183,7 +202,9 @@ def ordered(b: Builder, relation: str, x: Value, y: Value) -> Value:
         predicate = f'metadata !"o{relation}"'
         compare = partial(constrained, b, "fcmp", "i1", option=predicate)
         if not b.has_wide_masks(x.bits, x.lanes):
-            return by_register(b, compare, x, y)
+            mask = by_register(b, compare, x, y)
+            mask.compared_bits = x.bits
+            return mask
         wide = by_register(b, lambda *pair: b.convert("sext", compare(*pair), f"i{x.bits}"), x, y)
         return b.mask_from(b.opaque(wide))
     # NEON and SSE can ask quietly only whether vectors are equal. NEON's maximum passes a NaN on.

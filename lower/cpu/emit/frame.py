@@ -163,9 +163,16 @@ class Frame:
     def has_register(self, register: Register) -> bool:
         return (register, self.lanes if register.varying else 1) in self._registers
 
+    def kind_in(self, register: Register) -> str:
+        """Between blocks, LLVM would pack a mask into narrow lanes and unpack it again."""
+        is_wide = register.mask_bits and register.varying and self.lanes > 1
+        if is_wide and not self.b.target.has_masks:
+            return f"i{register.mask_bits}"
+        return kind_of(register.dtype)
+
     def variables(self, register: Register) -> list[Value]:
         """Where the parts of a Register live. A task starts with a copy of the outer value."""
-        kind, lanes = kind_of(register.dtype), self.lanes if register.varying else 1
+        kind, lanes = self.kind_in(register), self.lanes if register.varying else 1
         if (register, lanes) not in self._registers:
             is_local = self.b is self.home or self.survey.last_uses[register] in self._nest
             b = self.b if is_local else self.home

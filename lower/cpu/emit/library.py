@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lower.cpu.cold_calls import cold_callee
 from lower.cpu.emit import floats, halves
 from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.values import Number, Value, from_parts, kind_of, part_count, parts_of, type_of
@@ -42,7 +43,7 @@ def sin_and_cos(b: Builder, x: Value, dtype: DType) -> list[Value]:
 def _call(
     b: Builder, routine: Routine, inlinable: bool, arguments: list[Value], kind: str, results: int
 ) -> list[Value]:
-    if routine.general and (b.mask is not None or b.depth == 0):  # it is less to compile
+    if routine.general and (b.mask or b.is_rare or b.depth == 0):  # it is less to compile
         routine = routine.general
     b.unit.definitions.update(routine.definitions)
     b.unit.imports.update(dict.fromkeys(routine.imports))
@@ -51,18 +52,22 @@ def _call(
         # No constant is in the domain of every function, but an active lane's value must be.
         lane = b.intrinsic("cttz", b.packed(b.mask), flag="i1 false")
         arguments = [x if x.scalar else b.select(b.mask, x, b.extract(x, lane)) for x in arguments]
-    elif inlinable and b.depth > 0 and not b.is_cold:
+    elif inlinable and b.depth > 0 and not (b.is_cold or b.is_rare):
         size = routine.definitions[routine.name].count("\n")
         if b.unit.inlined_lines + size <= _INLINED_LINES:
             b.unit.inlined_lines += size
             attribute = "alwaysinline"
 
-    callee = f"@{routine.name}({', '.join(map(str, arguments))}) {attribute}"
     part = type_of(kind, lanes)
+    result = part if results == 1 else f"{{{part}, {part}}}"
+    callee = f"{result} @{routine.name}"
+    if b.is_rare:
+        types = [x.type for x in arguments]
+        callee = cold_callee(result, routine.name, types, b.target, b.unit.definitions)
+    instruction = f"call {callee}({', '.join(map(str, arguments))}) {attribute}"
     if results == 1:
-        return [b.here(kind, lanes, f"call {part} {callee}")]
-    record = f"{{{part}, {part}}}"
-    both = b.here(record, 1, f"call {record} {callee}")
+        return [b.here(kind, lanes, instruction)]
+    both = b.here(result, 1, instruction)
     return [b.field(both, k, kind, lanes) for k in range(results)]
 
 

@@ -98,6 +98,7 @@ _ROWS: dict[str, Row] = {
     "right_shift": {"i": _given(integers.shift, "ashr"), "u": _given(integers.shift, "lshr")},
     "bitwise_count": {"u": lambda b, x: b.resize(b.intrinsic("ctpop", x), "i8")},
     "where": {"b": lambda b, c, x, y: map_parts(partial(b.select, c), x, y)},
+    "usually": {"b": lambda b, c: b.invert(b.any(b.active(b.invert(c))))},
     "real": {"c": lambda b, z: z.real},
     "imag": {"c": lambda b, z: z.imag},
     "complex": {"f": lambda b, real, imag: Pair(real, imag)},

@@ -35,7 +35,7 @@ from lower.loops.ir import (
     Store,
 )
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func
+from tracer.ir.expr import Expr, Func, conjuncts, is_op
 from tracer.ir.ops import IMAG
 from tracer.ir.program import (
     RAISED,
@@ -161,15 +161,20 @@ def _assign(frame: Frame, s: Assign) -> None:
     parts, is_first = parts_of(frame.number(s.value)), not frame.has_register(s.register)
     for variable, part in zip(frame.variables(s.register), parts, strict=True):
         part = b.splat(part, lanes)
+        if part.kind != (kind := frame.kind_in(s.register)):
+            part = (
+                part.wide if part.wide and part.wide.kind == kind else b.convert("sext", part, kind)
+            )
         if lanes > 1 and b.mask is not None and not is_first:
             part = b.select(b.mask, part, b.load(variable, part.kind, lanes))
         b.store(variable, part)
 
 
 def _fetch(frame: Frame, s: Fetch) -> None:
-    kind, lanes = kind_of(s.register.dtype), frame.lanes if s.register.varying else 1
-    variables = frame.variables(s.register)
-    frame.bind(s.sym, from_parts(frame.b.load(variable, kind, lanes) for variable in variables))
+    kind, lanes = frame.kind_in(s.register), frame.lanes if s.register.varying else 1
+    parts = [frame.b.load(variable, kind, lanes) for variable in frame.variables(s.register)]
+    is_widened = kind != kind_of(s.register.dtype)
+    frame.bind(s.sym, frame.b.mask_from(parts[0]) if is_widened else from_parts(parts))
 
 
 # Lanes
@@ -234,9 +239,13 @@ def _if(frame: Frame, s: If) -> None:
     elif not s.otherwise and s.then and isinstance(end := s.then[0], Exit) and not end.values:
         frame.leave_if(condition, end.code)
     elif s.otherwise:
-        b.either(condition, lambda: arm(True), lambda: arm(False))
+        if any(is_op(c, "usually") for c in conjuncts(s.condition)):
+            b.either(b.invert(condition), lambda: arm(False), lambda: arm(True), rarely=True)
+        else:
+            b.either(condition, lambda: arm(True), lambda: arm(False))
     else:
-        with b.when(condition):
+        is_rare = is_op(s.condition, "logical_not") and is_op(s.condition.args[0], "usually")
+        with b.when(condition, rarely=is_rare):
             arm(True)
 
 

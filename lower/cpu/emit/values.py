@@ -29,6 +29,7 @@ class Value:
     nan_outside: Value | None = None  # a mask whose idle lanes are NaN here
     is_blend = False  # whether it is the result of a select
     compared_bits = 0  # of a mask: the width of the numbers that it comes from
+    signs: Value | None = None  # of a mask: integers of that width, negative where it holds
     wide: Value | None = None  # of a mask: integers of that width, all ones where it holds
 
     def __init__(self, kind: str, lanes: int, text: str, depth: int = 0) -> None:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from lower.cpu.cold_calls import cold_callee
 from lower.target import Target
 from tracer.ir.records import record
 
@@ -101,7 +102,11 @@ class Code:
         self.definitions.update(routine.definitions)
         self.imports += routine.imports
         type_, listed = self.result_type(kinds), ", ".join(map(str, arguments))
-        call = self.assign(f"call {type_} @{routine.name}({listed}) {attribute}")
+        callee = f"{type_} @{routine.name}"
+        if attribute == "cold":
+            types = [x.type for x in arguments]
+            callee = cold_callee(type_, routine.name, types, self.target, self.definitions)
+        call = self.assign(f"call {callee}({listed}) {attribute}")
         if len(kinds) == 1:
             return [Value(self, kinds[0], call)]
         return [self.value(k, f"extractvalue {type_} {call}, {i}") for i, k in enumerate(kinds)]

@@ -12,8 +12,10 @@ from typing import NamedTuple
 from lower.analysis.accesses import accesses, large_axes, memory_order, variables
 from lower.analysis.cost import work
 from lower.analysis.effects import bound_in, effects
-from lower.analysis.masks import given
+from lower.analysis.masks import ExitWhenDone, given
 from lower.analysis.pins import has_user_schedule
+from lower.analysis.safety import is_harmless
+from lower.analysis.traversal import in_domain
 from lower.context import Context
 from lower.notes import Remark, Tiled
 from lower.schedule.passes import on_statements
@@ -68,7 +70,22 @@ def finish_tiles(s: Scope, facts: Facts, aliases: Aliases, context: Context) -> 
     if not (found := finishable_by_tiles(s, aliases)):
         return (s,)
     context.notes.append(Remark(found.loop.line, "each tile leaves the loop when it is done"))
-    return *s.body[:-1], *_tiled(replace(s, body=(found.loop,)), found, facts, context)
+    scope = replace(s, body=(found.loop,))
+    if _fits_registers(found, facts):
+        label = ExitWhenDone(s.label.name)
+        leave = (Leave(label, line=s.line),)
+        body = tuple(replace(t, then=leave) if isinstance(t, If) else t for t in found.loop.body)
+        scope = replace(s, label=label, body=(replace(found.loop, body=body),))
+    return *s.body[:-1], *_tiled(scope, found, facts, context)
+
+
+def _fits_registers(found: _Iteration, facts: Facts) -> bool:
+    """Whether every element that it uses can be loaded ahead of the loop, and stored whole."""
+    nests = [s for s in found.loop.body if isinstance(s, Realize)]
+    inside, definitions = in_domain(facts, found.test.domain), [s.definitions[0] for s in nests]
+    elements = {read(a.func, a.index) for s in nests for a in accesses(s) if not a.is_indirect}
+    is_whole = not any(is_op(d.value, "complex") for d in definitions)
+    return is_whole and all(is_harmless((e,), inside) for e in elements)
 
 
 def finishable_by_tiles(s: Statement, aliases: Aliases) -> _Iteration | None:

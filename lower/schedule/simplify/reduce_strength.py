@@ -6,23 +6,11 @@ import math
 
 import numpy as np
 
+from lower.analysis.masks import usually
 from lower.analysis.traversal import with_body
 from lower.context import Context
 from tracer.ir import ops
-from tracer.ir.expr import (
-    BOOL,
-    DATA,
-    Apply,
-    Const,
-    Expr,
-    all_of,
-    apply,
-    cast,
-    choose,
-    const,
-    is_op,
-    where,
-)
+from tracer.ir.expr import BOOL, DATA, Apply, Const, Expr, all_of, apply, cast, choose, const, is_op
 from tracer.ir.ops import OPS
 from tracer.ir.program import Program
 from tracer.ir.rewrite import rebuild, rewriter
@@ -99,8 +87,7 @@ def _op(name: str, *args: Expr) -> Expr:
 
 
 def _unless_rare(usual: Expr, quick: Expr, general: Expr) -> Expr:
-    """Since both arms use `quick`, all lanes compute it ahead of the branch, without a mask."""
-    return choose(usual, quick, where(usual, quick, general))
+    return choose(usually(usual), quick, choose(usual, quick, general))
 
 
 def _product(x: Expr, n: int) -> Expr:
@@ -120,15 +107,16 @@ def _squared_modulus(e: Expr, z: Expr) -> Expr:
 
 
 def _compared_by_squares(e: Apply, z: Expr, bound: float) -> Expr:
-    """`abs(z) > bound` and the like. Only near the bound, or for a NaN, is the root taken."""
+    """`abs(z) > bound` and the like. The root is taken near the bound, and for unusual numbers."""
     dtype = e.args[0].dtype
-    parts = [_op("fabs", apply(part, (z,), dtype)) for part in (ops.REAL, ops.IMAG)]
-    cap = const(2 * bound, dtype)  # so that no square overflows
-    parts = [where(apply(OPS["greater"], (x, cap), BOOL), cap, x) for x in parts]
+    parts = [apply(part, (z,), dtype) for part in (ops.REAL, ops.IMAG)]
+    limit = const(2.0 ** (np.finfo(dtype).maxexp // 2 - 1), dtype)  # so that no square overflows
+    is_small = all_of(*[apply(OPS["less"], (_op("fabs", x), limit), BOOL) for x in parts])
     gap = _op("subtract", _op("add", *[_product(x, 2) for x in parts]), const(bound**2, dtype))
+    gap = choose(usually(is_small), gap, const(0, dtype))
     margin = const(64 * np.finfo(dtype).eps * bound**2, dtype)
     is_clear = apply(OPS["greater"], (_op("fabs", gap), margin), BOOL)
-    return _unless_rare(is_clear, apply(e.op, (gap, const(0, dtype)), BOOL), e)
+    return choose(usually(is_clear), apply(e.op, (gap, const(0, dtype)), BOOL), e)
 
 
 def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
@@ -142,16 +130,20 @@ def _float_power(e: Expr, x: Expr, exponent: float) -> Expr:
     # bases have rules of their own: those elements take the general power.
     limit = 2.0 ** (np.finfo(e.dtype).maxexp // 4)
     size = _op("fabs", x) if exponent.is_integer() else x
-    ordinary = all_of(
-        apply(OPS["greater"], (size, const(1 / limit, e.dtype)), BOOL),
-        apply(OPS["less"], (size, const(limit, e.dtype)), BOOL),
+    signed = np.dtype(f"i{e.dtype.itemsize}")
+    bits, low, high = (
+        apply(ops.BITCAST, (v,), signed)
+        for v in (size, *(const(end, e.dtype) for end in (1 / limit, limit)))
     )
-    one = const(1, e.dtype)
-    x = where(ordinary, x, one)
-    whole = int(abs(exponent))
-    value = _product(x, whole) if exponent.is_integer() else _op("sqrt", x)
-    if whole and not exponent.is_integer():
-        value = _op("multiply", _product(x, whole), value)
-    if exponent < 0:
-        value = _op("divide", one, value)
+    signs = _op("bitwise_or", _op("subtract", bits, low), _op("subtract", high, bits))
+    ordinary = apply(OPS["greater_equal"], (signs, const(0, signed)), BOOL)
+    whole, one = int(abs(exponent)), const(1, e.dtype)
+    if exponent.is_integer():
+        value = _op("divide", one, _product(x, whole))
+    elif not whole:
+        value = _op("sqrt", x) if exponent > 0 else _op("divide", one, _op("sqrt", x))
+    elif exponent > 0:
+        value = _op("multiply", _product(x, whole), _op("sqrt", x))
+    else:  # the product need not wait for the root
+        value = _op("divide", _op("sqrt", x), _product(x, whole + 1))
     return _unless_rare(ordinary, value, e)

@@ -1,4 +1,4 @@
-"""Loops over time and over bins, on arrays large enough to be cut into bands and strips."""
+"""Loops over time, over bins and under masks, on arrays large enough for bands and strips."""
 
 from tests.fuzz import grammar
 from tests.fuzz.case import Case
@@ -46,6 +46,19 @@ _RULES = {
         "top = $total\nr[j] = (b[mask] < top).sum()",
         "r[j] = $total + r[j - 1]",
     ],
+    "masked": [
+        "$u[on] -= 1",
+        "b = np.where(on, b // 2, b)",
+        "c += on",
+        "c[on] += t",
+        "z[on] = z[on] * 1j + 1",
+    ],
+    "going": ["$u > -3", "abs(z) < 5", "c < b", "abs(a) ** -1.5 > 0.11"],
+    "stop": ["if not on.any():\n    break", "if (~on).all():\n    break"],
+    "iteration": [
+        "for t in range(k):\n    $masked\n    $masked\n    on &= $going\n    $stop",
+        "for t in range(k * 99):\n    $stop\n    $masked\n    c[on] += 1\n    on &= c < b",
+    ],
     "position": ["@i % k", "(@i + 1) % n", "np.clip(@i, 0, k - 1)", "@i % (k - 6)", "@i % (n + 1)"],
     "i": ["a[:, 0].astype(np.int64)", "b[:, 1].astype(np.int64)"],
     "change": ["pass", "at[0] = -1", "at[1] = n", "at -= 2", "at[:] = at[::-1]"],
@@ -53,6 +66,7 @@ _RULES = {
         "for t in range(k):\n    $update\n    $border",
         "for t in range(k):\n    $border\n    $update\n    $update\n    $border",
         "for j in range(k):\n    mask = $mask\n    $bin",
+        "on, c, z = $u > -2, np.zeros((n, m), np.int32), a + 2j\n$iteration\nb += c + (z.real > 1)",
         "at = $position\n$change\nnp.add.at(b[:, 0], at, 1)\nr[0] += a[at, 1].sum()",
         """
         y = a[0, :3] / 4

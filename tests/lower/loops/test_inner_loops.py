@@ -225,3 +225,59 @@ def test_both_halves_of_a_joined_array_run_unmasked(dtype):
     sizes = (70, 90), (2, 200), (200, 2), (64, 64), (131, 67)
     calls = [(data(n, dtype=dtype), data(m, dtype=dtype, seed=1)) for n, m in sizes]
     check_natively(Compiled(f, *calls[0]), calls)
+
+
+def escapes(c, counts):
+    z, on = np.zeros_like(c), np.ones(c.shape, bool)
+    for _ in range(12):
+        z[on] = z[on] ** 2 + c[on]
+        on &= np.abs(z) <= 2
+        counts[on] += 1
+        if not on.any():
+            break
+    return on
+
+
+def halves(c, counts):
+    x = c.real + 0
+    done = x < -1
+    while not done.all():
+        x[~done] -= 0.25
+        counts[~done] += 1
+        done |= x < -1
+    return x
+
+
+@pytest.mark.parametrize("f", [escapes, halves])
+def test_an_iteration_under_a_mask_runs_in_registers(f):
+    def given(width):
+        return data(3, width) / 4 - 1.5 + 1j * (data(3, width, seed=1) // 2 / 4), np.ones(
+            (3, width)
+        )
+
+    compiled = Compiled(f, *given(21))
+    assert "element" in registers(compiled)
+    check_natively(compiled, map(given, WIDTHS))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_rare_call_leaves_the_loops_vectors_as_they_were(dtype):
+    def f(x, w):
+        return (w * np.minimum(x**-1.5, 9)).sum(), (w * np.exp(-x)).sum(), (x * (x < 9)).max()
+
+    x, w = data(300, dtype=dtype), data(300, dtype=dtype, seed=1)
+    x[5::37], x[11::41] = 0, np.finfo(dtype).max / 2
+    with np.errstate(divide="ignore"):
+        Compiled(f, x, w).check()
+
+
+@pytest.mark.parametrize("divisor", [3.0, -0.7, 0.0, 5e-324, 1.7e308, np.inf, np.nan])
+def test_fastmath_takes_a_reciprocal_only_if_that_is_a_normal_number(divisor):
+    x = np.array([0, 1e-320, 1, 1e308, np.inf, np.nan, -2, 5] * 3)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(_fast_quotient(x, divisor), x / divisor, 1e-15, 1e-323)
+
+
+@kernel(strict=True, fastmath=True)
+def _fast_quotient(x, divisor):
+    return x / divisor

@@ -9,6 +9,7 @@ from tracer.ir.expansions.table import Formula, emulates, expands
 from tracer.ir.expansions.terms import Term, call, op, where
 from tracer.ir.expr import BOOL, FALSE, TRUE
 
+expands("usually", "b")(lambda x: x)
 expands("positive", "iufc")(lambda x: x)
 expands("conjugate real", "biuf")(lambda x: x)
 expands("floor ceil trunc rint", "biu")(lambda x: x)
