@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from accel import FallbackError, kernel
 from bench.alone.cases import OPERANDS, Case, Function, arguments_for, caller, cases_of, rows
 from tracer.building.lone import THREADED
-from tracer.traces.refusals import Why
 
 # The first is compiled for. The time of each shows whether the next would take too long.
 SIZES = (1000, 8, 30_000, 1_000_000, 10_000_000)
@@ -74,15 +73,15 @@ def _undisturbed(best: Timing, fast: Any, args: Sequence[Any]) -> Timing:
 
 
 def _is_left_to_numpy(fast: Any) -> bool:
-    return any(getattr(variant, "why", None) is Why.LONE for variant in fast.dispatcher.variants)
+    delegates = [getattr(variant, "delegate", None) for variant in fast.dispatcher.variants]
+    return fast.dispatcher.plain in delegates
 
 
-def timings(case: Case, sizes: Sequence[int], given: Any, seconds: float) -> Iterator[Timing]:
+def timings(case: Case, sizes: Sequence[int], strict: bool, longest: float, seconds: float) -> Iterator[Timing]:
     if not (arguments := arguments_for(case)):
         return
     plain, pace = caller(case), 0.0
-    fast = kernel(plain, strict=given.strict)
-    longest = given.longest if case.operands == OPERANDS[0] else _SHORT
+    fast = kernel(plain, strict=strict)
     for size in sizes:
         if size > sizes[0] and pace * size > longest:
             return
@@ -123,14 +122,16 @@ def _start_worker() -> None:
 
 
 def _screen(given: Any, name: str) -> list[Timing]:
-    cases = [c for c in cases_of(name) if c.operands in given.operands]
-    return [timing for case in cases for timing in timings(case, given.sizes, given, 0.004)]
+    found: list[Timing] = []
+    for case in (case for case in cases_of(name) if case.operands in given.operands):
+        longest = given.longest if case.operands == OPERANDS[0] else _SHORT
+        found += timings(case, given.sizes, given.strict, longest, 0.004)
+    return found
 
 
 def _confirmed(suspect: Timing, given: Any) -> Timing:
     sizes = [*dict.fromkeys((given.sizes[0], suspect.size))]
-    patient = argparse.Namespace(strict=given.strict, longest=math.inf)
-    found = timings(suspect.case, sizes, patient, 0.1)
+    found = timings(suspect.case, sizes, given.strict, math.inf, 0.1)
     return next((timing for timing in found if timing.size == suspect.size), suspect)
 
 
