@@ -77,7 +77,9 @@ def _is_left_to_numpy(fast: Any) -> bool:
     return fast.dispatcher.plain in delegates
 
 
-def timings(case: Case, sizes: Sequence[int], strict: bool, longest: float, seconds: float) -> Iterator[Timing]:
+def timings(
+    case: Case, sizes: Sequence[int], strict: bool, longest: float, seconds: float
+) -> Iterator[Timing]:
     if not (arguments := arguments_for(case)):
         return
     plain, pace = caller(case), 0.0

@@ -16,6 +16,8 @@ FEW = 16  # take about as long one by one as NumPy takes to start
 SMALL = 2048  # likewise to move
 _CACHED = 8 * SMALL  # likewise to add, less the microsecond that a call may take
 THREADED = 1 << 18  # wake a second thread, however light the work
+_IN_MEMORY = 1 << 21  # fit no cache
+_LONG = 256  # of a side of a matrix, beside which a vector is nothing
 # The costly ops that compiled code does by itself, by the kind of their operands.
 _ON_INTEGERS = ("floor_divide", "remainder", "fmod", "power")
 _IN_LINE = {"i": _ON_INTEGERS, "u": _ON_INTEGERS, "f": ("divide", "sqrt")}
@@ -23,7 +25,7 @@ _IN_LINE = {"i": _ON_INTEGERS, "u": _ON_INTEGERS, "f": ("divide", "sqrt")}
 
 def gains_if(program: Program, most: int | None) -> Expr:
     """A condition on the parameters. `most` is the limit in the row of the operation."""
-    work = [s for s in statements_in(program.body) if isinstance(s, Realize | Extern | For | While)]
+    work = _work(program)
     if most == 0 or not any(getattr(s, "domain", True) for s in work):
         return FALSE if most == 0 else TRUE
     nests = [s for s in work if isinstance(s, Realize) and s.domain]
@@ -49,7 +51,32 @@ def gains_if(program: Program, most: int | None) -> Expr:
         return up_to(SMALL)
     if is_light:
         return any_of(up_to(_CACHED), *[index.at_least(n, THREADED) for n in sizes])
-    return TRUE
+    return gains_beside_a_product(program)
+
+
+def gains_beside_a_product(program: Program) -> Expr:
+    """BLAS sums a matrix's rows faster from memory, which no work on vectors makes up for."""
+    work = _work(program)
+    nests = [s for s in work if isinstance(s, Realize)]
+    large = [s for s in nests if len(s.domain) > 1]
+    if len(nests) < len(work) or len(large) != 1 or len(large[0].domain) != 2:
+        return TRUE
+    (d,), extents = large[0].definitions, [axis.extent for axis in large[0].domain]
+    if not (d.is_dot and d.func.ndim == 1) or any(
+        axis.extent not in extents or not axis.extent.free.issubset(program.parameters)
+        for s in nests
+        for axis in s.domain
+    ):
+        return TRUE
+    addresses = [index.address(r.args, r.func.strides) for r in reads_in([d.value]) if r.args[1:]]
+    if not any(index.slope(e, var) is index.ONE for e in addresses for var in d.index[0].free):
+        return TRUE
+    are_short = [index.less(n, _LONG) for n in extents]
+    return any_of(index.less(index.mul(*extents), _IN_MEMORY), *are_short)
+
+
+def _work(program: Program) -> list[Statement]:
+    return [s for s in statements_in(program.body) if isinstance(s, Realize | Extern | For | While)]
 
 
 def _needs_numpys_loop(e: Apply) -> bool:
@@ -96,5 +123,5 @@ def _shapes(s: Statement) -> list[tuple[Expr, ...]]:
     if isinstance(s, Realize):
         return [tuple(axis.extent for axis in s.domain)]
     if isinstance(s, Extern):
-        return [window.extents for window in s.windows]
+        return [window.extents[len(s.stack) :] for window in s.windows]  # threads share a stack
     return [(s.extent,)] if isinstance(s, For) else []

@@ -241,8 +241,10 @@ def _attempt(
     result = replace(result, program=program, dialect=w.dialect, changed=write_back.targets(w))
     if w.dialect:
         return w.dialect.finish(result)
-    if w.is_straight and len(w.steps_on_arrays) <= 1:
+    if w.is_straight and w.has_one_operation:
         result = replace(result, gains_if=lone.gains_if(program, w.gains_up_to))
+    elif w.is_straight:
+        result = replace(result, gains_if=lone.gains_beside_a_product(program))
     return result if w.outside.lazy else last_bits.with_exact_last_bits(result, w.builder.pythons)
 
 

@@ -22,7 +22,21 @@ from lower.schedule.passes import on_statements
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import BOOL, FALSE, INDEX, Expr, Read, Sym, apply, cast, const, read, where
+from tracer.ir.expr import (
+    BOOL,
+    FALSE,
+    INDEX,
+    TRUE,
+    Expr,
+    Read,
+    Sym,
+    all_of,
+    apply,
+    cast,
+    const,
+    read,
+    where,
+)
 from tracer.ir.ops import OPS
 from tracer.ir.program import (
     Allocate,
@@ -82,9 +96,10 @@ def _by_bits(loop: For, packing: Packing) -> Block:
     in_a_run = substituter(
         {loop.var: position_of(word, lane), packing.filled: index.add(first := Sym("filled"), lane)}
     )
+    has_room = substitute(packing.stores[0].where, {packing.filled: index.add(first, _BITS - 1)})
+    stores = (Realize(domain[1:], (replace(d, where=TRUE),)) for d in packing.stores)
     for_run = (
-        Let(first, counter),
-        *(map_operands(Realize(domain[1:], (d,)), in_a_run) for d in packing.stores),
+        *(map_operands(s, in_a_run) for s in stores),
         scalar_store(counter.func, (), index.add(first, _BITS)),
     )
     by_bits = For(Sym("k"), count, _at(loop.line, for_bit), line=loop.line)
@@ -92,7 +107,8 @@ def _by_bits(loop: For, packing: Packing) -> Block:
         Allocate(bits),
         scalar_store(bits, (), read(words, [word])),
         Let(count, ones_in(read(bits))),
-        If(index.less(count, _BITS), (by_bits,), _at(loop.line, for_run)),
+        Let(first, counter),
+        If(all_of(index.at_least(count, _BITS), has_room), _at(loop.line, for_run), (by_bits,)),
     )
     for_block: Block = (
         Allocate(words),

@@ -26,6 +26,7 @@ from tracer.arrays.values.array import Array, define, empty
 from tracer.arrays.values.elements import convert
 from tracer.arrays.values.layout import order_like
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
+from tracer.arrays.values.short_axes import short_length
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
 from tracer.building.lone import FEW
@@ -34,6 +35,8 @@ from tracer.ir.expr import INDEX, Expr, all_of, any_of, cast, choose, negation
 from tracer.ir.index import AXES, ONE, ZERO
 from tracer.ir.ops import OPS
 from tracer.traces.refusals import Unsupported, Why
+
+_MOST_UNROLLED = 4  # repetitions
 
 
 def _pairs(value: Any, ndim: int) -> list[list[Any]]:
@@ -174,7 +177,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         if current().resolve(counts.count) is not ONE:
             return _repeated_unevenly(array, counts, axis)
         repeats = scalar(cast(counts.at([ZERO] * counts.ndim), INDEX))
-    times = [to_extent(repeats) if dim == axis else ONE for dim in range(array.ndim)]
+    count = to_extent(repeats)
+    if axis == array.ndim - 1:  # a short innermost loop would be all tail
+        count = index.of(short_length(count, _MOST_UNROLLED) or count)
+    times = [count if dim == axis else ONE for dim in range(array.ndim)]
     return _repeated("repeat", array, times, each=True)
 
 

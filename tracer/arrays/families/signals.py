@@ -112,8 +112,9 @@ def _slide_limit(a: Any, v: Any, mode: Any = "valid") -> int | None:
         return None
     is_few = builder.decide(index.less(index.sub(long.count, short.count), _FEW))
     is_dense = index.static(builder.resolve(long.steps[0])) in (1, -1)
-    is_as_needed = is_dense and long.dtype == result_type(long, short)
-    return None if is_as_needed and not (is_few and mode == "valid") else SMALL
+    if not is_dense or long.dtype != result_type(long, short):
+        return 0
+    return SMALL if is_few and mode == "valid" else None
 
 
 @implements(np.convolve, gains_up_to=lambda a, v, mode="full": _slide_limit(a, v, mode))

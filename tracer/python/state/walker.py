@@ -224,13 +224,18 @@ class Walker(ABC):
         own_steps = self._steps - self._library_steps
         self.step()
         yield
-        self._library_steps = self._steps - own_steps
         if self.steps_on_arrays != earlier:
+            self._library_steps = self._steps - own_steps
             self.is_straight, self.steps_on_arrays = is_straight, earlier | {self._steps}
 
     @property
+    def has_one_operation(self) -> bool:
+        """On arrays. To copy a list in, at step 0, is part of what the library does with it."""
+        return len(self.steps_on_arrays - ({0} if self._library_steps else set())) <= 1
+
+    @property
     def gains_up_to(self) -> int | None:
-        """Elements, if the call has one operation on arrays."""
+        """Elements, if the call has one operation."""
         is_idle = self._library_steps and self._steps - self._library_steps <= _FEW_STEPS
         return 0 if is_idle else self.builder.gains_up_to
 

@@ -22,6 +22,7 @@ from tracer.arrays.values.scalars import expr_of, is_number, is_python_number
 from tracer.arrays.values.short_axes import are_many, short_length
 from tracer.building.builder import current
 from tracer.building.exit_values import raising
+from tracer.building.lone import SMALL
 from tracer.ir import index, ops
 from tracer.ir.expansions.terms import Term, op
 from tracer.ir.expr import INDEX, DType, Expr, all_of, any_of, apply, cast, const, negation, where
@@ -287,8 +288,13 @@ def _laid_out(lines: _Lines, value: Expr, more: Sequence[Expr], by_line: bool) -
     return result
 
 
-implements(np.median)(_median(skips_nan=False))
-implements(np.nanmedian)(_median(skips_nan=True))
+def _median_limit(a: Any, *args: Any, **kwargs: Any) -> int | None:
+    """NumPy selects among booleans as they are, and not among keys of eight bytes."""
+    return SMALL if isinstance(a, Array) and a.dtype.kind == "b" else None
+
+
+implements(np.median, gains_up_to=_median_limit)(_median(skips_nan=False))
+implements(np.nanmedian, gains_up_to=_median_limit)(_median(skips_nan=True))
 implements(np.quantile)(_quantile(np.quantile, 1, skips_nan=False))
 implements(np.percentile)(_quantile(np.percentile, 100, skips_nan=False))
 implements(np.nanquantile)(_quantile(np.nanquantile, 1, skips_nan=True))

@@ -279,7 +279,7 @@ def _is_among_many(array: Array, members: Array, invert: bool) -> Array:
     def answer(found: Expr) -> None:
         result.write(array.extents, point, negation(found) if invert else found)
 
-    if dtype.kind not in "iu" or dtype == np.uint64:
+    if dtype.kind not in "biu" or dtype == np.uint64:
         answer(_found_by_search(key, members))
         return result
     value = cast(_at(members), INDEX)
