@@ -43,7 +43,7 @@ class Lowering:
     line: int
     bypass: Mapping[Func, Expr] = field(default_factory=dict)  # for the Stores to each
     visible: Callable[[Func], bool] = lambda func: False  # to the caller
-    _certain: dict[Expr, frozenset[Expr]] = field(default_factory=dict)
+    _certain: dict[tuple[Expr, ...], list[Expr]] = field(default_factory=dict)
 
     @cached_property
     def lane(self) -> Sym:
@@ -51,7 +51,11 @@ class Lowering:
 
     def certain(self, roots: Iterable[Expr]) -> list[Expr]:
         """The nodes that are evaluated whichever way each Choose goes, operands first."""
-        roots = tuple(roots)
+        if (roots := tuple(roots)) not in self._certain:
+            self._certain[roots] = self._find_certain(roots)
+        return self._certain[roots]
+
+    def _find_certain(self, roots: tuple[Expr, ...]) -> list[Expr]:
         if not any(e.traits & CHOOSES for e in roots):
             return [e for e in postorder(roots) if e.args or e.funcs]
         order: list[Expr] = []
@@ -71,16 +75,12 @@ class Lowering:
                 stack += [(e, True), *[(a, False) for a in reversed(below)]]
         return order
 
-    def _certain_in(self, arm: Expr) -> frozenset[Expr]:
-        if arm not in self._certain:
-            # Inner arms first, so that a long chain of them costs no recursion.
-            for e in postorder([arm], lambda e: e.traits & CHOOSES and e not in self._certain):
-                if isinstance(e, Choose):
-                    for inner in e.args[1:]:
-                        if inner not in self._certain:
-                            self._certain[inner] = frozenset(self.certain([inner]))
-            self._certain[arm] = frozenset(self.certain([arm]))
-        return self._certain[arm]
+    def _certain_in(self, arm: Expr) -> set[Expr]:
+        # Inner arms first, so that a long chain of them costs no recursion.
+        for e in postorder([arm], lambda e: e.traits & CHOOSES and (e,) not in self._certain):
+            for inner in e.args[1:] if type(e) is Choose else ():
+                self.certain([inner])
+        return set(self.certain([arm]))
 
 
 class Frame:

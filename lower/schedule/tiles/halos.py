@@ -111,7 +111,7 @@ def infer_bounds(
     names: dict[Sym, dict[Stage, Sym]] = {}
     axes: dict[Sym, Axis] = {}
     for var in anchor.order:
-        names[var] = _match_axis(anchor, var, users, written, names)
+        names[var] = _match_axis(anchor, var, users, written, names, len(stages))
         try:
             if len(names[var]) < len(stages):
                 raise Refusal("they have no outer axis in common")
@@ -131,14 +131,17 @@ def _conflicts(
     func: Func, users: dict[Func, list[tuple[Stage, Access]]], aliases: Aliases, facts: Facts
 ) -> list[_Conflict]:
     own = users[func]
-    if len({stage for stage, _ in own}) == 1 and func not in aliases.others:
-        return []
-    writers = {stage for stage, access in own if access.writes}
-    for other in aliases.of(func) - {func}:
+    for other in aliases.others.get(func, {func}) - {func}:
+        writers = {stage for stage, access in own if access.writes}
         if any(writers != {stage} for stage, _ in users.get(other, ())):
             raise Refusal(f"{func.name} and {other.name} may share memory")
+    return _meeting(tuple(own), facts) if own[0][0] is not own[-1][0] else []
+
+
+@lru_cache(maxsize=256)  # a merge adds users to only a few of the group's Funcs
+def _meeting(own: tuple[tuple[Stage, Access], ...], facts: Facts) -> list[_Conflict]:
     writes = [k for k, (_, access) in enumerate(own) if access.writes]
-    if len(writes) > 2 and all(len(s.shifts[a]) == func.ndim for s, a in own):
+    if len(writes) > 2 and all(len(s.shifts[a]) == len(a.index) for s, a in own):
         del writes[2:]  # all must then be at one shift, which comparing with two of them shows
     pairs = []
     for k in writes:
@@ -164,6 +167,7 @@ def _match_axis(
     users: dict[Func, list[tuple[Stage, Access]]],
     written: dict[Func, None],
     taken: dict[Sym, dict[Stage, Sym]],
+    stages: int,
 ) -> dict[Stage, Sym]:
     """Follow an axis from stage to stage through the dimensions that it indexes."""
     matched = {anchor: var}
@@ -179,7 +183,7 @@ def _match_axis(
                 (binding if access.func in written else suggested).append(link)
 
     spread_from(anchor)
-    while binding or suggested:
+    while len(matched) < stages and (binding or suggested):
         func, dim = (binding or suggested).pop()
         for stage, access in users[func]:
             for own, (own_dim, _) in () if stage in matched else stage.shifts[access].items():
