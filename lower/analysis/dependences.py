@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from math import gcd
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lower.analysis.accesses import Access, accesses
 from lower.analysis.effects import bound_in, effects
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import INDEX, Expr, Func, Sym
+from tracer.ir.expr import INDEX, Expr, Func, Sym, all_of
 from tracer.ir.program import (
     RERUN,
     UNDO,
@@ -32,6 +32,8 @@ from tracer.ir.walk import blocks_of, escapes, exprs_of, find_all, statements_in
 
 # For each loop of a nest, outermost first, a number of turns; None if it may be any.
 Distance: TypeAlias = tuple[int | None, ...]
+# Conditions, each as a function and its operands. Distances settle most questions without them.
+_Given: TypeAlias = tuple[tuple[Any, ...], ...]
 
 _MAX_PAIRS = 400  # of accesses to one Func; with more, it counts as carried
 
@@ -39,39 +41,53 @@ _MAX_PAIRS = 400  # of accesses to one Func; with more, it counts as carried
 @record(frozen=True)
 class Touch:
     access: Access
-    given: tuple[Expr, ...]  # what is known of the Syms that are bound inside the loop
+    given: _Given  # what is known of the Syms that are bound inside the loop
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return [relation(*operands) for relation, *operands in self.given]
 
 
-def touches(block: Block, given: tuple[Expr, ...] = ()) -> Iterator[Touch]:
+def touches(block: Block, given: _Given = ()) -> Iterator[Touch]:
     for s in block:
         if isinstance(s, Realize):
-            inside = (*given, *[index.within(r.var, 0, r.extent) for r in s.domain])
+            inside = (*given, *[(index.within, r.var, 0, r.extent) for r in s.domain])
             if len(s.definitions) == 1 and s.definitions[0].initial is None:
-                inside += () if (mask := s.definitions[0].where).funcs else (mask,)
+                inside += () if (mask := s.definitions[0].where).funcs else ((all_of, mask),)
             yield from (Touch(access, inside) for access in accesses(s))
             continue
-        yield from (Touch(Access(r.func, r.args), given) for r in reads_in(exprs_of(s)))
-        counter = [index.within(s.var, 0, s.extent)] if isinstance(s, For) else []
-        for body in blocks_of(s):
-            yield from touches(body, (*given, *counter))
+        if effects(s).funcs:
+            yield from [Touch(Access(r.func, r.args), given) for r in reads_in(exprs_of(s))]
+            counter = [(index.within, s.var, 0, s.extent)] if isinstance(s, For) else []
+            for body in blocks_of(s):
+                yield from touches(body, (*given, *counter))
         if isinstance(s, Let) and s.sym.dtype == INDEX and not s.value.funcs:
-            given = (*given, index.equal(s.sym, s.value))
+            given = (*given, (index.equal, s.sym, s.value))
 
 
 def carried_funcs(loop: For, facts: Facts, aliases: Aliases) -> set[Func]:
     """The Funcs from outside in which one turn may write an element that another turn touches."""
-    used, inner = effects(loop), bound_in(loop.body)
-    written = used.writes - inner
-    carried = {f for f in written if f in used.exposes or (aliases.of(f) - {f}) & used.funcs}
+    return set(each_carried(loop, facts, aliases))
+
+
+def each_carried(loop: For, facts: Facts, aliases: Aliases) -> Iterator[Func]:
+    """Those that take no proof come first, since one is often all that the caller needs."""
+    used = effects(loop)
+    written = sorted(used.writes - bound_in(loop.body), key=lambda func: (func.ndim, func.name))
+    unsettled = []
+    for func in written:
+        if not func.ndim or func in used.exposes or (aliases.of(func) - {func}) & used.funcs:
+            yield func
+        else:
+            unsettled.append(func)
     by_func: defaultdict[Func, dict[Touch, None]] = defaultdict(dict)
     for touch in touches(loop.body):
         by_func[touch.access.func][touch] = None
     turns = TwoTurns(loop, facts)
-    for func in written - carried:
+    for func in unsettled:
         pairs = [(w, t) for w in by_func[func] if w.access.writes for t in by_func[func]]
         if len(pairs) > _MAX_PAIRS or not all(turns.never_meet(w, t) for w, t in pairs):
-            carried.add(func)
-    return carried
+            yield func
 
 
 def varying_in(block: Block) -> set[Sym]:
@@ -136,7 +152,7 @@ class TwoTurns:
 
     def _apart(self, first: Touch, second: Touch) -> bool:
         later = self.in_later_turn
-        facts = self.facts.assuming(*first.given, *map(later, second.given))
+        facts = self.facts.assuming(*first.conditions, *map(later, second.conditions))
         pairs = zip(first.access.index, second.access.index, strict=True)
         gaps = [index.sub(x, later(y)) for x, y in pairs if not x.funcs and not y.funcs]
         return any(facts.at_least(gap, 1) or facts.at_least(-1, gap) for gap in gaps)

@@ -7,7 +7,7 @@ It has a dataclass's fields, so `field` and `fields` apply. Only mypy enforces `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import _FIELD, MISSING, Field, field, fields  # type: ignore[attr-defined]
 from functools import cache
 from operator import attrgetter
@@ -66,13 +66,13 @@ def _declare_fields(kind: Any) -> list[Field[Any]]:
 
 def _deferred_init(kind: Any) -> Callable[..., None]:
     def first_init(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        kind.__init__ = _compile_init(kind.__qualname__, fields(kind))
+        kind.__init__ = _compile_init(kind.__qualname__, kind.__dataclass_fields__.values())
         kind.__init__(self, *args, **kwargs)
 
     return first_init
 
 
-def _compile_init(owner: str, parts: tuple[Field[Any], ...]) -> Callable[..., None]:
+def _compile_init(owner: str, parts: Iterable[Field[Any]]) -> Callable[..., None]:
     ordered = sorted(parts, key=attrgetter("kw_only"))
     makers = {f"make{k}": f.default_factory for k, f in enumerate(ordered)}
     code = _init_code(tuple([f.default_factory is not MISSING for f in ordered]))
@@ -114,7 +114,7 @@ def _replace(old: Any, /, **changes: Any) -> Any:
 
 @cache
 def _contents(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    return (names := [f.name for f in fields(kind)]), getter(names)
+    return (names := [*kind.__dataclass_fields__]), getter(names)
 
 
 if TYPE_CHECKING:

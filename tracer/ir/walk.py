@@ -112,7 +112,7 @@ def _kept_survey(block: Block) -> _Survey:
 
 @cache
 def _matching(wanted: Any, present: frozenset[type]) -> frozenset[type]:
-    return frozenset(kind for kind in present if issubclass(kind, wanted))
+    return frozenset(compress(present, map(issubclass, present, repeat(wanted))))
 
 
 def contains(kinds: Kinds, block: Block) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from lower.analysis.accesses import accesses, is_small
-from lower.analysis.dependences import carried_funcs
+from lower.analysis.dependences import each_carried
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.lifetimes import is_large
 from lower.analysis.pins import has_fixed_loops
@@ -104,7 +104,7 @@ def as_axis(
     loop = replace(original, body=prepare(straighten(original.body, aliases)))
     square = squared_off(loop, facts) if triangles else None
     loop = square or loop
-    for func in carried_funcs(loop, facts, aliases):
+    for func in each_carried(loop, facts, aliases):
         loop = _with_reduction(loop, func, aliases)
     outgrowing = _outgrowing(loop)
     length = facts.simplify(index.maximum(loop.extent, 0))

@@ -114,6 +114,9 @@ class Graph:
 
     def in_order(self) -> Iterator[int]:
         """The clusters in a valid order that stays close to the block's own."""
+        if len(self.members) == len(self.cluster):
+            yield from self.cluster
+            return
         waiting = {
             c: {self.cluster[need] for node in nodes for need in self.needs[node]} - {c}
             for c, nodes in self.members.items()

@@ -71,23 +71,28 @@ def _reduction_shapes(s: Realize) -> set[object]:
     return {frozenset(a) if may_regroup(d) else (d.in_order, *a) for a, d in axes}
 
 
+def _is_one_domain(a: Realize, b: Realize) -> bool:
+    return {r.var: r.extent for r in a.domain} == {r.var: r.extent for r in b.domain}
+
+
 def _merge(nest: GroupNest, new: GroupNest, facts: Facts) -> GroupNest | None:
     a, b = nest.statement, new.statement
-    if (nest.halos, nest.wrapper) != (new.halos, new.wrapper) or set(a.domain) != set(b.domain):
+    if (nest.halos, nest.wrapper) != (new.halos, new.wrapper) or not _is_one_domain(a, b):
         return None
     if len(_reduction_shapes(a) | _reduction_shapes(b)) > 1:
         return None
     shared = _conflict(a, b)
     if any(d.combine and d.func in shared for d in (*a.definitions, *b.definitions)):
         return None
-    for x in accesses(a):
+    stores = [Access(d.func, d.index, writes=True) for d in a.definitions if d.func in shared]
+    for x in accesses(a) if effects(a).reads & effects(b).writes else stores:
         if x.func in shared:
             others = (y for y in accesses(b) if y.func is x.func and (x.writes or y.writes))
             if not all(x.index == y.index or _lie_apart(x, y, a, facts) for y in others):
                 return None
     if (pins_of(a) or pins_of(b)) and not _pins_agree(a, b, shared):
         return None
-    (d,) = _forwarded(a.definitions, b).definitions
+    (d,) = _forwarded([e for e in a.definitions if e.func in shared], b).definitions
     overwritten = d.where is TRUE and not d.combine
     kept = [
         e for e in a.definitions if not (overwritten and (e.func, e.index) == (d.func, d.index))
@@ -131,7 +136,7 @@ def _lie_apart(x: Access, y: Access, s: Realize, facts: Facts) -> bool:
     return any(facts.at_least(gap, 1) or facts.at_least(-1, gap) for gap in gaps)
 
 
-def _forwarded(earlier: tuple[Definition, ...], s: Realize) -> Realize:
+def _forwarded(earlier: list[Definition], s: Realize) -> Realize:
     """`s`, with the values of the earlier Definitions where it would read them from memory."""
     stored: dict[Expr, Expr] = {}
     for d in earlier:
