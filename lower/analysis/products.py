@@ -34,6 +34,7 @@ from tracer.ir.rewrite import postorder, substituter
 from tracer.ir.walk import map_operands
 
 BLOCK_ROWS, BLOCK_VECTORS = 4, 2  # eight accumulators hide the latency of an addition
+_FUSED_ROWS = 6
 LEAST_WINDOW = 64  # in a shorter one, the ragged ends would cost more than the blocks save
 _MOST_SLIDE = 4
 _WINDOW_PANELS = 8
@@ -116,13 +117,19 @@ def panel_width(s: Realize, target: Target) -> int:
     return max(BLOCK_VECTORS * lanes, _LEAST_COLUMNS)
 
 
+def block_rows(s: Realize) -> int:
+    """A fused term needs no register of its own, which leaves room for twelve accumulators."""
+    is_fused = all(d.is_dot and d.func.dtype.kind == "f" for d in s.definitions)
+    return _FUSED_ROWS if is_fused and not s.definitions[1:] else BLOCK_ROWS
+
+
 def register_block(s: Realize, target: Target) -> dict[Sym, int]:
     """What a tile of the nest should hold a whole number of, along each axis."""
     if not (product := product_of(s)):
         return {}
     # Each tile along a window has ragged ends of its own.
     panels = _WINDOW_PANELS if product.slide and product.slide[0] is product.columns else 1
-    return {product.rows: BLOCK_ROWS, product.columns: panels * panel_width(s, target)}
+    return {product.rows: block_rows(s), product.columns: panels * panel_width(s, target)}
 
 
 def prefers_blas(s: Realize, product: Product, target: Target) -> bool:

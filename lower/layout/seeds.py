@@ -19,7 +19,7 @@ from lower.analysis.accesses import (
 )
 from lower.analysis.cost import arithmetic, node_cost
 from lower.analysis.masks import given
-from lower.analysis.products import BLOCK_ROWS, BLOCK_VECTORS, product_of
+from lower.analysis.products import BLOCK_ROWS, BLOCK_VECTORS, block_rows, product_of
 from lower.layout.register import RegisterLayout, lanes_along, local
 from lower.layout.searches import sought
 from lower.layout.state import Layouts
@@ -186,7 +186,8 @@ def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
         is_light = prod(shape.values()) == 4 * lanes or product_of(nest.statement)
         if is_light and (row := _sharing_axis(nest, axis, layouts)):
             fills = (index.static(nest.extents[axis]) or MAX_LANES + 1) > lanes
-            shape[row], shape[axis] = BLOCK_ROWS, BLOCK_VECTORS * lanes if fills else lanes
+            rows = block_rows(nest.statement) if product_of(nest.statement) else BLOCK_ROWS
+            shape[row], shape[axis] = rows, BLOCK_VECTORS * lanes if fills else lanes
     return lanes_along(nest.axes.index(axis), lanes, tuple(shape.values()))
 
 

@@ -21,6 +21,7 @@ from tracer.ir.expr import (
     TRUE,
     DType,
     Expr,
+    Role,
     Sym,
     any_of,
     apply,
@@ -128,6 +129,8 @@ class Accumulators:
         is_long = terms is None or terms > 2 * SUM_BLOCK_STEPS
         if d.is_dot and not self.on_gpu and product_of(self.nest.statement):
             is_long = False  # a panel is a block already
+        if d.func.role is Role.PARTIAL_RESULTS and d.initial is None and self.nest.large[1:]:
+            is_long &= len(self.nest.reduced) > 1  # and so are the few rows of a tile in a run
         sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
 
         def register(dtype: DType) -> Register:

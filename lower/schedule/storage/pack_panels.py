@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from lower.analysis.accesses import accesses, as_regular, extent_of, stride_along, window
 from lower.analysis.products import (
-    BLOCK_ROWS,
     LEAST_WINDOW,
     Product,
+    block_rows,
     panel_width,
     product_of,
     unslid,
@@ -141,7 +141,7 @@ def _one_panel(s: Realize, product: Product, width: int) -> Block:
         return _packed(s, product, width)
     if not product.is_ragged:
         whole = product._replace(limits=())
-        return _by_segments(s, product, BLOCK_ROWS, lambda part: _packed(part, whole, width))
+        return _by_segments(s, product, block_rows(s), lambda part: _packed(part, whole, width))
     axis, first, _, _, end = _segments(s, product)
     start, depth = Sym("start"), Sym("depth")
     used = _window(s, product, axis, start, depth)
@@ -151,12 +151,12 @@ def _one_panel(s: Realize, product: Product, width: int) -> Block:
 def _by_row_blocks(s: Realize, product: Product) -> Block:
     """The rows of a register block have all terms in common but a few at either end."""
     block, used, height = Sym("rows"), Sym("height"), extent_of(s, product.rows)
-    first = index.mul(block, BLOCK_ROWS)
+    first = index.mul(block, rows := block_rows(s))
     body = (
-        Let(used, index.minimum(index.sub(height, first), BLOCK_ROWS)),
+        Let(used, index.minimum(index.sub(height, first), rows)),
         *_by_segments(*_window(s, product, product.rows, first, used), 1, lambda part: (part,)),
     )
-    return (For(block, index.ceil_quotient(height, BLOCK_ROWS), body, line=s.line),)
+    return (For(block, index.ceil_quotient(height, rows), body, line=s.line),)
 
 
 def _by_segments(
