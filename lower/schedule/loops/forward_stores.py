@@ -6,9 +6,11 @@ In `y[i] = a * y[i - 1] + x[i]`, the way through memory takes longer than the ar
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import cast
 
 from lower.analysis.effects import bound_in, effects, own_effects
+from lower.analysis.packings import stored_by
 from lower.analysis.safety import is_harmless
 from lower.analysis.traversal import in_domain
 from lower.context import Context
@@ -22,6 +24,7 @@ from tracer.ir.program import (
     Block,
     Definition,
     For,
+    Let,
     Parallel,
     Range,
     Realize,
@@ -30,7 +33,7 @@ from tracer.ir.program import (
     scalar_store,
 )
 from tracer.ir.rewrite import rewriter, substitute
-from tracer.ir.walk import map_all_operands, statements_in
+from tracer.ir.walk import map_all_operands, map_operands, statements_in
 
 _MOST_STATEMENTS = 96  # a longer turn has other work to do meanwhile, and no register to spare
 
@@ -46,14 +49,32 @@ def _is_scalar_loop(s: For) -> bool:
 @on_statements(For, _is_scalar_loop)
 def forward_stores(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
     ahead: list[Statement] = []
+    if (body := _with_updates_joined(s.body, aliases)) != s.body:
+        s = replace(s, body=body)
     for position in reversed(range(len(s.body))):
         if previous := _stored_a_turn_ago(s, s.body[position], aliases, facts):
             cell = index.dense_func(previous.func.name, previous.dtype)
-            if body := _through_cell(s.body, position, previous, cell):
+            if changed := _through_cell(s.body, position, previous, cell):
                 first = _at_first(s, previous, facts)
                 ahead += Allocate(cell), scalar_store(cell, (), first, s.line)
-                s = replace(s, body=body)
+                s = replace(s, body=changed)
     return (*ahead, s)
+
+
+def _with_updates_joined(body: Block, aliases: Aliases) -> Block:
+    """`x[i] += a` and then `x[i] /= b` store only once."""
+    result = list(body)
+    for start, stop in pairwise(k for k, s in enumerate(body) if type(s) is not Let):
+        first, d = stored_by(result[start]), stored_by(result[stop])
+        if not (first and d and d.index and first.where is d.where is TRUE):
+            continue
+        if (element := read(d.func, d.index)) is read(first.func, first.index):
+            name = Sym("stored", element.dtype)
+            named = rewriter(lambda e: e, lambda e: e.funcs, {element: name})
+            rest = [map_operands(s, named) for s in result[start + 1 : stop + 1]]
+            if all(aliases.of(d.func).isdisjoint(effects(s).reads) for s in rest):
+                result[start : stop + 1] = Let(name, first.value, line=body[start].line), *rest
+    return tuple(result)
 
 
 def _stored_a_turn_ago(loop: For, s: Statement, aliases: Aliases, facts: Facts) -> Read | None:

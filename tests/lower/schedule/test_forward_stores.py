@@ -104,3 +104,17 @@ def test_the_index_is_not_computed_for_a_turn_that_never_runs():
     with warnings.catch_warnings(action="error"):
         kernel(f, strict=True)(*got)
     np.testing.assert_array_equal(got, want)
+
+
+def test_two_updates_of_an_element_store_once_unless_another_read_may_see_the_first():
+    def f(x, k):
+        for i in range(1, len(x)):
+            x[i] += x[i - 1]
+            x[i] /= 3
+        for i in range(len(x)):
+            x[i] += 1
+            x[i] *= x[k]
+
+    compiled = Compiled(f, data(50), 7).check(exact=True)
+    stores = [s for s in compiled.scheduled(Realize) if s.definitions[0].index]
+    assert len(stores) == 1 + 2
