@@ -134,6 +134,24 @@ def _recurrence(rng):
     return ["s = r = x[0]", "for i in range(1, len(y) - 1):", *_indented(turn), "x[0] = s + r"]
 
 
+def _totals(rng):
+    """A loop of its own in each turn, whose results alone are tied to the other turns."""
+    step = rng.choice(["r = 0.5 * r + a[i, j]", "r = max(r, b[i, j]) * 0.5", "r = r * y[j] - s"])
+    works = [
+        f"r = x[i]\nfor j in range(m):\n    {step}\n    if r > 3:\n        break",
+        "r = abs(a[i, 1])\nwhile r > 0.1:\n    r *= 0.5",
+        "w = np.linalg.solve(a[:9, :9] + (99 + i) * np.eye(9), b[i, :9])\nr = w[3]\np += w",
+    ]
+    kinds = [
+        lambda: "s = 0.5 * s + r",
+        lambda: "if r > s:\n    s = r\n    c[1, 1] = i",
+        lambda: rng.choice(["c[i, 2] = s", "c[2] += r", "x[i - 1] = r", "y[1] = r", "b[3, 3] = r"]),
+    ]
+    turn = [rng.choice(works), kinds[0](), *_some(rng, kinds, 2)]
+    start, end = "s, p = x[0], np.zeros(9)", "x[0], y[:9] = s, p"
+    return [start, "for i in range(len(a)):", *_indented(turn), end]
+
+
 def _product(rng):
     """Products as loops and broadcasts, over rectangles and triangles."""
     part = rng.choice([":", ":i + 1", ":i", "i:", "i + 1:"])
@@ -224,6 +242,7 @@ KINDS = {
     "ring": (_ring, "several turns in each pass"),
     "table": (_table, "along a wavefront"),
     "recurrence": (_recurrence, "cut into several"),
+    "totals": (_totals, "runs ahead, in parallel"),
     "product": (_product, "panel by panel"),
     "window": (_window, "panel by panel"),
     "iteration": (_iteration, "leaves the loop when it is done"),

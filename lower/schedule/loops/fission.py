@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from lower.analysis.accesses import stride_order
 from lower.analysis.cost import arithmetic
 from lower.analysis.dependences import Touch, TwoTurns, touches
-from lower.analysis.effects import bound_in, effects
+from lower.analysis.effects import bound_in, effects, own_effects
+from lower.schedule.copies import copy_whole
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import Func, Sym, read
 from tracer.ir.program import Allocate, Block, For, Let, Statement, scalar_store
-from tracer.ir.redirect import Redirect
-from tracer.ir.walk import copied
+from tracer.ir.redirect import Redirect, renamed
+from tracer.ir.walk import copied, statements_in
 
 # For each statement, those that it must follow, and whether some of that is in an earlier turn.
 Needs: TypeAlias = dict[Statement, dict[Statement, bool]]
@@ -102,3 +104,53 @@ def split_loop(
 
     arrays = [Allocate(func, line=line) for func in (*kept.values(), *spread.values())]
     return *arrays, *[finished(body) for body in bodies if body]
+
+
+def independent_part(
+    loop: For, aliases: Aliases, may_move: Callable[[Statement], bool]
+) -> list[Statement]:
+    """The statements that need nothing of an earlier turn, and write only the turn's own Funcs."""
+    inner = bound_in(loop.body)
+    tied = set[Sym | Func](aliases.of_all(effects(loop).writes - inner))
+    found = []
+    for s in loop.body:
+        used = effects(s)
+        if tied.isdisjoint(used.funcs) and tied.isdisjoint(used.syms) and may_move(s):
+            found.append(s)
+        elif used.diverts:
+            break
+        else:
+            tied.update(used.binds, used.funcs & inner, aliases.of_all(used.writes))
+    return found
+
+
+def passed_on(loop: For, ahead: Sequence[Statement]) -> list[Sym | Func]:
+    """What these statements compute for the others."""
+    rest = [effects(s) for s in loop.body if s not in ahead]
+    needed = set[Sym | Func]().union(*[used.syms | used.funcs for used in rest])
+    bound = [x for s in statements_in(tuple(ahead)) for x in own_effects(s).binds]
+    return [x for x in bound if x in needed]
+
+
+def split_in_two(loop: For, ahead: Sequence[Statement], facts: Facts) -> tuple[Block, For, For]:
+    """The arrays that take each turn's values and Funcs to the second loop, and the two loops."""
+    length, line = facts.simplify(index.maximum(loop.extent, 0)), loop.line
+    arrays, stores, loads = [], list[Statement](), list[Statement]()
+    twins: dict[Func, Func] = {}
+    rows: dict[Func, Func] = {}
+    in_turn = Redirect(rows, lambda func, point: (rows[func], (loop.var, *point)))
+    for x in passed_on(loop, ahead):
+        shape = x.extents if isinstance(x, Func) else ()
+        order = [0, *(dim + 1 for dim in stride_order(x))] if isinstance(x, Func) else [0]
+        kept = index.dense_func(x.name, x.dtype, (length, *shape), order)
+        arrays.append(Allocate(kept, line=line))
+        if isinstance(x, Sym):
+            stores.append(scalar_store(kept, (loop.var,), x, line))
+            loads.append(Let(x, read(kept, (loop.var,)), line=line))
+            continue
+        twins[x], given = replace(x), replace(x)
+        rows[given] = kept
+        stores.append(in_turn(copy_whole(given, x, line)))
+        loads += Allocate(twins[x], line=line), in_turn(copy_whole(twins[x], given, line))
+    rest = (renamed(s, twins) for s in loop.body if s not in ahead)
+    return tuple(arrays), replace(loop, body=(*ahead, *stores)), replace(loop, body=(*loads, *rest))

@@ -10,13 +10,15 @@ from lower.analysis.cost import turn_work
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
 from lower.analysis.pins import has_fixed_loops
+from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
+from lower.schedule.loops.fission import independent_part, passed_on, split_in_two
 from lower.schedule.passes import on_statements
 from tracer.ir import index
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Role, Sym, all_of, negation, read, where
+from tracer.ir.expr import BOOL, FALSE, TRUE, Expr, Func, Role, Sym, all_of, negation, read, where
 from tracer.ir.program import (
     RERUN,
     Allocate,
@@ -31,6 +33,7 @@ from tracer.ir.program import (
     Leave,
     Let,
     Parallel,
+    Quiet,
     Realize,
     Save,
     Scope,
@@ -38,19 +41,71 @@ from tracer.ir.program import (
     While,
     scalar_store,
 )
-from tracer.ir.walk import escapes, find_all, map_blocks, only_reruns, statements_in
+from tracer.ir.routines.ufuncs import MATMUL
+from tracer.ir.walk import contains, escapes, find_all, map_blocks, only_reruns, statements_in
 
 _MIN_TURNS = 16
+_STRIP_BYTES = 1 << 22  # of the results that wait for the serial part of their turns
 _MOST_TURN_WORK = 1 << 20  # of a turn that calls a routine; it bounds the temporaries too
 _MOST_LONE_TURN_WORK = 1 << 26  # if no call in it could use more than one thread
 
 
 @on_statements(For, serial=True)
 def parallelize_loops(s: For, facts: Facts, aliases: Aliases, context: Context) -> Block:
-    if not (_pays(s) and _is_independent(s, facts, aliases)):
+    if not _pays(s):
         return (s,)
-    context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
-    return _in_parallel(s)
+    if _is_independent(s, facts, aliases):
+        context.notes.append(Remark(s.line, "the loop's turns run in parallel"))
+        return _in_parallel(s)
+    if context.machine.lanes_are_threads or not (ahead := _costly_part(s, aliases)):
+        return (s,)
+
+    def split(strip: For, facts: Facts) -> Block:
+        part = [t for t, old in zip(strip.body, s.body, strict=True) if old in ahead]
+        arrays, first, second = split_in_two(strip, part, facts)
+        return *arrays, *_in_parallel(first), second
+
+    context.notes.append(Remark(s.line, "the costly part of each turn runs ahead, in parallel"))
+    shapes = ((x.dtype.itemsize, *getattr(x, "extents", ())) for x in passed_on(s, ahead))
+    turns = index.quotient(_STRIP_BYTES, index.add(*(index.mul(*shape) for shape in shapes)))
+    return in_strips(s, index.of(context.options.tile or turns), facts, split)
+
+
+def _costly_part(loop: For, aliases: Aliases) -> list[Statement]:
+    """Of turns that meet only in what they do with their results, as in `total += solve(...)`."""
+    if not any(map(_keeps_a_thread_busy, loop.body)) or escapes(loop) or not only_reruns(loop):
+        return []
+    found = independent_part(loop, aliases, _may_run_ahead)
+    if not any(map(_keeps_a_thread_busy, found)):
+        return []
+    while not contains((For, While, Extern), (found[-1],)):
+        del found[-1]
+    used = {func for s in found for func in effects(s).funcs}
+    found = [s for s in found if not isinstance(s, Allocate) or s.func in used]
+    rest = [effects(s) for s in loop.body if s not in found]
+    if contains(While, tuple(found)) and any(s.checks or s.diverts for s in rest):
+        return []  # it might never end, in a turn that Python does not reach
+    inner, passed = bound_in((loop,)), passed_on(loop, found)
+    shapes = (e for x in passed if isinstance(x, Func) for e in (*x.extents, *x.strides))
+    if not passed or not all(inner.isdisjoint(e.free) for e in shapes):
+        return []
+    # Whole arrays are better served by tiles, unless a factorisation outweighs them.
+    is_scalar = not any(map(large_axes, find_all(Realize, tuple(found))))
+    return found if is_scalar or contains(Extern, tuple(found)) else []
+
+
+def _keeps_a_thread_busy(s: Statement) -> bool:
+    """A branch may be there for rare cases."""
+    if isinstance(s, Scope | Quiet):
+        return any(map(_keeps_a_thread_busy, s.body))
+    return isinstance(s, For | While) or (isinstance(s, Extern) and s.routine.uses_blas)
+
+
+def _may_run_ahead(s: Statement) -> bool:
+    """A matrix product has better ways to its threads."""
+    calls = (t.routine for t in find_all(Extern, (s,)))
+    are_fit = all(r.is_reentrant and r.uses_blas and r is not MATMUL for r in calls)
+    return are_fit and not effects(s).uses_slots and not contains(Save, (s,))
 
 
 def _pays(loop: For) -> bool:

@@ -22,6 +22,7 @@ SEEDS = {
     "table": (0, 2),
     "recurrence": (0, 1, 2, 4),
     "product": (1, 2),
+    "totals": (0, 5, 18),
     "window": (0, 1),
     "iteration": (1, 5),
     "index set": (3, 8),
