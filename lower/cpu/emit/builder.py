@@ -37,6 +37,7 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "sge": operator.ge,
 }
 _RIGHT_IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}
+_ALIGNMENTS = {kind: max(bits // 8, 1) for kind, bits in BITS.items()}
 _CHOICES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 
 
@@ -69,12 +70,38 @@ class Unit:
         return f"@{self.outlined[text]}"
 
 
-@record
 class _Level:
     """The code at one loop depth. While a deeper one is open, it ends in that loop's preheader."""
 
-    lines: list[str] = field(default_factory=list)
-    scopes: list[list[Hashable]] = field(default_factory=lambda: [[]])
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.keys: list[Hashable] = []  # of what is known from it, the latest last
+
+
+class _Scope:
+    """What becomes known at this loop depth is forgotten at its end."""
+
+    def __init__(self, b: Builder) -> None:
+        self._known, self._keys = b.known, b._levels[-1].keys
+
+    def __enter__(self) -> None:
+        self._mark = len(self._keys)
+
+    def __exit__(self, *_: object) -> None:
+        for key in self._keys[self._mark :]:
+            self._known.pop(key, None)
+        del self._keys[self._mark :]
+
+
+class _Masked:
+    def __init__(self, b: Builder, mask: Value | None) -> None:
+        self._b, self._mask = b, mask
+
+    def __enter__(self) -> None:
+        self._b.mask, self._mask = self._mask, self._b.mask
+
+    def __exit__(self, *_: object) -> None:
+        self._b.mask = self._mask
 
 
 class Builder:
@@ -92,14 +119,11 @@ class Builder:
         self.is_cold = False  # whether LLVM will translate it in haste
         self.values: list[Value] = []  # by their numbers
         self.contents: dict[str, str] = {}  # the type of each local that may be moved elsewhere
+        self.depth = depth  # how many loops are open
         self._levels = [_Level()] * (depth + 1)
         self._value, self._label = f"%{letters[0]}", letters[1]
         self._serials = itertools.count()
         self._buffers: dict[Hashable, Value] = {}
-
-    @property
-    def depth(self) -> int:
-        return len(self._levels) - 1
 
     def text(self, signature: str) -> str:
         return "\n".join(
@@ -109,15 +133,16 @@ class Builder:
     # Placing instructions
 
     def fresh(self, kind: str, lanes: int = 1) -> Value:
-        self.values.append(Value(kind, lanes, f"{self._value}{len(self.values)}", self.depth))
-        return self.values[-1]
+        value = Value(kind, lanes, f"{self._value}{len(self.values)}", self.depth)
+        self.values.append(value)
+        return value
 
     def do(self, instruction: str) -> None:
         self._levels[-1].lines.append(instruction)
 
     def here(self, kind: str, lanes: int, instruction: str) -> Value:
         value = self.fresh(kind, lanes)
-        self.do(f"{value.text} = {instruction}")
+        self._levels[-1].lines.append(f"{value.text} = {instruction}")
         return value
 
     def on_entry(self, kind: str, instruction: str) -> Value:
@@ -129,19 +154,33 @@ class Builder:
     def once(self, kind: str, lanes: int, instruction: str, depth: int) -> Value:
         value: Value | None = self.known.get(instruction)
         if value is None:
-            value = Value(kind, lanes, f"{self._value}{len(self.values)}", depth)
+            name, level = f"{self._value}{len(self.values)}", self._levels[depth]
+            self.known[instruction] = value = Value(kind, lanes, name, depth)
             self.values.append(value)
-            self._levels[depth].lines.append(f"{value.text} = {instruction}")
-            self.remember(instruction, value, depth)
+            level.lines.append(f"{name} = {instruction}")
+            level.keys.append(instruction)
         return value
 
     def pure(self, kind: str, lanes: int, instruction: str, *operands: Value) -> Value:
-        return self.once(kind, lanes, instruction, max([x.depth for x in operands]))
+        depth = 0
+        for x in operands:
+            if x.depth > depth:
+                depth = x.depth
+        return self.once(kind, lanes, instruction, depth)
 
     def remember(self, key: Hashable, value: object, depth: int = -1) -> None:
         """Add to `known` until the innermost scope at that loop depth ends."""
         self.known[key] = value
-        self._levels[depth].scopes[-1].append(key)
+        self._levels[depth].keys.append(key)
+
+    def assume(self, condition: Value, holds: bool = True) -> None:
+        """For a scalar, until the scope ends."""
+        self.remember(condition, holds)
+
+    def settled(self, condition: Value) -> float | None:
+        """Whether it holds here, if that is known."""
+        holds: float | None = self.known.get(condition, condition.constant)
+        return holds
 
     # Control flow
 
@@ -170,19 +209,14 @@ class Builder:
 
     def branch(self, condition: Value, then: str, otherwise: str, rarely: bool = False) -> None:
         weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
-        self.do(f"br {condition}, label %{then}, label %{otherwise}{weights}")
+        self.do(f"br {condition.operand}, label %{then}, label %{otherwise}{weights}")
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        scopes = self._levels[-1].scopes
-        scopes.append([])
-        yield
-        for key in scopes.pop():
-            self.known.pop(key, None)
+    def scope(self) -> _Scope:
+        return _Scope(self)
 
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
-        if condition.constant:
+        if self.settled(condition):
             with self.scope():
                 yield
             return
@@ -191,6 +225,7 @@ class Builder:
         self.start(then)
         was_rare, self.is_rare = self.is_rare, self.is_rare or rarely
         with self.scope():
+            self.assume(condition)
             yield
         self.is_rare = was_rare
         self.fall_into(end)
@@ -213,8 +248,10 @@ class Builder:
         """Gives the label of the loop's head. The body must end in a branch."""
         head = self.block = self.label()
         self._levels.append(_Level())
+        self.depth += 1
         with self.scope():
             yield head
+        self.depth -= 1
         body = self._levels.pop().lines
         self._levels[-1].lines += (f"br label %{head}", f"{head}:", *body)
 
@@ -225,23 +262,17 @@ class Builder:
         A `freeze` hides the counter from LLVM's strength reduction, which would double the compile
         time and find little: an address is already a hoisted pointer plus a scaled counter.
         """
-        before, latch, after = self.block, self.label(), self.label()
+        before, after = self.block, self.label()
         with self.loop() as head:
-            following = self.fresh("i64").text
-            turn = self.here(
-                "i64", 1, f"phi i64 [{begin.text}, %{before}], [{following}, %{latch}]"
-            )
-            yield turn
-            self.fall_into(latch)
-            self.do(f"{following} = freeze {self.binary('add', turn, 1)}")
+            yield (turn := self.fresh("i64"))
+            following = self.here("i64", 1, f"freeze {self.binary('add', turn, 1)}").text
+            sources = f"[{begin.text}, %{before}], [{following}, %{self.block}]"
+            self._levels[-1].lines.insert(0, f"{turn.text} = phi i64 {sources}")
             self.branch(self.here("i1", 1, f"icmp ne i64 {following}, {end.text}"), head, after)
         self.start(after)
 
-    @contextmanager
-    def under(self, mask: Value | None) -> Iterator[None]:
-        outer, self.mask = self.mask, mask
-        yield
-        self.mask = outer
+    def under(self, mask: Value | None) -> _Masked:
+        return _Masked(self, mask)
 
     def active(self, condition: Value) -> Value:
         """The lanes that are active and meet the condition."""
@@ -284,12 +315,13 @@ class Builder:
         return self.splat(x, lanes), self.splat(y, lanes)
 
     def binary(self, name: str, x: Value, y: Value | int) -> Value:
-        x, y = self._alike(x, y)
+        if not isinstance(y, Value) or x.lanes != y.lanes:
+            x, y = self._alike(x, y)
         if name in _FOLDS:
-            if x.integer is not None and y.integer is not None:
-                return x.like(_FOLDS[name](x.integer, y.integer))
-            if x.integer is not None and name != "sub":
-                x, y = y, x
+            if x.integer is not None:
+                if y.integer is not None:
+                    return x.like(_FOLDS[name](x.integer, y.integer))
+                x, y = (x, y) if name == "sub" else (y, x)
             if y.integer == _RIGHT_IDENTITIES[name]:
                 return x
             if name == "and" and y.integer == 0:
@@ -299,7 +331,8 @@ class Builder:
                 return self._join_masks(name, x, y)
         elif name == "ashr" and x.integer is not None and y.integer is not None:
             return x.like(x.integer >> y.integer)
-        return self.pure(x.kind, x.lanes, f"{name} {x}, {y.text}", x, y)
+        depth = x.depth if x.depth > y.depth else y.depth
+        return self.once(x.kind, x.lanes, f"{name} {x.operand}, {y.text}", depth)
 
     def _join_masks(self, name: str, x: Value, y: Value) -> Value:
         if self.has_wide_masks(x.compared_bits, x.lanes):
@@ -364,7 +397,7 @@ class Builder:
             )
             return self.compare("sgt" if predicate == "une" else "sle", size, infinity)
         name = "icmp" if x.kind[0] == "i" else "fcmp"
-        result = self.pure("i1", x.lanes, f"{name} {predicate} {x}, {y.text}", x, y)
+        result = self.pure("i1", x.lanes, f"{name} {predicate} {x.operand}, {y.text}", x, y)
         result.compared_bits = x.bits
         if x.lanes >= 4 and y.integer == 0 and predicate in ("slt", "sge"):
             result.signs = x if predicate == "slt" else self.invert(x)
@@ -455,7 +488,7 @@ class Builder:
         count = count if isinstance(count, Value) else i64(count)
         if count.constant == 0:
             return pointer
-        instruction = f"getelementptr [{unit} x i8], {pointer}, {count}"
+        instruction = f"getelementptr [{unit} x i8], {pointer.operand}, {count.operand}"
         return self.pure("ptr", count.lanes, instruction, pointer, count)
 
     # Memory and calls
@@ -475,16 +508,16 @@ class Builder:
         return self._buffers[key]
 
     def load(self, pointer: Value, kind: str, lanes: int = 1, align: int | None = None) -> Value:
-        instruction = f"load {type_of(kind, lanes)}, {pointer}, align {align or _alignment(kind)}"
-        return self.here(kind, lanes, instruction)
+        place = f"{pointer.operand}, align {align or _ALIGNMENTS[kind]}"
+        return self.here(kind, lanes, f"load {type_of(kind, lanes)}, {place}")
 
     def store(self, pointer: Value, x: Value, align: int | None = None) -> None:
-        self.do(f"store {x}, {pointer}, align {align or _alignment(x.kind)}")
+        self.do(f"store {x.operand}, {pointer.operand}, align {align or _ALIGNMENTS[x.kind]}")
 
     def store_whole(self, pointer: Value, x: Value) -> None:
         """LLVM would mask the store of a blend with the old value: several times slower."""
         volatile = "volatile " * x.is_blend
-        self.do(f"store {volatile}{x}, {pointer}, align {_alignment(x.kind)}")
+        self.do(f"store {volatile}{x}, {pointer}, align {_ALIGNMENTS[x.kind]}")
 
     def store_masked(self, pointer: Value, x: Value, mask: Value) -> None:
         """With AVX-512, LLVM 22 folds a truncation into the store. If it then finds that just one
@@ -517,8 +550,4 @@ def _is_all_zeros(x: Value) -> bool:
 
 def aligned(pointer: Value, kind: str) -> str:
     """A pointer as the masked intrinsics take it."""
-    return f"{pointer.type} align {_alignment(kind)} {pointer.text}"
-
-
-def _alignment(kind: str) -> int:
-    return max(BITS[kind] // 8, 1)
+    return f"{pointer.type} align {_ALIGNMENTS[kind]} {pointer.text}"

@@ -30,9 +30,9 @@ _RAISERS = {"divide": (1, 0), "invalid": (0, 0), "over": (1e300, 1e-300), "under
 
 def constrained(b: Builder, name: str, kind: str, *operands: Value, option: str = "") -> Value:
     lanes = operands[0].lanes
-    arguments = ", ".join([*map(str, operands), *filter(None, (option, _STRICT))])
-    instruction = f"call {type_of(kind, lanes)} @llvm.experimental.constrained.{name}({arguments})"
-    return b.once(kind, lanes, instruction, b.depth)
+    arguments = ", ".join([x.operand for x in operands]) + (option and f", {option}")
+    call = f"@llvm.experimental.constrained.{name}({arguments}, {_STRICT})"
+    return b.once(kind, lanes, f"call {type_of(kind, lanes)} {call}", b.depth)
 
 
 def by_register(b: Builder, operation: Callable[..., Value], *operands: Value) -> Value:

@@ -33,6 +33,7 @@ from tracer.ir.walk import blocks_of, exprs_of, statements_in
 
 CALL = Value("ptr", 1, "%call")
 Meaning: TypeAlias = Number | Sum
+_MOST_RECURSION = 12  # levels of an expression
 _SIN_AND_COS = OPS["sin"], OPS["cos"]
 
 
@@ -78,7 +79,7 @@ class Frame:
         self.captured: list[Value] = []  # of a task: the outer values in its closure, in order
         self.lanes = 1
         self.lane: Sym | None = None
-        self.names: dict[Sym | Func, Meaning] = {}  # a Func stands for its data pointer
+        self.names: dict[Expr | Func, Meaning] = {}  # a Func stands for its data pointer
         self.inputs: dict[Func, Value] = {}  # their cells among the arguments
         self.handles: dict[Func | Slot, Value] = {}  # where each keeps its storage, or null
         self.slots: dict[Slot, Value] = {}  # where each keeps its data pointer
@@ -108,8 +109,9 @@ class Frame:
         mark = len(self._bound)
         with self.b.scope():
             yield
-        while len(self._bound) > mark:
-            self.names.pop(self._bound.pop(), None)
+        for name in self._bound[mark:]:
+            self.names.pop(name, None)
+        del self._bound[mark:]
 
     @contextmanager
     def apart(self, s: Statement, b: Builder, ends: dict[Label, str]) -> Iterator[None]:
@@ -129,7 +131,7 @@ class Frame:
         meaning = self._look_up(sym)
         return not meaning.is_uniform if isinstance(meaning, Sum) else lanes_of(meaning) > 1
 
-    def _look_up(self, name: Sym | Func) -> Meaning:
+    def _look_up(self, name: Expr | Func) -> Meaning:
         if name not in self.names:
             assert self.outer is not None, f"{name} is not in scope"
             number = self.outer._as_number(self.outer._look_up(name))
@@ -226,27 +228,30 @@ class Frame:
 
     # Expressions
 
-    def meaning(self, root: Expr) -> Meaning:
-        known = self.b.known
-        if root.args and root not in known:
-            for node in postorder((root,), self._needs_operands):
-                if node not in known:
-                    self.b.remember(node, self._compute(node))
-        return self._operand(root)
-
-    def _needs_operands(self, e: Expr) -> bool:
-        """A subscript that one lane has just loaded takes a branch in place of its clamps."""
+    def meaning(self, e: Expr) -> Meaning:
+        if not e.args:
+            return literal(e) if isinstance(e, Const) else self.names.get(e) or self._look_up(e)
         b = self.b
-        if not e.args or e in b.known:
-            return False
-        if self.lanes == 1 and (parts := _confined_index(e)):
+        meaning: Meaning | None = b.known.get(e)
+        if meaning is None:
+            if e.height > _MOST_RECURSION:
+                for node in postorder(e.args, lambda node: node.args and node not in b.known):
+                    self.meaning(node)
+            meaning = self._confined(e) if b.depth and self.lanes == 1 else None
+            b.remember(e, meaning := meaning or self._compute(e))
+        return meaning
+
+    def _confined(self, e: Expr) -> Value | None:
+        """A subscript that one lane has just loaded takes a branch in place of its clamps."""
+        if parts := _confined_index(e):
             x, wrap, last = map(self.value, parts)
-            if x.depth == b.depth > 0:
-                b.remember(e, indices.confined(b, x, wrap, last))
-        return e not in b.known
+            if x.depth == self.b.depth:
+                return indices.confined(self.b, x, wrap, last)
+        return None
 
     def number(self, e: Expr) -> Number:
-        return self._as_number(self.meaning(e))
+        meaning = self.meaning(e)
+        return indices.value_of(self.b, meaning) if isinstance(meaning, Sum) else meaning
 
     def value(self, e: Expr) -> Value:
         number = self.number(e)
@@ -261,33 +266,30 @@ class Frame:
     def _as_number(self, meaning: Meaning) -> Number:
         return indices.value_of(self.b, meaning) if isinstance(meaning, Sum) else meaning
 
-    def _operand(self, e: Expr) -> Meaning:
-        if isinstance(e, Sym):
-            return self._look_up(e)
-        if isinstance(e, Const):
-            return literal(e)
-        meaning: Meaning = self.b.known[e]
-        return meaning
-
     def _compute(self, e: Expr) -> Meaning:
         if isinstance(e, Poly):
-            atoms = {atom: self.index(atom) for atom in e.args}
-            products = [([atoms[atom] for atom in term], scale) for term, scale in e.terms]
+            products = [([*map(self.index, term)], scale) for term, scale in e.terms]
             return indices.polynomial(self.b, products)
         assert isinstance(e, Apply), f"the loop IR has no {type(e).__name__}"
-        operands = [self._operand(arg) for arg in e.args]
+        operands = [*map(self.meaning, e.args)]
         ramp = operands[0]
+        if e.op is ops.NONNEGATIVE and (
+            mask := indices.is_nonnegative(self.b, self.index(*e.args))
+        ):
+            return mask
         if isinstance(ramp, Sum) and ramp.step:
-            if e.op is ops.NONNEGATIVE and (mask := indices.is_nonnegative(self.b, ramp)):
-                return mask
             if e.op is ops.QUOTIENT and ramp.step == 1 and self.index(e.args[1]).is_uniform:
                 return indices.quotient(self.b, ramp, self.value(e.args[1]))
             if e.op is ops.CAST and e.dtype.kind in "iu":
                 return indices.narrowed(self.b, ramp, kind_of(e.dtype))
         if e.op in _SIN_AND_COS and (both := self._sin_and_cos(e.args[0])):
             return both[_SIN_AND_COS.index(e.op)]
-        numbers = [self._as_number(x) for x in operands]
-        if _picks_by_order(e) and all(isinstance(x, Value) and x.lanes == 1 for x in numbers):
+        numbers = [*map(self._as_number, operands)]
+        if (
+            e.op is ops.WHERE
+            and _picks_by_order(e)
+            and all(isinstance(x, Value) and x.lanes == 1 for x in numbers)
+        ):
             test = e.args[0]
             assert isinstance(test, Apply)
             x, y = map(self.value, test.args)
@@ -305,8 +307,8 @@ class Frame:
 
 
 def _picks_by_order(e: Apply) -> bool:
-    """Whether it is Python's `min` or `max` of two floats that both vary."""
-    if e.op is not ops.WHERE or e.dtype.char not in "fd":
+    """Whether a `where` is Python's `min` or `max` of two floats that both vary."""
+    if e.dtype.char not in "fd":
         return False
     test, *arms = e.args
     is_order = isinstance(test, Apply) and test.op.name in ("less", "greater")

@@ -46,24 +46,22 @@ def as_sum(x: Value | Sum) -> Sum:
     return Sum((x,)) if x.lanes == 1 else Sum(scattered=x, lanes=x.lanes)
 
 
+def _total(b: Builder, values: Sequence[Value]) -> Value:
+    return _fold(b, "add", values) if len(values) > 1 else values[0] if values else _ZERO
+
+
+def _product(b: Builder, factors: Sequence[Value], coefficient: int) -> Value:
+    if not factors:
+        return i64(coefficient)
+    return _fold(b, "mul", factors if coefficient == 1 else (i64(coefficient), *factors))
+
+
 def _fold(b: Builder, name: str, values: Sequence[Value]) -> Value:
     """Outermost first, so that as much as possible is invariant."""
-    if len(values) == 1:
-        return values[0]
     result, *others = sorted(values, key=_DEPTH)
     for x in others:
         result = b.binary(name, result, x)
     return result
-
-
-def _total(b: Builder, values: Sequence[Value]) -> Value:
-    return _fold(b, "add", values) if values else _ZERO
-
-
-def _product(b: Builder, factors: Sequence[Value], coefficient: int) -> Value:
-    return _fold(
-        b, "mul", factors if factors and coefficient == 1 else (i64(coefficient), *factors)
-    )
 
 
 def base_of(b: Builder, x: Sum) -> Value:
@@ -111,11 +109,12 @@ def polynomial(b: Builder, products: Iterable[tuple[Sequence[Sum], int]]) -> Sum
         if len(factors) > 1:
             *others, last = sorted(factors, key=lambda x: (not x.is_uniform, len(x.terms)))
             scale = [value_of(b, x) for x in others]
-        lanes = max(lanes, last.lanes)
+        lanes = last.lanes if last.lanes > lanes else lanes
         if scale and scale[-1].lanes > 1:
             scattered.append(_product(b, [*scale, value_of(b, last)], coefficient))
             continue
-        uniform += [([*scale, term], coefficient) for term in last.terms]
+        for term in last.terms:
+            uniform.append(([*scale, term], coefficient))
         if not scale:
             constant += coefficient * last.constant
         elif last.constant:
@@ -124,7 +123,7 @@ def polynomial(b: Builder, products: Iterable[tuple[Sequence[Sum], int]]) -> Sum
             strides.append(([*scale, last.stride], coefficient))
         if last.scattered is not None:
             scattered.append(b.binary("mul", last.scattered, _product(b, scale, coefficient)))
-    stride = _total(b, [_product(b, *product) for product in strides])
+    stride = _total(b, [_product(b, *product) for product in strides]) if strides else _ZERO
     spread = _total(b, scattered) if scattered else None
     return Sum(_by_depth(b, uniform), constant, stride, spread, lanes)
 
@@ -133,17 +132,30 @@ def _by_depth(b: Builder, products: list[tuple[list[Value], int]]) -> tuple[Valu
     """One value for each loop depth, with one multiplication for each innermost factor."""
     scales: dict[Value, list[Value]] = {}
     for factors, coefficient in products:
-        *outer, innermost = sorted(factors, key=_DEPTH)
-        scales.setdefault(innermost, []).append(_product(b, outer, coefficient))
-    levels: dict[int, list[Value]] = {}
+        if len(factors) > 1:
+            factors.sort(key=_DEPTH)
+        scales.setdefault(factors.pop(), []).append(_product(b, factors, coefficient))
+    totals: dict[int, Value] = {}
+    subtracted = []
     for factor, parts in scales.items():
-        term = b.binary("mul", factor, _total(b, parts))
-        levels.setdefault(term.depth, []).append(term)
-    return tuple([_total(b, levels[depth]) for depth in sorted(levels)])
+        scale = _total(b, parts)
+        if scale.integer == -1:
+            subtracted.append(factor)
+        else:
+            term = factor if scale.integer == 1 else b.binary("mul", factor, scale)
+            earlier = totals.get(term.depth)
+            totals[term.depth] = b.binary("add", earlier, term) if earlier else term
+    for term in subtracted:
+        totals[term.depth] = b.binary("sub", totals.get(term.depth, _ZERO), term)
+    return tuple(map(totals.__getitem__, sorted(totals)))
 
 
 def is_nonnegative(b: Builder, x: Sum) -> Value | None:
-    """`x >= 0` for a short ramp, by clamping its base until narrow lanes can hold it."""
+    """`x >= 0`: for a scalar as a loop's guard would ask it, and for a short ramp by clamping its
+    base until narrow lanes can hold it.
+    """
+    if x.is_uniform and -(1 << 31) < x.constant <= 0:
+        return b.compare("sgt", _total(b, x.terms), -x.constant - 1)
     reach = abs(x.step or 0) * x.lanes
     if x.step is None or not 0 < reach < 1 << 30:
         return None

@@ -125,10 +125,13 @@ def operate(
     b: Builder, op: Op, operands: Sequence[Number], dtypes: Sequence[DType], dtype: DType
 ) -> Number:
     """`op(*operands)`, which is uniform if they all are."""
-    lanes = max(map(lanes_of, operands))
-    if lanes > 1:
+    widths = {*map(lanes_of, operands)}
+    lanes = max(widths)
+    if len(widths) > 1:
         operands = [map_parts(lambda part: b.splat(part, lanes), x) for x in operands]
-    with b.under(b.mask if lanes > 1 else None):
+    if lanes > 1 or b.mask is None:
+        return _operate(b, op, operands, dtypes, dtype)
+    with b.under(None):
         return _operate(b, op, operands, dtypes, dtype)
 
 
@@ -153,10 +156,9 @@ def _operate(
     if op.divides and dtype.kind == "f":
         assert isinstance(x, Value) and isinstance(y, Value)
         return library.float_division(b, op, x, y, dtype)
-    constants = ([part.constant for part in parts_of(number)] for number in operands)
     if rule := _RULES.get((op.name, operand_kind(op, dtypes))):
         result = rule(b, *operands)
-    elif expansion := expand(op, dtypes, constants, emulate=False):
+    elif expansion := expand(op, dtypes, map(_constants, operands), emulate=False):
         constant = partial(literal, lanes=lanes_of(x))
         branch = partial(_rarely, b, op, dtypes)
         result = expansion.compute(operands, constant, partial(_operate, b), branch)
@@ -165,6 +167,10 @@ def _operate(
     if dtype.char == "e" and not op.exact:
         return map_parts(partial(halves.rounded, b), result)
     return result
+
+
+def _constants(number: Number) -> list[float | None]:
+    return [part.constant for part in parts_of(number)]
 
 
 def _rarely(

@@ -73,7 +73,7 @@ def block(frame: Frame, body: Block) -> None:
 def _run(frame: Frame, body: Block) -> None:
     bundles = find_bundles(body, frame.lanes) if frame.lanes > 1 and frame.b.mask is None else {}
     for count, statement in enumerate(body, 1):
-        if isinstance(statement, Store) and statement in bundles:
+        if statement in bundles and isinstance(statement, Store):
             _store_in_bundle(frame, statement, bundles[statement])
         elif frame.b.is_cold and is_hot(statement):
             outline(frame, statement, _EMITTERS[type(statement)])
@@ -220,10 +220,12 @@ def _if(frame: Frame, s: If) -> None:
     condition = condition.scalar or condition
 
     def arm(holds: bool) -> None:
-        b.remember(("holds", condition), holds)
+        b.assume(condition, holds)
+        for part in conjuncts(s.condition) if holds and condition.lanes == 1 else ():
+            b.assume(frame.value(part))
         block(frame, s.then if holds else s.otherwise)
 
-    settled = b.known.get(("holds", condition), condition.constant)
+    settled = b.settled(condition)
     if settled is not None:
         block(frame, s.then if settled else s.otherwise)
     elif condition.lanes > 1:

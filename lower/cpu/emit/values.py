@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tracer.ir.expr import Const, DType
@@ -35,7 +35,8 @@ class Value:
     def __init__(self, kind: str, lanes: int, text: str, depth: int = 0) -> None:
         self.kind = kind
         self.lanes = lanes
-        self.type = type_of(kind, lanes)
+        self.type = type_ = kind if lanes == 1 else f"<{lanes} x {kind}>"
+        self.operand = f"{type_} {text}"  # what it prints as, at a fifth of the cost
         self.text = text
         self.depth = depth  # how many loops lie around its definition
 
@@ -48,7 +49,7 @@ class Value:
         return constant(self.kind, number, self.lanes)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return self.operand
 
 
 class Pair(NamedTuple):
@@ -71,23 +72,27 @@ def from_parts(parts: Iterable[Value]) -> Number:
 
 
 def map_parts(change: Callable[..., Value], *numbers: Number) -> Number:
+    if isinstance(numbers[0], Value):
+        return change(*numbers)
     return from_parts(map(change, *map(parts_of, numbers)))
 
 
 def lanes_of(number: Number) -> int:
-    return parts_of(number)[0].lanes
+    return (number if isinstance(number, Value) else number.real).lanes
 
 
 def part_count(dtype: DType) -> int:
     return 2 if dtype.kind == "c" else 1
 
 
+@cache
 def stored_kind(dtype: DType) -> str:
     """The type of one part of an element in memory."""
     size = dtype.itemsize // part_count(dtype)
     return _FLOAT_KINDS[size] if dtype.kind in "fc" and size > 2 else f"i{8 * size}"
 
 
+@cache
 def kind_of(dtype: DType) -> str:
     """The type of one part of an element in registers. A float16 is a float, rounded to half."""
     if dtype.kind == "b":
@@ -121,6 +126,7 @@ def constant(kind: str, number: float, lanes: int = 1) -> Value:
     return _literal(kind, "0x" + struct.pack(">d", number).hex(), number, lanes)
 
 
+@lru_cache(maxsize=256)
 def literal(e: Const, lanes: int = 1) -> Number:
     number = e.value.item()
     if type(number) is int:
@@ -135,6 +141,7 @@ def table(kind: str, numbers: Iterable[int]) -> Value:
     return Value(kind, len(items), f"<{', '.join(items)}>")
 
 
+@lru_cache(maxsize=1024)
 def i64(number: int) -> Value:
     return _integer("i64", number, 1)
 

@@ -2,20 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 from lower.cpu.math import exponential, floats
 from lower.cpu.math.code import Value, where
-from lower.cpu.math.floats import (
-    by_size,
-    copysign,
-    exact_product,
-    exact_sum,
-    exceeds,
-    fence,
-    fma,
-    is_nan,
-)
+from lower.cpu.math.floats import by_size, copysign, exact_product, exact_sum, fence, fma, is_nan
 from lower.cpu.math.logarithm import log_of_parts
 from lower.cpu.math.powers import hypot, is_hard_to_square, norm
 from lower.cpu.math.rare import defer, harmless, return_unless
@@ -25,8 +14,7 @@ absolute = hypot
 
 
 def exp(x: Value, y: Value) -> tuple[Value, Value]:
-    # LLVM would join two like tests for NaN into a comparison that raises a flag on NEON.
-    defer(is_nan(x) | exceeds(y, math.inf))
+    defer(is_nan(x) | is_nan(y))
     sin, cos = sin_and_cos(y)
     return_unless(x.differs(0), cos, sin)  # most are phases
     size = exponential.exp(x)

@@ -110,7 +110,10 @@ def _from_root_half(x: Value) -> Value:
 
 
 def is_nan(x: Value) -> Value:
-    return x.code.value("i1", f"fcmp uno {x}, {x.text}")
+    if x.code.target.triple.startswith("x86"):
+        return x.code.value("i1", f"fcmp uno {x}, {x.text}")
+    # LLVM would join two of those into one, which NEON makes of orderings, and so raises a flag.
+    return exceeds(x, math.inf)
 
 
 def exceeds(x: Value, limit: float) -> Value:

@@ -53,7 +53,6 @@ def translate(modules: Sequence[ModuleType], exports: Sequence[str], triple: str
     return "\n".join([*declarations.values(), *definitions])
 
 
-@cache
 def _syntax(function: FunctionType) -> ast.FunctionDef:
     """To parse whole modules would take as long as all the rest."""
     code = function.__code__

@@ -8,6 +8,8 @@ import pytest
 from bench.suite import WORKLOADS
 from lower.cpu import jit
 from lower.cpu.emit import emit
+from lower.cpu.math.code import Code
+from lower.cpu.math.floats import is_nan
 from lower.pipeline import lower
 from lower.target import Target
 from tests.support.oracle import trace_call
@@ -30,6 +32,13 @@ def test_arithmetic_stays_in_vectors_and_only_our_own_code_is_called(name):
         r"\tbl\t(?!accel_|share|renew|run|task|nest|math\.|numpy\.cold\.|memcpy)", text
     )
     assert not re.search(r"\b[wx]18\b", text)  # Apple's own
+
+
+def test_a_routines_tests_for_nan_are_quiet():
+    code = Code("either", 2, M1)
+    routine = code.finish((is_nan(code.parameter("double")) | is_nan(code.parameter("double")),))
+    source = "\n".join(routine.definitions.values()).replace("internal ", "")
+    assert "\tfcm" not in (text := jit.assembly(source, M1)) and "\tcm" in text
 
 
 def test_tests_for_nan_are_quiet():
