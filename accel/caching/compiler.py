@@ -49,6 +49,11 @@ class Compiler:
         self._loaded: dict[str, Executable] = {}
         self._identities: dict[Program, str] = {}
 
+    def get_ready(self) -> None:
+        """A trace is about to begin, which leaves the other cores time to compile the runtime."""
+        if runtime.threads() > 1:
+            runtime.prepare(self.store)
+
     def executable(self, program: Program, name: str) -> Executable:
         identity = self.identity(program)
         if not self.adopt(program, identity, name):

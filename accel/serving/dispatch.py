@@ -217,7 +217,10 @@ class Dispatcher:
                 self.last_resort = self._give_up(obstacle, args)
                 return Delegated(guards, self.last_resort), False
             outcome = self._stored.recall(args, kwargs, meter)
-            outcome = outcome or _trace(self.function, args, kwargs, self.history, meter)
+            if not outcome:
+                if self.options.device != "cuda":
+                    self.compiler.get_ready()
+                outcome = _trace(self.function, args, kwargs, self.history, meter)
             guards = outcome.guards or guards
             if self.options.schedule:
                 outcome = self._with_pins(outcome)
