@@ -84,6 +84,7 @@ class Frame:
         self.handles: dict[Func | Slot, Value] = {}  # where each keeps its storage, or null
         self.slots: dict[Slot, Value] = {}  # where each keeps its data pointer
         self.references: dict[Slot, Value] = {}  # of those with several items; see `abi`
+        self.counts_holders = True  # a task need not, if its Slots hold only storage from outside
         self.flags: set[Func] = set()  # boolean variables, whose byte can only be 0 or 1
         self.spare_stack = 16 * 1024  # bytes that may yet stand in for small heap blocks
         self.labels: dict[Label, tuple[str, int]] = {}  # with the number of open Quiets there

@@ -6,6 +6,7 @@ are inlined only in loops whose turns are short enough to feel a call.
 
 from __future__ import annotations
 
+from lower.cpu.emit.builder import Builder
 from lower.cpu.emit.frame import CALL, Frame
 from lower.cpu.emit.values import Value
 
@@ -43,6 +44,21 @@ leave:
 end:
   ret void
 }}"""
+
+# The same for the count that another handle gives up.
+_MOVE = """void @move(ptr %call, ptr %handle, ptr %source) nounwind {
+  %old = load ptr, ptr %handle
+  %no_old = icmp eq ptr %old, null
+  br i1 %no_old, label %move, label %release
+release:
+  call void @share(ptr %call, ptr %handle, ptr null) noinline
+  br label %move
+move:
+  %new = load ptr, ptr %source
+  store ptr null, ptr %source
+  store ptr %new, ptr %handle
+  ret void
+}"""
 
 # Scratch memory: `small` if that is enough, or else new storage for the handle. Null if that fails.
 _RENEW = f"""ptr @renew(ptr %call, ptr %handle, ptr %allocate, i64 %bytes, ptr %small) nounwind {{
@@ -85,17 +101,25 @@ alone:
   ret i32 %status
 }}"""
 
-# Each with the function of the runtime that it calls.
+# Each with the function that it calls.
 _HELPERS = {
     "share": (_SHARE, "accel_release"),
+    "move": (_MOVE, "share"),
     "renew": (_RENEW, "accel_release"),
     "run": (_RUN, "accel_parallel"),
 }
 
 
+def _define(b: Builder, name: str) -> None:
+    if name not in _HELPERS:
+        b.declared(name)
+    elif name not in b.unit.definitions:
+        b.unit.definitions[name] = f"define internal {_HELPERS[name][0]}"
+        _define(b, _HELPERS[name][1])
+
+
 def call(frame: Frame, name: str, *arguments: Value) -> Value:
-    b, (text, callee) = frame.b, _HELPERS[name]
-    b.declared(callee)
-    b.unit.definitions.setdefault(name, f"define internal {text}")
+    b, text = frame.b, _HELPERS[name][0]
+    _define(b, name)
     attribute = "alwaysinline" if frame.has_short_turns and not b.is_cold else "noinline"
     return b.call(text.partition(" ")[0], f"@{name}", CALL, *arguments, attribute=attribute)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import numpy as np
 
@@ -60,6 +59,7 @@ from tracer.ir.program import (
     TakeItem,
     While,
 )
+from tracer.ir.walk import contains, find_all
 
 RESULTS = Value("ptr", 1, "%results")
 _STATEMENTS_PER_BLOCK = 256  # LLVM's schedulers take quadratic time over one basic block
@@ -72,8 +72,13 @@ def block(frame: Frame, body: Block) -> None:
 
 def _run(frame: Frame, body: Block) -> None:
     bundles = find_bundles(body, frame.lanes) if frame.lanes > 1 and frame.b.mask is None else {}
+    is_done = False
     for count, statement in enumerate(body, 1):
-        if statement in bundles and isinstance(statement, Store):
+        if is_done:
+            is_done = False
+        elif count < len(body) and storage.can_move(frame, statement, body[count]):
+            _EMITTERS[type(statement)](frame, statement, is_done := True)
+        elif statement in bundles and isinstance(statement, Store):
             _store_in_bundle(frame, statement, bundles[statement])
         elif frame.b.is_cold and is_hot(statement):
             outline(frame, statement, _EMITTERS[type(statement)])
@@ -223,7 +228,10 @@ def _if(frame: Frame, s: If) -> None:
         b.assume(condition, holds)
         for part in conjuncts(s.condition) if holds and condition.lanes == 1 else ():
             b.assume(frame.value(part))
-        block(frame, s.then if holds else s.otherwise)
+        body, is_short = s.then if holds else s.otherwise, frame.has_short_turns
+        frame.has_short_turns = is_short and (frame.lanes > 1 or not _takes_long(body))
+        block(frame, body)
+        frame.has_short_turns = is_short
 
     settled = b.settled(condition)
     if settled is not None:
@@ -385,6 +393,8 @@ def _task(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     """Define the task that runs a range of turns. Gives it, and what its closure must hold."""
     unit = outer.b.unit
     frame = Frame(unit, outer.survey, outer)
+    owned = (x.func in frame.survey.held for x in find_all(Acquire, s.body))
+    frame.counts_holders = any(owned) or contains(TakeItem, s.body)
     scratch = {
         x.func: x
         for x in s.body
@@ -406,7 +416,7 @@ def _task(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     return Value("ptr", 1, unit.define("task", text)), frame.captured
 
 
-_EMITTERS: dict[type, Callable[[Frame, Any], None]] = {
+_EMITTERS: dict[type, Callable[..., None]] = {
     Let: _let,
     Load: _load,
     Store: _store,

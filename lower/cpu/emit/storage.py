@@ -16,7 +16,7 @@ from lower.cpu.emit.values import NULL, Value, constant, i32, i64, part_count, s
 from lower.loops.ir import Acquire, Memory, Release
 from tracer.ir import index
 from tracer.ir.expr import Expr, Func, Poly
-from tracer.ir.program import BorrowItem, Hold, HoldItem, Slot, Take, TakeItem
+from tracer.ir.program import BorrowItem, Hold, HoldItem, Slot, Statement, Take, TakeItem
 
 _IMPOSSIBLE_BYTES = 1 << 62
 _MOST_IN_REGISTERS = 16  # elements of one Func
@@ -166,14 +166,28 @@ def _slot_data(frame: Frame, slot: Slot) -> Value:
     return frame.slots[slot]
 
 
-def hold(frame: Frame, s: Hold) -> None:
+def can_move(frame: Frame, s: Statement, following: Statement) -> bool:
+    """Whether the first gets a count that the second gives up, so that one step can do both."""
+    if not isinstance(following, Release) or following.func in frame.inputs:
+        return False
+    source = s.func if type(s) is Hold else s.slot if type(s) is Take else None
+    return source is following.func and source in frame.handles
+
+
+def hold(frame: Frame, s: Hold, is_moved: bool = False) -> None:
     data = frame.pointer(s.func, s.offset)
     frame.b.store(_slot_data(frame, s.slot), data)
-    _share(frame, s.slot, _storage_of(frame, s.func))
+    if is_moved:
+        helpers.call(frame, "move", _handle(frame, s.slot), frame.handles[s.func])
+    elif frame.counts_holders:
+        _share(frame, s.slot, _storage_of(frame, s.func))
 
 
-def take(frame: Frame, s: Take) -> None:
-    _share(frame, s.func, frame.b.load(_handle(frame, s.slot), "ptr"))
+def take(frame: Frame, s: Take, is_moved: bool = False) -> None:
+    if is_moved:
+        helpers.call(frame, "move", _handle(frame, s.func), frame.handles[s.slot])
+    elif frame.counts_holders:
+        _share(frame, s.func, frame.b.load(_handle(frame, s.slot), "ptr"))
     frame.bind(s.func, frame.b.load(_slot_data(frame, s.slot), "ptr"))
 
 

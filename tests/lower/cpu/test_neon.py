@@ -29,7 +29,7 @@ def test_arithmetic_stays_in_vectors_and_only_our_own_code_is_called(name):
     )
     assert vectors > scalars  # which are for the last few elements
     assert not re.search(
-        r"\tbl\t(?!accel_|share|renew|run|task|nest|math\.|numpy\.cold\.|memcpy)", text
+        r"\tbl\t(?!accel_|share|move|renew|run|task|nest|math\.|numpy\.cold\.|memcpy)", text
     )
     assert not re.search(r"\b[wx]18\b", text)  # Apple's own
 

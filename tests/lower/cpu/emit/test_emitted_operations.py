@@ -8,7 +8,15 @@ import pytest
 
 from lower.cpu import abi, jit
 from lower.cpu.emit import emit
-from tests.support.machines import ARM, DTYPES, HOST, assert_identical, load, target_named
+from tests.support.machines import (
+    ARM,
+    DTYPES,
+    HOST,
+    assert_identical,
+    kernels_are_cold,
+    load,
+    target_named,
+)
 from tests.support.operations import (
     DIVISIONS,
     EXTREMES,
@@ -85,6 +93,22 @@ def check(case, operands, want, want_flags, got, flags, target):
     ("machine", "lanes"), [("host", 1), ("host", 16), ("avx2", 8), ("baseline", 2)]
 )
 def test_operations_match_numpy(machine, lanes, dtype):
+    check_all(machine, lanes, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(char) for char in "?qd"], ids=str)
+def test_operations_match_numpy_in_cold_code(dtype, all_cold):
+    check_all("host", 1, dtype)
+
+
+@pytest.fixture
+def all_cold(monkeypatch):
+    monkeypatch.setattr("lower.cpu.emit.statements.is_hot", lambda s: False)
+    with kernels_are_cold(True):
+        yield
+
+
+def check_all(machine, lanes, dtype):
     target, cases = target_named(machine), list(cases_for(dtype))
     loops, keys = batch(cases, lanes)
     run = load(loops, target)
@@ -117,6 +141,13 @@ def test_operations_compile_for_arm_with_no_helper_library(char):
     loops, _ = batch(list(cases_for(np.dtype(char))), 4)
     assembly = jit.assembly(emit(loops, ARM).text, ARM)
     assert "bl\t__" not in assembly
+
+
+@pytest.mark.parametrize("char", "ed")
+def test_cold_operations_compile_for_arm_with_quiet_comparisons(char, all_cold):
+    loops, _ = batch(list(cases_for(np.dtype(char))), 1)
+    assembly = jit.assembly(emit(loops, ARM).text, ARM, level=0)
+    assert "bl\t__" not in assembly and "\tfcmpe\t" not in assembly
 
 
 @pytest.mark.parametrize("machine", ["host", "baseline"])
