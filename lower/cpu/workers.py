@@ -53,7 +53,7 @@ def _workers() -> list[_Worker]:
 
 def start(job: Job, spare_threads: int) -> Job:
     """Leave it to another thread, if there is one to be had. Hold COMPILER."""
-    if spare_threads > 0:
+    if spare_threads > 0 and threading.main_thread().is_alive():  # or no exit would wait for it
         _waiting.append(job)
         if sum(worker.has_work for worker in _workers()) < spare_threads:
             usual = threading.stack_size(_STACK_BYTES)
