@@ -9,7 +9,6 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from tracer.arrays.lazy import WithLazyArrays
 from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building import lone
@@ -165,6 +164,8 @@ def _start(
     if approach.has_memmaps:
         w.arrays, w.builder.has_memmaps = WithMemmaps(), True
     if approach.lazy:
+        from tracer.arrays.lazy import WithLazyArrays  # only Dask needs it
+
         w.arrays = w.outside.lazy = WithLazyArrays(
             approach.lazy, approach.copies_lazy_views, w.arrays, partial(_is_in_library, w)
         )

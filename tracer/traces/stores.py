@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import operator
-import signal
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -118,8 +117,8 @@ def is_undisturbed() -> bool:
 
 
 def handles_no_signal() -> bool:
-    handlers = filter(callable, map(_handler_of, _SIGNALS))
-    return all(handler is signal.default_int_handler for handler in handlers)
+    handlers = filter(callable, map(_signal.getsignal, _SIGNALS))
+    return all(handler is _signal.default_int_handler for handler in handlers)
 
 
 def handles_a_signal() -> bool:
@@ -130,5 +129,5 @@ def is_disturbed() -> bool:
     return not is_undisturbed()
 
 
-_SIGNALS = range(1, signal.NSIG)
-_handler_of = import_module("_signal").getsignal  # `signal` makes an enum of each answer, slowly
+_signal = import_module("_signal")  # `signal` makes an enum of each answer, slowly
+_SIGNALS = range(1, _signal.NSIG)

@@ -5,5 +5,5 @@ from tracer import on_demand
 __getattr__ = on_demand.submodules(
     __name__,
     "array_lists codecs list_stacking list_starting mixed_lists nested_lists record_lists "
-    "splicing stored",
+    "rows splicing stored",
 )

@@ -25,7 +25,6 @@ from tracer.ir.expr import INDEX, Expr
 from tracer.ir.index import AXES
 from tracer.ir.program import BorrowItem
 from tracer.python.containers import codecs, record_lists, rows
-from tracer.python.containers.codecs import Codec, Unstorable
 from tracer.python.control import boxing
 from tracer.python.state.objects import (
     ArrayList,
@@ -164,8 +163,8 @@ def _classes_in(container: Any) -> set[type]:
 
 def _has_objects(w: Walker, outside: Outside) -> bool:
     """Whether it has boxed ones, or is going to."""
-    codec, found = Codec(origin_of(outside)), w.arenas and _classes_in(outside.value)
-    schemas = (codec.known(w), Codec(("keys", codec.origin)).known(w))
+    codec, found = codecs.Codec(origin_of(outside)), w.arenas and _classes_in(outside.value)
+    schemas = (codec.known(w), codecs.Codec(("keys", codec.origin)).known(w))
     is_known = any(part.objects for schema in schemas for part in schema.parts())
     return is_known or bool(found and found <= w.approach.boxed)
 
@@ -216,19 +215,21 @@ class Packed:
 def _pack(w: Walker, outside: Outside, packer: Any) -> tuple[Packed, Expr]:
     """With the number of items."""
     if (parts := packer(outside.value)) is None:
-        raise Unstorable("a container from outside with an int that is too large, or in itself")
+        raise codecs.Unstorable(
+            "a container from outside with an int that is too large, or in itself"
+        )
     packed = Packed(w, Viewed(snapshot(outside).source, packer), parts)
     return packed, packed.number(0)
 
 
-def learn(w: Walker, codec: Codec, found: Schema) -> None:
+def learn(w: Walker, codec: codecs.Codec, found: Schema) -> None:
     """Widen the Codec, and those of the lists inside it, to what the container has."""
     inner = Kind(codecs.LISTS, (codecs.LISTS, codec.origin))
 
     def with_kinds(schema: Schema) -> Schema:
         for items in schema.nested:
             if type(items) is Schema:
-                learn(w, Codec(inner.origin), items)
+                learn(w, codecs.Codec(inner.origin), items)
         nested = dict.fromkeys(inner if type(items) is Schema else items for items in schema.nested)
         for kind, _ in schema.tuples:
             w.outside.watch(kind)
@@ -251,7 +252,7 @@ def load(w: Walker, outside: Outside, family: Any, setting: Any = None) -> tuple
     descriptions = codecs.described(w, kind, for_reading=not changes_inside)
     (_, _, keys, values), *inner = descriptions
     if any(description[0] is not list for description in inner):
-        raise Unstorable("a dict or set is put in a container from outside")
+        raise codecs.Unstorable("a dict or set is put in a container from outside")
     packer = packing.Rows(
         _for_packing(keys), _for_packing(values), tuple(_for_packing(d[3]) for d in inner)
     )

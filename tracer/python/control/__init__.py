@@ -2,4 +2,4 @@
 
 from tracer import on_demand
 
-__getattr__ = on_demand.submodules(__name__, "emitting value_objects")
+__getattr__ = on_demand.submodules(__name__, "boxing emitting value_objects")

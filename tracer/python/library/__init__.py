@@ -2,4 +2,4 @@
 
 from tracer import on_demand
 
-__getattr__ = on_demand.submodules(__name__, "caches maths")
+__getattr__ = on_demand.submodules(__name__, "caches maths sums")

@@ -29,9 +29,8 @@ from tracer.python import equivalents
 from tracer.python.containers import codecs, contents, conversion
 from tracer.python.control import branches, reading, unions
 from tracer.python.exits import exporting
-from tracer.python.library import combinatorics, copying, maths, vectorize
+from tracer.python.library import combinatorics, copying, maths, sums, vectorize
 from tracer.python.library.coercions import make_complex, make_float, make_int, on_number
-from tracer.python.library.sums import compensated_sum
 from tracer.python.loops import iteration, iterators
 from tracer.python.loops.iteration import fold
 from tracer.python.numbers import integers, rounding
@@ -110,7 +109,7 @@ def _pow(w: Walker, base: Any, exp: Any, mod: Any = None) -> Any:
 
 def _sum(w: Walker, iterable: Any, /, start: Any = 0) -> Any:
     if sys.version_info >= (3, 12):
-        return compensated_sum(w, iterable, start)
+        return sums.compensated_sum(w, iterable, start)
     return fold(w, iterable, start, partial(operators.binary, w, operator.add))
 
 

@@ -2,4 +2,4 @@
 
 from tracer import on_demand
 
-__getattr__ = on_demand.submodules(__name__, "crowds keys storing")
+__getattr__ = on_demand.submodules(__name__, "boxed crowds keys methods storing")

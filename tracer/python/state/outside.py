@@ -7,13 +7,12 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tracer import arrays
 from tracer.arrays import memmaps
-from tracer.arrays.lazy import WithLazyArrays
 from tracer.arrays.values.array import Form
 from tracer.arrays.values.encoded import is_encoded
 from tracer.arrays.values.inputs import is_supported
@@ -54,6 +53,9 @@ from tracer.traces.sources import (
     Viewed,
 )
 from tracer.traces.trace import Id
+
+if TYPE_CHECKING:
+    from tracer.arrays.lazy import WithLazyArrays
 
 MAX_ITEMS = 256  # of a list or dict that is read whole: each costs a guard on every call
 
