@@ -6,14 +6,17 @@ take a tenth of the time to compile, and a nanosecond more for each statement to
 
 from __future__ import annotations
 
+from lower.analysis.calls import routine_work
 from lower.analysis.draws import is_draw
 from lower.loops.ir import Lanes, Load, Steps, Store
+from tracer.ir import index
 from tracer.ir.expr import Role
-from tracer.ir.program import Block, Extern, For, If, Parallel, Program, Statement, While
-from tracer.ir.walk import blocks_of, statements_in
+from tracer.ir.program import Block, Extern, For, If, Parallel, Program, Scope, Statement, While
+from tracer.ir.walk import blocks_of, contains, statements_in
 
 LEAST_STATEMENTS = 40  # fewer compile while the tasks do, and a short call would feel the loss
 _ONCE_PER_CALL, _EACH_TURN = 100, 30  # cold statements for each task or routine that they lead to
+_LONG_WORK = 1 << 10
 _NEST = 8  # the cold statements that a call of a nest counts as
 
 
@@ -28,7 +31,7 @@ def is_hot(s: Statement) -> bool:
     """For a statement of a cold function."""
     if not isinstance(s, For | While):
         return isinstance(s, Lanes | Steps)
-    if not any(isinstance(t, Parallel | Extern) for t in statements_in(s.body)):
+    if not contains((Parallel, Extern), s.body):
         return not _adds_up_tiles(s)
     chores, calls, nests = _weigh(s.body, is_certain=True)
     return chores + _NEST * nests > _EACH_TURN * calls
@@ -37,21 +40,26 @@ def is_hot(s: Statement) -> bool:
 def _weigh(body: Block, is_certain: bool) -> tuple[int, int, int]:
     """The statements that would be cold, the long calls, and the hot nests.
 
-    With `is_certain`, a call under a condition does not count.
+    With `is_certain`, a call that may be skipped does not count.
     """
     chores = calls = nests = 0
     for s in body:
         chores += 1
         if isinstance(s, Parallel | Extern):
-            calls += not is_draw(s)
+            calls += isinstance(s, Parallel) or _is_long(s)
         elif isinstance(s, For | While | Lanes | Steps) and is_hot(s):
             nests += 1
         else:
             for block in blocks_of(s):
                 inner = _weigh(block, is_certain)
                 chores, nests = chores + inner[0], nests + inner[2]
-                calls += 0 if is_certain and isinstance(s, If) else inner[1]
+                calls += 0 if is_certain and isinstance(s, If | Scope) else inner[1]
     return chores, calls, nests
+
+
+def _is_long(s: Extern) -> bool:
+    work = index.static(routine_work(s))
+    return not is_draw(s) and (work is None or work >= _LONG_WORK)
 
 
 def _adds_up_tiles(s: For | While) -> bool:

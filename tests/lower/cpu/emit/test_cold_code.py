@@ -8,10 +8,12 @@ import pytest
 from accel import kernel
 from lower.cpu import jit
 from lower.cpu.emit import emit
+from lower.cpu.emit.temperature import is_hot
 from lower.target import Target
 from tests.support.compiled import Compiled, data
 from tests.support.machines import ARM, HOST, kernels_are_cold
 from tests.support.oracle import assert_same
+from tracer.ir.program import For
 
 WINDOWS = Target("x86_64-pc-windows-msvc-elf", "skylake-avx512", "+avx2,+fma,+avx512f")
 
@@ -81,6 +83,30 @@ def test_each_function_is_compiled_once_and_only_the_kernel_in_haste():
     assert ("kernel", 0) in defined
     assert len(defined) == len(set(defined))
     assert [level for name, level in defined if name.startswith("nest")] == [2]
+
+
+def relax(u, a):
+    for _ in range(len(a)):
+        u = u / (u * u).sum()
+    return u
+
+
+def scan(u, a):
+    for x in a:
+        if x > 0:
+            continue
+        u = u / (u * u).sum()
+    return u
+
+
+def solve_each(u, a):
+    for k in range(1, len(a)):
+        a[k] = np.linalg.det(np.array([[a[k - 1], 1.0], [2.0, a[k]]]))
+
+
+@pytest.mark.parametrize(("function", "hot"), [(relax, False), (scan, True), (solve_each, True)])
+def test_a_loop_is_cold_only_if_each_turn_makes_a_long_call(function, hot):
+    assert is_hot(Compiled(function, data(5000), data(50)).loops(For)[0]) == hot
 
 
 @pytest.mark.parametrize("target", [ARM, WINDOWS], ids=["arm", "windows"])
