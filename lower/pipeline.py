@@ -40,17 +40,21 @@ from lower.schedule.loops import (
     tile_time,
     vectorize_loops,
 )
-from lower.schedule.simplify import trim_sorts
+from lower.schedule.simplify import fold_tables, trim_sorts
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
-from lower.schedule.simplify.fold_tables import fold_tables
 from lower.schedule.simplify.reduce_strength import reduce_strength
 from lower.schedule.simplify.share_equal_funcs import share_equal_funcs
 from lower.schedule.simplify.simplify import drop_unit_axes, simplify
 from lower.schedule.simplify.unflatten import unflatten_transposes
-from lower.schedule.storage import pack_operands, pack_panels, rotate_buffers, save_before_writes
-from lower.schedule.storage.choose_storage_orders import choose_storage_orders
+from lower.schedule.storage import (
+    choose_storage_orders,
+    pack_operands,
+    pack_panels,
+    rotate_buffers,
+    save_before_writes,
+    zero_lazily,
+)
 from lower.schedule.storage.separate_overlaps import separate_overlaps
-from lower.schedule.storage.zero_lazily import zero_lazily
 from lower.schedule.tiles import stream_draws
 from lower.schedule.tiles.group_and_tile import group_and_tile
 from lower.schedule.tiles.sizes import plan_tiles
@@ -79,7 +83,7 @@ FUSION = (
     name_versions,
     drop_dead_code,  # before inlining, so that dead readers do not count as uses
     inline_producers,
-    fold_tables,
+    _given(triggers.element_store, fold_tables),
     simplify,
 )
 
@@ -119,7 +123,7 @@ PASSES = (
     recurrences_alone,
     short_axes_as_planes,
     _given(triggers.product, call_blas),
-    choose_storage_orders,
+    _given(triggers.matrix, choose_storage_orders),
     _given(triggers.reduction_of_rows, pack_operands),
     reduce_strength,
     share_equal_funcs,
@@ -141,7 +145,7 @@ PASSES = (
     _given(triggers.loop_with_branch, predicate_branches),
     _given(triggers.scalar_loop, skew_loops),
     _given(triggers.scalar_loop, forward_stores),  # after predication, which joins two arms' stores
-    zero_lazily,
+    _given(triggers.fill, zero_lazily),
     _given(triggers.stacked_routine, block_routines),
     _given(triggers.serial_nest, feed_serial_nests),
     group_and_tile,

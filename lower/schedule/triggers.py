@@ -12,7 +12,19 @@ from lower.analysis.accesses import large_axes, may_regroup
 from lower.analysis.draws import is_draw
 from tracer.ir.expr import Const
 from tracer.ir.index import AXES
-from tracer.ir.program import Block, Check, Extern, For, If, Program, Realize, Scope, Take, While
+from tracer.ir.program import (
+    Allocate,
+    Block,
+    Check,
+    Extern,
+    For,
+    If,
+    Program,
+    Realize,
+    Scope,
+    Take,
+    While,
+)
 from tracer.ir.walk import contains, find_all, may_undo
 
 Trigger: TypeAlias = Callable[[Program], bool]
@@ -48,6 +60,11 @@ def _may_be_over_bins(s: For | Realize) -> bool:
     return _reduces(s, 2) and any(r.var not in AXES for r in s.domain)
 
 
+def matrix(program: Program) -> bool:
+    made = (s.func for s in find_all(Allocate, program.body))
+    return any(func.ndim > 1 for func in made) or loop_over_arrays(program)
+
+
 def writes_to_undo(program: Program) -> bool:
     return program.revocable or program.is_atomic or may_undo(program.body)
 
@@ -60,6 +77,8 @@ loop_with_take = _has(_LOOPS, lambda s: contains(Take, s.body))
 loop_over_arrays = _has(_LOOPS, lambda s: _has_nest(s.body))
 loop_over_bins = _has((For, Realize), _may_be_over_bins)
 loop_until_done = _has(Scope, lambda s: contains(_LOOPS, s.body) and _has_nest(s.body))
+element_store = _has(Realize, lambda s: s.definitions[0].index and not s.domain)
+fill = _has(Realize, lambda s: type(s.definitions[0].value) is Const)
 plane = _has(Realize, lambda s: s.domain and Const in map(type, s.definitions[0].index))
 reduction_of_rows = _has(Realize, lambda s: _reduces(s, 2))
 product = _has(Realize, lambda s: _reduces(s, 3))

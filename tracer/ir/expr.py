@@ -230,6 +230,8 @@ def _sweep() -> None:
 
 
 def const(value: Any, dtype: DType) -> Const:
+    if type(value) is int and (known := _interned.get((Const, dtype, value))):
+        return known  # type: ignore[no-any-return]
     scalar = dtype.type(value)
     # By bits: -0.0 is not 0.0, and NaN is itself.
     key = (Const, dtype, int(scalar) if dtype.kind in "iu" else scalar.tobytes())
@@ -300,6 +302,12 @@ def all_of(*conditions: Expr) -> Expr:
 
 def any_of(*conditions: Expr) -> Expr:
     return _connect("logical_or", conditions, FALSE, TRUE)
+
+
+def both(first: Expr, second: Expr) -> Expr:
+    """`first and second`, where `second` may be evaluated only if `first` holds."""
+    lazy = second.funcs and first is not TRUE
+    return choose(first, second, FALSE) if lazy else all_of(first, second)
 
 
 def negation(condition: Expr) -> Expr:

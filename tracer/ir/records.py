@@ -108,19 +108,28 @@ def _init_code(have_factories: tuple[bool, ...]) -> CodeType:
 
 def _replace(old: Any, /, **changes: Any) -> Any:
     kind: Any = type(old)
-    names, values = _contents(kind)
-    return kind(**dict(zip(names, values(old), strict=True), **changes))
+    places, positional, keywords = _contents(kind)
+    values, named = [*positional(old)], {}
+    for name in keywords:
+        named[name] = getattr(old, name)
+    for name in changes:
+        if name in places:
+            values[places[name]] = changes[name]
+        else:
+            named[name] = changes[name]
+    return kind(*values, **named)
 
 
 @cache
-def _contents(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    return (names := [*kind.__dataclass_fields__]), getter(names)
+def _contents(kind: Any) -> tuple[dict[str, int], Callable[[Any], tuple[Any, ...]], list[str]]:
+    places = {name: k for k, name in enumerate(kind.__match_args__)}
+    return places, getter([*places]), [n for n in kind.__dataclass_fields__ if n not in places]
 
 
 if TYPE_CHECKING:
     from dataclasses import replace as replace  # whose calls mypy checks
 else:
-    replace = _replace  # the same, in half the time
+    replace = _replace  # the same for a record, and quicker
 
 
 def getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:

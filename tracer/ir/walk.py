@@ -203,7 +203,9 @@ def map_operands(owner: _T, on_expr: _OnExpr, on_func: _OnFunc | None = None) ->
     old = _operand_values[type(owner)](owner)
     if (new := _mapped(old, on_expr, on_func)) is old:
         return owner
-    return replace(owner, **dict(zip(_operand_fields[type(owner)], new, strict=True)))  # type: ignore[type-var]
+    names = _operand_fields[type(owner)]
+    changes = {names[k]: value for k, value in enumerate(new) if value is not old[k]}
+    return replace(owner, **changes)  # type: ignore[type-var]
 
 
 def _mapped(values: tuple[Any, ...], on_expr: _OnExpr, on_func: _OnFunc | None) -> tuple[Any, ...]:

@@ -171,21 +171,19 @@ def _pays(func: Func, p: _Producer, uses: set[_Use]) -> bool:
     return (count - 1) * p.cost <= count + _STORING
 
 
-class _Pattern(NamedTuple):
-    is_affine: bool
-    times: int | None  # that each element is read; None for many
-    is_large: bool  # it runs along a large axis
-    fixed: tuple[int | None, ...]  # the indices that are constants
-
-
 @lru_cache(maxsize=1024)
-def _pattern(domain: tuple[tuple[Sym, Expr], ...], point: tuple[Expr, ...]) -> _Pattern:
+def _pattern(
+    domain: tuple[tuple[Sym, Expr], ...], point: tuple[Expr, ...]
+) -> tuple[bool, int | None, bool, tuple[int | None, ...]]:
+    """Of a read: whether it is affine, how often it takes each element (None for many times),
+    whether it runs along a large axis, and those of its indices that are constants.
+    """
     used = union([e.free for e in point])
     repeats = [extent for var, extent in domain if var not in used]
     for e in point:  # where two axes slide along one dimension
         sliding = [extent for var, extent in domain if stride_along(e, var) == 1]
         repeats += sorted(sliding, key=typical)[:-1]
-    return _Pattern(
+    return (
         all(_is_affine(e, dict(domain)) for e in point),
         prod(index.static(n) or 1 for n in repeats) if all(map(is_small, repeats)) else None,
         any(var in used and not is_small(extent) for var, extent in domain),

@@ -11,7 +11,6 @@ from lower.analysis.effects import effects
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.traversal import Place, outside_in
 from lower.context import Context
-from lower.schedule.fuse.straighten import both
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import (
@@ -23,6 +22,7 @@ from tracer.ir.expr import (
     Sym,
     all_of,
     apply,
+    both,
     choose,
     const,
     read,

@@ -8,14 +8,13 @@ from lower.analysis.effects import effects
 from tracer.ir.analysis.aliases import Aliases
 from tracer.ir.expr import (
     BOOL,
-    FALSE,
     TRUE,
     Expr,
     Func,
     Read,
     Sym,
-    all_of,
     any_of,
+    both,
     choose,
     const,
     negation,
@@ -91,12 +90,6 @@ def straighten(body: Block, aliases: Aliases) -> Block:
     out: list[Statement] = []
     _Flattener(cells, aliases).block(body, TRUE, out)
     return _without_unused_lets(tuple(out), set())
-
-
-def both(first: Expr, second: Expr) -> Expr:
-    """`first and second`, where `second` may be evaluated only if `first` holds."""
-    lazy = second.funcs and first is not TRUE
-    return choose(first, second, FALSE) if lazy else all_of(first, second)
 
 
 def _required_by(s: Statement) -> Expr | None:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from lower.analysis.accesses import accesses, stride_order
 from lower.analysis.effects import bound_in
-from lower.schedule.fuse.straighten import both
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
-from tracer.ir.expr import Expr, Func, all_of
+from tracer.ir.expr import Expr, Func, all_of, both
 from tracer.ir.program import Allocate, For, Range, Realize, Statement
 from tracer.ir.redirect import Point, Redirect
 from tracer.ir.rewrite import substitute, substituter

@@ -18,7 +18,7 @@ from lower.analysis.products import product_of
 from lower.analysis.widenings import in_strips
 from lower.context import Context
 from lower.notes import Remark
-from lower.schedule.fuse.straighten import NotStraight, both, straighten
+from lower.schedule.fuse.straighten import NotStraight, straighten
 from lower.schedule.loops.triangles import squared_off
 from lower.schedule.passes import on_statements
 from tracer.ir import index, ops
@@ -35,6 +35,7 @@ from tracer.ir.expr import (
     Read,
     Sym,
     apply,
+    both,
     choose,
     const,
     is_op,

@@ -2,4 +2,4 @@
 
 from tracer import on_demand
 
-__getattr__ = on_demand.submodules(__name__, "trim_sorts")
+__getattr__ = on_demand.submodules(__name__, "fold_tables trim_sorts")

@@ -14,12 +14,9 @@ from lower.context import Context
 from tracer.ir import index
 from tracer.ir.expr import TRUE, Func
 from tracer.ir.program import Allocate, Block, If, Program, Realize, Statement
-from tracer.ir.walk import find_all
 
 
 def zero_lazily(program: Program, context: Context) -> Program:
-    if not any(map(_fills_with_zeros, find_all(Realize, program.body))):
-        return program
     least = context.options.large_bytes
 
     def change(block: Block, place: Place) -> Block:

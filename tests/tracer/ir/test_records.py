@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import pytest
 
+from tracer.ir import records
 from tracer.ir.records import record
 
 pytestmark = pytest.mark.parametrize("decorator", [dataclass, record])
@@ -24,6 +25,10 @@ def test_defaults_factories_and_inherited_keywords(decorator):
     assert repr(first).endswith("Child(line=3, name='a', items=[])")
     assert first.items is not second.items
     assert first != second and replace(first, line=0) == second
+    assert records.replace(first, name="b") == Child("b", line=3)
+    assert records.replace(first, line=0) == second
+    with pytest.raises(TypeError):
+        records.replace(first, colour=0)
     assert Base().line == 0 and Child.__match_args__ == ("name", "items")
     with pytest.raises(TypeError):
         Child("a", [], 3)

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 
 from tests.support.indices import every_point, only, random_index, value
 from tracer.ir import index
@@ -52,3 +53,20 @@ def test_simplifying_changes_no_value():
         if (decided := facts.decide(tests[0])) is not None:
             assert (value(tests[0], points) == decided).all()
     assert changed > 350
+
+
+@pytest.mark.parametrize("is_bound_last", [True, False])
+def test_a_range_and_a_value_prove_what_their_conditions_do(is_bound_last):
+    n, i, j = [Sym(name) for name in "nij"][:: 1 if is_bound_last else -1]
+    told = Facts().assuming(index.within(i, 0, n), index.equal(j, index.add(i, 2)))
+    quick = Facts().with_range(i, n).with_value(j, index.add(i, 2))
+    claims = [(a, index.add(b, k)) for a in (n, i, j) for b in (n, i, j, 0) for k in range(-3, 4)]
+    assert [quick.at_least(*c) for c in claims] == [told.at_least(*c) for c in claims]
+    assert quick.at_least(n, index.add(i, 1)) and not quick.at_least(n, index.add(i, 2))
+
+
+def test_a_long_chain_of_unread_facts_needs_no_recursion():
+    facts, syms = Facts(), [Sym("x") for _ in range(1500)]
+    for k, sym in enumerate(syms):
+        facts = facts.with_value(sym, index.of(k))
+    assert facts.at_least(syms[-1], index.add(syms[0], 1499))
