@@ -35,6 +35,7 @@ from tracer.python.state.walker import (
     Walker,
 )
 from tracer.traces.refusals import Retry, Unsupported, Why
+from tracer.traces.schemas import is_label
 
 _OWN_MODULES = __name__.removesuffix("loops.repeating")  # some are walked like the user's
 _MAX_PEELS = 2
@@ -169,6 +170,11 @@ def _is_best_unrolled(loop: Statement) -> bool:
     if not grids or turns * len(grids) > _MAX_UNROLLED_WORK:
         return False
     return any(loop.var in e.free for s in inside for e in exprs_of(s))
+
+
+def _is_plain(item: Any) -> bool:
+    """Whether its form can be told outside the walk that made it."""
+    return all(map(_is_plain, item)) if type(item) is tuple else is_number(item) or is_label(item)
 
 
 def _is_barrier(s: Statement) -> bool:
@@ -364,7 +370,7 @@ class RunTimeLoop:
             if type(variable) is not List or type(variable.value) is not tuple:
                 continue
             if not self._is_outer(variable) and growth.can_recur(self.w):
-                growth.list, growth.given = variable, ()
+                growth.list, growth.given = variable, (*filter(_is_plain, growth.given),)
                 growths.append(growth)
         if growths and not self._is_unrolled_for(growths):
             self._start(growths)
