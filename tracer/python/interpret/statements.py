@@ -11,18 +11,18 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tracer.arrays import Array
-from tracer.arrays.values.scalars import Scalar, expr_of, scalar
+from tracer.arrays.values.scalars import Scalar, expr_of, is_number, scalar
 from tracer.building.temporarily import temporarily
 from tracer.ir.program import ERROR_KINDS, Exit, Leave, Quiet
-from tracer.python.control import branches, reading
+from tracer.python.control import branches, reading, unions
 from tracer.python.control.branches import Junction
 from tracer.python.exits import exceptions, exporting
 from tracer.python.interpret import calls, expressions, handlers, patterns
 from tracer.python.loops import counting, iteration, repeating
 from tracer.python.numbers.integers import opposite
-from tracer.python.operations import attributes, methods, operators, storing, subscripting
+from tracer.python.operations import attributes, lookup, methods, operators, storing, subscripting
 from tracer.python.state import scopes
-from tracer.python.state.objects import MISSING, List
+from tracer.python.state.objects import MISSING, List, Outside, Union
 from tracer.python.state.scopes import JumpTarget, Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import MAX_DEPTH, Restart, Savepoint, Walker
@@ -101,10 +101,32 @@ def _unpack(w: Walker, targets: Sequence[ast.expr], value: Any) -> tuple[Any, ..
 
 
 def _assign(w: Walker, node: ast.Assign) -> None:
+    if w.carries_awkward and (operand := _number_or_array(w, node.value)):
+        # One branch for the whole formula, whose steps can then fuse.
+        branches.for_each_option(w, operand, lambda _: _assign(w, node))
+        return
     only_names = all(isinstance(target, ast.Name) for target in node.targets)
     value = (expressions.passed_on if only_names else expressions.evaluate)(w, node.value)
     for target in node.targets:
         assign(w, target, value)
+
+
+def _number_or_array(w: Walker, formula: ast.expr) -> Union | None:
+    """A variable in arithmetic without calls that may hold either. It runs and reads nothing."""
+    if not isinstance(formula, ast.BinOp) or any(type(n) is ast.Call for n in ast.walk(formula)):
+        return None
+    for node in ast.walk(formula):
+        named = node.value if isinstance(node, ast.Attribute) else node
+        variable = w.scope.find(named.id) if isinstance(named, ast.Name) else None
+        if isinstance(node, ast.Attribute) and variable and type(variable.value) is Outside:
+            variable = w.changes.fields.get(
+                (id(lookup.own_attributes(variable.value.value)), node.attr)
+            )
+        if variable and type(held := variable.value) is Union:
+            options = [option for _, option in unions.options(w, held)]
+            if sorted(map(is_number, options)) == [False, True] and Array in map(type, options):
+                return held
+    return None
 
 
 def _annotated(w: Walker, node: ast.AnnAssign) -> None:

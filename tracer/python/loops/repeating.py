@@ -472,6 +472,7 @@ class RunTimeLoop:
                         w.builder.assume(index.at_least(head, 0))
                         walk.naturals[part] = variable
             walk.seen[variable] = join.rebuild(walk.heads.__getitem__)
+            w.carries_awkward |= join.is_awkward
         for variable, gain in self.steady.items():
             assert counter is not None
             walk.seen[variable] = array_lists.advanced(variable.value, gain, counter)

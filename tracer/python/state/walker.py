@@ -163,6 +163,7 @@ class Walker(ABC):
         self.shapes: dict[object, tuple[Expr, ...]] = {}  # of the arrays in containers, if alike
         self.needs_order: dict[object, bool] = {}  # of sets; False once it cannot be known
         self.awkward_joins = 0  # how many gave a Conflict, or arrays of several types
+        self.carries_awkward = False  # some loop has carried both arrays and other values in one
         self.caught: Any = None  # the exception that is being handled
         self.is_raising = False  # what is built now leaves the program at once
         self.objects_made: Variable = from_the_start(Variable("objects", 0))  # of value classes
