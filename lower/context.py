@@ -25,6 +25,7 @@ class Options:
     inline: bool = True
     group: bool = True
     large_bytes: int = 32 << 20  # from this size on, a temporary is worth trouble to avoid
+    subroutines: bool = False  # build equal loops once; only the first then has a layout to report
     verify: bool = False  # check the program after every pass
 
 

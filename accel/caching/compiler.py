@@ -118,10 +118,11 @@ class Compiler:
             runtime.prepare(self.store)
             calls = find_all(Extern, program.body)
             numpy_loops.prepare(numpy_loops.routine_symbol(s.routine, s.dtypes) for s in calls)
+            from lower import context
             from lower.cpu.emit import emit
             from lower.pipeline import lower
 
-            lowered = lower(program, target)
+            lowered = lower(program, target, context.Options(subroutines=True))
             log_lowering(name, lowered)
             with config.timed(name, "emit"):
                 module = emit(lowered.loops, target, self.options.fastmath, hand_over)

@@ -14,11 +14,12 @@ from lower.layout.pins import pinned_storage
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Lowering
-from lower.loops.ir import Acquire, Memory, Poll, Release
+from lower.loops.ir import Acquire, Memory, Poll, Release, SharedParallel, Subroutine
 from lower.loops.memory import allocate_late, cut_short, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
 from lower.loops.position import Body
 from lower.loops.releases import spent_slots
+from lower.loops.subroutines import find_repeats
 from lower.loops.tuning.prefetch import prefetches
 from lower.loops.tuning.streams import Streams, bypassing, find_streams
 from lower.schedule.storage.twins import TwinSlot
@@ -83,17 +84,24 @@ class _Builder:
             if not self.in_threads
             for nest in s.body[-1:]
         }
+        # A pinned layout changes the strides of Funcs.
+        shares = context.options.subroutines and not self.pinned
+        self.repeats = find_repeats(program, self.aliases.visible) if shares else {}
+        self.subroutines: dict[object, Subroutine] = {}
 
     def block(self, block: Block, place: Place) -> Block:
         block = tuple(map(self._in_registers, allocate_late(block)))
-        layouts = self._lay_out(block, place)
+        shared = tuple(map(self._shared, block)) if self.repeats else block
+        layouts = self._lay_out(shared, place)
         used_last = last_uses(block, place.used_later)
         is_tile = place.in_parallel and not self.in_threads
         fetches = prefetches(block, self.context.target.line_bytes) if is_tile else {}
         streams = find_streams(block) if is_tile else {}
         result: list[Statement] = []
-        for s, lowered in zip(block, map_inner(block, place, self.block), strict=True):
-            if isinstance(s, Allocate):
+        for s, lowered in zip(block, map_inner(shared, place, self.block), strict=True):
+            if isinstance(lowered, SharedParallel):
+                result.append(lowered)
+            elif isinstance(s, Allocate):
                 result += self._acquire(s, layouts.get(s.func))
             elif isinstance(s, Realize) and s.domain:
                 result += self._nest(s, layouts[s], streams.get(s, {}))
@@ -118,6 +126,14 @@ class _Builder:
                 self.own_steps[found.nest] = found.step
                 return found.nest
         return s
+
+    def _shared(self, s: Statement) -> Statement:
+        """A call in place of a loop that repeats. The first of each kind is built for all."""
+        if (repeat := self.repeats.pop(s, None)) is None:
+            return s
+        if repeat.kind not in self.subroutines:
+            self.subroutines[repeat.kind] = repeat.subroutine(self.block((s,), Place(repeat.facts)))
+        return repeat.call(self.subroutines[repeat.kind])
 
     def _lay_out(self, block: Block, place: Place) -> dict[Realize | Func, Layouts]:
         """The nests of one tile are laid out together, since they share its scratch."""

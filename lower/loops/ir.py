@@ -17,11 +17,12 @@ error.
 
 from __future__ import annotations
 
+from dataclasses import field
 from enum import Enum
 
 from tracer.ir.expr import DType, Expr, Func, Sym
 from tracer.ir.ops import Op
-from tracer.ir.program import Block, Slot, Statement
+from tracer.ir.program import Block, Parallel, Slot, Statement
 from tracer.ir.records import record
 
 
@@ -63,6 +64,23 @@ class Poll(Statement):
     is_settled: bool = False
     slot: Slot | None = None
     home: Func | None = None
+
+
+@record(frozen=True, eq=False)
+class Subroutine:
+    names: tuple[Sym | Func, ...]  # all that the loop uses and does not bind
+    loop: Parallel
+
+
+@record(frozen=True, eq=False)
+class SharedParallel(Parallel):
+    """Its turns are those of the Subroutine's loop, with what is `given` in place of the names.
+
+    Its own body is empty. Only a CPU's loops have it, and only if `Options.subroutines`.
+    """
+
+    code: Subroutine = field(kw_only=True)
+    given: tuple[Sym | Func, ...] = field(kw_only=True)
 
 
 @record(frozen=True, eq=False)

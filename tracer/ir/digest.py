@@ -25,7 +25,7 @@ _AXIS_NAMES: dict[object, str] = {axis: f"axis{k}" for k, axis in enumerate(AXES
 
 
 def digest(program: Program) -> str:
-    describer = _Describer()
+    describer = Describer()
     describer.describe(program.parameters)  # the shapes of inputs may list them in any order
     return _hash(describer.describe(program))
 
@@ -49,8 +49,11 @@ def _describe_op(op: Op) -> str:
     return _hash(ascii((op.name, op.output, origin, ufunc.signature, ufunc.types)))
 
 
-class _Describer:
+class Describer:
+    """Gives equal texts for what is equal but for its names, if each has a Describer of its own."""
+
     def __init__(self) -> None:
+        self.names: list[Sym | Func] = []  # as they first appear
         self._known = dict(_AXIS_NAMES)
         self._count = 0
 
@@ -85,6 +88,8 @@ class _Describer:
         """Something with an identity of its own: a Func, Slot, Label or Register."""
         if value not in self._known:
             self._known[value] = self._numbered(self._record(value))
+            if isinstance(value, Func):
+                self.names.append(value)
         return self._known[value]
 
     def _numbered(self, text: str) -> str:
@@ -94,6 +99,7 @@ class _Describer:
     def _node(self, e: Expr) -> str:
         known = self._known
         if isinstance(e, Sym):
+            self.names.append(e)
             return self._numbered(e.dtype.str)
         if isinstance(e, Const):
             return f"{e.dtype.str}={e.value.tobytes().hex()}"

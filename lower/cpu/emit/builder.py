@@ -51,6 +51,8 @@ class Unit:
     on_define: Callable[[str], None] = lambda name: None  # hears of each task and nest
     imports: dict[str, None] = field(default_factory=dict)
     outlined: dict[str, str] = field(default_factory=dict)  # their names, by their text
+    # The task of each Subroutine, and which part of which name each word of its closure is.
+    subroutines: dict[object, tuple[Value, list[tuple[int, int]]]] = field(default_factory=dict)
     inlined_lines: int = 0
 
     @property

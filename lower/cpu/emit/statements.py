@@ -12,13 +12,23 @@ from lower.cpu import abi
 from lower.cpu.emit import casts, helpers, indices, journal, shuffles, storage
 from lower.cpu.emit.bundles import find_bundles
 from lower.cpu.emit.extern import extern
-from lower.cpu.emit.frame import CALL, Frame
+from lower.cpu.emit.frame import CALL, Frame, Survey
 from lower.cpu.emit.idle import is_safe_when_idle
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.operations import operate
 from lower.cpu.emit.outlining import outline
 from lower.cpu.emit.temperature import is_hot
-from lower.cpu.emit.values import Number, Value, from_parts, i32, i64, kind_of, map_parts, parts_of
+from lower.cpu.emit.values import (
+    Number,
+    Value,
+    from_parts,
+    i32,
+    i64,
+    kind_of,
+    map_parts,
+    part_count,
+    parts_of,
+)
 from lower.loops.ir import (
     Acquire,
     Assign,
@@ -30,6 +40,7 @@ from lower.loops.ir import (
     Poll,
     Prefetch,
     Release,
+    SharedParallel,
     Steps,
     Store,
 )
@@ -51,6 +62,7 @@ from tracer.ir.program import (
     Leave,
     Let,
     Parallel,
+    Program,
     Quiet,
     Save,
     Scope,
@@ -375,7 +387,7 @@ def _poll(frame: Frame, s: Poll) -> None:
 def _parallel(frame: Frame, s: Parallel) -> None:
     b, turns = frame.b, frame.value(s.extent)
     with b.when(b.compare("sgt", turns, 0)):
-        task, captured = _task(frame, s)
+        task, captured = _shared_task(frame, s) if type(s) is SharedParallel else _task(frame, s)
         closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
         if s.places:
             places = frame.value(s.places)
@@ -416,6 +428,27 @@ def _task(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     return Value("ptr", 1, unit.define("task", text)), frame.captured
 
 
+def _shared_task(frame: Frame, s: SharedParallel) -> tuple[Value, list[Value]]:
+    """It is written where nothing is known of the values that it will be given."""
+    unit = frame.b.unit
+    if s.code not in unit.subroutines:
+        blank = Frame(unit, Survey(Program((), (), (s.code.loop,))))
+        places: dict[str, tuple[int, int]] = {}
+        for position, name in enumerate(s.code.names):
+            is_func = isinstance(name, Func)
+            kind, count = ("ptr", 1) if is_func else (kind_of(name.dtype), part_count(name.dtype))
+            parts = [Value(kind, 1, f"%given{position}.{k}") for k in range(count)]
+            places |= {part.text: (position, k) for k, part in enumerate(parts)}
+            blank.bind(name, from_parts(parts))
+        task, captured = _task(blank, s.code.loop)
+        unit.subroutines[s.code] = task, [places[value.text] for value in captured]
+    task, wanted = unit.subroutines[s.code]
+    given = [(s.given[position], k) for position, k in wanted]
+    return task, [
+        frame.data(x) if isinstance(x, Func) else parts_of(frame.number(x))[k] for x, k in given
+    ]
+
+
 _EMITTERS: dict[type, Callable[..., None]] = {
     Let: _let,
     Load: _load,
@@ -436,6 +469,7 @@ _EMITTERS: dict[type, Callable[..., None]] = {
     Exit: _exit,
     Poll: _poll,
     Parallel: _parallel,
+    SharedParallel: _parallel,
     CountThreads: _count_threads,
     Extern: extern,
     Save: journal.save,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import lru_cache
 
 import numpy as np
@@ -183,6 +183,22 @@ class Facts:
         for func, (low, high) in contents.items():
             bounded._limits[func, False], bounded._limits[func, True] = (low,), (high,)
         return bounded
+
+    def limits_of(self, sym: Sym) -> tuple[tuple[Expr, ...], ...]:
+        """The lower ones, and the upper."""
+        limits = self._read()._limits
+        return limits.get((sym, False), ()), limits.get((sym, True), ())
+
+    def about(self, syms: Set[Sym]) -> Facts:
+        """Only what mentions no other Sym, and leaves no choice between two conditions."""
+        some = Facts(self.maybe_unallocated)
+        plain = (c for c in self.known if not is_op(c, "logical_or"))
+        some._known = frozenset(c for c in plain if c.free <= syms)
+        for (atom, upper), limits in self._limits.items():
+            if isinstance(atom, Expr) and atom.free <= syms:
+                some._limits[atom, upper] = tuple(e for e in limits if e.free <= syms)
+        some._size = max(len(some._known), len(some._limits))
+        return some
 
     def at_least(self, a: Index, b: Index) -> bool:
         return (self._read() if self._unread else self)._nonnegative(index.sub(a, b), _MAX_DEPTH)
