@@ -188,7 +188,7 @@ class Dispatcher:
             return []
         try:
             with _learning(), progress(self.function.__qualname__):
-                variant, raises = self._specialise(args, kwargs)
+                variant, raises = stack.in_one_piece(self._specialise, args, kwargs)
         except RecursionError:  # a call from higher up will try again
             self._has_overflowed = True
             return []
