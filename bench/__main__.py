@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from bench import measure, options, report, targets
-from bench.contenders import ACCEL, ONE_THREAD, PEER_SETS, PEERS, is_installed
+from bench.contenders import ACCEL, FAST_MATH, ONE_THREAD, PEER_SETS, PEERS, is_installed
 
 
 def peer_names(text: str) -> list[str]:
@@ -68,7 +68,9 @@ def main() -> int:
     print(f"\n{targets.as_text(results)}", file=out)
     options.save(given, results)
     ours = [
-        row["contenders"].get(name, {}) for row in rows.values() for name in (ACCEL, ONE_THREAD)
+        row["contenders"].get(name, {})
+        for row in rows.values()
+        for name in (ACCEL, ONE_THREAD, FAST_MATH)
     ]
     return int(any("failure" in figures for figures in ours))
 

@@ -15,6 +15,7 @@ import accel
 from bench.suite import Workload
 
 BASELINE, ACCEL, ONE_THREAD = "numpy", "accel", "accel-1-thread"
+FAST_MATH = "accel-fastmath"  # beside the ports, since they use fast math too
 PORTED_SETS = ("fused", "programs")
 PEER_SETS = (*PORTED_SETS, "general", "applications")  # numba is given those two as they stand
 
@@ -41,8 +42,11 @@ def cores() -> int:
     return usable_cores()
 
 
-def _accel(workload: Workload, args: Sequence[Any], setting: Any = nullcontext) -> Entry:
-    return Entry(accel.kernel(workload.function, strict=workload.compiles_whole), setting=setting)
+def _accel(
+    workload: Workload, args: Sequence[Any], setting: Any = nullcontext, fastmath: bool = False
+) -> Entry:
+    call = accel.kernel(workload.function, strict=workload.compiles_whole, fastmath=fastmath)
+    return Entry(call, setting=setting)
 
 
 @contextmanager
@@ -76,6 +80,7 @@ CONTENDERS: dict[str, Callable[[Workload, Sequence[Any]], Entry]] = {
     BASELINE: lambda workload, args: Entry(workload.function),
     ACCEL: _accel,
     ONE_THREAD: partial(_accel, setting=_one_thread),
+    FAST_MATH: partial(_accel, fastmath=True),
     **{name: partial(_peer, name) for name in PEERS},
     "numba-parallel": partial(_peer, "numba", parallel=True),
 }

@@ -24,9 +24,9 @@ def best_peer(row: Row) -> str | None:
     return min(timed, key=lambda name: median(row, name), default=None)
 
 
-def lead(row: Row) -> float | None:
+def lead(row: Row, contender: str = ACCEL) -> float | None:
     """How many times faster accel is than the best peer."""
-    return _ratio(median(row, best_peer(row)), median(row, ACCEL))
+    return _ratio(median(row, best_peer(row)), median(row, contender))
 
 
 def thread_gain(row: Row) -> float | None:

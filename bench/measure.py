@@ -29,6 +29,7 @@ from bench.contenders import (
     ACCEL,
     BASELINE,
     CONTENDERS,
+    FAST_MATH,
     ONE_THREAD,
     PEER_SETS,
     PEERS,
@@ -124,7 +125,8 @@ def check_and_time(workload: Workload, settings: Settings) -> Figures:
     want = run_on_copy(workload.function, args, {})
     figures, entries = {BASELINE: {}}, {BASELINE: CONTENDERS[BASELINE](workload, args)}
     # accel is checked twice, as a warm call takes another path.
-    for name, checks in ((ACCEL, 2), (ONE_THREAD, 1)):
+    has_ports = bool(settings.peers) and workload.group in PORTED_SETS
+    for name, checks in ((ACCEL, 2), (ONE_THREAD, 1), *[(FAST_MATH, 1)] * has_ports):
         try:
             entry = CONTENDERS[name](workload, args)
             for _ in range(checks):
@@ -142,7 +144,7 @@ def check_and_time(workload: Workload, settings: Settings) -> Figures:
     row = {"set": workload.group, "contenders": figures}
     if workload.name in roofline.MEMORY_BOUND:
         row["roofline"] = roofline.measure(workload.name, args, want.result, settings.scale)
-    for name in [name for name in calls if name != ONE_THREAD]:
+    for name in [name for name in calls if name not in (ONE_THREAD, FAST_MATH)]:
         figures[name]["peak_bytes"] = peak_bytes(calls[name])
     return row
 

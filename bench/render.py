@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from bench import chart, figures, report, targets
-from bench.contenders import ACCEL, BASELINE, ONE_THREAD, PEERS
+from bench.contenders import ACCEL, BASELINE, FAST_MATH, ONE_THREAD, PEERS
 from bench.figures import Row
 from bench.report import duration, memory, show, timing
 from bench.roofline import COMPUTE_BOUND
@@ -76,8 +76,11 @@ def _speeds(group: str, rows: dict[str, Row]) -> str:
         return f"**{geometric_mean(found):.2f}x**{count}" if found else "-"
 
     peers = _peers_in(rows)
-    names = [BASELINE, ACCEL, *peers]
+    ours = [ACCEL, *[FAST_MATH] * any(_own(row, FAST_MATH) for row in rows.values())]
+    names = [BASELINE, *ours, *peers]
     ratios = {"Over NumPy": figures.speedup} | ({"Over best peer": figures.lead} if peers else {})
+    if FAST_MATH in ours:
+        ratios["With fastmath"] = lambda row: figures.lead(row, FAST_MATH)
     lines = [
         [name, *(cell(row, n) for n in names), *(show(ratio(row)) for ratio in ratios.values())]
         for name, row in rows.items()

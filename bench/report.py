@@ -9,12 +9,12 @@ from typing import Any
 
 from accel.measuring.timing import format_seconds
 from bench import figures
-from bench.contenders import ACCEL, BASELINE, PEERS, cores
+from bench.contenders import ACCEL, BASELINE, FAST_MATH, PEERS, cores
 from bench.figures import Row
 from bench.suite import WORKLOADS
 
 NAME_WIDTH = max(map(len, WORKLOADS)) + 2
-_COLUMNS = "{:>14}{:>14}{:>10}{:>10}{:>10}{:>9}{:>9}{:>9}  {}"
+_COLUMNS = "{:>14}{:>14}{:>10}{:>10}{:>10}{:>9}{:>9}{:>9}{:>10}  {}"
 _SETTINGS = ("OPENBLAS_", "OMP_", "MKL_", "XLA_", "GLIBC_TUNABLES", "MALLOC_", "ACCEL_NUM_THREADS")
 
 
@@ -55,10 +55,22 @@ def memory(own: dict[str, Any]) -> str:
 
 
 def heading() -> str:
-    names = "NumPy", "accel", "speed-up", "1st call", "memory", "threads", "limit", "vs peer", ""
+    names = (
+        "NumPy",
+        "accel",
+        "speed-up",
+        "1st call",
+        "memory",
+        "threads",
+        "limit",
+        "vs peer",
+        "fastmath",
+        "",
+    )
     return (
         "Medians with half the interquartile range; then accel's first call, peak memory, gain\n"
-        "from threads, share of the memory limit, and lead over the best peer (* is a port).\n\n"
+        "from threads, share of the memory limit, and lead over the best peer (* is a port),\n"
+        "without and with fastmath.\n\n"
         f"{'':{NAME_WIDTH}}{_COLUMNS.format(*names)}"
     )
 
@@ -80,6 +92,7 @@ def row(workload: str, found: Row) -> str:
         show(figures.thread_gain(found)),
         show(figures.roofline_share(found), "{:.0%}"),
         show(figures.lead(found)),
+        show(figures.lead(found, FAST_MATH)),
         ", ".join(peers),
     )
     return "\n".join([f"{workload:{NAME_WIDTH}}{cells}".rstrip(), *_notes(contenders, "failure")])

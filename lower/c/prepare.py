@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register, Steps
+from lower.loops.ir import Assign, Fetch, Lanes, Poll, Prefetch, Register, Staged, Steps
 from tracer.ir import index
 from tracer.ir.expr import Sym
 from tracer.ir.program import Block, CountThreads, For, Let, Parallel, Quiet, Save, Statement
@@ -28,7 +28,7 @@ def _serial(block: Block) -> Block:
     """The function has one thread and no journal, and heeds neither signals nor floating errors."""
     result: list[Statement] = []
     for s in block:
-        if isinstance(s, Quiet):
+        if isinstance(s, Quiet | Staged):
             result += _serial(s.body)
         elif isinstance(s, Parallel):
             result.append(For(s.var, s.extent, _serial(s.body), line=s.line))

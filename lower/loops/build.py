@@ -14,14 +14,14 @@ from lower.layout.pins import pinned_storage
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.loops.frames import Frame, Lowering
-from lower.loops.ir import Acquire, Memory, Poll, Release, SharedParallel, Subroutine
+from lower.loops.ir import Acquire, Memory, Poll, Release, SharedParallel, Staged, Subroutine
 from lower.loops.memory import allocate_late, cut_short, last_uses, plan_memory
 from lower.loops.nest import build_nest, store_element
 from lower.loops.position import Body
 from lower.loops.releases import spent_slots
 from lower.loops.subroutines import find_repeats
 from lower.loops.tuning.prefetch import prefetches
-from lower.loops.tuning.streams import Streams, bypassing, find_streams
+from lower.loops.tuning.streams import Streams, find_streams, staged_results
 from lower.schedule.storage.twins import TwinSlot
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
@@ -78,16 +78,15 @@ class _Builder:
         self.pinned = pinned_storage(program, self.plan.results)
         holds = [s for s in find_all(Hold, program.body) if isinstance(s.slot, TwinSlot)]
         self.homes = {s.slot: s.func for s in reversed(holds)}  # what each holds at first
-        self.bypass = {
-            nest: bypassing(s.body, s.extent, context.target)
-            for s in find_all(Parallel, program.body)
-            if not self.in_threads
-            for nest in s.body[-1:]
-        }
         # A pinned layout changes the strides of Funcs.
         shares = context.options.subroutines and not self.pinned
         self.repeats = find_repeats(program, self.aliases.visible) if shares else {}
         self.subroutines: dict[object, Subroutine] = {}
+        loops = () if self.in_threads else find_all(Parallel, program.body)
+        self.staged: dict[Statement, dict[Realize, list[Staged]]] = {
+            loop: staged_results(loop, context) for loop in loops if loop not in self.repeats
+        }
+        self.staged_by = {s: own for found in self.staged.values() for s, own in found.items()}
 
     def block(self, block: Block, place: Place) -> Block:
         block = tuple(map(self._in_registers, allocate_late(block)))
@@ -165,14 +164,18 @@ class _Builder:
         return [Acquire(func, size, memory, s.zeroed_from)]
 
     def _lowering(self, s: Statement) -> Lowering:
-        return Lowering(self._strides, s.line, self.bypass.get(s, {}), self.aliases.visible)
+        return Lowering(self._strides, s.line, self.aliases.visible)
 
     def _strides(self, func: Func) -> tuple[Expr, ...]:
         return self.strides.get(func, func.strides)
 
     def _nest(self, s: Realize, layouts: Layouts, streams: Streams) -> Block:
         (nest,) = (n for n in layouts.program.nests if n.statement is s)
-        return build_nest(nest, layouts, self._lowering(s), streams, self.own_steps.get(s))
+        built = build_nest(nest, layouts, self._lowering(s), streams, self.own_steps.get(s))
+        for staged in self.staged_by.get(s, ()):
+            if staged.func not in self.strides:
+                built = (replace(staged, body=built),)
+        return built
 
     def statement(self, s: Statement, lowered: Statement) -> Block:
         """Any statement but a loop nest; `lowered` is `s` with its blocks already built."""
@@ -181,7 +184,9 @@ class _Builder:
             s = lowered = If(negation(s.condition), failure, line=s.line)
         elif isinstance(s, (For, Parallel, While)):
             assert isinstance(lowered, (For, Parallel, While))
-            return (replace(lowered, body=(*self._poll(s), *lowered.body)),)
+            stages = (t.stage for own in self.staged.get(s, {}).values() for t in own)
+            acquired = [Acquire(stage, stage.extents[0], Memory.HEAP) for stage in stages]
+            return (replace(lowered, body=(*self._poll(s), *acquired, *lowered.body)),)
         if type(s) is not Realize and not any(map(_needs_statements, exprs_of(s))):
             return (lowered,)
         frame = Frame(self._lowering(s))

@@ -41,7 +41,6 @@ class Lowering:
 
     strides: Callable[[Func], tuple[Expr, ...]]
     line: int
-    bypass: Mapping[Func, Expr] = field(default_factory=dict)  # for the Stores to each
     visible: Callable[[Func], bool] = lambda func: False  # to the caller
     _certain: dict[tuple[Expr, ...], list[Expr]] = field(default_factory=dict)
 

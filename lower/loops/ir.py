@@ -124,6 +124,21 @@ class Prefetch(Statement):
 
 
 @record(frozen=True, eq=False)
+class Staged(Statement):
+    """Run the body. If `is_wanted`, it stores to just `count` elements of `func` from `start` on.
+
+    Then a CPU may gather those in `stage`, and write them out past its caches.
+    """
+
+    func: Func
+    stage: Func
+    start: Expr
+    count: Expr
+    is_wanted: Expr
+    body: Block
+
+
+@record(frozen=True, eq=False)
 class Store(Statement):
     """Lanes take effect in order, so of several with one address the last wins.
 
@@ -135,7 +150,6 @@ class Store(Statement):
     address: Expr
     value: Expr
     combine: Op | None = None
-    bypass: Expr | None = None  # a hint: while this uniform condition holds, skip the caches
     # A hint: the If that holds nothing but this goes either way, so is better done with no branch.
     is_erratic: bool | None = None
     part: Op | None = None  # REAL or IMAG, if the value's other part is the element's own

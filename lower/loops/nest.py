@@ -15,7 +15,7 @@ from lower.loops.ir import Convert, Lanes, Store
 from lower.loops.position import Body, Position
 from lower.loops.stepping import Stepper
 from lower.loops.tuning.skipping import activity_mask, find_search, run_if_any
-from lower.loops.tuning.streams import Streams, fetch_ahead
+from lower.loops.tuning.streams import Streams, fetch_ahead, fetch_next_lines
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import INDEX, TRUE, Expr, Sym, all_of, choose, const, is_op, read
@@ -111,6 +111,10 @@ class _NestBuilder:
             have = self.layouts.settled(value)
             old, new = list(at.slots(have)), list(at.slots(needed))
             values = [frame.evaluate([value.expr], point)[0] for _, point in old]
+            if self.cpu:
+                fetch_next_lines(
+                    frame, value.expr, [point for _, point in old], self.cpu.line_bytes
+                )
             owners = {
                 element: (slot, lane)
                 for slot, (offsets, _) in enumerate(old)
@@ -180,8 +184,7 @@ def store_element(frame: Frame, d: Definition, point: Point) -> None:
     condition = TRUE if d.where is TRUE else frame.evaluate([d.where], point)[0]
     inner = frame if condition is TRUE else frame.nested()
     value, *where = inner.evaluate([d.value, *d.index], point)
-    address, bypass = inner.address(d.func, where), frame.lowering.bypass.get(d.func)
-    store = Store(d.func, address, value, d.combine, bypass)
+    store = Store(d.func, inner.address(d.func, where), value, d.combine)
     if frame.lowering.visible(d.func) and not d.combine:
         if part := _assigned_part(d):
             store = replace(store, part=part)

@@ -43,13 +43,14 @@ def _choices(seed, tile_scale=1):
         return HOST, Options()
     rng = random.Random(seed)
     target, tile = rng.choice([HOST, *TARGETS.values()]), rng.choice([None, 1, 2, 3, 4, 7, 8, 16])
-    return target, Options(
+    options = Options(
         tile=tile and tile * tile_scale,
         pin=rng.choice([None, None, lambda statement: _random_layout(statement, rng)]),
         inline=rng.random() < 0.8,
         group=rng.random() < 0.9,
         large_bytes=rng.choice([Options().large_bytes, 0, 3000]),
     )
+    return replace(target, l3_bytes=min(target.l3_bytes, options.large_bytes + 1)), options
 
 
 def _random_layout(statement, rng):

@@ -247,7 +247,11 @@ class Frame:
         if parts := _confined_index(e):
             x, wrap, last = map(self.value, parts)
             if x.depth == self.b.depth:
-                return indices.confined(self.b, x, wrap, last)
+                place, is_valid = indices.confined(self.b, x, wrap, last)
+                if parts[1] is index.add(parts[2], 1):  # so its range has been tested too
+                    in_range = index.within(parts[0], index.sub(0, parts[1]), parts[1])
+                    self.b.remember(in_range, is_valid)
+                return place
         return None
 
     def number(self, e: Expr) -> Number:

@@ -101,11 +101,39 @@ alone:
   ret i32 %status
 }}"""
 
-# Each with the function that it calls.
+# Copy bytes. Whole lines go past the caches; the two at the ends may be shared with other tiles.
+_STREAM = """void @stream(ptr %call, ptr %to, ptr %from, i64 %bytes) nounwind {
+entry:
+  %address = ptrtoint ptr %to to i64
+  %negated = sub i64 0, %address
+  %to_line = and i64 %negated, 63
+  %head = call i64 @llvm.umin(i64 %to_line, i64 %bytes)
+  call void @llvm.memcpy(ptr %to, ptr %from, i64 %head, i1 false)
+  br label %test
+test:
+  %done = phi i64 [%head, %entry], [%next, %line]
+  %source = getelementptr i8, ptr %from, i64 %done
+  %goal = getelementptr i8, ptr %to, i64 %done
+  %left = sub i64 %bytes, %done
+  %is_whole = icmp sge i64 %left, 64
+  br i1 %is_whole, label %line, label %tail
+line:
+  %data = load <8 x i64>, ptr %source, align 1
+  store <8 x i64> %data, ptr %goal, align 64, !nontemporal !{i32 1}
+  %sum = add i64 %done, 64
+  %next = freeze i64 %sum
+  br label %test
+tail:
+  call void @llvm.memcpy(ptr %goal, ptr %source, i64 %left, i1 false)
+  ret void
+}"""
+
+# Each with the function that it calls, if any.
 _HELPERS = {
     "share": (_SHARE, "accel_release"),
     "move": (_MOVE, "share"),
     "renew": (_RENEW, "accel_release"),
+    "stream": (_STREAM, ""),
     "run": (_RUN, "accel_parallel"),
 }
 
@@ -115,7 +143,8 @@ def _define(b: Builder, name: str) -> None:
         b.declared(name)
     elif name not in b.unit.definitions:
         b.unit.definitions[name] = f"define internal {_HELPERS[name][0]}"
-        _define(b, _HELPERS[name][1])
+        if callee := _HELPERS[name][1]:
+            _define(b, callee)
 
 
 def call(frame: Frame, name: str, *arguments: Value) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lower.cpu.emit import integers
 from lower.cpu.emit.builder import Builder
-from lower.cpu.emit.values import Value, i64, table
+from lower.cpu.emit.values import Value, constant, i64, table
 
 _ZERO, _ONE = i64(0), i64(1)
 _DEPTH = attrgetter("depth")
@@ -166,15 +166,22 @@ def is_nonnegative(b: Builder, x: Sum) -> Value | None:
     return b.compare("sge", b.resize(base, kind), thresholds)
 
 
-def confined(b: Builder, x: Value, wrap: Value, last: Value) -> Value:
-    """A scalar, plus `wrap` if it is negative, clamped to 0..last. It is seldom outside."""
-    result = b.variable("i64")
+def confined(b: Builder, x: Value, wrap: Value, last: Value) -> tuple[Value, Value]:
+    """A scalar, plus `wrap` if it is negative, clamped to 0..last; and whether it needed no clamp.
+
+    It is seldom outside.
+    """
+    result, is_valid = b.variable("i64"), b.variable("i1")
     b.store(result, x)
+    b.store(is_valid, constant("i1", True))
     outside = b.compare("uge", x, b.intrinsic("smax", b.binary("add", last, 1), 0))
     with b.when(outside, rarely=True):
         wrapped = b.select(b.compare("slt", x, 0), b.binary("add", x, wrap), x)
         b.store(result, b.intrinsic("smax", b.intrinsic("smin", wrapped, last), 0))
-    return b.load(result, "i64")
+        b.store(
+            is_valid, b.binary("and", b.compare("sge", wrapped, 0), b.compare("sle", wrapped, last))
+        )
+    return b.load(result, "i64"), b.load(is_valid, "i1")
 
 
 def quotient(b: Builder, x: Sum, divisor: Value) -> Sum:

@@ -140,13 +140,15 @@ def divide(b: Builder, name: str, signed: bool, x: Value, y: Value) -> Value:
 def _periodic_remainder(b: Builder, x: Value, period: Value) -> Value:
     """`x % period`. A periodic index is seldom a whole period out, and then needs no division."""
     usable = b.compare("ult", b.binary("sub", period, 1), 1 << 61)
-    span = b.select(usable, b.binary("mul", period, 3), 0)
-    is_far = b.compare("uge", b.binary("add", x, period), span)
-    result = b.variable(x.kind, x.lanes)
+    # Signs are tested throughout, since AVX2 is slow to compare 64-bit integers.
+    above, below = b.binary("add", x, period), b.binary("sub", x, period)
+    room = b.binary("sub", b.binary("sub", period, 1), below)
+    signs = b.binary("or", b.binary("or", above, room), b.select(usable, period.like(0), -1))
+    is_far, result = b.compare("slt", signs, 0), b.variable(x.kind, x.lanes)
 
     def by_steps() -> None:
-        raised = b.select(b.compare("slt", x, 0), b.binary("add", x, period), x)
-        b.store(result, b.select(b.compare("slt", x, period), raised, b.binary("sub", x, period)))
+        raised = b.select(b.compare("slt", x, 0), above, x)
+        b.store(result, b.select(b.compare("slt", below, 0), raised, below))
 
     def by_division() -> None:
         b.store(result, _divide(b, "remainder", True, x, period))

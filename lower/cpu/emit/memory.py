@@ -30,7 +30,6 @@ from tracer.ir.ops import Op
 
 _LONGEST_SHUFFLED_STEP = 8  # in parts
 _MOST_UNROLLED_LANES = 16
-_BYPASS_BYTES = 32
 
 
 class Access:
@@ -123,24 +122,6 @@ class Access:
     def store_or_discard(self, x: Number, is_wanted: Value) -> None:
         """One element, with no branch to mispredict."""
         self._store_or_discard(self.first, casts.to_stored(self.b, x, self.dtype), is_wanted)
-
-    def can_bypass(self, x: Number) -> bool:
-        is_whole = self.b.mask is None and self.address.step == 1 and lanes_of(x) == self.lanes
-        return is_whole and self.parts == 1 and self.lanes * self.part_bytes >= _BYPASS_BYTES
-
-    def store_or_bypass(self, x: Number, is_wanted: Value) -> None:
-        """A store that skips the caches needs an aligned address."""
-        b = self.b
-        (part,) = casts.to_stored(b, x, self.dtype)
-        size = min(self.lanes * self.part_bytes, b.target.vector_bits // 8)
-        must_be_clear = b.select(is_wanted, i64(size - 1), -1)
-        offset = b.binary("and", b.convert("ptrtoint", self.first, "i64"), must_be_clear)
-        b.either(
-            b.compare("eq", offset, 0),
-            lambda: b.do(f"store {part}, {self.first}, align {size}, !nontemporal !{{i32 1}}"),
-            lambda: b.store_whole(self.first, part),
-            rarely=True,
-        )
 
     # One element
 

@@ -41,6 +41,7 @@ from lower.loops.ir import (
     Prefetch,
     Release,
     SharedParallel,
+    Staged,
     Steps,
     Store,
 )
@@ -153,11 +154,21 @@ def _operands(frame: Frame, s: Store) -> tuple[Access, Number]:
 
 def _store(frame: Frame, s: Store) -> None:
     access, value = _operands(frame, s)
-    if s.bypass and access.can_bypass(value):
-        frame.has_bypassed = True
-        access.store_or_bypass(value, frame.value(s.bypass))
-    else:
-        access.store(value, frame.lanes, s.combine)
+    access.store(value, frame.lanes, s.combine)
+
+
+def _staged(frame: Frame, s: Staged) -> None:
+    b, size, data = frame.b, s.func.dtype.itemsize, frame.data(s.func)
+    is_wanted, start = frame.value(s.is_wanted), frame.value(s.start)
+    frame.names[s.func] = b.select(
+        is_wanted, b.offset(frame.data(s.stage), size, b.negate(start)), data
+    )
+    block(frame, s.body)
+    frame.names[s.func] = data
+    with b.when(is_wanted):
+        length = b.binary("mul", frame.value(s.count), size)
+        helpers.call(frame, "stream", b.offset(data, size, start), frame.data(s.stage), length)
+    frame.has_bypassed = True
 
 
 def _store_in_bundle(frame: Frame, s: Store, bundle: list[Store]) -> None:
@@ -462,6 +473,7 @@ _EMITTERS: dict[type, Callable[..., None]] = {
     If: _if,
     For: _for,
     Steps: _steps,
+    Staged: _staged,
     While: _while,
     Scope: _scope,
     Leave: _leave,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lower.analysis.accesses import (
     accesses,
     exprs_in,
+    extent_of,
     large_axes,
     memory_order,
     stride_along,
@@ -14,22 +15,21 @@ from lower.analysis.accesses import (
 )
 from lower.analysis.cost import arithmetic
 from lower.analysis.effects import bound_in, effects
-from lower.loops.frames import Frame
-from lower.loops.ir import Prefetch
+from lower.context import Context
+from lower.loops.frames import Frame, Point
+from lower.loops.ir import Prefetch, Staged
 from lower.loops.position import Position
 from lower.loops.tuning.interior import usual_case
-from lower.target import Target
 from tracer.ir import index
-from tracer.ir.expr import TRUE, Expr, Func, Role, Sym
-from tracer.ir.program import Block, Realize
-from tracer.ir.rewrite import substitute
-from tracer.ir.walk import statements_in
+from tracer.ir.expr import FALSE, TRUE, Expr, Func, Role, Sym, all_of, any_of, is_op, where
+from tracer.ir.program import Block, Definition, Parallel, Realize
+from tracer.ir.rewrite import reads_in, substitute
 
 Streams = dict[Func, Expr]  # addresses, in terms of the axes of the nest that fetches them
 
 _MOST_STREAMS = 4
 _MOST_ARITHMETIC = 24
-_LEAST_CACHE = 32 << 20
+_STAGE_BYTES = 128 << 10
 
 
 def find_streams(tile: Block) -> dict[Realize, Streams]:
@@ -81,21 +81,49 @@ def _by_rows(addresses: dict[Realize, Expr], outer: list[Sym]) -> dict[Realize, 
     }
 
 
-def bypassing(tile: Block, turns: Expr, target: Target) -> dict[Func, Expr]:
-    """For the results of one long, light pass: when they had better be written past the caches.
+def staged_results(loop: Parallel, context: Context) -> dict[Realize, list[Staged]]:
+    """The results that had better skip the caches, in the last nest of a long and light pass.
 
     That saves reading each line before it is overwritten, and they would not stay there anyway.
     """
-    nests = [s for s in statements_in(tile) if isinstance(s, Realize)]
-    if len(nests) != 1 or len((s := nests[0]).domain) != 1 or s not in tile:
+    s = loop.body[-1] if loop.body else None
+    if not (isinstance(s, Realize) and large_axes(s) and context.target.has("avx2")):
         return {}
-    if arithmetic(exprs_in(s.definitions)) > _MOST_ARITHMETIC or not target.has("avx2"):
+    if loop.places or arithmetic(exprs_in(s.definitions)) > _MOST_ARITHMETIC:
         return {}
-    moved = {a.func for a in accesses(s) if s.domain[0].var in a.free}
-    size = index.mul(turns, s.domain[0].extent, sum(func.dtype.itemsize for func in moved))
-    is_large = index.at_least(size, 2 * max(target.l3_bytes, _LEAST_CACHE))
-    plain = (d.func for d in s.definitions if d.where is TRUE and not d.combine)
-    return dict.fromkeys(set(plain) - effects(s).reads, is_large)
+    inner, least = bound_in((loop,)), max(context.target.l3_bytes, context.options.large_bytes)
+    used = effects(s).reads.union(*[effects(t).funcs for t in loop.body[:-1]])
+    used = used.union(*find_streams(loop.body).values())
+    found = []
+    for d in s.definitions:
+        func, size = d.func, index.mul(d.func.dtype.itemsize, *d.func.extents)
+        is_alone = func not in used and sum(other.func is func for other in s.definitions) == 1
+        if is_alone and inner.isdisjoint((func, *size.free)) and (run := _run_of(s, d)):
+            start, count, is_run = run
+            room = index.of(_STAGE_BYTES // func.dtype.itemsize)
+            is_large = all_of(index.at_least(size, least), index.at_least(loop.work, least // 4))
+            stage = index.dense_func("stage", func.dtype, [where(is_large, room, index.ZERO)])
+            is_wanted = all_of(is_large, is_run, index.at_least(room, count))
+            if is_wanted is not FALSE:
+                found.append(Staged(func, stage, start, count, is_wanted, ()))
+    return {s: found}
+
+
+def _run_of(s: Realize, d: Definition) -> tuple[Expr, Expr, Expr] | None:
+    """The first and the number of the elements that it sets, and whether they leave no gaps."""
+    address, axes = index.address(d.index, d.func.strides), variables(s)
+    is_whole = d.where is TRUE and not (d.combine or d.func.packing or is_op(d.value, "complex"))
+    if not is_whole or address.funcs or any(r.extent.funcs for r in s.domain):
+        return None
+    count, tests = index.ONE, list[Expr]()
+    for var in reversed(memory_order(s)):
+        slope, extent = index.slope(address, var), extent_of(s, var)
+        if slope is None or not slope.free.isdisjoint(axes):
+            return None
+        is_next = any_of(index.equal(slope, count), index.at_least(1, extent))
+        tests += index.at_least(extent, 1), is_next
+        count = index.mul(count, extent)
+    return substitute(address, dict.fromkeys(axes, index.ZERO)), count, all_of(*tests)
 
 
 def _in_next_tile(address: Expr) -> Expr:
@@ -118,3 +146,14 @@ def fetch_ahead(frame: Frame, at: Position, streams: Streams, line_bytes: int) -
                 moved: dict[Sym, int] = {**offsets, along: step}
                 point = {var: index.add(at.origins[var], n) for var, n in moved.items()}
                 frame.add(Prefetch(func, substitute(address, point)))
+
+
+def fetch_next_lines(frame: Frame, value: Expr, points: list[Point], line_bytes: int) -> None:
+    """A transposed operand is read across its rows, where the processor foresees nothing."""
+    lane = frame.lowering.lane
+    for r in reads_in([value]):
+        for point in points if r.funcs == {r.func} else ():
+            address = substitute(frame.address(r.func, r.args), point)
+            if index.slope(address, lane) is index.ONE:
+                following = index.add(address, line_bytes // r.func.dtype.itemsize)
+                frame.add(Prefetch(r.func, substitute(following, {lane: index.ZERO})))

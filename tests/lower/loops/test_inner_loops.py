@@ -8,7 +8,6 @@ import pytest
 
 from accel import kernel
 from lower.loops.ir import Assign, Prefetch
-from lower.loops.tuning import streams
 from tests.support.compiled import Compiled, data
 from tests.support.machines import TARGETS, assert_identical, target_named
 from tests.support.oracle import assert_same
@@ -167,19 +166,30 @@ def test_nothing_is_fetched_from_a_place_that_is_not_yet_known():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
-def test_a_large_result_skips_the_caches_at_any_alignment(dtype, monkeypatch):
+def test_a_large_result_skips_the_caches_at_any_alignment(dtype):
     def f(x, out):
         out[:] = x + x
 
-    monkeypatch.setattr(streams, "_LEAST_CACHE", 1)
     target = replace(target_named("avx2"), l3_bytes=1)
-    compiled = Compiled(f, data(500, dtype=dtype), data(500, dtype=dtype), target=target)
+    compiled = Compiled(
+        f, data(500, dtype=dtype), data(500, dtype=dtype), target=target, large_bytes=1
+    )
     assert "nontemporal" in compiled.llvm
     assert "sfence" in compiled.llvm
     for start in range(33):
         x, whole = data(500, dtype=dtype), np.zeros(540, dtype)
         compiled.run(x, whole[start : start + 500])
         assert_identical(np.pad(x + x, (start, 40 - start)), whole)
+
+
+def test_only_rows_without_gaps_are_written_past_the_caches():
+    def f(x, out):
+        out[:, : x.shape[1]] = x - x.max(axis=1, keepdims=True)
+
+    target = replace(target_named("avx2"), l3_bytes=1)
+    compiled = Compiled(f, data(90, 21), data(90, 23), target=target, large_bytes=1)
+    assert "nontemporal" in compiled.llvm
+    check_natively(compiled, [(data(90, n), data(90, n + gap)) for n in WIDTHS for gap in (0, 2)])
 
 
 @pytest.mark.parametrize("name", TARGETS)
