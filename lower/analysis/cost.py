@@ -67,7 +67,7 @@ def turn_work(loop: For | Parallel | While) -> Expr:
         if type(s) is Realize and s.domain:
             points = [size(r.extent) for r in s.domain]
             return index.add(index.mul(point_cost(s), *points), 4 * _SCALAR)
-        if type(s) is Parallel:
+        if isinstance(s, Parallel):
             return size(s.work)
         if type(s) is Extern:
             return s.routine.cost([[*map(size, window.extents)] for window in s.windows])

@@ -90,7 +90,7 @@ def _find_effects(s: Statement) -> Effects:
         writes = frozenset(operand.func for operand in s.outputs)
         reads |= {operand.func for operand in s.inputs}
     bound = frozenset((s.sym,)) if isinstance(s, Let) else _NONE
-    diverts = s.protects if type(s) is Check else type(s) in (Exit, Leave, While)
+    diverts = s.protects if type(s) is Check else isinstance(s, (Exit, Leave, While))
     flags = isinstance(s, Hold), type(s) is Check, diverts
     return Effects(reads | (whole - writes), writes, whole, funcs, syms, bound, *flags)
 
@@ -132,7 +132,7 @@ def bound_in(block: Block) -> set[Sym | Func]:
 def _bound_in(block: Block) -> set[Sym | Func]:
     found: set[Sym | Func] = set()
     for s in find_all((For, Parallel, Let, Allocate, Take), block):
-        found.update((s.var,) if type(s) is For or type(s) is Parallel else effects(s).binds)
+        found.update((s.var,) if isinstance(s, (For, Parallel)) else effects(s).binds)
     return found
 
 
