@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 from lower.cpu import workers
+from tracer.traces import stores
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -50,7 +51,8 @@ def ignores_threads_of_earlier_tests():
     if not (idle := {*threading.enumerate()} - {threading.current_thread()}):
         yield
         return
-    with mock.patch("tracer.traces.stores._may_meddle", lambda thread: thread not in idle):
+    usual = stores._may_meddle
+    with mock.patch.object(stores, "_may_meddle", lambda t: t not in idle and usual(t)):
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from lower.cpu import jit, workers
 from lower.cpu.host import host_target
-from tracer.traces.stores import is_alone
+from tracer.traces.stores import _may_meddle
 
 ANSWER = "define i64 @answer() {{ ret i64 {} }}"
 
@@ -51,7 +51,8 @@ def test_an_interrupt_drops_the_waiting_jobs_and_waits_for_none(busy):
 
 
 def test_a_worker_is_no_reason_to_leave_objects_to_python(busy):
-    assert is_alone()
+    (worker,) = [thread for thread in threading.enumerate() if thread.name == "accel compiler"]
+    assert not _may_meddle(worker)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
