@@ -121,6 +121,49 @@ def test_a_loop_that_fails_with_the_lessons_of_another_is_walked_without():
     agrees(f, (np.arange(40.0),))
 
 
+def test_two_calls_on_one_line_do_not_learn_from_each_other():
+    def total(x):
+        found = 0
+        for value in x:
+            found = found + value
+        return found
+
+    def positive(x):
+        return np.array([value for value in x if value > 0])
+
+    def f(x, counts):
+        return total(x), np.zeros(total(counts)), positive(x), positive(counts)
+
+    agrees(f, (np.linspace(-1, 1, 40), np.arange(40)))
+
+
+def test_a_list_that_gets_tags_forgets_its_earlier_buffer():
+    def f(x):
+        found = []
+        for value in x:
+            if value > 0:
+                found.append(float(value))
+        for value in x:
+            if value > 2:
+                found.append(1)
+        return found
+
+    agrees(f, (np.arange(40.0),))
+
+
+def test_a_list_of_floats_that_gets_only_ints_makes_an_array_of_ints():
+    def f(x):
+        found = []
+        for value in x:
+            if value > 50:
+                found.append(value)
+            else:
+                found.append(1)
+        return np.array(found)
+
+    agrees(f, (np.arange(40.0),), (np.arange(60.0),), (np.arange(0.0),))
+
+
 def test_a_long_body_is_not_copied_for_a_number_that_becomes_an_array():
     def f(x, w, turns):
         mean = 0.0

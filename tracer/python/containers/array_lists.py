@@ -197,7 +197,7 @@ def _admitted(w: Walker, form: ItemType, value: Any) -> Any:
     if form.dtype.kind in "iu":
         item = in_word(w, item, UINT64 if form.dtype == UINT64 else INDEX)
     dtype = dtype_of(item)
-    fits = dtype == form.dtype or (not form.least and np.can_cast(dtype, form.dtype))
+    fits = dtype == form.dtype or (form.takes_narrower and np.can_cast(dtype, form.dtype))
     holds_arrays = form.shape is not None and not form.fields
     if (
         not fits

@@ -33,10 +33,9 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> A
         raise NotStatic(NOT_ALIKE)
     origin = loop, growth.site
     w.premises.use(origin)
-    if isinstance(sample, Array) and w.changes.is_stored_back(growth.list):
-        w.approach.by_reference.setdefault(
-            origin, frozenset()
-        )  # the caller will see the very arrays
+    is_seen = isinstance(sample, Array) and w.changes.is_stored_back(growth.list)
+    if is_seen and origin not in w.packed:  # the caller will get the very arrays
+        w.approach.by_reference.setdefault(origin, frozenset())
     if origin in w.approach.by_reference:
         return _start_references(w, held, sample, loop, origin)
     if growth.as_records or codecs.is_in_memory(w, origin):
@@ -63,15 +62,17 @@ def start(w: Walker, growth: Grows, loop: ast.AST, boundary: BlockBoundary) -> A
             raise NotStatic(NOT_ALIKE)
     elif type(sample) is tuple:
         shape = (index.of(len(sample)),)
-    anchored = dtype in dtypes[:-1] or (not held and shape is None and dtype == np.float64)
     form = ItemType(loop, dtype, shape, ragged, real_type(items[0]), 0, origin, seen)
     form.fields = fields_of(items[0])
     if shape is None or form.fields:
         form = mixed_lists.reused(w, form, origin, *map(real_type, items), form.fields)
     buffer = empty("items", dtype, (index.of(len(held)), *(shape or ())[ragged:]))
     form.early = form.early if shape is None else len(held)
+    form.takes_narrower = True
     array_list = functools.reduce(functools.partial(append, w), held, ArrayList(form, buffer, 0, 0))
-    form.least = max(form.least, 0 if anchored else len(held) + 1)
+    form.takes_narrower = dtype in dtypes[:-1]
+    is_like_empty = not held and shape is None and dtype == np.float64
+    form.least = max(form.least, 0 if form.takes_narrower or is_like_empty else len(held) + 1)
     return array_list
 
 

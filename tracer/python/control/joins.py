@@ -350,7 +350,10 @@ def _in_any_walk(key: Any) -> object:
     """A Case's key, less what is made anew in each walk."""
     if type(key) is tuple and key[0] is Container:
         return Container, key[1].family, key[1].origin
-    return (ArrayList, key.origin, key.dtype, key.shape is None) if type(key) is ItemType else key
+    if type(key) is ItemType:  # all that settles the dtype and the axes of its buffer
+        axes = len(key.shape or ()) - key.ragged + bool(key.kinds)
+        return ArrayList, key.origin, key.dtype, axes
+    return key
 
 
 class _FixedCase:

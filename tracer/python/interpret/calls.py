@@ -163,6 +163,7 @@ def _call_closure(w: Walker, closure: Closure, args: Sequence[Any], kwargs: dict
 
 def _enter(w: Walker, activation: Activation, parent: Scope | None, values: dict[str, Any]) -> Any:
     tree, activation.parent, activation.arguments = activation.tree, parent, values
+    activation.site = w.site
     if not liveness.usage_of(tree).suspends:
         if tree in w.approach.recursive or any(outer.tree is tree for outer in w.calls):
             from tracer.python.interpret import recursion  # few traces need it

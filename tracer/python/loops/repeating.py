@@ -217,7 +217,7 @@ class RunTimeLoop:
         self._presumed: set[Variable] = set()  # steady without having been carried
         self._first_size = 0  # in array statements, before there were such branches
         self.may_peel, self._walk = first < _MAX_PEELS, _Walk()
-        self._place = loop.node, first, w.turns, *(call.called_from for call in w.calls)
+        self._place = loop.node, first, w.turns, *((c.called_from, c.site) for c in w.calls)
         self._lesson: Lesson = w.approach.lessons.get(self._place) or Lesson()
         self.may_be_misled = self._lesson.is_about_variables  # if it fails; that is then forgotten
         if _is_users(w, loop) and (self.extent is None or w.builder.is_fixed(self.extent)):

@@ -164,6 +164,7 @@ class ItemType:
     kinds: tuple[Any, ...] = ()  # if each number has a tag: the types that those stand for
     type_used: bool = False  # some code counts on `type`
     shrinks: bool = False
+    takes_narrower: bool = False  # it begins with an item of its dtype, so others may be cast to it
     references: References | None = None  # for arrays that are not copied: the buffer is its table
     codec: Any = None  # a Codec, if it holds the items as words; see `record_lists`
     is_stacked: bool = False  # its items are made one array

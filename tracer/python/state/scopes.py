@@ -67,6 +67,7 @@ class Activation:
     consumer: Loop | None = None  # of a generator's items
     parent: Scope | None = None  # in which a closure was defined
     scope: Scope | None = None  # its own
+    site: ast.AST | None = None  # tells it from other calls on that line
     arguments: dict[str, Any] = field(default_factory=dict)
     recursion: Any = None  # if it stands for all levels of one; see `interpret.recursion`
     loops: int = 0  # how many run-time loops were open as it began
