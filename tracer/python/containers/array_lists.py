@@ -82,7 +82,7 @@ class Grows(Unsupported):
     ) -> None:
         super().__init__(NOT_ALIKE)
         self.list, self.site = target, w.site
-        self.given: tuple[Any, ...] = (item,)  # empty in a later walk, where it is out of scope
+        self.given: tuple[Any, ...] = (item,)  # a later walk may have to do without it
         self.line = w.builder.line
         self.appends: list[tuple[object, Expr]] = []  # a `stretch`, and how many it makes
         self.as_records = as_records or record_lists.is_needed_for(w, item)
@@ -96,6 +96,9 @@ class Grows(Unsupported):
             ):
                 raise
             self.as_records, self.item = True, None
+        is_unlike = type(self.item) is Row and type(item) is tuple and all(map(is_number, item))
+        if is_unlike and w.approach.schemas is not None and w.changes.is_stored_back(target):
+            self.as_records, self.item = True, None  # only as records can such tuples leave
         self.is_indexed = is_indexed  # by data, so that unrolling the loop would not do
         self.types = frozenset((object,)) if self.as_records else mixed_lists.types_in(w, item)
         is_table = list in self.types and object not in self.types
