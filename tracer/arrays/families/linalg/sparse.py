@@ -29,6 +29,7 @@ from tracer.traces.refusals import Unsupported
 _MOST_UNROLLED = 4  # columns of the dense matrix
 _BANDED_FROM = 1 << 15  # products
 _ENTRIES_PER_SUM = 2  # a band needs so many, to repay each of its own sums
+_ENTRIES_PER_ROW = 4  # likewise for a row of sums, since an entry costs less for each of those
 _STRIP = 16  # columns of the dense matrix, which repay going through the sparse one again
 _MOST_BANDS, _MOST_SUMS = 8, 1 << 23
 
@@ -166,7 +167,8 @@ def _bands(matrix: Compressed, width: list[Expr]) -> Expr | None:
     """An even number, or None if threads would not pay."""
     builder, rows, entries = current(), matrix.shape[0], matrix.data.count
     affordable = index.quotient(_MOST_SUMS, index.maximum(index.mul(rows, *width), 1))
-    most = index.minimum(index.quotient(entries, index.mul(rows, _ENTRIES_PER_SUM)), affordable)
+    needed = index.mul(rows, _ENTRIES_PER_ROW if width else _ENTRIES_PER_SUM)
+    most = index.minimum(index.quotient(entries, needed), affordable)
     if not builder.decide(index.at_least(index.mul(entries, *width), _BANDED_FROM)):
         return None
     if not builder.decide(index.at_least(most, 2)):
