@@ -32,6 +32,7 @@ from tracer.ir.rewrite import postorder
 
 MAX_LANES = 64  # on a CPU, where a mask must fit in one word
 _SCALAR_COST = 96  # a tiny nest that costs no more than this in all is written out as scalars
+_ROW = 8  # elements
 _UNROLLED_COST = 48  # the arithmetic that one step of a loop may grow to by unrolling
 _MAX_TRANSPOSED_LANES = 16
 _MAX_TRANSPOSED_COST = 64
@@ -116,7 +117,18 @@ def scalar_tile(nest: Nest) -> RegisterLayout | None:
         return None
     cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
     in_any_order = len(nest.spreadable) == len(sizes) and not nest.scatters
-    return local(*sizes) if in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST else None
+    is_tiny = in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST
+    return local(*sizes) if is_tiny and not _is_row(nest, sizes) else None
+
+
+def _is_row(nest: Nest, sizes: list[int]) -> bool:
+    """Whole vectors, of arrays that stay in memory anyway."""
+    if len(sizes) != 1 or sizes[0] % _ROW or nest.reduced:
+        return False
+    (axis,) = nest.axes
+    along = [a for a in accesses(nest.statement) if axis in a.free]
+    are_large = all(index.static(index.mul(*a.func.extents)) is None for a in along)
+    return are_large and all(stride_along(a.address, axis) == 1 for a in along)
 
 
 def spans_nest(transfer: Transfer) -> bool:
