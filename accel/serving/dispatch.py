@@ -383,11 +383,10 @@ class Dispatcher:
         split = self.regions.split(refusal, args, kwargs)
         if self._changes.unstable(guards):  # to trace each call up to its break would be a waste
             self.last_resort = self.regions.latest
-        if split is self.plain:  # which is right for any call
-            from accel.serving import lone
+        from accel.serving.libraries import outside_of
 
-            guards = lone.outside_libraries(guards)
-        return Delegated(guards, split)
+        # Those on Python's generator cost more than a draw does.
+        return Delegated(outside_of(("random", "_random"), guards), split)
 
     def _recurses(self, refusal: Unsupported) -> bool:
         """Whether the trace went round the cycle. The work of each level may still compile."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from dataclasses import replace
 from functools import partial
 
-from accel.serving.libraries import outside_libraries, sources_of
+from accel.serving.libraries import outside_of, sources_of
 from tracer.building.knowledge import Knowledge
 from tracer.building.lone import THREADED
 from tracer.ir.expr import conjuncts
@@ -16,6 +17,7 @@ from tracer.traces.sources import Attribute, Item, Source, Viewed
 from tracer.traces.trace import Trace
 
 REASON = "it is a single operation on arrays, which NumPy does as fast"
+_LIBRARIES = {"numpy", Trace.__module__.partition(".")[0], *sys.stdlib_module_names}
 
 
 def where_it_gains(trace: Trace) -> Trace | None:
@@ -33,7 +35,7 @@ def cheap_guards(trace: Trace) -> Guards:
 
     One that has grown large enough for threads is of another kind.
     """
-    checks = [*filter(_is_cheap, outside_libraries(trace.guards).checks)]
+    checks = [*filter(_is_cheap, outside_of(_LIBRARIES, trace.guards).checks)]
     given = dict(zip(trace.program.parameters, trace.example, strict=True))
     arrays = [guard for guard in checks if isinstance(guard, ArrayInput)]
     sizes = {guard.source: math.prod(given[n] for n in guard.extents) for guard in arrays}

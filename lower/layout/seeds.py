@@ -117,12 +117,12 @@ def scalar_tile(nest: Nest) -> RegisterLayout | None:
         return None
     cost = 1 + arithmetic(exprs_in(nest.statement.definitions))
     in_any_order = len(nest.spreadable) == len(sizes) and not nest.scatters
-    is_tiny = in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST
-    return local(*sizes) if is_tiny and not _is_row(nest, sizes) else None
+    return local(*sizes) if in_any_order and 0 < prod(sizes) * cost <= _SCALAR_COST else None
 
 
-def _is_row(nest: Nest, sizes: list[int]) -> bool:
+def _is_row(nest: Nest) -> bool:
     """Whole vectors, of arrays that stay in memory anyway."""
+    sizes = [index.static(extent) or 1 for extent in nest.extents.values()]
     if len(sizes) != 1 or sizes[0] % _ROW or nest.reduced:
         return False
     (axis,) = nest.axes
@@ -177,7 +177,8 @@ def default_axis(nest: Nest) -> Sym | None:
 
 def seed_tile(nest: Nest, axis: Sym | None, layouts: Layouts) -> RegisterLayout:
     shape = dict.fromkeys(nest.axes, 1)
-    if (tiny := scalar_tile(nest)) or axis is None or _counts_tiles(nest, nest.axes):
+    tiny = None if _is_row(nest) else scalar_tile(nest)
+    if tiny or axis is None or _counts_tiles(nest, nest.axes):
         return tiny or local(*shape.values())
     if _is_ragged_gather(nest, axis):
         return local(*shape.values())

@@ -99,9 +99,10 @@ def test_a_light_operation_is_compiled_once_it_has_work_for_threads():
     assert fast.cache_info().compiles == 1
 
 
-def test_a_call_that_python_serves_is_not_guarded_by_what_the_library_holds():
-    fast = kernel(lambda items: random.sample(items, 3), cache=False)
-    assert len(fast(LARGE.tolist())) == 3
+@pytest.mark.parametrize("draw", [lambda x: random.sample(x, 1)[0], lambda x: random.choice(x)])
+def test_a_call_that_python_serves_is_not_guarded_by_what_the_library_holds(draw):
+    fast = kernel(draw, cache=False)
+    assert fast(LARGE.tolist()) in LARGE
     (variant,) = fast.dispatcher.variants
     assert "_randbelow" not in repr([getattr(g, "source", 0) for g in variant.guards.checks])
 
