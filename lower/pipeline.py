@@ -133,9 +133,8 @@ PASSES = (
     _given(triggers.argsort, trim_sorts),
     _given(triggers.lazy_check, delay_checks),
     _given(triggers.scalar_loop, pack_by_bits),
-    _given(
-        triggers.writes_to_undo, save_before_writes
-    ),  # before threads are dealt out, since only one may use the journal
+    # Before threads are dealt out, since only one may use the journal.
+    _given(triggers.writes_to_undo, save_before_writes),
     _given(triggers.loop_over_bins, tile_bins),
     _given(triggers.loop, parallelize_loops),
     _given(triggers.loop_until_done, finish_tiles),
@@ -150,9 +149,7 @@ PASSES = (
     _given(triggers.serial_nest, feed_serial_nests),
     group_and_tile,
     _given(triggers.product, pack_panels),  # within each tile
-    _given(
-        triggers.user_schedule, follow_schedules
-    ),  # last, so that no pass rearranges the user's loops
+    _given(triggers.user_schedule, follow_schedules),  # late, so that no pass rearranges its loops
     _given(triggers.draw, stream_draws),
     _given(triggers.blas, share_products),
     drop_dead_code,

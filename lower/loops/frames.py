@@ -205,7 +205,3 @@ def mask_bits(dtype: DType, roots: Iterable[Expr]) -> int:
         e.dtype for e in postorder(roots if dtype.kind == "b" else ()) if e.dtype.kind in "fc"
     )
     return max((max(np.finfo(dtype).bits, 32) for dtype in floats), default=0)
-
-
-def _key(e: Expr, point: Point) -> _Key:
-    return e, tuple(map(point.__getitem__, filter(e.free.__contains__, point)))

@@ -83,8 +83,8 @@ def _costly_part(loop: For, aliases: Aliases) -> list[Statement]:
     used = {func for s in found for func in effects(s).funcs}
     found = [s for s in found if not isinstance(s, Allocate) or s.func in used]
     rest = [effects(s) for s in loop.body if s not in found]
-    if contains(While, tuple(found)) and any(s.checks or s.diverts for s in rest):
-        return []  # it might never end, in a turn that Python does not reach
+    if _may_not_end(tuple(found), loop) and any(s.checks or s.diverts for s in rest):
+        return []  # in a turn that Python does not reach
     inner, passed = bound_in((loop,)), passed_on(loop, found)
     shapes = (e for x in passed if isinstance(x, Func) for e in (*x.extents, *x.strides))
     if not passed or not all(inner.isdisjoint(e.free) for e in shapes):
@@ -92,6 +92,18 @@ def _costly_part(loop: For, aliases: Aliases) -> list[Statement]:
     # Whole arrays are better served by tiles, unless a factorisation outweighs them.
     is_scalar = not any(map(large_axes, find_all(Realize, tuple(found))))
     return found if is_scalar or contains(Extern, tuple(found)) else []
+
+
+def _may_not_end(part: Block, loop: For) -> bool:
+    """A count from the data, or one that outgrows the counters, may be as good as endless."""
+    inner, counters = bound_in((loop,)), {s.var for s in find_all(For, (loop,))}
+
+    def is_steady(count: Expr) -> bool:
+        moving = count.free & inner
+        return moving <= counters and all(index.slope(count, var) is not None for var in moving)
+
+    counts = (s.extent for s in find_all(For, part))
+    return contains(While, part) or any(n.funcs or not is_steady(n) for n in counts)
 
 
 def _keeps_a_thread_busy(s: Statement) -> bool:

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 
+import accel
 from lower.analysis.products import BLOCK_ROWS, panel_width, product_of
 from lower.cpu import runtime
 from lower.notes import Tiled
@@ -189,6 +190,25 @@ def test_independent_solves_go_to_threads():
     compiled = Compiled(f, data(20, 20), data(20), 100 + data(50))
     assert "run in parallel" in compiled.report
     assert_same(f(*compiled.args), compiled.run(*compiled.args))
+
+
+@pytest.mark.parametrize("count", [lambda counts, i: counts[i], lambda counts, i: 3**i])
+def test_no_turn_runs_ahead_of_an_error_if_it_may_be_endless(count):
+    def f(counts, budget):
+        total = 0.0
+        for i in range(len(counts)):
+            part = 0.0
+            for _ in range(count(counts, i)):
+                part = 0.5 * part + 1
+            budget -= 1
+            total += part / budget
+        return total
+
+    counts, kernel = np.array([5, 3, 1, 10**17] * 9), accel.kernel(f, strict=True)
+    assert "runs ahead" not in str(kernel.explain(counts, 3))
+    assert kernel(counts[:3], 9) == f(counts[:3], 9)
+    with pytest.raises(ZeroDivisionError):
+        kernel(counts, 3)
 
 
 def test_an_array_with_short_rows_is_kept_as_planes_during_a_loop():
