@@ -85,12 +85,13 @@ class Const(Expr):
 
 
 class Role(Enum):
-    """What tiling made a Sym or a Func for. Later passes choose among correct forms by it."""
+    """What a pass made a Sym or a Func for. Later passes choose among correct forms by it."""
 
     TILE_NUMBER = auto()
     TILE_SIZE = auto()
     TILE_COUNT = auto()
     PARTIAL_RESULTS = auto()
+    FAILURE = auto()  # a flag that makes all other turns of a Parallel needless
 
 
 class Sym(Expr):

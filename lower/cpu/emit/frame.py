@@ -90,6 +90,7 @@ class Frame:
         self.labels: dict[Label, tuple[str, int]] = {}  # with the number of open Quiets there
         self.quiets: list[Callable[[], None]] = []  # each writes the end of an open Quiet
         self.countdown: Value | None = None
+        self.failure: Func | None = None  # of a task: its flag with `Role.FAILURE`
         self.has_short_turns = False  # of the innermost open loop
         self.ways_out: dict[int, str] = {}  # a block for each code that branches leave with
         self.may_exit = False  # whether anything has taken a way out

@@ -46,7 +46,7 @@ from lower.loops.ir import (
     Store,
 )
 from tracer.ir import index
-from tracer.ir.expr import Expr, Func, conjuncts, is_op
+from tracer.ir.expr import Expr, Func, Role, conjuncts, is_op
 from tracer.ir.ops import IMAG
 from tracer.ir.program import (
     RAISED,
@@ -390,6 +390,8 @@ def _poll(frame: Frame, s: Poll) -> None:
             settled, pause = b.resize(is_home, "i64"), b.select(is_home, pause, 0)
         b.store(frame.countdown, pause)
         frame.check_status(b.runtime("accel_poll_at", CALL, settled))
+        if frame.failure:  # this turn may be endless, and one that Python does not reach
+            frame.leave_if(b.compare("ne", b.load(frame.data(frame.failure), "i8"), 0), 0)
 
 
 # Tasks
@@ -418,6 +420,8 @@ def _task(outer: Frame, s: Parallel) -> tuple[Value, list[Value]]:
     frame = Frame(unit, outer.survey, outer)
     owned = (x.func in frame.survey.held for x in find_all(Acquire, s.body))
     frame.counts_holders = any(owned) or contains(TakeItem, s.body)
+    flags = (x.func for x in find_all(Load, s.body) if x.func.role is Role.FAILURE)
+    frame.failure = next(filter(outer.sees, flags), None)
     scratch = {
         x.func: x
         for x in s.body

@@ -163,7 +163,7 @@ def _in_parallel(loop: For) -> Block:
         work = where(index.less(turn_work(loop), _most_turn_work(loop)), work, index.ZERO)
     if not any(isinstance(s, Check | Exit) for s in statements_in(loop.body)):
         return (Parallel(loop.var, loop.extent, loop.body, work, line=loop.line),)
-    failed, turn = index.dense_func("failed", BOOL), Label("turn")
+    failed, turn = Func("failed", BOOL, (), (), role=Role.FAILURE), Label("turn")
 
     def give_up() -> Block:
         return scalar_store(failed, (), TRUE), Leave(turn)

@@ -211,6 +211,29 @@ def test_no_turn_runs_ahead_of_an_error_if_it_may_be_endless(count):
         kernel(counts, 3)
 
 
+def test_an_error_stops_an_endless_turn_on_another_thread():
+    def f(starts, weights):
+        steps = np.zeros(len(starts))
+        for i in range(len(starts)):
+            n, count = int(starts[i]), 0
+            if weights[i] == 0:
+                raise ValueError
+            while n != 1:
+                n, count = 3 * n + 1 if n % 2 else n // 2, count + 1
+            steps[i] = count
+        return steps
+
+    starts, weights, kernel = np.full(100_000, 3), np.ones(100_000), accel.kernel(f, strict=True)
+    try:
+        runtime.set_threads(2)
+        assert (kernel(starts, weights) == 7).all()
+        weights[49_000], starts[50_000:] = 0, 0
+        with pytest.raises(ValueError):
+            kernel(starts, weights)
+    finally:
+        runtime.set_threads(None)
+
+
 def test_an_array_with_short_rows_is_kept_as_planes_during_a_loop():
     def f(u, steps):
         for _ in range(steps):
