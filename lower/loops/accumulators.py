@@ -131,8 +131,6 @@ class Accumulators:
             is_long = False  # a panel is a block already
         if d.func.role is Role.PARTIAL_RESULTS and d.initial is None and self.nest.large[1:]:
             is_long &= len(self.nest.reduced) > 1  # and so are the few rows of a tile in a run
-        if d.is_dot and dtype.char == "d" and not (varying or self.on_gpu) and self.tile.slots == 1:
-            is_long = False  # a sparse row, which is mostly shorter than a block
         sums = d.combine.name == "add" and dtype.kind in "fc" and may_regroup(d) and is_long
 
         def register(dtype: DType) -> Register:

@@ -53,7 +53,8 @@ from tracer.ir.rewrite import postorder, reads_in, substitute
 _LEAST_BINS = 12  # for fewer, a sweep with vectors for each costs less than the scatter
 _KEY = np.dtype(np.int16)
 _KEY_BITS = 15
-_DOUBLE = np.dtype(np.float64)
+_WIDER = {"e": np.dtype("f8"), "f": np.dtype("f8"), "F": np.dtype("c16")}
+_LONGEST_ROW = 4096  # of a sum with no wider dtype: its error grows with what is added in order
 _MIRRORED = {"equal": "equal", "less": "greater", "less_equal": "greater_equal"}
 _MIRRORED |= {right: left for left, right in _MIRRORED.items()}
 
@@ -137,8 +138,14 @@ def _compare(relation: str, x: Expr, y: Expr) -> Expr:
     return apply(ops.OPS[relation], (x, y), BOOL)
 
 
-def new_keys(binning: Binning, s: Realize, rows: Sym) -> tuple[Block, Keys]:
-    """Test the bins, and make room for the keys if they pass."""
+def must_be_short(s: Realize) -> bool:
+    """Whether it is a sum that would lose digits if many of its terms were added in order."""
+    (d,) = s.definitions
+    return d.combine is ops.OPS["add"] and d.func.dtype.char in "dD"
+
+
+def new_keys(binning: Binning, s: Realize, rows: Sym, are_short: bool) -> tuple[Block, Keys]:
+    """Test the bins, and the rows if they must be short. Make room for the keys if they pass."""
     (bins, elements, low, high), line = binning, s.line
     ascends, k, is_usable = index.dense_func("ascends", BOOL), Sym("bin"), Sym("is_usable", BOOL)
     start, stop = (substitute(bound.edge, {bins.var: k}) for bound in (low, high))
@@ -149,6 +156,11 @@ def new_keys(binning: Binning, s: Realize, rows: Sym) -> tuple[Block, Keys]:
         _compare("less_equal", start, following),
         _compare("less_equal" if may_touch else "less", stop, following),
     )
+    width = index.mul(*[r.extent for r in elements if r.var is not rows])
+    fits = all_of(
+        index.within(bins.extent, _LEAST_BINS, 1 << _KEY_BITS),
+        index.at_least(_LONGEST_ROW, width) if are_short else TRUE,
+    )
     extents = [index.maximum(r.extent, 0) for r in elements]
     axes = [r.var for r in elements]
     extents[axes.index(rows)] = where(is_usable, extents[axes.index(rows)], index.ZERO)
@@ -156,7 +168,7 @@ def new_keys(binning: Binning, s: Realize, rows: Sym) -> tuple[Block, Keys]:
     keys = index.dense_func("keys", _KEY, extents, order)
     return (
         Allocate(ascends, line=line),
-        scalar_store(ascends, (), index.within(bins.extent, _LEAST_BINS, 1 << _KEY_BITS), line),
+        scalar_store(ascends, (), fits, line),
         For(k, index.sub(bins.extent, 1), (scalar_store(ascends, (), in_order, line),), line=line),
         Let(is_usable, read(ascends), line=line),
         Allocate(keys, line=line),
@@ -213,13 +225,11 @@ def find_keys(
 
 def scattered(
     binning: Binning, s: Realize, keys: Func, strip: Range, start: Expr, facts: Facts
-) -> tuple[Block, Realize, Realize]:
-    """One strip of a reduction: clearing its own sums, filling them, and adding them to the rest.
-
-    Those are taken in order, so they are kept short and wide.
-    """
+) -> tuple[Allocate, Realize, Realize, Realize]:
+    """A reduction's own sums: clearing them, adding one strip, and adding them to the rest."""
     (d,), (bins, elements, low, high) = s.definitions, binning
-    dtype = _DOUBLE if d.combine is ops.OPS["add"] and d.func.dtype.kind == "f" else d.func.dtype
+    dtype = d.func.dtype
+    dtype = _WIDER.get(dtype.char, dtype) if d.combine is ops.OPS["add"] else dtype
     sums = index.dense_func(d.func.name, dtype, [index.maximum(bins.extent, 0)])
     key = cast(read(keys, [r.var for r in elements]), INDEX)
     own = index.maximum(key, 0)
@@ -234,7 +244,8 @@ def scattered(
     fill = Realize(elements, (Definition(sums, (own,), term, d.combine),), line=s.line)
     total = Definition(d.func, d.index, cast(read(sums, (bins.var,)), d.func.dtype), d.combine)
     return (
-        (Allocate(sums, line=s.line), Realize((bins,), (clear,), line=s.line)),
+        Allocate(sums, line=s.line),
+        Realize((bins,), (clear,), line=s.line),
         window(fill, strip.var, start, strip.extent),
         Realize((bins,), (without_combine(total),), line=s.line),
     )

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 
 from lower.analysis.accesses import (
     accesses,
@@ -38,6 +37,7 @@ from lower.schedule.loops.disjoint_bins import (
     Keys,
     binning_of,
     find_keys,
+    must_be_short,
     new_keys,
     scattered,
 )
@@ -106,10 +106,11 @@ def tile_bins(block: Block, place: Place, aliases: Aliases, context: Context) ->
     result: list[Statement] = []
     keys: dict[Binning, Keys] = {}  # that earlier nests have found, and that still hold
     kinds = {n: (s.domain, binnings[n]) for n, s in nests.items()}
+    short = {binnings[n] for n, s in nests.items() if must_be_short(s)}
     for together in Graph(block, aliases).with_siblings(kinds):
         if (first := together[0]) in nests:
-            group = [nests[n] for n in together]
-            result += _tiled(group, binnings[first], keys, place.facts, context)
+            group, binning = [nests[n] for n in together], binnings[first]
+            result += _tiled(group, binning, binning in short, keys, place.facts, context)
         else:
             result.append(block[first])
         written = aliases.of_all(f for n in together for f in effects(block[n]).writes)
@@ -149,6 +150,7 @@ def _recomputed(body: Block, aliases: Aliases) -> Block:
 def _tiled(
     nests: list[Realize],
     binning: Binning | None,
+    needs_short_rows: bool,
     known: dict[Binning, Keys],
     facts: Facts,
     context: Context,
@@ -163,7 +165,7 @@ def _tiled(
     is_new = binning not in known
     if binning:
         if is_new:
-            test, known[binning] = new_keys(binning, first, rows)
+            test, known[binning] = new_keys(binning, first, rows, needs_short_rows)
             t.before += test
         is_usable, keys = known[binning]
         points = where(is_usable, index.of(_SCATTERED_STRIP), points)
@@ -193,20 +195,29 @@ def _tiled(
             window(replace(s, definitions=(term,)), rows, start, length), one_bin
         )
         by_guard.setdefault(substitute(guard, one_bin), []).append(nest)
-        total = replace(d, value=read(parts, (rows, bins)), where=TRUE, in_order=True)
+        total = replace(d, value=read(parts, (rows, bins)), where=TRUE)
         finals.append(as_regular(Realize((part, all_bins), (total,), line=s.line)))
         context.notes.append(Remark(s.line, "all its turns share each tile of the elements"))
     guarded = tuple(If(guard, tuple(group), line=t.line) for guard, group in by_guard.items())
     count = index.minimum(index.sub(extents[bins], cuts[bins].start), sizes[bins])
     left = index.minimum(index.sub(extents[rows], cuts[rows].start), sizes[rows])
     sweeps: Statement = For(own, count, guarded, line=t.line)
+    ends: list[Statement] = []
     if binning:
         span = Range(rows, length)
         search = find_keys(binning, keys, span, start, strip, t.line) if is_new else ()
-        clears, fills, totals = zip(
-            *[scattered(binning, s, keys, span, start, facts) for s in partial], strict=True
-        )
-        scatters = (*search, *chain(*clears), *fills, *totals)
+        before, fills, after = list[Statement](), list[Statement](), list[Statement]()
+        for s in partial:
+            room, empty, fill, add = scattered(binning, s, keys, span, start, facts)
+            t.inside.append(room)
+            fills.append(fill)
+            if must_be_short(s):  # the sums of each strip are added to the rest
+                before.append(empty)
+                after.append(add)
+            else:
+                t.inside.append(If(is_usable, (empty,), line=t.line))
+                ends.append(If(is_usable, (add,), line=t.line))
+        scatters = (*search, *before, *fills, *after)
         sweeps = If(is_usable, scatters, (sweeps,), line=t.line)
         context.notes.append(
             Remark(t.line, "if its bins are disjoint, each element goes to its own")
@@ -215,5 +226,5 @@ def _tiled(
         Let(length, index.minimum(index.sub(extents[rows], start), strip), line=t.line),
         sweeps,
     )
-    t.inside.append(For(number, index.ceil_quotient(left, strip), one_strip, line=t.line))
+    t.inside += For(number, index.ceil_quotient(left, strip), one_strip, line=t.line), *ends
     return *t.finish(index.add(*map(work, nests))), *finals

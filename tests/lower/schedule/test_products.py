@@ -1,6 +1,7 @@
 """Products: which code takes them, and how they share a pass."""
 
 import numpy as np
+import pytest
 
 from tests.support.compiled import Compiled, data
 from tests.support.schedules import Schedule
@@ -68,3 +69,16 @@ def test_products_with_a_moving_window_are_blocked_whatever_its_length():
     assert "panel by panel" in compiled.report
     for width in 300, 64, 20:
         assert np.array_equal(compiled.run(weights, rows, width), f(weights, rows, width))
+
+
+def test_a_long_sparse_row_is_added_up_in_blocks():
+    def f(values, columns, starts, x):
+        out = np.zeros(len(starts) - 1)
+        for i in range(len(out)):
+            row = slice(starts[i], starts[i + 1])
+            out[i] = values[row] @ x[columns[row]]
+        return out
+
+    n = 100_000
+    args = np.full(n, 0.1), np.arange(n), np.array([0, n, n]), np.ones(n)
+    assert Compiled(f, *args).run(*args)[0] == pytest.approx(n / 10, rel=1e-13)

@@ -78,3 +78,17 @@ def test_a_mask_whose_operand_changes_is_not_computed_again():
         return totals
 
     Compiled(f, data(40), np.arange(20) / 4).check(exact=True)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("f8", 1e-14), ("f4", 4e-7), ("c8", 4e-7)])
+def test_the_sums_of_long_rows_keep_their_digits(dtype, error):
+    def f(labels, x):
+        sums = np.zeros(12, x.dtype)
+        for k in range(12):
+            sums[k] = x[labels == k].sum()
+        return sums
+
+    labels, x = np.zeros((20, 50_000), np.int8), np.full((20, 50_000), 0.1, dtype)
+    compiled = Compiled(f, labels, x)
+    assert "goes to its own" in compiled.report
+    assert compiled.run(labels, x)[0] == pytest.approx(x.size * x[0, 0].item(), rel=error)
