@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lower.cpu.entry import Entry
 
 # Python's dispatcher costs tens of microseconds a call, and compiling the entry a tenth of a second
-# once. Another thread begins that at the first of two calls, and the second waits for it.
+# once. Of each pair of counts, another thread begins that at the first, and the second waits.
 SHORT_SECONDS = 0.5e-3
 SHORT_CALLS, LONG_CALLS = (2, 16), (16, 256)
 

@@ -59,6 +59,8 @@ RUNTIME = {
     "accel_parallel": ("i32", "ptr, ptr, ptr, i64, i64"),
     # The same, and then how many turns a round has.
     "accel_in_rounds": ("i32", "ptr, ptr, ptr, i64, i64, i64"),
+    # (call): from now on, the caller begins no turn before all earlier ones have been claimed.
+    "accel_keep_order": ("void", "ptr"),
     # (call) -> the most threads that those two would use
     "accel_count_threads": ("i64", "ptr"),
     # (call, a Slot's storage or null, first element, count, stride in bytes, item size) -> status.

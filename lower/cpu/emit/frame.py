@@ -22,9 +22,9 @@ from lower.cpu.emit.values import (
     map_parts,
     part_count,
 )
-from lower.loops.ir import Assign, Fetch, Register
+from lower.loops.ir import Assign, Fetch, Load, Register
 from tracer.ir import index, ops
-from tracer.ir.expr import Apply, Const, DType, Expr, Func, Poly, Sym, is_op
+from tracer.ir.expr import Apply, Const, DType, Expr, Func, Poly, Role, Sym, is_op
 from tracer.ir.ops import OPS, Op
 from tracer.ir.program import RAISED, Block, Hold, Label, Program, Slot, Statement
 from tracer.ir.rewrite import postorder
@@ -63,6 +63,10 @@ class Survey:
     @cached_property
     def last_uses(self) -> dict[Register, Statement]:
         return {s.register: s for s in self._statements if isinstance(s, Assign | Fetch)}
+
+    @cached_property
+    def has_failing_turns(self) -> bool:
+        return any(type(s) is Load and s.func.role is Role.FAILURE for s in self._statements)
 
     def block_of(self, statement: Statement) -> Block:
         blocks = (self._body, *(block for s in self._statements for block in blocks_of(s)))

@@ -402,6 +402,8 @@ def _parallel(frame: Frame, s: Parallel) -> None:
     with b.when(b.compare("sgt", turns, 0)):
         task, captured = _shared_task(frame, s) if type(s) is SharedParallel else _task(frame, s)
         closure, work = storage.words(b, captured, "closure"), frame.value(s.work)
+        if frame.survey.has_failing_turns:  # one after such a turn may be endless
+            b.runtime("accel_keep_order", CALL)
         if s.places:
             places = frame.value(s.places)
             status = b.runtime("accel_in_rounds", CALL, task, closure, turns, work, places)

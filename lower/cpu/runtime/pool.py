@@ -26,6 +26,7 @@ from lower.cpu.runtime.shares import (
     BACKWARD,
     BRANCHES,
     FIELD_BITS,
+    IN_ORDER,
     SPINS_PER_LOOK,
     TAG,
     has_reported,
@@ -109,6 +110,10 @@ def accel_in_rounds(
     return invoke(task, call, closure, 0, turns)
 
 
+def accel_keep_order(call: Call) -> None:
+    call.keeps_order = True
+
+
 def accel_count_threads(call: Call) -> Word:
     return 1 if call.one_thread or call.in_task else max(POOL.threads, 1)
 
@@ -155,7 +160,7 @@ def end_region() -> None:
 
 def lead(call: Call, shape: Word, work: Word) -> None:
     POOL.latest_tag += TAG
-    job = POOL.latest_tag | call.direction | shape
+    job = POOL.latest_tag | (IN_ORDER if call.keeps_order else call.direction) | shape
     atomic_swap(JOB.open_job, job)
     wake_below(job, 0)
     call.in_task = True

@@ -33,7 +33,7 @@ WAIT_NS = 1_500  # before a thread takes from other shares,
 WAIT_PER_SEAT_NS = 100  # and what it costs to look at each
 SPINS_PER_LOOK = 16  # at the clock
 
-# A job is one word: its tag, whether it runs backward, its seats, and the chunks in each share.
+# A job is one word: its tag, its direction, its seats, and the chunks in each share.
 # So is a share: the tag, the first chunk that is unclaimed, the end of those, and the unfinished.
 FIELD_BITS = 6
 FIELD = (1 << FIELD_BITS) - 1
@@ -41,11 +41,12 @@ END = 1 << FIELD_BITS
 FIRST = END << FIELD_BITS
 TAG = FIRST << FIELD_BITS
 BACKWARD = TAG >> 1
+IN_ORDER = TAG >> 2  # every thread takes the first chunk that is left in a share
 
 
 @inline
 def seats_of(job: Word) -> Word:
-    return (job & BACKWARD - 1) >> FIELD_BITS
+    return (job & IN_ORDER - 1) >> FIELD_BITS
 
 
 @inline
@@ -118,9 +119,10 @@ def run_share(call: Call, job: Word, number: Word, own: Word) -> None:
         end = share >> FIELD_BITS & FIELD
         if first == end or lead_over(share, job) >= TAG:
             break
-        rest = share + FIRST if number == own else share - END
+        from_front = number == own or job & IN_ORDER
+        rest = share + FIRST if from_front else share - END
         if compare_and_swap(seat.share, found, rest) == found:
-            chunk = first if number == own else end - 1
+            chunk = first if from_front else end - 1
             run_chunk(call, job, number, chunks - 1 - chunk if job & BACKWARD else chunk)
             taken += 1
     if taken:

@@ -23,6 +23,7 @@ class Call(Record):
     signals_due: Word
     in_task: Word
     one_thread: Word  # the caller has other uses for the cores
+    keeps_order: Word
     # Of its latest heavy job: the threads, their direction, and its work less that of later ones.
     team: Word  # 0 until its region begins
     direction: Word
@@ -53,6 +54,7 @@ def begin(call: Call) -> None:
     call.signals_due = 0
     call.in_task = 0
     call.one_thread = 0
+    call.keeps_order = 0
     call.team = 0
     call.free_blocks = NULL
     call.spare_arrays = NULL

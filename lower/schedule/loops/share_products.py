@@ -9,10 +9,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lower.analysis.calls import keeps_to_one_thread, routine_work
-from lower.analysis.traversal import Place, outside_in
+from lower.analysis.traversal import Place, map_statements, outside_in
 from lower.context import Context
 from tracer.ir import index
-from tracer.ir.expr import FALSE, Expr, Sym, all_of, any_of, where
+from tracer.ir.analysis.aliases import Aliases, find_aliases
+from tracer.ir.analysis.facts import Facts
+from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, any_of, negation, where
 from tracer.ir.index import ONE, ZERO
 from tracer.ir.program import Block, Extern, Let, Operand, Parallel, Program, Statement
 from tracer.ir.routines.ufuncs import MATMUL, ONE_THREAD_TERMS
@@ -27,46 +29,57 @@ _MOST_DEEP_TERMS = 1 << 25
 
 def share_products(program: Program, context: Context) -> Program:
     calls = [s for s in find_all(Extern, program.body) if s.routine.uses_blas]
-    if not any(map(_can_cut, calls)):
+    if not any(map(_is_product, calls)):
         return program
-    # If BLAS's threads are woken anyway, they may as well take every product.
-    known = frozenset(program.parameters)
-    leaves_them = all_of(*(c for c in map(_leaves_blas_asleep, calls) if c.free <= known))
+    aliases, known = find_aliases(program), frozenset(program.parameters)
+    spares = (_spares_blas_threads(s, aliases) for s in calls)
+    # If those are woken anyway, they may as well take every product.
+    all_spare = all_of(*(c for c in spares if c.free <= known))
 
-    def change(block: Block, place: Place) -> Block:
-        if place.in_parallel or not any(map(_can_cut, block)):
-            return block
-        return tuple(new for s in block for new in _in_blocks(s, leaves_them, place))
+    def change(s: Statement, facts: Facts) -> Block:
+        if not (isinstance(s, Extern) and _is_product(s)):
+            return (s,)
+        is_large = index.less(ONE_THREAD_TERMS, routine_work(s))
+        is_cut = facts.simplify(all_of(is_large, _can_cut(s, aliases), all_spare))
+        return (s,) if is_cut is FALSE else _in_blocks(s, is_cut)
 
-    return outside_in(program, change)
+    def on_block(block: Block, place: Place) -> Block:
+        is_kept = place.in_parallel or not any(map(_is_product, block))
+        return block if is_kept else map_statements(block, place.facts, change)
+
+    return outside_in(program, on_block)
 
 
-def _can_cut(s: Statement) -> bool:
-    """NumPy gives a matrix times its own transpose to a routine whose result is symmetric."""
-    if not (isinstance(s, Extern) and s.routine is MATMUL and s.stack == (ONE,)):
+def _is_product(s: Statement) -> bool:
+    if not (ONE_THREAD_TERMS and isinstance(s, Extern) and s.routine is MATMUL):
         return False
-    left, right, out = s.windows
-    return bool(ONE_THREAD_TERMS) and out.func.dtype.char in "fd" and left.func is not right.func
+    return s.stack == (ONE,) and s.dtypes[0].char in "fd"
 
 
-def _leaves_blas_asleep(s: Extern) -> Expr:
-    if not _can_cut(s):
+def _spares_blas_threads(s: Extern, aliases: Aliases) -> Expr:
+    if not _is_product(s):
         return keeps_to_one_thread(s)
-    depth = s.windows[0].extents[2]
-    is_small = index.at_least(_MOST_DEEP_TERMS, routine_work(s))
-    is_fit = all_of(index.at_least(_DEEPEST, depth), is_small)
-    is_tiny = index.at_least(ONE_THREAD_TERMS, routine_work(s))
-    return any_of(index.at_least(_SHALLOW, depth), is_fit, is_tiny)
+    return any_of(index.at_least(ONE_THREAD_TERMS, routine_work(s)), _can_cut(s, aliases))
 
 
-def _in_blocks(s: Statement, leaves_them: Expr, place: Place) -> Block:
-    if not (isinstance(s, Extern) and _can_cut(s)):
-        return (s,)
+def _can_cut(s: Extern, aliases: Aliases) -> Expr:
+    depth, work = s.windows[0].extents[2], routine_work(s)
+    is_small = all_of(index.at_least(_DEEPEST, depth), index.at_least(_MOST_DEEP_TERMS, work))
+    return all_of(any_of(index.at_least(_SHALLOW, depth), is_small), _is_lopsided(s, aliases))
+
+
+def _is_lopsided(s: Extern, aliases: Aliases) -> Expr:
+    """Else it may be a matrix times its transpose, which NumPy makes exactly symmetric."""
+    a, b, _ = s.windows
+    if not (b.func in aliases.of(a.func) or (aliases.visible(a.func) and aliases.visible(b.func))):
+        return TRUE
+    pairs = zip((a.extents[1], *a.strides[1:]), (b.extents[2], *b.strides[:0:-1]), strict=True)
+    return negation(all_of(*(index.equal(*pair) for pair in pairs)))
+
+
+def _in_blocks(s: Extern, is_cut: Expr) -> Block:
     left, right, out = s.windows
     (_, m, n), depth, work = out.extents, left.extents[2], routine_work(s)
-    is_cut = all_of(index.less(ONE_THREAD_TERMS, work), _leaves_blas_asleep(s), leaves_them)
-    if (is_cut := place.facts.simplify(is_cut)) is FALSE:
-        return (s,)
     width, height, across, turn = Sym("width"), Sym("height"), Sym("across"), Sym("block")
     most_rows = index.quotient(ONE_THREAD_TERMS // _STEP, index.maximum(index.mul(depth, width), 1))
     top, first, rows, columns = Sym("top"), Sym("first"), Sym("rows"), Sym("columns")

@@ -211,9 +211,10 @@ def test_no_turn_runs_ahead_of_an_error_if_it_may_be_endless(count):
         kernel(counts, 3)
 
 
-def test_an_error_stops_an_endless_turn_on_another_thread():
+@pytest.mark.parametrize(("failing", "endless"), [(49_000, 50_000), (10, 11), (60_000, 60_001)])
+def test_an_error_stops_an_endless_turn_on_another_thread(failing, endless):
     def f(starts, weights):
-        steps = np.zeros(len(starts))
+        steps = np.sin(np.arange(40 * len(starts)))[::40] * 0  # the next job would run backward
         for i in range(len(starts)):
             n, count = int(starts[i]), 0
             if weights[i] == 0:
@@ -227,7 +228,7 @@ def test_an_error_stops_an_endless_turn_on_another_thread():
     try:
         runtime.set_threads(2)
         assert (kernel(starts, weights) == 7).all()
-        weights[49_000], starts[50_000:] = 0, 0
+        weights[failing], starts[endless:] = 0, 0
         with pytest.raises(ValueError):
             kernel(starts, weights)
     finally:

@@ -69,3 +69,9 @@ def test_all_products_stay_whole_if_one_must(monkeypatch):
 def test_a_matrix_times_its_transpose_stays_whole_and_so_symmetric():
     compiled = Compiled(lambda x: x.T @ x, data(100, 131)).check(exact=True)
     assert not compiled.scheduled(Parallel)
+
+
+def test_so_does_one_whose_transpose_is_another_argument():
+    a = np.random.default_rng(0).normal(size=(131, 100))
+    got = Compiled(lambda x, y: x @ y, a, a.T).run(a, a.T)
+    assert (got == got.T).all()
