@@ -9,6 +9,7 @@ from lower.analysis.calls import keeps_to_one_thread
 from lower.analysis.cost import turn_work
 from lower.analysis.dependences import carried_funcs
 from lower.analysis.effects import bound_in, effects
+from lower.analysis.lifetimes import is_large
 from lower.analysis.pins import has_fixed_loops
 from lower.analysis.widenings import in_strips
 from lower.context import Context
@@ -90,8 +91,11 @@ def _costly_part(loop: For, aliases: Aliases) -> list[Statement]:
     if not passed or not all(inner.isdisjoint(e.free) for e in shapes):
         return []
     # Whole arrays are better served by tiles, unless a factorisation outweighs them.
-    is_scalar = not any(map(large_axes, find_all(Realize, tuple(found))))
-    return found if is_scalar or contains(Extern, tuple(found)) else []
+    # A task also keeps all its temporaries at once, on each thread.
+    part = tuple(found)
+    has_arrays = any(map(large_axes, find_all(Realize, part)))
+    has_arrays |= any(is_large(s.func) for s in find_all(Allocate, part))
+    return found if not has_arrays or contains(Extern, part) else []
 
 
 def _may_not_end(part: Block, loop: For) -> bool:
