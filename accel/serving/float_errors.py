@@ -86,6 +86,11 @@ class Precedent:
 class Precedents:
     def __init__(self) -> None:
         self._known: dict[object, Precedent] = {}
+        self._silencing: list[object] | None = None  # the latest filters that ignored everything
+
+    def are_silent(self) -> bool:
+        """A quick test, since ignoring a warning costs NumPy only a microsecond or two."""
+        return filters.in_force() == self._silencing
 
     def notices(
         self, flags: int, inquire: Callable[[Precedent], list[Notice] | None]
@@ -95,6 +100,8 @@ class Precedents:
             if len(self._known) >= _MAX_PRECEDENTS:
                 self._known.clear()
             precedent = self._known[key] = Precedent()
+        if precedent.trust == math.inf:
+            self._silencing = [*filters.in_force()]
         if precedent.trust <= 0:
             return inquire(precedent)
         precedent.trust -= 1
@@ -125,6 +132,8 @@ class Reporter:
 
     def __call__(self, flags: int, /, *args: Any, **kwargs: Any) -> bool:
         """For the native entry, which cannot take back writes. It has seen no error filter."""
+        if self._precedents.are_silent():
+            return False
         must_rerun = self.warn(flags, args, kwargs)
         if must_rerun and self._written:  # another thread has added one since
             for notice in self._suspects.sole(flags):
