@@ -115,6 +115,8 @@ class Encoder:
             return ["met", self._met.numbers[id(value)]]
         if row := _number(value) or self._own(value) or self._standard(value):
             return row
+        if place := identities.place_of_users_class(value):  # as of the items in a long list
+            return ["class", *place, self._met.meet(value)]
         module, path = identities.public_name(value)
         is_late = kind is types.FunctionType and module.partition(".")[0] in config.PACKAGES
         return ["late" if is_late else "named", module, path]
@@ -143,8 +145,8 @@ class Encoder:
             if (number := self._met.numbers.get(id(identities.namespace_of(value)))) is None:
                 raise NotStorable("the namespace of a class that no guard leads to")
             return self._add(["proxy", number])
-        if id(value) in self._met.numbers:
-            return self._add(["met", self._met.numbers[id(value)]])
+        if id(value) in self._met.numbers or identities.place_of_users_class(value):
+            return self._add(self._row(value))
         return self._add(["kept", *identities.public_name(value), self._met.meet(value)])
 
     def _standard(self, value: Any) -> Row | None:
@@ -232,6 +234,8 @@ class Decoder:
                 return self._meet(found if tag == "found" else type(found), digest)
             case "kept", module, path, digest:
                 return self._meet(identities.look_up(module, path), digest)
+            case "class", module, name, digest:
+                return self._meet(identities.global_of(module, name), digest)
             case "met", number:
                 return self._met.objects[number]
             case "proxy", number:

@@ -180,6 +180,21 @@ def look_up(module: str, path: str) -> Any:
     return found
 
 
+def place_of_users_class(value: Any) -> tuple[str, str] | None:
+    """Its module and name, if it is such a class and a global of that module."""
+    if not issubclass(type(value), type):
+        return None
+    module, name = (type.__getattribute__(value, part) for part in ("__module__", "__qualname__"))
+    is_users = type(module) is str and not _is_library(module)
+    return (module, name) if is_users and global_of(module, name) is value else None
+
+
+def global_of(module: str, name: str) -> object:
+    """None if there is no such thing. It imports nothing."""
+    found = sys.modules.get(module)
+    return vars(found).get(name) if type(found) is types.ModuleType else None
+
+
 def _places(home: object, is_ufunc: bool) -> Iterator[str]:
     """The modules in which an object may be found. Most ufuncs do not say."""
     usual = (home, "numpy", "scipy.special")

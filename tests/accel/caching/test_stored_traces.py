@@ -124,6 +124,33 @@ def test_helpers_that_no_longer_share_their_globals_or_cells(load, traced):
     assert len(traced) == 3
 
 
+def test_a_class_whose_instances_are_linked_at_run_time(load, traced):
+    source = """
+    class Task:
+        def __init__(self, size, before):
+            self.size, self.before = size, before
+        def cost(self):
+            return self.size * 2
+
+    def f(sizes):
+        task, total = None, 0.0
+        for size in sizes:
+            task = Task(size, task)
+        while task is not None:
+            total, task = total + task.cost(), task.before
+        return total
+    """
+
+    def is_traced(then=""):
+        exec(then, vars(module := load("main", source)))
+        traced.clear()
+        assert kernel(module.f, strict=True)(X) == module.f(X)
+        return bool(traced)
+
+    assert [is_traced(), is_traced()] == [True, False]
+    assert is_traced("Task.cost = lambda self: -self.size")
+
+
 def test_a_registration_that_is_gone_is_seen(load, traced):
     source = """
     import abc
