@@ -90,7 +90,7 @@ class Precedents:
 
     def are_silent(self) -> bool:
         """A quick test, since ignoring a warning costs NumPy only a microsecond or two."""
-        return filters.in_force() == self._silencing
+        return bool(filters.in_force() == self._silencing)
 
     def notices(
         self, flags: int, inquire: Callable[[Precedent], list[Notice] | None]
