@@ -14,6 +14,8 @@ from tracer.ir.expr import Expr, Func, Sym
 from tracer.ir.program import Program, Realize
 from tracer.ir.records import record
 
+OUTLINE_FROM = 48  # for a kernel on the CPU
+
 
 @record(frozen=True)
 class Options:
@@ -26,6 +28,9 @@ class Options:
     group: bool = True
     large_bytes: int = 32 << 20  # from this size on, a temporary is worth trouble to avoid
     subroutines: bool = False  # build equal loops once; only the first then has a layout to report
+    # Make a procedure of statements that repeat, if that saves compiling so many array statements.
+    # With 0, of all that can be; with None, of none.
+    outline_from: int | None = None
     verify: bool = False  # check the program after every pass
 
 
@@ -65,3 +70,4 @@ class Context:
     options: Options = Options()
     notes: list[Note] = field(default_factory=list)  # decisions and refusals, for `explain`
     widenings: Widenings = field(default_factory=Widenings)
+    in_procedure: bool = False

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
 
+from lower.analysis.calls import Procedure, procedure_calls
 from lower.analysis.widenings import Widenings
 from lower.context import Context, Machine, Options, Pass
 from lower.layout.report import describe_layouts
@@ -40,6 +41,7 @@ from lower.schedule.loops import (
     tile_time,
     vectorize_loops,
 )
+from lower.schedule.repeats import outline_repeats
 from lower.schedule.simplify import fold_tables, trim_sorts
 from lower.schedule.simplify.drop_dead_code import drop_dead_code
 from lower.schedule.simplify.reduce_strength import reduce_strength
@@ -88,6 +90,12 @@ FUSION = (
 )
 
 
+def repeats_as_procedures(program: Program, context: Context) -> Program:
+    least = context.options.outline_from
+    has_some = least is not None and triggers.repeats(program, least)
+    return outline_repeats.outline_repeats(program, context) if has_some else program
+
+
 def loops_as_array_code(program: Program, context: Context, by: Pass = _vectorize_loops) -> Program:
     """A second round of fusion finds more, which pays in a loop even if that stays one."""
     return _run(FUSION, by(program, context), context) if triggers.loop(program) else program
@@ -113,6 +121,7 @@ def recurrences_alone(program: Program, context: Context) -> Program:
 
 # The CPU's. A GPU has its own list, in `cuda/pipeline.py`.
 PASSES = (
+    repeats_as_procedures,  # first, so that no other pass has to see each of them
     limit_rebindings,
     *FUSION,
     limit_loops,
@@ -174,6 +183,7 @@ class Lowered:
     layouts: list[Layouts]
     notes: list[Note]
     seconds: list[tuple[str, float]]  # that each step took, in order
+    procedures: dict[Procedure, Lowered]  # those that `scheduled` calls
 
     def report(self) -> str:
         """Groups, refused merges and layouts, for people."""
@@ -181,9 +191,11 @@ class Lowered:
             "Groups": list(dict.fromkeys(map(str, self.notes))),
             "Layouts": [line for group in self.layouts for line in describe_layouts(group)],
         }
-        return "\n".join(
+        own = (
             "\n  ".join([f"{title}:", *(lines or ["none"])]) for title, lines in sections.items()
         )
+        inner = (f"In {p.name}:\n{lowered.report()}" for p, lowered in self.procedures.items())
+        return "\n".join((*own, *inner))
 
 
 def _run(passes: Sequence[Pass], program: Program, context: Context) -> Program:
@@ -216,6 +228,16 @@ def lower_with(program: Program, context: Context) -> Lowered:
         again = replace(context, notes=[], widenings=Widenings(known | loops_to_strip))
         return lower_with(given, again)
     start = time.perf_counter()
-    loops, layouts = build_loops(program, context)
+    procedures = {
+        p: lower_with(
+            p.program, replace(context, notes=[], widenings=Widenings(), in_procedure=True)
+        )
+        for p in dict.fromkeys(procedure for _, procedure in procedure_calls(program.body))
+    }
+    if procedures:
+        seconds.append(("procedures", time.perf_counter() - start))
+        start = time.perf_counter()
+    built = {p: replace(p, program=lowered.loops) for p, lowered in procedures.items()}
+    loops, layouts = build_loops(program, context, built)
     seconds.append(("build_loops", time.perf_counter() - start))
-    return Lowered(program, loops, layouts, context.notes, seconds)
+    return Lowered(program, loops, layouts, context.notes, seconds, procedures)

@@ -122,7 +122,8 @@ class Compiler:
             from lower.cpu.emit import emit
             from lower.pipeline import lower
 
-            lowered = lower(program, target, context.Options(subroutines=True))
+            options = context.Options(subroutines=True, outline_from=context.OUTLINE_FROM)
+            lowered = lower(program, target, options)
             log_lowering(name, lowered)
             with config.timed(name, "emit"):
                 module = emit(lowered.loops, target, self.options.fastmath, hand_over)

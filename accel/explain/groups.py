@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
-from typing import cast
+from typing import Any, cast
 
 from accel.explain import words
 from accel.explain.plan import Plan
@@ -23,10 +23,12 @@ from accel.explain.traffic import (
     is_scalar_sweep,
     steps,
 )
+from lower.analysis.calls import Procedure
 from lower.analysis.effects import bound_in, effects, own_effects
 from lower.layout.state import Layouts
 from lower.layout.tensors import Nest
 from lower.notes import Grouped, NotMerged, Remark, Tiled
+from lower.pipeline import Lowered
 from tracer.ir.expr import BOOL, Func, Role, Sym
 from tracer.ir.lines import Line
 from tracer.ir.program import (
@@ -36,7 +38,9 @@ from tracer.ir.program import (
     For,
     Hold,
     Leave,
+    Let,
     Parallel,
+    Program,
     Realize,
     Scope,
     Statement,
@@ -76,7 +80,8 @@ class Schedule:
 
 
 def read_schedule(plan: Plan, source: Source, labels: Iterator[str]) -> Schedule:
-    return _Reader(plan, source, labels).schedule()
+    whole = plan.trace.program, plan.lowered
+    return _Reader(plan, source, labels, *whole, plan.parameters).schedule()
 
 
 def _name(func: Func) -> str:
@@ -116,10 +121,20 @@ def _inputs_and_outputs(statements: tuple[Statement, ...]) -> tuple[list[str], l
 
 
 class _Reader:
-    def __init__(self, plan: Plan, source: Source, labels: Iterator[str]) -> None:
+    """For the plan's program, or for a procedure of it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: Source,
+        labels: Iterator[str],
+        traced: Program,
+        lowered: Lowered,
+        parameters: Sequence[Any],
+    ) -> None:
         self.plan, self.source, self.labels = plan, source, labels
-        self.traced, self.lowered = plan.trace.program, plan.lowered
-        self.sizes = Sizes(self.lowered.scheduled, plan.parameters)
+        self.traced, self.lowered, self.parameters = traced, lowered, parameters
+        self.sizes = Sizes(lowered.scheduled, parameters)
         notes = self.lowered.notes
         self.tilings = {note.turn: note for note in notes if isinstance(note, Tiled)}
         self.merges: defaultdict[int, list[Grouped]] = defaultdict(list)  # by each stage's Line
@@ -149,17 +164,35 @@ class _Reader:
             self._describe(group, members)
         self._note_vectorised_loops()
         self._link()
-        traced_sizes = Sizes(self.traced, self.plan.parameters)
+        traced_sizes = Sizes(self.traced, self.parameters)
         loops = [s for s in statements_in(self.traced.body) if isinstance(s, Loop)]
         open_loops = [s for s in loops if traced_sizes.turns(s) is None and self._is_users(s)]
+        inner = [*self._procedures()]
         return Schedule(
-            list(self.members),
+            [*self.members, *(group for schedule in inner for group in schedule.groups)],
             scalar,
-            list(dict.fromkeys(self._refusals())),
-            as_compiled(self.lowered.scheduled, self.sizes),
+            [*dict.fromkeys(self._refusals()), *(text for s in inner for text in s.refusals)],
+            as_compiled(self.lowered, self.sizes),
             in_numpy(self.traced, traced_sizes, lambda loop: not self._is_users(loop)),
             {self._spots(s)[0] for s in open_loops},
         )
+
+    def _procedures(self) -> Iterator[Schedule]:
+        """Each is told of once, with the sizes of its first call."""
+        callers: defaultdict[Procedure, dict[Group, Extern]] = defaultdict(dict)
+        for group, ((s, _), *_) in self.members.items():
+            if isinstance(s, Extern) and isinstance(s.routine, Procedure):
+                callers[s.routine][group] = s
+        for procedure, calls in callers.items():
+            given = self.sizes.passed_by(next(iter(calls.values())))
+            forms = procedure.program, self.lowered.procedures[procedure]
+            schedule = _Reader(self.plan, self.source, self.labels, *forms, given).schedule()
+            own, theirs = ([g.label for g in groups] for groups in (schedule.groups, calls))
+            for group in calls:
+                group.what = f"a call of the shared code {words.some(own, 5)}"
+            for group in schedule.groups:
+                group.details.append(f"compiled once for {words.some(theirs, 5)}")
+            yield schedule
 
     def _spots(self, s: Statement) -> list[Spot]:
         return self.source.spots(s.line, self.plan.function.__code__.co_filename)
@@ -243,6 +276,8 @@ class _Reader:
             group.details.append(words.tiles(sizes, extents, tiling.rule))
         group.details += dict.fromkeys(self._remarks(statements, loops))
         group.details += self._layouts(nests)
+        if isinstance(first, Extern) and isinstance(first.routine, Procedure):
+            return
         stored = {_name(f) for s in statements for f in effects(s).funcs}
         if inlined := [name for name in reversed(self.variables[group]) if name not in stored]:
             group.details.append(f"inlined: {', '.join(inlined)}")
@@ -251,6 +286,9 @@ class _Reader:
         if isinstance(s, Extern):
             return f"a call of {'the library' if self.plan.on_gpu else 'NumPy'}'s {s.routine.title}"
         if isinstance(s, Parallel) and s.var not in self.tilings:
+            call, *others = [t for t in s.body if not isinstance(t, Let)] or [s]
+            if isinstance(call, Extern) and not others:
+                return f"{self._kind(call, 0)}, in blocks on threads"
             return "a loop on threads"
         if isinstance(s, Loop):
             return "a scalar loop"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from accel.config import Options
 from accel.serving.specialisation import describe
 from accel.serving.variants import runs_on_gpu
-from lower import c, pipeline
+from lower import c, context, pipeline
 from lower.c.errors import NoCForm
 from lower.cpu import jit
 from lower.cpu.emit import emit
@@ -46,7 +46,8 @@ class Plan:
 
     @cached_property
     def for_cpu(self) -> pipeline.Lowered:
-        return pipeline.lower(self.trace.program, host_target())
+        options = context.Options(outline_from=context.OUTLINE_FROM)
+        return pipeline.lower(self.trace.program, host_target(), options)
 
     @cached_property
     def for_gpu(self) -> CudaProgram:
@@ -62,7 +63,8 @@ class Plan:
     def c(self) -> str:
         if self.trace.changed:
             raise NoCForm("a function that changes Python's objects has no C form")
-        return c.emit(self.for_cpu.loops, host_target(), name=self.title)
+        loops = pipeline.lower(self.trace.program, host_target()).loops  # with no procedures
+        return c.emit(loops, host_target(), name=self.title)
 
     def ptx(self) -> str:
         from accel.serving.gpu import require_toolchain

@@ -12,9 +12,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from lower.analysis.accesses import accesses, large_axes
+from lower.analysis.calls import Procedure
 from lower.analysis.effects import bound_in, effects
 from lower.loops.ir import Memory
 from lower.loops.memory import plan_memory
+from lower.pipeline import Lowered
 from tracer.ir import index
 from tracer.ir.expr import Const, Expr, Func, Role, const
 from tracer.ir.program import (
@@ -48,7 +50,7 @@ class Sizes:
 
     def __init__(self, program: Program, parameters: Sequence[Any]) -> None:
         pairs = zip(program.parameters, parameters, strict=False)
-        known: dict[Expr, Expr] = {sym: const(value, sym.dtype) for sym, value in pairs}
+        known: dict[Expr, Expr] = {sym: const(x, sym.dtype) for sym, x in pairs if x is not None}
         fixed = dict(known)  # the same in every turn
         self._fold = rewriter(lambda e: known.get(e, e))
         self._fold_fixed = rewriter(lambda e: fixed.get(e, e))
@@ -63,6 +65,11 @@ class Sizes:
         """None if it depends on data."""
         folded = self._fold(e)
         return max(int(folded.value), 0) if isinstance(folded, Const) else None
+
+    def passed_by(self, call: Extern) -> list[Any]:
+        """The parameters of a procedure; None for those that depend on data."""
+        folded = (self._fold(x) for x in call.arguments if isinstance(x, Expr))
+        return [e.value if isinstance(e, Const) else None for e in folded]
 
     def blocks(self, s: Statement) -> list[Block]:
         """Those of a statement's blocks that this call may run, errors aside."""
@@ -179,14 +186,21 @@ class Traffic:
         return Traffic(**{name: n + getattr(other, name) for name, n in vars(self).items()})
 
 
-def as_compiled(program: Program, sizes: Sizes) -> Traffic:
+def as_compiled(lowered: Lowered, sizes: Sizes) -> Traffic:
+    program = lowered.scheduled
     plan = plan_memory(program)
 
     def allocates(func: Func) -> bool:
         on_stack = plan.memory(func, index.mul(*func.extents)) is Memory.STACK
         return not on_stack and not _holds_parts(func)
 
-    return _measure(program, sizes, is_scalar_sweep, allocates)
+    total = _measure(program, sizes, is_scalar_sweep, allocates)
+    for s, loops in steps(program.body, sizes, is_scalar_sweep):
+        if isinstance(s, Extern) and isinstance(s.routine, Procedure):
+            inner = lowered.procedures[s.routine]
+            once = as_compiled(inner, Sizes(inner.scheduled, sizes.passed_by(s)))
+            total += Traffic(**{name: n * sizes.repeats(loops) for name, n in vars(once).items()})
+    return total
 
 
 def in_numpy(traced: Program, sizes: Sizes, is_one_call: Callable[[Loop], bool]) -> Traffic:
@@ -212,6 +226,8 @@ def _measure(
         elif not is_pass(s):
             count = sum(n for (func, _), n in _touched(s, sizes, times).items() if func.ndim)
             total += Traffic(moved=bytes_moved(s, sizes, times), singly=count)
+        elif isinstance(s, Extern) and isinstance(s.routine, Procedure):
+            continue
         elif not _starts_reduction(s, after) and not combines_parts(s):
             arrays = effects(s).funcs - bound_in((s,))
             passes = times * any(func.ndim for func in arrays)

@@ -53,7 +53,8 @@ def _unexposed(block: Block) -> set[Func]:
 
 
 def entry_facts(program: Program) -> Facts:
-    return _on_entry(program.inputs, program.requires, _maybe_unallocated(program.body))
+    unsure = _maybe_unallocated(program.body).union(program.maybe_unallocated)
+    return _on_entry(program.inputs, program.requires, unsure)
 
 
 @lru_cache(maxsize=1)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
+from lower.analysis.calls import Procedure
 from lower.analysis.cost import turn_work
 from lower.analysis.effects import effects
 from lower.analysis.masks import ExitWhenDone
@@ -25,13 +27,15 @@ from lower.loops.tuning.streams import Streams, find_streams, staged_results
 from lower.schedule.storage.twins import TwinSlot
 from tracer.ir import index
 from tracer.ir.analysis.aliases import find_aliases
-from tracer.ir.expr import CHOOSES, TRUE, Expr, Func, Role, negation
+from tracer.ir.expr import BOOL, CHOOSES, TRUE, Expr, Func, Role, apply, is_op, negation
+from tracer.ir.ops import OPS
 from tracer.ir.program import (
     MISS,
     Allocate,
     Block,
     Check,
     Exit,
+    Extern,
     For,
     Hold,
     If,
@@ -52,12 +56,34 @@ from tracer.ir.walk import exprs_of, find_all, map_operands
 _SLIGHT_WORK = 1 << 14
 
 
-def build_loops(program: Program, context: Context) -> tuple[Program, list[Layouts]]:
-    builder = _Builder(program, context)
+def build_loops(
+    program: Program, context: Context, procedures: Mapping[Procedure, Procedure] = {}
+) -> tuple[Program, list[Layouts]]:
+    """`procedures` has each one that the program calls, with its loops built."""
+    builder = _Builder(program, context, procedures)
     body = builder.block(program.body, Place(entry_facts(program)))
-    tests = [Check(c, Exit(MISS)) for c in program.requires if c is not TRUE]
+    tests = [] if context.in_procedure else [*_entry_tests(program.requires)]
     entry = [lowered for test in tests for lowered in builder.statement(test, test)]
     return replace(program, body=(*entry, *body), requires=()), builder.groups
+
+
+def _entry_tests(requires: Sequence[Expr]) -> Iterator[If]:
+    """Most requirements are halves of an equation, and two of those make one test."""
+    pending = {*requires} - {TRUE}
+    for condition in requires:
+        if condition not in pending:
+            continue
+        fails = negation(condition)
+        pending.remove(condition)
+        if (
+            is_op(condition, "nonnegative")
+            and (back := index.at_least(0, *condition.args)) in pending
+        ):
+            pending.remove(back)
+            (gap,) = condition.args
+            added = index.from_terms({atoms: c for atoms, c in index.terms_of(gap) if c > 0})
+            fails = apply(OPS["not_equal"], (added, index.sub(added, gap)), BOOL)
+        yield If(fails, (Exit(MISS),))
 
 
 def _needs_statements(e: Expr) -> object:
@@ -65,7 +91,10 @@ def _needs_statements(e: Expr) -> object:
 
 
 class _Builder:
-    def __init__(self, program: Program, context: Context) -> None:
+    def __init__(
+        self, program: Program, context: Context, procedures: Mapping[Procedure, Procedure]
+    ) -> None:
+        self.procedures = procedures
         self.context, self.in_threads = context, context.machine.lanes_are_threads
         self.aliases = find_aliases(program)
         self.plan = plan_memory(program)
@@ -182,6 +211,8 @@ class _Builder:
         if type(s) is Check:
             failure = self.statement(s.failure, s.failure)
             s = lowered = If(negation(s.condition), failure, line=s.line)
+        elif isinstance(s, Extern) and isinstance(s.routine, Procedure):
+            lowered = replace(s, routine=self.procedures[s.routine])
         elif isinstance(s, (For, Parallel, While)):
             assert isinstance(lowered, (For, Parallel, While))
             stages = (t.stage for own in self.staged.get(s, {}).values() for t in own)
@@ -208,6 +239,8 @@ class _Builder:
             amount = index.quotient(loop.work, loop.extent)  # a tile's lengths are not yet known
         else:
             amount = turn_work(loop)
+        if self.context.in_procedure:  # it cannot tell what state its caller's arrays are in
+            return (Poll(amount),)
         for first in loop.body[:1]:
             if isinstance(first, Take) and first.slot in self.homes:
                 return (Poll(amount, True, first.slot, self.homes[first.slot]),)

@@ -1,7 +1,7 @@
 """Loops that are the same but for their names are built once, and share that code.
 
-Like layers, like components and the calls of one helper are all written out by the tracer, so that
-each can fuse with its neighbours. What is still alike after scheduling is found here.
+Layers and helpers that are too short for `outline_repeats` stay written out, so that each can fuse
+with its neighbours. What is still alike after scheduling is found here.
 """
 
 from __future__ import annotations
@@ -12,28 +12,16 @@ from dataclasses import replace
 from functools import cached_property
 
 from lower.analysis.draws import is_draw
+from lower.analysis.effects import bound_in
 from lower.analysis.traversal import map_statements, outside_in
 from lower.loops.ir import SharedParallel, Subroutine
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.digest import Describer
 from tracer.ir.expr import Func, Sym
-from tracer.ir.program import (
-    Allocate,
-    Block,
-    Extern,
-    For,
-    Hold,
-    Let,
-    Parallel,
-    Program,
-    Realize,
-    Save,
-    Statement,
-    Take,
-)
+from tracer.ir.program import Block, Extern, Hold, Parallel, Program, Realize, Save, Statement, Take
 from tracer.ir.records import record
-from tracer.ir.walk import blocks_of, contains, statements_in
+from tracer.ir.walk import blocks_of, contains, find_all, statements_in
 
 
 @record(frozen=True)
@@ -110,19 +98,7 @@ def _described(s: Statement, facts: Facts, is_visible: Callable[[Func], bool]) -
             parts.append(describer.describe(facts.limits_of(name)))
         else:
             parts += is_visible(name), name in facts.maybe_unallocated
-    bound = _bound_in(s)
+    bound = bound_in((s,)) | {axis.var for t in find_all(Realize, (s,)) for axis in t.domain}
     names = tuple(name for name in describer.names if name not in bound)
     facts = facts.about({name for name in names if isinstance(name, Sym)})
     return Repeat(s, (*parts, *sorted(map(describer.describe, facts.known))), names, facts)
-
-
-def _bound_in(loop: Statement) -> set[Sym | Func]:
-    found: set[Sym | Func] = set()
-    for s in statements_in((loop,)):
-        if isinstance(s, Realize):
-            found.update(axis.var for axis in s.domain)
-        elif isinstance(s, For | Parallel):
-            found.add(s.var)
-        elif isinstance(s, Let | Allocate):
-            found.add(s.sym if isinstance(s, Let) else s.func)
-    return found

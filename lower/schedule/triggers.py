@@ -5,7 +5,7 @@ Each holds for all the programs that its passes change, and for some more.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from lower.analysis.accesses import large_axes, may_regroup
@@ -22,12 +22,16 @@ from tracer.ir.program import (
     Program,
     Realize,
     Scope,
+    Statement,
     Take,
     While,
 )
 from tracer.ir.walk import contains, find_all, may_undo
 
 Trigger: TypeAlias = Callable[[Program], bool]
+
+IF_IT_WOULD_FUSE = 10  # so many times more statements have to repeat, since each then costs little
+_RUN = 6
 
 
 def _has(kind: Any, test: Callable[[Any], object] = bool) -> Trigger:
@@ -65,6 +69,31 @@ def matrix(program: Program) -> bool:
     return any(func.ndim > 1 for func in made) or loop_over_arrays(program)
 
 
+def ends_fusion(s: Statement) -> bool:
+    """Whether what follows it has to wait for all that went before."""
+    is_total = isinstance(s, Realize) and s.domain and not s.definitions[0].index
+    return bool(is_total) or isinstance(s, Extern | For | While)
+
+
+def repeats(program: Program, least: int) -> bool:
+    """Whether so many array statements may be in runs of operations that have come before."""
+    found: Iterable[Any] = find_all((Realize, Extern, For, While), program.body)
+    work = [s for s in found if type(s) is not Realize or s.domain]
+    if len(work) <= least:
+        return False
+    looks = [
+        (getattr(s.definitions[0].value, "op", None), len(s.domain))
+        if type(s) is Realize
+        else getattr(s, "routine", None)
+        for s in work
+    ]
+    runs = [*zip(*[looks[k:] for k in range(_RUN)], strict=False)]
+    firsts = {run: k for k, run in reversed([*enumerate(runs)])}
+    again = {k + n for k, run in enumerate(runs) if k >= firsts[run] + _RUN for n in range(_RUN)}
+    has_barrier = any(ends_fusion(work[k]) for k in again)
+    return not least or len(again) > least * (1 if has_barrier else IF_IT_WOULD_FUSE)
+
+
 def writes_to_undo(program: Program) -> bool:
     return program.revocable or program.is_atomic or may_undo(program.body)
 
@@ -84,6 +113,7 @@ reduction_of_rows = _has(Realize, lambda s: _reduces(s, 2))
 product = _has(Realize, lambda s: _reduces(s, 3))
 serial_nest = _has(Realize, _may_be_serial)
 user_schedule = _has(Realize, lambda s: s.definitions[0].loops)
+any_schedule = _has(Realize, lambda s: s.definitions[0].loops or s.definitions[0].pins)
 lazy_check = _has(Check, lambda s: not s.protects)
 argsort = _has(Extern, lambda s: s.routine.name == "order.argsort")
 stacked_routine = _has(Extern, lambda s: s.stack)

@@ -19,6 +19,7 @@ HELPERS = {
     # Small whole numbers, in float32 at least: their sums and products are exact in any order.
     "whole": "def whole(x):\n    return np.where(np.abs(x) < 50.3, np.rint(x), np.float32(3))\n",
     "opaque": "def opaque(x):\n    sys._getframe()\n    return x\n",  # always a break
+    "spare": "def spare(x):\n    return x.copy() if type(x) is np.ndarray else x\n",
     "Pair": "class Pair:\n    def __init__(self, x, y):\n        self.x, self.y = x, y\n\n"
     "    def __add__(self, other):\n        return Pair(self.x + other.x, self.y + other.y)\n",
     "KEYS": "KEYS = [2**63 + 5, 3, 2**64 - 1, 2**53 + 1, 2**63 - 1, 2**63, 0, 2**62 + 1]\n",
@@ -74,15 +75,22 @@ class Case:
     warnings: str = "always"  # the action of the filter on RuntimeWarning
     fenced: str | None = None  # an input in which only the elements that change may be stored to
     weighed: bool = False  # whether peak memory is compared
+    repeats: bool = False  # the body is a helper that is called three times, and gives procedures
 
     def returning(self, *names):
         return replace(self, results=(*self.results, *map(Node, names)))
 
     @property
     def source(self):
-        names = ", ".join([*(spec.name for spec in self.inputs), *self.sizes[0]])
+        given = [*(spec.name for spec in self.inputs), *self.sizes[0]]
+        names, spares = ", ".join(given), "".join(f"spare({name}), " for name in given)
         returned = Node(f"return ({''.join(f'{e}, ' for e in self.results).rstrip()})")
         text = f"def f({names}):{_indented((*self.body, returned))}\n"
+        if self.repeats:
+            text = text.replace("def f(", "def once(", 1) + (
+                f"\n\ndef f({names}):\n    first, last = ({spares}), ({spares})\n"
+                f"    return (*once(*first), *once({names}), *once(*last))\n"
+            )
         return "\n\n".join([*(code for name, code in HELPERS.items() if name in text), text])
 
 

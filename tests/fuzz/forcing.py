@@ -7,7 +7,7 @@ import random
 from dataclasses import replace
 
 from lower import pipeline
-from lower.context import Context, Options
+from lower.context import OUTLINE_FROM, Context, Options
 from lower.layout.register import lanes_along
 from lower.layout.tensors import Nest
 from tests.support.machines import HOST, TARGETS
@@ -40,7 +40,7 @@ def lower(program, seed):
 
 def _choices(seed, tile_scale=1):
     if not seed:
-        return HOST, Options()
+        return HOST, Options(outline_from=OUTLINE_FROM)
     rng = random.Random(seed)
     target, tile = rng.choice([HOST, *TARGETS.values()]), rng.choice([None, 1, 2, 3, 4, 7, 8, 16])
     options = Options(
@@ -49,6 +49,7 @@ def _choices(seed, tile_scale=1):
         inline=rng.random() < 0.8,
         group=rng.random() < 0.9,
         large_bytes=rng.choice([Options().large_bytes, 0, 3000]),
+        outline_from=rng.choice([OUTLINE_FROM, 0]),
     )
     return replace(target, l3_bytes=min(target.l3_bytes, options.large_bytes + 1)), options
 

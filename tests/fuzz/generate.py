@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from tests.fuzz.breaks import with_breaks
@@ -34,6 +35,11 @@ class Family(NamedTuple):
     breaks: float = 0  # the chance that a program is given some
 
 
+def _repeated(g):
+    makers = arrays.small, arrays.small, lists.make, stores.make, routines.make, detours.make
+    return replace(g.among(makers)(g), repeats=True)
+
+
 FAMILIES = {
     "arrays": Family(arrays.small, 16),
     "large": Family(arrays.large, 4),
@@ -53,6 +59,7 @@ FAMILIES = {
     "records": Family(records.make, 4, breaks=0.1),
     "sweeps": Family(sweeps.make, 3),
     "surprises": Family(surprises.make, 4, breaks=0.1),
+    "repeats": Family(_repeated, 6),
     "memory": Family(memory.make, 1),
 }
 

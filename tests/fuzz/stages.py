@@ -3,8 +3,10 @@
 import functools
 import math
 import warnings
+from unittest import mock
 
 from accel import kernel
+from lower import context
 from tests.fuzz import forcing
 from tests.support.machines import kernels_are_cold, load
 from tracer.ir import interpreter
@@ -87,7 +89,16 @@ def _compiled(program, case):
 
 
 def _decorated(function, case):
-    return kernel(function)
+    if not case.repeats:
+        return kernel(function)
+    decorated = kernel(function, cache=False)
+
+    def call(*args):
+        with mock.patch.object(context, "OUTLINE_FROM", 0):
+            return decorated(*args)
+
+    call.cache_info = decorated.cache_info
+    return call
 
 
 STAGES = {

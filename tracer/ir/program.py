@@ -345,3 +345,5 @@ class Program:
     revocable: bool = False  # the caller may have all its writes undone, however it ends
     is_atomic: bool = False  # its writes are undone if a signal or a lack of memory ends it
     is_saved: Expr = FALSE  # set by lowering only: the calls of which that is true
+    # Set by lowering only: inputs that may have no storage, as for `Facts`.
+    maybe_unallocated: tuple[Func, ...] = ()

@@ -6,20 +6,16 @@ from lower.analysis.draws import is_draw
 from lower.cpu import abi
 from lower.cpu.emit import statements
 from lower.cpu.emit.builder import Unit
+from lower.cpu.emit.cells import ARGUMENTS, bind_arguments
 from lower.cpu.emit.frame import CALL, Frame, Survey
-from lower.cpu.emit.indices import Sum
-from lower.cpu.emit.memory import Access
-from lower.cpu.emit.pieces import HandOver, Pieces
 from lower.cpu.emit.temperature import is_mostly_cold
-from lower.cpu.emit.values import Value
+from lower.cpu.pieces import HandOver, Pieces
 from lower.target import Target
 from tracer.ir.expr import FALSE
 from tracer.ir.program import Program
 from tracer.ir.walk import statements_in
 
 __all__ = ["emit"]
-
-_ARGUMENTS = Value("ptr", 1, "%arguments")
 
 
 def emit(
@@ -34,14 +30,14 @@ def emit(
         unit.on_define = pieces.add
     frame = Frame(unit, Survey(loops))
     frame.b.is_cold = is_mostly_cold(loops)
-    _bind_arguments(frame, loops)
+    frame.inputs = dict(zip(loops.inputs, bind_arguments(frame, loops), strict=True))
     is_saved = None if loops.is_saved is FALSE else frame.value(loops.is_saved)
     if draws := [s for s in statements_in(loops.body) if is_draw(s)]:
         from lower.cpu.emit.draws import hold_locks  # it imports numpy.random
 
         hold_locks(frame, draws)
     statements.block(frame, loops.body)
-    signature = f"i32 @{abi.KERNEL}({CALL}, {_ARGUMENTS}, {statements.RESULTS})"
+    signature = f"i32 @{abi.KERNEL}({CALL}, {ARGUMENTS}, {statements.RESULTS})"
     kernel = statements.finish(frame, signature, is_saved)
     text = "\n".join((kernel, *unit.definitions.values(), ""))
     if pieces:
@@ -49,13 +45,3 @@ def emit(
         pieces.add(abi.KERNEL)
         pieces.finish()
     return abi.Module(text, tuple(unit.imports))
-
-
-def _bind_arguments(frame: Frame, loops: Program) -> None:
-    b = frame.b
-    for position, func in enumerate(loops.inputs):
-        frame.inputs[func] = b.offset(_ARGUMENTS, abi.CELL_BYTES, position)
-        frame.bind(func, b.load(frame.inputs[func], "ptr"))
-    for position, sym in enumerate(loops.parameters, len(loops.inputs)):
-        cell = b.offset(_ARGUMENTS, abi.CELL_BYTES, position)
-        frame.bind(sym, Access(b, cell, sym.dtype, Sum()).load())

@@ -53,6 +53,7 @@ class Unit:
     outlined: dict[str, str] = field(default_factory=dict)  # their names, by their text
     # The task of each Subroutine, and which part of which name each word of its closure is.
     subroutines: dict[object, tuple[Value, list[tuple[int, int]]]] = field(default_factory=dict)
+    procedures: dict[object, str] = field(default_factory=dict)  # the function of each
     inlined_lines: int = 0
 
     @property

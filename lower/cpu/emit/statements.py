@@ -7,17 +7,20 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
+from lower.analysis.calls import Procedure
 from lower.analysis.draws import is_draw
 from lower.cpu import abi
-from lower.cpu.emit import casts, helpers, indices, journal, shuffles, storage
+from lower.cpu.emit import helpers, indices, journal, shuffles, storage
+from lower.cpu.emit.builder import Unit
 from lower.cpu.emit.bundles import find_bundles
+from lower.cpu.emit.cells import ARGUMENTS, bind_arguments, store_number
 from lower.cpu.emit.extern import extern
 from lower.cpu.emit.frame import CALL, Frame, Survey
 from lower.cpu.emit.idle import is_safe_when_idle
 from lower.cpu.emit.memory import Access
 from lower.cpu.emit.operations import operate
 from lower.cpu.emit.outlining import outline
-from lower.cpu.emit.temperature import is_hot
+from lower.cpu.emit.temperature import is_hot, is_mostly_cold
 from lower.cpu.emit.values import (
     Number,
     Value,
@@ -62,6 +65,7 @@ from tracer.ir.program import (
     If,
     Leave,
     Let,
+    Operand,
     Parallel,
     Program,
     Quiet,
@@ -72,6 +76,7 @@ from tracer.ir.program import (
     TakeItem,
     While,
 )
+from tracer.ir.routines.table import RETURNED
 from tracer.ir.walk import contains, find_all
 
 RESULTS = Value("ptr", 1, "%results")
@@ -369,8 +374,7 @@ def _exit(frame: Frame, s: Exit) -> None:
         if isinstance(x, Func | Slot):
             b.store(cell, storage.export(frame, x))
         else:
-            for k, part in enumerate(casts.to_stored(b, frame.number(x), x.dtype)):
-                b.store(b.offset(cell, part.bits // 8, k), part)
+            store_number(frame, cell, x)
     frame.leave(s.code)
 
 
@@ -466,6 +470,39 @@ def _shared_task(frame: Frame, s: SharedParallel) -> tuple[Value, list[Value]]:
     ]
 
 
+# Procedures
+
+
+def _extern(frame: Frame, s: Extern) -> None:
+    if not isinstance(s.routine, Procedure):
+        return extern(frame, s)
+    b, loops = frame.b, s.routine.program
+    count = len(loops.inputs) + len(loops.parameters)
+    cells = b.buffer(abi.CELL_BYTES * count, "arguments")
+    for position, x in enumerate(s.arguments[:count]):
+        cell = b.offset(cells, abi.CELL_BYTES, position)
+        if isinstance(x, Operand):
+            b.store(cell, frame.data(x.func))
+        else:
+            store_number(frame, cell, x)
+    code = b.call("i32", _procedure(b.unit, s.routine), CALL, cells)
+    frame.fail_if(b.compare("eq", code, RAISED))
+    if RETURNED in s.routine.uses:
+        b.store(frame.data(s.windows[-1].func), code)
+
+
+def _procedure(unit: Unit, procedure: Procedure) -> str:
+    """Its inputs have no handles: as for a task, their storage outlives it."""
+    if procedure not in unit.procedures:
+        frame = Frame(unit, Survey(procedure.program))
+        frame.b.is_cold = is_mostly_cold(procedure.program, is_called_often=True)
+        bind_arguments(frame, procedure.program)
+        block(frame, procedure.program.body)
+        signature = f"internal i32 @procedure({CALL}, {ARGUMENTS}) noinline"
+        unit.procedures[procedure] = unit.define("procedure", finish(frame, signature))
+    return unit.procedures[procedure]
+
+
 _EMITTERS: dict[type, Callable[..., None]] = {
     Let: _let,
     Load: _load,
@@ -489,7 +526,7 @@ _EMITTERS: dict[type, Callable[..., None]] = {
     Parallel: _parallel,
     SharedParallel: _parallel,
     CountThreads: _count_threads,
-    Extern: extern,
+    Extern: _extern,
     Save: journal.save,
     Acquire: storage.acquire,
     Release: storage.release,

@@ -6,7 +6,7 @@ take a tenth of the time to compile, and a nanosecond more for each statement to
 
 from __future__ import annotations
 
-from lower.analysis.calls import routine_work
+from lower.analysis.calls import Procedure, routine_work
 from lower.analysis.draws import is_draw
 from lower.loops.ir import Lanes, Load, Steps, Store
 from tracer.ir import index
@@ -20,10 +20,12 @@ _LONG_WORK = 1 << 10
 _NEST = 8  # the cold statements that a call of a nest counts as
 
 
-def is_mostly_cold(loops: Program) -> bool:
+def is_mostly_cold(loops: Program, is_called_often: bool = False) -> bool:
     """Whether the kernel is to be cold, with a function of its own for each nest that `is_hot`."""
     chores, calls, nests = _weigh(loops.body, is_certain=False)
     size = len(loops.parameters) + chores + _NEST * nests
+    if is_called_often:
+        return size >= LEAST_STATEMENTS and chores + _NEST * nests <= _EACH_TURN * calls
     return size >= LEAST_STATEMENTS and chores <= _ONCE_PER_CALL * (calls + nests)
 
 
@@ -45,7 +47,9 @@ def _weigh(body: Block, is_certain: bool) -> tuple[int, int, int]:
     chores = calls = nests = 0
     for s in body:
         chores += 1
-        if isinstance(s, Parallel | Extern):
+        if isinstance(s, Extern) and isinstance(s.routine, Procedure):
+            calls += _weigh(s.routine.program.body, is_certain)[1]
+        elif isinstance(s, Parallel | Extern):
             calls += isinstance(s, Parallel) or _is_long(s)
         elif isinstance(s, For | While | Lanes | Steps) and is_hot(s):
             nests += 1

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lower.analysis.accesses import memory_order
+from lower.analysis.calls import Procedure, procedure_calls
 from lower.analysis.cost import turn_work
 from lower.analysis.effects import effects, may_skip_rest
 from lower.analysis.traversal import entry_facts, in_domain
@@ -57,7 +58,15 @@ from tracer.ir.program import (
 )
 from tracer.ir.records import record
 from tracer.ir.rewrite import substitute
-from tracer.ir.walk import blocks_of, escapes, map_blocks, may_undo, statements_in
+from tracer.ir.walk import (
+    blocks_of,
+    contains,
+    escapes,
+    find_all,
+    map_blocks,
+    may_undo,
+    statements_in,
+)
 
 _MOST_PASSED = 64  # statements, which keeps the pass linear
 _LARGE_BYTES = 1 << 30
@@ -81,6 +90,8 @@ def _may_be_interrupted(program: Program) -> Expr:
     parameters = frozenset(program.parameters)
 
     def work(s: Statement) -> Expr:
+        if isinstance(s, Extern) and isinstance(s.routine, Procedure):
+            return index.of(_LONG * contains((For, While), s.routine.program.body))
         if not isinstance(s, For | While):
             return index.add(*(work(inner) for block in blocks_of(s) for inner in block))
         total = index.mul(s.extent, turn_work(s)) if isinstance(s, For) else None
@@ -91,10 +102,13 @@ def _may_be_interrupted(program: Program) -> Expr:
 
 def _may_lack_memory(program: Program) -> Expr:
     """Where a smaller array cannot be had, Python itself may fail anywhere."""
-    funcs = (s.func for s in statements_in(program.body) if isinstance(s, Allocate) and s.func.ndim)
+    made = [(s.func, s.func.extents) for s in find_all(Allocate, program.body)]
+    for call, procedure in procedure_calls(program.body):
+        given, inner = procedure.as_called_by(call), find_all(Allocate, procedure.program.body)
+        made += [(s.func, tuple(map(given, s.func.extents))) for s in inner]
     tests = []
-    for func in funcs:
-        size = index.float_product(func.extents)
+    for func, extents in (pair for pair in made if pair[1]):
+        size = index.float_product(extents)
         if not size.free <= frozenset(program.parameters):
             return TRUE
         most = const(_LARGE_BYTES / func.dtype.itemsize, size.dtype)

@@ -36,6 +36,8 @@ class Convention(Enum):
     # One that the back end supplies. It is like a C function that first takes the runtime's state
     # for the call, and gives a status.
     OWN = "own"
+    # Statements that lowering has moved out of the program: see `lower.analysis.calls.Procedure`.
+    PROCEDURE = "procedure"
 
 
 def per_element(units: int) -> Callable[[Shapes], Expr]:
