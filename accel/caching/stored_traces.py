@@ -117,7 +117,7 @@ class StoredTraces:
         elif outcome.raises or outcome.why in _PASSING or not outcome.frames:
             raise NotStorable("it need not end so another time")
         else:
-            parts = outcome.reason, outcome.why, _places(outcome), (*outcome.unknown.items(),)
+            parts = outcome.reason, outcome.why, _places(outcome), outcome.verdicts
         record["outcome"] = encoder.value((parts, self._history.since(self._accounted)))
         record["answers"] = encoder.value(outcome.answers)  # last, since it is seldom read
         record["syms"], record["rows"] = encoder.finish()
@@ -145,7 +145,7 @@ class StoredTraces:
         else:
             outcome = Unsupported(*parts[:2])
             outcome.guards, outcome.frames = guards, _frames(self._function, parts[2])
-            outcome.unknown = dict(parts[3])
+            outcome.verdicts = parts[3]
         config.debug(f"{self._function.__qualname__}: its trace is from the disk cache")
         self._meter.effort, self._meter.most_work = effort, work
         self._history.add(changes)

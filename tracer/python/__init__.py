@@ -7,13 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracer.traces.dialect import Recogniser
 from tracer.traces.effort import Meter
 from tracer.traces.trace import History, Trace
 
-__all__ = ["trace"]
+if TYPE_CHECKING:
+    from tracer.syntax.survey import Sighting
+
+__all__ = ["survey", "trace"]
 
 
 def trace(
@@ -35,3 +38,22 @@ def trace(
         return trace_call(function, args, kwargs, history, recognise, meter)
     finally:
         meter.end()
+
+
+def survey(
+    function: FunctionType,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    verdicts: dict[str, str | None],
+) -> list[Sighting]:
+    """The breaks in sight of a call. Only a callee that has no verdict yet loads the walker."""
+    from tracer.syntax import glimpses, survey  # few calls have breaks
+
+    def judge(callee: Any) -> str | None:
+        if (name := str(glimpses.full_name(callee))) not in verdicts:
+            from tracer.python.library.unknown import verdict_on
+
+            verdicts[name] = verdict_on(callee)
+        return verdicts[name]
+
+    return survey.survey(function, args, kwargs, judge)

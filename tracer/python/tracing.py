@@ -13,7 +13,7 @@ from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building import lone
 from tracer.building.view_or_copy import check_view_or_copy
-from tracer.python import equivalents
+from tracer.python import equivalents, survey
 from tracer.python.containers import adoption, conversion, outside_items
 from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
@@ -90,9 +90,7 @@ def trace_call(
             with contextlib.suppress(Unsupported):
                 return replace(attempts(Approach()), answers=None)
         if error.frames and not error.raises:
-            from tracer.python.library.unknown import unknown_callees  # few traces need it
-
-            error.unknown = unknown_callees(inner for inner, _ in error.frames)
+            survey(function, args, kwargs, error.verdicts)  # they are stored with the refusal
         raise
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import ast
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import ClassVar, NamedTuple
 
 from tracer.ir.records import record
 from tracer.syntax import surgery
 from tracer.syntax.surgery import Block
+from tracer.syntax.trees import is_installed
 from tracer.traces.refusals import Unsupported, Why
-
-_INSTALLED = "site-packages", "dist-packages"
 
 
 class Place(NamedTuple):
@@ -65,12 +64,10 @@ class Breaks:
         self._tallies: dict[Place, Tally] = {}
 
     def note(self, error: Unsupported, code: CodeType) -> None:
-        """Record a break where it is, which may be inside a helper, but not inside a library."""
-        frames = [(f.__code__, getattr(n, "lineno", None)) for f, n in error.frames]
-        first, *inner = frames or [(code, None)]
-        own = [first, *(frame for frame in inner if _is_users(frame[0], code))]
-        *callers, last = [Place(c.co_filename, line or c.co_firstlineno) for c, line in own]
-        self.add(Break(error.reason, error.why, own[-1][0].co_qualname, *last, (*callers[::-1],)))
+        """Without frames, it is put at the start of the code."""
+        start = code.co_qualname, code.co_filename, code.co_firstlineno
+        reason, why, frames = error.reason, error.why, error.frames
+        self.add(break_at(reason, why, frames) if frames else Break(reason, why, *start))
 
     def add(self, found: Break) -> None:
         place = Place(found.file, found.line)
@@ -99,6 +96,15 @@ class Breaks:
         return surgery.all_located(block, s)
 
 
-def _is_users(code: CodeType, outermost: CodeType) -> bool:
-    is_installed = any(folder in code.co_filename for folder in _INSTALLED)
-    return not is_installed or code.co_filename == outermost.co_filename
+def break_at(
+    reason: str,
+    why: Why,
+    frames: Sequence[tuple[FunctionType, ast.AST]],
+    is_foreseen: bool = False,
+) -> Break:
+    """It is put where it is, which may be inside a helper, but not inside a library."""
+    codes = [(function.__code__, getattr(node, "lineno", None)) for function, node in frames]
+    home = codes[0][0].co_filename
+    own = [(c, line) for c, line in codes if c.co_filename == home or not is_installed(c)]
+    *callers, last = [Place(c.co_filename, line or c.co_firstlineno) for c, line in own]
+    return Break(reason, why, own[-1][0].co_qualname, *last, (*callers[::-1],), is_foreseen)

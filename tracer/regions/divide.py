@@ -110,14 +110,13 @@ class Divider:
     def _taken_apart(self, statement: ast.stmt, context: Context) -> Block | None:
         is_simple = not isinstance(statement, surgery.COMPOUND)
         reason = self._why_rigid(statement)
-        if not reason and (found := self._foresight.first_break(statement, self.scope)):
+        code = self.scope.code
+        if not reason and (found := self._foresight.first_break(statement, code.co_filename)):
             self.breaks.append(found[1])
-            path = surgery.path_to(found[0], [statement])
-            return hoist.isolate([statement], path, self.scope, self.in_python)
+            return hoist.isolate([statement], found[0], self.scope, self.in_python)
         if reason := reason or self._why_not_here(statement, context):
             if is_simple or isinstance(statement, (ast.Try, *_ALWAYS_PYTHON)):
                 why = Why.HANDLER if isinstance(statement, ast.Try) else Why.OTHER
-                code = self.scope.code
                 place = code.co_qualname, code.co_filename, statement.lineno
                 self.breaks.append(Break(reason, why, *place, is_foreseen=True))
             return hoist.open_up(statement, self.scope, self.in_python)

@@ -105,7 +105,6 @@ class Planner(ABC):
     def note(self, error: Unsupported, code: CodeType) -> None:
         self.has_recursed |= recursion.went_round(error)
         self.breaks.note(error, code)
-        self.foresight.learn(error.unknown)
 
 
 class Plan:
@@ -144,7 +143,8 @@ class Plan:
             pieces = self.without_foreign(body, foreign.among(values))
             if pieces is None and (path := surgery.path_to(error.frames[0][1], body)):
                 pieces = hoist.isolate(body, path, self.scope, self.divider.in_python)
-            block = self._defaults(function, *shape) + self.divide(pieces or body, context, 0)
+            with self.splitter.foresight.beyond(error, function, args, kwargs):
+                block = self._defaults(function, *shape) + self.divide(pieces or body, context, 0)
             driver = Driver(self, block, None)
             driver.function = substitute = self.instance(driver.code, function)
             substitute.__defaults__ = (_OMITTED,) * shape[0]

@@ -116,7 +116,8 @@ class Refiner:
                 pieces = plan.without_foreign(region.body, names)
                 is_final = pieces is None  # the next call may bring ordinary arrays
                 pieces = pieces or self._around(node)
-                block = self._divided(pieces or region.body, halve=pieces is None)
+                with plan.splitter.foresight.beyond(error, self.function, args, {}):
+                    block = self._divided(pieces or region.body, halve=pieces is None)
             if way_back:
                 self.has_compiled, is_final = False, True  # or each level would pass its kernel
             self._substitutes[key] = self._substitute(block, is_final)

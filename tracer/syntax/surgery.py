@@ -42,6 +42,17 @@ def forget(names: Iterable[str]) -> Block:
     return [assign(ordered, ast.Constant(None))] if ordered else []
 
 
+def pause() -> ast.Break:
+    """A `break` after which Python takes up the loop again."""
+    node = ast.Break()
+    vars(node)["is_pause"] = True
+    return node
+
+
+def is_pause(statement: ast.stmt) -> bool:
+    return "is_pause" in vars(statement)
+
+
 def call(function: ast.expr, *args: ast.expr) -> ast.Call:
     return ast.Call(function, list(args), [])
 

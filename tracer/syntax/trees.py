@@ -56,6 +56,10 @@ def tree_of(function: FunctionType) -> Tree | None:
     return _trees[id(code)][1]
 
 
+def is_installed(code: CodeType) -> bool:
+    return any(folder in code.co_filename for folder in ("site-packages", "dist-packages"))
+
+
 def _search(function: FunctionType) -> Tree | None:
     code = function.__code__
     for lines in _versions_of_file(function):

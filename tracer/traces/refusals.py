@@ -55,7 +55,7 @@ class Unsupported(BaseException):
         self.frames: list[tuple[FunctionType, ast.AST]] = []
         self.guards: Guards | None = None
         self.answers: Answers | None = None  # as for a Trace
-        self.unknown: dict[str, str] = {}  # nearby callees that are breaks too, with the reasons
+        self.verdicts: dict[str, str | None] = {}  # as `survey` leaves them
 
 
 class Retry(Unsupported):

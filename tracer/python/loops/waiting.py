@@ -18,6 +18,7 @@ from tracer.arrays.values.scalars import Scalar
 from tracer.building.temporarily import temporarily
 from tracer.python.state.objects import Outside, is_constant
 from tracer.python.state.walker import Walker
+from tracer.syntax.surgery import is_pause
 from tracer.syntax.trees import Tree
 from tracer.traces import stores
 from tracer.traces.guards import Holds
@@ -112,7 +113,11 @@ def _statements(block: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _leaves(block: list[ast.stmt], *also: type[ast.stmt]) -> bool:
-    return bool(block) and isinstance(block[-1], (ast.Break, ast.Return, *also))
+    return (
+        bool(block)
+        and isinstance(block[-1], (ast.Break, ast.Return, *also))
+        and not is_pause(block[-1])
+    )
 
 
 def _operands(test: ast.expr, skip_settings: bool) -> Iterator[ast.expr]:
