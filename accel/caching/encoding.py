@@ -27,6 +27,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import Apply, Choose, Const, Expr, Poly, Read, Sym, const, intern
 from tracer.ir.lines import Line
 from tracer.ir.rewrite import postorder
+from tracer.ir.routines import libm
 from tracer.ir.routines import table as routines
 from tracer.traces.guards import Guard, HasType, Is
 from tracer.traces.replay import Binding
@@ -133,6 +134,8 @@ class Encoder:
             if value.ufunc and ops.OPS.get(value.name) is not value:
                 return self._of("ufunc op", value.ufunc, value.output, value.name)
             return ["op", value.name]
+        if kind is np.ufunc and value in libm.UFUNCS:
+            return ["libm", value.__name__.removeprefix("libm_"), value.nin]
         if kind is routines.Routine:
             return ["routine", value.name]
         if dataclasses.is_dataclass(kind) and kind.__module__.partition(".")[0] in config.PACKAGES:
@@ -154,9 +157,7 @@ class Encoder:
         if name := next((name for name, known in _SINGLETONS.items() if known is value), None):
             return ["singleton", name]
         if issubclass(kind, np.dtype):
-            if value.isbuiltin != 1 or value.metadata:
-                raise NotStorable(f"the dtype {value}")
-            return ["dtype", value.char]
+            return self._dtype(value)
         if issubclass(kind, enum.Enum):
             return self._of("member", kind, value._name_)
         if issubclass(kind, tuple) and not getattr(value, "__dict__", None):
@@ -174,6 +175,18 @@ class Encoder:
             return self._of("method", value.__self__, value.__name__)
         return None
 
+    def _dtype(self, dtype: Any) -> Row:
+        if (
+            dtype.metadata or dtype.isbuiltin == 2 or dtype.kind == "T"
+        ):  # another package's, or text
+            raise NotStorable(f"the dtype {dtype}")
+        if dtype.names:
+            fields = [(name, *dtype.fields[name]) for name in dtype.names]
+            return self._of("fields", dtype.type, dtype.itemsize, dtype.isalignedstruct, *fields)
+        if dtype.subdtype:
+            return self._of("subarray", dtype.subdtype)
+        return ["dtype", dtype.char if dtype.isbuiltin else dtype.str]
+
 
 def _number(value: Any) -> Row | None:
     kind = type(value)
@@ -185,6 +198,8 @@ def _number(value: Any) -> Row | None:
         return ["bytes", value.hex()]
     if issubclass(kind, np.generic) and kind is value.dtype.type and value.dtype.kind in "biufc":
         return ["scalar", value.dtype.char, value.tobytes().hex()]
+    if kind is np.datetime64 or kind is np.timedelta64:
+        return ["scalar", value.dtype.str, value.tobytes().hex()]
     return None
 
 
@@ -289,6 +304,13 @@ def _line(number: int, code: types.CodeType, entry: int) -> Line:
     return line
 
 
+def _structured(kind: type, size: int, is_aligned: bool, *fields: tuple[Any, ...]) -> Any:
+    columns = zip(*[(*field, None)[:4] for field in fields], strict=True)  # few have a title
+    parts: Any = dict(zip(("names", "formats", "offsets", "titles"), columns, strict=True))
+    made = np.dtype(parts | {"itemsize": size}, align=is_aligned)
+    return made if kind is np.void else np.dtype((kind, made))
+
+
 def _op(name: str) -> ops.Op:
     if name in ops.OPS:
         return ops.OPS[name]
@@ -314,6 +336,8 @@ _FROM_VALUES: dict[str, Callable[..., Any]] = {
     "methodcaller": operator.methodcaller,
     "record": _record,
     "line": _line,
+    "fields": _structured,
+    "subarray": np.dtype,
     "ufunc op": _ufunc_op,
     "axis": index.AXES.__getitem__,
     "const": lambda value: const(value, value.dtype),
@@ -332,6 +356,7 @@ _FROM_TEXT: dict[str, Callable[..., Any]] = {
     "dtype": np.dtype,
     "singleton": _SINGLETONS.__getitem__,
     "op": _op,
+    "libm": libm.as_ufunc,
     "routine": routines.named,
     "named": identities.look_up,
     "late": _late,

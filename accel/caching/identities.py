@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from accel import config
+from tracer.ir.routines import libm
 
 _LIBRARIES = frozenset((*config.PACKAGES, "numpy", "scipy", *sys.stdlib_module_names))
 _IMMUTABLE = 1 << 8  # a type flag
@@ -99,6 +100,8 @@ class Identities:
             yield value.__name__, self._describe(value.__objclass__)
         elif kind is np.finfo or kind is np.iinfo:
             yield value.dtype.char
+        elif kind is np.ufunc and value in libm.UFUNCS:
+            yield value.__name__
         else:
             yield (name := public_name(value)), _version(name[0])
 

@@ -119,11 +119,6 @@ def _is_input(array: Array) -> bool:
     return array.whole is TRUE and array.func in current().effects.inputs
 
 
-def form_of_input(value: Any) -> Form | None:
-    """A memmap that has no file or no elements gives views by other rules."""
-    return Form.ON_FILE if value._mmap is not None and value.size else None
-
-
 def possible_types(value: Any) -> tuple[type, ...]:
     """For an array that is or may be a memmap; otherwise nothing."""
     if not (isinstance(value, Array) and current().has_memmaps) or value.form is Form.NDARRAY:

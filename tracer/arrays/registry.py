@@ -12,7 +12,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # ufuncs need no row, unless they
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # each takes the ufunc first
 METHODS: dict[str, Callable[..., Any]] = {}  # each takes the array or NumPy scalar first
 PROPERTIES: dict[str, Callable[..., Any]] = {}
-OWN_UFUNCS: set[Any] = set()  # those that we made, whose loops are as safe to call as NumPy's
 # A number of elements, or a function of the call's arguments that gives one or None.
 Limit: TypeAlias = int | Callable[..., int | None]
 GAINS_UP_TO: dict[Callable[..., Any], Limit] = {}  # by implementation; see `building.lone`

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracer.traces.dialect import Recogniser
 from tracer.traces.effort import Meter
+from tracer.traces.refusals import Unsupported
 from tracer.traces.trace import History, Trace
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ def trace(
     meter = meter or Meter()
     try:
         return trace_call(function, args, kwargs, history, recognise, meter)
+    except Unsupported as error:
+        if error.frames and not error.raises:
+            survey(function, args, kwargs, error.verdicts)  # so that they are stored with it
+        raise
     finally:
         meter.end()
 

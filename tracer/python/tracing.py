@@ -13,7 +13,7 @@ from tracer.arrays.memmaps import WithMemmaps
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building import lone
 from tracer.building.view_or_copy import check_view_or_copy
-from tracer.python import equivalents, survey
+from tracer.python import equivalents
 from tracer.python.containers import adoption, conversion, outside_items
 from tracer.python.control import reading, unions
 from tracer.python.exits import exporting, tidy, write_back
@@ -89,8 +89,6 @@ def trace_call(
             error.answers = None
             with contextlib.suppress(Unsupported):
                 return replace(attempts(Approach()), answers=None)
-        if error.frames and not error.raises:
-            survey(function, args, kwargs, error.verdicts)  # they are stored with the refusal
         raise
 
 

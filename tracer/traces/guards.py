@@ -118,6 +118,40 @@ class IsSubclass:
         return issubclass(self.kind, self.bases) == self.expected
 
 
+@record(frozen=True, eq=False)
+class Gives:
+    """A test for Holds. Unlike a closure it can be stored, if its function has a public name."""
+
+    function: Callable[..., Any]
+    expected: Any
+
+    def __call__(self, *values: Any) -> bool:
+        return bool(self.function(*values) == self.expected)
+
+
+def has_key(key: object, container: Any) -> bool:
+    return container is not None and key in container
+
+
+def has_these_keys(keys: tuple[Any, ...], spelled: str, mapping: Any) -> bool:
+    return (now := (*mapping,)) == keys and repr(now) == spelled  # which tells 1 from 1.0
+
+
+def is_shorter(length: int, items: tuple[Any, ...] | None) -> bool:
+    return len(items or ()) < length
+
+
+def is_on_file(memmap: Any) -> bool:
+    """One that has no file or no elements gives views by other rules."""
+    return bool(memmap._mmap is not None and memmap.size)
+
+
+def is_defined_by(base: type | None, name: str, after: type | None, kind: type) -> bool:
+    """Whether that is the first of a class and its bases, beyond `after`, to have the name."""
+    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
+    return next((each for each in bases if name in vars(each)), None) is base
+
+
 def lacks_attribute(name: str, owner: object) -> bool:
     return not hasattr(owner, name)
 

@@ -12,10 +12,12 @@ import pytest
 
 from accel import kernel
 from accel.caching import disk_cache
+from accel.caching.encoding import Decoder, Encoder
 from accel.serving import dispatch
 from lower import pipeline
 from tests.support.oracle import assert_same
 from tracer.python import tracing
+from tracer.traces.replay import Binding
 
 X = np.linspace(1, 2, 37)
 HELPERS = """
@@ -228,11 +230,72 @@ def test_a_damaged_or_missing_entry_of_either_kind_is_made_again(cache_dir, trac
             assert traced == ["f"]
 
 
+RECORD = [("price", "f8"), ("size", "i2"), ("pair", "f4", 2)]
+
+
+@pytest.mark.parametrize(
+    "body, make",
+    [
+        ("x['price'] * x['size']", lambda _: np.ones(9, RECORD)),
+        ("x[x['price'] > 0]", lambda _: np.ones(9, np.dtype(RECORD[:2], align=True))),
+        ("x.price * 2 + x.size", lambda _: np.ones(9, RECORD[:1]).view(np.recarray)),
+        ("x + np.timedelta64(3, 's') > x[4]", lambda _: np.arange(9).astype("M8[250ms]")),
+        ("x * 2 + 1", lambda folder: np.memmap(folder / "data", float, "w+", shape=9)),
+        ("x * math.erfc(x[0]) + math.lgamma(x[1])", lambda _: X),
+        ("x * sum(TABLE.values()) + ((1, 2) in TABLE)", lambda _: X),
+        ("x * 2 + Both().shift()", lambda _: X),
+    ],
+)
+def test_rarer_arrays_guards_and_ops_are_stored_too(body, make, load, traced, tmp_path):
+    source = f"""
+    import math
+    TABLE = {{(1, 2): 3.0}}
+    class Base:
+        def shift(self): return 1.0
+    class Middle(Base): pass
+    class Both(Middle):
+        def shift(self): return super().shift() * 2
+    def f(x): return {body}
+    """
+    for _ in range(2):
+        f, x = load("main", source).f, make(tmp_path)
+        assert_same(f(x), kernel(f, strict=True)(x), exact=True)
+    assert traced == ["f"]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.dtype(RECORD, align=True),
+        np.dtype((np.record, RECORD)),
+        np.dtype({"names": ["a", "b"], "formats": [">i4", RECORD], "titles": ["A", None]}),
+        np.dtype(
+            {"names": ["b", "a"], "formats": ["S3", "m8[D]"], "offsets": [9, 1], "itemsize": 16}
+        ),
+        np.dtype("q"),
+    ],
+)
+def test_a_dtype_comes_back_whole(dtype):
+    encoder = Encoder(assert_same)
+    row = encoder.value(dtype)
+    again = Decoder(assert_same, Binding((), {}), *encoder.finish()).value(row)
+    assert again.__reduce__() == dtype.__reduce__() and again.type is dtype.type
+
+
+def test_a_break_that_an_edit_adds_is_seen_beyond_a_stored_one(load, traced):
+    source = "import zlib\ndef f(x):\n zlib.crc32(x)\n return g(x * 2 + 1) * 2 + 1\n"
+    for body, breaks in ("x", 1), ("x + zlib.adler32(x)", 2):
+        f = load("main", f"{source}def g(x): return {body}").f
+        fast = kernel(f)
+        assert_same(f(X), fast(X), exact=True)
+        assert len(fast.dispatcher.regions.tallied()) == breaks
+
+
 def test_what_cannot_be_encoded_is_not_stored(traced):
-    table = {(1, 2): 3.0}  # its keys are guarded by a closure
+    noted = np.dtype(float, metadata={"unit": "m"})
 
     def f(x):
-        return x * sum(table.values())
+        return x * noted.itemsize
 
     for _ in range(2):
         assert_same(f(X), kernel(f, strict=True)(X), exact=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracer.arrays.computing.mapping import elementwise, elementwise_into
 from tracer.arrays.computing.reductions import check_all, warns_unless_all
-from tracer.arrays.registry import OWN_UFUNCS, ufunc_method
+from tracer.arrays.registry import ufunc_method
 from tracer.arrays.values.arguments import as_array, dtype_of, operand, to_dtype
 from tracer.arrays.values.array import Array
 from tracer.arrays.values.elements import UNSIGNED, ask_numpy, cast_element, convert, element, fits
@@ -23,6 +23,7 @@ from tracer.building.exit_values import raising
 from tracer.ir import index, ops
 from tracer.ir.expr import BOOL, INDEX, Const, DType, Expr, apply, cast, choose, const, where
 from tracer.ir.index import AXES, ONE
+from tracer.ir.routines import libm
 from tracer.traces.guards import Holds
 from tracer.traces.refusals import Unsupported, Why
 
@@ -42,7 +43,7 @@ SCIPY_UFUNCS = """erf erfc erfcx erfi erfcinv erfinv expit logit log_expit gamma
 def check_origin(ufunc: np.ufunc) -> None:
     name = ufunc.__name__
     if ufunc.signature is None:
-        if getattr(np, name, None) is ufunc or ufunc in OWN_UFUNCS:
+        if getattr(np, name, None) is ufunc or ufunc in libm.UFUNCS:
             return
         special = sys.modules.get("scipy.special")
         is_known = name in SCIPY_UFUNCS.split() and getattr(special, name, None) is ufunc

@@ -35,7 +35,7 @@ from tracer.ir import index, ops
 from tracer.ir.expr import Expr, apply, const
 from tracer.ir.index import AXES, ONE
 from tracer.ir.ops import Op
-from tracer.traces.guards import Holds
+from tracer.traces.guards import Gives, Holds
 from tracer.traces.refusals import Unsupported
 
 
@@ -238,8 +238,7 @@ def _require_plain_booleans() -> None:
     for given in builder.effects.inputs.values():
         if given.array.dtype.kind == "b" and type(given.array) is np.ndarray:
             is_plain = _has_plain_bytes(given.array)
-            test = _has_plain_bytes if is_plain else lambda array: not _has_plain_bytes(array)
-            builder.guards.append(Holds((given.source,), test))
+            builder.guards.append(Holds((given.source,), Gives(_has_plain_bytes, is_plain)))
             if not is_plain:
                 raise Unsupported("a view of booleans whose bytes are not all 0 or 1")
 

@@ -6,6 +6,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from tracer.python.state import classes, outside
 from tracer.python.state.objects import Deferred, Dict, List, Union, Wide, is_constant, retuple
 from tracer.python.state.walker import Walker
 from tracer.traces.dialect import Size
-from tracer.traces.guards import Holds
+from tracer.traces.guards import Gives, Holds
 from tracer.traces.refusals import Unsupported
 
 _NEVER_FAIL = (str, repr, ascii)
@@ -33,7 +34,7 @@ def of_constants(w: Walker, function: Callable[..., Any], args: tuple[Any, ...])
             raise Unsupported(f"formatting by a {name} of the user's")
     text = w.compute(function, *args)
     if any(map(_may_show_otherwise, parts)):
-        w.builder.guards.append(Holds((), lambda: function(*args) == text))
+        w.builder.guards.append(Holds((), Gives(partial(function, *args), text)))
     return text
 
 

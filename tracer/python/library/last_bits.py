@@ -14,6 +14,7 @@ from tracer.ir.index import AXES
 from tracer.ir.program import Let
 from tracer.ir.rewrite import postorder
 from tracer.ir.walk import Renamer, exprs_of, statements_in
+from tracer.python.library import libm
 from tracer.python.numbers.integers import FLOAT
 from tracer.traces.trace import Trace
 
@@ -34,7 +35,6 @@ def with_exact_last_bits(trace: Trace, pythons: Container[Expr]) -> Trace:
     chosen = {e for e in inexact if e in deciding or _is_power_of_ten(e)}
     if not chosen:
         return trace
-    from tracer.python.library import libm  # slow to import
 
     def exact(e: Expr) -> Expr:
         if not (isinstance(e, Apply) and e in chosen):

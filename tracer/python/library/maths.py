@@ -20,7 +20,7 @@ from tracer.ir.expansions.digits import UINT64
 from tracer.ir.expansions.terms import Term
 from tracer.ir.expr import INDEX, Expr, all_of, any_of, apply, choose, negation
 from tracer.python.containers import conversion
-from tracer.python.library import coercions, sums
+from tracer.python.library import coercions, libm, sums
 from tracer.python.loops import iteration
 from tracer.python.numbers import integers, norms
 from tracer.python.numbers.integers import FLOAT, compute, holds
@@ -88,8 +88,6 @@ def _ufunc(function: Any, w: Walker, *args: Any) -> Any:
 
 def _from_libm(function: Any, w: Walker, x: Any) -> Any:
     """With the very bits that Python gets, one element at a time."""
-    from tracer.python.library import libm  # slow to import
-
     name, (number,) = function.__name__, _reals(w, (x,))
     value = arithmetic.as_inexact(w, number)
     if name in _DOMAINS:

@@ -26,7 +26,7 @@ from tracer.python.state.objects import (
 from tracer.python.state.outside import is_foreign
 from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Ambiguous, Walker
-from tracer.traces.guards import Equals, Is, Lacks, SameObject, lacks_attribute
+from tracer.traces.guards import Equals, Is, Lacks, SameObject, is_defined_by, lacks_attribute
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute, Item, Source
 
@@ -131,7 +131,7 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
     if found is MISSING and (fallback := not after and special_method(w, receiver, "__getattr__")):
         return w.call(fallback, (name,), {})
     if found is MISSING and class_attribute(kind, "__getattr__") is MISSING:
-        w.outside.holds(w.outside.keep(kind), lambda k: class_attribute(k, name, after) is MISSING)
+        w.outside.holds(w.outside.keep(kind), functools.partial(is_defined_by, None, name, after))
         return MISSING
     if found is object.__init__:
         return Builtin(lambda w: None)
@@ -149,8 +149,9 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
         w.outside.watch(kind)
         order = kind.__mro__[kind.__mro__.index(after) + 1 :]
         if order and name not in vars(order[0]):
+            base = next(base for base in order if name in vars(base))
             w.outside.holds(
-                w.outside.keep(kind), lambda k: class_attribute(k, name, after) is found
+                w.outside.keep(kind), functools.partial(is_defined_by, base, name, after)
             )
         kind = next(base for base in kind.__mro__ if vars(base).get(name) is found)
     if type(found) is classmethod and after:

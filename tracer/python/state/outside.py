@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracer import arrays
-from tracer.arrays import memmaps
 from tracer.arrays.values.array import Form
 from tracer.arrays.values.encoded import is_encoded
 from tracer.arrays.values.inputs import is_supported
@@ -33,6 +32,7 @@ from tracer.python.state.scopes import Function
 from tracer.traces.dialect import CONSTANT_TYPES, Dialect, Lazy, Recogniser
 from tracer.traces.guards import (
     Equals,
+    Gives,
     Guard,
     HasKeys,
     HasLength,
@@ -41,6 +41,10 @@ from tracer.traces.guards import (
     Is,
     Lacks,
     SameObject,
+    has_key,
+    has_these_keys,
+    is_on_file,
+    is_shorter,
 )
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.sources import (
@@ -225,8 +229,8 @@ class Observer:
             raise Retry("a memmap", has_memmaps=True)
         if id(value) in self._arrays:
             return self._array(value, source, name)
-        form, plain = memmaps.form_of_input(value), np.asarray(value)
-        self.holds(source, lambda found: memmaps.form_of_input(found) is form)
+        form, plain = Form.ON_FILE if is_on_file(value) else None, np.asarray(value)
+        self.holds(source, Gives(is_on_file, form is not None))
         array = self._array(plain, Viewed(source, np.asarray), name)
         array.form = form
         del self._arrays[id(plain)]
@@ -316,10 +320,7 @@ class Observer:
         if type(base.value) is dict and not any(isinstance(k, tuple | frozenset) for k in keys):
             self.guard(HasKeys, base.source, keys)
         else:
-            spelled = repr(keys)  # tells 1 from 1.0
-            self.holds(
-                base.source, lambda found: (now := (*found,)) == keys and repr(now) == spelled
-            )
+            self.holds(base.source, functools.partial(has_these_keys, keys, repr(keys)))
         return keys
 
     def members(self, base: Outside) -> frozenset[Any]:
@@ -338,7 +339,7 @@ class Observer:
         present = key in base.value
         self.looks += 1
         if type(base.value) is not dict:
-            self.holds(base.source, lambda found: (key in found) == present)
+            self.holds(base.source, Gives(functools.partial(has_key, key), present))
         elif present:
             self.guard(HasType, Item(base.source, key), type(base.value[key]))
         else:
@@ -394,11 +395,11 @@ class Observer:
             named = real.__kwdefaults__ or {}
             if name in named:
                 return Unread(named[name], Item(source, name), False, name)
-            self.holds(source, lambda now: name not in (now or ()))
+            self.holds(source, Gives(functools.partial(has_key, name), False))
             return MISSING
         source, defaults = Attribute(function.source, "__defaults__"), real.__defaults__ or ()
         if from_end > len(defaults):
-            self.holds(source, lambda now: from_end > len(now or ()))
+            self.holds(source, functools.partial(is_shorter, from_end))
             return MISSING
         self.guard(HasType, source, tuple)
         self.guard(HasLength, source, len(defaults))
