@@ -1,8 +1,9 @@
 """Time whole runs of a script, each in a new process: plain, decorated, and under `--auto`.
 
 Each workload is scaled until its calls take NumPy the given time. A run includes Python's start,
-all imports, making the inputs, and compiling. The figures in brackets leave out what every run
-spends on importing the workload's own libraries and making its inputs.
+all imports, making the inputs, and compiling. Each figure is from the median of several runs.
+Those in brackets leave out what every run spends on importing the workload's own libraries and
+making its inputs.
 """
 
 import os
@@ -11,7 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median_low
 from typing import NamedTuple
 
 from bench import options, suite
@@ -36,11 +37,10 @@ class Run(NamedTuple):
     without_setup: float
 
 
-def measure(workload: suite.Workload, seconds: float, auto: bool) -> dict[str, Run]:
-    args = workload.inputs(1.0)
-    start = time.perf_counter()
-    workload.function(*args)
-    factor = seconds / (time.perf_counter() - start)
+def measure(workload: suite.Workload, seconds: float, auto: bool, repeats: int) -> dict[str, Run]:
+    factor = seconds / _seconds_of(workload, 1.0)
+    scale = min(factor, _MOST_SCALE)
+    factor = scale * seconds / _seconds_of(workload, scale)  # work grows only about linearly
     calls = int(factor // _MOST_SCALE) + 1
     names = {"module": workload.function.__module__, "inputs": workload.inputs.__name__}
     parts = {**names, "name": workload.name, "scale": factor / calls, "calls": calls}
@@ -48,14 +48,25 @@ def measure(workload: suite.Workload, seconds: float, auto: bool) -> dict[str, R
         plain, decorated = Path(scratch, "plain.py"), Path(scratch, "decorated.py")
         plain.write_text(_SCRIPT.format(**parts, decorate=""))
         decorated.write_text(_SCRIPT.format(**parts, decorate=_DECORATE))
-        runs = {
-            "NumPy": _run([plain], f"{scratch}/none"),
-            "empty cache": _run([decorated], f"{scratch}/cache"),
-            "warm cache": _run([decorated], f"{scratch}/cache"),
+        ways: dict[str, tuple[list[str | Path], str]] = {
+            "NumPy": ([plain], "none"),
+            "empty cache": ([decorated], "cache"),
+            "warm cache": ([decorated], "cache"),
         }
         if auto:
-            runs["--auto"] = _run(["-m", "accel", "run", "--auto", plain], f"{scratch}/auto")
-        return runs
+            ways["--auto"] = ["-m", "accel", "run", "--auto", plain], "auto"
+        rounds = [
+            {way: _run(argv, f"{scratch}/{cache}{k}") for way, (argv, cache) in ways.items()}
+            for k in range(repeats)
+        ]
+    return {way: median_low(runs[way] for runs in rounds) for way in ways}
+
+
+def _seconds_of(workload: suite.Workload, scale: float) -> float:
+    args = workload.inputs(scale)
+    start = time.perf_counter()
+    workload.function(*args)
+    return time.perf_counter() - start
 
 
 def _run(argv: list[str | Path], cache: str) -> Run:
@@ -81,11 +92,12 @@ def main() -> int:
     parser = options.new_parser("python -m bench.whole_runs", __doc__)
     parser.add_argument("--seconds", type=options.positive, default=1.0, help="of NumPy, for each")
     parser.add_argument("--auto", action="store_true", help="also run the plain script under that")
+    parser.add_argument("--repeats", type=int, choices=range(1, 10), default=3, metavar="N")
     parser.set_defaults(names=["applications"])
     given = options.parse(parser)
     out, rows = options.table_stream(given), {}
     for workload in given.workloads:
-        rows[workload.name] = measure(workload, given.seconds, given.auto)
+        rows[workload.name] = measure(workload, given.seconds, given.auto, given.repeats)
         print(_row(workload.name, speedups(rows[workload.name])), file=out, flush=True)
     gains = [speedups(runs) for runs in rows.values()]
     means = {

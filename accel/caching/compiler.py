@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import io
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -31,11 +30,11 @@ def log_lowering(name: str, lowered: Lowered) -> None:
 
 class _OnDisk(Store):
     def find(self, name: str) -> bytes | None:
-        found = disk_cache.load(disk_cache.key(name, host.identity()))
-        return found[0] if found else None
+        code: bytes | None = disk_cache.load(disk_cache.key(name, host.identity()))
+        return code
 
     def keep(self, name: str, code: bytes) -> None:
-        disk_cache.store(disk_cache.key(name, host.identity()), code, {})
+        disk_cache.store(disk_cache.key(name, host.identity()), code)
 
 
 class Compiler:
@@ -82,13 +81,12 @@ class Compiler:
 
     def _from_disk(self, program: Program, identity: str) -> Executable | None:
         if self.options.cache and (found := disk_cache.load(self._key(identity))):
-            code, meta = found
+            objects, imports = found
             runtime.prepare(self.store)
             with contextlib.suppress(LookupError, RuntimeError):  # it cannot be linked here
-                objects = [*map(io.BytesIO(code).read, meta["sizes"])]
-                library = linking.load(objects, meta["imports"])
+                library = linking.load(objects, imports)
                 self.disk_hits += 1
-                return Executable(library, program, meta["imports"])
+                return Executable(library, program, imports)
         return None
 
     def _compile(self, program: Program, identity: str, name: str) -> Executable:
@@ -99,8 +97,7 @@ class Compiler:
         self.compiles += 1
         config.debug(f"{name}: compiled in {time.perf_counter() - start:.3f} s")
         if self.options.cache:
-            meta = {"imports": imports, "sizes": [*map(len, objects)]}
-            disk_cache.store(self._key(identity), b"".join(objects), meta)
+            disk_cache.store(self._key(identity), (objects, imports))
         return Executable(library, program, imports)
 
     def _make_objects(self, program: Program, name: str) -> tuple[list[bytes], Sequence[str]]:

@@ -1,12 +1,13 @@
 """Traces and object code, kept between processes.
 
-An entry is one file: a checksum, a line of JSON and the code. Loading it runs it, so only files
-that this user alone can write are read. Whatever goes wrong here, the caller sees only a miss.
+An entry is one file: a checksum, and plain values as `marshal` writes them. Loading code runs it,
+so only files that this user alone can write are read. Whatever goes wrong here, the caller sees
+only a miss.
 """
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
 import re
 import stat
@@ -35,11 +36,11 @@ _OUR_FILES = r"[0-9a-f]{64}\.accel(\.[0-9a-f]{16}\.partial)?"
 
 def key(*parts: str) -> str:
     """The key for code that depends on these strings and on the compiler that makes it."""
-    return sha256(json.dumps([_compiler_identity(), parts]).encode()).hexdigest()
+    return sha256(ascii([_compiler_identity(), parts]).encode()).hexdigest()
 
 
-def load(key: str) -> tuple[bytes, dict[str, Any]] | None:
-    """The code and the metadata that were stored under this key, if they are still intact."""
+def load(key: str) -> Any:
+    """What was stored under this key, if it is still intact; or None."""
     try:
         location = folder()
         if location is None or not _is_private_folder(location):
@@ -57,13 +58,17 @@ def load(key: str) -> tuple[bytes, dict[str, Any]] | None:
         return None
     with suppress(OSError):
         os.utime(path)  # the least recently used entries are the first to go
-    meta, _, code = payload.partition(b"\n")
-    return code, json.loads(meta)
+    return marshal.loads(payload)
 
 
-def store(key: str, code: bytes, meta: dict[str, Any]) -> None:
-    """Keep the code, if that is possible. Readers see the whole entry or none of it."""
-    payload = json.dumps(meta).encode() + b"\n" + code
+def as_bytes(value: Any) -> bytes:
+    """In a version of the format that does not depend on what else refers to the objects."""
+    return marshal.dumps(value, 2)
+
+
+def store(key: str, value: Any) -> None:
+    """Keep it, if that is possible. Readers see the whole entry or none of it."""
+    payload = as_bytes(value)
     with suppress(OSError):
         location = folder()
         if location is None or not _fits(_CHECKSUM_BYTES + len(payload)):
@@ -115,7 +120,7 @@ def _source_digest(roots: Sequence[str]) -> str:
     """It goes by sizes and time stamps, as Python does when it reuses their bytecode."""
     if not all(map(os.path.isdir, roots)):  # in a zip file, say
         return os.urandom(16).hex()  # no entry of another process will match
-    return sha256(ascii(sorted(_stamps_under(roots))).encode()).hexdigest()
+    return sha256(as_bytes(sorted(_stamps_under(roots)))).hexdigest()
 
 
 def _stamps_under(roots: Sequence[str]) -> Iterator[tuple[str, int, int]]:

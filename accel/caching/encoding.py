@@ -1,4 +1,4 @@
-"""Guards, results and programs as rows of JSON, and back.
+"""Guards, results and programs as rows of plain values, and back.
 
 A row is a tag and its operands; where those are values, they are the numbers of earlier rows. Any
 record of ours is a row of its fields, so a new guard or statement needs nothing here, provided that
@@ -10,7 +10,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import operator
-import struct
 import sys
 import types
 from collections.abc import Callable
@@ -37,6 +36,7 @@ from tracer.traces.trace import Id
 Row: TypeAlias = list[Any]
 
 _LITERALS = frozenset((type(None), bool, str))
+_NUMBERS = frozenset((int, float, complex, bytes))
 _AXIS_NUMBERS: dict[Expr, int] = {axis: k for k, axis in enumerate(index.AXES)}
 _LIGHT = ("tracer.ir.", "tracer.traces.")  # packages that load none of the tracer
 _BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -108,13 +108,13 @@ class Encoder:
 
     def _row(self, value: Any) -> Row:
         kind = type(value)
-        if kind in _LITERALS or (kind is int and value.bit_length() < 64):
+        if kind in _LITERALS or kind in _NUMBERS:
             return ["literal", value]
         if kind is tuple or kind is frozenset:
             return self._of(kind.__name__, *value)
         if id(value) in self._met.numbers:
             return ["met", self._met.numbers[id(value)]]
-        if row := _number(value) or self._own(value) or self._standard(value):
+        if row := _scalar(value) or self._own(value) or self._standard(value):
             return row
         if place := identities.place_of_users_class(value):  # as of the items in a long list
             return ["class", *place, self._met.meet(value)]
@@ -188,18 +188,12 @@ class Encoder:
         return ["dtype", dtype.char if dtype.isbuiltin else dtype.str]
 
 
-def _number(value: Any) -> Row | None:
+def _scalar(value: Any) -> Row | None:
     kind = type(value)
-    if kind is int:
-        return ["int", hex(value)]
-    if kind is float or kind is complex:
-        return [kind.__name__, struct.pack("dd", value.real, value.imag).hex()]
-    if kind is bytes:
-        return ["bytes", value.hex()]
     if issubclass(kind, np.generic) and kind is value.dtype.type and value.dtype.kind in "biufc":
-        return ["scalar", value.dtype.char, value.tobytes().hex()]
+        return ["scalar", value.dtype.char, value.tobytes()]
     if kind is np.datetime64 or kind is np.timedelta64:
-        return ["scalar", value.dtype.str, value.tobytes().hex()]
+        return ["scalar", value.dtype.str, value.tobytes()]
     return None
 
 
@@ -226,7 +220,7 @@ class Decoder:
         for each in self._rows[len(values) : row + 1]:
             if make := _FROM_VALUES.get(each[0]):
                 values.append(make(*map(value_of, each[1:])))
-            elif make := _FROM_TEXT.get(each[0]):
+            elif make := _FROM_LITERALS.get(each[0]):
                 values.append(make(*each[1:]))
             else:
                 values.append(self._in_this_call(each))
@@ -346,13 +340,9 @@ _FROM_VALUES: dict[str, Callable[..., Any]] = {
     "read": lambda func, *args: intern(Read, func, args),
     "poly": lambda *terms: index.sum_of_products(terms),
 }
-_FROM_TEXT: dict[str, Callable[..., Any]] = {
+_FROM_LITERALS: dict[str, Callable[..., Any]] = {
     "literal": lambda value: value,
-    "int": partial(int, base=16),
-    "float": lambda text: struct.unpack("dd", bytes.fromhex(text))[0],
-    "complex": lambda text: complex(*struct.unpack("dd", bytes.fromhex(text))),
-    "bytes": bytes.fromhex,
-    "scalar": lambda char, text: np.frombuffer(bytes.fromhex(text), char)[0],
+    "scalar": lambda char, data: np.frombuffer(data, char)[0],
     "dtype": np.dtype,
     "singleton": _SINGLETONS.__getitem__,
     "op": _op,

@@ -12,7 +12,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import gc
-import marshal
 import sys
 import types
 from collections.abc import Iterator
@@ -22,12 +21,12 @@ from typing import Any
 import numpy as np
 
 from accel import config
+from accel.caching.disk_cache import as_bytes
 from tracer.ir.routines import libm
 
 _LIBRARIES = frozenset((*config.PACKAGES, "numpy", "scipy", *sys.stdlib_module_names))
 _IMMUTABLE = 1 << 8  # a type flag
 _PLAIN = frozenset((type(None), type(...), bool, int, float, complex, str, bytes))
-_MARSHAL_VERSION = 2  # later ones write an object differently if something else refers to it
 _WRAPPERS = (staticmethod, classmethod)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
@@ -70,7 +69,7 @@ class Identities:
     def _facts(self, value: Any, kind: type) -> Iterator[object]:
         if kind is types.CodeType:
             try:
-                yield blake2b(marshal.dumps(_without_slices(value), _MARSHAL_VERSION)).hexdigest()
+                yield blake2b(as_bytes(_without_slices(value))).hexdigest()
             except ValueError:
                 raise NotStorable("code with constants that no source gives") from None
         elif kind is types.FunctionType:

@@ -8,7 +8,7 @@ question that the tracer asked about the call's numbers.
 from __future__ import annotations
 
 import ast
-import json
+import marshal
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -79,7 +79,7 @@ class StoredTraces:
             config.debug(f"{self._function.__qualname__}: its trace is not stored: {error}")
             return
         others = [other for other in _records(key) if other != text]
-        disk_cache.store(key, b"\n".join([text, *others][:MOST_RECORDS]), {})
+        disk_cache.store(key, [text, *others][:MOST_RECORDS])
         self._account_for(text)
 
     def _key_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
@@ -107,7 +107,7 @@ class StoredTraces:
         for guard in checks:
             encoder.guard(guard)
         record: dict[str, Any] = {"checks": encoder.value(checks)}
-        record["meter"] = self._meter.effort, self._meter.most_work, self._meter.calls
+        record["meter"] = self._meter.effort, float(self._meter.most_work), self._meter.calls
         record["outline"], record["numbers"] = outline(binding.arrays), _numbers(binding)
         if isinstance(outcome, Trace):
             if outcome.dialect:
@@ -121,10 +121,10 @@ class StoredTraces:
         record["outcome"] = encoder.value((parts, self._history.since(self._accounted)))
         record["answers"] = encoder.value(outcome.answers)  # last, since it is seldom read
         record["syms"], record["rows"] = encoder.finish()
-        return json.dumps(record, separators=(",", ":")).encode()
+        return disk_cache.as_bytes(record)
 
     def _read(self, text: bytes, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
-        record, binding = json.loads(text), replay.Binding(args, kwargs)
+        record, binding = marshal.loads(text), replay.Binding(args, kwargs)
         decoder = Decoder(self._function, binding, record["syms"], record["rows"])
         guards = Guards(len(args), tuple(kwargs), decoder.value(record["checks"]))
         if outline(binding.arrays) != record["outline"]:
@@ -154,12 +154,11 @@ class StoredTraces:
 
 
 def _records(key: str) -> list[bytes]:
-    found = disk_cache.load(key)
-    return found[0].split(b"\n") if found else []
+    return disk_cache.load(key) or []
 
 
-def _numbers(binding: replay.Binding) -> str:
-    return b"".join([number.tobytes() for number in binding.numbers.values()]).hex()
+def _numbers(binding: replay.Binding) -> bytes:
+    return b"".join([number.tobytes() for number in binding.numbers.values()])
 
 
 def _check_answers(answers: Answers | None, binding: replay.Binding) -> None:

@@ -166,11 +166,12 @@ class OnGpu:
         details = kernel.name, kernel.threads, kernel.signature, capability, options.fastmath
         tools = *require_toolchain(), toolchain.version()
         key = disk_cache.key("cubin", kernel.source, repr((details, tools)))
-        if options.cache and (found := disk_cache.load(key)):
+        found: bytes | None = disk_cache.load(key) if options.cache else None
+        if found:
             self._compiler.disk_hits += 1
-            return found[0]
+            return found
         image = toolchain.image(kernel, capability, options.fastmath)
         self._compiler.compiles += 1
         if options.cache:
-            disk_cache.store(key, image, {})
+            disk_cache.store(key, image)
         return image

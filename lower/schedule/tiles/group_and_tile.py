@@ -11,6 +11,7 @@ from lower.analysis.accesses import crossed_axes, is_scatter
 from lower.analysis.effects import effects, effects_in
 from lower.analysis.lifetimes import MOST_KEPT, stored_whole
 from lower.analysis.pins import pinned_tile
+from lower.analysis.products import product_of
 from lower.analysis.traversal import Place, entry_facts, map_inner
 from lower.context import Context
 from lower.notes import NotMerged
@@ -168,6 +169,7 @@ class _Grouper:
                 raise Refusal("too many large arrays would be in memory at once")
             group = self._bounds(nodes)
             _respect_pins(group)
+            _respect_rows(group)
             crossed = (
                 c for c in clusters if c in self.groups or crossed_axes(self.stages[c].statement)
             )
@@ -181,6 +183,16 @@ class _Grouper:
             return False
         self.groups[self.graph.merge(nodes)] = group
         return True
+
+
+def _respect_rows(group: Group) -> None:
+    """A sum down the columns would be cut into narrow strips, as for `a.mean(axis=0) @ b`."""
+    for stage in group.stages:
+        if len(stage.large) < 2 or not stage.definition.combine or product_of(stage.statement):
+            continue
+        cut = {axis.vars[stage] for axis in group.axes.values()}
+        if stage.large[-1] in cut and stage.large[0] not in cut:
+            raise Refusal(f"{stage.definition.func.name} is summed a whole row at a time")
 
 
 def _respect_pins(group: Group) -> None:

@@ -37,7 +37,9 @@ def compiles(function):
 def new_entry(cache_dir, function):
     before = set(cache_dir.glob("*"))
     assert compiles(function) == 1
-    (entry,) = (e for e in set(cache_dir.glob("*")) - before if b'"imports"' in e.read_bytes())
+    (entry,) = (
+        e for e in set(cache_dir.glob("*")) - before if type(disk_cache.load(e.stem)) is tuple
+    )
     return entry
 
 
@@ -57,8 +59,10 @@ def test_a_damaged_or_foreign_entry_is_replaced(cache_dir, entry):
 
 
 def test_an_entry_that_cannot_be_linked_here_is_replaced(entry):
-    code, meta = disk_cache.load(entry.stem)
-    disk_cache.store(entry.stem, code.replace(b"accel_", b"other_"), meta)
+    objects, imports = disk_cache.load(entry.stem)
+    disk_cache.store(
+        entry.stem, ([code.replace(b"accel_", b"other_") for code in objects], imports)
+    )
     assert [compiles(doubled), compiles(doubled)] == [1, 0]
 
 

@@ -16,13 +16,13 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX permissions and signals")
 
-CODE, META = bytes(range(256)) * 2, {"imports": ["a\nb"]}
+VALUE = [bytes(range(256)) * 2], ("a\nb",)
 KEY, OTHER_KEY = "0" * 64, "0" * 63 + "1"
 
 
 @pytest.fixture
 def entry(cache_dir):
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     (path,) = cache_dir.iterdir()
     return path
 
@@ -33,7 +33,7 @@ def start(script):
 
 
 def test_round_trip_through_a_private_folder(entry):
-    assert disk_cache.load(KEY) == (CODE, META)
+    assert disk_cache.load(KEY) == VALUE
     assert disk_cache.load(OTHER_KEY) is None
     assert [stat.S_IMODE(p.stat().st_mode) for p in (entry.parent, entry)] == [0o700, 0o600]
 
@@ -44,8 +44,8 @@ def test_every_truncation_and_every_flipped_byte_is_a_miss(entry):
         for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]:
             entry.write_bytes(damaged)
             assert disk_cache.load(KEY) is None
-    disk_cache.store(KEY, CODE, META)
-    assert disk_cache.load(KEY) == (CODE, META)
+    disk_cache.store(KEY, VALUE)
+    assert disk_cache.load(KEY) == VALUE
 
 
 def test_an_entry_under_another_name_is_a_miss(entry):
@@ -64,7 +64,7 @@ def test_something_that_is_no_file_is_a_miss(entry, make):
 def test_a_folder_that_others_can_write_is_not_used(entry, mode, caplog):
     entry.parent.chmod(mode)
     assert disk_cache.load(KEY) is None
-    disk_cache.store(OTHER_KEY, CODE, META)
+    disk_cache.store(OTHER_KEY, VALUE)
     assert list(entry.parent.iterdir()) == [entry]
     assert caplog.text.count("other users can write") == 1
 
@@ -87,18 +87,18 @@ def test_the_default_folder_is_in_the_home_and_a_missing_home_is_not_made(tmp_pa
     monkeypatch.delenv("ACCEL_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", str(home))
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     disk_cache.clear()
     assert disk_cache.load(KEY) is None
     assert not home.exists()
     home.mkdir()
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     assert len(list(home.rglob("*.accel"))) == 1
 
 
 def test_a_folder_that_cannot_be_made(cache_dir):
     cache_dir.write_text("a file is in the way")
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     disk_cache.clear()
     assert disk_cache.load(KEY) is None
 
@@ -111,42 +111,40 @@ def test_a_read_only_cache_is_still_read(entry, monkeypatch):
     real_open = os.open
     monkeypatch.setattr(os, "open", lambda *a: refuse() if a[1] & os.O_CREAT else real_open(*a))
     monkeypatch.setattr(os, "utime", refuse)
-    disk_cache.store(OTHER_KEY, CODE, META)
+    disk_cache.store(OTHER_KEY, VALUE)
     assert disk_cache.load(OTHER_KEY) is None
-    assert disk_cache.load(KEY) == (CODE, META)
+    assert disk_cache.load(KEY) == VALUE
 
 
 def test_a_full_disk_leaves_the_old_entry_and_nothing_else(entry):
     writer = start(
         "import resource\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
-        "disk_cache.store(KEY, bytes(100_000), {})"
+        "disk_cache.store(KEY, bytes(100_000))"
     )
     assert writer.wait(60) == 0
     assert list(entry.parent.iterdir()) == [entry]
-    assert disk_cache.load(KEY) == (CODE, META)
+    assert disk_cache.load(KEY) == VALUE
 
 
 def test_a_killed_writer_leaves_no_entry_and_its_file_is_swept_up_later(cache_dir):
-    writer = start(
-        "os.replace = lambda *_: os.kill(os.getpid(), 9)\ndisk_cache.store(KEY, b'new', {})"
-    )
+    writer = start("os.replace = lambda *_: os.kill(os.getpid(), 9)\ndisk_cache.store(KEY, b'new')")
     assert writer.wait(60) == -signal.SIGKILL
     assert disk_cache.load(KEY) is None
     (partial,) = cache_dir.iterdir()
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     assert partial.exists()  # for all we know, its writer is still at work
     os.utime(partial, (0, 0))
-    disk_cache.store(KEY, CODE, META)
+    disk_cache.store(KEY, VALUE)
     assert not partial.exists()
 
 
 def test_racing_processes_only_ever_see_whole_entries(cache_dir):
     script = (
         "for turn in range(100):\n"
-        "    disk_cache.store(KEY, bytes([turn]) * 50_000, {'turn': turn})\n"
-        "    code, meta = disk_cache.load(KEY)\n"
-        "    assert code == bytes([meta['turn']]) * 50_000\n"
+        "    disk_cache.store(KEY, (bytes([turn]) * 50_000, turn))\n"
+        "    code, turn = disk_cache.load(KEY)\n"
+        "    assert code == bytes([turn]) * 50_000\n"
     )
     racers = [start(script) for _ in range(8)]
     assert [racer.wait(120) for racer in racers] == [0] * 8
@@ -156,8 +154,8 @@ def test_racing_processes_only_ever_see_whole_entries(cache_dir):
 def test_the_size_cap_holds(cache_dir, monkeypatch):
     monkeypatch.setattr(disk_cache, "MAX_BYTES", 32_000)
     for k in range(200):
-        disk_cache.store(disk_cache.key(str(k)), CODE, META)
-    disk_cache.store(KEY, bytes(40_000), META)
+        disk_cache.store(disk_cache.key(str(k)), VALUE)
+    disk_cache.store(KEY, bytes(40_000))
     assert 16_000 < sum(path.stat().st_size for path in cache_dir.iterdir()) <= 32_000
 
 
@@ -165,11 +163,11 @@ def test_the_least_recently_used_entry_goes_first(cache_dir, monkeypatch):
     monkeypatch.setattr(disk_cache, "MAX_BYTES", 16 * 1200)
     keys = [KEY, OTHER_KEY, "0" * 63 + "2"]
     for key in keys[:2]:
-        disk_cache.store(key, CODE, META)
+        disk_cache.store(key, VALUE)
     for age, path in enumerate(sorted(cache_dir.iterdir())):
         os.utime(path, (age, age))
     disk_cache.load(KEY)
-    disk_cache.store(keys[2], CODE, META)
+    disk_cache.store(keys[2], VALUE)
     assert [disk_cache.load(key) is not None for key in keys] == [True, False, True]
 
 

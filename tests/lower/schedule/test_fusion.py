@@ -44,6 +44,12 @@ def test_passes_over_a_row_share_a_tile():
     assert not whole_temporaries(compiled)
 
 
+def test_a_sum_down_the_columns_is_not_cut_into_strips_for_its_reader():
+    compiled = checked(lambda a, b: np.sin(a).mean(axis=0) @ b, data(90, 44), data(44, 21))
+    assert len(compiled.scheduled(Parallel)) > 1
+    assert "summed a whole row at a time" in compiled.lowered.report()
+
+
 def test_a_stencil_chain_is_computed_in_tiles_with_halos():
     def blur(a):
         rows = a[:-2] + a[1:-1] + a[2:]
