@@ -24,7 +24,6 @@ import numpy as np
 from tracer.building.exit_values import ExitValue
 from tracer.building.invariants import Invariant, hoist_invariants
 from tracer.building.knowledge import Knowledge
-from tracer.building.temporarily import temporarily
 from tracer.building.writes import Writes
 from tracer.ir import index
 from tracer.ir.analysis.facts import Facts
@@ -52,6 +51,7 @@ from tracer.ir.program import (
 from tracer.ir.records import record
 from tracer.ir.rewrite import postorder, rebuild
 from tracer.ir.walk import Renamer, exprs_of, map_blocks, statements_in
+from tracer.temporarily import temporarily
 from tracer.traces.guards import ArrayInput, Guard, Guards, Holds
 from tracer.traces.mappings import meet_in_a_file
 from tracer.traces.refusals import Unsupported, Why

@@ -19,6 +19,7 @@ from lower.cpu import abi
 from lower.cpu.emit.values import BITS, Value, constant, i64, type_of
 from lower.target import Target
 from tracer.ir.records import record
+from tracer.temporarily import temporarily
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -94,17 +95,6 @@ class _Scope:
         for key in self._keys[self._mark :]:
             self._known.pop(key, None)
         del self._keys[self._mark :]
-
-
-class _Masked:
-    def __init__(self, b: Builder, mask: Value | None) -> None:
-        self._b, self._mask = b, mask
-
-    def __enter__(self) -> None:
-        self._b.mask, self._mask = self._mask, self._b.mask
-
-    def __exit__(self, *_: object) -> None:
-        self._b.mask = self._mask
 
 
 class Builder:
@@ -274,8 +264,8 @@ class Builder:
             self.branch(self.here("i1", 1, f"icmp ne i64 {following}, {end.text}"), head, after)
         self.start(after)
 
-    def under(self, mask: Value | None) -> _Masked:
-        return _Masked(self, mask)
+    def under(self, mask: Value | None) -> temporarily:
+        return temporarily(self, mask=mask)
 
     def active(self, condition: Value) -> Value:
         """The lanes that are active and meet the condition."""

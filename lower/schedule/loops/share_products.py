@@ -16,7 +16,7 @@ from tracer.ir.analysis.aliases import Aliases, find_aliases
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import FALSE, TRUE, Expr, Sym, all_of, any_of, negation, where
 from tracer.ir.index import ONE, ZERO
-from tracer.ir.program import Block, Extern, Let, Operand, Parallel, Program, Statement
+from tracer.ir.program import Block, Extern, Let, Operand, Parallel, Program
 from tracer.ir.routines.ufuncs import MATMUL, ONE_THREAD_TERMS
 from tracer.ir.walk import find_all
 
@@ -36,22 +36,21 @@ def share_products(program: Program, context: Context) -> Program:
     # If those are woken anyway, they may as well take every product.
     all_spare = all_of(*(c for c in spares if c.free <= known))
 
-    def change(s: Statement, facts: Facts) -> Block:
-        if not (isinstance(s, Extern) and _is_product(s)):
-            return (s,)
+    def change(s: Extern, facts: Facts) -> Block | None:
+        if not _is_product(s):
+            return None
         is_large = index.less(ONE_THREAD_TERMS, routine_work(s))
         is_cut = facts.simplify(all_of(is_large, _can_cut(s, aliases), all_spare))
-        return (s,) if is_cut is FALSE else _in_blocks(s, is_cut)
+        return None if is_cut is FALSE else _in_blocks(s, is_cut)
 
     def on_block(block: Block, place: Place) -> Block:
-        is_kept = place.in_parallel or not any(map(_is_product, block))
-        return block if is_kept else map_statements(block, place.facts, change)
+        return block if place.in_parallel else map_statements(block, place.facts, change, Extern)
 
-    return outside_in(program, on_block)
+    return outside_in(program, on_block, Extern)
 
 
-def _is_product(s: Statement) -> bool:
-    if not (ONE_THREAD_TERMS and isinstance(s, Extern) and s.routine is MATMUL):
+def _is_product(s: Extern) -> bool:
+    if not (ONE_THREAD_TERMS and s.routine is MATMUL):
         return False
     return s.stack == (ONE,) and s.dtypes[0].char in "fd"
 

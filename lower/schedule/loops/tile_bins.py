@@ -28,7 +28,7 @@ from lower.analysis.effects import bound_in, effects
 from lower.analysis.lifetimes import is_large
 from lower.analysis.pins import has_user_schedule
 from lower.analysis.products import product_of
-from lower.analysis.traversal import Place, facts_after, map_statements
+from lower.analysis.traversal import Place, facts_along, map_statements
 from lower.context import Context
 from lower.notes import Remark
 from lower.schedule.fuse.straighten import NotStraight
@@ -99,10 +99,8 @@ def tile_bins(block: Block, place: Place, aliases: Aliases, context: Context) ->
     nests = {n: s for n, s in enumerate(block) if isinstance(s, Realize) and _is_sweep(s)}
     if not nests:
         return block
-    binnings, facts = dict[int, Binning | None](), place.facts
-    for n, s in enumerate(block):
-        binnings[n] = binning_of(nests[n], facts) if n in nests else None
-        facts = facts_after(s, facts)
+    before = facts_along(block, place.facts)
+    binnings = {n: binning_of(s, before[n]) for n, s in nests.items()}
     result: list[Statement] = []
     keys: dict[Binning, Keys] = {}  # that earlier nests have found, and that still hold
     kinds = {n: (s.domain, binnings[n]) for n, s in nests.items()}

@@ -10,7 +10,6 @@ from typing import Any, NoReturn, TypeAlias
 
 from tracer.arrays.values.scalars import expr_of, is_number, scalar
 from tracer.building.builder import Reserved
-from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import (
     BOOL,
@@ -37,6 +36,7 @@ from tracer.python.state.objects import Builtin, Conflict, Union
 from tracer.python.state.scopes import Liveness, always
 from tracer.python.state.variables import Variable
 from tracer.python.state.walker import Ambiguous, PathEnded, Walker
+from tracer.temporarily import temporarily
 from tracer.traces.guards import ScalarInput
 from tracer.traces.refusals import Retry, Unsupported
 from tracer.traces.schemas import Schema

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tracer.building.temporarily import temporarily
 from tracer.python import draws
 from tracer.python.containers.conversion import on_constants
 from tracer.python.control import branches, value_objects
@@ -45,6 +44,7 @@ from tracer.python.state.variables import Variable
 from tracer.python.state.walker import MAX_DEPTH, Walker
 from tracer.syntax import liveness
 from tracer.syntax.trees import Tree, tree_of
+from tracer.temporarily import temporarily
 from tracer.traces.guards import Is
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute

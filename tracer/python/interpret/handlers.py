@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from tracer.building.exit_values import ExitValue
-from tracer.building.temporarily import temporarily
 from tracer.ir.expr import Expr
 from tracer.ir.program import If
 from tracer.python.containers import conversion
@@ -23,6 +22,7 @@ from tracer.python.state.variables import UNBOUND, Variable, now
 from tracer.python.state.walker import PathEnded, Walker
 from tracer.syntax import liveness
 from tracer.syntax.names import mentions
+from tracer.temporarily import temporarily
 from tracer.traces import stores
 from tracer.traces.guards import Holds
 from tracer.traces.refusals import Unsupported, Why

@@ -12,7 +12,6 @@ import numpy as np
 
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import Scalar, expr_of, is_number, scalar
-from tracer.building.temporarily import temporarily
 from tracer.ir.program import ERROR_KINDS, Exit, Leave, Quiet
 from tracer.python.control import branches, reading, unions
 from tracer.python.control.branches import Junction
@@ -27,6 +26,7 @@ from tracer.python.state.scopes import JumpTarget, Liveness, Loop
 from tracer.python.state.variables import UNBOUND, Variable
 from tracer.python.state.walker import MAX_DEPTH, Restart, Savepoint, Walker
 from tracer.syntax import liveness
+from tracer.temporarily import temporarily
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Item
 

@@ -11,7 +11,6 @@ from typing import Any
 from tracer.arrays import Array
 from tracer.arrays.values.scalars import NotStatic, is_number, python_int
 from tracer.building.builder import Reserved
-from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import BOOL, FALSE, INDEX, TRUE, Const, Expr, Func, Sym, read
 from tracer.ir.program import Extern, For, If, Let, Realize, Statement, While
@@ -34,6 +33,7 @@ from tracer.python.state.walker import (
     Unroll,
     Walker,
 )
+from tracer.temporarily import temporarily
 from tracer.traces.refusals import Retry, Unsupported, Why
 from tracer.traces.schemas import is_label
 

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from tracer.arrays.values.scalars import Scalar
-from tracer.building.temporarily import temporarily
 from tracer.python.state.objects import Outside, is_constant
 from tracer.python.state.walker import Walker
 from tracer.syntax.surgery import is_pause
 from tracer.syntax.trees import Tree
+from tracer.temporarily import temporarily
 from tracer.traces import stores
 from tracer.traces.guards import Holds
 

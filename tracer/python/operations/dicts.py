@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from tracer.arrays.values.scalars import index_of, python_int, scalar
-from tracer.building.temporarily import temporarily
 from tracer.ir import index
 from tracer.ir.expr import Expr, all_of
 from tracer.python.containers import codecs, contents, hash_tables, stored
@@ -22,6 +21,7 @@ from tracer.python.state.objects import MISSING, Builtin, Indexed, Stream, descr
 from tracer.python.state.scopes import Loop
 from tracer.python.state.stored import Container, Family, Kind, Stored
 from tracer.python.state.walker import Walker
+from tracer.temporarily import temporarily
 from tracer.traces.packing import room_for
 from tracer.traces.refusals import Unsupported
 

@@ -10,8 +10,8 @@ import math
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tracer.building.temporarily import temporarily
 from tracer.python.state.variables import now
+from tracer.temporarily import temporarily
 
 _THE_START = -1
 

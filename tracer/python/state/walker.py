@@ -13,7 +13,6 @@ from tracer import arrays
 from tracer.arrays.values.scalars import NotStatic
 from tracer.building.builder import Checkpoint, Reserved
 from tracer.building.exit_values import ExitValue, calling, raising
-from tracer.building.temporarily import temporarily
 from tracer.ir.analysis.facts import Facts
 from tracer.ir.expr import BOOL, Expr, Sym
 from tracer.ir.lines import Line
@@ -27,6 +26,7 @@ from tracer.python.state.ranges import Ranges
 from tracer.python.state.scopes import Activation, Scope
 from tracer.python.state.tracebacks import LocatingBuilder, Place
 from tracer.python.state.variables import Mark, Trail, Variable
+from tracer.temporarily import temporarily
 from tracer.traces.dialect import Dialect, Lazy, Operations, Recogniser
 from tracer.traces.effort import Meter
 from tracer.traces.refusals import Unsupported, Why

@@ -1,4 +1,4 @@
-"""State that holds only while some part of the function is traced."""
+"""State that holds only while some part of a function is traced or emitted."""
 
 from __future__ import annotations
 
