@@ -202,8 +202,11 @@ class _PlanWriter(Writer):
             self.add(Do.NO_ERROR_FILTER, found, operand=kind, detail=action)
 
     def _equals(self, subject: int, value: object) -> None:
+        if isinstance(value, np.dtype):
+            verdict = self.call(functools.partial(g.is_equal, value), subject)
+            return self.add(Do.IS, verdict, operand=self.reference(True))
         size = np.asarray(value).nbytes if isinstance(value, float | complex | np.inexact) else 0
-        self.add(Do.EQUALS, subject, operand=self.reference(value), count=size)
+        return self.add(Do.EQUALS, subject, operand=self.reference(value), count=size)
 
     def _bind_scalar(self, guard: g.ScalarInput) -> None:
         subject, cell = self.source(guard.source), self.cell(guard.sym)

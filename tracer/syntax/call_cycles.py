@@ -149,7 +149,9 @@ def _home(value: Any) -> object:
     kind = type(value)
     if kind is ModuleType:
         return vars(value).get("__name__")
-    return type.__getattribute__(value if issubclass(kind, type) else kind, "__module__")
+    with contextlib.suppress(AttributeError):  # a class that was made outside any module
+        return type.__getattribute__(value if issubclass(kind, type) else kind, "__module__")
+    return None
 
 
 def _attributes(value: Any) -> dict[str, Any]:

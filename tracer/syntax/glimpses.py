@@ -6,8 +6,9 @@ import ast
 import operator
 import warnings
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import getattr_static
+from itertools import dropwhile
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -56,6 +57,12 @@ class Method:
     receiver: Any
 
 
+@record(eq=False, repr=False)
+class Super:
+    after: Any
+    receiver: Any
+
+
 def seen(value: Any) -> Any:
     """Even to compare the class of a value may run the code of a metaclass."""
     meta = type(value) if issubclass(type(value), type) else type(type(value))
@@ -70,9 +77,12 @@ def attribute(owner: Any, name: str) -> Any:
     """A property of an object is given as it is."""
     if type(owner) in (Vague, Method):
         return UNKNOWN
+    if type(owner) is Super:
+        later = [*dropwhile(lambda base: base is not owner.after, class_of(owner.receiver).__mro__)]
+        found = next((vars(base)[name] for base in later[1:] if name in vars(base)), None)
+        return Method(found, owner.receiver) if type(found) is FunctionType else UNKNOWN
     if type(owner) is ModuleType:
-        package = str(vars(owner).get("__name__")).partition(".")[0]
-        if name not in vars(owner) and package in ("numpy", "scipy"):
+        if name not in vars(owner) and package_of(vars(owner)) in ("numpy", "scipy"):
             with warnings.catch_warnings(action="ignore"):
                 hasattr(owner, name)  # they import their parts lazily
         return vars(owner).get(name, UNKNOWN)
@@ -94,7 +104,7 @@ def attribute(owner: Any, name: str) -> Any:
     if type(shared) is MemberDescriptorType and not is_class:
         try:
             return shared.__get__(owner)
-        except AttributeError:
+        except (AttributeError, TypeError):
             return UNKNOWN
     return shared if getattr_static(type(shared), "__get__", None) is None else UNKNOWN
 
@@ -105,6 +115,13 @@ def item(owner: Any, key: Any) -> Any:
     if type(owner) in (list, tuple) and type(key) is int and -len(owner) <= key < len(owner):
         return owner[key]
     return UNKNOWN
+
+
+def has_items(source: Any) -> bool | None:
+    """None for one that is empty but may be filled first."""
+    if type(source) in (tuple, range):
+        return bool(source)
+    return True if type(source) in (list, dict, set) and source else None
 
 
 def truth(value: Any) -> bool | None:
@@ -123,11 +140,17 @@ def compared(op: ast.cmpop, left: Any, right: Any) -> Any:
     return UNKNOWN
 
 
+def package_of(names: Mapping[str, object]) -> str:
+    """Given a module's globals."""
+    return name.partition(".")[0] if type(name := names.get("__name__")) is str else ""
+
+
 def full_name(callee: Any) -> str | None:
     """That of a plain function or class, which is the same in every process."""
     is_builtin = type(callee) is BuiltinFunctionType and type(callee.__self__) is ModuleType
     if not is_builtin and type(callee) not in _CALLABLES:
         return None
+    if type(module := getattr(callee, "__module__", "")) is not str:
+        return None
     home = callee.__code__.co_filename if type(callee) is FunctionType else ""  # despite `wraps`
-    name = getattr(callee, "__qualname__", callee.__name__)
-    return f"{home}:{getattr(callee, '__module__', None)}.{name}"
+    return f"{module}.{getattr(callee, '__qualname__', callee.__name__)}:{home}"

@@ -42,15 +42,17 @@ def forget(names: Iterable[str]) -> Block:
     return [assign(ordered, ast.Constant(None))] if ordered else []
 
 
-def pause() -> ast.Break:
-    """A `break` after which Python takes up the loop again."""
-    node = ast.Break()
-    vars(node)["is_pause"] = True
-    return node
+def pausing(test: ast.expr, when: bool = True) -> ast.expr:
+    """The test of a branch at which Python takes over for a moment, with its parts marked."""
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) and when:
+        return changed(test, values=[*map(pausing, test.values)])
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return changed(test, operand=pausing(test.operand, not when))
+    return changed(test, pauses_if=when)
 
 
-def is_pause(statement: ast.stmt) -> bool:
-    return "is_pause" in vars(statement)
+def allows_pause(test: ast.expr, truth: bool) -> bool:
+    return vars(test).get("pauses_if") is truth
 
 
 def call(function: ast.expr, *args: ast.expr) -> ast.Call:

@@ -21,7 +21,7 @@ import numpy as np
 from tracer.ir.records import record
 from tracer.syntax import glimpses
 from tracer.syntax.call_cycles import is_kernel
-from tracer.syntax.glimpses import CLASSES, UNKNOWN, Made, Method, Vague
+from tracer.syntax.glimpses import CLASSES, UNKNOWN, Made, Method, Super, Vague
 from tracer.syntax.liveness import body_of, usage_of
 from tracer.syntax.surgery import COMPREHENSIONS
 from tracer.syntax.trees import Tree, is_installed, tree_of
@@ -31,7 +31,7 @@ Judge: TypeAlias = Callable[[Any], str | None]
 Names: TypeAlias = dict[Any, Any]
 
 
-_MOST_STEPS = 20_000  # statements
+_MOST_STEPS = 20_000  # statements and calls
 _MOST_DEPTH = 12  # calls
 _MOST_ITEMS = 16  # of a list, in the search for those of another class
 _ABOUT_TYPES = frozenset(
@@ -39,7 +39,8 @@ _ABOUT_TYPES = frozenset(
     result_type shape size type""".split()  # noqa: SIM905
 )
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare)
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp)
+_ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _COSTLY = (ast.For, ast.While, ast.With, ast.Try, ast.Match, *COMPREHENSIONS)  # to take apart
 _FOLLOWED = (FunctionType, Method, partial)
 _HAVE_METHODS = ("builtins", "numpy", "scipy")  # that are traced, though the class is not
@@ -57,6 +58,7 @@ class Sighting:
 @record(eq=False, repr=False)
 class _Frame:
     function: Any  # a FunctionType: the one that is called, or that contains the closure that is
+    tree: Tree
     names: ChainMap[str, Any]
     is_real: bool
     at: ast.AST
@@ -97,6 +99,7 @@ class _Survey:
         self._calls_of: dict[object, list[_Frame]] = defaultdict(list)  # by code
         self._met_in: dict[ast.AST, set[_Frame]] = defaultdict(set)  # of nodes that lead to breaks
         self._steps = 0
+        self._jumps = 0  # met in the calls that are open
 
     def sightings(self) -> list[Sighting]:
         """All calls of a helper share its split form, so a break is sure only if each meets it."""
@@ -122,27 +125,35 @@ class _Survey:
 
     def enter(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         code = function.__code__
-        if any(frame.function.__code__ is code for frame in self._frames):
-            return UNKNOWN
-        if (tree := tree_of(function)) is None:
+        if (tree := tree_of(function)) is None or not self._may_enter(tree):
             return UNKNOWN
         outer = dict(zip(code.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
         last = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(last, reversed(function.__defaults__ or ()), strict=False))
         given = _bound(tree, args, kwargs, defaults | (function.__kwdefaults__ or {}))
-        frame = _Frame(function, ChainMap(given, outer), True, tree, [])
+        frame = _Frame(function, tree, ChainMap(given, outer), True, tree, [])
         self._calls_of[code].append(frame)
-        return self._run(tree, frame)
+        return self._run(frame)
 
-    def _run(self, tree: Tree, frame: _Frame) -> Any:
-        if len(self._frames) > _MOST_DEPTH or usage_of(tree).suspends:
-            return UNKNOWN
+    def _may_enter(self, tree: Tree) -> bool:
+        recurses = any(frame.tree is tree for frame in self._frames)
+        return not (recurses or len(self._frames) > _MOST_DEPTH or usage_of(tree).suspends)
+
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise _TooLong
+
+    def _run(self, frame: _Frame) -> Any:
+        self._step()
         self._frames.append(frame)
-        if isinstance(tree, ast.Lambda):
+        jumps = self._jumps
+        if isinstance(tree := frame.tree, ast.Lambda):
             frame.results.append(self._value(tree.body))
         else:
             self._block(tree.body)
         self._frames.pop()
+        self._jumps = jumps
         return frame.results[0] if len(frame.results) == 1 else UNKNOWN
 
     def _call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -155,8 +166,14 @@ class _Survey:
             return self._call(callee.func, [*callee.args, *args], {**callee.keywords, **kwargs})
         if kind is _Closure:
             names = callee.frame.names.new_child(_bound(callee.tree, args, kwargs, {}))
-            frame = replace(callee.frame, names=names, is_real=False, results=[])
-            return self._run(callee.tree, frame)
+            frame = replace(callee.frame, tree=callee.tree, names=names, is_real=False, results=[])
+            return self._run(frame) if self._may_enter(frame.tree) else UNKNOWN
+        if callee is super and not args:
+            frame = self._frames[-1]
+            first = [frame.names[a.arg] for a in frame.tree.args.args[:1]]
+            return Super(frame.names.get("__class__"), glimpses.seen(*first or [UNKNOWN]))
+        if callee is range and len(args) == 1 and type(args[0]) is int:
+            return range(args[0])
         if glimpses.full_name(callee) is None:
             inner = glimpses.attribute(callee, "__wrapped__" if is_kernel(callee) else "__call__")
             return self._call(inner, args, kwargs) if type(inner) in _FOLLOWED else UNKNOWN
@@ -177,17 +194,18 @@ class _Survey:
     def _call_method(self, method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """That of a library is a break if the tracer cannot make its objects either."""
         function, kind = glimpses.seen(method.function), glimpses.class_of(method.receiver)
-        if type(function) is FunctionType and self._judge(function) is None:
+        is_named = type(function) is FunctionType and glimpses.full_name(function)
+        if is_named and self._judge(function) is None:
             return self._call(function, [method.receiver, *args], kwargs)
-        is_plain = type(kind) in CLASSES and type(function) in (FunctionType, MethodDescriptorType)
-        if is_plain and not str(kind.__module__).startswith(_HAVE_METHODS) and self._judge(kind):
+        is_plain = type(function) in (FunctionType, MethodDescriptorType)
+        name = glimpses.full_name(kind) if is_plain else None
+        if name and not name.startswith(_HAVE_METHODS) and self._judge(kind):
             self._note(f"{kind.__name__}.{function.__name__} cannot be traced")
         return UNKNOWN
 
     def _is_users(self, function: FunctionType) -> bool:
-        names = function.__globals__, self._outermost.__globals__
-        packages = {str(each.get("__name__")).partition(".")[0] for each in names}
-        return len(packages) == 1 or not is_installed(function.__code__)
+        package, own = map(glimpses.package_of, (function.__globals__, self._outermost.__globals__))
+        return package == own or not is_installed(function.__code__)
 
     # Expressions
 
@@ -222,10 +240,7 @@ class _Survey:
                 holds = glimpses.truth(value := self._value(operand))
                 return self._computed([value]) if holds is None else not holds
             case ast.Compare(left, [op], [right]):
-                both = self._value(left), self._value(right)
-                result = glimpses.compared(op, *both)
-                is_settled = result is not UNKNOWN or isinstance(op, ast.Is | ast.IsNot)
-                return result if is_settled else self._computed(both)
+                return self._compared(op, self._value(left), self._value(right))
             case ast.BoolOp(op, operands):
                 return self._lazily(isinstance(op, ast.And), operands)
             case ast.IfExp(test, then, otherwise):
@@ -244,6 +259,14 @@ class _Survey:
         if isinstance(node, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in node.elts):
             return tuple(parts)
         return self._computed(parts) if isinstance(node, _ARITHMETIC) else UNKNOWN
+
+    def _compared(self, op: ast.cmpop, *both: Any) -> Any:
+        """A walk settles `i in ()` and `i == None`, whatever `i` is."""
+        if (result := glimpses.compared(op, *both)) is not UNKNOWN:
+            return result
+        are_numbers = all(type(x) in (int, float) or self._is_data(x) for x in both)
+        is_open = isinstance(op, _ORDERS) or (are_numbers and isinstance(op, ast.Eq | ast.NotEq))
+        return self._computed(both) if is_open else UNKNOWN
 
     def _attribute(self, owner: Any, node: ast.Attribute) -> Any:
         if (id(owner), node.attr) in self._fields:
@@ -305,9 +328,7 @@ class _Survey:
         return next(filter(None, map(self._statement, block)), None)
 
     def _statement(self, node: ast.stmt) -> ast.stmt | None:
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise _TooLong
+        self._step()
         match node:
             case ast.Assign(targets, value):
                 result = self._value(value)
@@ -330,10 +351,8 @@ class _Survey:
             case ast.For(body=body):
                 self._repeat(node, node, partial(self._block, body))
                 self._branch(UNKNOWN, partial(self._block, node.orelse))
-            case ast.While(test, body):
-                with self._in_loop(node):
-                    if glimpses.truth(self._value(test)) is not False:
-                        self._block(body)
+            case ast.While():
+                self._branch(UNKNOWN, partial(self._while, node))
                 self._branch(UNKNOWN, partial(self._block, node.orelse))
             case ast.With(items, body):
                 self._with(node, items)
@@ -347,6 +366,7 @@ class _Survey:
                 self._value(subject)
                 with self._inside(node):
                     self._branch(UNKNOWN, *[partial(self._block, case.body) for case in cases])
+        self._jumps += isinstance(node, _JUMPS)
         return node if isinstance(node, (*_JUMPS, ast.Raise)) else None
 
     def _with(self, node: ast.With, items: Sequence[ast.withitem]) -> None:
@@ -389,29 +409,40 @@ class _Survey:
         if (holds := glimpses.truth(test)) is not None:
             return [arm() for arm in arms[not holds :][:1]]
         is_data, before, results = self._is_data(test), self._doubted, []
+        jumps = self._jumps
         self._doubted = before if is_data else before.union(self._open)
         for arm in arms:
             with self._uncertain(self._computed([test])):
                 results.append(arm())
-        if not any(type(result) in _JUMPS for result in results):
+        if self._jumps == jumps:  # or what follows depends on the test too
             self._doubted = before
         return results
 
     def _repeat(
         self, node: ast.AST, header: ast.For | ast.comprehension, body: Callable[[], Any]
     ) -> None:
-        """A loop is taken to have a turn, and one for each class of items that it has."""
+        """It is given one turn for each class of items."""
         source = self._value(header.iter)
-        if type(source) in (list, tuple):
+        if type(source) in (list, tuple) and source:
             items = [*{type(x): x for x in map(glimpses.seen, source[:_MOST_ITEMS])}.values()]
         else:
             called = header.iter.func if isinstance(header.iter, ast.Call) else None
             counts = type(source) is np.ndarray or getattr(called, "id", None) == "range"
             items = [Vague(node) if counts else UNKNOWN]
-        for item in items:
-            with self._in_loop(node):
-                self._assign(header.target, item)
-                body()
+
+        def turns() -> None:
+            for item in items:
+                with self._in_loop(node):
+                    self._assign(header.target, item)
+                    body()
+
+        has_items = glimpses.has_items(source)
+        self._branch(self._computed([source]) if has_items is None else has_items, turns)
+
+    def _while(self, node: ast.While) -> None:
+        with self._in_loop(node):
+            if glimpses.truth(self._value(node.test)) is not False:
+                self._block(node.body)
 
     @contextmanager
     def _in_loop(self, node: ast.AST) -> Iterator[None]:

@@ -133,8 +133,33 @@ def has_key(key: object, container: Any) -> bool:
     return container is not None and key in container
 
 
-def has_these_keys(keys: tuple[Any, ...], spelled: str, mapping: Any) -> bool:
-    return (now := (*mapping,)) == keys and repr(now) == spelled  # which tells 1 from 1.0
+def is_equal(a: Any, b: Any) -> bool:
+    """The test of Equals. It tells 1 from 1.0, 0.0 from -0.0, and records from plain structures."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, float | complex | np.inexact):
+        return np.asarray(a).tobytes() == np.asarray(b).tobytes()
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(is_equal, a, b))
+    if isinstance(a, np.ndarray):  # in a dtype's metadata
+        return False
+    if isinstance(a, frozenset):
+        own = {member: member for member in a}
+        return a == b and all(is_equal(own[member], member) for member in b)
+    return bool(a == b) and (not isinstance(a, np.dtype) or _are_alike(a, b))
+
+
+def _are_alike(a: Any, b: Any) -> bool:
+    """In what `==` of dtypes overlooks."""
+    if a.type is not b.type or a.isalignedstruct != b.isalignedstruct:
+        return False
+    parts = [(a[name], b[name]) for name in a.names or ()] + [(a.base, b.base)] * bool(a.shape)
+    notes = [(*(dtype.metadata or {}).items(),) for dtype in (a, b)]
+    return is_equal(*notes) and all(is_equal(*pair) for pair in parts)
+
+
+def has_these_keys(keys: tuple[Any, ...], mapping: Any) -> bool:
+    return is_equal(keys, (*mapping,))
 
 
 def is_shorter(length: int, items: tuple[Any, ...] | None) -> bool:

@@ -24,6 +24,7 @@ from tracer.traces.guards import (
     Lacks,
     SameObject,
     ScalarInput,
+    is_equal,
     is_writeable,
 )
 from tracer.traces.mappings import meet_in_a_file
@@ -108,6 +109,7 @@ class Binding:
             type(array) in (np.ndarray, Remote)
             and array.dtype == guard.dtype
             and array.dtype.num == guard.dtype.num  # `long` and `longlong` are equal
+            and array.dtype.metadata is None
             and array.ndim == len(guard.extents)
             and array.flags.aligned
             and (not guard.writeable or is_writeable(array))
@@ -120,14 +122,6 @@ class Binding:
         return True
 
 
-def _equal(a: Any, b: Any) -> bool:
-    if type(a) is not type(b):
-        return False
-    if isinstance(a, float | complex | np.inexact):
-        return np.asarray(a).tobytes() == np.asarray(b).tobytes()
-    return bool(a == b)
-
-
 def _are_disjoint(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     return not np.may_share_memory(a, b) and not meet_in_a_file(a, b)
 
@@ -135,14 +129,14 @@ def _are_disjoint(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
 def _has_keys(binding: Binding, guard: HasKeys) -> bool:
     keys = binding.value(guard.source)
     return len(keys) == len(guard.keys) and all(
-        a is b or _equal(a, b) for a, b in zip(keys, guard.keys, strict=True)
+        is_equal(a, b) for a, b in zip(keys, guard.keys, strict=True)
     )
 
 
 _TESTS: dict[type, Callable[[Binding, Any], bool]] = {
     Is: lambda b, g: b.value(g.source) is g.value,
     HasType: lambda b, g: type(b.value(g.source)) is g.type,
-    Equals: lambda b, g: _equal(b.value(g.source), g.value),
+    Equals: lambda b, g: is_equal(b.value(g.source), g.value),
     HasLength: lambda b, g: len(b.value(g.source)) == g.length,
     HasKeys: _has_keys,
     Lacks: lambda b, g: g.key not in b.value(g.source),

@@ -309,7 +309,8 @@ def bind_array(array: Word, step: Word, cells: Word) -> Word:
 
 def same_dtype(given: Word, wanted: Word) -> Word:
     """An unpickled array, for one, has a dtype object of its own."""
-    return given.type_number == wanted.type_number and given.byte_order != SWAPPED
+    is_plain = given.byte_order != SWAPPED and not given.dtype_metadata
+    return is_plain and given.type_number == wanted.type_number
 
 
 def bind_int(number: Word, cell: Word) -> Word:

@@ -33,6 +33,8 @@ class Descriptor(Object):
     type_number: Int
     descriptor_flags: Word
     item_bytes: Word
+    item_alignment: Word
+    dtype_metadata: Word
 
 
 CONTIGUITY = 0x3  # the flags for both orders

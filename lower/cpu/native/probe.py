@@ -41,3 +41,5 @@ def _expectations() -> Iterator[bool]:
     dtype = np.dtype(">c8")
     names = ("kind_letter", "byte_order", "type_number", "item_bytes")
     yield [read_field(dtype, name) for name in names] == [ord("c"), ord(">"), dtype.num, 8]
+    noted = np.dtype(dtype, metadata={"": 0})
+    yield [bool(read_field(each, "dtype_metadata")) for each in (dtype, noted)] == [False, True]

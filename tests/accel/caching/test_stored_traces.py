@@ -282,6 +282,29 @@ def test_a_dtype_comes_back_whole(dtype):
     assert again.__reduce__() == dtype.__reduce__() and again.type is dtype.type
 
 
+def test_dtypes_that_are_equal_but_not_alike(cache_dir):
+    def f(x):
+        return np.concatenate([x, x])[::2].copy(), x.copy()
+
+    plain, fast = np.dtype(RECORD[:2]), kernel(f)
+    noted = [np.dtype(each, metadata={"unit": "m"}) for each in (plain, float)]
+    for dtype in plain, (np.record, plain), float, *noted:
+        x = np.ones(5, dtype)
+        for _ in range(20):  # the later calls take the native entry
+            got = fast(x)[1], kernel(f)(x)[1]
+            assert all(each.dtype.__reduce__() == x.dtype.__reduce__() for each in got)
+
+
+def test_keys_that_are_equal_but_of_other_types(cache_dir):
+    def f(x, table):
+        return x + sum(a + b for a, b in table)
+
+    with np.printoptions(legacy="1.25"), np.errstate(over="ignore"):
+        for kind in int, np.uint8:
+            table = {(kind(200), kind(100)): None}
+            assert_same(f(X, table), kernel(f)(X, table), exact=True)
+
+
 def test_a_break_that_an_edit_adds_is_seen_beyond_a_stored_one(load, traced):
     source = "import zlib\ndef f(x):\n zlib.crc32(x)\n return g(x * 2 + 1) * 2 + 1\n"
     for body, breaks in ("x", 1), ("x + zlib.adler32(x)", 2):

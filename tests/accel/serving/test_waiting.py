@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from accel import kernel
+from tests.fuzz.case import load
 
 MOST = 10**8  # turns, which take long enough for any flag to be set
 STOP = False
@@ -83,6 +84,7 @@ LOOPS = {
     "break": for_loop("if STOP: break"),
     "counting": for_loop("if STOP: break", "itertools.count()"),
     "now and then": for_loop("if STOP and turn % 16 == 0: break"),
+    "further in": for_loop("if turn % 16 == 0 and STOP:\n            if turn: break"),
     "by a name": for_loop("done = STOP\n        if done: break"),
     "by a branch": for_loop("if STOP: done = True\n        if done: break"),
 }
@@ -105,18 +107,40 @@ def fast(name, job, tmp_path):
     return decorated
 
 
+def stop_once_it_runs(job, x):
+    while not x[0]:
+        time.sleep(0.001)
+    job.stop()
+
+
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_thread_sets_the_flag(fast, job):
     x = np.zeros(100)
-
-    def stop_once_it_runs():
-        while not x[0]:
-            time.sleep(0.001)
-        job.stop()
-
-    threading.Thread(target=stop_once_it_runs, daemon=True).start()
+    threading.Thread(target=stop_once_it_runs, args=(job, x), daemon=True).start()
     turns = fast(job, x, MOST)
     assert 0 < turns < MOST and (x == turns).all()
+
+
+@pytest.mark.parametrize("ending", ["going = False", "sys.exit()"])
+def test_a_flag_that_leads_to_a_break_of_ours_is_seen(ending, job):
+    f = load(f"""import sys, zlib
+def f(job, x, most):
+    turn, going = 0, True
+    while going and turn < most:
+        x += 1
+        turn += 1
+        if turn % 16 == 0 and not job.running:
+            zlib.crc32(x)
+            {ending}
+""")["f"]
+    fast = kernel(f)
+    for is_running in False, True:
+        job.running, x = is_running, np.zeros(100)
+        (other := threading.Thread(target=stop_once_it_runs, args=(job, x), daemon=True)).start()
+        with contextlib.suppress(SystemExit):
+            fast(job, x, MOST)
+        other.join()
+        assert x[0] < MOST
 
 
 @pytest.fixture

@@ -200,8 +200,27 @@ def by_a_field(u, options=SimpleNamespace(is_loud=True)):  # noqa: B008
             zlib.crc32(u)
 
 
+def by_nothing_to_match(u, at=None, among=(), hooks={}):  # noqa: B006
+    zlib.crc32(u)
+    for step in range(9):
+        u[1:-1] = (u[:-2] + u[2:]) / 2
+        if step == at or step in among:
+            zlib.crc32(u)
+        for _ in hooks:
+            zlib.crc32(u)
+
+
 @pytest.mark.parametrize(
-    "f", [by_a_result, by_a_shape, by_a_jump, in_a_helper, in_a_handler, by_a_field]
+    "f",
+    [
+        by_a_result,
+        by_a_shape,
+        by_a_jump,
+        in_a_helper,
+        in_a_handler,
+        by_a_field,
+        by_nothing_to_match,
+    ],
 )
 def test_a_loop_stays_compiled_if_its_break_may_be_switched_off(f):
     fast, got, want = kernel(f, cache=False), np.arange(50.0) ** 2, np.arange(50.0) ** 2
@@ -222,3 +241,14 @@ def test_a_helper_keeps_its_loop_for_the_calls_that_do_not_break():
     assert any(isinstance(node, ast.For) for node in seen.doubted)
     [seen] = survey(smooth, (np.ones(9), 9, 2), {}, {})
     assert not seen.doubted
+
+
+def test_a_survey_follows_super_and_enters_a_recursion_once():
+    class Loud(Solver):
+        def relax(self, u, steps):
+            ways = lambda k: ways(k - 1) + ways(k - 2) + ways(k - 3) + time.time()  # noqa: E731
+            ways(len(u))
+            super().relax(u, steps)
+
+    reasons = [seen.reason for seen in survey(Loud.relax, (Loud(True), np.ones(9), 5), {}, {})]
+    assert reasons == ["time cannot be traced", "Logger.debug cannot be traced"]

@@ -17,7 +17,8 @@ import numpy as np
 from tracer.arrays.values.scalars import Scalar
 from tracer.python.state.objects import Outside, is_constant
 from tracer.python.state.walker import Walker
-from tracer.syntax.surgery import is_pause
+from tracer.syntax.names import last_name
+from tracer.syntax.surgery import allows_pause
 from tracer.syntax.trees import Tree
 from tracer.temporarily import temporarily
 from tracer.traces import stores
@@ -41,6 +42,8 @@ def watch(w: Walker, test: ast.expr, evaluate: Callable[[Walker, Any], Any]) -> 
     flags, looks = w.exit_tests[test], w.outside.looks
     with temporarily(w, flags_found=flags):
         value = evaluate(w, test)
+    if type(value) in (bool, int) and allows_pause(test, bool(value)):
+        return value  # Python will read it again at each pause
     tested = w.call(len, (value,), {}) if w.changes.outside_of(value) else value
     is_steady = (
         w.builder.is_fixed(tested.expr) if isinstance(tested, Scalar) else is_constant(tested)
@@ -84,7 +87,7 @@ def _exit_tests(loop: ast.AST) -> list[ast.expr]:
         return []
     inside = list(_statements(loop.body))
     branches = [s for s in inside if isinstance(s, ast.If)]
-    exits = [s for s in branches if _leaves(s.body, ast.Raise) or _leaves(s.orelse)]
+    exits = [s for s in branches if _may_leave(s)]
     is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant)
     has_one_exit = is_endless and len(exits) == 1
     tests = [t for s in exits for t in _operands(s.test, skip_settings=not has_one_exit)]
@@ -112,12 +115,20 @@ def _statements(block: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield from _statements(getattr(s, "body", []) + getattr(s, "orelse", []))
 
 
-def _leaves(block: list[ast.stmt], *also: type[ast.stmt]) -> bool:
-    return (
-        bool(block)
-        and isinstance(block[-1], (ast.Break, ast.Return, *also))
-        and not is_pause(block[-1])
-    )
+def _may_leave(branch: ast.If) -> bool:
+    """Under a periodic test, as in `if stop and i % 100 == 0:`, a way out at any depth counts."""
+    ends = _statements(branch.body) if _is_periodic(branch.test) else branch.body[-1:]
+    return any(_leaves(s, ast.Raise) for s in ends) or any(map(_leaves, branch.orelse[-1:]))
+
+
+def _leaves(s: ast.stmt, *also: type[ast.stmt]) -> bool:
+    if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call):
+        return last_name(s.value.func) in ("exit", "_exit", "quit")
+    return isinstance(s, (ast.Break, ast.Return, *also))
+
+
+def _is_periodic(test: ast.expr) -> bool:
+    return any(isinstance(node, ast.Mod | ast.BitAnd) for node in ast.walk(test))
 
 
 def _operands(test: ast.expr, skip_settings: bool) -> Iterator[ast.expr]:
@@ -126,8 +137,7 @@ def _operands(test: ast.expr, skip_settings: bool) -> Iterator[ast.expr]:
         yield from _operands(test.operand, skip_settings)
     elif isinstance(test, ast.BoolOp):
         last = test.values[-1]
-        is_periodic = any(isinstance(node, ast.Mod | ast.BitAnd) for node in ast.walk(last))
-        has_settings = skip_settings and isinstance(test.op, ast.And) and not is_periodic
+        has_settings = skip_settings and isinstance(test.op, ast.And) and not _is_periodic(last)
         for operand in [last] if has_settings else test.values:
             yield from _operands(operand, skip_settings)
     else:

@@ -320,7 +320,7 @@ class Observer:
         if type(base.value) is dict and not any(isinstance(k, tuple | frozenset) for k in keys):
             self.guard(HasKeys, base.source, keys)
         else:
-            self.holds(base.source, functools.partial(has_these_keys, keys, repr(keys)))
+            self.holds(base.source, functools.partial(has_these_keys, keys))
         return keys
 
     def members(self, base: Outside) -> frozenset[Any]:
