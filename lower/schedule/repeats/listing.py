@@ -69,6 +69,7 @@ class Listing:
         self._changes_in_live: Counter[int] = Counter()
         self._around_blocks: dict[Statement, tuple[For | While, ...]] = {}  # by their first
         self._add(program.body, Place(entry_facts(program)))
+        self._blocks = [0, *accumulate(s is None for s in self.statements)]  # the number of each
         self._weights = [0, *accumulate(map(_weight, self.statements))]
         self._barriers = [0, *accumulate(map(_is_barrier, self.statements))]
         # The arrays that are made ahead of each position, and used from there on.
@@ -121,7 +122,8 @@ class Listing:
     def is_fresh(self, func: Func, start: int) -> bool:
         """For a Func that the run from `start` uses: whether nothing has used it before."""
         first = self.first_uses.get(func, -1)
-        return first >= start
+        # A later block may be that of a Quiet ahead of the run, whose Funcs outlive it.
+        return first >= start and self._blocks[first] == self._blocks[start]
 
     def tokens(self) -> list[int]:
         """Equal for statements that look alike. One that cannot be moved has its own."""

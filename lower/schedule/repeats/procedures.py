@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -15,7 +15,7 @@ from lower.analysis.effects import bound_in, effects, own_effects
 from lower.schedule.repeats.listing import Listing, Name, count_mentions, names_used
 from lower.schedule.repeats.matching import Hole, Match, differences
 from tracer.ir import index
-from tracer.ir.analysis.aliases import Aliases
+from tracer.ir.analysis.aliases import Aliases, SlotGraph
 from tracer.ir.expr import BOOL, INDEX, TRUE, Const, Expr, Func, Sym, apply, const, read
 from tracer.ir.ops import OPS
 from tracer.ir.program import (
@@ -63,13 +63,19 @@ class Outline:
         self.model = model = matches[0]
         self.body = listing.run(model.start, model.length)
         self.bound = bound_in(self.body)
-        self.written = frozenset[Func]().union(*[effects(s).writes for s in self.body])
+        self._slots = SlotGraph(self.body)
+        self.written = self._reached(func for s in self.body for func in effects(s).writes)
         funcs = [name for name in model.names if isinstance(name, Func)]
         self.given = [func for func in funcs if not model.is_own(func)]
         self.fresh = [func for func in funcs if model.is_own(func) and func not in self.bound]
         own = [*self.fresh, *(n for n in model.names if n in self.bound or isinstance(n, Slot))]
         wanted = {name for match in matches for name in self._used_elsewhere(match, own)}
         self.results = [name for name in own if name in wanted]
+
+    def _reached(self, writes: Iterable[Func]) -> set[Func]:
+        """A write to what a loop or a branch has chosen may go to any of the choices."""
+        found = {*writes}
+        return found | {f for f in self._slots.origins(found) if isinstance(f, Func)}
 
     def _used_elsewhere(self, match: Match, own: Sequence[Name]) -> Iterator[Name]:
         made = (self.listing.allocates[match.names[func]] for func in self.fresh)
@@ -83,7 +89,7 @@ class Outline:
             stuck.update(f for f in self.given if f in self.written and not self._is_replaced(f))
         for position, s in enumerate(self.body if stuck else ()):
             for t in statements_in((s,)):
-                touched = {*names_used(t)} - {*self.given} | own_effects(t).writes
+                touched = {*names_used(t)} - {*self.given} | self._reached(own_effects(t).writes)
                 if stuck & (touched | own_effects(t).binds):
                     return position
         return None

@@ -177,6 +177,44 @@ def test_a_call_that_python_takes_over_has_written_once(eager, part):
     assert compiled.cache_info().fallbacks == 1
 
 
+def swapped(u, v, turns):
+    for _ in range(turns):
+        v[1:-1] = 0.5 * (u[2:] + u[:-2])
+        u, v = v, u
+    return ((u - u.mean()) ** 2).sum()
+
+
+def chosen(u, v, turns):
+    if u[0] > turns:
+        v = v * 2
+    v += u[::-1]
+    return ((v - v.mean()) ** 2).sum()
+
+
+@pytest.mark.parametrize("helper", [swapped, chosen])
+def test_a_write_to_what_a_loop_or_a_branch_has_chosen_is_the_callers_too(eager, helper):
+    def f(us, vs, turns):
+        old = [v * 2 for v in vs]
+        sums = [helper(u, v, turns) for u, v in zip([*us, vs[0]], [*vs, vs[0]])]
+        return sums, [each + 1 for each in old], 2 ** int(us[0][0] * 0 + turns)
+
+    compiled = eager(f)
+    for turns in 5, 101:  # Python takes over the second call at its end
+        ours = [[data(20, seed=3 * j + k) for k in range(3)] for j in range(2)]
+        theirs = copy.deepcopy(ours)
+        assert_same(f(*theirs, turns), compiled(*ours, turns))
+        assert_same(theirs, ours, exact=True)
+
+
+def test_an_array_from_an_earlier_quiet_block_is_not_a_runs_own():
+    def f(a, b, c):
+        with np.errstate(all="ignore"):
+            logs = [np.log(x) for x in (a, b, c)]
+        return [(x - x.mean()) / (x * x).sum() for x in logs]
+
+    assert 3 in calls_in(f, data(20), data(21), data(22), by_norm=True)
+
+
 def test_a_large_array_of_zeros_stays_blank():
     def marked(x):
         blank = np.zeros((len(x), len(x)))
