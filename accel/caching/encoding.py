@@ -37,6 +37,7 @@ Row: TypeAlias = list[Any]
 
 _LITERALS = frozenset((type(None), bool, str))
 _NUMBERS = frozenset((int, float, complex, bytes))
+_USER_DEFINED = 2  # of `dtype.isbuiltin`
 _AXIS_NUMBERS: dict[Expr, int] = {axis: k for k, axis in enumerate(index.AXES)}
 _LIGHT = ("tracer.ir.", "tracer.traces.")  # packages that load none of the tracer
 _BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -176,16 +177,14 @@ class Encoder:
         return None
 
     def _dtype(self, dtype: Any) -> Row:
-        if (
-            dtype.metadata or dtype.isbuiltin == 2 or dtype.kind == "T"
-        ):  # another package's, or text
+        if dtype.metadata or dtype.kind not in "biufcmMSUVO" or dtype.isbuiltin == _USER_DEFINED:
             raise NotStorable(f"the dtype {dtype}")
         if dtype.names:
             fields = [(name, *dtype.fields[name]) for name in dtype.names]
             return self._of("fields", dtype.type, dtype.itemsize, dtype.isalignedstruct, *fields)
         if dtype.subdtype:
             return self._of("subarray", dtype.subdtype)
-        return ["dtype", dtype.char if dtype.isbuiltin else dtype.str]
+        return ["dtype", dtype.char if dtype.kind in "biufc" and dtype.isnative else dtype.str]
 
 
 def _scalar(value: Any) -> Row | None:

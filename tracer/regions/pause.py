@@ -25,7 +25,7 @@ from tracer.regions import calls
 from tracer.regions.python_statements import PythonStatements
 from tracer.regions.scope import Scope
 from tracer.syntax.flow import Way
-from tracer.syntax.surgery import HELD, Block, all_located, assign, changed, load, pausing
+from tracer.syntax.surgery import HELD, Block, all_located, assign, changed, load
 
 _MOST_PAUSES = 3  # per loop, since each repeats a part of its body
 _SHORTEST_PERIOD = 8
@@ -52,8 +52,7 @@ def move_out(
         return None
 
     paused, rest = scope.temporary(HELD), loop.body[position + 1 :]
-    test = branch.test if is_last_turn else pausing(branch.test)
-    pause = changed(branch, test=test, body=all_located([_set(paused, True), ast.Break()], branch))
+    pause = changed(branch, body=all_located([_set(paused, True), ast.Break()], branch))
     inner = changed(loop, body=[*loop.body[:position], pause, *rest])
     before: Block = []
     resume: Block = []

@@ -42,19 +42,6 @@ def forget(names: Iterable[str]) -> Block:
     return [assign(ordered, ast.Constant(None))] if ordered else []
 
 
-def pausing(test: ast.expr, when: bool = True) -> ast.expr:
-    """The test of a branch at which Python takes over for a moment, with its parts marked."""
-    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) and when:
-        return changed(test, values=[*map(pausing, test.values)])
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return changed(test, operand=pausing(test.operand, not when))
-    return changed(test, pauses_if=when)
-
-
-def allows_pause(test: ast.expr, truth: bool) -> bool:
-    return vars(test).get("pauses_if") is truth
-
-
 def call(function: ast.expr, *args: ast.expr) -> ast.Call:
     return ast.Call(function, list(args), [])
 

@@ -30,7 +30,6 @@ from tracer.syntax.trees import Tree, is_installed, tree_of
 Judge: TypeAlias = Callable[[Any], str | None]
 Names: TypeAlias = dict[Any, Any]
 
-
 _MOST_STEPS = 20_000  # statements and calls
 _MOST_DEPTH = 12  # calls
 _MOST_ITEMS = 16  # of a list, in the search for those of another class
@@ -360,7 +359,7 @@ class _Survey:
                     return self._block(body)
             case ast.Try(body, _, orelse, finalbody):  # most handlers are never walked
                 with self._inside(node):
-                    self._branch(True, partial(self._block, body + orelse))
+                    self._block(body + orelse)
                     self._block(finalbody)
             case ast.Match(subject, cases):
                 self._value(subject)

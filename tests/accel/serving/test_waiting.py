@@ -143,6 +143,21 @@ def f(job, x, most):
         assert x[0] < MOST
 
 
+@pytest.mark.parametrize("checks", [False, True])
+def test_a_setting_above_a_way_out_leaves_a_loop_compiled(checks, job):
+    def f(job, x, most):
+        for turn in range(most):
+            x += 1
+            if job.checks and turn % 16 == 0:
+                largest = x.max()
+                if largest > 20:
+                    break
+        return turn
+
+    job.checks = checks
+    assert kernel(f, strict=True)(job, np.zeros(9), 99) == f(job, np.zeros(9), 99)
+
+
 @pytest.fixture
 def alarm():
     previous = signal.getsignal(signal.SIGVTALRM)

@@ -195,7 +195,7 @@ def chosen(u, v, turns):
 def test_a_write_to_what_a_loop_or_a_branch_has_chosen_is_the_callers_too(eager, helper):
     def f(us, vs, turns):
         old = [v * 2 for v in vs]
-        sums = [helper(u, v, turns) for u, v in zip([*us, vs[0]], [*vs, vs[0]])]
+        sums = [helper(u, v, turns) for u, v in zip([*us, vs[0]], [*vs, vs[0]], strict=True)]
         return sums, [each + 1 for each in old], 2 ** int(us[0][0] * 0 + turns)
 
     compiled = eager(f)

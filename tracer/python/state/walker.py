@@ -146,7 +146,7 @@ class Walker(ABC):
         self.premises = Premises()
         self.growing: dict[Variable, Any] = {}  # lists whose appends were left out; see `Grows`
         self.best_unrolled: set[ast.AST] = set()  # loops that proved so, when they had few turns
-        self.exit_tests: dict[ast.expr, list[ast.expr]] = {}  # see `waiting`
+        self.exit_tests: dict[ast.expr, tuple[list[ast.expr], Any]] = {}  # see `waiting`
         self.flags_found: list[ast.expr] | None = None  # while one of those is evaluated
         self.loops_walked = 0  # those that run at run time, where a signal may arrive
         self.skips_cleanup = False  # a signal in one of them would pass by a `finally`
