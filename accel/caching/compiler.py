@@ -50,6 +50,9 @@ class Compiler:
 
     def get_ready(self) -> None:
         """A trace is about to begin, which leaves the other cores time to compile the runtime."""
+        from accel.caching import leftovers  # a cached call has none
+
+        leftovers.forget_at_exit()
         if runtime.threads() > 1:
             runtime.prepare(self.store)
 

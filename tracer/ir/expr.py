@@ -209,7 +209,7 @@ def intern(*key: Any) -> Expr:
     if node is None:
         node = _interned[key] = key[0](*key[1:])
         if len(_interned) > _sweep_at:
-            _sweep()
+            sweep()
     return node
 
 
@@ -218,7 +218,7 @@ def existing(*key: Any) -> Expr | None:
     return _interned.get(key)
 
 
-def _sweep() -> None:
+def sweep() -> None:
     """Forget the nodes that only the table holds. Users are newer than operands, so go first."""
     global _sweep_at
     probe = {0: object()}

@@ -17,6 +17,6 @@ def test_one_sweep_frees_a_whole_chain_and_keeps_what_is_held():
     x = Sym("x")
     held = chain(x, 5)
     dropped = [weakref.ref(chain(held, length)) for length in (1, 50)]
-    expr._sweep()
+    expr.sweep()
     assert [ref() for ref in dropped] == [None, None]
     assert chain(x, 5) is held
