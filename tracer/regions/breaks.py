@@ -15,6 +15,9 @@ from tracer.syntax.surgery import Block
 from tracer.syntax.trees import is_installed
 from tracer.traces.refusals import Unsupported, Why
 
+# To time a run takes a microsecond. So of a short line that runs often, one run stands for many.
+_ALL_TIMED, _SHORT_SECONDS, _SAMPLED = 1000, 20e-6, 61
+
 
 class Place(NamedTuple):
     file: str
@@ -34,26 +37,36 @@ class Break:
     is_foreseen: bool = field(default=False, compare=False)  # from the syntax: it may never run
 
 
+class _Untimed:
+    __enter__ = __exit__ = "".format  # it takes any arguments, gives a false value, and is native
+
+
 class Tally:
     """Drivers keep it up to date, for one line."""
 
     clock: ClassVar[Callable[[], float] | None] = None  # without one they only count
+    untimed = _Untimed()
 
     def __init__(self) -> None:
         self.runs = 0
         self.seconds = 0.0
-        self._starts: dict[int, list[float]] = {}  # by thread
+        self.due = 0  # the next run to be timed
+        self._timed = 0  # the latest
+        self._starts: dict[int, list[tuple[float, int]]] = {}  # by thread, with the runs since
 
     def __enter__(self) -> None:
         assert Tally.clock
-        self._starts.setdefault(threading.get_ident(), []).append(Tally.clock())
+        runs, self._timed = self.runs - self._timed, self.runs
+        self._starts.setdefault(threading.get_ident(), []).append((Tally.clock(), runs))
 
     def __exit__(self, *_: object) -> None:
         assert Tally.clock
         starts = self._starts[threading.get_ident()]
-        start = starts.pop()
+        start, runs = starts.pop()
         if not starts:  # or a recursion would count twice
-            self.seconds += Tally.clock() - start
+            self.seconds += (Tally.clock() - start) * max(runs, 1)
+        if self.runs > _ALL_TIMED and self.seconds < self.runs * _SHORT_SECONDS:
+            self.due = self.runs + _SAMPLED
 
 
 class Breaks:
@@ -92,7 +105,12 @@ class Breaks:
         runs = ast.Attribute(slot_of(tally), "runs", ast.Store())
         block: Block = [ast.AugAssign(runs, ast.Add(), ast.Constant(1)), s]
         if Tally.clock and is_simple:  # the time of any other is mostly that of its regions
-            block[1] = ast.With([ast.withitem(slot_of(tally))], [s])
+            count, due, untimed = (
+                ast.Attribute(slot_of(tally), name, ast.Load())
+                for name in ("runs", "due", "untimed")
+            )
+            timer = ast.IfExp(ast.Compare(count, [ast.Lt()], [due]), untimed, slot_of(tally))
+            block[1] = ast.With([ast.withitem(timer)], [s])
         return surgery.all_located(block, s)
 
 

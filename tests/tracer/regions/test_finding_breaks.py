@@ -24,6 +24,7 @@ from tracer.ir.walk import find_all
 from tracer.python import survey, tracing
 from tracer.python.interpret import statements
 from tracer.python.library.unknown import verdict_on
+from tracer.regions import Tally
 from tracer.traces.refusals import Unsupported
 
 STEP = "x = np.sqrt(x * x + 1)\nx = x + zlib.crc32(x > 2) % 2\n"
@@ -252,3 +253,17 @@ def test_a_survey_follows_super_and_enters_a_recursion_once():
 
     reasons = [seen.reason for seen in survey(Loud.relax, (Loud(True), np.ones(9), 5), {}, {})]
     assert reasons == ["time cannot be traced", "Logger.debug cannot be traced"]
+
+
+@pytest.mark.parametrize("seconds", [2.0**-20, 2.0**-10])
+def test_only_a_sample_of_a_short_break_is_timed(seconds, monkeypatch):
+    def f(turns):
+        for _ in range(turns):
+            zlib.crc32(b"")
+
+    looks = itertools.count()
+    monkeypatch.setattr(Tally, "clock", lambda: next(looks) * seconds)
+    (fast := kernel(f, cache=False))(20_000)
+    [(_, tally)] = fast.dispatcher.regions.tallied()
+    assert tally.runs == 20_000 and tally.seconds == pytest.approx(20_000 * seconds, rel=0.01)
+    assert (next(looks) < 3000) == (seconds < 1e-5)
