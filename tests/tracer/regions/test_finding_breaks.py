@@ -20,7 +20,7 @@ import scipy.special
 from accel import kernel
 from tests.fuzz.case import load
 from tracer.ir.program import For
-from tracer.ir.walk import find_all
+from tracer.ir.walk import contains
 from tracer.python import survey, tracing
 from tracer.python.interpret import statements
 from tracer.python.library.unknown import verdict_on
@@ -230,7 +230,7 @@ def test_a_loop_stays_compiled_if_its_break_may_be_switched_off(f):
     np.testing.assert_array_equal(got, want)
     parts = fast.dispatcher.regions.splitter.parts
     programs = [part.kernel.dispatcher.variants[0].trace.program for part in parts]
-    assert any(find_all(For, program.body) for program in programs)
+    assert any(contains(For, program.body) for program in programs)
 
 
 def test_a_helper_keeps_its_loop_for_the_calls_that_do_not_break():
