@@ -171,8 +171,10 @@ def _check_answers(answers: Answers | None, binding: replay.Binding) -> None:
 
 def _places(refusal: Unsupported) -> tuple[object, ...]:
     """Splitting needs the very node in the outermost function. Of the others, a line will do."""
+    from tracer.syntax.trees import position_of
+
     (function, node), *inner = refusal.frames
-    position = _position(node)
+    position = position_of(node)
     alike = _nodes_at(function, position)
     lines = [(f.__code__, f.__globals__, getattr(n, "lineno", None)) for f, n in inner]
     if node not in alike:
@@ -189,12 +191,8 @@ def _frames(function: FunctionType, places: Any) -> list[tuple[FunctionType, ast
     return frames
 
 
-def _position(node: ast.AST) -> tuple[object, ...]:
-    return type(node).__name__, *(getattr(node, name, None) for name in node._attributes)
-
-
 def _nodes_at(function: FunctionType, position: tuple[object, ...]) -> list[ast.AST]:
-    from tracer.syntax.trees import tree_of
+    from tracer.syntax.trees import position_of, tree_of
 
     nodes = ast.walk(tree) if (tree := tree_of(function)) else ()
-    return [n for n in nodes if type(n).__name__ == position[0] and _position(n) == position]
+    return [n for n in nodes if type(n).__name__ == position[0] and position_of(n) == position]

@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple
 
 from tracer.ir.records import record
 from tracer.syntax import surgery
+from tracer.syntax.code_objects import is_installed
 from tracer.syntax.surgery import Block
-from tracer.syntax.trees import is_installed
 from tracer.traces.refusals import Unsupported, Why
 
 # To time a run takes a microsecond. So of a short line that runs often, one run stands for many.
@@ -123,6 +123,6 @@ def break_at(
     """It is put where it is, which may be inside a helper, but not inside a library."""
     codes = [(function.__code__, getattr(node, "lineno", None)) for function, node in frames]
     home = codes[0][0].co_filename
-    own = [(c, line) for c, line in codes if c.co_filename == home or not is_installed(c)]
+    own = [(c, n) for c, n in codes if c.co_filename == home or not is_installed(c.co_filename)]
     *callers, last = [Place(c.co_filename, line or c.co_firstlineno) for c, line in own]
     return Break(reason, why, own[-1][0].co_qualname, *last, (*callers[::-1],), is_foreseen)

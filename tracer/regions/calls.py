@@ -147,12 +147,11 @@ def _work(node: ast.AST, scope: Scope) -> int:
     return int(isinstance(node, _OPERATIONS))
 
 
-def evaluated(nodes: Iterable[ast.AST], conditional: bool = True) -> Iterator[ast.AST]:
+def evaluated(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes and their parts, less the bodies of functions."""
-    skipped = FUNCTIONS if conditional else (*FUNCTIONS, ast.IfExp, ast.BoolOp, ast.Assert)
     todo = list(nodes)[::-1]
     while todo:
         node = todo.pop()
-        if not isinstance(node, skipped):
+        if not isinstance(node, FUNCTIONS):
             yield node
             todo += list(ast.iter_child_nodes(node))[::-1]

@@ -12,9 +12,8 @@ from tracer.python import survey
 from tracer.regions import calls
 from tracer.regions.breaks import Break, break_at
 from tracer.syntax import surgery
+from tracer.syntax.trees import Position, position_of
 from tracer.traces.refusals import Unsupported, Why
-
-Position: TypeAlias = tuple[object, ...]  # it outlasts the copying of a node
 
 
 class _Seen(NamedTuple):
@@ -45,10 +44,10 @@ class Foresight:
         for rank, sighting in enumerate(survey(function, args, kwargs, error.verdicts)):
             why = Why.ERRSTATE if isinstance(sighting.frames[-1][1], ast.With) else Why.CALL
             found = break_at(sighting.reason, why, sighting.frames, is_foreseen=True)
-            seen = _Seen(rank, found, frozenset(map(_position, sighting.doubted)))
+            seen = _Seen(rank, found, frozenset(map(position_of, sighting.doubted)))
             for depth, (owner, node) in enumerate(sighting.frames):
                 table = self._in_helpers if depth else self._here
-                key = owner.__code__.co_filename, _position(node)
+                key = owner.__code__.co_filename, position_of(node)
                 if key not in table or len(seen.doubted) < len(table[key].doubted):
                     table[key] = seen
         try:
@@ -61,15 +60,11 @@ class Foresight:
         found = []
         for node in calls.evaluated([statement]) if self._here or self._in_helpers else ():
             if isinstance(node, ast.Call | ast.Attribute | ast.With):
-                key = file, _position(node)
+                key = file, position_of(node)
                 if seen := self._here.get(key) or self._in_helpers.get(key):
                     found.append((seen, node))
         for seen, node in sorted(found, key=lambda pair: pair[0].rank):
             path = surgery.path_to(node, [statement])
-            if seen.doubted.isdisjoint(map(_position, path[:-1])):
+            if seen.doubted.isdisjoint(map(position_of, path[:-1])):
                 return path, seen.found
         return None
-
-
-def _position(node: ast.AST) -> Position:
-    return type(node), *[getattr(node, name, None) for name in node._attributes]

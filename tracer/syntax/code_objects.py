@@ -26,3 +26,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
         with suppress(ValueError):  # the cell is empty
             found[name] = cell.cell_contents
     return found
+
+
+def is_installed(path: str) -> bool:
+    return any(folder in path for folder in ("site-packages", "dist-packages"))

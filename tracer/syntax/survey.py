@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,10 +21,12 @@ import numpy as np
 from tracer.ir.records import record
 from tracer.syntax import glimpses
 from tracer.syntax.call_cycles import is_kernel
+from tracer.syntax.code_objects import closure_of, is_installed
 from tracer.syntax.glimpses import CLASSES, UNKNOWN, Made, Method, Super, Vague
 from tracer.syntax.liveness import body_of, usage_of
 from tracer.syntax.surgery import COMPREHENSIONS
-from tracer.syntax.trees import Tree, is_installed, tree_of
+from tracer.syntax.trees import Tree, tree_of
+from tracer.temporarily import temporarily
 
 # Of a function or a class: why it is a break, "" if the tracer knows it, None if it walks its code.
 Judge: TypeAlias = Callable[[Any], str | None]
@@ -95,7 +97,7 @@ class _Survey:
         self._open: list[ast.AST] = []  # those that are _COSTLY
         self._doubted: frozenset[ast.AST] = frozenset()
         self._found: list[Sighting] = []
-        self._calls_of: dict[object, list[_Frame]] = defaultdict(list)  # by code
+        self._calls_of: Counter[object] = Counter()  # by code
         self._met_in: dict[ast.AST, set[_Frame]] = defaultdict(set)  # of nodes that lead to breaks
         self._steps = 0
         self._jumps = 0  # met in the calls that are open
@@ -104,7 +106,7 @@ class _Survey:
         """All calls of a helper share its split form, so a break is sure only if each meets it."""
 
         def doubts(function: FunctionType, node: ast.AST) -> Iterable[ast.AST]:
-            if len(self._met_in[node]) < len(self._calls_of[function.__code__]):
+            if len(self._met_in[node]) < self._calls_of[function.__code__]:
                 yield from (n for n in ast.walk(tree_of(function) or node) if type(n) in _COSTLY)
 
         return [
@@ -126,12 +128,12 @@ class _Survey:
         code = function.__code__
         if (tree := tree_of(function)) is None or not self._may_enter(tree):
             return UNKNOWN
-        outer = dict(zip(code.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
+        outer = dict.fromkeys(code.co_freevars, UNKNOWN) | closure_of(function)
         last = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(last, reversed(function.__defaults__ or ()), strict=False))
         given = _bound(tree, args, kwargs, defaults | (function.__kwdefaults__ or {}))
         frame = _Frame(function, tree, ChainMap(given, outer), True, tree, [])
-        self._calls_of[code].append(frame)
+        self._calls_of[code] += 1
         return self._run(frame)
 
     def _may_enter(self, tree: Tree) -> bool:
@@ -204,7 +206,7 @@ class _Survey:
 
     def _is_users(self, function: FunctionType) -> bool:
         package, own = map(glimpses.package_of, (function.__globals__, self._outermost.__globals__))
-        return package == own or not is_installed(function.__code__)
+        return package == own or not is_installed(function.__code__.co_filename)
 
     # Expressions
 
@@ -315,10 +317,10 @@ class _Survey:
             self._repeat(node, first, body)
 
         frame = self._frames[-1]
-        outer, targets = frame.names, (n for g in node.generators for n in ast.walk(g.target))
-        frame.names = outer.new_child({n.id: UNKNOWN for n in targets if isinstance(n, ast.Name)})
-        turn(node.generators)
-        frame.names = outer
+        targets = (n for g in node.generators for n in ast.walk(g.target))
+        own = {n.id: UNKNOWN for n in targets if isinstance(n, ast.Name)}
+        with temporarily(frame, names=frame.names.new_child(own)):
+            turn(node.generators)
 
     # Statements
 
@@ -445,12 +447,10 @@ class _Survey:
 
     @contextmanager
     def _in_loop(self, node: ast.AST) -> Iterator[None]:
-        outer, self._loop = self._loop, node
-        with self._inside(node), self._uncertain(Vague(outer)):
+        with self._inside(node), self._uncertain(Vague(self._loop)), temporarily(self, _loop=node):
             for name in body_of(node).bound if isinstance(node, ast.For | ast.While) else ():
                 self._assign(ast.Name(name), Vague(node))
             yield
-        self._loop = outer
 
     @contextmanager
     def _inside(self, node: ast.AST) -> Iterator[None]:
@@ -474,13 +474,6 @@ def _bound(tree: Tree, args: Sequence[Any], kwargs: Mapping[str, Any], defaults:
     given.update(zip(positional, args, strict=False))
     parameters = {*positional, *[a.arg for a in tree.args.kwonlyargs]}
     return {n: given.get(n, UNKNOWN) if n in parameters else UNKNOWN for n in usage_of(tree).local}
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNKNOWN
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

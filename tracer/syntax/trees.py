@@ -24,6 +24,7 @@ from tracer.syntax.shipped_source import received_for
 from tracer.syntax.stand_ins import original_of
 
 Tree: TypeAlias = ast.FunctionDef | ast.Lambda
+Position: TypeAlias = tuple[object, ...]
 
 # By identity, because code objects from different files can be equal.
 _trees: dict[int, tuple[weakref.ref[CodeType], Tree | None]] = {}
@@ -56,8 +57,9 @@ def tree_of(function: FunctionType) -> Tree | None:
     return _trees[id(code)][1]
 
 
-def is_installed(code: CodeType) -> bool:
-    return any(folder in code.co_filename for folder in ("site-packages", "dist-packages"))
+def position_of(node: ast.AST) -> Position:
+    """It outlasts the copying of a node, and is the same in every process."""
+    return type(node).__name__, *(getattr(node, name, None) for name in node._attributes)
 
 
 def _search(function: FunctionType) -> Tree | None:

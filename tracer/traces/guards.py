@@ -159,7 +159,7 @@ def _are_alike(a: Any, b: Any) -> bool:
 
 
 def has_these_keys(keys: tuple[Any, ...], mapping: Any) -> bool:
-    return is_equal(keys, (*mapping,))
+    return len(keys) == len(mapping) and all(map(is_equal, keys, mapping))
 
 
 def is_shorter(length: int, items: tuple[Any, ...] | None) -> bool:
@@ -171,10 +171,16 @@ def is_on_file(memmap: Any) -> bool:
     return bool(memmap._mmap is not None and memmap.size)
 
 
+def definer(kind: type, name: str, after: type | None = None) -> Any:
+    """The first of a class and its bases, beyond `after`, that has the name; or None."""
+    for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
+        if name in vars(base):
+            return base
+    return None
+
+
 def is_defined_by(base: type | None, name: str, after: type | None, kind: type) -> bool:
-    """Whether that is the first of a class and its bases, beyond `after`, to have the name."""
-    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
-    return next((each for each in bases if name in vars(each)), None) is base
+    return definer(kind, name, after) is base
 
 
 def lacks_attribute(name: str, owner: object) -> bool:

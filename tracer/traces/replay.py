@@ -24,6 +24,7 @@ from tracer.traces.guards import (
     Lacks,
     SameObject,
     ScalarInput,
+    has_these_keys,
     is_equal,
     is_writeable,
 )
@@ -126,19 +127,12 @@ def _are_disjoint(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     return not np.may_share_memory(a, b) and not meet_in_a_file(a, b)
 
 
-def _has_keys(binding: Binding, guard: HasKeys) -> bool:
-    keys = binding.value(guard.source)
-    return len(keys) == len(guard.keys) and all(
-        is_equal(a, b) for a, b in zip(keys, guard.keys, strict=True)
-    )
-
-
 _TESTS: dict[type, Callable[[Binding, Any], bool]] = {
     Is: lambda b, g: b.value(g.source) is g.value,
     HasType: lambda b, g: type(b.value(g.source)) is g.type,
     Equals: lambda b, g: is_equal(b.value(g.source), g.value),
     HasLength: lambda b, g: len(b.value(g.source)) == g.length,
-    HasKeys: _has_keys,
+    HasKeys: lambda b, g: has_these_keys(g.keys, b.value(g.source)),
     Lacks: lambda b, g: g.key not in b.value(g.source),
     SameObject: lambda b, g: (b.value(g.first) is b.value(g.second)) == g.same,
     ScalarInput: Binding._bind_scalar,

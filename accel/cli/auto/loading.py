@@ -28,11 +28,10 @@ from typing import TypeVar
 
 from accel import config
 from accel.cli.auto.watching import WATCHES, Watch, Watcher
-from tracer.syntax.code_objects import codes_in
+from tracer.syntax.code_objects import codes_in, is_installed
 
 Node = TypeVar("Node", bound=ast.AST)
 
-_INSTALLED = ("site-packages", "dist-packages")
 _HARMLESS_DECORATORS = ("staticmethod", "classmethod")
 # These read a function's bytecode, or send it to a process that has no Watches.
 _READ_BYTECODE = {"cloudpickle", "dask", "dill", "distributed", "joblib", "numba", "ray", "taichi"}
@@ -113,7 +112,7 @@ class _WatchedFile(SourceFileLoader):
 
 def _is_installed(path: str) -> bool:
     standard = os.path.dirname(os.__file__) + os.sep
-    return path.startswith(standard) or any(folder in path for folder in _INSTALLED)
+    return path.startswith(standard) or is_installed(path)
 
 
 def _packages_in(tree: ast.Module) -> Iterator[str]:

@@ -26,7 +26,15 @@ from tracer.python.state.objects import (
 from tracer.python.state.outside import is_foreign
 from tracer.python.state.stored import Stored
 from tracer.python.state.walker import Ambiguous, Walker
-from tracer.traces.guards import Equals, Is, Lacks, SameObject, is_defined_by, lacks_attribute
+from tracer.traces.guards import (
+    Equals,
+    Is,
+    Lacks,
+    SameObject,
+    definer,
+    is_defined_by,
+    lacks_attribute,
+)
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Attribute, Item, Source
 
@@ -39,10 +47,8 @@ _NAMES = ("__name__", "__qualname__", "__module__")
 
 def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
     """What the class or its bases define, before any descriptor has had its say."""
-    for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
-        if name in (names := vars(base)):
-            return names[name]
-    return MISSING
+    base = definer(kind, name, after)
+    return MISSING if base is None else vars(base)[name]
 
 
 def is_kernel(value: Any) -> bool:
@@ -81,10 +87,6 @@ def of_class(w: Walker, kind: type, name: str) -> Any:
         w.outside.attribute, Outside(kind, w.outside.keep(kind), False), name
     )
     return original(False) if is_member else _in_defining_class(w, kind, name, original)
-
-
-def definer(kind: type, name: str) -> type:
-    return next(base for base in kind.__mro__ if name in vars(base))
 
 
 def _in_defining_class(w: Walker, kind: type, name: str, original: Original) -> Any:
@@ -149,7 +151,7 @@ def bind_method(w: Walker, receiver: Any, name: str, after: type | None = None) 
         w.outside.watch(kind)
         order = kind.__mro__[kind.__mro__.index(after) + 1 :]
         if order and name not in vars(order[0]):
-            base = next(base for base in order if name in vars(base))
+            base = definer(kind, name, after)
             w.outside.holds(
                 w.outside.keep(kind), functools.partial(is_defined_by, base, name, after)
             )

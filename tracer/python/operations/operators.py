@@ -56,7 +56,7 @@ from tracer.python.state.objects import (
 from tracer.python.state.scopes import Function
 from tracer.python.state.stored import Container, Nested, Stored
 from tracer.python.state.walker import Walker
-from tracer.traces.guards import Is, SameObject
+from tracer.traces.guards import Is, SameObject, definer
 from tracer.traces.refusals import Unsupported, Why
 from tracer.traces.sources import Viewed
 
@@ -288,7 +288,7 @@ def _of_dataclass(w: Walker, receiver: Any, name: str) -> Any:
     if not classes.is_generated(found := lookup.class_attribute(kind, name)):
         return None
     w.outside.guard(Is, lookup.in_class(w, kind, name), found)
-    names = [f.name for f in dataclasses.fields(lookup.definer(kind, name)) if f.compare]
+    names = [f.name for f in dataclasses.fields(definer(kind, name)) if f.compare]
     by_field = name == "__eq__" and sys.version_info >= (3, 13)
     compare = equivalents.have_equal_fields if by_field else equivalents.compare_fields
     operation = getattr(operator, name)
